@@ -1,0 +1,56 @@
+"""The container of policies and checkpoints: a NumPy `.npz` of arrays, with JSON and no pickle."""
+
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ripple_env.engine.jit import Array
+from ripple_env.files import check_format, write_atomically
+
+FORMAT_VERSION = 1
+MAX_UNPACKED_BYTES = 256 * 2**20
+_META = "meta.json"
+_UNREADABLE = (zipfile.BadZipFile, zlib.error, ValueError, EOFError, MemoryError, RuntimeError)
+
+
+class Archive(NamedTuple):
+    meta: dict[str, Any]
+    arrays: dict[str, Array]
+
+
+def write_archive(path: Path, kind: str, meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+    header = json.dumps({"kind": kind, "format_version": FORMAT_VERSION, **meta}, indent=1)
+    members: dict[str, Any] = {_META: np.frombuffer(header.encode(), np.uint8), **arrays}
+    buffer = io.BytesIO()
+    np.savez(buffer, **members)
+    write_atomically(path, buffer.getvalue())
+
+
+def read_archive(path: Path, kind: str) -> Archive:
+    damaged = f"{path} is not a Ripple {kind} file, or is cut short or damaged"
+    try:
+        with zipfile.ZipFile(path) as members:
+            unpacked = sum(member.file_size for member in members.infolist())
+    except _UNREADABLE as error:
+        raise ValueError(f"{damaged} ({error})") from None
+    if unpacked > MAX_UNPACKED_BYTES:
+        raise ValueError(f"{path} unpacks past the limit of {MAX_UNPACKED_BYTES // 2**20} MiB")
+    try:
+        with np.load(path, allow_pickle=False) as members:
+            arrays = {name: np.asarray(members[name]) for name in members}
+        meta = dict(json.loads(arrays.pop(_META).tobytes()))
+    except (*_UNREADABLE, KeyError, TypeError) as error:
+        raise ValueError(f"{damaged} ({error})") from None
+    if meta.get("kind") != kind:
+        raise ValueError(f"{path} is not a Ripple {kind} file: it holds a {meta.get('kind')!r}")
+    check_format(path, meta.get("format_version"), FORMAT_VERSION)
+    for name, array in arrays.items():
+        if array.dtype.kind not in "fiu" or not np.isfinite(array).all():
+            raise ValueError(f"{path}: the array {name!r} holds values that are not finite numbers")
+    return Archive(meta, arrays)

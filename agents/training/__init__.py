@@ -1,0 +1,1 @@
+"""Training: PPO in a league, its run folder, and the scripts that fit the shipped constants."""

@@ -1,0 +1,143 @@
+"""Fit the luck correction's value network, to leave as little variance in a round as it can."""
+
+import argparse
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ripple_env import Rules
+from ripple_env.baselines import Greedy
+from ripple_env.cards import NO_CARD, RANKS
+from ripple_env.checks import derive_seed
+from ripple_env.engine.jit import Array, kernel
+from ripple_env.engine.moves import card_revealed_by
+from ripple_env.engine.rewards import POINTS_PER_REWARD
+from ripple_env.policy import Policy, ask
+from ripple_env.tables import Tables, consecutive_seeds
+
+from .. import luck
+from ..archive import write_archive
+from ..heuristic import Heuristic
+
+RULES = [
+    *[Rules(rounds=1)] * 5,
+    Rules(rounds=1, block_party="same"),
+    Rules(players=3, rounds=1),
+    Rules(players=5, rounds=1),
+]
+ROUNDS_PER_DEAL = 2048
+UPDATES_PER_DEAL = 16
+LEARNING_RATE = 1e-2
+
+
+class Events(NamedTuple):
+    """Chance events, a row each."""
+
+    setting: Array
+    by_rank: Array  # (events, LANES, CARD_SIZE)
+    surprise: Array  # (events, LANES): 1 for the card that came, less each card's odds
+    effect: Array  # (events, 2): how savings by the mover and the next seat move seat 0's margin
+    game: Array
+
+
+@kernel
+def _describe_all(
+    states: Array, rows: Array, actions: Array, setting: Array, by_rank: Array, odds: Array, came: Array
+) -> None:
+    for index in range(len(rows)):
+        came[index] = card_revealed_by(states[rows[index]], actions[index])
+        if came[index] != NO_CARD:
+            luck.describe(states[rows[index]], actions[index], setting[index], by_rank[index], odds[index])
+
+
+def _events(tables: Tables, rows: Array, actions: Array) -> Events:
+    setting = np.zeros((len(rows), luck.SETTING_SIZE), np.float32)
+    by_rank = np.zeros((len(rows), luck.CARD_SIZE * luck.LANES), np.float32)
+    odds, came = np.zeros((len(rows), RANKS)), np.zeros(len(rows), np.int64)
+    _describe_all(tables.states, rows, actions, setting, by_rank, odds, came)
+    players = tables.players[rows, None]
+    savers = (tables.movers[rows, None] + np.arange(2)) % players
+    events = Events(
+        setting,
+        by_rank.reshape(len(rows), luck.CARD_SIZE, luck.LANES)[..., :RANKS].swapaxes(1, 2),
+        (np.eye(RANKS)[came] - odds).astype(np.float32),
+        np.where(savers == 0, 1, -1 / (players - 1)).astype(np.float32),
+        rows,
+    )
+    return Events(*(array[came != NO_CARD] for array in events))
+
+
+def play(first: Policy, others: Policy, seed: int) -> tuple[Events, Array]:
+    """The events of many rounds, and seat 0's margins less the luck of scoring and their mean."""
+    tables = Tables(RULES, consecutive_seeds(seed, ROUNDS_PER_DEAL))
+    margins, events = np.zeros(ROUNDS_PER_DEAL), []
+    while tables.running.any():
+        for policy, at_first in ((first, True), (others, False)):
+            rows = np.flatnonzero(tables.running & ((tables.movers == 0) == at_first))
+            actions = ask(policy, tables, rows)
+            events.append(_events(tables, rows, actions))
+            margins[rows] += tables.step(rows, actions).rewards[:, 0] * POINTS_PER_REWARD
+    margins -= luck.luck_of_scoring(tables.states, tables.all, tables.seats)[:, 0]
+    return Events(*map(np.concatenate, zip(*events, strict=True))), margins
+
+
+def predicted_luck(layers: dict[str, Tensor], events: Events) -> Tensor:
+    setting, by_rank, surprise, effect, _ = map(torch.from_numpy, events)
+    shared = setting @ layers["setting"].T + layers["bias"]
+    hidden = (by_rank @ layers["card"].T + shared[:, None]).relu()
+    deeper = (hidden @ layers["deep"].T + layers["deep_bias"]).relu()
+    saved = (surprise[:, None] @ deeper)[:, 0] @ layers["out"].T
+    return (saved * effect).sum(dim=1) * luck.POINTS_PER_OUTPUT
+
+
+def fit(deals: int, seed: int) -> dict[str, Array]:
+    torch.manual_seed(seed)
+    shapes = [
+        (luck.HIDDEN, luck.SETTING_SIZE),
+        (luck.HIDDEN, luck.CARD_SIZE),
+        (luck.HIDDEN,),
+        (luck.DEEP, luck.HIDDEN),
+        (luck.DEEP,),
+        (2, luck.DEEP),
+    ]
+    layers = {
+        name: (torch.randn(shape) / shape[-1] ** 0.5).requires_grad_()
+        for name, shape in zip(luck.LAYERS, shapes, strict=True)
+    }
+    optimiser = torch.optim.Adam(layers.values())
+    heuristic, greedy = Heuristic(), Greedy()
+    pairings = [(heuristic, heuristic), (heuristic, greedy), (heuristic, heuristic), (greedy, heuristic)]
+    for deal in range(deals):
+        optimiser.param_groups[0]["lr"] = LEARNING_RATE * (1 - deal / deals)
+        events, margins = play(*pairings[deal % len(pairings)], derive_seed(seed, "luck", deal))
+        size, variance = ROUNDS_PER_DEAL // UPDATES_PER_DEAL, 0.0
+        for start in range(0, ROUNDS_PER_DEAL, size):
+            chosen = np.flatnonzero((events.game >= start) & (events.game < start + size))
+            part = Events(*(array[chosen] for array in events))
+            left = torch.from_numpy(margins[start : start + size]).float()
+            left = left.index_add(0, torch.from_numpy(part.game - start), -predicted_luck(layers, part))
+            loss = left.view(-1, len(RULES)).var(dim=0).mean()  # each rule set has its own mean
+            optimiser.zero_grad()
+            torch.autograd.backward(loss)
+            optimiser.step()
+            variance += loss.item() / UPDATES_PER_DEAL
+        print(f"{deal + 1}/{deals}: {variance**0.5:.1f} points of deviation left", flush=True)
+    return {name: layer.detach().numpy() for name, layer in layers.items()}
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path, help="the file to write")
+    parser.add_argument("--deals", type=int, default=160, help=f"of {ROUNDS_PER_DEAL} rounds each")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args(arguments)
+    torch.set_num_threads(1)
+    provenance = {"deals": options.deals, "seed": options.seed}
+    write_archive(options.out, "luck", {"provenance": provenance}, fit(options.deals, options.seed))
+
+
+if __name__ == "__main__":
+    main()

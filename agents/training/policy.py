@@ -1,0 +1,127 @@
+"""The network as an SB3 policy, for `MaskablePPO` on any of the environments."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from sb3_contrib.common.maskable.distributions import MaskableDistribution
+from sb3_contrib.common.maskable.policies import MaskableMultiInputActorCriticPolicy
+from stable_baselines3.common.type_aliases import Schedule
+from torch import Tensor, nn
+
+from ripple_env.engine import feature_layout as f
+from ripple_env.engine.jit import Array
+
+from ..network import GOALS, MARGIN, Inputs, Network, arrange, shapes
+
+_MASKED_LOGIT = -1e8
+_OUTPUT_GAIN = 0.01
+
+
+class TorchNetwork(Network):
+    def _layer(self, name: str, x: Tensor) -> Tensor:
+        return nn.functional.linear(x, self.weights[name], self.weights.get(f"{name}_bias"))
+
+    def _relu(self, x: Tensor) -> Tensor:
+        return x.relu()
+
+    def _join(self, *parts: Tensor) -> Tensor:
+        return torch.cat(parts, dim=1)
+
+    def _sum_by(self, x: Tensor, group: Tensor, groups: int) -> Tensor:
+        return x.new_zeros(groups, x.shape[1]).index_add_(0, group, x)
+
+
+def _initial(name: str, shape: tuple[int, ...]) -> Tensor:
+    if name.endswith("_bias"):
+        return torch.zeros(shape)
+    weights = torch.randn(shape) / shape[1] ** 0.5
+    if name == "trunk":
+        # A rule that training never varies then has no effect at all, rather than a random one.
+        weights[:, f.MATCH_BY_POINTS : f.PLACEMENTS] = 0
+    return weights * _OUTPUT_GAIN if name.endswith("_out") else weights
+
+
+class RipplePolicy(MaskableMultiInputActorCriticPolicy):
+    """`MaskablePPO(RipplePolicy, env, policy_kwargs={"width": 32})`, on the "features" encoding."""
+
+    def __init__(
+        self,
+        observation_space: spaces.Dict,
+        action_space: spaces.Space[Any],
+        lr_schedule: Schedule,
+        width: int = 32,
+        **keywords: Any,
+    ) -> None:
+        if observation_space["observation"].shape != (f.SIZE,):
+            raise ValueError('RipplePolicy needs encoding="features"')
+        self.width = width
+        super().__init__(observation_space, action_space, lr_schedule, **keywords)
+
+    def _build(self, lr_schedule: Schedule) -> None:
+        layers = shapes(self.width).items()
+        self.layers = nn.ParameterDict({name: _initial(name, shape) for name, shape in layers})
+        keywords = {"lr": lr_schedule(1), **self.optimizer_kwargs}
+        self.optimizer = self.optimizer_class(self.parameters(), **keywords)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return {**super()._get_constructor_parameters(), "width": self.width}
+
+    def export(self) -> dict[str, Array]:
+        return {name: layer.detach().cpu().numpy().copy() for name, layer in self.layers.items()}
+
+    def adopt(self, weights: Mapping[str, Array]) -> None:
+        self.layers.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+
+    def _run(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        tensors = Inputs(*(torch.as_tensor(array, device=self.device) for array in inputs))
+        return TorchNetwork(dict(self.layers)).forward(tensors)
+
+    def _heads(self, obs: Any) -> tuple[Tensor, Tensor]:
+        """Logits, and the values that PPO fits: here, one for the seat that an environment pays."""
+        features = np.ascontiguousarray(obs["observation"].cpu().numpy(), np.float32)
+        logits, values = self._run(arrange(features))
+        return logits, values[:, :1, GOALS + MARGIN]
+
+    def _log_odds(self, logits: Tensor, masks: Any) -> Tensor:
+        if masks is not None:
+            legal = torch.as_tensor(masks, dtype=torch.bool, device=self.device)
+            logits = logits.masked_fill(~legal.reshape(logits.shape), _MASKED_LOGIT)
+        return logits.log_softmax(dim=1)
+
+    def forward(
+        self, obs: Any, deterministic: bool = False, action_masks: Any = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        logits, values = self._heads(obs)
+        log_odds = self._log_odds(logits, action_masks)
+        gumbel = 0 if deterministic else -torch.rand_like(log_odds).clamp_(min=1e-30).log_().neg_().log_()
+        actions = (log_odds + gumbel).argmax(dim=1)
+        return actions, values, log_odds.gather(1, actions[:, None])[:, 0]
+
+    def evaluate_actions(
+        self, obs: Any, actions: Tensor, action_masks: Any = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        logits, values = self._heads(obs)
+        log_odds = self._log_odds(logits, action_masks)
+        entropy = -(log_odds.softmax(dim=1) * log_odds).sum(dim=1)
+        return values, log_odds.gather(1, actions[:, None])[:, 0], entropy
+
+    def get_distribution(self, obs: Any, action_masks: Any = None) -> MaskableDistribution:
+        distribution: MaskableDistribution = self.action_dist.proba_distribution(self._heads(obs)[0])
+        distribution.apply_masking(action_masks)
+        return distribution
+
+    def predict_values(self, obs: Any) -> Tensor:
+        return self._heads(obs)[1]
+
+
+class AllSeatsPolicy(RipplePolicy):
+    """For the league: it takes arranged inputs, and values both goals for every seat."""
+
+    def _heads(self, obs: tuple[Inputs, Array]) -> tuple[Tensor, Tensor]:
+        inputs, in_self_play = obs
+        logits, values = self._run(inputs)
+        chosen = torch.as_tensor(in_self_play, device=self.device)[:, None, None]
+        return logits, torch.where(chosen, values[..., :GOALS], values[..., GOALS:])

@@ -1,0 +1,199 @@
+"""Collecting the learner's steps from games in which it may hold any number of seats.
+
+Every game moves once a step. The critic values all seats at once, so a move is judged by the very
+next position, whoever moves there, and each seat's return is made of its own rewards. The margin's
+episode is the round, and the win's is the game. Both rewards have the luck of the cards taken out,
+which leaves their means alone and removes most of their noise.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from sb3_contrib.common.maskable.buffers import MaskableRolloutBufferSamples
+
+from ripple_env.cards import MAX_PLAYERS
+from ripple_env.encodings import ENCODINGS
+from ripple_env.engine import entry, rewards
+from ripple_env.engine.jit import Array
+from ripple_env.engine.sight import SEAT_ORDER
+from ripple_env.policy import ask
+
+from ..luck import Luck, luck_of_scoring
+from ..network import GOALS, MARGIN, WIN, arrange
+from .league import SELF, League
+from .policy import AllSeatsPolicy
+from .settings import Settings
+from .sources import BatchSource
+
+# How much a point of margin moves the expected "win" reward in an even game. Any value is unbiased.
+_WIN_PER_POINT = 0.015
+
+
+class Stopwatch:
+    """Seconds spent, by part."""
+
+    def __init__(self) -> None:
+        self.seconds: Counter[str] = Counter()
+
+    @contextmanager
+    def __call__(self, part: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[part] += time.perf_counter() - start  # type: ignore[assignment]
+
+
+class _Step(NamedTuple):
+    rows: Array  # the games in which the learner moved
+    order: Array  # (rows, 6): their seats from the mover on
+    stored: slice  # where those moves are in the buffer
+    rewards: Array  # (games, 6, GOALS)
+    goes_on: Array  # (games, 1, GOALS)
+
+
+class Rollout:
+    """Plays the games, and stands in for SB3's rollout buffer."""
+
+    def __init__(
+        self, settings: Settings, source: BatchSource, league: League, seed: int, watch: Stopwatch
+    ) -> None:
+        self._settings, self._source, self._league, self._watch = settings, source, league, watch
+        self._tables = source.tables
+        self._generator = np.random.default_rng(seed)
+        self._luck = Luck()
+        self._players = self._tables.players
+        self._opponents, self._seats = np.zeros((2, settings.games), np.int64)
+        self._win_slope = np.full((settings.games, 1), _WIN_PER_POINT)
+        self._seat_new_games(self._tables.all)
+
+        capacity = settings.rollout + 2 * settings.games
+        self.seen = ENCODINGS["features"].empty(capacity)
+        self.actions = np.zeros(capacity, np.int64)
+        self._in_self_play = np.zeros(capacity, np.bool_)
+        self._log_odds = np.zeros(capacity, np.float32)
+        self._values, self._returns = np.zeros((2, capacity, MAX_PLAYERS, GOALS), np.float32)
+        self._usable = np.zeros(0, np.int64)
+        self._device = torch.device("cpu")
+
+    @property
+    def values(self) -> Array:
+        """The mover's own margin values, of which SB3 logs the explained variance."""
+        return self._values[self._usable, 0, MARGIN]
+
+    @property
+    def returns(self) -> Array:
+        return self._returns[self._usable, 0, MARGIN]
+
+    def collect(self, policy: AllSeatsPolicy) -> int:
+        """Play until the buffer is full. Return the number of the learner's steps."""
+        self._device = policy.device
+        steps: list[_Step] = []
+        filled = 0
+        while True:
+            rows, order = self._learner_to_move()
+            stored = slice(filled, filled + len(rows))
+            self._decide(policy, rows, stored)
+            if filled >= self._settings.rollout:  # these last values only close the returns
+                with self._watch("update"):
+                    self._work_out_returns(steps, rows, order, stored)
+                return filled
+            steps.append(_Step(rows, order, stored, *self._advance(rows, self.actions[stored])))
+            filled = stored.stop
+
+    def get(self, batch_size: int) -> Iterator[MaskableRolloutBufferSamples]:
+        shuffled = self._generator.permutation(self._usable)
+        for batch in np.array_split(shuffled, max(1, round(len(shuffled) / batch_size))):
+            if len(batch) < 2:  # advantages could not be normalised
+                continue
+            values, returns = self._values[batch], self._returns[batch]
+            advantages = (returns[:, 0] - values[:, 0]).sum(axis=1)
+            arrays = (
+                self.actions[batch],
+                values.ravel(),
+                self._log_odds[batch],
+                advantages,
+                returns.ravel(),
+                self.seen["action_mask"][batch],
+            )
+            inputs: Any = arrange(self.seen["observation"], batch), self._in_self_play[batch]
+            tensors = (torch.as_tensor(array, device=self._device) for array in arrays)
+            yield MaskableRolloutBufferSamples(inputs, *tensors)
+
+    def _seat_new_games(self, rows: Array) -> None:
+        self._opponents[rows] = self._league.draw(len(rows), self._generator)
+        self._seats[rows] = self._generator.integers(self._players[rows])
+
+    def _learner_to_move(self) -> tuple[Array, Array]:
+        movers = self._tables.movers
+        rows = np.flatnonzero((self._opponents == SELF) | (movers == self._seats))
+        return rows, SEAT_ORDER[self._players[rows], movers[rows]]
+
+    def _decide(self, policy: AllSeatsPolicy, rows: Array, stored: slice) -> None:
+        if not len(rows):
+            return
+        seen = {key: array[stored] for key, array in self.seen.items()}
+        with self._watch("environment"):
+            self._source.observe(rows, seen)
+        with self._watch("forward pass"), torch.no_grad():
+            self._in_self_play[stored] = self._opponents[rows] == SELF
+            inputs = arrange(seen["observation"]), self._in_self_play[stored]
+            decided = policy(inputs, action_masks=seen["action_mask"])
+        self.actions[stored], self._values[stored], self._log_odds[stored] = (
+            tensor.cpu().numpy() for tensor in decided
+        )
+        if self._settings.win_weight:
+            odds = self._values[stored, :1, WIN] / self._settings.win_weight
+            self._win_slope[rows] = _WIN_PER_POINT * np.maximum(0, 1 - odds**2)
+
+    def _advance(self, rows: Array, chosen: Array) -> tuple[Array, Array]:
+        """Move in every game. Return the rewards, and whether each goal's episode goes on."""
+        tables, seats = self._tables, self._tables.seats
+        actions = np.zeros(len(tables.all), np.int64)
+        actions[rows] = chosen
+        with self._watch("opponents"):
+            to_move = self._opponents.copy()
+            to_move[rows] = SELF
+            for index, member in enumerate(self._league.members):
+                if len(theirs := np.flatnonzero(to_move == index)):
+                    actions[theirs] = ask(member.policy, tables, theirs)
+        with self._watch("luck"):
+            luck = self._luck.of_moves(tables.states, tables.all, actions, seats)
+        with self._watch("environment"):
+            margins, round_over = self._source.step(actions)
+        with self._watch("luck"):
+            luck[round_over] += luck_of_scoring(tables.states, np.flatnonzero(round_over), seats)
+        with self._watch("environment"):
+            running = tables.running
+            paid = np.zeros((len(actions), MAX_PLAYERS, GOALS), np.float32)
+            paid[:, :seats, MARGIN] = margins - luck / rewards.POINTS_PER_REWARD
+            wins = -luck * self._win_slope
+            if len(over := np.flatnonzero(~running)):
+                wins[over] += self._finish(over)
+            paid[:, :seats, WIN] = wins * self._settings.win_weight
+        return paid, np.stack([~round_over, running], axis=1)[:, None]
+
+    def _finish(self, rows: Array) -> Array:
+        """Record finished games and deal new ones. Return their "win" rewards."""
+        wins = np.zeros((len(rows), self._tables.seats))
+        entry.pay_games(self._tables.states, rows, rewards.WIN, wins)
+        self._league.record(self._opponents[rows], wins[np.arange(len(rows)), self._seats[rows]] < 0)
+        self._source.deal(rows)
+        self._seat_new_games(rows)
+        return wins
+
+    def _work_out_returns(self, steps: list[_Step], rows: Array, order: Array, stored: slice) -> None:
+        """GAE's lambda-returns, backwards. Opponents' moves just pass their rewards along."""
+        # NaN marks a game that stopped on an opponent's move: the learner's last move has no return.
+        ahead = np.full((self._settings.games, MAX_PLAYERS, GOALS), np.nan, np.float32)
+        ahead[rows[:, None], order] = self._values[stored]
+        for step in reversed(steps):
+            ahead = step.rewards + np.where(step.goes_on, ahead, 0)
+            where = step.rows[:, None], step.order
+            values = self._values[step.stored]
+            returns = self._returns[step.stored] = ahead[where]
+            ahead[where] = values + self._settings.gae_lambda * np.nan_to_num(returns - values)
+        self._usable = np.flatnonzero(~np.isnan(self._returns[: stored.start, 0]).any(axis=1))

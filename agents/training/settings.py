@@ -1,0 +1,54 @@
+"""What a training run is asked to do. It imports nothing heavy, so that `--help` is quick."""
+
+import math
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+
+def _tunable(default: float, low: float, high: float, meaning: str) -> Any:
+    return field(default=default, metadata={"range": (low, high), "help": meaning})
+
+
+@dataclass(frozen=True)
+class Settings:
+    rules: dict[str, Any] = field(default_factory=dict)  # every rule but `players`
+    players: tuple[int, ...] = (2,)
+    minutes: float | None = None
+    steps: int | None = None
+    seed: int = 0
+    opponent: str | None = None  # None for the league
+    init: str | None = None
+    env: str = "batch"
+    device: str = "cpu"
+    threads: int = _tunable(1, 1, 256, "threads for torch")
+    width: int = _tunable(32, 2, 256, "units a slot; the trunk has four times as many")
+    games: int = _tunable(1024, 1, 65_536, "games played side by side")
+    rollout: int = _tunable(16_384, 2, 1_048_576, "the learner's steps between updates")
+    batch_size: int = _tunable(1024, 2, 1_048_576, "steps a gradient step")
+    epochs: int = _tunable(1, 1, 100, "passes over each rollout")
+    learning_rate: float = _tunable(3e-3, 0, 1, "at the start; it falls to nearly 0")
+    entropy: float = _tunable(0.01, 0, 1, "the entropy bonus at the start; it falls likewise")
+    gae_lambda: float = _tunable(0.85, 0, 1, "GAE's lambda")
+    win_weight: float = _tunable(0.4, 0, 100, "the 'win' reward's weight beside 'margin'")
+    self_play: float = _tunable(0.85, 0, 1, "the share of league games against its current self")
+    snapshot_every: int = _tunable(1_000_000, 1, 10**12, "steps between the league's snapshots")
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "players", tuple(self.players))
+        for each in TUNABLES:
+            (low, high), value = each.metadata["range"], getattr(self, each.name)
+            if not low <= value <= high:
+                raise ValueError(f"{flag(each.name)} must be from {low} to {high}, not {value}")
+        for name in ("minutes", "steps"):
+            value = getattr(self, name)
+            if value is not None and not 0 < value < math.inf:
+                raise ValueError(f"{flag(name)} must be a positive number, not {value}")
+        if self.seed < 0:
+            raise ValueError(f"--seed must not be negative, not {self.seed}")
+
+
+TUNABLES = [each for each in fields(Settings) if each.metadata]
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

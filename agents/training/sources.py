@@ -1,0 +1,67 @@
+"""Where the training games are played: in one batch, or in PettingZoo environments."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import numpy as np
+
+import ripple_env
+from ripple_env import Rules
+from ripple_env.encodings import Observation
+from ripple_env.engine.jit import Array
+from ripple_env.tables import Tables
+
+
+class BatchSource:
+    def __init__(self, rules: Sequence[Rules], seeds: Array) -> None:
+        self.tables = Tables(rules, seeds)
+
+    def observe(self, rows: Array, out: Observation) -> None:
+        """Write the movers' features into `out`."""
+        self.tables.observe("features", rows, out=out)
+
+    def step(self, actions: Array) -> tuple[Array, Array]:
+        """Move in every game. Return the margin rewards by seat, and where a round ended."""
+        result = self.tables.step(self.tables.all, actions)
+        return result.rewards, result.round_over
+
+    def deal(self, rows: Array) -> None:
+        self.tables.deal(rows)
+
+
+class AecSource(BatchSource):
+    """The environments play. `tables` only mirrors them, for the opponents and the luck."""
+
+    def __init__(self, rules: Sequence[Rules], seeds: Array) -> None:
+        super().__init__(rules, seeds)
+        self._envs = [ripple_env.env(**asdict(rules[row % len(rules)])) for row in self.tables.all]
+        for env, seed in zip(self._envs, seeds.tolist(), strict=True):
+            env.reset(seed=seed)
+
+    def observe(self, rows: Array, out: Observation) -> None:
+        for index, row in enumerate(rows):
+            env = self._envs[row]
+            for key, array in env.observe(env.agent_selection).items():
+                out[key][index] = array
+
+    def step(self, actions: Array) -> tuple[Array, Array]:
+        rewards = np.zeros((len(actions), self.tables.seats))
+        round_over = np.zeros(len(actions), np.bool_)
+        for row, env in enumerate(self._envs):
+            rounds = len(env.game.history)
+            env.step(actions[row])
+            rewards[row, : env.num_agents] = list(env.rewards.values())
+            round_over[row] = len(env.game.history) > rounds
+            self._mirror(row)
+        return rewards, round_over
+
+    def deal(self, rows: Array) -> None:
+        for row in rows:
+            self._envs[row].reset()
+            self._mirror(row)
+
+    def _mirror(self, row: int) -> None:
+        self.tables.states[row] = self._envs[row].game._record[0]
+
+
+SOURCES = {"batch": BatchSource, "aec": AecSource}

@@ -1,0 +1,60 @@
+"""Tune the heuristic's weights against `greedy`, by the cross-entropy method, and print them."""
+
+import argparse
+
+import numpy as np
+
+from ripple_env import Rules
+from ripple_env.baselines import Greedy
+from ripple_env.checks import derive_seed
+from ripple_env.policy import ask
+from ripple_env.tables import Tables, consecutive_seeds
+
+from ..heuristic import Heuristic, Weights
+
+START = Weights(0.3, 0.45, 0.45, 5, 0.3, 2, 3, 1, 0.3, 0)
+SPREAD = Weights(0.12, 0.12, 0.12, 2, 0.2, 2, 3, 2, 0.3, 1)
+TABLE_SIZES = (2, 2, 2, 4)
+ELITE_SHARE = 0.25
+SMOOTHING = 0.6
+
+
+def mean_margin(weights: Weights, block_party: str, seed: int, rounds: int) -> float:
+    rules = [Rules(players, rounds=1, block_party=block_party) for players in TABLE_SIZES]
+    tables = Tables(rules, consecutive_seeds(seed, rounds))
+    seats = tables.all // len(rules) % tables.players
+    heuristic, greedy = Heuristic(weights, weights), Greedy()
+    reward = 0.0
+    while tables.running.any():
+        for policy, mine in ((heuristic, True), (greedy, False)):
+            rows = np.flatnonzero(tables.running & ((tables.movers == seats) == mine))
+            result = tables.step(rows, ask(policy, tables, rows))
+            reward += result.rewards[np.arange(len(rows)), seats[rows]].sum()
+    return reward / rounds
+
+
+def tune(block_party: str, generations: int, population: int, rounds: int, seed: int) -> Weights:
+    generator = np.random.default_rng(derive_seed(seed, "tune", block_party))
+    mean, spread = np.array(START), np.array(SPREAD)
+    for generation in range(generations):
+        deals = derive_seed(seed, "tune deals", generation)
+        candidates = generator.normal(mean, spread, (population, len(mean)))
+        margins = [mean_margin(Weights(*each), block_party, deals, rounds) for each in candidates]
+        elite = candidates[np.argsort(margins)[-max(2, int(population * ELITE_SHARE)) :]]
+        mean += SMOOTHING * (elite.mean(axis=0) - mean)
+        spread += SMOOTHING / 2 * (elite.std(axis=0) - spread)
+    return Weights(*np.round(mean, 2).tolist())
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--block-party", choices=("any", "same"), default="any")
+    parser.add_argument("--generations", type=int, default=12)
+    parser.add_argument("--population", type=int, default=32)
+    parser.add_argument("--rounds", type=int, default=2000, help="for each candidate")
+    parser.add_argument("--seed", type=int, default=0)
+    print(tune(**vars(parser.parse_args(arguments))))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""The phases of a turn and the 18 actions."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+from typing import Final
+
+from .cards import MAX_PLAYERS, SLOTS
+
+
+class Phase(IntEnum):
+    """What the player to move has to decide."""
+
+    FLIP = 0
+    DRAW = 1
+    PLACE = 2
+    RIPPLE = 3
+    OVER = 4
+
+
+# Actions 0-9 are the slots.
+DISCARD: Final = SLOTS
+DRAW_STOCK: Final = DISCARD + 1
+TAKE_PILE: Final = DRAW_STOCK + 1  # plus the number of seats from the mover to the pile's owner
+ACTIONS: Final = TAKE_PILE + MAX_PLAYERS
+
+ACTION_NAMES: Final = (
+    *(f"slot {slot}" for slot in range(SLOTS)),
+    "discard",
+    "draw from the stock",
+    "take own pile",
+    *(f"take pile +{seats}" for seats in range(1, MAX_PLAYERS)),
+)
+
+
+class IllegalAction(ValueError):
+    """An action that the mask rules out. Nothing has changed."""
+
+
+def actions_in(bits: int) -> list[int]:
+    """The actions whose bits are set, ascending."""
+    return [action for action in range(ACTIONS) if bits >> action & 1]
+
+
+def explain_illegal(action: int, phase: int, legal: Iterable[int]) -> str:
+    if phase == Phase.OVER:
+        return f"action {action} is illegal in phase OVER: the game has ended"
+    choices = ", ".join(f"{choice} ({ACTION_NAMES[choice]})" for choice in legal)
+    return (
+        f"action {action} ({ACTION_NAMES[action]}) is illegal in phase {Phase(phase).name}; "
+        f"legal: {choices}"
+    )

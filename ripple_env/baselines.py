@@ -1,0 +1,155 @@
+"""`random` and `greedy`, the fixed yardsticks."""
+
+from typing import Any
+
+import numpy as np
+
+from .actions import ACTIONS, DISCARD, DRAW_STOCK, TAKE_PILE
+from .cards import MAX_PLAYERS, MEAN_POINTS, NO_CARD, RANKS, SLOTS
+from .checks import derive_seed, seed_or_random
+from .encodings import Observation
+from .engine import rng
+from .engine import state as s
+from .engine.jit import Array, copy, inline, kernel, scratch
+from .engine.scoring import matches, points, score
+from .engine.sight import encode_action_mask
+from .policy import BatchedPolicy, checked_array
+from .tables import Tables
+
+# Greedy counts in hundredths of a point, so that its ties are exact.
+_POINT = 100
+_FACE_DOWN = round(MEAN_POINTS * _POINT)
+_FIRST_FLIP = 1
+
+
+class Random(BatchedPolicy):
+    """Any legal action, each as likely as the next.
+
+    In an environment or a tournament its moves derive from each game's seed, not from its own.
+    """
+
+    name = "random"
+
+    def __init__(self, seed: int | None = 0) -> None:
+        self.reset(seed)
+
+    def reset(self, seed: int | None) -> None:
+        self._key = np.uint64(derive_seed(seed_or_random(seed), "random"))
+        self._moves = 0
+
+    def act_batch(self, observations: Observation) -> Array:
+        masks = checked_array(observations, "action_mask", self.encoding)
+        return self._choose(masks, masks)
+
+    def _choose(self, seen: Array, masks: Array) -> Array:
+        actions = np.empty(len(masks), np.int64)
+        _sample_masks(masks, self._key, self._moves, actions)
+        self._moves += len(masks)
+        return actions
+
+    def _act_at(self, tables: Tables, rows: Array) -> Array:
+        actions = np.empty(len(rows), np.int64)
+        _sample_games(tables.states, rows, actions)
+        return actions
+
+
+class Greedy(BatchedPolicy):
+    """Lowers its grid's score now, with each face-down card worth 5.04 and matching nothing."""
+
+    name = "greedy"
+
+    def _choose(self, seen: Array, masks: Array) -> Array:
+        actions = np.empty(len(seen), np.int64)
+        _choose_greedily(seen, masks, actions)
+        return actions
+
+
+@inline
+def _sample(mask: Array, bits: rng.Key, legal: Array) -> Any:
+    count = np.uint8(0)
+    for action in range(ACTIONS):
+        legal[count] = action
+        count = np.uint8(count + (mask[action] != 0))
+    return legal[rng.below(bits, count)]
+
+
+@kernel
+def _sample_masks(masks: Array, key: rng.Key, first: int, out: Array) -> None:
+    legal = scratch(ACTIONS, np.uint8)
+    for index in range(len(masks)):
+        out[index] = _sample(masks[index], rng.draw(key, first + index), legal)
+
+
+@kernel
+def _sample_games(states: Array, rows: Array, out: Array) -> None:
+    mask, legal = scratch(ACTIONS, np.int8), scratch(ACTIONS, np.uint8)
+    for index in range(len(rows)):
+        state = states[rows[index]]
+        encode_action_mask(state, state["table"][s.MOVER], mask)
+        out[index] = _sample(mask, rng.stream(state["seed"], rng.POLICY, state["moves"]), legal)
+
+
+@inline
+def _weigh_slots(cards: Array, blank: Array, paired: Array) -> None:
+    """For each slot, the gain from a card of no points that matches nothing, and from a pair."""
+    grid = scratch(SLOTS, np.int16)
+    copy(grid, 0, cards, 0, SLOTS)
+    now = score(cards, grid)
+    for slot in range(SLOTS):
+        uncovered = _FACE_DOWN * (cards[slot] == NO_CARD)
+        grid[slot] = NO_CARD
+        blank[slot] = (now - score(cards, grid)) * _POINT + uncovered
+        grid[slot] = cards[s.partner(slot)]
+        paired[slot] = (now - score(cards, grid)) * _POINT + uncovered
+        grid[slot] = cards[slot]
+
+
+@inline
+def _gain(cards: Array, blank: Array, paired: Array, slot: int, card: int) -> Any:
+    makes_pair = matches(cards, card, cards[s.partner(slot)])
+    return paired[slot] if makes_pair else blank[slot] - points(card) * _POINT
+
+
+@inline
+def _greedy_placement(cards: Array, mask: Array, blank: Array, paired: Array) -> int:
+    choice, best = DISCARD, 0
+    for slot in range(SLOTS):
+        gain = _gain(cards, blank, paired, slot, cards[s.HELD])
+        if mask[slot] and gain > best:
+            choice, best = slot, gain
+    return choice
+
+
+@inline
+def _greedy_draw(cards: Array, mask: Array, blank: Array, paired: Array) -> int:
+    gains = scratch(RANKS, np.int64)
+    unseen = best = 0  # `best` is a gain times `unseen`, which spares a division
+    for rank in range(RANKS):
+        for slot in range(SLOTS):
+            gains[rank] = max(gains[rank], _gain(cards, blank, paired, slot, rank))
+        unseen += cards[s.UNSEEN + rank]
+        best += cards[s.UNSEEN + rank] * gains[rank]
+    choice = DRAW_STOCK
+    for place in range(MAX_PLAYERS):
+        top = cards[place * s.SEAT_SIZE + s.PILE]
+        if mask[TAKE_PILE + place] and gains[top] * unseen > best:
+            choice, best = TAKE_PILE + place, gains[top] * unseen
+    return choice
+
+
+@kernel
+def _choose_greedily(seen: Array, masks: Array, out: Array) -> None:
+    blank, paired = scratch(SLOTS, np.int64), scratch(SLOTS, np.int64)
+    for index in range(len(seen)):
+        cards, mask = seen[index], masks[index]
+        if cards[s.PHASE] == s.FLIP:
+            slot = _FIRST_FLIP
+            while slot < SLOTS - 1 and not mask[slot]:
+                slot += 1
+            out[index] = slot
+            continue
+        _weigh_slots(cards, blank, paired)
+        if cards[s.PHASE] == s.DRAW:
+            out[index] = _greedy_draw(cards, mask, blank, paired)
+        else:
+            out[index] = _greedy_placement(cards, mask, blank, paired)

@@ -1,0 +1,53 @@
+"""Argument checks shared by every door to the engine."""
+
+import hashlib
+import secrets
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+SEED_BITS = 64
+MAX_SEED = (1 << SEED_BITS) - 1
+
+
+def whole_number(name: str, value: object, low: int, high: int) -> int:
+    """Return `value` as an int, if it is an integer from `low` to `high`."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise TypeError(f"{name} must be an integer from {low} to {high}, not {value!r}")
+    if not low <= value <= high:
+        raise ValueError(f"{name} must be from {low} to {high}, not {value}")
+    return int(value)
+
+
+def whole_numbers(
+    name: str, values: ArrayLike, shape: tuple[int, ...], low: int, high: int
+) -> NDArray[np.int64]:
+    """Return `values` as a new int64 array, if all are integers from `low` to `high`."""
+    array = np.asarray(values)
+    if array.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, not {array.shape}")
+    if array.size and array.dtype.kind not in "iu":
+        raise TypeError(f"{name} must be integers from {low} to {high}, not {array.dtype}")
+    if array.size and (array.min() < low or array.max() > high):
+        stray = array[(array < low) | (array > high)][0]
+        raise ValueError(f"{name} must be from {low} to {high}, not {stray}")
+    return array.astype(np.int64, order="C")
+
+
+def one_of(name: str, value: Any, choices: Collection[Any]) -> None:
+    if value not in tuple(choices):
+        raise ValueError(f"unknown {name} {value!r}: choose from {', '.join(map(repr, choices))}")
+
+
+def seed_or_random(seed: int | None) -> int:
+    return secrets.randbits(SEED_BITS) if seed is None else whole_number("seed", seed, 0, MAX_SEED)
+
+
+def derive_seed(seed: int, *purpose: object) -> int:
+    """A seed for one purpose, unrelated to those for others. `seed` cannot be read back from it."""
+    text = repr((int(seed), *map(str, purpose)))
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=SEED_BITS // 8).digest())

@@ -1,0 +1,105 @@
+"""How kernels are compiled and cached, and the two memory helpers that they use.
+
+Kernels run without Numba's reference counting, whose atomic operations would cost more than a
+move does. So they cannot allocate: callers pass outputs in, and `scratch` gives stack space.
+"""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
+
+import numba
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def inline(function: Function) -> Function:
+    """Compile a helper that only kernels call, into its callers."""
+    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a helper that only kernels call, and that is too large or too rare to inline."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and cache it on disk."""
+    # Numba names a cache file after its function and notices changes to that one source file
+    # alone. A digest in the name makes it notice changes to the callees too.
+    function.__qualname__ += "_" + _digest(inspect.getfile(function))
+    compiled = numba.njit(**_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # no writable cache folder: compile in each process
+        compiled.enable_caching()
+    return cast(Function, compiled)
+
+
+@functools.cache
+def _digest(source: str) -> str:
+    engine = Path(__file__).parent
+    constants = [engine.parent / "cards.py", engine.parent / "actions.py"]
+    digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())
+    for path in [*sorted(engine.glob("*.py")), *constants, Path(source)]:
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+if TYPE_CHECKING:
+
+    def scratch(size: int, dtype: type) -> Array: ...
+
+    def copy(target: Array, at: int, source: Array, start: int, count: int) -> None: ...
+
+else:
+
+    @intrinsic(prefer_literal=True)
+    def scratch(typing_context, size, dtype):
+        """A zeroed array of constant size on the stack. It must not outlive the function."""
+        array_type = types.Array(dtype.instance_type, 1, "C")
+
+        def generate(context, builder, signature, arguments):
+            item = context.get_data_type(array_type.dtype)
+            item_size = context.get_constant(types.intp, context.get_abi_sizeof(item))
+            count = context.get_constant(types.intp, size.literal_value)
+            data = cgutils.alloca_once(builder, item, size=size.literal_value)
+            cgutils.memset(builder, data, builder.mul(count, item_size), 0)
+            array = context.make_array(array_type)(context, builder)
+            populate_array(array, data, [count], [item_size], item_size, meminfo=None)
+            return array._getvalue()
+
+        return array_type(size, dtype), generate
+
+    @intrinsic
+    def copy(typing_context, target, at, source, start, count):
+        """`target[at:][:count] = source[start:][:count]` as one block move.
+
+        Numba's own slice assignment goes element by element, which is several times slower.
+        """
+        if target.dtype != source.dtype or {target.layout, source.layout} != {"C"}:
+            return None
+
+        def generate(context, builder, signature, arguments):
+            def pointer(array_type, value, first):
+                array = context.make_array(array_type)(context, builder, value)
+                if context.enable_boundscheck:
+                    last = builder.sub(builder.add(first, arguments[4]), first.type(1))
+                    for index in (first, last):
+                        cgutils.do_boundscheck(context, builder, index, array.nitems)
+                return builder.gep(array.data, [first])
+
+            to, origin = pointer(target, *arguments[:2]), pointer(source, *arguments[2:4])
+            cgutils.raw_memcpy(builder, to, origin, arguments[4], target.dtype.bitwidth // 8)
+            return context.get_dummy_value()
+
+        return types.none(target, types.intp, source, types.intp, types.intp), generate

@@ -1,0 +1,171 @@
+"""The moves of a round: flip, draw, place, ripple and discard."""
+
+from typing import Any
+
+from ..actions import DISCARD, DRAW_STOCK, TAKE_PILE
+from ..cards import NO_CARD, OPENING_FLIPS, SLOTS
+from .jit import Array, inline
+from .piles import pop, push, reshuffle
+from .rounds import finish_round, turn_up
+from .scoring import matches
+from .state import (
+    ALL_SLOTS,
+    ANY_RIPPLE_START,
+    CLOSER,
+    DRAW,
+    FACE_DOWN,
+    FLIP,
+    HELD,
+    HELD_FROM_STOCK,
+    MOVER,
+    NOBODY,
+    PHASE,
+    PILE_SIZE,
+    PLACE,
+    PLAYERS,
+    RESHUFFLED,
+    RIPPLE,
+    SEAT_SIZE,
+    STOCK_COUNTS,
+    STOCK_SIZE,
+    TURN_LIMIT,
+    TURNS,
+    UNSEEN,
+    State,
+    partner,
+    seat_after,
+)
+
+ANY_PLACEMENT = ALL_SLOTS | 1 << DISCARD
+
+
+@inline
+def is_ripple_move(table: Array, seat: int, slot: int, card: int) -> Any:
+    """Is the slot face down, with a face-up partner that matches the card?"""
+    grid = seat * SEAT_SIZE
+    return (table[grid + slot] == NO_CARD) & matches(table, card, table[grid + partner(slot)])
+
+
+@inline
+def allows_ripple(table: Array, seat: int, slot: int, card: int) -> Any:
+    """May the card that this placement brings out ripple on?"""
+    if table[ANY_RIPPLE_START]:
+        return table[seat * SEAT_SIZE + slot] == NO_CARD
+    return is_ripple_move(table, seat, slot, card)
+
+
+@inline
+def ripple_moves(table: Array) -> int:
+    """The slots that the held card can ripple into, a bit each."""
+    slots = 0
+    for slot in range(SLOTS):
+        slots |= is_ripple_move(table, table[MOVER], slot, table[HELD]) << slot
+    return slots
+
+
+@inline
+def draw_moves(table: Array) -> int:
+    actions = 1 << DRAW_STOCK
+    for steps in range(table[PLAYERS]):
+        owner = seat_after(table, table[MOVER], steps)
+        actions |= (table[owner * SEAT_SIZE + PILE_SIZE] > 0) << (TAKE_PILE + steps)
+    return actions
+
+
+@inline
+def _flip(state: State, slot: int) -> None:
+    table = state["table"]
+    turn_up(state, table[MOVER], slot)
+    if table[table[MOVER] * SEAT_SIZE + FACE_DOWN] == SLOTS - OPENING_FLIPS:
+        table[MOVER] = seat_after(table, table[MOVER], 1)
+        if state["down"][table[MOVER]] != ALL_SLOTS:  # back at the starter
+            table[PHASE] = DRAW
+            state["legal"] = 1 << DRAW_STOCK
+            return
+    state["legal"] = state["down"][table[MOVER]]
+
+
+@inline
+def _draw(state: State, action: int) -> None:
+    table = state["table"]
+    if action == DRAW_STOCK:
+        table[STOCK_SIZE] -= 1
+        state["held_cell"] = table[STOCK_SIZE]
+        card = state["loose"][state["held_cell"]]
+        table[UNSEEN + card] -= 1
+        table[STOCK_COUNTS + card] -= table[RESHUFFLED]
+        table[HELD_FROM_STOCK] = True
+    else:
+        state["held_cell"] = pop(state, seat_after(table, table[MOVER], action - TAKE_PILE))
+    table[HELD] = state["loose"][state["held_cell"]]
+    table[PHASE] = PLACE
+    state["legal"] = ANY_PLACEMENT
+
+
+@inline
+def _place(state: State, slot: int) -> bool:
+    """Swap the held card into a slot. Return whether the card that came out can ripple."""
+    table = state["table"]
+    seat, placed, came_out = table[MOVER], table[HELD], state["grids"][table[MOVER], slot]
+    may_ripple = allows_ripple(table, seat, slot, placed)
+    was_down = state["down"][seat] >> slot & 1  # as arithmetic, since a branch would mispredict
+    state["down"][seat] ^= was_down << slot
+    table[seat * SEAT_SIZE + FACE_DOWN] -= was_down
+    table[UNSEEN + came_out] -= was_down
+    state["grids"][seat, slot] = table[seat * SEAT_SIZE + slot] = placed
+    table[HELD] = came_out
+    slots = ripple_moves(table) if may_ripple else 0
+    if slots:
+        table[PHASE] = RIPPLE
+        state["legal"] = slots | 1 << DISCARD
+    return slots != 0
+
+
+@inline
+def _end_turn(state: State) -> bool:
+    """Discard the held card and pass the turn on. Return whether the round is over."""
+    table = state["table"]
+    seat = table[MOVER]
+    push(state, seat, state["held_cell"], table[HELD])
+    table[HELD] = NO_CARD
+    table[TURNS] += 1
+    if state["down"][seat] == 0 and table[CLOSER] == NOBODY:
+        table[CLOSER] = seat
+    following = seat_after(table, seat, 1)
+    stalled = table[CLOSER] == NOBODY and table[TURNS] == table[TURN_LIMIT] * table[PLAYERS]
+    if following == table[CLOSER] or stalled:
+        finish_round(state)
+        return True
+    if table[STOCK_SIZE] == 0:
+        reshuffle(state)
+    table[MOVER] = following
+    table[PHASE] = DRAW
+    state["legal"] = draw_moves(table)
+    return False
+
+
+@inline
+def move(state: State, action: int) -> bool:
+    """Play a legal action. Return whether it ended a round."""
+    state["moves"] += 1
+    if action >= DRAW_STOCK:
+        _draw(state, action)
+        return False
+    if state["table"][PHASE] == FLIP:
+        _flip(state, action)
+        return False
+    state["table"][HELD_FROM_STOCK] = False
+    if action != DISCARD and _place(state, action):
+        return False
+    return _end_turn(state)
+
+
+@inline
+def card_revealed_by(state: State, action: int) -> Any:
+    """The hidden card that a legal action would bring to light, or NO_CARD."""
+    table = state["table"]
+    if action == DRAW_STOCK:
+        return state["loose"][table[STOCK_SIZE] - 1]
+    if action < SLOTS and state["down"][table[MOVER]] >> action & 1:
+        return state["grids"][table[MOVER], action]
+    return NO_CARD

@@ -1,0 +1,76 @@
+"""Matching, pairs, Block Parties and the score of a grid."""
+
+from typing import Any
+
+import numpy as np
+
+from ..cards import COLUMNS, NO_CARD, POINTS, RANKS
+from .jit import Array, inline, kernel
+from .state import FIVE_PAIR_BONUS, MATCH_BY_POINTS, SAME_RANK_BLOCKS
+
+LINK_BONUS = 20  # a run of n pairs has n - 1 links
+ALL_LINKS = COLUMNS - 1
+
+# Cards match when their kinds are equal. Both tables start with the entry for NO_CARD.
+_KINDS = np.array([[NO_CARD, *range(RANKS)], [NO_CARD, *map(POINTS.index, POINTS)]], np.int8)
+_POINTS = np.array([0, *POINTS], np.int8)
+
+
+@inline
+def points(card: int) -> Any:
+    """A card's points; 0 for NO_CARD."""
+    return _POINTS[np.uint8(card - NO_CARD)]
+
+
+@inline
+def kind(table: Array, card: int) -> Any:
+    """The lowest rank that matches this card; NO_CARD for NO_CARD."""
+    return _KINDS[np.uint8(table[MATCH_BY_POINTS]), np.uint8(card - NO_CARD)]
+
+
+@inline
+def matches(table: Array, card: int, other: int) -> Any:
+    return (card != NO_CARD) & (kind(table, card) == kind(table, other))
+
+
+@inline
+def pair_kind(table: Array, grid: Array, column: int) -> Any:
+    """The kind of the column's pair, or NO_CARD if it shows none."""
+    top = kind(table, grid[column])
+    return top if top == kind(table, grid[column + COLUMNS]) else NO_CARD
+
+
+@inline
+def linked(table: Array, pair: int, neighbour: int) -> Any:
+    """Do side-by-side columns with these pair kinds belong to one Block Party?"""
+    alike = (pair == neighbour) | (table[SAME_RANK_BLOCKS] == 0)
+    return (pair != NO_CARD) & (neighbour != NO_CARD) & alike
+
+
+@inline
+def block_bonus(table: Array, links: int) -> Any:
+    return table[FIVE_PAIR_BONUS] if links == ALL_LINKS else LINK_BONUS * links
+
+
+@inline
+def score(table: Array, grid: Array) -> int:
+    """The score of ten slots. A face-down card matches nothing and counts nothing."""
+    total = links = 0
+    previous = NO_CARD
+    for column in range(COLUMNS):
+        pair = pair_kind(table, grid, column)
+        total += (pair == NO_CARD) * (points(grid[column]) + points(grid[column + COLUMNS]))
+        links += linked(table, pair, previous)
+        previous = pair
+    return int(total - block_bonus(table, links))
+
+
+@kernel
+def appraise(table: Array, grid: Array, pairs: Array, links: Array) -> int:
+    """Score a grid, and mark the columns that are pairs and those linked to the next."""
+    for column in range(COLUMNS):
+        pairs[column] = pair_kind(table, grid, column) != NO_CARD
+    for column in range(ALL_LINKS):
+        left, right = pair_kind(table, grid, column), pair_kind(table, grid, column + 1)
+        links[column] = linked(table, left, right)
+    return score(table, grid)

@@ -1,0 +1,73 @@
+"""What a seat can see: the "cards" encoding and the two masks.
+
+Every other observation is made from these, so this is the one place that hides cards.
+"""
+
+import numpy as np
+
+from ..actions import ACTIONS
+from ..cards import MAX_PLAYERS, NO_CARD, SLOTS
+from .jit import Array, copy, inline
+from .state import (
+    ALL_SLOTS,
+    CLOSER,
+    HELD,
+    HELD_FROM_STOCK,
+    MOVER,
+    NOBODY,
+    OBSERVER,
+    PLAYERS,
+    RESHUFFLED,
+    SEAT_SIZE,
+    STOCK_COUNTS,
+    TABLE_SIZE,
+    UNSEEN,
+    State,
+)
+
+_SEATS = range(MAX_PLAYERS)
+# (players, observer, place): the seat that is so many places to the left. Empty seats stay put.
+SEAT_ORDER = np.array(
+    [
+        [[(seat + place) % players if place < players else place for place in _SEATS] for seat in _SEATS]
+        for players in range(MAX_PLAYERS + 1)
+    ],
+    np.uint8,
+)
+_BITS = (np.arange(ALL_SLOTS + 1)[:, None] >> np.arange(SLOTS) & 1).astype(np.int8).ravel()
+
+
+@inline
+def _counted_from(table: Array, observer: int, seat: int) -> int:
+    return int(seat - observer + table[PLAYERS] * (seat < observer))
+
+
+@inline
+def encode_cards(state: State, seat: int, out: Array) -> None:
+    table = state["table"]
+    for place in range(MAX_PLAYERS):
+        owner = SEAT_ORDER[table[PLAYERS], seat, place]
+        copy(out, place * SEAT_SIZE, table, owner * SEAT_SIZE, SEAT_SIZE)
+    copy(out, UNSEEN, table, UNSEEN, TABLE_SIZE - UNSEEN)
+    out[OBSERVER] = seat
+    out[MOVER] = _counted_from(table, seat, table[MOVER])
+    out[CLOSER] = NOBODY if table[CLOSER] == NOBODY else _counted_from(table, seat, table[CLOSER])
+    if seat != table[MOVER] and table[HELD_FROM_STOCK]:
+        out[HELD] = NO_CARD
+        out[UNSEEN + table[HELD]] += 1
+        out[STOCK_COUNTS + table[HELD]] += table[RESHUFFLED]
+
+
+@inline
+def encode_action_mask(state: State, seat: int, out: Array) -> None:
+    legal = state["legal"] if seat == state["table"][MOVER] else 0
+    copy(out, 0, _BITS, (legal & ALL_SLOTS) * SLOTS, SLOTS)
+    copy(out, SLOTS, _BITS, (legal >> SLOTS) * SLOTS, ACTIONS - SLOTS)
+
+
+@inline
+def encode_observation_mask(state: State, seat: int, out: Array) -> None:
+    players = state["table"][PLAYERS]
+    for place in range(MAX_PLAYERS):
+        down = state["down"][SEAT_ORDER[players, seat, place]] if place < players else ALL_SLOTS
+        copy(out, place * SLOTS, _BITS, (down ^ ALL_SLOTS) * SLOTS, SLOTS)

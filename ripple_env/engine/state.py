@@ -1,0 +1,114 @@
+"""The record that holds one game.
+
+Its `table` holds all that the player to move knows. It has the layout of the "cards" encoding,
+with absolute seats, so observing is little more than copying. The rest of the record is hidden
+or is book-keeping.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..actions import Phase
+from ..cards import (
+    COLUMNS,
+    COPIES_PER_DECK,
+    DECKS_BY_PLAYERS,
+    MAX_PLAYERS,
+    MIN_PLAYERS,
+    RANKS,
+    SLOTS,
+)
+from .jit import Array, inline
+
+State: TypeAlias = Any  # one record of STATE
+
+FLIP, DRAW, PLACE, RIPPLE, OVER = map(int, Phase)
+NOBODY = -1
+
+# A table starts with one block a seat: its ten slots, and then these.
+PILE_DEPTH = 3
+PILE = SLOTS  # the top PILE_DEPTH cards, topmost first
+PILE_SIZE, TOTAL, FACE_DOWN, SEAT_SIZE = range(PILE + PILE_DEPTH, PILE + PILE_DEPTH + 4)
+
+UNSEEN = MAX_PLAYERS * SEAT_SIZE
+STOCK_COUNTS = UNSEEN + RANKS  # zeros until a reshuffle
+(
+    PHASE,
+    MOVER,
+    CLOSER,
+    OBSERVER,
+    HELD,
+    HELD_FROM_STOCK,
+    STOCK_SIZE,
+    RESHUFFLED,
+    TURNS,
+    ROUND,
+    PLAYERS,
+    TARGET,
+    ROUNDS,  # 0 in a game to a target
+    MATCH_BY_POINTS,
+    SAME_RANK_BLOCKS,
+    FIVE_PAIR_BONUS,
+    ANY_RIPPLE_START,
+    TURN_LIMIT,
+    MAX_ROUNDS,
+    TABLE_SIZE,
+) = range(STOCK_COUNTS + RANKS, STOCK_COUNTS + RANKS + 20)
+
+MAX_SHOWN_TOTAL = np.iinfo(np.int16).max
+COPIES = np.outer(DECKS_BY_PLAYERS, COPIES_PER_DECK)  # (players, rank)
+ALL_SLOTS = (1 << SLOTS) - 1
+
+# The stock and the piles share the `loose` cells. The stock is the first STOCK_SIZE of them, top
+# last. Each pile is a chain of the others through `below`, ending at the cardless cell BOTTOM.
+# A turn takes a card from one cell, and puts its discard into that same cell.
+BOTTOM = max(int(COPIES[n].sum()) - n * SLOTS for n in range(MIN_PLAYERS, MAX_PLAYERS + 1))
+
+STATE = np.dtype(
+    [
+        ("seed", np.uint64),
+        ("legal", np.int32),  # a bit an action
+        ("moves", np.uint32),
+        ("totals", np.int32, (MAX_PLAYERS,)),
+        ("down", np.int16, (MAX_PLAYERS,)),  # a bit a face-down slot
+        ("pile_cell", np.uint8, (MAX_PLAYERS,)),
+        ("held_cell", np.uint8),
+        ("truncated", np.uint8),
+        ("table", np.int16, (TABLE_SIZE,)),
+        ("grids", np.int8, (MAX_PLAYERS, SLOTS)),  # face-down cards included
+        ("loose", np.int8, (BOTTOM + 1,)),
+        ("below", np.uint8, (BOTTOM + 1,)),
+        # The last finished round, which outlives the next deal.
+        ("last_grids", np.int8, (MAX_PLAYERS, SLOTS)),
+        ("last_scores", np.int16, (MAX_PLAYERS,)),
+        ("last_closer", np.int8),
+        ("last_down", np.int16, (MAX_PLAYERS,)),  # the slots that were turned up for scoring
+        ("last_pool", np.int16, (RANKS,)),  # the cards that those slots could have held
+    ],
+    align=True,
+)
+
+
+@inline
+def partner(slot: int) -> int:
+    return slot + COLUMNS if slot < COLUMNS else slot - COLUMNS
+
+
+@inline
+def seat_after(table: Array, seat: int, steps: int) -> Any:
+    """The seat up to one lap to the left. It avoids a division, which is slow."""
+    ahead = seat + steps
+    return ahead - table[PLAYERS] if ahead >= table[PLAYERS] else ahead
+
+
+@inline
+def stock_pool(table: Array, rank: int) -> Any:
+    """How many of the cards that could be on top of the stock have this rank."""
+    return table[(STOCK_COUNTS if table[RESHUFFLED] else UNSEEN) + rank]
+
+
+@inline
+def face_down_pool(table: Array, rank: int) -> Any:
+    """How many of the cards that could lie in a face-down slot have this rank."""
+    return table[UNSEEN + rank] - table[STOCK_COUNTS + rank]

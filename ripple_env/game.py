@@ -1,0 +1,182 @@
+"""One game, move by move."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .actions import ACTIONS, IllegalAction, actions_in, explain_illegal
+from .cards import COLUMNS, ROWS
+from .checks import seed_or_random, whole_number
+from .engine import entry
+from .engine import state as s
+from .engine.jit import Array
+from .engine.restore import restore_game
+from .records import blank_records, copy_records, stacked_deck
+from .rules import Rules, rules_or_default
+from .view import View
+
+ONLY_ROW = np.zeros(1, np.int64)
+
+
+@dataclass(frozen=True)
+class RoundResult:
+    """One row of the score sheet."""
+
+    _cards: bytes
+    scores: tuple[int, ...]
+    closer: int | None  # None at the turn limit
+
+    @property
+    def grids(self) -> Array:
+        """The ranks as they were scored, of shape (players, 2, 5)."""
+        return np.frombuffer(self._cards, np.int8).astype(np.int64).reshape(-1, ROWS, COLUMNS)
+
+
+class Game:
+    """A whole game of Ripple. The same rules, seed and moves always give the same game.
+
+    `deck` stacks the first round: ten ranks for each seat's slots in turn, then the stock from
+    the top. It may be short; the other cards follow, shuffled.
+    """
+
+    __slots__ = ("_actions", "_deck", "_history", "_mover", "_record", "_rules")
+
+    def __init__(
+        self, rules: Rules | None = None, seed: int | None = None, deck: ArrayLike | None = None
+    ) -> None:
+        rules = rules_or_default(rules)
+        self._start(blank_records(rules, [seed_or_random(seed)]), rules, deck, next_seed=False)
+
+    def _start(self, record: Array, rules: Rules, deck: ArrayLike | None, next_seed: bool) -> None:
+        stacked = stacked_deck(deck, rules)
+        entry.start_games(record, ONLY_ROW, stacked, next_seed)
+        self._adopt(record, rules)
+        self._deck = stacked.tobytes()
+        self._actions = bytearray()
+
+    def _adopt(self, record: Array, rules: Rules) -> None:
+        self._record = record
+        self._rules = rules
+        self._mover: int = record["table"].item(s.MOVER)
+        self._history: tuple[RoundResult, ...] = ()
+        self._deck = b""
+        self._actions: bytearray | None = None  # None if it did not begin at the first deal
+
+    @classmethod
+    def _of(cls, record: Array, rules: Rules) -> Self:
+        """The game in a one-record array, which it takes over."""
+        game = cls.__new__(cls)
+        game._adopt(record, rules)
+        return game
+
+    def _successor(self, deck: ArrayLike | None) -> Self:
+        """The game that a batch would deal after this one."""
+        game = object.__new__(type(self))
+        game._start(copy_records(self._record), self._rules, deck, next_seed=True)
+        return game
+
+    @classmethod
+    def from_view(cls, view: View, seed: int | None = None) -> Self:
+        """A game that looks the same from the view's seat, with its hidden cards drawn afresh."""
+        if not isinstance(view, View):
+            raise TypeError(f"view must be a View, not {view!r}")
+        record = blank_records(view.rules, [seed_or_random(seed)])
+        cards = view.observation("cards")["observation"]
+        piles = view.discards[view.seat :] + view.discards[: view.seat]
+        buried = np.array([card for pile in piles for card in pile[: -s.PILE_DEPTH]], np.int8)
+        restore_game(record, cards, buried)
+        record["totals"][0, : view.rules.players] = view.totals
+        return cls._of(record, view.rules)
+
+    @property
+    def rules(self) -> Rules:
+        return self._rules
+
+    @property
+    def seed(self) -> int:
+        """`Game(rules, seed)` deals this game again."""
+        return int(self._record["seed"].item())
+
+    @property
+    def current_player(self) -> int:
+        return self._mover
+
+    @property
+    def is_over(self) -> bool:
+        return not self._record["legal"].item()
+
+    @property
+    def totals(self) -> tuple[int, ...]:
+        return tuple(self._record["totals"][0, : self._rules.players].tolist())
+
+    @property
+    def winners(self) -> tuple[int, ...]:
+        """The seats with the lowest total once the game is over, and none before."""
+        won = np.zeros((1, self._rules.players), np.bool_)
+        entry.mark_winners(self._record, won)
+        return tuple(np.flatnonzero(won).tolist())
+
+    @property
+    def history(self) -> tuple[RoundResult, ...]:
+        """The finished rounds."""
+        return self._history
+
+    def legal_actions(self) -> list[int]:
+        return actions_in(self._record["legal"].item())
+
+    def view(self, seat: int | None = None) -> View:
+        """What a seat knows; by default, the player to move."""
+        last_seat = self._rules.players - 1
+        seat = self._mover if seat is None else whole_number("seat", seat, 0, last_seat)
+        return View._of(self._record, self._rules, seat)
+
+    def step(self, action: int) -> None:
+        """Play an action for the player to move. An illegal one raises and changes nothing."""
+        self._play(action, np.empty(ACTIONS, np.int8))
+
+    def _play(self, action: int, next_mask: Array) -> bool:
+        """`step`, which also writes the next action mask and says whether a round ended."""
+        if type(action) is not int or not 0 <= action < ACTIONS:
+            action = whole_number("action", action, 0, ACTIONS - 1)
+        result = entry.step_game(self._record, action, next_mask)
+        if result == entry.REFUSED:
+            raise IllegalAction(explain_illegal(action, self.view().phase, self.legal_actions()))
+        self._mover = result >> entry.OUTCOME_BITS
+        if self._actions is not None:
+            self._actions.append(action)
+        if result & entry.OUTCOME_MASK == entry.MOVED:
+            return False
+        self._history += (self._last_round(),)
+        return True
+
+    def _last_round(self) -> RoundResult:
+        state, players = self._record[0], self._rules.players
+        closer = int(state["last_closer"])
+        return RoundResult(
+            state["last_grids"][:players].tobytes(),
+            tuple(state["last_scores"][:players].tolist()),
+            None if closer == s.NOBODY else closer,
+        )
+
+    def clone(self) -> Self:
+        """An independent copy, which continues identically."""
+        twin = object.__new__(type(self))
+        twin._record = copy_records(self._record)
+        twin._rules = self._rules
+        twin._mover = self._mover
+        twin._history = self._history
+        twin._deck = self._deck
+        twin._actions = None if self._actions is None else self._actions.copy()
+        return twin
+
+    __copy__ = clone
+
+    def __getstate__(self) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in Game.__slots__}
+        return values | {"_record": self._record.tobytes()}
+
+    def __setstate__(self, values: dict[str, Any]) -> None:
+        for name, value in values.items():
+            setattr(self, name, copy_records(value) if name == "_record" else value)

@@ -1,0 +1,78 @@
+"""Checked translation between Python's values and the engine's records."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .cards import COLUMNS, RANK_NAMES, RANKS, ROWS, SLOTS
+from .checks import whole_numbers
+from .engine import scoring
+from .engine import state as s
+from .engine.jit import Array
+from .rules import Rules, rules_or_default
+
+NO_STACK = np.zeros(0, np.int8)
+
+
+def rules_table(rules: Rules) -> Array:
+    """An empty table under these rules."""
+    table = np.zeros(s.TABLE_SIZE, np.int16)
+    table[s.PLAYERS] = rules.players
+    table[s.TARGET] = rules.target
+    table[s.ROUNDS] = rules.rounds or 0
+    table[s.MATCH_BY_POINTS] = rules.match_by == "points"
+    table[s.SAME_RANK_BLOCKS] = rules.block_party == "same"
+    table[s.FIVE_PAIR_BONUS] = rules.five_pair_bonus
+    table[s.ANY_RIPPLE_START] = rules.ripple_start == "any"
+    table[s.TURN_LIMIT] = rules.turn_limit
+    table[s.MAX_ROUNDS] = rules.max_rounds
+    return table
+
+
+def blank_records(rules: Rules, seeds: ArrayLike) -> Array:
+    """A record a seed, not yet dealt."""
+    seeds = np.asarray(seeds, np.uint64)
+    states = np.zeros(len(seeds), s.STATE)
+    states["seed"] = seeds
+    states["table"] = rules_table(rules)
+    return states
+
+
+def copy_records(states: Array | bytes) -> Array:
+    """Copy contiguous records as bytes; NumPy's own copy goes field by field, far more slowly."""
+    raw = states if isinstance(states, bytes) else states.tobytes()
+    return np.frombuffer(bytearray(raw), s.STATE)
+
+
+def stacked_deck(deck: ArrayLike | None, rules: Rules) -> Array:
+    if deck is None:
+        return NO_STACK
+    ranks = whole_numbers("deck", deck, (np.size(deck),), 0, RANKS - 1)
+    for name, count, copies in zip(RANK_NAMES, np.bincount(ranks), rules.copies, strict=False):
+        if count > copies:
+            raise ValueError(
+                f"the deck has {count} of rank {RANK_NAMES.index(name)} ({name}), "
+                f"but {rules.players} players use only {copies}"
+            )
+    return ranks.astype(np.int8)
+
+
+class Appraisal(NamedTuple):
+    score: int  # of the face-up cards
+    pairs: Array  # (5,): is the column a pair?
+    links: Array  # (4,): is it in a Block Party with the next?
+
+
+def appraise(grid: Array, rules: Rules) -> Appraisal:
+    """Appraise a grid that the engine wrote."""
+    pairs, links = np.zeros(COLUMNS, np.bool_), np.zeros(COLUMNS - 1, np.bool_)
+    score = scoring.appraise(rules_table(rules), grid.reshape(SLOTS).astype(np.int64), pairs, links)
+    return Appraisal(score, pairs, links)
+
+
+def score_grid(grid: Sequence[Sequence[int]] | Array, rules: Rules | None = None) -> int:
+    """The score of two rows of five ranks, all face up."""
+    ranks = whole_numbers("grid", grid, (ROWS, COLUMNS), 0, RANKS - 1)
+    return appraise(ranks, rules_or_default(rules)).score

@@ -1,0 +1,67 @@
+"""The options that a game is played under."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from .cards import COPIES_PER_DECK, DECKS_BY_PLAYERS, MAX_PLAYERS, MIN_PLAYERS
+from .checks import one_of, whole_number
+
+# The upper limits keep every counter inside the 16 bits of the "cards" encoding.
+LIMITS = {
+    "players": (MIN_PLAYERS, MAX_PLAYERS),
+    "target": (1, 30_000),
+    "rounds": (1, 30_000),
+    "turn_limit": (1, 5_000),
+    "max_rounds": (1, 30_000),
+    "five_pair_bonus": (60, 80),
+}
+CHOICES: dict[str, tuple[str | int, ...]] = {
+    "match_by": ("rank", "points"),
+    "block_party": ("any", "same"),
+    "five_pair_bonus": (80, 60),
+    "ripple_start": ("match", "any"),
+}
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The table size, the length of a game and the optional rulings."""
+
+    players: int = 2
+    target: int = 100
+    rounds: int | None = None
+    match_by: str = "rank"
+    block_party: str = "any"
+    five_pair_bonus: int = 80
+    ripple_start: str = "match"
+    turn_limit: int = 60
+    max_rounds: int = 200
+
+    def __post_init__(self) -> None:
+        for name, choices in CHOICES.items():
+            one_of(name, getattr(self, name), choices)
+        for name, (low, high) in LIMITS.items():
+            if name != "rounds" or self.rounds is not None:
+                object.__setattr__(self, name, whole_number(name, getattr(self, name), low, high))
+
+    @property
+    def copies(self) -> tuple[int, ...]:
+        """How many cards of each rank are in play."""
+        return tuple(DECKS_BY_PLAYERS[self.players] * count for count in COPIES_PER_DECK)
+
+
+def rules_from(options: Mapping[str, Any], other_names: tuple[str, ...] = ()) -> Rules:
+    """Build rules from keywords. An unknown one is an error that lists `other_names` too."""
+    names = [field.name for field in fields(Rules)]
+    for name in options:
+        if name not in names:
+            valid = ", ".join([*names, *other_names])
+            raise TypeError(f"unknown option {name!r}: choose from {valid}")
+    return Rules(**options)
+
+
+def rules_or_default(rules: Rules | None) -> Rules:
+    if rules is not None and not isinstance(rules, Rules):
+        raise TypeError(f"rules must be a Rules, not {rules!r}")
+    return rules or Rules()

@@ -1,0 +1,100 @@
+"""What one seat knows."""
+
+from dataclasses import dataclass, field, fields
+from typing import Self
+
+import numpy as np
+
+from .actions import Phase, actions_in
+from .cards import COLUMNS, MAX_PLAYERS, NO_CARD, RANKS, ROWS, SLOTS
+from .encodings import ENCODINGS, Observation, encoding_named, features_of
+from .engine import state as s
+from .engine.jit import Array
+from .engine.sight import SEAT_ORDER
+from .rules import Rules
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A snapshot of a game from one seat. It holds nothing hidden, and no path to it.
+
+    Seats are absolute. Get one from `Game.view`.
+    """
+
+    rules: Rules
+    seat: int
+    current_player: int
+    round: int
+    phase: Phase
+    grids: Array  # (players, 2, 5) ranks, -1 for face down
+    discards: tuple[tuple[int, ...], ...]  # a pile a seat, from bottom to top
+    held: int | None
+    unseen: Array  # (14,)
+    stock_counts: Array | None  # (14,), known after a reshuffle
+    stock_size: int
+    closer: int | None
+    turns: int
+    totals: tuple[int, ...]
+    legal_actions: list[int]
+    # The "cards" observation and its masks, as bytes so that nothing can alter them.
+    _sight: tuple[bytes, ...] = field(repr=False)
+
+    @classmethod
+    def _of(cls, record: Array, rules: Rules, seat: int) -> Self:
+        """The view from a seat of the game in a one-record array."""
+        sight = ENCODINGS["cards"].empty()
+        ENCODINGS["cards"].see_one(record, seat, *sight.values())
+        cards = sight["observation"].astype(np.int64)
+        values = cards.tolist()
+        players = rules.players
+        by_seat = SEAT_ORDER[players, -seat % players, :players]
+        grids = cards[: s.UNSEEN].reshape(MAX_PLAYERS, -1)[by_seat, :SLOTS]
+        known = values[s.RESHUFFLED]
+        return cls(
+            rules=rules,
+            seat=seat,
+            current_player=(seat + values[s.MOVER]) % players,
+            round=values[s.ROUND],
+            phase=Phase(values[s.PHASE]),
+            grids=grids.reshape(players, ROWS, COLUMNS),
+            discards=_piles(record, players),
+            held=None if values[s.HELD] == NO_CARD else values[s.HELD],
+            unseen=cards[s.UNSEEN : s.UNSEEN + RANKS].copy(),
+            stock_counts=cards[s.STOCK_COUNTS : s.STOCK_COUNTS + RANKS].copy() if known else None,
+            stock_size=values[s.STOCK_SIZE],
+            closer=None if values[s.CLOSER] == s.NOBODY else (seat + values[s.CLOSER]) % players,
+            turns=values[s.TURNS],
+            totals=tuple(record["totals"][0, :players].tolist()),
+            legal_actions=actions_in(record["legal"].item()) if values[s.MOVER] == 0 else [],
+            _sight=tuple(array.tobytes() for array in sight.values()),
+        )
+
+    def observation(self, encoding: str = "features") -> Observation:
+        """The observation that the environments give this seat."""
+        encoding_named(encoding)
+        layout = ENCODINGS["cards"].layout().items()
+        seen: Observation = {
+            key: np.frombuffer(raw, dtype).copy()
+            for (key, (_, dtype)), raw in zip(layout, self._sight, strict=True)
+        }
+        if encoding == "features":
+            seen["observation"] = features_of(seen["observation"][None])[0]
+        return seen
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, View):
+            return NotImplemented
+        pairs = ((getattr(self, each.name), getattr(other, each.name)) for each in fields(self))
+        return all(np.array_equal(a, b) if isinstance(a, np.ndarray) else a == b for a, b in pairs)
+
+
+def _piles(record: Array, players: int) -> tuple[tuple[int, ...], ...]:
+    loose, below = record["loose"].tobytes(), record["below"].tobytes()
+    piles = []
+    for cell in record["pile_cell"].tobytes()[:players]:
+        pile = []
+        while cell != s.BOTTOM:
+            pile.append(loose[cell])
+            cell = below[cell]
+        piles.append(tuple(reversed(pile)))
+    return tuple(piles)
