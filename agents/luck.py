@@ -166,12 +166,12 @@ def describe(state: s.State, action: int, setting: Array, by_rank: Array, odds: 
 
 
 @inline
-def _layer(inputs: Array, weights: Array, bias: Array, out: Array) -> None:
+def _layer(inputs: Array, sources: int, weights: Array, bias: Array, out: Array) -> None:
     """A dense layer with ReLU. Inputs and outputs have a row a unit and a lane a rank."""
     for unit in range(len(weights)):
         for lane in range(LANES):
             total = bias[unit]
-            for source in range(weights.shape[1]):
+            for source in range(sources):
                 total += weights[unit, source] * inputs[source * LANES + lane]
             out[unit * LANES + lane] = max(total, np.float32(0))
 
@@ -185,11 +185,12 @@ def _add_luck(state: s.State, action: int, layers: Any, saved: Array) -> None:
     hidden, deeper = scratch(_HIDDEN_SIZE, np.float32), scratch(_DEEP_SIZE, np.float32)
     describe(state, action, setting, by_rank, odds)
     for unit in range(HIDDEN):
-        shared[unit] = bias[unit]
+        total = bias[unit]
         for source in range(SETTING_SIZE):
-            shared[unit] += on_setting[unit, source] * setting[source]
-    _layer(by_rank, on_card, shared, hidden)
-    _layer(hidden, deep, deep_bias, deeper)
+            total += on_setting[unit, source] * setting[source]
+        shared[unit] = total
+    _layer(by_rank, CARD_SIZE, on_card, shared, hidden)
+    _layer(hidden, HIDDEN, deep, deep_bias, deeper)
     odds[card_revealed_by(state, action)] -= 1
     table = state["table"]
     for unit in range(DEEP):

@@ -49,16 +49,14 @@ def shapes(width: int) -> dict[str, tuple[int, ...]]:
         "seat": (seat, half + SEAT_INPUTS),
         "trunk": (trunk, TABLE_INPUTS + width + 2 * seat),
         "trunk2": (trunk, trunk),
-        "slot_mix": (width, width),
-        "column_mix": (width, width),
-        "slot_context": (width, trunk),
+        "column_question": (width, width),
+        "trunk_question": (width, trunk),
         "seat_mix": (width, seat),
         "seat_context": (width, trunk),
-        "slot_out": (1, width),
         "seat_out": (1 + VALUES, width),
         "own_out": (_OWN_LOGITS + VALUES, trunk),
     }
-    summed_into_another = ("neighbours", "slot_mix", "column_mix", "seat_mix")
+    summed_into_another = ("column", "seat_mix")
     biases = {f"{name}_bias": shape[:1] for name, shape in layers.items() if name not in summed_into_another}
     return {**layers, **biases}
 
@@ -152,38 +150,43 @@ class Network:
     def forward(self, x: Inputs) -> tuple[Any, Any]:
         """Logits (games, 18), and values (games, 6, VALUES) for the seats from the observer on."""
         layer, relu, join = self._layer, self._relu, self._join
-        games = len(x.table)
+        games, width = len(x.table), len(self.weights["slot"])
 
-        slots = relu(layer("slot", x.own)).reshape(ROWS, COLUMNS, games, -1)
+        slots = relu(layer("slot", x.own.reshape(-1, OWN_INPUTS))).reshape(ROWS, -1, width)
         columns = slots.sum(0)
-        beside = (x.neighbours @ columns.reshape(COLUMNS, -1)).reshape(columns.shape)
-        columns = relu(layer("column", columns) + layer("neighbours", beside))
+        beside = (x.neighbours @ columns.reshape(COLUMNS, -1)).reshape(-1, width)
+        columns = relu(layer("column", columns, onto=layer("neighbours", beside)))
+        grid = columns.reshape(COLUMNS, games, width).sum(0)
 
-        their_grids = relu(layer("their_column", x.columns)).sum(0)
+        their_columns = relu(layer("their_column", x.columns.reshape(-1, COLUMN_INPUTS)))
+        their_grids = their_columns.reshape(COLUMNS, len(x.seats), -1).sum(0)
         seats = relu(layer("seat", join(their_grids, x.seats)))
         players = x.present.sum(1)
         mean_seat = self._sum_by(seats, x.game, games) / (players - 1)
 
-        trunk = relu(layer("trunk", join(x.table, columns.sum(0), seats[x.first], mean_seat)))
+        trunk = relu(layer("trunk", join(x.table, grid, seats[x.first], mean_seat)))
         trunk = trunk + relu(layer("trunk2", trunk))
 
-        context = layer("column_mix", columns) + layer("slot_context", trunk)
-        slot_logits = layer("slot_out", relu(layer("slot_mix", slots) + context))
-        seats = relu(layer("seat_mix", seats) + layer("seat_context", trunk)[x.game])
+        # A slot's logit is how well it answers a question that its column and the trunk pose.
+        question = layer("column_question", columns).reshape(COLUMNS, games, width)
+        question = question + layer("trunk_question", trunk)
+        slot_logits = (slots * question.reshape(-1, width)).sum(2).reshape(SLOTS, games).T / width**0.5
+
+        seats = relu(layer("seat_mix", seats, onto=layer("seat_context", trunk)[x.game]))
         theirs = self._sum_by(layer("seat_out", seats), x.game * OPPONENTS + x.place, games * OPPONENTS)
         theirs = theirs.reshape(games, OPPONENTS, -1)
         own = layer("own_out", trunk)
 
-        logits = join(slot_logits.reshape(SLOTS, games).T, own[:, :_OWN_LOGITS], theirs[:, :, 0])
+        logits = join(slot_logits, own[:, :_OWN_LOGITS], theirs[:, :, 0])
         values = join(own[:, _OWN_LOGITS:], theirs[:, :, 1:].reshape(games, -1))
         values = values.reshape(games, MAX_PLAYERS, VALUES)
         return logits, (values - (values.sum(1) / players)[:, None]) * x.present  # zero-sum
 
-    def _layer(self, name: str, x: Any) -> Any:
-        out = x.reshape(-1, x.shape[-1]) @ self.weights[name].T
-        if f"{name}_bias" in self.weights:
-            out += self.weights[f"{name}_bias"]
-        return out.reshape(*x.shape[:-1], -1)
+    def _layer(self, name: str, x: Any, onto: Any = None) -> Any:
+        """A dense layer. One that is added `onto` another's output has no bias of its own."""
+        out = x @ self.weights[name].T
+        out += self.weights[f"{name}_bias"] if onto is None else onto
+        return out
 
     def _relu(self, x: Any) -> Any:
         return np.maximum(x, np.float32(0), out=x)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from sb3_contrib import MaskablePPO
@@ -18,6 +19,7 @@ from ripple_env.tables import consecutive_seeds
 
 from ..neural import NeuralPolicy
 from .league import League
+from .optimiser import Soap
 from .policy import AllSeatsPolicy
 from .rollout import Rollout, Stopwatch
 from .settings import Settings
@@ -26,6 +28,7 @@ from .sources import SOURCES
 _FINAL_SHARE = 0.02  # of the learning rate and the entropy bonus, at the end of a run
 _VALUE_WEIGHT = 12.0
 _TORCH_SEEDS = 2**32
+_LARGE_BLOCK = 31 * 2**20
 
 
 def table_rules(settings: Settings) -> list[Rules]:
@@ -34,6 +37,9 @@ def table_rules(settings: Settings) -> list[Rules]:
 
 class Learner:
     def __init__(self, settings: Settings, opponent: Policy | None = None, steps: int = 0) -> None:
+        # Once glibc has freed a block this large, it reuses smaller ones in place of mapping new
+        # pages for every activation, which costs a fifth of the time.
+        np.empty(_LARGE_BLOCK, np.uint8)
         self.settings = settings
         self.steps = steps
         self.watch = Stopwatch()
@@ -48,7 +54,7 @@ class Learner:
             batch_size=settings.batch_size,
             n_epochs=settings.epochs,
             vf_coef=_VALUE_WEIGHT,
-            policy_kwargs={"width": settings.width, "optimizer_kwargs": {"eps": 1e-6, "fused": True}},
+            policy_kwargs={"width": settings.width, "optimizer_class": Soap},
             seed=derive_seed(settings.seed, "network", steps) % _TORCH_SEEDS,
             device=settings.device,
             _init_setup_model=False,

@@ -21,11 +21,13 @@ _OUTPUT_GAIN = 0.01
 
 
 class TorchNetwork(Network):
-    def _layer(self, name: str, x: Tensor) -> Tensor:
-        return nn.functional.linear(x, self.weights[name], self.weights.get(f"{name}_bias"))
+    def _layer(self, name: str, x: Tensor, onto: Tensor | None = None) -> Tensor:
+        if onto is None:
+            return torch.addmm(self.weights[f"{name}_bias"], x, self.weights[name].T)
+        return onto.addmm_(x, self.weights[name].T)
 
     def _relu(self, x: Tensor) -> Tensor:
-        return x.relu()
+        return x.relu_()
 
     def _join(self, *parts: Tensor) -> Tensor:
         return torch.cat(parts, dim=1)
@@ -41,7 +43,7 @@ def _initial(name: str, shape: tuple[int, ...]) -> Tensor:
     if name == "trunk":
         # A rule that training never varies then has no effect at all, rather than a random one.
         weights[:, f.MATCH_BY_POINTS : f.PLACEMENTS] = 0
-    return weights * _OUTPUT_GAIN if name.endswith("_out") else weights
+    return weights * _OUTPUT_GAIN if name.endswith(("_out", "_question")) else weights
 
 
 class RipplePolicy(MaskableMultiInputActorCriticPolicy):
@@ -64,7 +66,7 @@ class RipplePolicy(MaskableMultiInputActorCriticPolicy):
         layers = shapes(self.width).items()
         self.layers = nn.ParameterDict({name: _initial(name, shape) for name, shape in layers})
         keywords = {"lr": lr_schedule(1), **self.optimizer_kwargs}
-        self.optimizer = self.optimizer_class(self.parameters(), **keywords)
+        self.optimizer = self.optimizer_class(self.named_parameters(), **keywords)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return {**super()._get_constructor_parameters(), "width": self.width}

@@ -1,0 +1,62 @@
+"""SOAP (arXiv 2409.11321): Adam, run in the eigenbasis of each layer's gradient statistics.
+
+The features are strongly correlated, and Adam alone crawls along the directions that tell them
+apart. Torch ships no such optimiser.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_MOMENTUM, _VARIANCE_MEMORY, _BASIS_MEMORY = 0.9, 0.99, 0.99
+_STEPS_PER_BASIS = 40
+_EPSILON = 1e-8
+
+
+def fresh_state(layer: Tensor) -> dict[str, Tensor]:
+    state = {"step": layer.new_zeros(()), "mean": torch.zeros_like(layer), "square": torch.zeros_like(layer)}
+    if layer.ndim == 2:
+        for side, size in zip(("left", "right"), layer.shape, strict=True):
+            state[side] = layer.new_zeros(size, size)
+            state[f"{side}_basis"] = torch.eye(size, device=layer.device)
+    return state
+
+
+class Soap(torch.optim.Optimizer):
+    def __init__(self, layers: Iterable[Any], lr: float) -> None:
+        super().__init__(layers, {"lr": lr})
+        for layer in self.param_groups[0]["params"]:
+            self.state[layer] = fresh_state(layer)
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for layer in self.param_groups[0]["params"]:
+            state, gradient = self.state[layer], layer.grad
+            step = int(state["step"].add_(1))
+            if layer.ndim == 2:
+                state["left"].addmm_(gradient, gradient.T, beta=_BASIS_MEMORY)
+                state["right"].addmm_(gradient.T, gradient, beta=_BASIS_MEMORY)
+                if step % _STEPS_PER_BASIS == 0:
+                    _renew_bases(state)
+                gradient = state["left_basis"].T @ gradient @ state["right_basis"]
+            state["mean"].lerp_(gradient, 1 - _MOMENTUM)
+            state["square"].lerp_(gradient.square(), 1 - _VARIANCE_MEMORY)
+            change = state["mean"] / state["square"].sqrt().add_(_EPSILON)
+            if layer.ndim == 2:
+                change = state["left_basis"] @ change @ state["right_basis"].T
+            warm_up = (1 - _VARIANCE_MEMORY**step) ** 0.5 / (1 - _MOMENTUM**step)
+            layer.sub_(change, alpha=self.param_groups[0]["lr"] * warm_up)
+
+
+def _renew_bases(state: dict[str, Tensor]) -> None:
+    """Move to the current eigenvectors, and carry Adam's moments over to them."""
+    turns = []
+    for side in ("left", "right"):
+        basis = torch.linalg.eigh(state[side].double()).eigenvectors.float().contiguous()
+        turns.append(state[f"{side}_basis"].T @ basis)
+        state[f"{side}_basis"] = basis
+    left, right = turns
+    state["mean"] = left.T @ state["mean"] @ right
+    state["square"] = left.square().T @ state["square"] @ right.square()
