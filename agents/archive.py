@@ -32,21 +32,28 @@ def write_archive(path: Path, kind: str, meta: Mapping[str, Any], arrays: Mappin
     write_atomically(path, buffer.getvalue())
 
 
-def read_archive(path: Path, kind: str) -> Archive:
-    damaged = f"{path} is not a Ripple {kind} file, or is cut short or damaged"
+def _damaged(path: Path, kind: str, error: Exception) -> ValueError:
+    return ValueError(f"{path} is cut short, damaged or no {kind} file ({error})")
+
+
+def check_unpacked_size(path: Path, kind: str) -> None:
     try:
         with zipfile.ZipFile(path) as members:
             unpacked = sum(member.file_size for member in members.infolist())
     except _UNREADABLE as error:
-        raise ValueError(f"{damaged} ({error})") from None
+        raise _damaged(path, kind, error) from None
     if unpacked > MAX_UNPACKED_BYTES:
         raise ValueError(f"{path} unpacks past the limit of {MAX_UNPACKED_BYTES // 2**20} MiB")
+
+
+def read_archive(path: Path, kind: str) -> Archive:
+    check_unpacked_size(path, kind)
     try:
         with np.load(path, allow_pickle=False) as members:
             arrays = {name: np.asarray(members[name]) for name in members}
         meta = dict(json.loads(arrays.pop(_META).tobytes()))
     except (*_UNREADABLE, KeyError, TypeError) as error:
-        raise ValueError(f"{damaged} ({error})") from None
+        raise _damaged(path, kind, error) from None
     if meta.get("kind") != kind:
         raise ValueError(f"{path} is not a Ripple {kind} file: it holds a {meta.get('kind')!r}")
     check_format(path, meta.get("format_version"), FORMAT_VERSION)

@@ -1,7 +1,48 @@
-from .actions import IllegalAction, Phase
+"""The card game Ripple, for reinforcement learning. Importing it registers the environments."""
+
+import gymnasium
+import pettingzoo
+
+from .actions import ACTION_NAMES, DISCARD, DRAW_STOCK, TAKE_PILE, IllegalAction, Phase
+from .aec import env, raw_env
 from .batch import BatchGame
 from .game import Game
 from .records import score_grid
+from .replay import Replay
 from .rules import Rules
 from .view import View
+
 __version__ = "0.1.0"
+__all__ = [
+    "ACTION_NAMES",
+    "DISCARD",
+    "DRAW_STOCK",
+    "TAKE_PILE",
+    "BatchGame",
+    "Game",
+    "IllegalAction",
+    "Phase",
+    "Replay",
+    "Rules",
+    "View",
+    "env",
+    "raw_env",
+    "score_grid",
+]
+
+for _id, _keywords in {"Ripple-v0": {}, "RippleRound-v0": {"rounds": 1}}.items():
+    gymnasium.register(
+        _id,
+        entry_point="ripple_env.single:RippleEnv",
+        vector_entry_point="ripple_env.vector:RippleVectorEnv",
+        kwargs=_keywords,
+    )
+pettingzoo.register("aec", "ripple/ripple-v0", entry_point="ripple_env.aec:env")
+
+
+def __getattr__(name: str) -> object:
+    if name == "sb3":  # it imports torch, so it waits until it is asked for
+        import importlib
+
+        return importlib.import_module(".sb3", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

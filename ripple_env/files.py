@@ -1,15 +1,19 @@
 """Writing files so that a crash or a full disk never leaves half of one."""
 
+import io
 import os
+import shutil
 from pathlib import Path
+from typing import IO
 
 
-def write_atomically(path: str | os.PathLike[str], content: str | bytes) -> None:
+def write_atomically(path: str | os.PathLike[str], content: str | bytes | IO[bytes]) -> None:
     path = Path(path)
+    content = content.encode() if isinstance(content, str) else content
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         with draft.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            shutil.copyfileobj(io.BytesIO(content) if isinstance(content, bytes) else content, file)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

@@ -1,0 +1,1 @@
+"""Tournaments: playing the games, the statistics, and the outputs."""

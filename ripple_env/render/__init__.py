@@ -1,0 +1,51 @@
+"""Showing a game: as text, as a picture, or in a window. All draw from a `View`."""
+
+from typing import TYPE_CHECKING
+
+import gymnasium
+import numpy as np
+
+from ..checks import one_of
+from ..engine.jit import Array
+from ..game import Game
+from .text import table_text
+
+if TYPE_CHECKING:
+    from .window import Window
+
+RENDER_MODES = ["ansi", "rgb_array", "human"]
+RENDER_FPS = 4
+
+
+class Renderer:
+    """An environment's `render_mode`. Pillow and pygame load only when they are needed."""
+
+    def __init__(self, mode: str | None) -> None:
+        one_of("render_mode", mode, [*RENDER_MODES, None])
+        self.mode = mode
+        self._window: Window | None = None
+
+    def render(self, game: Game) -> str | Array | None:
+        if self.mode is None:
+            gymnasium.logger.warn("render() does nothing unless a render_mode was given")
+            return None
+        if self.mode == "ansi":
+            return table_text(game.view(), game.history)
+        from .picture import table_picture
+
+        frame = np.array(table_picture(game.view(), game.history))
+        if self.mode == "rgb_array":
+            return frame
+        from .window import Window
+
+        self._window = self._window or Window(frame.shape[1], frame.shape[0], RENDER_FPS)
+        self._window.show(frame)
+        return None
+
+    def close(self) -> None:
+        if self._window is not None:
+            self._window.close()
+            self._window = None
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"mode": self.mode, "_window": None}  # a copy opens its own window

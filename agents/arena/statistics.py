@@ -1,0 +1,84 @@
+"""Estimates and their 95% intervals. Every array has an entry for each independent group of deals."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+
+from ripple_env.engine.jit import Array
+
+CONFIDENCE = 0.95
+_TAILS = np.array([1 - CONFIDENCE, 1 + CONFIDENCE]) / 2
+_ELO_PER_LOGIT = 400 / np.log(10)
+_PRIOR_WINS = 0.5  # Jeffreys' prior: half a win for each side
+_RESAMPLES = 400
+
+
+class Estimate(NamedTuple):
+    value: float
+    interval: list[float]
+
+
+def _ratio_and_error(numerator: Array, denominator: Array) -> tuple[float, float]:
+    """The ratio of the sums, and its standard error by the delta method."""
+    value = numerator.sum() / denominator.sum()
+    if len(numerator) < 2:
+        return float(value), np.inf
+    spread = np.std(numerator - value * denominator, ddof=1)
+    return float(value), float(spread / denominator.mean() / np.sqrt(len(numerator)))
+
+
+def ratio(numerator: Array, denominator: Array, limit: float) -> Estimate:
+    """A ratio of sums, with Student's interval, cut to the `limit` that its size cannot pass."""
+    value, error = _ratio_and_error(numerator, denominator)
+    interval = value + error * special.stdtrit(max(len(numerator) - 1, 1), _TAILS)
+    return Estimate(value, np.clip(interval, -limit, limit).tolist())
+
+
+def share(wins: Array, games: Array, deals: int) -> Estimate:
+    """A win rate, with Jeffreys' interval at the sample size that its variance over deals implies.
+
+    Unlike Student's, it stays within 0 to 1, and keeps its width when one side never wins.
+    """
+    value, error = _ratio_and_error(wins, games)
+    size = value * (1 - value) / error**2 if 1e-12 < error < np.inf else deals
+    low, high = special.betaincinv(value * size + _PRIOR_WINS, (1 - value) * size + _PRIOR_WINS, _TAILS)
+    return Estimate(value, [min(float(low), value), max(float(high), value)])
+
+
+def _bradley_terry(wins: Array, anchor: int) -> Array:
+    """The likeliest strengths, given `wins[i, j]` of i over j, with the anchor's at 0."""
+    meetings = wins + wins.T
+
+    def slope_and_curvature(strengths: Array) -> tuple[Array, Array]:
+        odds = special.expit(strengths[:, None] - strengths)
+        weights = meetings * odds * (1 - odds)
+        slope = (meetings * odds - wins).sum(axis=1)
+        curvature = np.diag(weights.sum(axis=1)) - weights
+        slope[anchor], curvature[anchor] = strengths[anchor], np.eye(len(wins))[anchor]
+        return slope, curvature
+
+    found: Array = optimize.root(slope_and_curvature, np.zeros(len(wins)), jac=True, method="lm").x
+    return (found - found[anchor]) * _ELO_PER_LOGIT  # type: ignore[no-any-return]
+
+
+def ratings(wins: Array, anchor: int) -> list[Estimate]:
+    """Bradley-Terry ratings on the Elo scale, from `wins[group, i, j]` of connected players.
+
+    The intervals come from a Bayesian bootstrap over the groups, which keeps the games of a deal
+    together across all pairings. The prior is resampled too, so a clean sweep stays uncertain.
+    """
+    total = wins.sum(axis=0)
+    met = total + total.T > 0
+    generator = np.random.default_rng(0)
+    resampled = [
+        _bradley_terry(
+            np.einsum("g,gij->ij", generator.exponential(size=len(wins)), wins)
+            + met * generator.gamma(_PRIOR_WINS, size=met.shape),
+            anchor,
+        )
+        for _ in range(_RESAMPLES)
+    ]
+    values = _bradley_terry(total + met * _PRIOR_WINS, anchor)
+    intervals = np.quantile(resampled, _TAILS, axis=0).T
+    return [Estimate(*each) for each in zip(values.tolist(), intervals.tolist(), strict=True)]

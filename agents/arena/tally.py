@@ -1,0 +1,78 @@
+"""What is counted for each seat of each game."""
+
+from ripple_env.actions import DRAW_STOCK
+from ripple_env.cards import COLUMNS, NO_CARD, POINTS, SLOTS
+from ripple_env.engine import state as s
+from ripple_env.engine.jit import Array, kernel
+from ripple_env.engine.scoring import ALL_LINKS, LINK_BONUS, block_bonus, linked, pair_kind
+
+(
+    GAMES,
+    ROUNDS,
+    SCORE,
+    CORRECTED_SCORE,  # with its luck taken out; only differences between seats mean anything
+    WINS,
+    MOVES,
+    DRAWS,
+    PILE_DRAWS,
+    RIPPLES,
+    PAIRS,
+    BLOCK_PARTIES,
+    BONUS,
+    CARD_POINTS,
+    WENT_OUT,
+    LEFT_DOWN,
+    COUNTERS,
+) = range(16)
+
+# Each is one counter over another.
+STYLE = {
+    "score": (SCORE, ROUNDS),
+    "card_points": (CARD_POINTS, ROUNDS),
+    "bonus": (BONUS, ROUNDS),
+    "pairs": (PAIRS, ROUNDS),
+    "block_parties": (BLOCK_PARTIES, ROUNDS),
+    "ripples": (RIPPLES, ROUNDS),
+    "went_out": (WENT_OUT, ROUNDS),
+    "left_face_down": (LEFT_DOWN, ROUNDS),
+    "pile_draws": (PILE_DRAWS, DRAWS),
+}
+LOWEST_SCORE, HIGHEST_SCORE = -ALL_LINKS * LINK_BONUS, SLOTS * max(POINTS)
+SCORES = HIGHEST_SCORE - LOWEST_SCORE + 1
+
+
+@kernel
+def count_moves(states: Array, rows: Array, actions: Array, counts: Array) -> None:
+    """Count moves that are about to be played into `counts`, of shape (games, seats, COUNTERS)."""
+    for index in range(len(rows)):
+        table, action = states[rows[index]]["table"], actions[index]
+        count = counts[rows[index], table[s.MOVER]]
+        count[MOVES] += 1
+        count[DRAWS] += action >= DRAW_STOCK
+        count[PILE_DRAWS] += action > DRAW_STOCK
+        count[RIPPLES] += table[s.PHASE] == s.RIPPLE and action < SLOTS
+
+
+@kernel
+def count_rounds(states: Array, rows: Array, sides: Array, counts: Array, histograms: Array) -> None:
+    """Count rounds that have just ended. `sides` says which histogram each seat adds to."""
+    for row in rows:
+        state = states[row]
+        table = state["table"]
+        for seat in range(table[s.PLAYERS]):
+            count, score = counts[row, seat], state["last_scores"][seat]
+            links, previous, in_party = 0, NO_CARD, False
+            for column in range(COLUMNS):
+                pair = pair_kind(table, state["last_grids"][seat], column)
+                link = linked(table, pair, previous)
+                count[PAIRS] += pair != NO_CARD
+                count[BLOCK_PARTIES] += link and not in_party
+                links, previous, in_party = links + link, pair, link
+            for slot in range(SLOTS):
+                count[LEFT_DOWN] += state["last_down"][seat] >> slot & 1
+            count[ROUNDS] += 1
+            count[SCORE] += score
+            count[BONUS] += block_bonus(table, links)
+            count[CARD_POINTS] += score + block_bonus(table, links)
+            count[WENT_OUT] += state["last_closer"] == seat
+            histograms[sides[row, seat], score - LOWEST_SCORE] += 1

@@ -1,0 +1,203 @@
+"""The PettingZoo environment: every seat is an agent."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.error import ResetNeeded
+from pettingzoo import AECEnv
+
+from .actions import ACTIONS, IllegalAction
+from .cards import NO_CARD
+from .checks import one_of, whole_number
+from .encodings import ENCODINGS, TABLE_SLOTS, Observation, observation_space, state_space
+from .engine import entry
+from .engine.jit import Array
+from .engine.rewards import ILLEGAL_PENALTY
+from .game import ONLY_ROW, Game
+from .options import KEYWORDS, Options
+from .render import RENDER_FPS, RENDER_MODES, Renderer
+from .rules import rules_from
+
+MAX_CYCLES = 2**62
+_INT8 = np.dtype(np.int8)
+
+
+class raw_env(AECEnv[str, Observation, int | None]):
+    """Ripple as an AEC environment. It checks its own input, so it needs no wrappers.
+
+    It takes every `Rules` field as a keyword. `max_cycles` truncates the game after that many
+    steps for each player.
+    """
+
+    metadata = {  # noqa: RUF012
+        "name": "ripple_v0",
+        "render_modes": RENDER_MODES,
+        "render_fps": RENDER_FPS,
+        "is_parallelizable": False,
+    }
+
+    def __init__(
+        self,
+        *,
+        reward: str = "margin",
+        encoding: str = "features",
+        on_illegal: str = "raise",
+        render_mode: str | None = None,
+        max_cycles: int | None = None,
+        **rules: Any,
+    ) -> None:
+        self.rules = rules_from(rules, (*KEYWORDS, "max_cycles"))
+        self._options = Options(reward, encoding, on_illegal)
+        self._renderer = Renderer(render_mode)
+        self.render_mode = render_mode
+        cycles = MAX_CYCLES if max_cycles is None else max_cycles
+        self._max_steps = whole_number("max_cycles", cycles, 1, MAX_CYCLES) * self.rules.players
+
+        self.possible_agents = [f"player_{seat}" for seat in range(self.rules.players)]
+        self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
+        self.observation_spaces = {agent: observation_space(encoding) for agent in self._seats}
+        self.action_spaces = {agent: spaces.Discrete(ACTIONS) for agent in self._seats}
+        self.state_space = state_space()
+        self.agents = []
+        self._game: Game | None = None
+
+    @property
+    def game(self) -> Game:
+        if self._game is None:
+            raise ResetNeeded("there is no game yet: call reset() first")
+        return self._game
+
+    def observation_space(self, agent: str) -> spaces.Space[Any]:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> spaces.Space[Any]:
+        return self.action_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
+        """Deal a game. Without a seed, it follows from the last one. `options["deck"]` stacks it."""
+        deck = (options or {}).get("deck")
+        if seed is None and self._game is not None:
+            self._game = self._game._successor(deck)
+        else:
+            self._game = Game(self.rules, seed, deck)
+        self.agents = self.possible_agents.copy()
+        self.agent_selection = self.agents[self._game.current_player]
+        self.rewards = dict.fromkeys(self.agents, 0.0)
+        self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
+        self.terminations = dict.fromkeys(self.agents, False)
+        self.truncations = dict.fromkeys(self.agents, False)
+        self.infos = {agent: _info(np.zeros(ACTIONS, _INT8)) for agent in self.agents}
+        self.infos[self.agent_selection]["action_mask"][self._game.legal_actions()] = 1
+        self._steps_left = self._max_steps  # 0 once the episode has ended, for whatever reason
+        self._paid = False
+        if self.render_mode == "human":
+            self.render()
+
+    def agent_iter(self, max_iter: int = 2**63) -> Iterator[str]:  # type: ignore[override]
+        self.game  # noqa: B018  (raises before a reset)
+        while self.agents and max_iter > 0:
+            max_iter -= 1
+            yield self.agent_selection
+
+    def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if not self.agents:
+            raise self._no_agent()
+        agent = self.agent_selection
+        return (
+            self.observe(agent) if observe else None,
+            self._cumulative_rewards[agent],
+            self.terminations[agent],
+            self.truncations[agent],
+            self.infos[agent],
+        )
+
+    def observe(self, agent: str) -> Observation:
+        seat = self._seats.get(agent)
+        if seat is None:
+            one_of("agent", agent, self._seats)
+        size, dtype, see, _ = ENCODINGS[self._options.encoding]
+        seen, face_up, legal = np.empty(size, dtype), np.empty(TABLE_SLOTS, _INT8), np.empty(ACTIONS, _INT8)
+        see((self._game or self.game)._record, seat, seen, face_up, legal)
+        if not self._steps_left:
+            legal[:] = 0
+        return {"observation": seen, "observation_mask": face_up, "action_mask": legal}
+
+    def state(self) -> Array:
+        """Every card, hidden ones too, for centralised critics."""
+        full = np.full(entry.FULL_STATE_SIZE, NO_CARD, np.int16)
+        entry.see_everything(self.game._record, full)
+        return full
+
+    def step(self, action: int | None) -> None:
+        game = self._game
+        if game is None or not self.agents:
+            raise self._no_agent()
+        if not self._steps_left:
+            if action is not None:
+                raise IllegalAction(f"the game is over: the only valid action is None, not {action!r}")
+            self._was_dead_step(action)
+            return
+
+        agent, mask, substituted = self.agent_selection, np.empty(ACTIONS, _INT8), False
+        try:
+            round_over = game._play(action, mask)  # type: ignore[arg-type]
+        except IllegalAction:
+            if not self._options.substitute:
+                raise
+            substituted = True
+            self._options.note_substitution()
+            round_over = game._play(game.legal_actions()[0], mask)
+
+        self._steps_left -= 1
+        self._cumulative_rewards[agent] = 0.0
+        following = self.agent_selection = self.possible_agents[game._mover]
+        if following != agent:
+            self.infos[agent] = {"action_mask": np.zeros(ACTIONS, _INT8), "illegal_action": False}
+        self.infos[following] = {"action_mask": mask, "illegal_action": False}
+        if round_over or substituted or self._paid or not self._steps_left:
+            self._settle(agent, round_over, substituted)
+        if self.render_mode == "human":
+            self.render()
+
+    def _settle(self, mover: str, round_over: bool, substituted: bool) -> None:
+        """The rare part of a step: rewards, the flag for an illegal action, and the ending."""
+        game = self.game
+        paid = np.zeros((1, self.rules.players))
+        if substituted:
+            paid[0, self._seats[mover]] -= ILLEGAL_PENALTY
+        if round_over:
+            entry.pay_games(game._record, ONLY_ROW, self._options.reward, paid)
+        self._paid = round_over or substituted  # so the next step clears these again
+        self.rewards = dict(zip(self.agents, paid[0].tolist(), strict=True))
+        self._accumulate_rewards()
+
+        if game.is_over or not self._steps_left:
+            terminated = game.is_over and not game._record["truncated"].item()
+            self._steps_left = 0
+            self.terminations = dict.fromkeys(self.agents, terminated)
+            self.truncations = dict.fromkeys(self.agents, not terminated)
+        for agent, info in self.infos.items():
+            mask = info["action_mask"] * (self._steps_left > 0)
+            self.infos[agent] = _info(mask, substituted and agent == mover)
+
+    def _no_agent(self) -> ResetNeeded:
+        cause = "there is no game yet" if self._game is None else "the game is over"
+        return ResetNeeded(f"{cause}: call reset() first")
+
+    def render(self) -> str | Array | None:
+        """The table as the player to move sees it."""
+        return self._renderer.render(self.game)
+
+    def close(self) -> None:
+        self._renderer.close()
+
+
+def _info(mask: Array, illegal_action: bool = False) -> dict[str, Any]:
+    return {"action_mask": mask, "illegal_action": illegal_action}
+
+
+def env(**keywords: Any) -> raw_env:
+    """Make the AEC environment; see `raw_env`."""
+    return raw_env(**keywords)

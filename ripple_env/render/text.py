@@ -1,0 +1,75 @@
+"""The table and the score sheet as plain text."""
+
+from collections.abc import Sequence
+
+from ..actions import Phase
+from ..cards import COLUMNS, NO_CARD, RANK_NAMES
+from ..engine.jit import Array
+from ..game import RoundResult
+from ..records import appraise
+from ..rules import Rules
+from ..view import View
+from .words import seat_names, status
+
+_CELL = 6
+_FACES = ("Jkr", *RANK_NAMES[1:])
+
+
+def grid_lines(grid: Array, rules: Rules) -> list[str]:
+    """Two rows, with a slot's number before each card, and a line under the pairs.
+
+    `---` marks a pair, and `===` joins the pairs of a Block Party.
+    """
+    cells = [
+        f"{slot}:{'##' if card == NO_CARD else _FACES[card]}".ljust(_CELL)
+        for slot, card in enumerate(grid.flat)
+    ]
+    _, pairs, links = appraise(grid, rules)
+    marks = ""
+    for column in range(COLUMNS):
+        in_party = links[max(column - 1, 0) : column + 1].any()
+        mark = "=" if in_party else "-" if pairs[column] else " "
+        marks += mark * (_CELL - 1) + ("=" if links[column : column + 1].any() else " ")
+    if links.any():
+        marks += " Block Party"
+    lines = "".join(cells[:COLUMNS]), "".join(cells[COLUMNS:]), marks
+    return [f"  {line}".rstrip() for line in lines if line.strip()]
+
+
+def score_sheet(history: Sequence[RoundResult], totals: Sequence[int], names: Sequence[str]) -> str:
+    """A column a player, a row a round, and the total."""
+    rows: list[Sequence[object]] = [["Round", *names]]
+    rows += [[number, *result.scores] for number, result in enumerate(history, 1)]
+    rows.append(["Total", *totals])
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join(str(cell).rjust(width) for cell, width in zip(row, widths, strict=True))
+        for row in rows
+    )
+
+
+def seats_text(view: View, names: Sequence[str]) -> str:
+    """The status line, the stock, the held card and every seat."""
+    lines = [status(view, names), f"Stock: {view.stock_size} cards"]
+    if view.held is not None:
+        lines[-1] += f"    In hand: {RANK_NAMES[view.held]}"
+    for seat, pile in enumerate(view.discards):
+        mark = ">" if seat == view.current_player and view.phase != Phase.OVER else " "
+        top = f"{RANK_NAMES[pile[-1]]} on top of {len(pile)}" if pile else "empty"
+        out = " (went out)" if seat == view.closer else ""
+        lines += ["", f"{mark} {names[seat]}{out}    pile: {top}"]
+        lines += grid_lines(view.grids[seat], view.rules)
+    return "\n".join(lines)
+
+
+def table_text(view: View, history: Sequence[RoundResult]) -> str:
+    names = seat_names(view.rules.players)
+    return f"{seats_text(view, names)}\n\n{score_sheet(history, view.totals, names)}\n"
+
+
+def round_text(result: RoundResult, rules: Rules, names: Sequence[str]) -> str:
+    """A finished round's grids, as they were scored."""
+    lines = [] if result.closer is not None else ["The turn limit ends the round."]
+    for name, grid, score in zip(names, result.grids, result.scores, strict=True):
+        lines += [f"{name} scores {score}", *grid_lines(grid, rules)]
+    return "\n".join(lines)

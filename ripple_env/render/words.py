@@ -1,0 +1,90 @@
+"""Cards, seats and moves in words."""
+
+from collections.abc import Sequence
+
+from ..actions import DISCARD, DRAW_STOCK, TAKE_PILE, Phase
+from ..cards import NO_CARD, RANK_NAMES
+from ..game import Game
+from ..view import View
+
+_DECISIONS = {
+    Phase.FLIP: "to turn up a card",
+    Phase.DRAW: "to draw",
+    Phase.PLACE: "to place or discard",
+    Phase.RIPPLE: "to ripple or stop",
+}
+
+
+def printable(text: str) -> str:
+    """Text from a user, with control characters escaped so that a terminal shows them as text."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def seat_names(players: int, names: Sequence[str] = ()) -> list[str]:
+    """A distinct, printable name for each seat."""
+    if not names:
+        return [f"player_{seat}" for seat in range(players)]
+    return [
+        printable(name if list(names).count(name) == 1 else f"{name} {seat}")
+        for seat, name in enumerate(names)
+    ]
+
+
+def status(view: View, names: Sequence[str]) -> str:
+    """The round, and who has to decide what."""
+    if view.phase == Phase.OVER:
+        return f"Game over after round {view.round + 1}"
+    return f"Round {view.round + 1}: {names[view.current_player]} {_DECISIONS[view.phase]}"
+
+
+def pile_owner(view: View, action: int) -> int:
+    return (view.current_player + action - TAKE_PILE) % view.rules.players
+
+
+def move_offer(view: View, action: int, names: Sequence[str]) -> str:
+    """What a legal action would do, for the mover's own view."""
+    if action == DRAW_STOCK:
+        return "draw from the stock"
+    if action >= TAKE_PILE:
+        owner = pile_owner(view, action)
+        whose = "your own" if owner == view.seat else f"{names[owner]}'s"
+        return f"take the {RANK_NAMES[view.discards[owner][-1]]} from {whose} pile"
+    if view.held is None:
+        return f"turn up slot {action}"
+    held = RANK_NAMES[view.held]
+    if action == DISCARD:
+        return f"discard the {held}"
+    if view.phase == Phase.RIPPLE:
+        return f"ripple the {held} into slot {action}"
+    there = view.grids[view.seat].flat[action]
+    return f"put the {held} in slot {action}, " + (
+        "which is face down" if there == NO_CARD else f"in place of the {RANK_NAMES[there]}"
+    )
+
+
+def move_story(before: View, action: int, after: Game, names: Sequence[str]) -> str:
+    """What an action did, as the whole table saw it. `before` is the mover's view."""
+    seat, who = before.seat, names[before.seat]
+    if action == DRAW_STOCK:
+        return f"{who} draws from the stock."
+    if action >= TAKE_PILE:
+        owner = pile_owner(before, action)
+        whose = "their own" if owner == seat else f"{names[owner]}'s"
+        return f"{who} takes the {RANK_NAMES[before.discards[owner][-1]]} from {whose} pile."
+    now = after.view(seat)
+    if before.held is None:
+        return f"{who} turns up slot {action}: {RANK_NAMES[now.grids[seat].flat[action]]}."
+
+    held, same_round = RANK_NAMES[before.held], now.round == before.round
+    if action == DISCARD:
+        story = f"{who} discards the {held}"
+    else:
+        verb = "ripples the {} into" if before.phase == Phase.RIPPLE else "puts the {} in"
+        story = f"{who} {verb.format(held)} slot {action}"
+        if now.phase == Phase.RIPPLE and now.held is not None:
+            story += f"; the {RANK_NAMES[now.held]} that comes out can ripple"
+        elif same_round:
+            story += f" and discards the {RANK_NAMES[now.discards[seat][-1]]}"
+    if same_round and before.closer is None and now.closer == seat:
+        story += f". {who} goes out"
+    return story + "."

@@ -1,0 +1,121 @@
+"""One seat in each of many games, with the opponents inside: the core of both vector adapters."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium.error import ResetNeeded
+from numpy.typing import ArrayLike
+
+from .actions import IllegalAction
+from .checks import seed_or_random
+from .encodings import Observation
+from .engine import entry
+from .engine import state as s
+from .engine.jit import Array
+from .opponents import SEAT_KEYWORDS, Opponent, checked_seat, opponents_for
+from .options import Options
+from .policy import ask
+from .records import stacked_deck
+from .render import Renderer
+from .rules import rules_from
+from .tables import Tables, consecutive_seeds
+
+
+class Outcome(NamedTuple):
+    """For the learner's seat, an entry a game."""
+
+    rewards: Array
+    terminated: Array
+    truncated: Array
+    illegal_action: Array
+
+
+class Seats:
+    """Takes the keywords of `RippleEnv`, and plays the same games from the same seeds."""
+
+    def __init__(
+        self,
+        games: int,
+        *,
+        opponent: Opponent | Sequence[Opponent] = "greedy",
+        seat: int | None = None,
+        reward: str = "margin",
+        encoding: str = "features",
+        on_illegal: str = "substitute",
+        render_mode: str | None = None,
+        **rules: Any,
+    ) -> None:
+        self.rules = rules_from(rules, SEAT_KEYWORDS)
+        self.options = Options(reward, encoding, on_illegal)
+        self.renderer = Renderer(render_mode)
+        self._fixed_seat = checked_seat(seat, self.rules)
+        by_place = opponents_for(opponent, self.rules)
+        self._policies = list({id(policy): policy for policy in by_place}.values())
+        identities = [id(policy) for policy in self._policies]
+        # Which policy sits so many places to the learner's left; -1 is the learner.
+        self._policy_at = np.array([-1, *(identities.index(id(policy)) for policy in by_place)])
+        self.tables = Tables([self.rules], consecutive_seeds(None, games))
+        self.seats = np.full(games, self._fixed_seat or 0)
+        self._ready = False
+
+    def deal(
+        self, rows: Array, seeds: Sequence[int | None] | None = None, deck: ArrayLike | None = None
+    ) -> None:
+        """Start games, each from its seed if it has one, and play until the learner is to move."""
+        stacked = stacked_deck(deck, self.rules)
+        given = {index: seed_or_random(seed) for index, seed in enumerate(seeds or ()) if seed is not None}
+        self.tables.deal(np.delete(rows, list(given)) if given else rows, None, stacked)
+        if given:
+            self.tables.deal(rows[list(given)], np.array(list(given.values()), np.uint64), stacked)
+        if self._fixed_seat is None:
+            drawn = np.empty(len(rows), np.int64)
+            entry.draw_seats(self.tables.states, rows, drawn)
+            self.seats[rows] = drawn
+        self._play_opponents(rows, np.zeros(len(self.seats)))
+
+    def step(self, actions: ArrayLike, abandoned: Array | None = None) -> Outcome:
+        """Play the learner's action, then the opponents', in all but the `abandoned` games."""
+        self.check_ready()
+        tables, options = self.tables, self.options
+        if abandoned is not None:
+            tables.states["legal"][abandoned] = 0  # the engine passes over them, as if finished
+        result = tables.step(tables.all, actions, options.reward, substitute=options.substitute)
+        if result.illegal_action.any():
+            options.note_substitution()
+        rewards = result.rewards[tables.all, self.seats]
+        self._play_opponents(tables.all, rewards)
+        truncated = tables.states["truncated"] != 0
+        return Outcome(rewards, ~tables.running & ~truncated, truncated, result.illegal_action)
+
+    def observe(self, rows: Array) -> Observation:
+        return self.tables.observe(self.options.encoding, rows, self.seats[rows])
+
+    def action_masks(self) -> Array:
+        self.check_ready()
+        return self.tables.observe("cards", self.tables.all, self.seats)["action_mask"] != 0
+
+    def check_ready(self) -> None:
+        if not self._ready:
+            raise ResetNeeded("there are no games, or an opponent failed: call reset() first")
+
+    def render(self, row: int) -> str | Array | None:
+        self.check_ready()
+        return self.renderer.render(self.tables.game(row))
+
+    def _play_opponents(self, rows: Array, rewards: Array) -> None:
+        tables = self.tables
+        movers, legal = tables.states["table"][:, s.MOVER], tables.states["legal"]
+        self._ready = False
+        while len(rows := rows[(movers[rows] != self.seats[rows]) & (legal[rows] != 0)]):
+            to_move = self._policy_at[movers[rows] - self.seats[rows]]
+            actions = np.empty(len(rows), np.int64)
+            for index, policy in enumerate(self._policies):
+                if (theirs := to_move == index).any():
+                    actions[theirs] = ask(policy, tables, rows[theirs])
+            try:
+                paid = tables.step(rows, actions, self.options.reward).rewards
+            except IllegalAction as error:
+                raise IllegalAction(f"an opponent in {error}") from None
+            rewards[rows] += paid[np.arange(len(rows)), self.seats[rows]]
+        self._ready = True
