@@ -18,7 +18,7 @@ from .network import ARCHITECTURE, Network, arrange, shapes
 _BLOCK = 256  # games at a time, so that the activations stay in the cache
 
 
-def checked_weights(path: Path, arrays: Mapping[str, Array]) -> dict[str, Array]:
+def checked_weights(path: object, arrays: Mapping[str, Array]) -> dict[str, Array]:
     """The arrays as float32, if they are exactly those of a network."""
     expected = shapes(max(2, len(arrays["slot"])) if np.ndim(arrays.get("slot", 0)) else 2)
     for name in ("slot", *sorted({*expected, *arrays})):

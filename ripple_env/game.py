@@ -85,8 +85,9 @@ class Game:
         record = blank_records(view.rules, [seed_or_random(seed)])
         cards = view.observation("cards")["observation"]
         piles = view.discards[view.seat :] + view.discards[: view.seat]
-        buried = np.array([card for pile in piles for card in pile[: -s.PILE_DEPTH]], np.int8)
-        restore_game(record, cards, buried)
+        buried = stacked_deck([card for pile in piles for card in pile[: -s.PILE_DEPTH]], view.rules)
+        if view.rules.players != cards[s.PLAYERS] or not restore_game(record, cards, buried):
+            raise ValueError("the view has been altered: its cards do not add up")
         record["totals"][0, : view.rules.players] = view.totals
         return cls._of(record, view.rules)
 

@@ -22,7 +22,7 @@ from ..provenance import versions
 from . import backends, totals
 from .entrants import Entrant, Spec, enter
 from .gamelog import GameLog
-from .match import Chunk, Fault, Played
+from .match import Chunk, Fault, Played, play
 from .results import Failure, Pairing, PolicyFailure, Results
 from .totals import Totals
 
@@ -105,6 +105,20 @@ def evaluate(
     if results.failures:
         raise PolicyFailure(results)
     return results
+
+
+def round_margin(policy: Spec, opponent: Spec, rules: Rules, rounds: int, seed: int) -> list[float]:
+    """The luck-corrected margin over single rounds, and its interval: a tournament's bare bones."""
+    sides, lineup = (enter(policy), enter(opponent)), (0, *[1] * (rules.players - 1))
+    chunk = Chunk(sides, lineup, replace(rules, rounds=1), seed, range(rounds))
+    played = play(chunk)
+    if isinstance(played, Fault):
+        raise ValueError(f"{sides[played.side].label} failed: {played.cause}")
+    sums = Totals((0, 1), rounds, rules.players)
+    sums.add(chunk, played)
+    pairing = sums.pairing(0, 1, sides, luck=True)
+    assert pairing.margin_corrected is not None and pairing.margin_corrected_ci is not None
+    return [pairing.margin_corrected, *pairing.margin_corrected_ci]
 
 
 def _schedule(

@@ -1,0 +1,1 @@
+"""The commands. They import the engine only once their arguments have parsed."""

@@ -17,7 +17,7 @@ from ripple_env.engine.jit import Array
 from ripple_env.policy import Policy
 from ripple_env.tables import consecutive_seeds
 
-from ..neural import NeuralPolicy
+from ..neural import NeuralPolicy, checked_weights
 from .league import League
 from .optimiser import Soap
 from .policy import AllSeatsPolicy
@@ -93,7 +93,7 @@ class Learner:
         """JSON and arrays for a checkpoint. The arrays are named `group/layer`."""
         groups = {"network": self.policy.export()}
         for name, layer in self.policy.layers.items():
-            for moment, tensor in self.policy.optimizer.state.get(layer, {}).items():
+            for moment, tensor in self.policy.optimizer.state[layer].items():
                 groups.setdefault(moment, {})[name] = tensor.cpu().numpy()
         for index, member in enumerate(self.league.members):
             if isinstance(member.policy, NeuralPolicy) and not self.league.is_fixed:
@@ -109,15 +109,12 @@ class Learner:
 
     def restore(self, meta: Mapping[str, Any], groups: Mapping[str, Mapping[str, Array]]) -> None:
         self.policy.adopt(groups["network"])
-        if "step" in groups:
-            for name, layer in self.policy.layers.items():
-                self.policy.optimizer.state[layer] = {
-                    moment: torch.tensor(groups[moment][name], device=layer.device)
-                    for moment in ("step", "exp_avg", "exp_avg_sq")
-                }
+        for name, layer in self.policy.layers.items():
+            for moment, tensor in self.policy.optimizer.state[layer].items():
+                tensor.copy_(torch.tensor(groups[moment][name]).view(tensor.shape))
         for index, (name, loss_rate) in enumerate(meta["league"]):
             if index == len(self.league.members):
-                self.league.add_snapshot(name, groups[f"member{index}"])
+                self.league.add_snapshot(name, checked_weights(name, groups[f"member{index}"]))
             self.league.members[index].loss_rate = float(loss_rate)
         self.league.snapshots_taken = int(meta["snapshots_taken"])
         self.watch.seconds.update(meta["seconds_by_part"])

@@ -66,7 +66,7 @@ class RipplePolicy(MaskableMultiInputActorCriticPolicy):
         layers = shapes(self.width).items()
         self.layers = nn.ParameterDict({name: _initial(name, shape) for name, shape in layers})
         keywords = {"lr": lr_schedule(1), **self.optimizer_kwargs}
-        self.optimizer = self.optimizer_class(self.named_parameters(), **keywords)
+        self.optimizer = self.optimizer_class(self.parameters(), **keywords)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return {**super()._get_constructor_parameters(), "width": self.width}

@@ -10,7 +10,44 @@ from .jit import Array, copy, inline, kernel, scratch, subroutine
 from .moves import ANY_PLACEMENT, draw_moves, ripple_moves
 from .piles import clear_pile, push
 from .sight import SEAT_ORDER
-from .state import State
+from .state import BOTTOM, State
+
+IMPOSSIBLE = -1
+
+
+@subroutine
+def list_buried(cards: Array, out: Array) -> int:
+    """List, by rank, the pile cards that lie too deep for a "cards" observation, and count them.
+
+    Returns IMPOSSIBLE unless the observation, whose values are within bounds, adds up.
+    """
+    players, left = cards[s.PLAYERS], scratch(RANKS, np.int64)
+    holding = s.PLACE <= cards[s.PHASE] <= s.RIPPLE
+    hidden = cards[s.STOCK_SIZE] + (holding and cards[s.HELD] == NO_CARD)
+    sound = max(cards[s.OBSERVER], cards[s.MOVER], cards[s.CLOSER]) < players
+    sound &= holding if cards[s.HELD] != NO_CARD else holding == cards[s.HELD_FROM_STOCK]
+    sound &= cards[s.STOCK_SIZE] > 0 or cards[s.PHASE] > s.DRAW
+    sound &= cards[s.STOCK_COUNTS : s.STOCK_COUNTS + RANKS].sum() == hidden * cards[s.RESHUFFLED]
+    deep = 0
+    for place in range(MAX_PLAYERS):
+        seen = cards[place * s.SEAT_SIZE :]
+        deep += max(seen[s.PILE_SIZE] - s.PILE_DEPTH, 0)
+        sound &= place < players or seen[s.PILE_SIZE] == 0
+        for at in range(s.PILE + s.PILE_DEPTH if place < players else 0):
+            sound &= at < s.PILE or (seen[at] != NO_CARD) == (at - s.PILE < seen[s.PILE_SIZE])
+            hidden += at < s.PILE and seen[at] == NO_CARD
+            left[max(seen[at], 0)] -= seen[at] != NO_CARD
+    for rank in range(RANKS):
+        left[rank] += s.COPIES[players, rank] - cards[s.UNSEEN + rank] - (cards[s.HELD] == rank)
+        sound &= left[rank] >= 0 and s.face_down_pool(cards, rank) >= 0
+    if not sound or left.sum() != deep or cards[s.UNSEEN : s.UNSEEN + RANKS].sum() != hidden:
+        return IMPOSSIBLE
+    size = 0
+    for rank in range(RANKS):
+        for _ in range(left[rank]):
+            out[size] = rank
+            size += 1
+    return size
 
 
 @inline
@@ -89,5 +126,15 @@ def restore(state: State, cards: Array, buried: Array) -> None:
 
 
 @kernel
-def restore_game(states: Array, cards: Array, buried: Array) -> None:
+def restore_game(states: Array, cards: Array, buried: Array) -> bool:
+    """`restore`, if `buried` holds the very cards that the observation leaves over."""
+    expected, surplus = scratch(BOTTOM, np.int8), scratch(RANKS, np.int64)
+    if list_buried(cards, expected) != len(buried):
+        return False
+    for index in range(len(buried)):
+        surplus[buried[index]] += 1
+        surplus[expected[index]] -= 1
+    if surplus.any():
+        return False
     restore(states[0], cards, buried)
+    return True
