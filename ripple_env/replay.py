@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
@@ -34,20 +34,14 @@ class Replay:
         replay._check_players()
         return replay
 
-    def positions(self) -> Iterator[Game]:
-        """The game at the deal and after each action. It is one object, which moves on."""
+    def game(self) -> Game:
+        """The game after its last action, ready to go on."""
         game = Game(self.rules, self.seed, self.deck)
-        yield game
         for number, action in enumerate(self.actions, 1):
             try:
                 game.step(action)
             except (TypeError, ValueError) as error:
                 raise ValueError(f"move {number}: {error}") from None
-            yield game
-
-    def game(self) -> Game:
-        """The game after its last action, ready to go on."""
-        *_, game = self.positions()
         return game
 
     def save(self, path: str | os.PathLike[str]) -> None:

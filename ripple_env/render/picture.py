@@ -104,7 +104,7 @@ def _sheet(
 
 
 def table_picture(
-    view: View, history: Sequence[RoundResult], names: Sequence[str] = (), caption: str = ""
+    view: View, history: Sequence[RoundResult], names: Sequence[str] = (), caption: str = "", title: str = ""
 ) -> Image.Image:
     players = view.rules.players
     names = seat_names(players, names)
@@ -119,7 +119,7 @@ def table_picture(
 
     stock_x = width - MARGIN - CARD_WIDTH - GAP
     hand_x = stock_x - CARD_WIDTH - 3 * GAP
-    _write(pen, MARGIN, 32, status(view, names), 22, CHALK, room=hand_x - 2 * MARGIN)
+    _write(pen, MARGIN, 32, title or status(view, names), 22, CHALK, room=hand_x - 2 * MARGIN)
     _write(pen, MARGIN, 66, caption, 16, PARTY, room=hand_x - 2 * MARGIN)
     for x, card, label in (
         (stock_x, NO_CARD if view.stock_size else None, f"stock: {view.stock_size}"),

@@ -1,0 +1,116 @@
+"""Play Ripple in the terminal, against any policies or with other people at one keyboard."""
+
+import argparse
+import functools
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .common import Parser, given_rules, run
+
+if TYPE_CHECKING:
+    from ripple_env import Game
+
+HUMAN = "human"
+
+
+def _parser() -> Parser:
+    parser = Parser(description=__doc__)
+    parser.add_argument(
+        "seats",
+        nargs="*",
+        metavar="SEAT",
+        help="human, human:NAME or a policy, in order of play (human champion). With no human "
+        "among them you join at seat 0, and the last policy fills any other --players",
+    )
+    parser.add_argument("--seed", type=int, help="the same seed deals the same cards")
+    parser.add_argument("--resume", type=Path, metavar="FILE", help="carry on with this replay")
+    parser.add_argument("--save", type=Path, metavar="FILE", help="keep the game here as a replay")
+    parser.add_trust_flag()
+    parser.add_rule_flags()
+    return parser
+
+
+def is_human(seat: str) -> bool:
+    return seat.partition(":")[0].lower() == HUMAN
+
+
+def display_name(seat: str) -> str:
+    return (seat.partition(":")[2].strip() or "Human") if is_human(seat) else seat
+
+
+def _seating(seats: Sequence[str], players: int | None) -> list[str]:
+    seats = list(seats) if any(map(is_human, seats)) else [HUMAN, *seats]
+    players = max(2, len(seats)) if players is None else players
+    if len(seats) > players:
+        raise ValueError(f"{len(seats)} seats do not fit a game of {players} players")
+    filler = ["champion", *(seat for seat in seats if not is_human(seat))][-1]
+    return seats + [filler] * (players - len(seats))
+
+
+def _set_up(options: argparse.Namespace) -> tuple["Game", list[str]]:
+    from ripple_env import Game, Replay, Rules
+
+    from ..loading import version_of
+
+    rules = given_rules(options)
+    if options.resume is None:
+        seats = _seating(options.seats, Rules(**rules).players if "players" in rules else None)
+        return Game(Rules(**rules | {"players": len(seats)}), options.seed), seats
+    if rules or options.seed is not None:
+        raise ValueError("--resume takes the rules and the seed from the replay")
+    replay = Replay.load(options.resume)
+    seats = options.seats or replay.players
+    if not options.seats:
+        # A file may name a built-in policy, but only the user may name code to run.
+        if not all(is_human(seat) or version_of(seat) for seat in seats):
+            raise ValueError(f"give this game's seats again, to confirm them: {' '.join(seats)}")
+        if seats and not any(map(is_human, seats)):
+            seats = [HUMAN, *seats[1:]]
+    return replay.game(), _seating(seats, replay.rules.players)
+
+
+def _play(options: argparse.Namespace) -> int:
+    import shlex
+
+    from ripple_env import Replay
+    from ripple_env.checks import derive_seed
+    from ripple_env.files import check_writable
+    from ripple_env.render.narration import ending, play_and_tell
+    from ripple_env.render.words import printable, seat_names
+
+    from ..loading import load
+    from .prompt import HELP, ask_person
+
+    game, seats = _set_up(options)
+    path = options.save or options.resume or Path(time.strftime("ripple-game-%Y%m%d-%H%M%S.json"))
+    if path.exists() and not (options.resume and path.samefile(options.resume)):
+        raise ValueError(f"{path} already exists: use --resume, or another --save")
+    check_writable(path)
+    names = seat_names(len(seats), [display_name(seat) for seat in seats])
+    policies = [
+        None if is_human(spec) else load(spec, derive_seed(game.seed, seat), trust=options.trust)
+        for seat, spec in enumerate(seats)
+    ]
+    adviser = functools.cache(lambda: load("champion"))
+
+    try:
+        print(f"Ripple: the lowest total wins.\n{HELP}")
+        while not game.is_over:
+            policy = policies[game.current_player]
+            action = policy.act(game.view()) if policy else ask_person(game, names, adviser)
+            print(play_and_tell(game, action, names))
+        print(ending(game, names))
+    except (KeyboardInterrupt, EOFError):
+        print()
+    finally:
+        if not game.is_over or options.save or options.resume:
+            Replay.of(game, seats).save(path)
+            command = "ripple-replay" if game.is_over else "ripple-play --resume"
+            print(printable(f"Saved. To see or continue it: {command} {shlex.quote(str(path))}"))
+    return 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return run(_parser(), arguments, _play)

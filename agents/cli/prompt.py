@@ -1,0 +1,63 @@
+"""Asking a person for a move."""
+
+from collections.abc import Callable, Sequence
+
+from ripple_env import DISCARD, DRAW_STOCK, TAKE_PILE, Game, Phase, View
+from ripple_env.policy import Policy
+from ripple_env.render.text import score_sheet, seats_text
+from ripple_env.render.words import move_offer, pile_owner, printable
+
+HELP = (
+    "A column of two equal cards is a pair and scores 0. Side-by-side pairs subtract 20 for each\n"
+    "after the first. 7, J and Joker score 0, and Q and K score 10. ## is a face-down card.\n"
+    "Type a move from the list, or: hint, sheet, help, quit."
+)
+
+
+def _squeeze(text: str) -> str:
+    return "".join(text.casefold().split())
+
+
+def spellings(view: View, action: int, names: Sequence[str]) -> list[str]:
+    """The ways to type an action. The first is the one that the list shows."""
+    if action == DRAW_STOCK:
+        ways = ["s", "stock", "d", "draw", "deck", "draw stock"]
+    elif action == DISCARD:
+        ways = ["d", "discard", "stop"]
+    elif action >= TAKE_PILE:
+        owner = pile_owner(view, action)
+        whose = [names[owner], *(["own", "mine"] if owner == view.seat else [])]
+        ways = [f"p{owner}", f"pile {owner}", *whose, *(f"take {name}" for name in whose)]
+        if len(view.legal_actions) == 2:  # the only pile
+            ways += ["p", "pile", "take"]
+    else:
+        verbs = ("flip", "turn up") if view.phase == Phase.FLIP else ("put", "place", "swap", "ripple")
+        ways = [f"{verb} {action}".strip() for verb in ("", "slot", *verbs)]
+    return [*ways, move_offer(view, action, names), str(action)]
+
+
+def ask_person(game: Game, names: Sequence[str], adviser: Callable[[], Policy]) -> int:
+    """Ask until the answer is a legal move. Quitting raises EOFError, as the end of input does."""
+    view = game.view()
+    ways = {action: spellings(view, action, names) for action in view.legal_actions}
+    moves = {_squeeze(way): action for action in ways for way in ways[action]}
+    moves |= {ways[action][0]: action for action in ways}  # a name never hides a listed key
+    offers = {action: f"{ways[action][0]:>2}  {move_offer(view, action, names)}" for action in ways}
+    print(f"\n{seats_text(view, names)}\n")
+    print("\n".join(f"  {offer}" for offer in offers.values()))
+    while True:
+        typed = input(f"{names[view.seat]}> ")
+        answer = _squeeze(typed)
+        if answer in moves:
+            return moves[answer]
+        if answer in ("q", "quit", "exit"):
+            raise EOFError
+        if answer in ("h", "hint"):
+            print(f"The champion would play: {offers[adviser().act(view)].strip()}")
+        elif answer in ("sheet", "score", "scores"):
+            print(score_sheet(game.history, game.totals, names))
+        elif answer in ("?", "help"):
+            print(HELP)
+        else:
+            keys = ", ".join(each[0] for each in ways.values())
+            print(f"'{printable(typed.strip())}' is not a move now. Type {keys}, or hint, help or quit.")

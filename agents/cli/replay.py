@@ -1,0 +1,58 @@
+"""Tell a saved game in words, or draw it as a GIF."""
+
+import argparse
+import contextlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from .common import Parser, run
+from .play import display_name
+
+
+def _parser() -> Parser:
+    parser = Parser(description=__doc__)
+    parser.add_argument("file", type=Path, help="a replay")
+    parser.add_argument("--first", type=int, default=1, metavar="MOVE", help="start at this move")
+    parser.add_argument("--last", type=int, metavar="MOVE", help="stop after this move")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--step", action="store_true", help="show the table, and wait for Enter, at each move")
+    form.add_argument("--gif", type=Path, metavar="FILE", help="write a GIF instead")
+    return parser
+
+
+def _replay(options: argparse.Namespace) -> int:
+    from ripple_env import Game, Replay
+    from ripple_env.checks import whole_number
+    from ripple_env.files import check_writable, write_atomically
+    from ripple_env.render.film import gif
+    from ripple_env.render.narration import ending, play_and_tell
+    from ripple_env.render.text import seats_text
+    from ripple_env.render.words import seat_names
+
+    replay = Replay.load(options.file)
+    names = seat_names(replay.rules.players, [display_name(seat) for seat in replay.players])
+    moves = len(replay.actions)
+    first = whole_number("--first", options.first, 1, max(moves, 1))
+    last = moves if options.last is None else whole_number("--last", options.last, first, moves)
+    game = Game(replay.rules, replay.seed, replay.deck)
+    for action in replay.actions[: first - 1]:
+        game.step(action)
+    actions = replay.actions[first - 1 : last]
+
+    if options.gif:
+        check_writable(options.gif)
+        if options.gif.exists() and options.gif.samefile(options.file):
+            raise ValueError("--gif would overwrite the replay")
+        write_atomically(options.gif, gif(game, actions, names))
+        return 0
+    with contextlib.suppress(EOFError):
+        for number, action in enumerate(actions, first):
+            if options.step:
+                input(f"\n{seats_text(game.view(), names)}\n\nEnter for move {number} ")
+            print(f"{number:4}. {play_and_tell(game, action, names)}")
+    print(ending(game, names) if game.is_over else f"\n{seats_text(game.view(), names)}")
+    return 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return run(_parser(), arguments, _replay)

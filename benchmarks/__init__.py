@@ -1,0 +1,1 @@
+"""Speed and statistics, measured. Run `python -m benchmarks --help`."""

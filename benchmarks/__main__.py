@@ -1,0 +1,47 @@
+"""Measure Ripple's speed, and print Markdown tables. Keep the machine otherwise idle."""
+
+import argparse
+import os
+import platform
+from pathlib import Path
+
+from ripple_agents.provenance import versions
+
+from . import learning, luck, peers, races, scale, startup
+
+SPEED = ("memory", "races", "training", "skill", "startup", "scale")  # memory first: it reads a peak
+STATISTICS = ("luck", "coverage")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(SPEED + STATISTICS)} (all but the last two)")
+    parser.add_argument("--quick", action="store_true", help="only check that it runs: tiny, and no peers")
+    parser.add_argument("--plot", type=Path, default=Path("build/scale.png"), help="(%(default)s)")
+    options = parser.parse_args()
+    parts = {
+        "memory": scale.memory,
+        "races": races.run,
+        "training": learning.speed,
+        "skill": learning.time_to_skill,
+        "startup": startup.run,
+        "scale": lambda quick: scale.run(quick, options.plot),
+        "luck": luck.gain,
+        "coverage": luck.coverage,
+    }
+    chosen = options.parts or (SPEED + STATISTICS if options.quick else SPEED)
+    if unknown := set(chosen) - set(parts):
+        parser.error(f"unknown part {unknown.pop()!r}: choose from {', '.join(parts)}")
+    with_peers = "races" in chosen and not options.quick
+    try:
+        used = versions("numpy", "numba", "torch", "sb3-contrib", *peers.DISTRIBUTIONS * with_peers)
+    except ImportError as error:
+        parser.error(f"{error}: run `make bench`, or install the `peers` extra")
+    print(f"{platform.system()} on {platform.machine()}, {os.cpu_count()} cores")
+    print(", ".join(f"{name} {version}" for name, version in used.items()))
+    for name in chosen:
+        print(f"\n## {name}\n\n{parts[name](options.quick)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""What the luck correction gains and costs, and whether the intervals cover as they claim."""
+
+import time
+
+import numpy as np
+
+import ripple_agents
+from ripple_agents.arena import statistics, tally
+from ripple_agents.arena.entrants import enter
+from ripple_agents.arena.match import Chunk, Played, play
+from ripple_agents.arena.totals import by_side
+from ripple_env import Rules, View
+
+from .timing import table
+
+REPEAT_GAMES = 200
+
+
+class _OneAtATime:
+    """A policy without its batched path: about the quickest that a Python policy can be."""
+
+    def __init__(self, spec: str) -> None:
+        self._policy = ripple_agents.load(spec)
+
+    def act(self, view: View) -> int:
+        return self._policy.act(view)
+
+
+def gain(quick: bool) -> str:
+    games, rows = 24 if quick else 4800, []
+    for name, policy, opponent, count, players in (
+        ("`heuristic` - `greedy`", "heuristic", "greedy", games, 2),
+        ("`champion` - `heuristic`", "champion", "heuristic", games, 2),
+        ("the same, 6 seats", "champion", "heuristic", games // 2, 6),
+        ("`heuristic` through `act` - `greedy`", _OneAtATime("heuristic"), "greedy", games // 12, 2),
+    ):
+        ripple_agents.evaluate(policy, opponent, games=2)
+        seconds = []
+        for luck in (False, True):
+            start = time.perf_counter()
+            results = ripple_agents.evaluate(policy, opponent, games=count, luck=luck, players=players)
+            seconds.append(time.perf_counter() - start)
+        pairing = results.pairings[0]
+        less = (np.ptp(pairing.margin_ci) / np.ptp(pairing.margin_corrected_ci or [])) ** 2
+        cost = seconds[1] / seconds[0]
+        rows.append([name, f"{count:,}", f"{less:.1f}x", f"{cost:.2f}x", f"{less / cost:.1f}x"])
+    return table(("pairing", "games", "less variance", "time a game", "sooner to an interval"), rows)
+
+
+def coverage(quick: bool) -> str:
+    """Each repeat has its own seed. The long-run value is that of all the repeats together."""
+    repeats, sides = 5 if quick else 1000, (enter("heuristic"), enter("greedy"))
+    deals = np.empty((repeats, REPEAT_GAMES // 2, 2, tally.COUNTERS))
+    for seed in range(repeats):
+        played = play(Chunk(sides, (0, 1), Rules(), seed, range(REPEAT_GAMES)))
+        assert isinstance(played, Played)
+        deals[seed] = by_side(played).reshape(-1, 2, 2, tally.COUNTERS).sum(axis=1)
+    ours, ahead = deals[:, :, 0], deals[:, :, 1] - deals[:, :, 0]
+
+    def estimate(name: str, repeat: int | slice) -> statistics.Estimate:
+        sums = ours[repeat].reshape(-1, tally.COUNTERS)
+        if name == "win rate":
+            return statistics.share(sums[:, tally.WINS], sums[:, tally.GAMES], len(sums))
+        score = tally.SCORE if name == "plain margin" else tally.CORRECTED_SCORE
+        return statistics.ratio(ahead[repeat, :, score].ravel(), sums[:, tally.ROUNDS], np.inf)
+
+    rows = []
+    for name in ("plain margin", "corrected margin", "win rate"):
+        value, (low, high) = estimate(name, slice(None))
+        intervals = np.array([estimate(name, repeat).interval for repeat in range(repeats)])
+        covered = np.mean((intervals[:, 0] <= value) & (value <= intervals[:, 1]))
+        rows.append([name, f"{value:.3f} [{low:.3f}, {high:.3f}]", f"{covered:.1%}"])
+    return table(("figure", "long-run value", f"coverage in {repeats:,} repeats"), rows)

@@ -1,0 +1,44 @@
+"""Our contenders. Each step builds the observation and the masks, and plays a random legal move."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from ripple_env import BatchGame, Rules
+from ripple_env.baselines import Random
+
+from .timing import Work
+
+
+def batch(games: int, encoding: str, reuse: bool = False, players: int = 2, threads: int = 1) -> Work:
+    played = BatchGame(games, Rules(players), seed=0, encoding=encoding, threads=threads)
+    chooser, out = Random(), played.observe() if reuse else None
+
+    def step() -> int:
+        played.step(chooser.act_batch(played.observe(out=out)))
+        return games
+
+    return step
+
+
+def vector(games: int, mode: str) -> Work:
+    envs: Any = gymnasium.make_vec("Ripple-v0", games, vectorization_mode=mode, opponent="greedy")
+    chooser, seen = Random(), envs.reset(seed=0)[0]
+
+    def step() -> int:
+        nonlocal seen
+        seen = envs.step(chooser.act_batch(seen))[0]
+        return games
+
+    return step
+
+
+def threads_agree(games: int, steps: int = 300) -> bool:
+    one, two = (BatchGame(games, seed=0, threads=threads) for threads in (1, 2))
+    chooser = Random()
+    for _ in range(steps):
+        actions = chooser.act_batch(one.observe())
+        if not np.array_equal(one.step(actions).rewards, two.step(actions).rewards):
+            return False
+    return np.array_equal(one.observe()["observation"], two.observe()["observation"])

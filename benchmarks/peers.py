@@ -1,0 +1,73 @@
+"""The nearest thing to Ripple in each other library, under the same random legal play."""
+
+import os
+import random
+from typing import Any
+
+from .timing import Work, aec_loop
+
+DISTRIBUTIONS = ("pettingzoo", "open_spiel", "pgx", "jax", "rlcard")
+
+
+def tictactoe() -> Work:
+    import pettingzoo
+
+    return aec_loop(pettingzoo.make("aec", "classic/tictactoe-v3"))
+
+
+def open_spiel_gin_rummy() -> Work:
+    import pyspiel
+
+    game, choose = pyspiel.load_game("gin_rummy"), random.Random(0).choice
+
+    def episode() -> int:
+        state, steps = game.new_initial_state(), 0
+        while not state.is_terminal():
+            if not state.is_chance_node():  # dealing is no step, there as here
+                state.observation_tensor()
+                steps += 1
+            state.apply_action(choose(state.legal_actions()))
+        return steps
+
+    return episode
+
+
+def rlcard_game(name: str) -> Work:
+    import rlcard
+
+    env, choose = rlcard.make(name, config={"seed": 0}), random.Random(0).choice
+
+    def episode() -> int:
+        (state, _), steps = env.reset(), 0
+        while not env.is_over():
+            state, _ = env.step(choose(list(state["legal_actions"])))
+            steps += 1
+        return steps
+
+    return episode
+
+
+def pgx_leduc(games: int) -> Work:
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    import jax
+    import pgx
+    from pgx.experimental import act_randomly, auto_reset
+
+    env = pgx.make("leduc_holdem")
+    move = jax.vmap(auto_reset(env.step, env.init))
+
+    def advance(state: Any, key: Any) -> tuple[Any, Any]:
+        key, for_actions, for_deals = jax.random.split(key, 3)
+        actions = act_randomly(for_actions, state.legal_action_mask)
+        return move(state, actions, jax.random.split(for_deals, games)), key
+
+    compiled, key = jax.jit(advance), jax.random.PRNGKey(0)
+    carried = jax.jit(jax.vmap(env.init))(jax.random.split(key, games)), key
+
+    def step() -> int:
+        nonlocal carried
+        carried = compiled(*carried)
+        carried[0].observation.block_until_ready()
+        return games
+
+    return step

@@ -1,0 +1,72 @@
+"""Racing contenders fairly: in turns, on the same core, several times."""
+
+import os
+import random
+import statistics
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+Work = Callable[[], int]  # does a little work, and says how many steps that was
+
+
+@contextmanager
+def one_core() -> Iterator[None]:
+    """Pin this thread, and those that it starts, where the system allows it."""
+    if not hasattr(os, "sched_getaffinity"):
+        yield
+        return
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def rate(work: Work, seconds: float) -> float:
+    steps, start = 0, time.perf_counter()
+    while True:
+        steps += work()
+        if (elapsed := time.perf_counter() - start) >= seconds:
+            return steps / elapsed
+
+
+def race(contenders: Mapping[str, Work], seconds: float, laps: int) -> dict[str, list[float]]:
+    """Steps a second in each lap, after a lap to warm up."""
+    for work in contenders.values():
+        work()
+        rate(work, seconds / 2)
+    results = [{name: rate(work, seconds) for name, work in contenders.items()} for _ in range(laps)]
+    return {name: [lap[name] for lap in results] for name in contenders}
+
+
+def spread(values: Sequence[float], form: str) -> str:
+    """The median, with the range."""
+    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+
+
+def table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [heading, ["---"] * len(heading), *rows])
+
+
+def aec_loop(env: Any) -> Work:
+    """One episode of random legal play. Ours and PettingZoo's run this same loop."""
+    env.reset(seed=0)
+    uniform = random.Random(0).random
+
+    def episode() -> int:
+        env.reset()
+        steps = 0
+        for _ in env.agent_iter():
+            observation, _, terminated, truncated, _ = env.last()
+            if terminated or truncated:
+                env.step(None)
+            else:
+                legal = observation["action_mask"].nonzero()[0].tolist()
+                env.step(legal[int(uniform() * len(legal))])
+                steps += 1
+        return steps
+
+    return episode

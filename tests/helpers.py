@@ -1,0 +1,107 @@
+"""What the tests share."""
+
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from hypothesis import strategies
+
+from ripple_env import DISCARD, DRAW_STOCK, Game, Phase, Rules
+
+ROOT = Path(__file__).parents[1]
+FIXTURES = Path(__file__).with_name("fixtures")
+TABLE_SIZES = range(2, 7)
+OPTIONS = [
+    {},
+    {"match_by": "points"},
+    {"block_party": "same"},
+    {"five_pair_bonus": 60},
+    {"ripple_start": "any"},
+    {"match_by": "points", "block_party": "same", "ripple_start": "any", "five_pair_bonus": 60},
+]
+
+any_rules = strategies.builds(
+    Rules,
+    players=strategies.integers(2, 6),
+    match_by=strategies.sampled_from(["rank", "points"]),
+    block_party=strategies.sampled_from(["any", "same"]),
+    five_pair_bonus=strategies.sampled_from([60, 80]),
+    ripple_start=strategies.sampled_from(["match", "any"]),
+    rounds=strategies.sampled_from([None, 1, 2]),
+)
+seeds = strategies.integers(0, 2**64 - 1)
+
+
+def dawdle(game, rng, stalling=0.9):
+    """A legal move that mostly burns the stock, which leads to reshuffles and the turn limit."""
+    legal = game.legal_actions()
+    lazy = [action for action in legal if action in (DISCARD, DRAW_STOCK)]
+    return lazy[0] if lazy and rng.random() < stalling else rng.choice(legal)
+
+
+def position(rules, seed, moves, stalling=0.9):
+    game, rng = Game(rules, seed), random.Random(seed)
+    for _ in range(moves):
+        if not game.is_over:
+            game.step(dawdle(game, rng, stalling))
+    return game
+
+
+def after_reshuffle(players=2, seed=0):
+    game, rng = Game(Rules(players), seed), random.Random(seed)
+    while game.view().stock_counts is None:
+        game.step(dawdle(game, rng, 1))
+    return game
+
+
+def at_phase(phase, rules=None, seed=0):
+    game, rng = Game(rules or Rules(ripple_start="any"), seed), random.Random(seed)
+    while game.view().phase != phase:
+        game.step(rng.choice(game.legal_actions()))
+    assert phase == Phase.OVER or game.legal_actions()
+    return game
+
+
+def legal_choice(masks, rng):
+    """A random legal action for one mask or for each of many."""
+    return (rng.random(np.shape(masks)) * masks).argmax(axis=-1)
+
+
+def same(a, b):
+    if isinstance(a, dict):
+        return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
+    if isinstance(a, tuple | list):
+        return len(a) == len(b) and all(map(same, a, b))
+    return np.array_equal(a, b)
+
+
+def python(*arguments, cwd=ROOT, text_in=None, **variables):
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | variables,
+        input=text_in,
+        capture_output=True,
+        text=True,
+        timeout=500,
+    )
+
+
+def refusal(main, capsys, *arguments):
+    """Run a command that must fail, and return its one line of error."""
+    capsys.readouterr()
+    try:
+        status = main([str(each) for each in arguments])
+    except SystemExit as stop:
+        status = stop.code
+    lines = capsys.readouterr().err.splitlines()
+    assert status not in (0, None)
+    assert len(lines) == 1, lines
+    return lines[0]
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != ".lock"}
