@@ -24,7 +24,9 @@ class Archive(NamedTuple):
     arrays: dict[str, Array]
 
 
-def write_archive(path: Path, kind: str, meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+def write_archive(
+    path: Path, kind: str, meta: Mapping[str, Any], arrays: Mapping[str, Array]
+) -> None:
     header = json.dumps({"kind": kind, "format_version": FORMAT_VERSION, **meta}, indent=1)
     members: dict[str, Any] = {_META: np.frombuffer(header.encode(), np.uint8), **arrays}
     buffer = io.BytesIO()

@@ -32,8 +32,30 @@ class Weights(NamedTuple):
 
 
 # From `python -m ripple_agents.training.tune_heuristic`.
-ANY_BLOCKS = Weights(hidden_odds=0.17, half_odds=0.45, mismatch_odds=0.56, hidden_cost=6.88, stranger_link=0.29, ripple=2.09, gift=6.15, going_out=3.68, impatience=0.57, pile_bias=0.36)
-SAME_BLOCKS = Weights(hidden_odds=0.35, half_odds=0.5, mismatch_odds=0.38, hidden_cost=7.87, stranger_link=0.1, ripple=4.15, gift=3.52, going_out=2.84, impatience=0.36, pile_bias=-0.35)
+ANY_BLOCKS = Weights(
+    hidden_odds=0.17,
+    half_odds=0.45,
+    mismatch_odds=0.56,
+    hidden_cost=6.88,
+    stranger_link=0.29,
+    ripple=2.09,
+    gift=6.15,
+    going_out=3.68,
+    impatience=0.57,
+    pile_bias=0.36,
+)
+SAME_BLOCKS = Weights(
+    hidden_odds=0.35,
+    half_odds=0.5,
+    mismatch_odds=0.38,
+    hidden_cost=7.87,
+    stranger_link=0.1,
+    ripple=4.15,
+    gift=3.52,
+    going_out=2.84,
+    impatience=0.36,
+    pile_bias=-0.35,
+)
 
 _OPENING = np.array([1, 2, 3, 0, 4, 5, 6, 7, 8, 9])
 

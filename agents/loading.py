@@ -35,7 +35,7 @@ def version_of(spec: str) -> str | None:
 
 
 def locate(spec: str) -> tuple[Path | None, str]:
-    """The file behind a spec that is not built in, if it has one, and the attribute that it names."""
+    """The file, if any, behind a spec that is not built in, and the attribute that it names."""
     path = Path(spec).expanduser()
     if spec and path.is_dir():
         if not (path / RUN_FILE).is_file():
@@ -62,7 +62,7 @@ def locate(spec: str) -> tuple[Path | None, str]:
 
 
 def load(spec: str | os.PathLike[str], seed: int = 0, *, trust: bool = False) -> Policy:
-    """Load a policy: a name, a run folder, a policy file, `module:attribute` or `file.py:attribute`.
+    """Load a name, a run folder, a policy file, `module:attribute` or `file.py:attribute`.
 
     `seed` is for a policy's own chance moves. `trust` admits an SB3 `.zip`, which can run code.
     """

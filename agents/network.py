@@ -57,7 +57,11 @@ def shapes(width: int) -> dict[str, tuple[int, ...]]:
         "own_out": (_OWN_LOGITS + VALUES, trunk),
     }
     summed_into_another = ("column", "seat_mix")
-    biases = {f"{name}_bias": shape[:1] for name, shape in layers.items() if name not in summed_into_another}
+    biases = {
+        f"{name}_bias": shape[:1]
+        for name, shape in layers.items()
+        if name not in summed_into_another
+    }
     return {**layers, **biases}
 
 
@@ -170,10 +174,14 @@ class Network:
         # A slot's logit is how well it answers a question that its column and the trunk pose.
         question = layer("column_question", columns).reshape(COLUMNS, games, width)
         question = question + layer("trunk_question", trunk)
-        slot_logits = (slots * question.reshape(-1, width)).sum(2).reshape(SLOTS, games).T / width**0.5
+        slot_logits = (slots * question.reshape(-1, width)).sum(2).reshape(
+            SLOTS, games
+        ).T / width**0.5
 
         seats = relu(layer("seat_mix", seats, onto=layer("seat_context", trunk)[x.game]))
-        theirs = self._sum_by(layer("seat_out", seats), x.game * OPPONENTS + x.place, games * OPPONENTS)
+        theirs = self._sum_by(
+            layer("seat_out", seats), x.game * OPPONENTS + x.place, games * OPPONENTS
+        )
         theirs = theirs.reshape(games, OPPONENTS, -1)
         own = layer("own_out", trunk)
 

@@ -24,7 +24,9 @@ def checked_weights(path: object, arrays: Mapping[str, Array]) -> dict[str, Arra
     for name in ("slot", *sorted({*expected, *arrays})):
         found = arrays[name].shape if name in arrays else None
         if found != expected.get(name):
-            raise ValueError(f"{path}: the array {name!r} has shape {found}, not {expected.get(name)}")
+            raise ValueError(
+                f"{path}: the array {name!r} has shape {found}, not {expected.get(name)}"
+            )
     return {name: np.ascontiguousarray(arrays[name], np.float32) for name in expected}
 
 

@@ -74,7 +74,9 @@ class Search(BatchedPolicy):
         scores = np.where(likely, PRIOR * log_odds, -np.inf).astype(np.float64)
         if len(games):
             number = np.arange(len(games))
-            nodes = _Nodes(_take(roots, games), actions, number, np.ones(len(games)), values[games, 0, WIN])
+            nodes = _Nodes(
+                _take(roots, games), actions, number, np.ones(len(games)), values[games, 0, WIN]
+            )
             scores[games, actions] += self._expect(nodes, cards[games, s.OBSERVER])
         choices: Array = scores.argmax(axis=1)
         return choices
@@ -96,7 +98,9 @@ class Search(BatchedPolicy):
             actions, deeper = np.zeros(len(states), np.int64), np.zeros(len(states), np.bool_)
             if len(rows := np.flatnonzero(~scored)):
                 seen = ENCODINGS["features"].empty(len(rows))
-                entry.see_many_features(states, rows, np.full(len(rows), entry.THE_MOVER), *seen.values())
+                entry.see_many_features(
+                    states, rows, np.full(len(rows), entry.THE_MOVER), *seen.values()
+                )
                 logits, values = self._champion.evaluate(seen["observation"])
                 tables = states["table"]
                 places = (seats[rows] - tables[rows, s.MOVER]) % tables[rows, s.PLAYERS]
@@ -109,7 +113,9 @@ class Search(BatchedPolicy):
             np.add.at(total, candidate[~deeper], (odds * value)[~deeper])
             if not len(rows := np.flatnonzero(deeper)):
                 break
-            nodes = _Nodes(_take(states, rows), actions[rows], candidate[rows], odds[rows], win_value[rows])
+            nodes = _Nodes(
+                _take(states, rows), actions[rows], candidate[rows], odds[rows], win_value[rows]
+            )
         return total
 
 

@@ -9,14 +9,25 @@ from ripple_agents.provenance import versions
 
 from . import learning, luck, peers, races, scale, startup
 
-SPEED = ("memory", "races", "training", "skill", "startup", "scale")  # memory first: it reads a peak
+SPEED = (
+    "memory",
+    "races",
+    "training",
+    "skill",
+    "startup",
+    "scale",
+)  # memory first: it reads a peak
 STATISTICS = ("luck", "coverage")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(SPEED + STATISTICS)} (all but the last two)")
-    parser.add_argument("--quick", action="store_true", help="only check that it runs: tiny, and no peers")
+    parser.add_argument(
+        "parts", nargs="*", help=f"of {', '.join(SPEED + STATISTICS)} (all but the last two)"
+    )
+    parser.add_argument(
+        "--quick", action="store_true", help="only check that it runs: tiny, and no peers"
+    )
     parser.add_argument("--plot", type=Path, default=Path("build/scale.png"), help="(%(default)s)")
     options = parser.parse_args()
     parts = {

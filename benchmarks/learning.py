@@ -30,7 +30,7 @@ def speed(quick: bool) -> str:
     def ours() -> int:
         before = learner.steps
         learner.learn(progress=0)
-        return learner.steps - before
+        return int(learner.steps - before)
 
     def defaults() -> int:
         stock.learn(stock.n_steps, reset_num_timesteps=False)
@@ -47,13 +47,24 @@ def time_to_skill(quick: bool) -> str:
     rows = []
     for seed in range(1 if quick else 3):
         with tempfile.TemporaryDirectory() as folder:
-            length = ["--steps", "2000", "--rollout", "2000"] if quick else ["--minutes", str(SKILL_MINUTES)]
-            command = [sys.executable, Path(__file__).parents[1] / "train.py", *length]
+            length = (
+                ["--steps", "2000", "--rollout", "2000"]
+                if quick
+                else ["--minutes", str(SKILL_MINUTES)]
+            )
+            command = [sys.executable, str(Path(__file__).parents[1] / "train.py"), *length]
             start = time.perf_counter()
             output = subprocess.run(
-                [*command, "--seed", str(seed), "--out", folder], capture_output=True, text=True, check=True
+                [*command, "--seed", str(seed), "--out", folder],
+                capture_output=True,
+                text=True,
+                check=True,
             ).stdout
         found = re.search(r"steps in (.*?)\.\nTime: (.*)\n.*margin (.*?) points", output)
         assert found, output
-        rows.append([str(seed), found[1], f"{time.perf_counter() - start:.0f} s", found[3], found[2]])
-    return table(("seed", "training", "whole command", "margin over `greedy`", "where the time went"), rows)
+        rows.append(
+            [str(seed), found[1], f"{time.perf_counter() - start:.0f} s", found[3], found[2]]
+        )
+    return table(
+        ("seed", "training", "whole command", "margin over `greedy`", "where the time went"), rows
+    )

@@ -23,7 +23,7 @@ class _OneAtATime:
         self._policy = ripple_agents.load(spec)
 
     def act(self, view: View) -> int:
-        return self._policy.act(view)
+        return int(self._policy.act(view))
 
 
 def gain(quick: bool) -> str:
@@ -32,19 +32,29 @@ def gain(quick: bool) -> str:
         ("`heuristic` - `greedy`", "heuristic", "greedy", games, 2),
         ("`champion` - `heuristic`", "champion", "heuristic", games, 2),
         ("the same, 6 seats", "champion", "heuristic", games // 2, 6),
-        ("`heuristic` through `act` - `greedy`", _OneAtATime("heuristic"), "greedy", games // 12, 2),
+        (
+            "`heuristic` through `act` - `greedy`",
+            _OneAtATime("heuristic"),
+            "greedy",
+            games // 12,
+            2,
+        ),
     ):
         ripple_agents.evaluate(policy, opponent, games=2)
         seconds = []
         for luck in (False, True):
             start = time.perf_counter()
-            results = ripple_agents.evaluate(policy, opponent, games=count, luck=luck, players=players)
+            results = ripple_agents.evaluate(
+                policy, opponent, games=count, luck=luck, players=players
+            )
             seconds.append(time.perf_counter() - start)
         pairing = results.pairings[0]
         less = (np.ptp(pairing.margin_ci) / np.ptp(pairing.margin_corrected_ci or [])) ** 2
         cost = seconds[1] / seconds[0]
         rows.append([name, f"{count:,}", f"{less:.1f}x", f"{cost:.2f}x", f"{less / cost:.1f}x"])
-    return table(("pairing", "games", "less variance", "time a game", "sooner to an interval"), rows)
+    return table(
+        ("pairing", "games", "less variance", "time a game", "sooner to an interval"), rows
+    )
 
 
 def coverage(quick: bool) -> str:

@@ -11,7 +11,9 @@ from ripple_env.baselines import Random
 from .timing import Work
 
 
-def batch(games: int, encoding: str, reuse: bool = False, players: int = 2, threads: int = 1) -> Work:
+def batch(
+    games: int, encoding: str, reuse: bool = False, players: int = 2, threads: int = 1
+) -> Work:
     played = BatchGame(games, Rules(players), seed=0, encoding=encoding, threads=threads)
     chooser, out = Random(), played.observe() if reuse else None
 

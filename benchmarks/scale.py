@@ -34,7 +34,9 @@ def memory(quick: bool) -> str:
         while steps < mark:
             steps += work()
         rows.append([f"{mark:,}", f"{_peak_megabytes():.1f}"])
-    return f"A game's state is {STATE.itemsize} bytes.\n\n" + table(("steps", "peak memory (MiB)"), rows)
+    return f"A game's state is {STATE.itemsize} bytes.\n\n" + table(
+        ("steps", "peak memory (MiB)"), rows
+    )
 
 
 def run(quick: bool, plot: Path) -> str:
@@ -45,10 +47,14 @@ def run(quick: bool, plot: Path) -> str:
         for players, colour in ((2, "C0"), (6, "C1")):
             fitting = [n for n in sizes if encoding == "cards" or n <= _MAX_FEATURES_BATCH]
             with one_core():
-                costs = [_nanoseconds(n, encoding, players, 0.01 if quick else 0.5) for n in fitting]
+                costs = [
+                    _nanoseconds(n, encoding, players, 0.01 if quick else 0.5) for n in fitting
+                ]
             label = f"{encoding}, {players} players"
             axes.loglog(fitting, costs, style, color=colour, marker="o", markersize=4, label=label)
-            rows.append([label, *(f"{cost:,.0f}" for cost in costs), *["-"] * (len(sizes) - len(costs))])
+            rows.append(
+                [label, *(f"{cost:,.0f}" for cost in costs), *["-"] * (len(sizes) - len(costs))]
+            )
     axes.set(xlabel="games in the batch", ylabel="nanoseconds for one game's step")
     axes.grid(alpha=0.3)
     axes.legend()

@@ -38,7 +38,9 @@ def race(contenders: Mapping[str, Work], seconds: float, laps: int) -> dict[str,
     for work in contenders.values():
         work()
         rate(work, seconds / 2)
-    results = [{name: rate(work, seconds) for name, work in contenders.items()} for _ in range(laps)]
+    results = [
+        {name: rate(work, seconds) for name, work in contenders.items()} for _ in range(laps)
+    ]
     return {name: [lap[name] for lap in results] for name in contenders}
 
 

@@ -23,7 +23,9 @@ def make_env():
 
 
 env = make_env()
-network = Net(state_shape=env.observation_space["observation"].shape, action_shape=18, hidden_sizes=[64])
+network = Net(
+    state_shape=env.observation_space["observation"].shape, action_shape=18, hidden_sizes=[64]
+)
 policy = DiscreteQLearningPolicy(model=network, action_space=env.action_space, eps_training=0.2)
 learner = DQN(policy=policy, optim=AdamOptimizerFactory(lr=1e-3), gamma=1.0, target_update_freq=100)
 rival = MARLRandomDiscreteMaskedOffPolicyAlgorithm(env.action_space)

@@ -42,7 +42,13 @@ for _ in range(steps // 200):
         played = env.rollout(200, actor, break_when_any_done=False)
         now, then = critic(played)["seats"], critic(played["next"])["seats"]
         advantage, now["value_target"] = generalized_advantage_estimate(
-            1.0, 0.9, now["state_value"], then["state_value"], then["reward"], then["done"], time_dim=0
+            1.0,
+            0.9,
+            now["state_value"],
+            then["state_value"],
+            then["reward"],
+            then["done"],
+            time_dim=0,
         )
         now["advantage"] = advantage * now["mask"].unsqueeze(-1)  # only the mover's action counts
     for _ in range(4):

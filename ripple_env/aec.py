@@ -76,7 +76,7 @@ class raw_env(AECEnv[str, Observation, int | None]):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        """Deal a game. Without a seed, it follows from the last one. `options["deck"]` stacks it."""
+        """Deal a game, which `options["deck"]` stacks. With no seed, it follows from the last."""
         deck = (options or {}).get("deck")
         if seed is None and self._game is not None:
             self._game = self._game._successor(deck)
@@ -118,7 +118,11 @@ class raw_env(AECEnv[str, Observation, int | None]):
         if seat is None:
             one_of("agent", agent, self._seats)
         size, dtype, see, _ = ENCODINGS[self._options.encoding]
-        seen, face_up, legal = np.empty(size, dtype), np.empty(TABLE_SLOTS, _INT8), np.empty(ACTIONS, _INT8)
+        seen, face_up, legal = (
+            np.empty(size, dtype),
+            np.empty(TABLE_SLOTS, _INT8),
+            np.empty(ACTIONS, _INT8),
+        )
         see((self._game or self.game)._record, seat, seen, face_up, legal)
         if not self._steps_left:
             legal[:] = 0
@@ -136,7 +140,9 @@ class raw_env(AECEnv[str, Observation, int | None]):
             raise self._no_agent()
         if not self._steps_left:
             if action is not None:
-                raise IllegalAction(f"the game is over: the only valid action is None, not {action!r}")
+                raise IllegalAction(
+                    f"the game is over: the only valid action is None, not {action!r}"
+                )
             self._was_dead_step(action)
             return
 

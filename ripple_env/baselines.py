@@ -66,7 +66,7 @@ class Greedy(BatchedPolicy):
 
 @inline
 def _sample(mask: Array, bits: rng.Key, legal: Array) -> Any:
-    count = np.uint8(0)
+    count: Any = np.uint8(0)  # unsigned, so that indexing needs no test for a negative
     for action in range(ACTIONS):
         legal[count] = action
         count = np.uint8(count + (mask[action] != 0))

@@ -50,7 +50,9 @@ class BatchGame:
         """Each game's player to move."""
         return self._tables.movers
 
-    def observe(self, seats: ArrayLike | None = None, out: Observation | None = None) -> Observation:
+    def observe(
+        self, seats: ArrayLike | None = None, out: Observation | None = None
+    ) -> Observation:
         """What each game's mover sees, or `seats`: one for all games, or one a game.
 
         `out`, an earlier result, is filled again in place of new arrays.
@@ -65,7 +67,9 @@ class BatchGame:
     def step(self, actions: ArrayLike) -> StepResult:
         """Play one action in each game. If it raises, no game has moved."""
         options, tables = self._options, self._tables
-        result = tables.step(tables.all, actions, options.reward, self._autoreset, options.substitute)
+        result = tables.step(
+            tables.all, actions, options.reward, self._autoreset, options.substitute
+        )
         if options.substitute and result.illegal_action.any():
             options.note_substitution()
         return result

@@ -1,7 +1,7 @@
 """The cards and the grid that they lie in.
 
-    slot  0 1 2 3 4
-          5 6 7 8 9
+slot  0 1 2 3 4
+      5 6 7 8 9
 """
 
 from typing import Final

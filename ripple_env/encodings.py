@@ -20,7 +20,7 @@ TABLE_SLOTS = MAX_PLAYERS * SLOTS
 
 class Encoding(NamedTuple):
     size: int
-    dtype: type
+    dtype: type[Any]
     see_one: Callable[..., None]
     see_many: Callable[..., None]
 
@@ -37,7 +37,9 @@ class Encoding(NamedTuple):
 
 
 ENCODINGS = {
-    "features": Encoding(feature_layout.SIZE, np.float32, entry.see_features, entry.see_many_features),
+    "features": Encoding(
+        feature_layout.SIZE, np.float32, entry.see_features, entry.see_many_features
+    ),
     "cards": Encoding(s.TABLE_SIZE, np.int16, entry.see_cards, entry.see_many_cards),
 }
 
@@ -84,6 +86,7 @@ def cards_bounds() -> tuple[Array, Array]:
 
 
 def observation_space(encoding: str) -> spaces.Dict:
+    box: spaces.Space[Array]
     if encoding == "cards":
         box = spaces.Box(*cards_bounds(), dtype=np.int16)
     else:

@@ -54,7 +54,7 @@ class Game:
         entry.start_games(record, ONLY_ROW, stacked, next_seed)
         self._adopt(record, rules)
         self._deck = stacked.tobytes()
-        self._actions = bytearray()
+        self._actions: bytearray | None = bytearray()
 
     def _adopt(self, record: Array, rules: Rules) -> None:
         self._record = record
@@ -62,7 +62,7 @@ class Game:
         self._mover: int = record["table"].item(s.MOVER)
         self._history: tuple[RoundResult, ...] = ()
         self._deck = b""
-        self._actions: bytearray | None = None  # None if it did not begin at the first deal
+        self._actions = None  # it did not begin at the first deal
 
     @classmethod
     def _of(cls, record: Array, rules: Rules) -> Self:
@@ -85,7 +85,9 @@ class Game:
         record = blank_records(view.rules, [seed_or_random(seed)])
         cards = view.observation("cards")["observation"]
         piles = view.discards[view.seat :] + view.discards[: view.seat]
-        buried = stacked_deck([card for pile in piles for card in pile[: -s.PILE_DEPTH]], view.rules)
+        buried = stacked_deck(
+            [card for pile in piles for card in pile[: -s.PILE_DEPTH]], view.rules
+        )
         if view.rules.players != cards[s.PLAYERS] or not restore_game(record, cards, buried):
             raise ValueError("the view has been altered: its cards do not add up")
         record["totals"][0, : view.rules.players] = view.totals

@@ -12,7 +12,7 @@ from .rules import Rules
 
 Opponent: TypeAlias = str | os.PathLike[str] | Policy
 SEAT_KEYWORDS = (*KEYWORDS, "opponent", "seat")
-BASELINES = {"random": Random, "greedy": Greedy}
+BASELINES: dict[str, type[Random | Greedy]] = {"random": Random, "greedy": Greedy}
 
 
 def opponents_for(opponent: Opponent | Sequence[Opponent], rules: Rules) -> list[Policy]:
@@ -21,7 +21,9 @@ def opponents_for(opponent: Opponent | Sequence[Opponent], rules: Rules) -> list
     if isinstance(opponent, str) or not isinstance(opponent, Sequence):
         return [_policy(opponent)] * others
     if len(opponent) != others:
-        raise ValueError(f"{rules.players} players need one opponent or {others}, not {len(opponent)}")
+        raise ValueError(
+            f"{rules.players} players need one opponent or {others}, not {len(opponent)}"
+        )
     return [_policy(each) for each in opponent]
 
 
@@ -36,4 +38,4 @@ def _policy(opponent: Opponent) -> Policy:
         return BASELINES[opponent]()
     from ripple_agents import load  # the one import from the layer above, hence lazy
 
-    return load(opponent)
+    return checked_policy(load(opponent))

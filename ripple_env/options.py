@@ -25,6 +25,6 @@ class Options:
             self._told = True
             logging.getLogger("ripple_env").warning(
                 "An illegal action was replaced by the lowest legal one, at a cost of %s. Use the "
-                "action mask, or pass on_illegal='raise'. Later ones show only as 'illegal_action'.",
+                "action mask, or pass on_illegal='raise'. Later ones show as 'illegal_action'.",
                 ILLEGAL_PENALTY,
             )

@@ -67,7 +67,9 @@ class Replay:
         values = {"deck": [], "players": [], **values}
         for key, kind in {"rules": dict, "actions": list, "deck": list, "players": list}.items():
             if not isinstance(values.get(key), kind):
-                raise ValueError(f"{path} is not a replay: {key!r} is missing or not a {kind.__name__}")
+                raise ValueError(
+                    f"{path} is not a replay: {key!r} is missing or not a {kind.__name__}"
+                )
         try:
             seed = values.get("seed")
             seed = int(seed) if isinstance(seed, str) and seed.isdecimal() else seed

@@ -17,7 +17,7 @@ from .tables import consecutive_seeds
 
 
 class RippleVecEnv(VecEnv):
-    """Equal to a `DummyVecEnv` of `RippleEnv`, step for step. Infos also carry "episode" records."""
+    """Equal to a `DummyVecEnv` of `RippleEnv`, step for step, with "episode" records."""
 
     def __init__(self, n_envs: int, seed: int | None = None, **keywords: Any) -> None:
         self._seats = Seats(n_envs, **keywords)

@@ -64,7 +64,11 @@ class Seats:
     ) -> None:
         """Start games, each from its seed if it has one, and play until the learner is to move."""
         stacked = stacked_deck(deck, self.rules)
-        given = {index: seed_or_random(seed) for index, seed in enumerate(seeds or ()) if seed is not None}
+        given = {
+            index: seed_or_random(seed)
+            for index, seed in enumerate(seeds or ())
+            if seed is not None
+        }
         self.tables.deal(np.delete(rows, list(given)) if given else rows, None, stacked)
         if given:
             self.tables.deal(rows[list(given)], np.array(list(given.values()), np.uint64), stacked)
@@ -93,7 +97,8 @@ class Seats:
 
     def action_masks(self) -> Array:
         self.check_ready()
-        return self.tables.observe("cards", self.tables.all, self.seats)["action_mask"] != 0
+        seen = self.tables.observe("cards", self.tables.all, self.seats)
+        return seen["action_mask"].astype(np.bool_)
 
     def check_ready(self) -> None:
         if not self._ready:

@@ -79,7 +79,13 @@ class RippleEnv(gymnasium.Env[Observation, int]):
         illegal_action = aec.infos[agent]["illegal_action"]
         self._play_opponents()
         seen, info = self._look(illegal_action)
-        return seen, aec._cumulative_rewards[agent], aec.terminations[agent], aec.truncations[agent], info
+        return (
+            seen,
+            aec._cumulative_rewards[agent],
+            aec.terminations[agent],
+            aec.truncations[agent],
+            info,
+        )
 
     @property
     def _agent(self) -> str:

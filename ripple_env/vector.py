@@ -58,7 +58,7 @@ class RippleVectorEnv(VectorEnv[Observation, Array, Array]):
             seed = consecutive_seeds(seed, self.num_envs).tolist()
         if isinstance(seed, Sequence) and len(seed) != self.num_envs:
             raise ValueError(f"a list of seeds must have {self.num_envs} entries, not {len(seed)}")
-        seeds = [seed[row] for row in rows] if isinstance(seed, Sequence) else None
+        seeds = [seed[row] for row in rows.tolist()] if isinstance(seed, Sequence) else None
         self._seats.deal(rows, seeds, options.get("deck"))
         self._steps[rows], self._ended[rows] = 0, False
         return self._look(np.zeros(self.num_envs, np.bool_))

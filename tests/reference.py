@@ -45,7 +45,11 @@ class Reference:
     def ripple_slots(self):
         grid, up = self.grids[self.mover], self.up[self.mover]
         held = kind(self.held, self.rules)
-        return [s for s in range(10) if not up[s] and up[s - 5] and kind(grid[s - 5], self.rules) == held]
+        return [
+            s
+            for s in range(10)
+            if not up[s] and up[s - 5] and kind(grid[s - 5], self.rules) == held
+        ]
 
     def legal(self):
         if self.phase == "FLIP":
@@ -72,7 +76,9 @@ class Reference:
         elif action == 10:
             self.end_turn()
         else:
-            starts = action in self.ripple_slots() or (self.rules.ripple_start == "any" and not up[action])
+            starts = action in self.ripple_slots() or (
+                self.rules.ripple_start == "any" and not up[action]
+            )
             grid[action], self.held, up[action] = self.held, grid[action], True
             self.chain += 1
             self.seen["long ripple"] += self.chain == 3
@@ -115,7 +121,9 @@ class Reference:
 
     def view(self, seat):
         secret = [self.held] if self.from_stock and seat != self.mover else []
-        slots = [list(zip(grid, up, strict=True)) for grid, up in zip(self.grids, self.up, strict=True)]
+        slots = [
+            list(zip(grid, up, strict=True)) for grid, up in zip(self.grids, self.up, strict=True)
+        ]
         down = [card for grid in slots for card, up in grid if not up]
         stock = self.stock + secret
         return {

@@ -63,7 +63,10 @@ def test_each_seat_is_paid_its_own_payoff_once(players, reward):
     assert set(last_steps.values()) == {1}
 
 
-@pytest.mark.parametrize(("third", "expected"), [([8] * 5 + [9] * 5, [0.5, 0.5, -1]), ([6] * 2 + [7, 8, 9] + [6] * 2 + [7, 8, 9], [0, 0, 0])])
+@pytest.mark.parametrize(
+    ("third", "expected"),
+    [([8] * 5 + [9] * 5, [0.5, 0.5, -1]), ([6] * 2 + [7, 8, 9] + [6] * 2 + [7, 8, 9], [0, 0, 0])],
+)
 def test_winners_share_the_win_reward(third, expected):
     env = ripple_env.env(players=3, reward="win", rounds=1, turn_limit=1)
     env.reset(options={"deck": [1, 2, 3, 4, 5] * 4 + third})
@@ -138,7 +141,11 @@ def test_stepping_outside_a_game_raises():
 
 @pytest.mark.parametrize(
     ("keywords", "truncated"),
-    [({"max_cycles": 5}, True), ({"max_rounds": 1, "target": 999}, True), ({"rounds": 1, "turn_limit": 1}, False)],
+    [
+        ({"max_cycles": 5}, True),
+        ({"max_rounds": 1, "target": 999}, True),
+        ({"rounds": 1, "turn_limit": 1}, False),
+    ],
 )
 def test_endings(keywords, truncated):
     env = pettingzoo.make("aec", "ripple/ripple-v0", **keywords)
@@ -166,7 +173,9 @@ def test_the_parallel_wrapper_plays_a_game():
     env, rng = turn_based_aec_to_parallel(ripple_env.env(players=3)), np.random.default_rng(0)
     seen, returns = env.reset(seed=0)[0], np.zeros(3)
     while env.agents:
-        seen, rewards, *_ = env.step({a: legal_choice(seen[a]["action_mask"], rng) for a in env.agents})
+        seen, rewards, *_ = env.step(
+            {a: legal_choice(seen[a]["action_mask"], rng) for a in env.agents}
+        )
         returns += list(rewards.values())
     assert returns == pytest.approx(payoff(env.unwrapped.game, "margin"))
 

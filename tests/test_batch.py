@@ -22,11 +22,17 @@ def test_a_batch_plays_the_games_that_its_seeds_deal(players, encoding):
         result = batch.step(actions)
         for index, game in enumerate(games):
             assert same({k: v[index] for k, v in seen.items()}, game.view().observation(encoding))
-            assert same({k: v[index] for k, v in others.items()}, game.view(seats[index]).observation(encoding))
+            assert same(
+                {k: v[index] for k, v in others.items()},
+                game.view(seats[index]).observation(encoding),
+            )
             rounds = len(game.history)
             game.step(actions[index])
             assert result.round_over[index] == (len(game.history) > rounds)
-            assert (tuple(result.totals[index]), result.terminated[index]) == (game.totals, game.is_over)
+            assert (tuple(result.totals[index]), result.terminated[index]) == (
+                game.totals,
+                game.is_over,
+            )
             if game.is_over:
                 games[index], finished = Game(rules, batch.game(index).seed), finished + 1
                 assert games[index].seed != game.seed and batch.game(index).history == ()
@@ -53,7 +59,9 @@ def test_without_autoreset_a_game_stays_until_reset():
     assert results[-1]["truncated"].all() and not results[-1]["terminated"].any()
     assert not batch.observe()["action_mask"].any()
     wins = sum(result["rewards"] for result in results)
-    assert [tuple(np.flatnonzero(row >= 0)) for row in wins] == [batch.game(i).winners for i in range(4)]
+    assert [tuple(np.flatnonzero(row >= 0)) for row in wins] == [
+        batch.game(i).winners for i in range(4)
+    ]
     batch.reset(where=[True, False, False, True])
     assert [batch.game(index).is_over for index in range(4)] == [False, True, True, False]
 

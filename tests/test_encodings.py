@@ -42,7 +42,16 @@ def plain_features(view):
         return (20 + gain(grid, slot, grid[slot - 5], uncapped)) / 40
 
     def want(grid, card):
-        return max(pair_want(grid, slot) * match(grid[slot - 5], card) for slot in range(10))
+        wants = [pair_want(grid, slot) * match(grid[slot - 5], card) for slot in range(10)]
+        for column, beside in [
+            (c, c + side) for c in range(5) for side in (-1, 1) if 0 <= c + side < 5
+        ]:
+            if rules.block_party == "same" and paired(grid, column) and not paired(grid, beside):
+                wants.append(0.25 * match(grid[column], card))
+        return max(wants)
+
+    def spent(grid, slot):
+        return paired(grid, slot) and rules.block_party == "any"
 
     def ripples(grid, card):
         return any(grid[slot] is None and match(grid[slot - 5], card) for slot in range(10))
@@ -56,11 +65,19 @@ def plain_features(view):
 
     def slot_group(grid, slot):
         card = grid[slot]
-        loose = None if paired(grid, slot) else card
-        values = [card is None, paired(grid, slot), points(card) / 10, odds(loose), match(loose, held)]
+        loose = None if spent(grid, slot) else card
+        values = [
+            card is None,
+            paired(grid, slot),
+            points(card) / 10,
+            odds(loose),
+            match(loose, held),
+        ]
         values.append(any(match(loose, pile[0]) for pile in piles))
         for other in grids[:2]:
-            rest = [s for s in range(10) if not paired(other, s) and (other is not grid or s != slot)]
+            rest = [
+                s for s in range(10) if not spent(other, s) and (other is not grid or s != slot)
+            ]
             values.append(want(other, card) * any(match(other[s], card) for s in rest))
         return values
 
@@ -88,7 +105,12 @@ def plain_features(view):
             *(downs[place] / 5, downs[place] == 1, sum(paired(grid, c) for c in range(5)) / 5),
             reference.score(grid, rules, 5.04) / 50,
             *(total / rules.target, (min(rivals) - total) / 100),
-            *(2 * chances @ (wants > 0), 2 * chances @ wants, want(grid, held), ripples(grid, held)),
+            *(
+                2 * chances @ (wants > 0),
+                2 * chances @ wants,
+                want(grid, held),
+                ripples(grid, held),
+            ),
             max(want(grid, each[0]) for each in piles),
             *(pile[0] is not None, pile[1] is not None, *card_group(pile[0]), *card_group(pile[1])),
         ]
@@ -113,7 +135,9 @@ def plain_features(view):
 def test_features_mean_what_the_layout_says(rules, seed, moves, stalling):
     game = position(rules, seed, moves, stalling)
     for view in (game.view(), game.view(seed % rules.players)):
-        np.testing.assert_allclose(view.observation()["observation"], plain_features(view), atol=1e-5)
+        np.testing.assert_allclose(
+            view.observation()["observation"], plain_features(view), atol=1e-5
+        )
 
 
 @given(any_rules, seeds, strategies.integers(0, 400))
@@ -129,7 +153,12 @@ def test_cards_and_masks_show_the_table_from_the_observer(rules, seed, moves):
     for place in range(rules.players):
         seat = (view.seat + place) % rules.players
         pile = view.discards[seat]
-        expected = [*[*pile[::-1], -1, -1, -1][:3], len(pile), view.totals[seat], (grids[place] < 0).sum()]
+        expected = [
+            *[*pile[::-1], -1, -1, -1][:3],
+            len(pile),
+            view.totals[seat],
+            (grids[place] < 0).sum(),
+        ]
         assert blocks[place, 10:].tolist() == expected
 
 

@@ -23,7 +23,9 @@ def finish(game, seed=0):
 
 
 @pytest.mark.parametrize("phase", Phase)
-@pytest.mark.parametrize("duplicate", [Game.clone, copy.deepcopy, lambda g: pickle.loads(pickle.dumps(g))])
+@pytest.mark.parametrize(
+    "duplicate", [Game.clone, copy.deepcopy, lambda g: pickle.loads(pickle.dumps(g))]
+)
 def test_copies_continue_identically_through_a_reshuffle(phase, duplicate):
     game = at_phase(phase)
     before = game.view()
@@ -108,7 +110,9 @@ def test_an_altered_view_is_refused():
         Game.from_view(dataclasses.replace(view, discards=((), ())))
 
 
-@pytest.mark.parametrize("action", [-1, 18, 2**70, 1.0, "1", None, True, [1], np.array([1]), np.float32(1)])
+@pytest.mark.parametrize(
+    "action", [-1, 18, 2**70, 1.0, "1", None, True, [1], np.array([1]), np.float32(1)]
+)
 def test_what_is_no_action_raises_and_changes_nothing(action):
     game = Game(seed=0)
     with pytest.raises((TypeError, ValueError), match="action must be"):

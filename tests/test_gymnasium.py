@@ -24,7 +24,9 @@ class Cheat:
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", ["Ripple-v0", "RippleRound-v0"])
-@pytest.mark.parametrize("keywords", [{}, {"encoding": "cards", "players": 5, "opponent": "random"}])
+@pytest.mark.parametrize(
+    "keywords", [{}, {"encoding": "cards", "players": 5, "opponent": "random"}]
+)
 def test_the_checker_passes_with_no_warning(name, keywords, monkeypatch):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     check_env(gymnasium.make(f"ripple_env:{name}", **keywords).unwrapped)
@@ -33,7 +35,14 @@ def test_the_checker_passes_with_no_warning(name, keywords, monkeypatch):
 @pytest.mark.parametrize("reward", ["margin", "score", "win"])
 @pytest.mark.parametrize("seat", [0, 1, 2, None])
 def test_the_return_is_the_seats_payoff(reward, seat):
-    env = gymnasium.make("Ripple-v0", players=3, seat=seat, reward=reward, opponent=["random", Lowest()], turn_limit=9)
+    env = gymnasium.make(
+        "Ripple-v0",
+        players=3,
+        seat=seat,
+        reward=reward,
+        opponent=["random", Lowest()],
+        turn_limit=9,
+    )
     rng, total, done = np.random.default_rng(0), 0, False
     env.reset(seed=4)
     while not done:
@@ -124,7 +133,10 @@ def test_a_refused_vector_step_moves_no_game():
 
 def test_an_opponents_illegal_move_is_never_replaced():
     keywords = {"opponent": Cheat(), "seat": 1}
-    for env in (gymnasium.make("Ripple-v0", **keywords), gymnasium.make_vec("Ripple-v0", 2, **keywords)):
+    for env in (
+        gymnasium.make("Ripple-v0", **keywords),
+        gymnasium.make_vec("Ripple-v0", 2, **keywords),
+    ):
         with pytest.raises(IllegalAction, match="opponent"):
             env.reset(seed=0)
 

@@ -86,7 +86,9 @@ def play_beside_reference(rules, seed, style):
 def test_engine_agrees_with_the_reference_move_for_move(players, options):
     seen = play_beside_reference(Rules(players, **options), players, style=0)
     seen += play_beside_reference(Rules(players, rounds=1, **options), 10 + players, style=0.97)
-    seen += play_beside_reference(Rules(players, turn_limit=7, max_rounds=2, target=999, **options), 1, 0)
+    seen += play_beside_reference(
+        Rules(players, turn_limit=7, max_rounds=2, target=999, **options), 1, 0
+    )
     for seed in range(40):
         if seed < 2 or not seen["long ripple"]:
             seen += play_beside_reference(Rules(players, **options), 20 + seed, style=None)
@@ -140,7 +142,9 @@ def test_going_out_on_the_last_allowed_turn_still_gives_the_others_their_turn():
 
 
 def test_equal_lowest_totals_share_the_win():
-    game = Game(Rules(players=3, rounds=1, turn_limit=1), 0, [1, 2, 3, 4, 5] * 4 + [8] * 5 + [9] * 5)
+    game = Game(
+        Rules(players=3, rounds=1, turn_limit=1), 0, [1, 2, 3, 4, 5] * 4 + [8] * 5 + [9] * 5
+    )
     while not game.is_over:
         game.step(dawdle(game, random.Random(0), 1))
     assert (game.totals, game.winners) == ((-80, -80, 85), (0, 1))
@@ -151,7 +155,9 @@ def test_cards_are_conserved(rules, seed, moves):
     game = position(rules, seed, moves)
     view = game.view()
     grids, stock = hidden_cards(game)
-    cards = Counter(itertools.chain(*grids, stock, *view.discards, [view.held] * (view.held is not None)))
+    cards = Counter(
+        itertools.chain(*grids, stock, *view.discards, [view.held] * (view.held is not None))
+    )
     assert tuple(cards[rank] for rank in range(14)) == rules.copies
     assert view.unseen.sum() == (view.grids < 0).sum() + view.stock_size
 

@@ -27,7 +27,9 @@ def test_the_checker_passes_with_no_warning(encoding):
     check_env(gymnasium.make("Ripple-v0", encoding=encoding))
 
 
-@pytest.mark.parametrize("keywords", [{"rounds": 1}, {"players": 3, "target": 999, "max_rounds": 1}])
+@pytest.mark.parametrize(
+    "keywords", [{"rounds": 1}, {"players": 3, "target": 999, "max_rounds": 1}]
+)
 def test_the_vec_env_equals_a_dummy_vec_env(keywords):
     ours = make_vec_env(3, seed=5, **keywords)
     theirs = DummyVecEnv([lambda: Monitor(gymnasium.make("Ripple-v0", **keywords))] * 3)
@@ -69,7 +71,11 @@ def test_masks_survive_wrappers_and_callbacks(make):
 
 @pytest.mark.parametrize(
     ("algorithm", "policy", "encoding"),
-    [(PPO, "MultiInputPolicy", "cards"), (MaskablePPO, "MultiInputPolicy", "features"), (MaskablePPO, RipplePolicy, "features")],
+    [
+        (PPO, "MultiInputPolicy", "cards"),
+        (MaskablePPO, "MultiInputPolicy", "features"),
+        (MaskablePPO, RipplePolicy, "features"),
+    ],
 )
 def test_a_users_model_joins_the_ladder(algorithm, policy, encoding, tmp_path):
     env = make_vec_env(4, encoding=encoding)
@@ -82,7 +88,9 @@ def test_a_users_model_joins_the_ladder(algorithm, policy, encoding, tmp_path):
     assert seen["action_mask"][range(4), actions].all()
     assert same(ripple_agents.load(tmp_path / "model.zip", trust=True).act_batch(seen), actions)
     if algorithm is MaskablePPO:
-        assert same(model.predict(seen, action_masks=seen["action_mask"], deterministic=True)[0], actions)
+        assert same(
+            model.predict(seen, action_masks=seen["action_mask"], deterministic=True)[0], actions
+        )
     assert ripple_agents.evaluate(live, "greedy", games=4, rounds=1).pairings[0].games == 4
 
 

@@ -34,7 +34,9 @@ def in_process() -> Iterator[Backend]:
 def in_children(workers: int) -> Iterator[Backend]:
     guards, threads = Guards(), ThreadPoolExecutor(workers)
     try:
-        yield Backend(lambda chunk: threads.submit(guards.play, chunk), workers * _QUEUED_PER_WORKER)
+        yield Backend(
+            lambda chunk: threads.submit(guards.play, chunk), workers * _QUEUED_PER_WORKER
+        )
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
         guards.close()
@@ -45,7 +47,9 @@ def on_cluster(address: str) -> Iterator[Backend]:
     try:
         from distributed import Client
     except ImportError:
-        raise ValueError('a scheduler needs Dask: run `pip install ".[dask]"` in the checkout') from None
+        raise ValueError(
+            'a scheduler needs Dask: run `pip install ".[dask]"` in the checkout'
+        ) from None
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -83,7 +83,9 @@ def enter(spec: Spec, trust: bool = False) -> Entrant:
     return _entrant(policy, label, None, file[1], file=file, trust=trust)
 
 
-def _entrant(made: Policy, label: str, version: str | None, content: bytes | None, **source: Any) -> Entrant:
+def _entrant(
+    made: Policy, label: str, version: str | None, content: bytes | None, **source: Any
+) -> Entrant:
     return Entrant(
         label,
         version,

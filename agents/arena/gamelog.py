@@ -36,7 +36,9 @@ class GameLog:
             replay_folder.mkdir(parents=True, exist_ok=True)
             check_writable(replay_folder / "replay.json")
         self._rows = tempfile.TemporaryFile(dir=csv_path and csv_path.parent)  # noqa: SIM115
-        self._kept = self._rows.write(f"\ufeff{COLUMNS}\r\n".encode())  # the mark tells Excel: UTF-8
+        self._kept = self._rows.write(
+            f"\ufeff{COLUMNS}\r\n".encode()
+        )  # the mark tells Excel: UTF-8
 
     def add(self, match: int, chunk: Chunk, played: Played) -> None:
         seeds = chunk.seeds().tolist()

@@ -42,7 +42,7 @@ class Chunk:
 
     def seeds(self) -> Array:
         first = derive_seed(self.seed, "evaluation deals") % _DEAL_SEEDS
-        return first + np.array(self.games) // self.rules.players
+        return np.array([first + game // self.rules.players for game in self.games])
 
     def places(self) -> Array:
         """(games, seats): the place in the lineup that each seat holds."""
@@ -219,7 +219,9 @@ class _Match:
 
     def _failure(self, row: int, seat: int, cause: str) -> _Failed:
         actions, side = self._actions_of(row), int(self._sides[row, seat])
-        return _Failed(Fault(side, int(self._seeds[row]), int(seat), len(actions) + 1, cause, actions))
+        return _Failed(
+            Fault(side, int(self._seeds[row]), int(seat), len(actions) + 1, cause, actions)
+        )
 
 
 class _Watched:

@@ -25,7 +25,11 @@ def _head_to_head(results: Results) -> dict[tuple[str, str], dict[str, Any]]:
         sign = {"better": 1, "worse": -1}.get(each.verdict, 0)
         # One seat against copies is not the reverse of the copies against one seat.
         if results.rules["players"] == 2 or results.mixed:
-            cells[each.opponent, each.policy] = {"margin": -margin, "ci": [-high, -low], "sign": -sign}
+            cells[each.opponent, each.policy] = {
+                "margin": -margin,
+                "ci": [-high, -low],
+                "sign": -sign,
+            }
         cells[each.policy, each.opponent] = {"margin": margin, "ci": [low, high], "sign": sign}
     return cells
 
@@ -33,7 +37,9 @@ def _head_to_head(results: Results) -> dict[tuple[str, str], dict[str, Any]]:
 def _score_shares(round_scores: dict[str, int]) -> list[tuple[int, float]]:
     """The lower edge of each bin, and the share of rounds in it."""
     edges = np.arange(tally.LOWEST_SCORE, tally.HIGHEST_SCORE + 1, _BIN)
-    counts = np.histogram(list(map(int, round_scores)), edges, weights=list(round_scores.values()))[0]
+    counts = np.histogram(list(map(int, round_scores)), edges, weights=list(round_scores.values()))[
+        0
+    ]
     return list(zip(edges.tolist(), (counts / counts.sum()).tolist(), strict=False))
 
 

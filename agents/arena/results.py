@@ -38,7 +38,7 @@ class Rating:
 
 @dataclass(frozen=True)
 class Failure:
-    """The policy failed at move `move` of `Game(rules, seed)`, after `actions` if they are known."""
+    """The policy failed at move `move` of `Game(rules, seed)`, after `actions` if known."""
 
     policy: str
     opponents: list[str]
@@ -82,9 +82,16 @@ class Results:
         except (TypeError, ValueError) as error:
             raise ValueError(f"{path} is cut short or is no results file: {error}") from None
         check_format(path, values.pop("format_version", None), FORMAT_VERSION)
-        kinds = {"pairings": Pairing, "anchor_pairings": Pairing, "ratings": Rating, "failures": Failure}
+        kinds = {
+            "pairings": Pairing,
+            "anchor_pairings": Pairing,
+            "ratings": Rating,
+            "failures": Failure,
+        }
         try:
-            lists = {key: [kind(**each) for each in values[key]] for key, kind in kinds.items()}
+            lists: dict[str, Any] = {
+                key: [kind(**each) for each in values[key]] for key, kind in kinds.items()
+            }
             return cls(**values | lists)
         except (KeyError, TypeError) as error:
             raise ValueError(f"{path} is no results file: {error!r}") from None

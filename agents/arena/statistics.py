@@ -1,4 +1,4 @@
-"""Estimates and their 95% intervals. Every array has an entry for each independent group of deals."""
+"""Estimates and their 95% intervals, from arrays with an entry for each group of deals."""
 
 from typing import NamedTuple
 
@@ -42,7 +42,9 @@ def share(wins: Array, games: Array, deals: int) -> Estimate:
     """
     value, error = _ratio_and_error(wins, games)
     size = value * (1 - value) / error**2 if 1e-12 < error < np.inf else deals
-    low, high = special.betaincinv(value * size + _PRIOR_WINS, (1 - value) * size + _PRIOR_WINS, _TAILS)
+    low, high = special.betaincinv(
+        value * size + _PRIOR_WINS, (1 - value) * size + _PRIOR_WINS, _TAILS
+    )
     return Estimate(value, [min(float(low), value), max(float(high), value)])
 
 

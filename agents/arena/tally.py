@@ -54,7 +54,9 @@ def count_moves(states: Array, rows: Array, actions: Array, counts: Array) -> No
 
 
 @kernel
-def count_rounds(states: Array, rows: Array, sides: Array, counts: Array, histograms: Array) -> None:
+def count_rounds(
+    states: Array, rows: Array, sides: Array, counts: Array, histograms: Array
+) -> None:
     """Count rounds that have just ended. `sides` says which histogram each seat adds to."""
     for row in rows:
         state = states[row]

@@ -55,12 +55,18 @@ def _table(rows: Sequence[Sequence[str]], names: int) -> list[str]:
     for row in cells:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
         pairs = enumerate(zip(row, gaps, strict=True))
-        lines.append("  ".join(cell + gap if at < names else gap + cell for at, (cell, gap) in pairs))
+        lines.append(
+            "  ".join(cell + gap if at < names else gap + cell for at, (cell, gap) in pairs)
+        )
     return [*lines, ""]
 
 
 def summary(results: "Results") -> str:
-    lines = [setting(results), "Margins are points a round, higher is better; intervals are 95%.", ""]
+    lines = [
+        setting(results),
+        "Margins are points a round, higher is better; intervals are 95%.",
+        "",
+    ]
     if results.pairings:
         heading = ["policy", "opponent", "win rate", "margin", "luck-corrected"]
         rows = [
@@ -79,12 +85,17 @@ def summary(results: "Results") -> str:
     lines += [""] * bool(close)
 
     styles = {each["policy"]: each["style"] for each in results.policies if each["style"]}
-    rated = {each.policy: with_interval(each.rating, each.rating_ci, "+.0f") for each in results.ratings}
+    rated = {
+        each.policy: with_interval(each.rating, each.rating_ci, "+.0f") for each in results.ratings
+    }
     if styles:
         heading = ["policy", "Elo", *(STYLE_HEADINGS[name] for name in _BRIEF_STYLE)]
         rows = [
             [label, rated.get(label, "-")]
-            + [plus_minus(styles[label][name], styles[label][f"{name}_ci"]) for name in _BRIEF_STYLE]
+            + [
+                plus_minus(styles[label][name], styles[label][f"{name}_ci"])
+                for name in _BRIEF_STYLE
+            ]
             for label in {**rated, **styles}
         ]
         lines += ["Ratings, and each policy's mean round:", *_table([heading, *rows], 1)]

@@ -23,7 +23,8 @@ def by_side(played: Played) -> Array:
     """(games, sides, COUNTERS): each side's mean over the seats that it holds."""
     sides = range(len(played.seconds))
     means = [
-        (played.counts * (played.sides == side)[..., None]).sum(axis=1) / (played.sides[0] == side).sum()
+        (played.counts * (played.sides == side)[..., None]).sum(axis=1)
+        / (played.sides[0] == side).sum()
         for side in sides
     ]
     return np.stack(means, axis=1)
@@ -66,8 +67,9 @@ class Totals:
             round(rounds.sum()),
             *statistics.share(ours[:, tally.WINS], ours[:, tally.GAMES], self.deals),
             *plain,
-            *(corrected if luck else (None, None)),
-            verdict="better" if low > 0 else "worse" if high < 0 else "cannot be told apart",
+            corrected.value if luck else None,
+            corrected.interval if luck else None,
+            "better" if low > 0 else "worse" if high < 0 else "cannot be told apart",
         )
 
 
@@ -84,7 +86,10 @@ def rate(matches: Sequence[Totals], entrants: Sequence[Entrant], anchor: int) ->
     if len(linked) < 2:
         return []
     estimates = statistics.ratings(wins[:, linked[:, None], linked], linked.tolist().index(anchor))
-    rated = [Rating(entrants[number].label, *each) for number, each in zip(linked, estimates, strict=True)]
+    rated = [
+        Rating(entrants[number].label, *each)
+        for number, each in zip(linked.tolist(), estimates, strict=True)
+    ]
     return sorted(rated, key=lambda each: -each.rating)
 
 
@@ -99,7 +104,9 @@ def style(matches: Sequence[Totals], number: int) -> dict[str, Any] | None:
     sums = np.sum([match.sums[:, side] for match, side in sides], axis=0)
     figures: dict[str, Any] = {}
     for name, (count, per) in tally.STYLE.items():
-        figures[name], figures[f"{name}_ci"] = statistics.ratio(sums[:, count], sums[:, per], _WIDEST_MARGIN)
+        figures[name], figures[f"{name}_ci"] = statistics.ratio(
+            sums[:, count], sums[:, per], _WIDEST_MARGIN
+        )
     histogram = np.sum([match.histograms[side] for match, side in sides], axis=0).tolist()
     scores = enumerate(histogram, tally.LOWEST_SCORE)
     return figures | {"round_scores": {str(score): count for score, count in scores if count}}

@@ -73,7 +73,9 @@ def evaluate(
     if suite is not None:
         one_of("suite", suite, SUITES)
         if (games, rules, seed, mixed, luck) != (None, None, None, False, True) or rule_options:
-            raise ValueError(f"suite {suite} fixes the games, seed, rules, seating and luck correction")
+            raise ValueError(
+                f"suite {suite} fixes the games, seed, rules, seating and luck correction"
+            )
         if not policies:
             raise ValueError(f"suite {suite} needs a policy to measure")
         opponents, rules, games, seed = SUITES[suite]
@@ -98,7 +100,10 @@ def evaluate(
     kept = REPLAYS_PER_MATCH if replays else 0
     template = Chunk((), (), rules, seed, range(games), luck, move_timeout, kept)
     tournament = _Tournament(entrants, matches, template, mixed)
-    with backend as running, closing(GameLog(*(Path(p) if p else None for p in (csv, replays)))) as log:
+    with (
+        backend as running,
+        closing(GameLog(*(Path(p) if p else None for p in (csv, replays)))) as log,
+    ):
         tournament.run(running, log, progress or (lambda done, total: None))
         log.save()
     results = tournament.results(suite)
@@ -144,7 +149,9 @@ class _Tournament:
         self._template, self._mixed = template, mixed
         self._asked_for = len(matches)
         if _ANCHOR not in [entrant.version for entrant in entrants]:
-            cheapest = min(range(len(entrants)), key=lambda n: (entrants[n].slow, entrants[n].foreign))
+            cheapest = min(
+                range(len(entrants)), key=lambda n: (entrants[n].slow, entrants[n].foreign)
+            )
             matches.append((cheapest, len(entrants)))
             entrants.append(enter(_ANCHOR))
         self._finished: dict[int, Totals] = {}
@@ -157,15 +164,19 @@ class _Tournament:
         for number, match in enumerate(self._matches):
             sides = tuple(self._entrants[entrant] for entrant in match)
             taking_turns = self._mixed and number < self._asked_for
-            lineup = tuple(seat % len(sides) if taking_turns else min(seat, 1) for seat in range(players))
+            lineup = tuple(
+                seat % len(sides) if taking_turns else min(seat, 1) for seat in range(players)
+            )
             size = _SLOW_CHUNK if any(side.slow for side in sides) else _CHUNK
             for start in games[::size]:
                 if number not in self._failures:
                     part = games[start : start + size]
                     yield number, replace(self._template, sides=sides, lineup=lineup, games=part)
 
-    def run(self, backend: backends.Backend, log: GameLog, progress: Callable[[int, int], None]) -> None:
-        """Take results in the order of the chunks, so that sums never depend on who was quickest."""
+    def run(
+        self, backend: backends.Backend, log: GameLog, progress: Callable[[int, int], None]
+    ) -> None:
+        """Take results in the chunks' order, so that sums never depend on who was quickest."""
         games, chunks = len(self._template.games), self._chunks()
         pending: deque[tuple[int, Chunk, Future[Played | Fault]]] = deque()
         try:
@@ -235,6 +246,8 @@ class _Tournament:
             interrupted=self._interrupted,
             timings={
                 "seconds": time.monotonic() - self._started,
-                "seconds_per_move": [totals.seconds_per_move(finished, n) for n in range(len(entrants))],
+                "seconds_per_move": [
+                    totals.seconds_per_move(finished, n) for n in range(len(entrants))
+                ],
             },
         )

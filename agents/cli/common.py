@@ -33,7 +33,9 @@ class Parser(argparse.ArgumentParser):
             group.add_argument("--" + name.replace("_", "-"), type=kind, help=meaning)
 
     def add_trust_flag(self) -> None:
-        self.add_argument("--trust", action="store_true", help="admit SB3 .zip files, which can run code")
+        self.add_argument(
+            "--trust", action="store_true", help="admit SB3 .zip files, which can run code"
+        )
 
 
 def given(options: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
@@ -50,7 +52,9 @@ def complain(message: object) -> None:
     print("error:", printable(" ".join(str(message).split())), file=sys.stderr)
 
 
-def run(parser: Parser, arguments: Sequence[str] | None, command: Callable[[argparse.Namespace], int]) -> int:
+def run(
+    parser: Parser, arguments: Sequence[str] | None, command: Callable[[argparse.Namespace], int]
+) -> int:
     """Run a command, and turn what a user can cause into one line and an exit status."""
     options = parser.parse_args(arguments)
     sys.path.append(os.getcwd())  # noqa: PTH109  (for module:attribute, as under `python -m`)
@@ -72,13 +76,23 @@ def run(parser: Parser, arguments: Sequence[str] | None, command: Callable[[argp
 def progress_bar(title: str) -> Iterator[Callable[[float, str], None]]:
     """Yields a function that takes the share done and a note. A log file gets a line a tenth."""
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+    from rich.progress import (
+        BarColumn,
+        Progress,
+        TaskProgressColumn,
+        TextColumn,
+        TimeRemainingColumn,
+    )
 
     console = Console(stderr=True)
     columns = TextColumn(title), BarColumn(24), TaskProgressColumn(), TimeRemainingColumn()
     note_column = TextColumn("{task.description}", markup=False)
     bar = Progress(
-        *columns, note_column, console=console, disable=not console.is_terminal, redirect_stdout=False
+        *columns,
+        note_column,
+        console=console,
+        disable=not console.is_terminal,
+        redirect_stdout=False,
     )
     task, tenths = bar.add_task("", total=1), 0
 

@@ -6,7 +6,18 @@ from pathlib import Path
 
 from .common import FAILED, INTERRUPTED, Parser, complain, given, given_rules, progress_bar, run
 
-_PASSED_ON = ("games", "seed", "mixed", "suite", "luck", "scheduler", "move_timeout", "trust", "csv", "replays")
+_PASSED_ON = (
+    "games",
+    "seed",
+    "mixed",
+    "suite",
+    "luck",
+    "scheduler",
+    "move_timeout",
+    "trust",
+    "csv",
+    "replays",
+)
 
 
 def _parser() -> Parser:
@@ -19,12 +30,20 @@ def _parser() -> Parser:
         "module:attribute or file.py:attribute. One alone meets the built-in policies; "
         "with none, they meet each other",
     )
-    parser.add_argument("--games", type=int, help="whole games a pairing, over all rotations (1000)")
+    parser.add_argument(
+        "--games", type=int, help="whole games a pairing, over all rotations (1000)"
+    )
     parser.add_argument("--seed", type=int, help="(0)")
     parser.add_argument("--mixed", action="store_true", help="seat all the policies at one table")
-    parser.add_argument("--suite", metavar="v0", help="fixed opponents, deals and rules, for papers")
-    parser.add_argument("--no-luck", dest="luck", action="store_false", help="skip the luck correction")
-    parser.add_argument("--move-timeout", type=float, metavar="SECONDS", help="for your own policies")
+    parser.add_argument(
+        "--suite", metavar="v0", help="fixed opponents, deals and rules, for papers"
+    )
+    parser.add_argument(
+        "--no-luck", dest="luck", action="store_false", help="skip the luck correction"
+    )
+    parser.add_argument(
+        "--move-timeout", type=float, metavar="SECONDS", help="for your own policies"
+    )
     parser.add_trust_flag()
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--workers", type=int, help="processes on this machine (1)")
@@ -33,7 +52,9 @@ def _parser() -> Parser:
     output.add_argument("--json", type=Path, metavar="FILE", help="all the figures")
     output.add_argument("--csv", type=Path, metavar="FILE", help="a row a game")
     output.add_argument("--html", type=Path, metavar="FILE", help="a report on one page")
-    output.add_argument("--replays", type=Path, metavar="DIR", help="each pairing's first ten games")
+    output.add_argument(
+        "--replays", type=Path, metavar="DIR", help="each pairing's first ten games"
+    )
     parser.add_rule_flags()
     return parser
 

@@ -57,11 +57,12 @@ def _set_up(options: argparse.Namespace) -> tuple["Game", list[str]]:
     rules = given_rules(options)
     if options.resume is None:
         seats = _seating(options.seats, Rules(**rules).players if "players" in rules else None)
-        return Game(Rules(**rules | {"players": len(seats)}), options.seed), seats
+        rules["players"] = len(seats)
+        return Game(Rules(**rules), options.seed), seats
     if rules or options.seed is not None:
         raise ValueError("--resume takes the rules and the seed from the replay")
     replay = Replay.load(options.resume)
-    seats = options.seats or replay.players
+    seats = options.seats or list(replay.players)
     if not options.seats:
         # A file may name a built-in policy, but only the user may name code to run.
         if not all(is_human(seat) or version_of(seat) for seat in seats):

@@ -31,7 +31,9 @@ def spellings(view: View, action: int, names: Sequence[str]) -> list[str]:
         if len(view.legal_actions) == 2:  # the only pile
             ways += ["p", "pile", "take"]
     else:
-        verbs = ("flip", "turn up") if view.phase == Phase.FLIP else ("put", "place", "swap", "ripple")
+        verbs = (
+            ("flip", "turn up") if view.phase == Phase.FLIP else ("put", "place", "swap", "ripple")
+        )
         ways = [f"{verb} {action}".strip() for verb in ("", "slot", *verbs)]
     return [*ways, move_offer(view, action, names), str(action)]
 
@@ -60,4 +62,4 @@ def ask_person(game: Game, names: Sequence[str], adviser: Callable[[], Policy]) 
             print(HELP)
         else:
             keys = ", ".join(each[0] for each in ways.values())
-            print(f"'{printable(typed.strip())}' is not a move now. Type {keys}, or hint, help or quit.")
+            print(f"'{printable(typed.strip())}' is not a move now. Type {keys}, hint or quit.")

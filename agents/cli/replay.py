@@ -15,7 +15,9 @@ def _parser() -> Parser:
     parser.add_argument("--first", type=int, default=1, metavar="MOVE", help="start at this move")
     parser.add_argument("--last", type=int, metavar="MOVE", help="stop after this move")
     form = parser.add_mutually_exclusive_group()
-    form.add_argument("--step", action="store_true", help="show the table, and wait for Enter, at each move")
+    form.add_argument(
+        "--step", action="store_true", help="show the table, and wait for Enter, at each move"
+    )
     form.add_argument("--gif", type=Path, metavar="FILE", help="write a GIF instead")
     return parser
 

@@ -24,15 +24,23 @@ _FREE_ON_RESUME = ("env", "device", "threads")
 def _parser() -> Parser:
     parser = Parser(description=__doc__)
     length = parser.add_mutually_exclusive_group()
-    length.add_argument("--minutes", type=float, help="how long to train (2); with --resume, how much longer")
-    length.add_argument("--steps", type=int, help="or the learner's steps in all, which repeats exactly")
+    length.add_argument(
+        "--minutes", type=float, help="how long to train (2); with --resume, how much longer"
+    )
+    length.add_argument(
+        "--steps", type=int, help="or the learner's steps in all, which repeats exactly"
+    )
     parser.add_argument("--out", type=Path, metavar="DIR", help="the run's folder (runs/DATE-TIME)")
     parser.add_argument("--overwrite", action="store_true", help="replace the run that is in --out")
     parser.add_argument("--resume", type=Path, metavar="DIR", help="carry on with this run")
     parser.add_argument("--seed", type=int, help="(0)")
-    parser.add_argument("--opponent", metavar="SPEC", help="a fixed opponent, in place of the league")
+    parser.add_argument(
+        "--opponent", metavar="SPEC", help="a fixed opponent, in place of the league"
+    )
     parser.add_argument("--init", metavar="SPEC", help="start from this network's weights")
-    parser.add_argument("--env", choices=("batch", "aec"), help="aec goes through PettingZoo, slowly")
+    parser.add_argument(
+        "--env", choices=("batch", "aec"), help="aec goes through PettingZoo, slowly"
+    )
     parser.add_argument("--device", help="for SB3: cpu (the default), cuda or auto")
     parser.add_trust_flag()
     parser.add_rule_flags(nargs="+", help="2 to 6 (2); several share out the games")
@@ -47,7 +55,9 @@ def _settings(options: argparse.Namespace) -> Settings:
     from ripple_env import Rules
 
     rules = given(options, list(RULE_FLAGS))
-    minutes = DEFAULT_MINUTES if options.minutes is None and options.steps is None else options.minutes
+    minutes = (
+        DEFAULT_MINUTES if options.minutes is None and options.steps is None else options.minutes
+    )
     settings = Settings(rules, minutes=minutes, steps=options.steps, **given(options, _PLAIN))
     every_rule, *_ = (asdict(Rules(players, **rules)) for players in settings.players)
     return replace(settings, rules={name: every_rule[name] for name in RULE_FLAGS})
@@ -55,7 +65,9 @@ def _settings(options: argparse.Namespace) -> Settings:
 
 def _resumed_settings(options: argparse.Namespace, old: Settings, done: dict[str, Any]) -> Settings:
     if options.overwrite or (options.out and options.out.resolve() != options.resume.resolve()):
-        raise ValueError("--resume carries on in its own folder, so it takes no --out or --overwrite")
+        raise ValueError(
+            "--resume carries on in its own folder, so it takes no --out or --overwrite"
+        )
     asked, had = _settings(options), asdict(old) | old.rules
     for name in given(options, [*_PLAIN, *RULE_FLAGS]):
         value = (asdict(asked) | asked.rules)[name]
@@ -65,8 +77,12 @@ def _resumed_settings(options: argparse.Namespace, old: Settings, done: dict[str
     if options.minutes is not None:
         return replace(settings, minutes=done.get("seconds", 0) / 60 + options.minutes, steps=None)
     if options.steps is not None and options.steps <= done.get("steps", 0):
-        raise ValueError(f"the run has made {done['steps']} steps: --steps is the total, so give more")
-    return settings if options.steps is None else replace(settings, minutes=None, steps=options.steps)
+        raise ValueError(
+            f"the run has made {done['steps']} steps: --steps is the total, so give more"
+        )
+    return (
+        settings if options.steps is None else replace(settings, minutes=None, steps=options.steps)
+    )
 
 
 def _train(options: argparse.Namespace, command: str) -> int:
@@ -82,7 +98,9 @@ def _train(options: argparse.Namespace, command: str) -> int:
 
             training = Run(folder, settings, [*commands, command], checkpoint, options.trust)
             if training.progress >= 1:
-                print("This run has finished. Give --minutes or a higher --steps to train it further.")
+                print(
+                    "This run has finished. Give --minutes or a higher --steps to train it further."
+                )
                 return 0
             files.clear(folder, drafts_only=True)
             return _carry_out(training)
@@ -121,10 +139,15 @@ def _carry_out(training: "Run") -> int:
         return INTERRUPTED
 
     seconds = training.learner.watch.seconds
-    print("Time:", ", ".join(f"{part} {spent / seconds.total():.0%}" for part, spent in seconds.most_common()))
+    print(
+        "Time:",
+        ", ".join(f"{part} {spent / seconds.total():.0%}" for part, spent in seconds.most_common()),
+    )
     seed = derive_seed(training.settings.seed, "final evaluation")
     for rules in dict.fromkeys(table_rules(training.settings)):
-        results = evaluate(training.folder, "greedy", games=FINAL_ROUNDS, rules=rules, rounds=1, seed=seed)
+        results = evaluate(
+            training.folder, "greedy", games=FINAL_ROUNDS, rules=rules, rounds=1, seed=seed
+        )
         for each in results.pairings:
             print(
                 f"Against greedy ({rules.players} players, {each.rounds:,} fresh rounds): margin "
@@ -136,4 +159,6 @@ def _carry_out(training: "Run") -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if arguments is None else arguments
-    return run(_parser(), words, lambda options: _train(options, shlex.join(["ripple-train", *words])))
+    return run(
+        _parser(), words, lambda options: _train(options, shlex.join(["ripple-train", *words]))
+    )

@@ -14,7 +14,9 @@ def draw_curve(evaluations: Sequence[Mapping[str, Any]]) -> bytes:
     axes = figure.subplots()
     steps = [each["steps"] / 1e6 for each in evaluations]
     for opponent in evaluations[-1]["margins"]:
-        margins, lows, highs = zip(*(each["margins"][opponent] for each in evaluations), strict=True)
+        margins, lows, highs = zip(
+            *(each["margins"][opponent] for each in evaluations), strict=True
+        )
         axes.plot(steps, margins, marker="o", markersize=3, label=f"against {opponent}")
         axes.fill_between(steps, lows, highs, alpha=0.2)
     axes.axhline(0, color="grey", linewidth=0.8)

@@ -1,4 +1,4 @@
-"""A log that TensorBoard opens. It is written in this thread, so a full disk is an ordinary error."""
+"""A log for TensorBoard. It is written in this thread, so a full disk is an ordinary error."""
 
 import time
 from collections.abc import Mapping

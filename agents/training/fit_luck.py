@@ -12,15 +12,16 @@ from ripple_env import Rules
 from ripple_env.baselines import Greedy
 from ripple_env.cards import NO_CARD, RANKS
 from ripple_env.checks import derive_seed
-from ripple_env.engine.jit import Array, kernel
-from ripple_env.engine.moves import card_revealed_by
+from ripple_env.engine.jit import Array
 from ripple_env.engine.rewards import POINTS_PER_REWARD
 from ripple_env.policy import Policy, ask
 from ripple_env.tables import Tables, consecutive_seeds
 
-from .. import luck
 from ..archive import write_archive
 from ..heuristic import Heuristic
+from ..luck import luck_of_scoring
+from ..luck.events import CARD_SIZE, LANES, POINTS_PER_UNIT, SETTING_SIZE, describe_all
+from ..luck.in_play import DEEP, HIDDEN, LAYERS
 
 RULES = [
     *[Rules(rounds=1)] * 5,
@@ -43,26 +44,16 @@ class Events(NamedTuple):
     game: Array
 
 
-@kernel
-def _describe_all(
-    states: Array, rows: Array, actions: Array, setting: Array, by_rank: Array, odds: Array, came: Array
-) -> None:
-    for index in range(len(rows)):
-        came[index] = card_revealed_by(states[rows[index]], actions[index])
-        if came[index] != NO_CARD:
-            luck.describe(states[rows[index]], actions[index], setting[index], by_rank[index], odds[index])
-
-
 def _events(tables: Tables, rows: Array, actions: Array) -> Events:
-    setting = np.zeros((len(rows), luck.SETTING_SIZE), np.float32)
-    by_rank = np.zeros((len(rows), luck.CARD_SIZE * luck.LANES), np.float32)
+    setting = np.zeros((len(rows), SETTING_SIZE), np.float32)
+    by_rank = np.zeros((len(rows), CARD_SIZE * LANES), np.float32)
     odds, came = np.zeros((len(rows), RANKS)), np.zeros(len(rows), np.int64)
-    _describe_all(tables.states, rows, actions, setting, by_rank, odds, came)
+    describe_all(tables.states, rows, actions, setting, by_rank, odds, came)
     players = tables.players[rows, None]
     savers = (tables.movers[rows, None] + np.arange(2)) % players
     events = Events(
         setting,
-        by_rank.reshape(len(rows), luck.CARD_SIZE, luck.LANES)[..., :RANKS].swapaxes(1, 2),
+        by_rank.reshape(len(rows), CARD_SIZE, LANES)[..., :RANKS].swapaxes(1, 2),
         (np.eye(RANKS)[came] - odds).astype(np.float32),
         np.where(savers == 0, 1, -1 / (players - 1)).astype(np.float32),
         rows,
@@ -80,7 +71,7 @@ def play(first: Policy, others: Policy, seed: int) -> tuple[Events, Array]:
             actions = ask(policy, tables, rows)
             events.append(_events(tables, rows, actions))
             margins[rows] += tables.step(rows, actions).rewards[:, 0] * POINTS_PER_REWARD
-    margins -= luck.luck_of_scoring(tables.states, tables.all, tables.seats)[:, 0]
+    margins -= luck_of_scoring(tables.states, tables.all, tables.seats)[:, 0]
     return Events(*map(np.concatenate, zip(*events, strict=True))), margins
 
 
@@ -90,26 +81,31 @@ def predicted_luck(layers: dict[str, Tensor], events: Events) -> Tensor:
     hidden = (by_rank @ layers["card"].T + shared[:, None]).relu()
     deeper = (hidden @ layers["deep"].T + layers["deep_bias"]).relu()
     saved = (surprise[:, None] @ deeper)[:, 0] @ layers["out"].T
-    return (saved * effect).sum(dim=1) * luck.POINTS_PER_OUTPUT
+    return (saved * effect).sum(dim=1) * POINTS_PER_UNIT
 
 
 def fit(deals: int, seed: int) -> dict[str, Array]:
     torch.manual_seed(seed)
     shapes = [
-        (luck.HIDDEN, luck.SETTING_SIZE),
-        (luck.HIDDEN, luck.CARD_SIZE),
-        (luck.HIDDEN,),
-        (luck.DEEP, luck.HIDDEN),
-        (luck.DEEP,),
-        (2, luck.DEEP),
+        (HIDDEN, SETTING_SIZE),
+        (HIDDEN, CARD_SIZE),
+        (HIDDEN,),
+        (DEEP, HIDDEN),
+        (DEEP,),
+        (2, DEEP),
     ]
     layers = {
         name: (torch.randn(shape) / shape[-1] ** 0.5).requires_grad_()
-        for name, shape in zip(luck.LAYERS, shapes, strict=True)
+        for name, shape in zip(LAYERS, shapes, strict=True)
     }
     optimiser = torch.optim.Adam(layers.values())
     heuristic, greedy = Heuristic(), Greedy()
-    pairings = [(heuristic, heuristic), (heuristic, greedy), (heuristic, heuristic), (greedy, heuristic)]
+    pairings = [
+        (heuristic, heuristic),
+        (heuristic, greedy),
+        (heuristic, heuristic),
+        (greedy, heuristic),
+    ]
     for deal in range(deals):
         optimiser.param_groups[0]["lr"] = LEARNING_RATE * (1 - deal / deals)
         events, margins = play(*pairings[deal % len(pairings)], derive_seed(seed, "luck", deal))
@@ -118,7 +114,9 @@ def fit(deals: int, seed: int) -> dict[str, Array]:
             chosen = np.flatnonzero((events.game >= start) & (events.game < start + size))
             part = Events(*(array[chosen] for array in events))
             left = torch.from_numpy(margins[start : start + size]).float()
-            left = left.index_add(0, torch.from_numpy(part.game - start), -predicted_luck(layers, part))
+            left = left.index_add(
+                0, torch.from_numpy(part.game - start), -predicted_luck(layers, part)
+            )
             loss = left.view(-1, len(RULES)).var(dim=0).mean()  # each rule set has its own mean
             optimiser.zero_grad()
             torch.autograd.backward(loss)

@@ -22,7 +22,15 @@ from .settings import Settings
 FORMAT_VERSION = 1
 CHECKPOINT_FILE, CURVE_FILE, LOCK_FILE = "checkpoint.npz", "curve.png", ".lock"
 _DRAFTS = ".*.part"  # left by a kill in the middle of a write
-LIBRARIES = ("numpy", "numba", "torch", "stable-baselines3", "sb3-contrib", "gymnasium", "pettingzoo")
+LIBRARIES = (
+    "numpy",
+    "numba",
+    "torch",
+    "stable-baselines3",
+    "sb3-contrib",
+    "gymnasium",
+    "pettingzoo",
+)
 
 
 class Checkpoint(NamedTuple):
@@ -36,7 +44,9 @@ def check_free(folder: Path, overwrite: bool) -> None:
         raise ValueError(f"{folder} is a file: --out needs a folder")
     if folder.is_dir() and any(path.name != LOCK_FILE for path in folder.iterdir()):
         if not (folder / RUN_FILE).is_file():
-            raise ValueError(f"{folder} already exists, and is no training run: choose another --out")
+            raise ValueError(
+                f"{folder} already exists, and is no training run: choose another --out"
+            )
         if not overwrite:
             raise ValueError(f"{folder} already exists: use --resume, --overwrite or another --out")
 

@@ -1,4 +1,4 @@
-"""Whom the learner meets: itself, its snapshots and the scripted policies, or one fixed opponent."""
+"""Whom the learner meets: itself, its snapshots and scripted policies, or a fixed opponent."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -29,7 +29,9 @@ class League:
     def __init__(self, self_play: float, fixed: Policy | None = None) -> None:
         self.is_fixed = fixed is not None
         self._self_play = 0 if self.is_fixed else self_play
-        policies = {"greedy": Greedy(), "heuristic": Heuristic()} if fixed is None else {"fixed": fixed}
+        policies = (
+            {"greedy": Greedy(), "heuristic": Heuristic()} if fixed is None else {"fixed": fixed}
+        )
         self.members = [Member(name, policy) for name, policy in policies.items()]
         self._scripted = len(self.members)
         self.snapshots_taken = 0

@@ -66,9 +66,12 @@ class Learner:
         self.model.set_logger(Logger(None, []))
         assert isinstance(self.model.policy, AllSeatsPolicy)
         self.policy = self.model.policy
+        self.policy.barrier = settings.barrier
 
         # A resumed run gets new deals, since the step count is part of their seed.
-        seeds = consecutive_seeds(derive_seed(settings.seed, "training deals", steps), settings.games)
+        seeds = consecutive_seeds(
+            derive_seed(settings.seed, "training deals", steps), settings.games
+        )
         source = SOURCES[settings.env](table_rules(settings), seeds)
         seed = derive_seed(settings.seed, "league", steps)
         self.rollout = Rollout(settings, source, self.league, seed, self.watch)
@@ -104,7 +107,9 @@ class Learner:
             "snapshots_taken": self.league.snapshots_taken,
             "seconds_by_part": dict(self.watch.seconds),
         }
-        arrays = {f"{group}/{name}": array for group in groups for name, array in groups[group].items()}
+        arrays = {
+            f"{group}/{name}": array for group in groups for name, array in groups[group].items()
+        }
         return meta, arrays
 
     def restore(self, meta: Mapping[str, Any], groups: Mapping[str, Mapping[str, Array]]) -> None:

@@ -16,7 +16,11 @@ _EPSILON = 1e-8
 
 
 def fresh_state(layer: Tensor) -> dict[str, Tensor]:
-    state = {"step": layer.new_zeros(()), "mean": torch.zeros_like(layer), "square": torch.zeros_like(layer)}
+    state = {
+        "step": layer.new_zeros(()),
+        "mean": torch.zeros_like(layer),
+        "square": torch.zeros_like(layer),
+    }
     if layer.ndim == 2:
         for side, size in zip(("left", "right"), layer.shape, strict=True):
             state[side] = layer.new_zeros(size, size)

@@ -39,7 +39,7 @@ class TorchNetwork(Network):
 def _initial(name: str, shape: tuple[int, ...]) -> Tensor:
     if name.endswith("_bias"):
         return torch.zeros(shape)
-    weights = torch.randn(shape) / shape[1] ** 0.5
+    weights: Tensor = torch.randn(shape) / shape[1] ** 0.5
     if name == "trunk":
         # A rule that training never varies then has no effect at all, rather than a random one.
         weights[:, f.MATCH_BY_POINTS : f.PLACEMENTS] = 0
@@ -48,6 +48,10 @@ def _initial(name: str, shape: tuple[int, ...]) -> Tensor:
 
 class RipplePolicy(MaskableMultiInputActorCriticPolicy):
     """`MaskablePPO(RipplePolicy, env, policy_kwargs={"width": 32})`, on the "features" encoding."""
+
+    # Entropy alone lets a rarely good move, such as taking one's own pile, sink to odds from which
+    # it is never tried again. This much of the legal moves' mean log-odds is added to keep them up.
+    barrier = 0.0
 
     def __init__(
         self,
@@ -98,7 +102,11 @@ class RipplePolicy(MaskableMultiInputActorCriticPolicy):
     ) -> tuple[Tensor, Tensor, Tensor]:
         logits, values = self._heads(obs)
         log_odds = self._log_odds(logits, action_masks)
-        gumbel = 0 if deterministic else -torch.rand_like(log_odds).clamp_(min=1e-30).log_().neg_().log_()
+        gumbel = (
+            0
+            if deterministic
+            else -torch.rand_like(log_odds).clamp_(min=1e-30).log_().neg_().log_()
+        )
         actions = (log_odds + gumbel).argmax(dim=1)
         return actions, values, log_odds.gather(1, actions[:, None])[:, 0]
 
@@ -108,10 +116,14 @@ class RipplePolicy(MaskableMultiInputActorCriticPolicy):
         logits, values = self._heads(obs)
         log_odds = self._log_odds(logits, action_masks)
         entropy = -(log_odds.softmax(dim=1) * log_odds).sum(dim=1)
-        return values, log_odds.gather(1, actions[:, None])[:, 0], entropy
+        legal = log_odds > _MASKED_LOGIT / 2
+        barrier = (log_odds * legal).sum(dim=1) / legal.sum(dim=1)
+        return values, log_odds.gather(1, actions[:, None])[:, 0], entropy + self.barrier * barrier
 
     def get_distribution(self, obs: Any, action_masks: Any = None) -> MaskableDistribution:
-        distribution: MaskableDistribution = self.action_dist.proba_distribution(self._heads(obs)[0])
+        distribution: MaskableDistribution = self.action_dist.proba_distribution(
+            self._heads(obs)[0]
+        )
         distribution.apply_masking(action_masks)
         return distribution
 

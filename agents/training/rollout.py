@@ -82,11 +82,11 @@ class Rollout:
     @property
     def values(self) -> Array:
         """The mover's own margin values, of which SB3 logs the explained variance."""
-        return self._values[self._usable, 0, MARGIN]
+        return np.take(self._values[:, 0, MARGIN], self._usable)
 
     @property
     def returns(self) -> Array:
-        return self._returns[self._usable, 0, MARGIN]
+        return np.take(self._returns[:, 0, MARGIN], self._usable)
 
     def collect(self, policy: AllSeatsPolicy) -> int:
         """Play until the buffer is full. Return the number of the learner's steps."""
@@ -180,14 +180,18 @@ class Rollout:
         """Record finished games and deal new ones. Return their "win" rewards."""
         wins = np.zeros((len(rows), self._tables.seats))
         entry.pay_games(self._tables.states, rows, rewards.WIN, wins)
-        self._league.record(self._opponents[rows], wins[np.arange(len(rows)), self._seats[rows]] < 0)
+        self._league.record(
+            self._opponents[rows], wins[np.arange(len(rows)), self._seats[rows]] < 0
+        )
         self._source.deal(rows)
         self._seat_new_games(rows)
         return wins
 
-    def _work_out_returns(self, steps: list[_Step], rows: Array, order: Array, stored: slice) -> None:
+    def _work_out_returns(
+        self, steps: list[_Step], rows: Array, order: Array, stored: slice
+    ) -> None:
         """GAE's lambda-returns, backwards. Opponents' moves just pass their rewards along."""
-        # NaN marks a game that stopped on an opponent's move: the learner's last move has no return.
+        # NaN marks a game that stopped on an opponent's move: the move before has no return.
         ahead = np.full((self._settings.games, MAX_PLAYERS, GOALS), np.nan, np.float32)
         ahead[rows[:, None], order] = self._values[stored]
         for step in reversed(steps):

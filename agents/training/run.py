@@ -52,7 +52,11 @@ class Run:
         self.seconds = 0.0
         self.evaluations: list[dict[str, Any]] = []
         self._best = -np.inf
-        opponent = None if settings.opponent is None else load(settings.opponent, settings.seed, trust=trust)
+        opponent = (
+            None
+            if settings.opponent is None
+            else load(settings.opponent, settings.seed, trust=trust)
+        )
         weights = None
         if settings.init is not None and checkpoint is None:
             weights = _weights_of(settings.init, table_rules(settings)[0])
@@ -70,7 +74,9 @@ class Run:
             self.seconds, self.evaluations = float(meta["seconds"]), list(meta["evaluations"])
             self._best = float(meta["best"])
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
-            raise ValueError(f"the checkpoint in {folder} does not fit its run: {error!r}") from None
+            raise ValueError(
+                f"the checkpoint in {folder} does not fit its run: {error!r}"
+            ) from None
 
     @property
     def progress(self) -> float:
@@ -109,7 +115,9 @@ class Run:
             round_margin(self.learner.snapshot(), opponent, replace(rules, turn_limit=1), 2, seed=0)
 
     def _scalars(self) -> dict[str, float]:
-        scalars = {name: float(value) for name, value in self.learner.model.logger.name_to_value.items()}
+        scalars = {
+            name: float(value) for name, value in self.learner.model.logger.name_to_value.items()
+        }
         scalars["time/steps_per_second"] = self.learner.steps / self.seconds
         for index, member in enumerate(self.learner.league.members):
             scalars[f"league/loss_rate_{index}"] = member.loss_rate
@@ -133,7 +141,9 @@ class Run:
             for opponent in YARDSTICKS:
                 figures = [round_margin(policy, opponent, rules, games, seed) for rules in tables]
                 margins[opponent] = np.mean(figures, axis=0).tolist()
-        self.evaluations.append({"steps": self.learner.steps, "progress": self.progress, "margins": margins})
+        self.evaluations.append(
+            {"steps": self.learner.steps, "progress": self.progress, "margins": margins}
+        )
         log.write(self.learner.steps, {f"margin/{name}": each[0] for name, each in margins.items()})
 
         # A later policy is usually better, so it takes over unless it is measurably worse.

@@ -34,7 +34,9 @@ class AecSource(BatchSource):
 
     def __init__(self, rules: Sequence[Rules], seeds: Array) -> None:
         super().__init__(rules, seeds)
-        self._envs = [ripple_env.env(**asdict(rules[row % len(rules)])) for row in self.tables.all]
+        self._envs = [
+            ripple_env.env(**asdict(rules[row % len(rules)])) for row in range(len(seeds))
+        ]
         for env, seed in zip(self._envs, seeds.tolist(), strict=True):
             env.reset(seed=seed)
 

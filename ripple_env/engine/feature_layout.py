@@ -3,7 +3,10 @@
     table | the observer's ten placements | six seats, each: ten slots, summary, pile top, second
 
 A seat *wants* a card that would pair one of its unpaired face-up cards. The want is then
-(20 + the points saved) / 40, and otherwise 0.
+(20 + the points saved) / 40, and otherwise 0. A face-up card is *live* while it is unpaired.
+
+With `block_party="same"` a pair can still grow into a block. So there every face-up card is live,
+and a seat wants, by at least 0.25, a card that matches a pair of its own beside an unpaired column.
 """
 
 from typing import NamedTuple
@@ -51,10 +54,10 @@ SLOT_FIELDS = (
     Field("face_down", "1 if face down"),
     Field("paired", "1 if part of a pair"),
     Field("points", "the card's points / 10"),
-    Field("odds", "8 x the chance that the next stock card matches it"),
-    Field("held_matches", "1 if the held card matches it"),
-    Field("top_matches", "1 if a pile's top card matches it"),
-    Field("my_want", "the observer's want for it, if it has another such card unpaired"),
+    Field("odds", "if it is live, 8 x the chance that the next stock card matches it"),
+    Field("held_matches", "1 if it is live and the held card matches it"),
+    Field("top_matches", "1 if it is live and a pile's top card matches it"),
+    Field("my_want", "the observer's want for it, if it has another such card that is live"),
     Field("next_want", "the same for the next seat"),
 )
 (

@@ -31,6 +31,7 @@ _PER_PLAYER = _F(1 / (MAX_PLAYERS - MIN_PLAYERS))
 _ODDS_SCALE = _F(8)
 _DRAW_SCALE = _F(2)
 _WANT_BASE, _PER_WANT = _F(20), _F(1 / 40)
+_EXTENSION_WANT = _F(1 / 4)
 _USUAL_TARGET, _USUAL_TURN_LIMIT = _F(100), _F(60)
 _COSTS = np.array([MEAN_POINTS, *POINTS], np.float32)
 
@@ -88,13 +89,17 @@ def _survey_grid(cards: Array, seat: int, pairs: Array, by_kind: Array, out: Arr
         cost = _cost(top) + _cost(bottom)
         score += _F(unpaired) * cost
         paired += not unpaired
+        room = (column > 0 and pairs[column] == NO_CARD) or (
+            column < ALL_LINKS and pairs[column + 2] == NO_CARD
+        )
+        extension = _EXTENSION_WANT * _F(room and cards[s.SAME_RANK_BLOCKS] != 0)
         for card, other in ((top, bottom), (bottom, top)):
             shown = kind(cards, card)
-            want = _pair_want(cards, pairs, column, shown, cost)
+            want = _pair_want(cards, pairs, column, shown, cost) if unpaired else extension
             by_kind[_at(_WANT + seat, shown)] = max(by_kind[_at(_WANT + seat, shown)], want)
             ripples = _F((shown != NO_CARD) & (other == NO_CARD))
             by_kind[_at(_RIPPLE + seat, shown)] = max(by_kind[_at(_RIPPLE + seat, shown)], ripples)
-            by_kind[_at(_UNPAIRED + seat, shown)] += _F(unpaired)
+            by_kind[_at(_UNPAIRED + seat, shown)] += _F(unpaired | (cards[s.SAME_RANK_BLOCKS] != 0))
     out[f.SEAT_PAIRS] = _F(paired) * _PER_COLUMN
     out[f.SEAT_SCORE] = score * _PER_SCORE
     return links
@@ -120,7 +125,8 @@ def _describe_slots(cards: Array, seat: int, pairs: Array, by_kind: Array, out: 
         card = cards[seat * s.SEAT_SIZE + slot]
         paired = pairs[slot % COLUMNS + 1] != NO_CARD
         shown = kind(cards, card)
-        open_kind = NO_CARD if paired else shown
+        spent = paired & (cards[s.SAME_RANK_BLOCKS] == 0)
+        open_kind = NO_CARD if spent else shown
         at = f.SEAT_SLOTS + slot * f.SLOT_WIDTH
         out[at + f.SLOT_DOWN] = card == NO_CARD
         out[at + f.SLOT_PAIRED] = paired
@@ -129,7 +135,7 @@ def _describe_slots(cards: Array, seat: int, pairs: Array, by_kind: Array, out: 
         out[at + f.SLOT_HELD] = (open_kind != NO_CARD) & (open_kind == held)
         out[at + f.SLOT_TOP] = by_kind[_at(_ON_TOP, open_kind)] > 0
         for wanter, field in ((0, f.SLOT_MY_WANT), (1, f.SLOT_NEXT_WANT)):
-            elsewhere = by_kind[_at(_UNPAIRED + wanter, shown)] > _F((wanter == seat) & (not paired))
+            elsewhere = by_kind[_at(_UNPAIRED + wanter, shown)] > _F((wanter == seat) & (not spent))
             out[at + field] = _F(elsewhere) * by_kind[_at(_WANT + wanter, shown)]
 
 
@@ -163,8 +169,8 @@ def _describe_seat(cards: Array, seat: int, by_kind: Array, out: Array) -> None:
     top, second = cards[block + s.PILE], cards[block + s.PILE + 1]
     out[f.SEAT_HAS_TOP] = top != NO_CARD
     out[f.SEAT_HAS_SECOND] = second != NO_CARD
-    _describe_card(top, kind(cards, top), held, by_kind, out, np.int64(f.SEAT_TOP))
-    _describe_card(second, kind(cards, second), held, by_kind, out, np.int64(f.SEAT_SECOND))
+    _describe_card(top, kind(cards, top), held, by_kind, out, f.SEAT_TOP)
+    _describe_card(second, kind(cards, second), held, by_kind, out, f.SEAT_SECOND)
 
 
 @inline
@@ -178,7 +184,9 @@ def _describe_placements(
         beside = 0
         for near in (column - 1, column + 1):
             if 0 <= near < COLUMNS:
-                beside += _tally(kind(cards, cards[near])) + _tally(kind(cards, cards[near + COLUMNS]))
+                beside += _tally(kind(cards, cards[near])) + _tally(
+                    kind(cards, cards[near + COLUMNS])
+                )
         pair = pairs[column + 1]
         cost = _cost(cards[column]) + _cost(cards[column + COLUMNS])
         now = _F(pair == NO_CARD) * cost - _F(block_bonus(cards, links))
@@ -273,7 +281,7 @@ def encode_features(cards: Array, out: Array) -> None:
     held = kind(cards, cards[s.HELD])
     out[f.PHASE + cards[s.PHASE]] = 1
     out[f.HOLDING] = held != NO_CARD
-    _describe_card(cards[s.HELD], held, held, by_kind, out, np.int64(f.HELD))
+    _describe_card(cards[s.HELD], held, held, by_kind, out, f.HELD)
     out[f.CLOSED] = cards[s.CLOSER] != s.NOBODY
     out[f.FEWEST_DOWN] = _F(fewest_down) * _PER_COLUMN
     out[f.TURNS_USED] = _F(cards[s.TURNS]) / _F(cards[s.TURN_LIMIT] * players)

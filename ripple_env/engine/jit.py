@@ -26,7 +26,9 @@ _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrap
 
 def inline(function: Function) -> Function:
     """Compile a helper that only kernels call, into its callers."""
-    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(
+        Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    )
 
 
 def subroutine(function: Function) -> Function:
@@ -38,7 +40,7 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and cache it on disk."""
     # Numba names a cache file after its function and notices changes to that one source file
     # alone. A digest in the name makes it notice changes to the callees too.
-    function.__qualname__ += "_" + _digest(inspect.getfile(function))
+    function.__qualname__ += "_" + _digest(Path(inspect.getfile(function)).parent)
     compiled = numba.njit(**_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # no writable cache folder: compile in each process
         compiled.enable_caching()
@@ -46,11 +48,11 @@ def kernel(function: Function) -> Function:
 
 
 @functools.cache
-def _digest(source: str) -> str:
+def _digest(folder: Path) -> str:
     engine = Path(__file__).parent
     constants = [engine.parent / "cards.py", engine.parent / "actions.py"]
     digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())
-    for path in [*sorted(engine.glob("*.py")), *constants, Path(source)]:
+    for path in [*sorted(engine.glob("*.py")), *constants, *sorted(folder.glob("*.py"))]:
         digest.update(path.read_bytes())
     return digest.hexdigest()[:12]
 

@@ -29,7 +29,10 @@ _SEATS = range(MAX_PLAYERS)
 # (players, observer, place): the seat that is so many places to the left. Empty seats stay put.
 SEAT_ORDER = np.array(
     [
-        [[(seat + place) % players if place < players else place for place in _SEATS] for seat in _SEATS]
+        [
+            [(seat + place) % players if place < players else place for place in _SEATS]
+            for seat in _SEATS
+        ]
         for players in range(MAX_PLAYERS + 1)
     ],
     np.uint8,

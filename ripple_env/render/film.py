@@ -17,7 +17,9 @@ _MOVE_MILLISECONDS, _PAUSE_MILLISECONDS = 1300, 3500
 _COLOURS = 128
 
 
-def _frames(game: Game, actions: Sequence[int], names: Sequence[str]) -> Iterator[tuple[Image.Image, int]]:
+def _frames(
+    game: Game, actions: Sequence[int], names: Sequence[str]
+) -> Iterator[tuple[Image.Image, int]]:
     yield table_picture(game.view(), game.history, names), _MOVE_MILLISECONDS
     for action in actions:
         before, rounds = game.view(), len(game.history)
@@ -27,9 +29,16 @@ def _frames(game: Game, actions: Sequence[int], names: Sequence[str]) -> Iterato
             # The game has moved on to the next deal, so show the grids as they were scored.
             result = game.history[-1]
             scored = replace(
-                before, phase=Phase.OVER, grids=result.grids, held=None, closer=result.closer, totals=game.totals
+                before,
+                phase=Phase.OVER,
+                grids=result.grids,
+                held=None,
+                closer=result.closer,
+                totals=game.totals,
             )
-            picture = table_picture(scored, game.history, names, story, f"End of round {rounds + 1}")
+            picture = table_picture(
+                scored, game.history, names, story, f"End of round {rounds + 1}"
+            )
             yield picture, _PAUSE_MILLISECONDS
             story = ending(game, names) if game.is_over else ""
         yield table_picture(game.view(), game.history, names, story), _MOVE_MILLISECONDS

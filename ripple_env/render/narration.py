@@ -13,7 +13,9 @@ def play_and_tell(game: Game, action: int, names: Sequence[str]) -> str:
     game.step(action)
     parts = [move_story(before, action, game, names)]
     if len(game.history) > rounds:
-        parts.append(f"End of round {rounds + 1}\n{round_text(game.history[-1], game.rules, names)}")
+        parts.append(
+            f"End of round {rounds + 1}\n{round_text(game.history[-1], game.rules, names)}"
+        )
         parts.append(score_sheet(game.history, game.totals, names) + "\n")
     return "\n\n".join(parts)
 

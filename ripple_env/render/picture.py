@@ -1,4 +1,4 @@
-"""The table as a picture. Its size depends only on the number of players, so that it can be filmed."""
+"""The table as a picture. Its size depends only on the number of players, for filming."""
 
 import functools
 from collections.abc import Sequence
@@ -51,12 +51,16 @@ def _card(pen: ImageDraw.ImageDraw, x: int, y: int, card: int | None) -> None:
     else:
         pen.rounded_rectangle(box, 6, PAPER)
         name = RANK_NAMES[card]
-        _write(pen, *middle, name, 26 if len(name) <= 2 else 15, INK if POINTS[card] else FREE, "mm")
+        _write(
+            pen, *middle, name, 26 if len(name) <= 2 else 15, INK if POINTS[card] else FREE, "mm"
+        )
 
 
 def _seat(pen: ImageDraw.ImageDraw, x: int, y: int, view: View, seat: int, name: str) -> None:
     to_move = seat == view.current_player and view.phase != Phase.OVER
-    pen.rounded_rectangle((x, y, x + SEAT_WIDTH, y + SEAT_HEIGHT), 10, PANEL, CHALK if to_move else None, 2)
+    pen.rounded_rectangle(
+        (x, y, x + SEAT_WIDTH, y + SEAT_HEIGHT), 10, PANEL, CHALK if to_move else None, 2
+    )
     _write(pen, x + MARGIN, y + 18, name, 17, CHALK, room=SEAT_WIDTH * 0.6)
     note = "went out" if seat == view.closer else "to move" if to_move else ""
     _write(pen, x + SEAT_WIDTH - MARGIN, y + 18, note, 14, CHALK, "rm")
@@ -69,7 +73,12 @@ def _seat(pen: ImageDraw.ImageDraw, x: int, y: int, view: View, seat: int, name:
         if links[column : column + 1].any():
             continue  # the run goes on
         if pairs[column]:
-            box = left + first * step - 4, top - 4, left + column * step + CARD_WIDTH + 4, bottom + 4
+            box = (
+                left + first * step - 4,
+                top - 4,
+                left + column * step + CARD_WIDTH + 4,
+                bottom + 4,
+            )
             colour, label = (PARTY, "Block Party") if column > first else (PAIR, "pair")
             pen.rounded_rectangle(box, 8, colour)
             _write(pen, (box[0] + box[2]) / 2, bottom + 17, label, 13, colour, "mm")
@@ -100,18 +109,26 @@ def _sheet(
             pen.line((left + GAP, y, right - GAP, y), INK)
         for column, cell in enumerate(row, 1):
             size = 14 if index else 12
-            _write(pen, left + column * width, y + SHEET_ROW / 2, str(cell), size, INK, "rm", width - 4)
+            _write(
+                pen, left + column * width, y + SHEET_ROW / 2, str(cell), size, INK, "rm", width - 4
+            )
 
 
 def table_picture(
-    view: View, history: Sequence[RoundResult], names: Sequence[str] = (), caption: str = "", title: str = ""
+    view: View,
+    history: Sequence[RoundResult],
+    names: Sequence[str] = (),
+    caption: str = "",
+    title: str = "",
 ) -> Image.Image:
     players = view.rules.players
     names = seat_names(players, names)
     # Seats go round clockwise: along the top row, then back along the bottom one.
     across = 2 if players <= 4 else 3
     down = 1 if players == 2 else 2
-    places = [(0, column) for column in range(across)] + [(1, column) for column in range(across)][::-1]
+    places = [(0, column) for column in range(across)] + [(1, column) for column in range(across)][
+        ::-1
+    ]
     sheet_top = HEADER + down * (SEAT_HEIGHT + MARGIN)
     width, height = MARGIN + across * (SEAT_WIDTH + MARGIN), sheet_top + SHEET_HEIGHT + MARGIN
     picture = Image.new("RGB", (width, height), FELT)

@@ -28,7 +28,9 @@ class Window:
             self._screen = pygame.display.set_mode((width, height))
         except pygame.error as error:
             pygame.display.quit()
-            raise RuntimeError(f'render_mode="human" needs a display ({error}): {_INSTEAD}') from None
+            raise RuntimeError(
+                f'render_mode="human" needs a display ({error}): {_INSTEAD}'
+            ) from None
         pygame.display.set_caption("Ripple")
         self._clock = pygame.time.Clock()
         self._frames_per_second = frames_per_second

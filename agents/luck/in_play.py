@@ -1,0 +1,81 @@
+"""The luck of a card that a move brings to light."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ripple_env.cards import MAX_PLAYERS, NO_CARD, RANKS
+from ripple_env.engine import state as s
+from ripple_env.engine.jit import Array, inline, kernel, scratch, subroutine
+from ripple_env.engine.moves import card_revealed_by
+
+from ..archive import read_archive
+from .events import CARD_SIZE, LANES, POINTS_PER_UNIT, SETTING_SIZE, describe
+from .scoring import as_margins
+
+VERSION = "luck-v0"
+WEIGHTS = Path(__file__).parents[1] / "weights" / f"{VERSION}.npz"
+LAYERS = ("setting", "card", "bias", "deep", "deep_bias", "out")
+HIDDEN, DEEP = 32, 16
+_CARDS_SIZE, _HIDDEN_SIZE, _DEEP_SIZE = CARD_SIZE * LANES, HIDDEN * LANES, DEEP * LANES
+
+
+class Luck:
+    """Measures luck in points of margin, as an array of (games, seats)."""
+
+    def __init__(self) -> None:
+        arrays = read_archive(WEIGHTS, "luck").arrays
+        self._layers = tuple(arrays[name] for name in LAYERS)
+
+    def of_moves(self, states: Array, rows: Array, actions: Array, seats: int) -> Array:
+        """The luck of the cards that these legal actions are about to reveal."""
+        out = np.zeros((len(rows), seats))
+        _luck_of_moves(states, rows, actions, self._layers, out)
+        return out
+
+
+@inline
+def _layer(inputs: Array, sources: int, weights: Array, bias: Array, out: Array) -> None:
+    """A dense layer with ReLU. Inputs and outputs have a row a unit and a lane a rank."""
+    for unit in range(len(weights)):
+        for lane in range(LANES):
+            total = bias[unit]
+            for source in range(sources):
+                total += weights[unit, source] * inputs[source * LANES + lane]
+            out[unit * LANES + lane] = max(total, np.float32(0))
+
+
+@subroutine
+def _add_luck(state: s.State, action: int, layers: Any, saved: Array) -> None:
+    """Add the points that the card to come saves the mover and the next seat, over its rivals."""
+    on_setting, on_card, bias, deep, deep_bias, out = layers
+    setting, by_rank = scratch(SETTING_SIZE, np.float32), scratch(_CARDS_SIZE, np.float32)
+    odds, shared = scratch(RANKS, np.float64), scratch(HIDDEN, np.float32)
+    hidden, deeper = scratch(_HIDDEN_SIZE, np.float32), scratch(_DEEP_SIZE, np.float32)
+    describe(state, action, setting, by_rank, odds)
+    for unit in range(HIDDEN):
+        total = bias[unit]
+        for source in range(SETTING_SIZE):
+            total += on_setting[unit, source] * setting[source]
+        shared[unit] = total
+    _layer(by_rank, CARD_SIZE, on_card, shared, hidden)
+    _layer(hidden, HIDDEN, deep, deep_bias, deeper)
+    odds[card_revealed_by(state, action)] -= 1
+    table = state["table"]
+    for unit in range(DEEP):
+        surprise = 0.0
+        for rank in range(RANKS):
+            surprise -= odds[rank] * deeper[unit * LANES + rank] * POINTS_PER_UNIT
+        saved[table[s.MOVER]] += out[0, unit] * surprise
+        saved[s.seat_after(table, table[s.MOVER], 1)] += out[1, unit] * surprise
+
+
+@kernel
+def _luck_of_moves(states: Array, rows: Array, actions: Array, layers: Any, out: Array) -> None:
+    for index in range(len(rows)):
+        state = states[rows[index]]
+        if state["legal"] and card_revealed_by(state, actions[index]) != NO_CARD:
+            saved = scratch(MAX_PLAYERS, np.float64)
+            _add_luck(state, actions[index], layers, saved)
+            as_margins(saved, state["table"][s.PLAYERS], out[index])

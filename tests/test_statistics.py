@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+from helpers import after_reshuffle
+
+from ripple_agents import evaluate
+from ripple_agents.arena import statistics, tally
+from ripple_agents.arena.entrants import enter
+from ripple_agents.arena.match import Chunk, play
+from ripple_agents.arena.totals import by_side
+from ripple_agents.luck import Luck, luck_of_scoring
+from ripple_agents.search import _children, _Nodes
+from ripple_env import DISCARD, DRAW_STOCK, Game, Rules
+from ripple_env.engine.state import RESHUFFLED, STOCK_SIZE
+from ripple_env.tables import Tables
+
+ONE = np.zeros(1, np.int64)
+
+
+def test_intervals_cover_and_the_correction_keeps_the_mean():
+    repeats, deals = 200, 40
+    played = play(
+        Chunk((enter("heuristic"), enter("greedy")), (0, 1), Rules(), 0, range(repeats * deals * 2))
+    )
+    sums = by_side(played).reshape(repeats, deals, 2, 2, -1).sum(axis=2)
+    rounds, values, variances = sums[:, :, 0, tally.ROUNDS], [], []
+    for score in (tally.SCORE, tally.CORRECTED_SCORE):
+        ahead = sums[:, :, 1, score] - sums[:, :, 0, score]
+        value, (low, high) = statistics.ratio(ahead.ravel(), rounds.ravel(), 180)
+        intervals = [
+            statistics.ratio(*each, 180).interval for each in zip(ahead, rounds, strict=True)
+        ]
+        assert 0.91 <= np.mean([a <= value <= b for a, b in intervals]) <= 0.99
+        values.append(value)
+        variances.append((high - low) ** 2)
+    assert abs(values[0] - values[1]) < variances[0] ** 0.5
+    assert variances[0] > 3 * variances[1]
+
+
+@pytest.mark.parametrize("players", [2, 6])
+@pytest.mark.parametrize("reshuffled", [False, True])
+@pytest.mark.parametrize("drawing", [True, False])
+def test_a_moves_luck_averages_to_exactly_zero_over_the_cards_that_could_come(
+    players, reshuffled, drawing
+):
+    game = after_reshuffle(players) if reshuffled else Game(Rules(players), 0)
+    while DRAW_STOCK not in game.legal_actions():
+        game.step(game.legal_actions()[0])
+    if not drawing:
+        game.step(DRAW_STOCK)
+    state, mover = game._record[0], game.current_player
+    slot = int(game.view().grids[mover].argmin())
+    stock = [("loose", cell) for cell in range(state["table"][STOCK_SIZE])]
+    down = [
+        ("grids", (seat, at)) for seat, at in np.argwhere(game.view().grids.reshape(-1, 10) < 0)
+    ]
+    field, place = stock[-1] if drawing else ("grids", (mover, slot))
+    lucks = []
+    for other_field, other in (stock if drawing else down) if reshuffled else stock + down:
+        twin = game.clone()._record
+        twin[0][field][place], twin[0][other_field][other] = (
+            state[other_field][other],
+            state[field][place],
+        )
+        lucks.append(Luck().of_moves(twin, ONE, ONE + (DRAW_STOCK if drawing else slot), players))
+    assert np.abs(np.mean(lucks, axis=0)).max() < 1e-4 < np.abs(lucks).max()
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [Rules(6, rounds=1, turn_limit=25), Rules(2, rounds=1, block_party="same", match_by="points")],
+)
+def test_luck_is_unbiased_through_reshuffles_and_the_final_turning_up(rules):
+    games, rng, luck = 3000, np.random.default_rng(0), Luck()
+    tables = Tables([rules], np.arange(games))
+    moves = np.zeros((games, rules.players))
+    while len(rows := np.flatnonzero(tables.running)):
+        masks = tables.observe("cards", rows)["action_mask"]
+        liking = rng.random(masks.shape) + (rng.random((len(rows), 1)) < 0.9) * np.isin(
+            range(18), [DISCARD, DRAW_STOCK]
+        )
+        actions = (liking * masks).argmax(axis=1)
+        moves[rows] += luck.of_moves(tables.states, rows, actions, rules.players)
+        tables.step(rows, actions)
+    assert tables.states["table"][:, RESHUFFLED].mean() > 0.5
+    for part in (moves, luck_of_scoring(tables.states, tables.all, rules.players)):
+        assert (np.abs(part.mean(axis=0)) < 3.5 * part.std(axis=0) / games**0.5).all()
+
+
+def test_search_branches_at_the_true_odds_after_a_reshuffle():
+    game = after_reshuffle(players=4)
+    states, _, odds, _ = _children(
+        _Nodes(game._record, ONE + DRAW_STOCK, ONE, np.ones(1), np.zeros(1))
+    )
+    held = [Game._of(states[row : row + 1], game.rules).view().held for row in range(len(odds))]
+    assert odds == pytest.approx(game.view().stock_counts[held] / game.view().stock_size)
+    assert odds.sum() == pytest.approx(1)
+
+
+def test_ratings_recover_known_strengths():
+    elo, rng = np.array([0, 200, -100]), np.random.default_rng(0)
+    odds = 1 / (1 + 10 ** ((elo - elo[:, None]) / 400))
+    won = np.triu(rng.random((1000, 3, 3)) < odds, 1)
+    wins = won + np.triu(~won, 1).swapaxes(1, 2)
+    estimates = statistics.ratings(wins.astype(float), anchor=0)
+    assert estimates[0] == (0, [0, 0])
+    for true, (_, (low, high)) in zip(elo[1:], estimates[1:], strict=True):
+        assert low < true < high < low + 50
+
+
+def test_a_clean_sweep_has_finite_figures_that_stay_uncertain():
+    results = evaluate("random", "champion", "greedy", games=20)
+    assert results.pairings[0].win_rate == 0 < results.pairings[0].win_rate_ci[1] < 0.3
+    low, high = results.ratings[-1].rating_ci
+    assert results.ratings[-1].policy == "random" and -5000 < low < high - 100 < 0
+
+
+def test_one_deal_claims_nothing():
+    pairing = evaluate("greedy", "random", games=2).pairings[0]
+    assert (pairing.margin_ci, pairing.verdict) == ([-180, 180], "cannot be told apart")

@@ -1,0 +1,325 @@
+import csv
+import dataclasses
+import json
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections import Counter
+
+import policies
+import pytest
+from helpers import ROOT, python, refusal
+
+from ripple_agents import PolicyFailure, Results, evaluate
+from ripple_agents.arena import backends, tournament
+from ripple_agents.arena.report import write_report
+from ripple_agents.cli.evaluate import main
+from ripple_env import Game, Replay, Rules, View
+
+MINE = policies.__file__
+
+
+def figures(results):
+    return dataclasses.replace(results, timings={})
+
+
+def rows_of(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_seats_rotate_over_shared_deals_and_the_figures_follow_from_the_games(tmp_path):
+    results = evaluate(
+        "heuristic",
+        "greedy",
+        "random",
+        games=9,
+        players=3,
+        csv=tmp_path / "games.csv",
+        replays=tmp_path / "replays",
+    )
+    rows = rows_of(tmp_path / "games.csv")
+    assert set(Counter((row["seed"], row["seat"]) for row in rows).values()) == {3}
+    assert len({row["seed"] for row in rows}) == 3
+
+    ahead = rounds = wins = 0
+    for row in rows[:9]:
+        game, seat = (
+            Replay.load(tmp_path / "replays" / f"match0-game{row['game']}.json").game(),
+            int(row["seat"]),
+        )
+        assert (game.seed, game.totals[seat]) == (int(row["seed"]), float(row["policy_total"]))
+        ahead += (sum(game.totals) - game.totals[seat]) / 2 - game.totals[seat]
+        rounds += len(game.history)
+        wins += (seat in game.winners) / len(game.winners)
+    pairing, luck = results.pairings[0], sum(float(row["luck"]) for row in rows[:9])
+    assert (pairing.games, pairing.rounds) == (9, rounds)
+    assert (pairing.margin, pairing.win_rate) == pytest.approx((ahead / rounds, wins / 9))
+    assert pairing.margin_corrected == pytest.approx((ahead + luck) / rounds, abs=1e-3)
+
+
+def test_style_is_what_the_games_show(tmp_path):
+    style = evaluate("heuristic", "greedy", games=10, rounds=1, replays=tmp_path).policies[0][
+        "style"
+    ]
+    counts = Counter()
+    for path in tmp_path.iterdir():
+        replay = Replay.load(path)
+        game, seat = Game(replay.rules, replay.seed), replay.players.index("heuristic")
+        for action in replay.actions:
+            counts["ripples"] += (
+                game.current_player == seat and game.view().phase == 3 and action < 10
+            )
+            game.step(action)
+        result = game.history[0]
+        paired = "".join("p" if a == b else " " for a, b in result.grids[seat].T)
+        counts.update(
+            score=result.scores[seat], went_out=result.closer == seat, pairs=paired.count("p")
+        )
+        counts["block_parties"] += sum(len(run) > 1 for run in paired.split())
+    assert {name: style[name] * 10 for name in counts} == pytest.approx(dict(counts))
+    assert style["card_points"] - style["bonus"] == pytest.approx(style["score"])
+
+
+def test_one_spec_meets_the_ladder_and_none_plays_it_all():
+    assert [p.opponent for p in evaluate("greedy", games=2, rounds=1).pairings] == [
+        "random",
+        "heuristic",
+        "champion",
+        "search",
+    ]
+    assert len(evaluate(games=2, rounds=1).pairings) == 10
+
+
+def test_equal_policies_cannot_be_told_apart_and_greedy_anchors_the_ratings():
+    results = evaluate("heuristic", "heuristic-v0", games=40)
+    assert "heuristic and heuristic-v0 cannot be told apart" in str(results)
+    assert (len(results.pairings), len(results.anchor_pairings)) == (1, 1)
+    assert {each.policy: each.rating for each in results.ratings}["greedy"] == 0
+
+
+def test_a_mixed_table_compares_every_pair():
+    results = evaluate("champion", "greedy", "random", mixed=True, players=3, games=60, rounds=1)
+    first, second, third = (each.margin for each in results.pairings)
+    assert first > 0 < third and first + third == pytest.approx(second)
+    assert [each.policy for each in results.ratings] == ["champion", "greedy", "random"]
+
+
+def test_a_policy_gets_only_views_and_seeds_that_hide_the_deal(tmp_path):
+    class Spy(policies.Seeded):
+        calls = []  # noqa: RUF012
+
+        def reset(self, seed):
+            self.calls.append(seed)
+            super().reset(seed)
+
+        def act(self, view):
+            assert type(view) is View and view.seat == view.current_player
+            return super().act(view)
+
+    evaluate(Spy(), "greedy", games=6, rounds=1, csv=tmp_path / "games.csv")
+    assert len(set(Spy.calls)) == 6
+    assert not set(Spy.calls) & {int(row["seed"]) for row in rows_of(tmp_path / "games.csv")}
+
+
+def test_the_figures_do_not_depend_on_the_workers(monkeypatch):
+    monkeypatch.setattr(tournament, "_CHUNK", 12)
+    monkeypatch.setattr(tournament, "_SLOW_CHUNK", 6)
+    entrants = (f"{MINE}:Seeded", policies.Batched(), "champion", "random")
+    alone, shared = (evaluate(*entrants, games=26, rounds=1, workers=count) for count in (None, 2))
+    assert figures(alone) == figures(shared)
+
+
+def test_a_dask_cluster_that_loses_a_worker_gives_the_same_figures(tmp_path, monkeypatch):
+    from distributed import LocalCluster
+
+    monkeypatch.setattr(tournament, "_SLOW_CHUNK", 4)
+    source = tmp_path / "sent.py"
+    source.write_text((ROOT / "tests" / "policies.py").read_text())
+    arguments, keywords = (f"{source}:Seeded", "champion"), {"games": 100, "rounds": 1}
+    local = evaluate(*arguments, **keywords)
+    loopback = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    with LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        worker_dashboard_address="127.0.0.1:0",
+        **loopback,
+    ) as cluster:
+        victim = cluster.workers[0].process.process
+
+        def progress(done, total):
+            source.unlink(missing_ok=True)  # so the workers need the copy that they were sent
+            if done == 20:
+                victim.kill()
+
+        remote = evaluate(
+            *arguments, **keywords, scheduler=cluster.scheduler_address, progress=progress
+        )
+        assert not victim.is_alive()
+    assert figures(remote) == figures(local)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("Raises", "KeyError"),
+        ("Illegal", "is illegal"),
+        ("Rambles", "'stock'"),
+        ("Hangs", "timeout"),
+        ("Dies", "exit status 9"),
+    ],
+)
+def test_a_failing_policy_is_named_and_the_rest_finish(name, cause, tmp_path, capsys):
+    spec, out = f"{MINE}:{name}", tmp_path / "out.json"
+    status = main(
+        [
+            spec,
+            "greedy",
+            "random",
+            "--games",
+            "4",
+            "--move-timeout",
+            "1.5",
+            "--json",
+            str(out),
+            "--csv",
+            str(tmp_path / "games.csv"),
+        ]
+    )
+    results, errors = Results.load(out), capsys.readouterr().err
+    assert status == 1 and "\x1b" not in errors
+    assert [(each.policy, each.opponent) for each in results.pairings] == [("greedy", "random")]
+    assert len(rows_of(tmp_path / "games.csv")) == 4
+    failure = results.failures[0]
+    assert failure.policy == spec and cause in failure.cause
+    assert f"seed {failure.seed}, seat {failure.seat}, move {failure.move}" in errors
+
+    from ripple_agents import load
+
+    game, seats = (
+        Game(Rules(), failure.seed),
+        {failure.seat: load(spec), 1 - failure.seat: load("greedy")},
+    )
+    for _ in range(failure.move - 1):
+        game.step(seats[game.current_player].act(game.view()))
+    assert (game.current_player, game.view().turns) == (failure.seat, 3)
+
+
+def test_a_batched_failure_is_traced_to_its_game():
+    with pytest.raises(PolicyFailure, match="a king") as caught:
+        evaluate(policies.BatchRaises(), "greedy", games=100)
+    failure = caught.value.results.failures[0]
+    assert (
+        Replay(Rules(), failure.seed, failure.actions).game().view().grids[failure.seat, 0, 0] == 13
+    )
+
+
+def test_ctrl_c_keeps_the_finished_pairings(tmp_path):
+    command = [
+        sys.executable,
+        ROOT / "evaluate.py",
+        "greedy",
+        "random",
+        f"{MINE}:Signals",
+        "--games",
+        "4",
+        "--json",
+        "out.json",
+    ]
+    with subprocess.Popen(
+        command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
+        while process.poll() is None and not (tmp_path / "reached").exists():
+            time.sleep(0.1)
+        time.sleep(0.2)
+        process.send_signal(signal.SIGINT)
+        _, errors = process.communicate(timeout=60)
+    results = Results.load(tmp_path / "out.json")
+    assert process.returncode == 130 and b"Traceback" not in errors
+    assert results.interrupted and len(results.pairings) == 1
+
+
+def test_names_stay_text_in_the_page_the_terminal_and_a_spreadsheet(tmp_path):
+    policy = policies.Batched()
+    policy.name = "=cmd()<script>alert(1)</script>\x1b[31m[bold],\n"
+    results = evaluate(policy, "greedy", games=4, csv=tmp_path / "games.csv")
+    write_report(results, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "&lt;script&gt;" in page and "<script" not in page and "://" not in page
+    assert r"\x1b[31m[bold],\n" in str(results) and "\x1b" not in str(results)
+    assert rows_of(tmp_path / "games.csv")[0]["policy"].startswith("'=cmd()")
+
+
+def test_the_suite_is_fixed_and_results_say_what_played(tmp_path, monkeypatch):
+    assert tournament.SUITES["v0"] == (
+        ("random", "greedy", "heuristic-v0", "champion-v0"),
+        Rules(),
+        6000,
+        20261225,
+    )
+    monkeypatch.setitem(tournament.SUITES, "v0", tournament.SUITES["v0"]._replace(games=4))
+    assert main(["champion", "--suite", "v0", "--json", str(tmp_path / "out.json")]) == 0
+    saved = json.loads((tmp_path / "out.json").read_text())
+    assert (saved["format_version"], saved["suite"], saved["luck"], saved["seed"]) == (
+        1,
+        "v0",
+        "luck-v0",
+        20261225,
+    )
+    assert (
+        saved["policies"][0]["version"] == "champion-v0"
+        and len(saved["policies"][0]["sha256"]) == 64
+    )
+    assert [each["opponent"] for each in saved["pairings"]] == [
+        "random",
+        "greedy",
+        "heuristic-v0",
+        "champion-v0",
+    ]
+
+
+def test_results_are_the_same_in_another_process(tmp_path):
+    for salt in "12":
+        python(
+            "evaluate.py",
+            "random",
+            "heuristic",
+            "--games",
+            6,
+            "--json",
+            tmp_path / salt,
+            PYTHONHASHSEED=salt,
+        )
+    assert figures(Results.load(tmp_path / "1")) == figures(Results.load(tmp_path / "2"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("gredy", "unknown policy"),
+        ("greedy --games 0", "games must be"),
+        ("greedy --players 7", "from 2 to 6"),
+        ("greedy --workers 0", "workers must be"),
+        ("greedy --move-timeout 0", "positive"),
+        ("greedy --json absent/out.json", "no folder"),
+        ("greedy --html .", "is a folder"),
+        ("greedy --json a --csv a", "different files"),
+        ("greedy --suite v0 --games 5", "fixes"),
+        ("greedy --suite v9", "'v0'"),
+        ("greedy --mixed", "mixed table"),
+        ("greedy --scheduler tcp://127.0.0.1:{port}", "does not answer"),
+    ],
+)
+def test_bad_input_fails_before_any_game(arguments, cause, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(backends, "CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(tournament._Tournament, "run", lambda *_: pytest.fail("a game was played"))
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        assert cause in refusal(
+            main, capsys, *arguments.format(port=silent.getsockname()[1]).split()
+        )
+    assert not list(tmp_path.iterdir())
