@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ripple_env import Rules
+from ripple_env.actions import ACTIONS
 from ripple_env.engine import feature_layout
 from ripple_env.engine.jit import Array
 from ripple_env.policy import BatchedPolicy
@@ -16,6 +17,8 @@ from .archive import read_archive, write_archive
 from .network import ARCHITECTURE, Network, arrange, shapes
 
 _BLOCK = 256  # games at a time, so that the activations stay in the cache
+# Mirrored slots tie exactly, and rounding, which varies with the batch, must not pick between them.
+_TIE_BREAK = np.arange(ACTIONS, dtype=np.float32) * -1e-4
 
 
 def checked_weights(path: object, arrays: Mapping[str, Array]) -> dict[str, Array]:
@@ -62,7 +65,7 @@ class NeuralPolicy(BatchedPolicy):
         starts = range(0, len(features), _BLOCK)
         parts = [network.forward(arrange(features[at : at + _BLOCK])) for at in starts]
         logits, values = map(np.concatenate, zip(*parts, strict=True))
-        return logits, values
+        return logits + _TIE_BREAK, values
 
     def _choose(self, seen: Array, masks: Array) -> Array:
         if not len(seen):

@@ -24,7 +24,7 @@ MAX_CYCLES = 2**62
 _INT8 = np.dtype(np.int8)
 
 
-class raw_env(AECEnv[str, Observation, int | None]):
+class raw_env(AECEnv[str, Any, Any]):
     """Ripple as an AEC environment. It checks its own input, so it needs no wrappers.
 
     It takes every `Rules` field as a keyword. `max_cycles` truncates the game after that many

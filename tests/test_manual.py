@@ -1,0 +1,65 @@
+"""The README, the docs and the examples."""
+
+import re
+import runpy
+import sys
+
+import pytest
+from helpers import ROOT
+
+from ripple_env.engine import feature_layout as f
+from ripple_env.engine import state
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = {
+    "aec_loop.py": ([], "Game over"),
+    "maskable_ppo.py": (["1"], "win rate"),
+    "my_policy.py": ([], "Pairs +greedy"),
+    "rollout_search.py": ([], r"\(-?\d+, -?\d+\)"),
+    "batch_self_play.py": (["2"], "update 1: mean score"),
+    "tianshou_dqn.py": (["400"], r"moved by (?!0\.000)\d"),
+    "torchrl_ppo.py": (["200"], r"moved by (?!0\.000)\d"),
+}
+
+
+def snippets(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if snippets(page)], ids=lambda page: page.name)
+def test_every_python_snippet_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for snippet in snippets(page):
+        exec(compile(snippet, page.name, "exec"), {"__name__": "snippet"})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\(([^):#]+)(?:#[^)]*)?\)", page.read_text()):
+        assert (page.parent / target).exists(), target
+
+
+@pytest.mark.parametrize("fields", [f.FIELDS, f.SEAT_FIELDS, f.SLOT_FIELDS, f.PLACEMENT_FIELDS, f.CARD_FIELDS])
+def test_the_documented_features_are_the_layout(fields):
+    rows, start = [], 0
+    for name, meaning, size in fields:
+        rows.append(f"| {start}{f'-{start + size - 1}' * (size > 1)} | `{name}` | {meaning} |")
+        start += size
+    assert "\n".join(rows) in (ROOT / "docs" / "encodings.md").read_text()
+
+
+def test_the_documented_cards_are_the_layout():
+    rows = re.findall(r"\| (\d+)[-\d]* \| `([A-Z_]+)`", (ROOT / "docs" / "encodings.md").read_text())
+    assert len(rows) == 25
+    assert [getattr(state, name) for _, name in rows] == [int(index) for index, _ in rows]
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_examples(path, monkeypatch, capsys):
+    framework = path.stem.partition("_")[0]
+    if framework in ("tianshou", "torchrl"):
+        pytest.importorskip(framework, reason="needs the `frameworks` extra")
+    arguments, expected = EXAMPLES[path.name]
+    monkeypatch.setattr(sys, "argv", [str(path), *arguments])
+    runpy.run_path(str(path), run_name="__main__")
+    assert re.search(expected, capsys.readouterr().out)

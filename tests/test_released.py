@@ -1,0 +1,66 @@
+"""What a release has promised: golden games, frozen policies, and files that must keep opening.
+
+Never regenerate these fixtures. A change that breaks one needs a new version beside the old.
+"""
+
+import hashlib
+import json
+import shutil
+
+import numpy as np
+import pytest
+from helpers import FIXTURES, ROOT
+
+import ripple_env
+from ripple_agents import Results, evaluate, load
+from ripple_agents.arena.report import write_report
+from ripple_agents.cli import train
+from ripple_agents.training.folder import read_checkpoint
+from ripple_env import Replay
+
+GOLDEN = json.loads((FIXTURES / "golden.json").read_text())
+
+
+def fingerprint(replay):
+    """A digest of every seat's observations and rewards, and of the state, at every move."""
+    digest = hashlib.sha256()
+    for encoding in ("cards", "features"):
+        env = ripple_env.env(**vars(replay.rules), encoding=encoding)
+        env.reset(replay.seed)
+        for action in replay.actions:
+            env.step(action)
+            arrays = [array for agent in env.agents for array in env.observe(agent).values()]
+            for array in (*arrays, env.state(), np.array(list(env.rewards.values()))):
+                digest.update((array + 0).tobytes())  # adding 0 turns -0.0 into 0.0
+    return {"totals": list(env.game.totals), "sha256": digest.hexdigest()}
+
+
+@pytest.mark.parametrize("name", GOLDEN["games"])
+def test_golden_games_play_and_look_the_same(name):
+    assert fingerprint(Replay.load(FIXTURES / name)) == GOLDEN["games"][name]
+
+
+def test_released_weights_are_untouched():
+    for name, expected in GOLDEN["weights"].items():
+        assert hashlib.sha256((ROOT / "agents" / "weights" / name).read_bytes()).hexdigest() == expected
+
+
+def test_a_results_file_opens_and_its_tournament_repeats(tmp_path):
+    old = Results.load(FIXTURES / "results-v1.json")
+    old.save(tmp_path / "again.json")
+    assert (tmp_path / "again.json").read_bytes() == (FIXTURES / "results-v1.json").read_bytes()
+    write_report(old, tmp_path / "report.html")
+    new = evaluate(*(each["policy"] for each in old.policies), games=old.pairings[0].games, **old.rules)
+    for before, now in zip(old.pairings, new.pairings, strict=True):
+        assert (now.rounds, now.margin, now.win_rate) == (before.rounds, before.margin, before.win_rate)
+        assert now.margin_corrected == pytest.approx(before.margin_corrected, abs=1e-3)
+
+
+def test_a_run_plays_and_resumes(tmp_path, monkeypatch):
+    run = shutil.copytree(FIXTURES / "run-v1", tmp_path / "run")
+    view = Replay.load(FIXTURES / "replay-v1-unfinished.json").game().view()
+    logits = load(run).evaluate(view.observation()["observation"][None])[0]
+    assert logits[0].tolist() == pytest.approx(GOLDEN["run_logits"], abs=1e-5)
+    monkeypatch.setattr(train, "FINAL_ROUNDS", 4)
+    assert train.main(["--resume", str(run), "--steps", "1500"]) == 0
+    assert 1500 <= read_checkpoint(run).meta["steps"] < 1700
