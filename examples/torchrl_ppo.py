@@ -22,7 +22,6 @@ actor = ProbabilisticActor(
     in_keys={"logits": ("seats", "logits"), "mask": ("seats", "action_mask")},
     out_keys=[("seats", "action")],
     distribution_class=MaskedCategorical,
-    distribution_kwargs={"neg_inf": -1e9},  # a seat that is not to move has no legal action
     return_log_prob=True,
 )
 critic = TensorDictModule(MLP(size, 1, num_cells=[64]), [SEEN], [("seats", "state_value")])

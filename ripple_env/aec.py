@@ -88,7 +88,7 @@ class raw_env(AECEnv[str, Any, Any]):
         self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
         self.terminations = dict.fromkeys(self.agents, False)
         self.truncations = dict.fromkeys(self.agents, False)
-        self.infos = {agent: _info(np.zeros(ACTIONS, _INT8)) for agent in self.agents}
+        self.infos = {agent: self._info(np.zeros(ACTIONS, _INT8)) for agent in self.agents}
         self.infos[self.agent_selection]["action_mask"][self._game.legal_actions()] = 1
         self._steps_left = self._max_steps  # 0 once the episode has ended, for whatever reason
         self._paid = False
@@ -160,8 +160,8 @@ class raw_env(AECEnv[str, Any, Any]):
         self._cumulative_rewards[agent] = 0.0
         following = self.agent_selection = self.possible_agents[game._mover]
         if following != agent:
-            self.infos[agent] = {"action_mask": np.zeros(ACTIONS, _INT8), "illegal_action": False}
-        self.infos[following] = {"action_mask": mask, "illegal_action": False}
+            self.infos[agent] = self._info(np.zeros(ACTIONS, _INT8))
+        self.infos[following] = self._info(mask)
         if round_over or substituted or self._paid or not self._steps_left:
             self._settle(agent, round_over, substituted)
         if self.render_mode == "human":
@@ -186,7 +186,12 @@ class raw_env(AECEnv[str, Any, Any]):
             self.truncations = dict.fromkeys(self.agents, not terminated)
         for agent, info in self.infos.items():
             mask = info["action_mask"] * (self._steps_left > 0)
-            self.infos[agent] = _info(mask, substituted and agent == mover)
+            self.infos[agent] = self._info(mask, substituted and agent == mover)
+
+    def _info(self, mask: Array, illegal_action: bool = False) -> dict[str, Any]:
+        if self._options.substitute:
+            return {"action_mask": mask, "illegal_action": illegal_action}
+        return {"action_mask": mask}  # TorchRL's wrapper fails on any key beside this one
 
     def _no_agent(self) -> ResetNeeded:
         cause = "there is no game yet" if self._game is None else "the game is over"
@@ -198,10 +203,6 @@ class raw_env(AECEnv[str, Any, Any]):
 
     def close(self) -> None:
         self._renderer.close()
-
-
-def _info(mask: Array, illegal_action: bool = False) -> dict[str, Any]:
-    return {"action_mask": mask, "illegal_action": illegal_action}
 
 
 def env(**keywords: Any) -> raw_env:

@@ -76,7 +76,7 @@ class RippleEnv(gymnasium.Env[Observation, int]):
         if aec.agent_selection != agent:
             raise ResetNeeded("an opponent failed to move: call reset() first")
         aec.step(action)
-        illegal_action = aec.infos[agent]["illegal_action"]
+        illegal_action = aec.infos[agent].get("illegal_action", False)
         self._play_opponents()
         seen, info = self._look(illegal_action)
         return (

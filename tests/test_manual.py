@@ -26,7 +26,9 @@ def snippets(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if snippets(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if snippets(page)], ids=lambda page: page.name
+)
 def test_every_python_snippet_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for snippet in snippets(page):
@@ -39,7 +41,9 @@ def test_links_lead_somewhere(page):
         assert (page.parent / target).exists(), target
 
 
-@pytest.mark.parametrize("fields", [f.FIELDS, f.SEAT_FIELDS, f.SLOT_FIELDS, f.PLACEMENT_FIELDS, f.CARD_FIELDS])
+@pytest.mark.parametrize(
+    "fields", [f.FIELDS, f.SEAT_FIELDS, f.SLOT_FIELDS, f.PLACEMENT_FIELDS, f.CARD_FIELDS]
+)
 def test_the_documented_features_are_the_layout(fields):
     rows, start = [], 0
     for name, meaning, size in fields:
@@ -49,7 +53,9 @@ def test_the_documented_features_are_the_layout(fields):
 
 
 def test_the_documented_cards_are_the_layout():
-    rows = re.findall(r"\| (\d+)[-\d]* \| `([A-Z_]+)`", (ROOT / "docs" / "encodings.md").read_text())
+    rows = re.findall(
+        r"\| (\d+)[-\d]* \| `([A-Z_]+)`", (ROOT / "docs" / "encodings.md").read_text()
+    )
     assert len(rows) == 25
     assert [getattr(state, name) for _, name in rows] == [int(index) for index, _ in rows]
 

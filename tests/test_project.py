@@ -104,7 +104,9 @@ def test_cold_processes_share_a_cache_that_notices_a_change_to_a_callee(copy_of_
     assert list(outputs) == ["-2\n"] * 2
     assert "data loaded" in python("-c", SCORE, cwd=tmp_path, NUMBA_DEBUG_CACHE="1").stdout
     cards = copy_of_package / "cards.py"
-    cards.write_text(cards.read_text().replace("(0, 1, 2, 3, 4, 5, 6, 0", "(0, 11, 2, 3, 4, 5, 6, 0"))
+    cards.write_text(
+        cards.read_text().replace("(0, 1, 2, 3, 4, 5, 6, 0", "(0, 11, 2, 3, 4, 5, 6, 0")
+    )
     assert python("-c", SCORE, cwd=tmp_path).stdout == "28\n"
 
 

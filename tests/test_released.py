@@ -42,7 +42,10 @@ def test_golden_games_play_and_look_the_same(name):
 
 def test_released_weights_are_untouched():
     for name, expected in GOLDEN["weights"].items():
-        assert hashlib.sha256((ROOT / "agents" / "weights" / name).read_bytes()).hexdigest() == expected
+        assert (
+            hashlib.sha256((ROOT / "agents" / "weights" / name).read_bytes()).hexdigest()
+            == expected
+        )
 
 
 def test_a_results_file_opens_and_its_tournament_repeats(tmp_path):
@@ -50,9 +53,15 @@ def test_a_results_file_opens_and_its_tournament_repeats(tmp_path):
     old.save(tmp_path / "again.json")
     assert (tmp_path / "again.json").read_bytes() == (FIXTURES / "results-v1.json").read_bytes()
     write_report(old, tmp_path / "report.html")
-    new = evaluate(*(each["policy"] for each in old.policies), games=old.pairings[0].games, **old.rules)
+    new = evaluate(
+        *(each["policy"] for each in old.policies), games=old.pairings[0].games, **old.rules
+    )
     for before, now in zip(old.pairings, new.pairings, strict=True):
-        assert (now.rounds, now.margin, now.win_rate) == (before.rounds, before.margin, before.win_rate)
+        assert (now.rounds, now.margin, now.win_rate) == (
+            before.rounds,
+            before.margin,
+            before.win_rate,
+        )
         assert now.margin_corrected == pytest.approx(before.margin_corrected, abs=1e-3)
 
 
