@@ -1,4 +1,4 @@
-"""How kernels are compiled and cached, and the two memory helpers that they use.
+"""How kernels are compiled and cached, and the memory helpers that they use.
 
 Kernels run without Numba's reference counting, whose atomic operations would cost more than a
 move does. So they cannot allocate: callers pass outputs in, and `scratch` gives stack space.
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import numba
+from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
@@ -63,6 +64,8 @@ if TYPE_CHECKING:
 
     def copy(target: Array, at: int, source: Array, start: int, count: int) -> None: ...
 
+    def prefetch(array: Array, index: int) -> None: ...
+
 else:
 
     @intrinsic(prefer_literal=True)
@@ -105,3 +108,19 @@ else:
             return context.get_dummy_value()
 
         return types.none(target, types.intp, source, types.intp, types.intp), generate
+
+    @intrinsic
+    def prefetch(typing_context, array, index):
+        """Hint that `array[index]` will soon be written. Any index is harmless."""
+
+        def generate(context, builder, signature, arguments):
+            data = context.make_array(array)(context, builder, arguments[0]).data
+            address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+            for_writing, keep_close, is_data = map(cgutils.int32_t, (1, 3, 1))
+            operands = [address, for_writing, keep_close, is_data]
+            form = ir.FunctionType(ir.VoidType(), [each.type for each in operands])
+            hint = cgutils.get_or_insert_function(builder.module, form, "llvm.prefetch.p0")
+            builder.call(hint, operands)
+            return context.get_dummy_value()
+
+        return types.none(array, types.intp), generate

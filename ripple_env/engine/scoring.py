@@ -12,7 +12,7 @@ LINK_BONUS = 20  # a run of n pairs has n - 1 links
 ALL_LINKS = COLUMNS - 1
 
 # Cards match when their kinds are equal. Both tables start with the entry for NO_CARD.
-_KINDS = np.array([[NO_CARD, *range(RANKS)], [NO_CARD, *map(POINTS.index, POINTS)]], np.int8)
+KINDS = np.array([[NO_CARD, *range(RANKS)], [NO_CARD, *map(POINTS.index, POINTS)]], np.int8)
 _POINTS = np.array([0, *POINTS], np.int8)
 
 
@@ -25,7 +25,7 @@ def points(card: int) -> Any:
 @inline
 def kind(table: Array, card: int) -> Any:
     """The lowest rank that matches this card; NO_CARD for NO_CARD."""
-    return _KINDS[np.uint8(table[MATCH_BY_POINTS]), np.uint8(card - NO_CARD)]
+    return KINDS[np.uint8(table[MATCH_BY_POINTS]), np.uint8(card - NO_CARD)]
 
 
 @inline
