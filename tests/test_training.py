@@ -14,7 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from ripple_agents import load
 from ripple_agents.cli import train
-from ripple_agents.network import MARGIN, WIN, arrange
+from ripple_agents.network import MARGIN, WIN, Network, arrange
 from ripple_agents.training import fit_luck, folder, rollout, tune_heuristic
 from ripple_agents.training.league import SELF, League
 from ripple_agents.training.learner import Learner
@@ -101,7 +101,8 @@ def test_numpy_and_torch_compute_the_same_network():
     features = learner.rollout.seen["observation"][:300]
     with torch.no_grad():
         expected = learner.policy._run(arrange(features))
-    for ours, theirs in zip(learner.snapshot().evaluate(features), expected, strict=True):
+    found = Network(learner.policy.export()).forward(arrange(features))
+    for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
