@@ -40,7 +40,7 @@ def check_writable(path: str | os.PathLike[str]) -> None:
 
 def check_format(path: object, found: object, newest: int) -> None:
     if type(found) is not int or found < 1:
-        raise ValueError(f"{path} has no valid format_version")
+        raise ValueError(f"{path} needs a format_version that is a whole number from 1")
     if found > newest:
         raise ValueError(
             f"{path} is in format {found}, newer than this release reads ({newest}): upgrade Ripple"

@@ -55,7 +55,7 @@ def seats_text(view: View, names: Sequence[str]) -> str:
         lines[-1] += f"    In hand: {RANK_NAMES[view.held]}"
     for seat, pile in enumerate(view.discards):
         mark = ">" if seat == view.current_player and view.phase != Phase.OVER else " "
-        top = f"{RANK_NAMES[pile[-1]]} on top of {len(pile)}" if pile else "empty"
+        top = f"{RANK_NAMES[pile[-1]]} ({len(pile) - 1} beneath)" if pile else "empty"
         out = " (went out)" if seat == view.closer else ""
         lines += ["", f"{mark} {names[seat]}{out}    pile: {top}"]
         lines += grid_lines(view.grids[seat], view.rules)
