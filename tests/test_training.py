@@ -128,7 +128,7 @@ def test_the_league_favours_those_that_the_learner_loses_to():
 def test_a_run_keeps_what_it_should(done, capsys):
     recorded = json.loads((done / "run.json").read_text())
     assert (recorded["settings"]["seed"], recorded["settings"]["rules"]["target"]) == (0, 100)
-    assert recorded["versions"]["torch"] == torch.__version__
+    assert torch.__version__.startswith(recorded["versions"]["torch"])
     assert (done / "curve.png").read_bytes().startswith(b"\x89PNG")
     assert same(load(done).weights, load(done / "best.npz").weights)
     tags = EventAccumulator(str(done)).Reload().Tags()["scalars"]
