@@ -29,8 +29,8 @@ from .neural import Champion
 BUDGET, MAX_BUDGET = 64, 100_000
 CANDIDATES = 3
 LEAST_ODDS = 0.02  # of a candidate, under the champion's policy
-PRIOR = 0.1 / rewards.POINTS_PER_REWARD  # what a unit of the champion's log-odds is worth
-DEPTH = 4
+PRIOR = 0.3 / rewards.POINTS_PER_REWARD  # what a unit of the champion's log-odds is worth
+DEPTH = 6
 _LEAVES_AT_ONCE = 16_384
 
 
@@ -107,7 +107,7 @@ class Search(BatchedPolicy):
                 own = values[np.arange(len(rows)), places]
                 value[rows], win_value[rows] = own[:, MARGIN] + own[:, WIN], own[:, WIN]
                 actions[rows] = np.where(seen["action_mask"], logits, -np.inf).argmax(axis=1)
-                deeper[rows] = (depth < DEPTH) & (places == 0)
+                deeper[rows] = depth < DEPTH
                 deeper &= odds * self._budget >= _branches(states, actions)
 
             np.add.at(total, candidate[~deeper], (odds * value)[~deeper])
