@@ -25,7 +25,7 @@ BATCH, VECTOR, THREADED_BATCH = 4096, 1024, 32_768
 
 
 def run(quick: bool) -> str:
-    seconds, laps, shrink = (0.02, 1, 64) if quick else (0.7, 7, 1)
+    seconds, laps, shrink = (0.02, 1, 64) if quick else (0.7, 15, 1)
     if not ours.threads_agree(BATCH // shrink):
         raise RuntimeError("two threads gave other results than one")
     threaded = {
