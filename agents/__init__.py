@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .arena.results import PolicyFailure, Results
     from .arena.tournament import evaluate
-    from .loading import load
-    from .sb3 import from_sb3
-    from .search import Search
+    from .policies.loading import load
+    from .policies.sb3 import from_sb3
+    from .policies.search import Search
 
 __all__ = ["PolicyFailure", "Results", "Search", "evaluate", "from_sb3", "load"]
 
@@ -17,10 +17,10 @@ __all__ = ["PolicyFailure", "Results", "Search", "evaluate", "from_sb3", "load"]
 _HOMES = {
     "PolicyFailure": ".arena.results",
     "Results": ".arena.results",
-    "Search": ".search",
+    "Search": ".policies.search",
     "evaluate": ".arena.tournament",
-    "from_sb3": ".sb3",
-    "load": ".loading",
+    "from_sb3": ".policies.sb3",
+    "load": ".policies.loading",
 }
 
 

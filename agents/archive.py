@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ripple_env.engine.jit import Array
-from ripple_env.files import check_format, write_atomically
+from ripple_env.core.files import check_format, write_atomically
+from ripple_env.core.types import Array
 
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 256 * 2**20

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 
 from ripple_env import BatchGame, Rules
-from ripple_env.baselines import Random
+from ripple_env.policies.baselines import Random
 
 from .timing import Work
 

@@ -16,8 +16,8 @@ games = np.arange(len(batch))
 
 for update in range(updates):
     batch.reset()
-    log_odds = torch.zeros(len(batch), batch.rules.players)  # of all that each seat has played
-    returns = np.zeros(log_odds.shape)
+    log_probs = torch.zeros(len(batch), batch.rules.players)  # of all that each seat has played
+    returns = np.zeros(log_probs.shape)
     over = np.zeros(len(batch), bool)
     while not over.all():
         seen = batch.observe()
@@ -25,13 +25,13 @@ for update in range(updates):
         logits = logits.masked_fill(torch.from_numpy(seen["action_mask"] == 0), -1e9)
         choice = torch.distributions.Categorical(logits=logits)
         actions = choice.sample()
-        log_odds[games, batch.current_player] += choice.log_prob(actions) * torch.from_numpy(~over)
+        log_probs[games, batch.current_player] += choice.log_prob(actions) * torch.from_numpy(~over)
         result = batch.step(actions.numpy())  # a finished game ignores its action
         returns += result.rewards  # a column a seat, so each is paid for its own moves
         over = result.terminated | result.truncated
 
     optimiser.zero_grad()
-    (-(log_odds * torch.from_numpy(returns)).mean()).backward()
+    (-(log_probs * torch.from_numpy(returns)).mean()).backward()
     optimiser.step()
     if update % 20 == 0 or update == updates - 1:
         print(f"update {update}: mean score {result.totals.mean():+.1f}")

@@ -3,14 +3,14 @@
 import gymnasium
 import pettingzoo
 
-from .actions import ACTION_NAMES, DISCARD, DRAW_STOCK, TAKE_PILE, IllegalAction, Phase
 from .aec import env, raw_env
-from .batch import BatchGame
-from .game import Game
-from .records import score_grid
-from .replay import Replay
-from .rules import Rules
-from .view import View
+from .core.actions import ACTION_NAMES, DISCARD, DRAW_STOCK, TAKE_PILE, IllegalAction, Phase
+from .core.rules import Rules
+from .game.batch import BatchGame
+from .game.game import Game
+from .game.records import score_grid
+from .game.replay import Replay
+from .game.view import View
 
 __version__ = "0.1.0"
 __all__ = [

@@ -8,17 +8,16 @@ from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 from pettingzoo import AECEnv
 
-from .actions import ACTIONS, IllegalAction
-from .cards import NO_CARD
-from .checks import one_of, whole_number
-from .encodings import ENCODINGS, TABLE_SLOTS, Observation, observation_space, state_space
-from .engine import entry
-from .engine.jit import Array
-from .engine.rewards import ILLEGAL_PENALTY
-from .game import ONLY_ROW, Game
-from .options import KEYWORDS, Options
+from .core.actions import ACTIONS, IllegalAction
+from .core.checks import one_of, whole_number
+from .core.rules import rules_from
+from .core.types import Array, Observation
+from .encodings import ENCODINGS
+from .encodings.cards import state_space
+from .engine.rewards import SUBSTITUTED
+from .game.game import ONLY_ROW, Game
+from .game.options import KEYWORDS, Options
 from .render import RENDER_FPS, RENDER_MODES, Renderer
-from .rules import rules_from
 
 MAX_CYCLES = 2**62
 _INT8 = np.dtype(np.int8)
@@ -57,7 +56,7 @@ class raw_env(AECEnv[str, Any, Any]):
 
         self.possible_agents = [f"player_{seat}" for seat in range(self.rules.players)]
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
-        self.observation_spaces = {agent: observation_space(encoding) for agent in self._seats}
+        self.observation_spaces = {agent: ENCODINGS[encoding].space() for agent in self._seats}
         self.action_spaces = {agent: spaces.Discrete(ACTIONS) for agent in self._seats}
         self.state_space = state_space()
         self.agents = []
@@ -117,21 +116,14 @@ class raw_env(AECEnv[str, Any, Any]):
         seat = self._seats.get(agent)
         if seat is None:
             one_of("agent", agent, self._seats)
-        size, dtype, see, _ = ENCODINGS[self._options.encoding]
-        seen, face_up, legal = (
-            np.empty(size, dtype),
-            np.empty(TABLE_SLOTS, _INT8),
-            np.empty(ACTIONS, _INT8),
-        )
-        see((self._game or self.game)._record, seat, seen, face_up, legal)
+        seen = (self._game or self.game)._observe(ENCODINGS[self._options.encoding], seat)
         if not self._steps_left:
-            legal[:] = 0
-        return {"observation": seen, "observation_mask": face_up, "action_mask": legal}
+            seen["action_mask"][:] = 0
+        return seen
 
     def state(self) -> Array:
         """Every card, hidden ones too, for centralised critics."""
-        full = np.full(entry.FULL_STATE_SIZE, NO_CARD, np.int16)
-        entry.see_everything(self.game._record, full)
+        full: Array = self.game._as_array().full_states(ONLY_ROW)[0]
         return full
 
     def step(self, action: int | None) -> None:
@@ -146,41 +138,31 @@ class raw_env(AECEnv[str, Any, Any]):
             self._was_dead_step(action)
             return
 
-        agent, mask, substituted = self.agent_selection, np.empty(ACTIONS, _INT8), False
-        try:
-            round_over = game._play(action, mask)  # type: ignore[arg-type]
-        except IllegalAction:
-            if not self._options.substitute:
-                raise
-            substituted = True
-            self._options.note_substitution()
-            round_over = game._play(game.legal_actions()[0], mask)
-
+        agent, mask = self.agent_selection, np.empty(ACTIONS, _INT8)
+        outcome = game._play(action, mask, self._options.substitute)  # type: ignore[arg-type]
         self._steps_left -= 1
         self._cumulative_rewards[agent] = 0.0
         following = self.agent_selection = self.possible_agents[game._mover]
         if following != agent:
             self.infos[agent] = self._info(np.zeros(ACTIONS, _INT8))
         self.infos[following] = self._info(mask)
-        if round_over or substituted or self._paid or not self._steps_left:
-            self._settle(agent, round_over, substituted)
+        if outcome or self._paid or not self._steps_left:
+            self._settle(agent, outcome)
         if self.render_mode == "human":
             self.render()
 
-    def _settle(self, mover: str, round_over: bool, substituted: bool) -> None:
+    def _settle(self, mover: str, outcome: int) -> None:
         """The rare part of a step: rewards, the flag for an illegal action, and the ending."""
-        game = self.game
-        paid = np.zeros((1, self.rules.players))
+        game, substituted = self.game, bool(outcome & SUBSTITUTED)
         if substituted:
-            paid[0, self._seats[mover]] -= ILLEGAL_PENALTY
-        if round_over:
-            entry.pay_games(game._record, ONLY_ROW, self._options.reward, paid)
-        self._paid = round_over or substituted  # so the next step clears these again
-        self.rewards = dict(zip(self.agents, paid[0].tolist(), strict=True))
+            self._options.note_substitution()
+        paid = game._rewards(self._options.reward, self._seats[mover], outcome)
+        self._paid = bool(outcome)  # so the next step clears these again
+        self.rewards = dict(zip(self.agents, paid.tolist(), strict=True))
         self._accumulate_rewards()
 
         if game.is_over or not self._steps_left:
-            terminated = game.is_over and not game._record["truncated"].item()
+            terminated = game.is_over and not game._as_array().truncated[0]
             self._steps_left = 0
             self.terminations = dict.fromkeys(self.agents, terminated)
             self.truncations = dict.fromkeys(self.agents, not terminated)

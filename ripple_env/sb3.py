@@ -8,22 +8,23 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from .actions import ACTIONS
-from .encodings import Observation, observation_space
-from .engine.jit import Array
+from .core.actions import ACTIONS
+from .core.seeds import consecutive_seeds
+from .core.types import Array, Observation
+from .encodings import ENCODINGS
+from .game.game import Game
 from .render import RENDER_FPS
-from .seats import Seats
-from .tables import consecutive_seeds
+from .single_seat import SingleSeatGames
 
 
 class RippleVecEnv(VecEnv):
     """Equal to a `DummyVecEnv` of `RippleEnv`, step for step, with "episode" records."""
 
     def __init__(self, n_envs: int, seed: int | None = None, **keywords: Any) -> None:
-        self._seats = Seats(n_envs, **keywords)
+        self._seats = SingleSeatGames(n_envs, **keywords)
         self.rules = self._seats.rules
         self.render_mode = self._seats.renderer.mode
-        spaces = observation_space(self._seats.options.encoding), gymnasium.spaces.Discrete(ACTIONS)
+        spaces = ENCODINGS[self._seats.options.encoding].space(), gymnasium.spaces.Discrete(ACTIONS)
         super().__init__(len(self._seats.seats), *spaces)
         self.metadata["render_fps"] = RENDER_FPS  # type: ignore[assignment]
         self._actions: Array = np.zeros(0, np.int64)
@@ -33,7 +34,7 @@ class RippleVecEnv(VecEnv):
             self._seeds = consecutive_seeds(seed, self.num_envs).tolist()
 
     def reset(self) -> Observation:
-        everywhere = self._seats.tables.all
+        everywhere = self._seats.tables.all_rows
         if any(self._options):
             for row, options in enumerate(self._options):
                 self._seats.deal(everywhere[row : row + 1], [self._seeds[row]], options.get("deck"))
@@ -55,7 +56,7 @@ class RippleVecEnv(VecEnv):
         ended = np.flatnonzero(dones)
         final = self._seats.observe(ended)
         self._seats.deal(ended)
-        seen = self._seats.observe(self._seats.tables.all)
+        seen = self._seats.observe(self._seats.tables.all_rows)
 
         masks = seen["action_mask"] * ~dones[:, None]
         columns = zip(masks, illegal_action.tolist(), truncated.tolist(), strict=True)
@@ -86,7 +87,7 @@ class RippleVecEnv(VecEnv):
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         if attr_name == "game":
-            return [self._seats.tables.game(row) for row in self._get_indices(indices)]
+            return [Game._from_array(self._seats.tables, row) for row in self._get_indices(indices)]
         if attr_name == "seat":
             return [int(self._seats.seats[row]) for row in self._get_indices(indices)]
         return [getattr(self, attr_name) for _ in self._get_indices(indices)]

@@ -7,18 +7,16 @@ import gymnasium
 import numpy as np
 from gymnasium.error import ResetNeeded
 
-from .actions import IllegalAction
 from .aec import raw_env
-from .checks import MAX_SEED, whole_number
-from .encodings import Observation
-from .engine import entry
-from .engine.jit import Array
-from .game import ONLY_ROW, Game
-from .opponents import SEAT_KEYWORDS, Opponent, checked_seat, opponents_for
-from .policy import ask
+from .core.actions import IllegalAction
+from .core.checks import whole_number
+from .core.rules import rules_from
+from .core.seeds import MAX_SEED
+from .core.types import Array, Observation
+from .game.game import ONLY_ROW, Game
+from .policies.opponents import SEAT_KEYWORDS, Opponent, checked_seat, opponents_for
+from .policies.protocol import ask
 from .render import RENDER_FPS, RENDER_MODES, Renderer
-from .rules import rules_from
-from .tables import Tables
 
 
 class RippleEnv(gymnasium.Env[Observation, int]):
@@ -46,7 +44,6 @@ class RippleEnv(gymnasium.Env[Observation, int]):
         self.render_mode = render_mode
         self.observation_space = self._aec.observation_space("player_0")
         self.action_space = self._aec.action_space("player_0")
-        self._window = Tables([self.rules], [0])  # how the opponents look at the game
 
     @property
     def game(self) -> Game:
@@ -63,9 +60,7 @@ class RippleEnv(gymnasium.Env[Observation, int]):
         self._aec.reset(seed, options)
         super().reset(seed=seed)
         if self._fixed_seat is None:
-            drawn = np.zeros(1, np.int64)
-            entry.draw_seats(self.game._record, ONLY_ROW, drawn)
-            self.seat = drawn.item()
+            self.seat = self.game._as_array().draw_seats(ONLY_ROW).item()
         self._play_opponents()
         return self._look(illegal_action=False)
 
@@ -93,11 +88,10 @@ class RippleEnv(gymnasium.Env[Observation, int]):
 
     def _play_opponents(self) -> None:
         game = self.game
-        self._window.states = game._record
         while game.current_player != self.seat and not game.is_over:
             policy = self._opponents[(game.current_player - self.seat) % self.rules.players - 1]
-            actions = ask(policy, self._window, ONLY_ROW)
-            if fault := self._window.first_illegal(ONLY_ROW, actions):
+            actions = ask(policy, game._as_array(), ONLY_ROW)
+            if fault := game._as_array().first_illegal(ONLY_ROW, actions):
                 raise IllegalAction(f"the opponent in seat {game.current_player}: {fault[1]}")
             self._aec.step(actions.item())
 

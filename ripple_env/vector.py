@@ -8,13 +8,13 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from .actions import ACTIONS
-from .checks import whole_number
-from .encodings import Observation, observation_space
-from .engine.jit import Array
+from .core.actions import ACTIONS
+from .core.checks import whole_number
+from .core.seeds import consecutive_seeds
+from .core.types import Array, Observation
+from .encodings import ENCODINGS
 from .render import RENDER_FPS, RENDER_MODES
-from .seats import Seats
-from .tables import consecutive_seeds
+from .single_seat import SingleSeatGames
 
 MAX_EPISODE_STEPS = 2**62
 
@@ -31,10 +31,10 @@ class RippleVectorEnv(VectorEnv[Observation, Array, Array]):
     def __init__(self, num_envs: int = 1, max_episode_steps: int | None = None, **keywords: Any):
         limit = MAX_EPISODE_STEPS if max_episode_steps is None else max_episode_steps
         self._max_steps = whole_number("max_episode_steps", limit, 1, MAX_EPISODE_STEPS)
-        self._seats = Seats(num_envs, **keywords)
+        self._seats = SingleSeatGames(num_envs, **keywords)
         self.num_envs = len(self._seats.seats)
         self.render_mode = self._seats.renderer.mode
-        self.single_observation_space = observation_space(self._seats.options.encoding)
+        self.single_observation_space = ENCODINGS[self._seats.options.encoding].space()
         self.single_action_space = spaces.Discrete(ACTIONS)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
@@ -81,7 +81,7 @@ class RippleVectorEnv(VectorEnv[Observation, Array, Array]):
     def _look(self, illegal_action: Array) -> tuple[Observation, dict[str, Any]]:
         if self.render_mode == "human":
             self._seats.render(0)
-        seen = self._seats.observe(self._seats.tables.all)
+        seen = self._seats.observe(self._seats.tables.all_rows)
         infos = {"action_mask": seen["action_mask"].copy(), "illegal_action": illegal_action}
         return seen, infos | {f"_{key}": np.ones(self.num_envs, np.bool_) for key in infos}
 

@@ -5,7 +5,7 @@ import pytest
 from helpers import TABLE_SIZES, legal_choice, same
 
 from ripple_env import BatchGame, Game, IllegalAction, Rules
-from ripple_env.baselines import Random
+from ripple_env.policies.baselines import Random
 
 
 @pytest.mark.parametrize("players", TABLE_SIZES)

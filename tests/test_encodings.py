@@ -5,7 +5,7 @@ from helpers import any_rules, position, seeds
 from hypothesis import given, settings, strategies
 
 from ripple_env import Rules
-from ripple_env.encodings import observation_space
+from ripple_env.encodings import ENCODINGS
 from ripple_env.engine import feature_layout as f
 
 
@@ -167,6 +167,6 @@ def test_cards_and_masks_show_the_table_from_the_observer(rules, seed, moves):
     "rules", [Rules(6, target=1, match_by="points"), Rules(rounds=800, turn_limit=1, target=30_000)]
 )
 def test_observations_stay_in_their_space_under_extreme_rules(encoding, rules):
-    space = observation_space(encoding)
+    space = ENCODINGS[encoding].space()
     for moves in (0, 7, 100, 10_000):
         assert space.contains(position(rules, 0, moves, 0).view().observation(encoding))

@@ -11,7 +11,7 @@ from hypothesis import given, settings, strategies
 
 import ripple_agents
 from ripple_agents import Search, archive, load
-from ripple_agents.neural import NeuralPolicy
+from ripple_agents.policies.neural import NeuralPolicy
 from ripple_env import BatchGame, Game, Phase, Rules
 
 NAMES = ["random", "greedy", "heuristic", "champion", "search"]

@@ -9,7 +9,7 @@ from PIL import Image
 
 from ripple_agents.cli import play, replay
 from ripple_env import Game, Replay, Rules
-from ripple_env import replay as replay_format
+from ripple_env.game import replay as replay_format
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from helpers import OPTIONS, TABLE_SIZES, any_rules, dawdle, position, seeds
 from hypothesis import given, strategies
 
 from ripple_env import DISCARD, DRAW_STOCK, TAKE_PILE, Game, Phase, Rules, score_grid
-from ripple_env.cards import RANK_NAMES
+from ripple_env.core.cards import RANK_NAMES
 from ripple_env.engine.state import STOCK_SIZE
 
 WORKED_SCORES = [

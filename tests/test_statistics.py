@@ -8,10 +8,9 @@ from ripple_agents.arena.entrants import enter
 from ripple_agents.arena.match import Chunk, play
 from ripple_agents.arena.totals import by_side
 from ripple_agents.luck import Luck, luck_of_scoring
-from ripple_agents.search import _children, _Nodes
 from ripple_env import DISCARD, DRAW_STOCK, Game, Rules
 from ripple_env.engine.state import RESHUFFLED, STOCK_SIZE
-from ripple_env.tables import Tables
+from ripple_env.game.array import GameArray
 
 ONE = np.zeros(1, np.int64)
 
@@ -61,7 +60,9 @@ def test_a_moves_luck_averages_to_exactly_zero_over_the_cards_that_could_come(
             state[other_field][other],
             state[field][place],
         )
-        lucks.append(Luck().of_moves(twin, ONE, ONE + (DRAW_STOCK if drawing else slot), players))
+        lucks.append(
+            Luck().of_moves(GameArray(twin, players), ONE, ONE + (DRAW_STOCK if drawing else slot))
+        )
     assert np.abs(np.mean(lucks, axis=0)).max() < 1e-4 < np.abs(lucks).max()
 
 
@@ -71,7 +72,7 @@ def test_a_moves_luck_averages_to_exactly_zero_over_the_cards_that_could_come(
 )
 def test_luck_is_unbiased_through_reshuffles_and_the_final_turning_up(rules):
     games, rng, luck = 3000, np.random.default_rng(0), Luck()
-    tables = Tables([rules], np.arange(games))
+    tables = GameArray.dealt([rules], np.arange(games))
     moves = np.zeros((games, rules.players))
     while len(rows := np.flatnonzero(tables.running)):
         masks = tables.observe("cards", rows)["action_mask"]
@@ -79,19 +80,17 @@ def test_luck_is_unbiased_through_reshuffles_and_the_final_turning_up(rules):
             range(18), [DISCARD, DRAW_STOCK]
         )
         actions = (liking * masks).argmax(axis=1)
-        moves[rows] += luck.of_moves(tables.states, rows, actions, rules.players)
+        moves[rows] += luck.of_moves(tables, rows, actions)
         tables.step(rows, actions)
-    assert tables.states["table"][:, RESHUFFLED].mean() > 0.5
-    for part in (moves, luck_of_scoring(tables.states, tables.all, rules.players)):
+    assert tables.full_states(tables.all_rows)[:, RESHUFFLED].mean() > 0.5
+    for part in (moves, luck_of_scoring(tables, tables.all_rows)):
         assert (np.abs(part.mean(axis=0)) < 3.5 * part.std(axis=0) / games**0.5).all()
 
 
 def test_search_branches_at_the_true_odds_after_a_reshuffle():
     game = after_reshuffle(players=4)
-    states, _, odds, _ = _children(
-        _Nodes(game._record, ONE + DRAW_STOCK, ONE, np.ones(1), np.zeros(1))
-    )
-    held = [Game._of(states[row : row + 1], game.rules).view().held for row in range(len(odds))]
+    children, _, odds, _ = game._as_array().branch(ONE + DRAW_STOCK)
+    held = [children.view(row).held for row in range(len(odds))]
     assert odds == pytest.approx(game.view().stock_counts[held] / game.view().stock_size)
     assert odds.sum() == pytest.approx(1)
 

@@ -14,11 +14,12 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from ripple_agents import load
 from ripple_agents.cli import train
-from ripple_agents.network import MARGIN, WIN, Network, arrange
+from ripple_agents.policies.network import MARGIN_GOAL, WIN_GOAL, Network, arrange
 from ripple_agents.training import fit_luck, folder, rollout, tune_heuristic
 from ripple_agents.training.league import SELF, League
 from ripple_agents.training.learner import Learner
 from ripple_agents.training.settings import Settings
+from ripple_env import Game
 
 TINY = [
     "--games",
@@ -69,13 +70,13 @@ def test_the_aec_environment_and_the_batch_give_the_same_transitions():
 def test_each_move_is_credited_with_its_own_seats_rewards(opponent, monkeypatch):
     settings = small(games=1, players=(3,), gae_lambda=1, win_weight=1, rollout=300, self_play=1)
     learner = Learner(settings, opponent and load(opponent))
-    taken, tables = learner.rollout, learner.rollout._tables
+    taken, tables = learner.rollout, learner.rollout._games
     monkeypatch.setattr(taken._luck, "of_moves", lambda *_: np.zeros((1, 3)))
     monkeypatch.setattr(rollout, "luck_of_scoring", lambda *_: 0)
     moves, advance = [], taken._advance
 
     def watched(rows, chosen):
-        moves.append((len(rows), tables.game(0)))
+        moves.append((len(rows), Game._from_array(tables, 0)))
         return advance(rows, chosen)
 
     actions, step = [], taken._source.step
@@ -92,7 +93,9 @@ def test_each_move_is_credited_with_its_own_seats_rewards(opponent, monkeypatch)
         scores, winners = game.history[0].scores, len(game.winners)
         margin = ((sum(scores) - scores[seat]) / 2 - scores[seat]) / 50
         win = 0 if winners == 3 else 1 / winners if seat in game.winners else -1 / (3 - winners)
-        assert taken._returns[stored, 0, [MARGIN, WIN]] == pytest.approx([margin, win], abs=1e-4)
+        assert taken._returns[stored, 0, [MARGIN_GOAL, WIN_GOAL]] == pytest.approx(
+            [margin, win], abs=1e-4
+        )
 
 
 def test_numpy_and_torch_compute_the_same_network():

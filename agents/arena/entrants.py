@@ -13,12 +13,12 @@ from typing import Any
 
 import cloudpickle
 
-from ripple_env.files import write_atomically
-from ripple_env.policy import Policy, checked_policy, is_batched
+from ripple_env.core.files import write_atomically
+from ripple_env.policies.protocol import Policy, checked_policy, is_batched
 
-from ..loading import load, locate, version_of
-from ..neural import NeuralPolicy
-from ..search import Search
+from ..policies.loading import load, locate, version_of
+from ..policies.neural import NeuralPolicy
+from ..policies.search import Search
 
 Spec = str | os.PathLike[str] | Policy
 

@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 
 from ripple_env import Replay
-from ripple_env.files import check_writable, write_atomically
-from ripple_env.render.words import printable
+from ripple_env.core.files import check_writable, write_atomically
+from ripple_env.core.text import printable
 
 from . import tally
 from .match import Chunk, Played

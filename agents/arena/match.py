@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 
 from ripple_env import Rules
-from ripple_env.checks import derive_seed
-from ripple_env.engine import entry
-from ripple_env.engine import state as s
-from ripple_env.engine.jit import Array
-from ripple_env.policy import ask
-from ripple_env.tables import Tables
+from ripple_env.core.seeds import derive_seed
+from ripple_env.core.types import Array
+from ripple_env.game.array import GameArray
+from ripple_env.policies.protocol import ask
 
 from ..luck import Luck, luck_of_scoring
 from . import tally
@@ -98,8 +96,7 @@ class _Match:
         self._chunk, self._trail = chunk, trail
         self._seeds, self._places = chunk.seeds(), chunk.places()
         self._sides = np.array(chunk.lineup)[self._places]
-        self._tables = Tables([chunk.rules], self._seeds)
-        self._movers = self._tables.states["table"][:, s.MOVER]
+        self._tables = GameArray.dealt([chunk.rules], self._seeds)
         self._counts = np.zeros((*self._sides.shape, tally.COUNTERS))
         self._histograms = np.zeros((len(chunk.sides), tally.SCORES), np.int64)
         self._seconds = np.zeros(len(chunk.sides))
@@ -120,22 +117,19 @@ class _Match:
     def play(self) -> Played:
         tables, kept = self._tables, {}
         together = all(side.batched for side in self._chunk.sides)
-        legal = tables.states["legal"]
-        for group in [tables.all] if together else tables.all[:, None]:
+        for group in [tables.all_rows] if together else tables.all_rows[:, None]:
             self._log.clear()
             self._reset_policies(group)
             rows = group
-            while len(rows := rows[legal[rows] != 0]):
+            while len(rows := rows[tables.running[rows]]):
                 self._move(rows)
             for row in group.tolist():
                 if self._chunk.games[row] < self._chunk.replays:
                     kept[row] = self._actions_of(row)
 
         players, counts = tables.seats, self._counts
-        winners = np.zeros(self._sides.shape, np.bool_)
-        entry.mark_winners(tables.states, winners)
         counts[..., tally.GAMES] = 1
-        counts[..., tally.WINS] = winners / winners.sum(axis=1, keepdims=True)
+        counts[..., tally.WINS] = tables.win_shares(tables.all_rows)
         # A point that one seat saves moves its margin against the rest by more than a point.
         saved = self._luck * (players - 1) / players
         counts[..., tally.CORRECTED_SCORE] = counts[..., tally.SCORE] + saved
@@ -151,7 +145,7 @@ class _Match:
 
     def _move(self, rows: Array) -> None:
         tables = self._tables
-        to_move = self._policy_at[rows, self._movers[rows]]
+        to_move = self._policy_at[rows, self._tables.movers[rows]]
         if len(rows) == 1:
             actions = self._ask(to_move.item(), rows)
         else:
@@ -160,16 +154,16 @@ class _Match:
                 if (theirs := to_move == place).any():
                     actions[theirs] = self._ask(place, rows[theirs])
         if illegal := tables.first_illegal(rows, actions):
-            raise self._failure(illegal[0], self._movers[illegal[0]], illegal[1])
+            raise self._failure(illegal[0], self._tables.movers[illegal[0]], illegal[1])
 
-        tally.count_moves(tables.states, rows, actions, self._counts)
+        tables.run(tally.count_moves, rows, actions, self._counts)
         if self._chunk.luck:
-            self._luck[rows] += _luck().of_moves(tables.states, rows, actions, tables.seats)
+            self._luck[rows] += _luck().of_moves(tables, rows, actions)
         self._log.append((rows, actions.astype(np.int8)))
         if len(scored := rows[tables.step(rows, actions).round_over]):
-            tally.count_rounds(tables.states, scored, self._sides, self._counts, self._histograms)
+            tables.run(tally.count_rounds, scored, self._sides, self._counts, self._histograms)
             if self._chunk.luck:
-                self._luck[scored] += luck_of_scoring(tables.states, scored, tables.seats)
+                self._luck[scored] += luck_of_scoring(tables, scored)
 
     def _ask(self, place: int, rows: Array) -> Array:
         side, policy = self._chunk.lineup[place], self._policies[place]
@@ -179,7 +173,7 @@ class _Match:
             self._seconds[side] += time.perf_counter() - start
             return actions
 
-        row, seat = rows[0], self._movers[rows[0]]
+        row, seat = rows[0], self._tables.movers[rows[0]]
         watched = _Watched(policy, functools.partial(self._call, row, seat))
         try:
             return ask(watched, self._tables, rows)
@@ -195,7 +189,7 @@ class _Match:
         self, row: int, seat: int, function: Callable[..., Any], *arguments: Any, timed: bool = True
     ) -> Any:
         """Run a policy's own code, leaving a trail."""
-        side, move = self._sides[row, seat], self._tables.states["moves"][row] + 1
+        side, move = self._sides[row, seat], self._tables.moves_played(row) + 1
         self._trail[:] = self._trail[CALL] + 1 if timed else 0, side, self._seeds[row], seat, move
         start = time.perf_counter()
         try:

@@ -7,8 +7,8 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from ripple_env.files import write_atomically
-from ripple_env.render.words import printable
+from ripple_env.core.files import write_atomically
+from ripple_env.core.text import printable
 
 from . import tally, terminal
 from .results import Results

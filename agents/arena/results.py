@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from ripple_env.files import check_format, write_atomically
-from ripple_env.render.words import printable
+from ripple_env.core.files import check_format, write_atomically
+from ripple_env.core.text import printable
 
 FORMAT_VERSION = 1
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from ripple_env.engine.jit import Array
+from ripple_env.core.types import Array
 
 CONFIDENCE = 0.95
 _TAILS = np.array([1 - CONFIDENCE, 1 + CONFIDENCE]) / 2

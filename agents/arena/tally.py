@@ -1,10 +1,15 @@
 """What is counted for each seat of each game."""
 
-from ripple_env.actions import DRAW_STOCK
-from ripple_env.cards import COLUMNS, NO_CARD, POINTS, SLOTS
+from ripple_env.core.actions import DRAW_STOCK
+from ripple_env.core.cards import POINTS, SLOTS
+from ripple_env.core.types import Array
 from ripple_env.engine import state as s
-from ripple_env.engine.jit import Array, kernel
-from ripple_env.engine.scoring import ALL_LINKS, LINK_BONUS, block_bonus, linked, pair_kind
+from ripple_env.engine.jit import kernel
+from ripple_env.engine.scoring import (
+    ALL_LINKS,
+    LINK_BONUS,
+    score_parts,
+)
 
 (
     GAMES,
@@ -63,18 +68,14 @@ def count_rounds(
         table = state["table"]
         for seat in range(table[s.PLAYERS]):
             count, score = counts[row, seat], state["last_scores"][seat]
-            links, previous, in_party = 0, NO_CARD, False
-            for column in range(COLUMNS):
-                pair = pair_kind(table, state["last_grids"][seat], column)
-                link = linked(table, pair, previous)
-                count[PAIRS] += pair != NO_CARD
-                count[BLOCK_PARTIES] += link and not in_party
-                links, previous, in_party = links + link, pair, link
+            card_points, bonus, pairs, parties = score_parts(table, state["last_grids"][seat])
+            count[PAIRS] += pairs
+            count[BLOCK_PARTIES] += parties
             for slot in range(SLOTS):
                 count[LEFT_DOWN] += state["last_down"][seat] >> slot & 1
             count[ROUNDS] += 1
             count[SCORE] += score
-            count[BONUS] += block_bonus(table, links)
-            count[CARD_POINTS] += score + block_bonus(table, links)
+            count[BONUS] += bonus
+            count[CARD_POINTS] += card_points
             count[WENT_OUT] += state["last_closer"] == seat
             histograms[sides[row, seat], score - LOWEST_SCORE] += 1

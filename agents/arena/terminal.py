@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from rich.cells import cell_len
 
 from ripple_env import Rules
-from ripple_env.render.words import printable
+from ripple_env.core.text import printable
 
 if TYPE_CHECKING:
     from .results import Results

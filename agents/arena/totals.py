@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from ripple_env.engine.jit import Array
+from ripple_env.core.types import Array
 
 from . import statistics, tally
 from .entrants import Entrant

@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ripple_env import Rules
-from ripple_env.checks import MAX_SEED, one_of, whole_number
-from ripple_env.rules import rules_from, rules_or_default
+from ripple_env.core.checks import one_of, whole_number
+from ripple_env.core.rules import rules_from, rules_or_default
+from ripple_env.core.seeds import MAX_SEED
 
 from .. import luck as luck_correction
-from ..loading import NEWEST
+from ..policies.loading import NEWEST
 from ..provenance import versions
 from . import backends, totals
 from .entrants import Entrant, Spec, enter

@@ -47,7 +47,7 @@ def given_rules(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def complain(message: object) -> None:
-    from ripple_env.render.words import printable
+    from ripple_env.core.text import printable
 
     print("error:", printable(" ".join(str(message).split())), file=sys.stderr)
 

@@ -60,12 +60,12 @@ def _parser() -> Parser:
 
 
 def _evaluate(options: argparse.Namespace) -> int:
-    from ripple_env.files import check_writable
+    from ripple_env.core.files import check_writable
 
     from ..arena.report import write_report
     from ..arena.results import PolicyFailure
     from ..arena.tournament import evaluate
-    from ..loading import version_of
+    from ..policies.loading import version_of
 
     outputs = list(given(options, ["json", "csv", "html"]).values())
     if len({path.resolve() for path in outputs}) < len(outputs):

@@ -52,7 +52,7 @@ def _seating(seats: Sequence[str], players: int | None) -> list[str]:
 def _set_up(options: argparse.Namespace) -> tuple["Game", list[str]]:
     from ripple_env import Game, Replay, Rules
 
-    from ..loading import version_of
+    from ..policies.loading import version_of
 
     rules = given_rules(options)
     if options.resume is None:
@@ -76,12 +76,13 @@ def _play(options: argparse.Namespace) -> int:
     import shlex
 
     from ripple_env import Replay
-    from ripple_env.checks import derive_seed
-    from ripple_env.files import check_writable
+    from ripple_env.core.files import check_writable
+    from ripple_env.core.seeds import derive_seed
+    from ripple_env.core.text import printable
     from ripple_env.render.narration import ending, play_and_tell
-    from ripple_env.render.words import printable, seat_names
+    from ripple_env.render.words import seat_names
 
-    from ..loading import load
+    from ..policies.loading import load
     from .prompt import HELP, ask_person
 
     game, seats = _set_up(options)

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from ripple_env import DISCARD, DRAW_STOCK, TAKE_PILE, Game, Phase, View
-from ripple_env.policy import Policy
+from ripple_env.core.text import printable
+from ripple_env.policies.protocol import Policy
 from ripple_env.render.text import score_sheet, seats_text
-from ripple_env.render.words import move_offer, pile_owner, printable
+from ripple_env.render.words import move_offer, pile_owner
 
 HELP = (
     "A column of two equal cards is a pair and scores 0. Side-by-side pairs subtract 20 for each\n"

@@ -24,8 +24,8 @@ def _parser() -> Parser:
 
 def _replay(options: argparse.Namespace) -> int:
     from ripple_env import Game, Replay
-    from ripple_env.checks import whole_number
-    from ripple_env.files import check_writable, write_atomically
+    from ripple_env.core.checks import whole_number
+    from ripple_env.core.files import check_writable, write_atomically
     from ripple_env.render.film import gif
     from ripple_env.render.narration import ending, play_and_tell
     from ripple_env.render.text import seats_text

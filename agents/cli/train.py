@@ -118,8 +118,8 @@ def _train(options: argparse.Namespace, command: str) -> int:
 
 
 def _carry_out(training: "Run") -> int:
-    from ripple_env.checks import derive_seed
-    from ripple_env.render.words import printable
+    from ripple_env.core.seeds import derive_seed
+    from ripple_env.core.text import printable
 
     from ..arena.terminal import with_interval
     from ..arena.tournament import evaluate

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from ripple_env.actions import DRAW_STOCK
-from ripple_env.cards import COLUMNS, MEAN_POINTS, NO_CARD, RANKS, SLOTS
+from ripple_env.core.actions import DRAW_STOCK
+from ripple_env.core.cards import COLUMNS, MEAN_POINTS, NO_CARD, RANKS, SLOTS
+from ripple_env.core.types import Array
 from ripple_env.engine import state as s
-from ripple_env.engine.jit import Array, kernel, scratch, subroutine
-from ripple_env.engine.moves import allows_ripple, card_revealed_by
+from ripple_env.engine.chance import card_revealed_by, write_odds
+from ripple_env.engine.jit import kernel, scratch, subroutine
+from ripple_env.engine.moves import allows_ripple
 from ripple_env.engine.scoring import ALL_LINKS, LINK_BONUS, kind, pair_kind, points
 from ripple_env.engine.sight import encode_cards
 from ripple_env.engine.state import TABLE_SIZE
@@ -78,15 +80,11 @@ def describe(state: s.State, action: int, setting: Array, by_rank: Array, odds: 
     """Describe the chance event that an action leads to, into zeroed arrays."""
     cards = scratch(TABLE_SIZE, np.int16)
     encode_cards(state, state["table"][s.MOVER], cards)
-    stock = pool = 0
+    write_odds(cards, action, odds)
+    stock = 0
     for rank in range(RANKS):
-        odds[rank] = (
-            s.stock_pool(cards, rank) if action == DRAW_STOCK else s.face_down_pool(cards, rank)
-        )
-        pool += int(odds[rank])
         stock += s.stock_pool(cards, rank)
     for rank in range(RANKS):
-        odds[rank] /= pool
         by_rank[_ODDS * LANES + kind(cards, rank)] += (
             _ODDS_SCALE * s.stock_pool(cards, rank) / max(stock, 1)
         )

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ripple_env.cards import MAX_PLAYERS, NO_CARD, RANKS
+from ripple_env.core.cards import MAX_PLAYERS, NO_CARD, RANKS
+from ripple_env.core.types import Array
 from ripple_env.engine import state as s
-from ripple_env.engine.jit import Array, inline, kernel, scratch, subroutine
-from ripple_env.engine.moves import card_revealed_by
+from ripple_env.engine.chance import card_revealed_by
+from ripple_env.engine.jit import inline, kernel, scratch, subroutine
+from ripple_env.game.array import GameArray
 
 from ..archive import read_archive
 from .events import CARD_SIZE, LANES, POINTS_PER_UNIT, SETTING_SIZE, describe
@@ -28,10 +30,10 @@ class Luck:
         arrays = read_archive(WEIGHTS, "luck").arrays
         self._layers = tuple(arrays[name] for name in LAYERS)
 
-    def of_moves(self, states: Array, rows: Array, actions: Array, seats: int) -> Array:
+    def of_moves(self, games: GameArray, rows: Array, actions: Array) -> Array:
         """The luck of the cards that these legal actions are about to reveal."""
-        out = np.zeros((len(rows), seats))
-        _luck_of_moves(states, rows, actions, self._layers, out)
+        out = np.zeros((len(rows), games.seats))
+        games.run(_luck_of_moves, rows, actions, self._layers, out)
         return out
 
 
@@ -75,7 +77,7 @@ def _add_luck(state: s.State, action: int, layers: Any, saved: Array) -> None:
 def _luck_of_moves(states: Array, rows: Array, actions: Array, layers: Any, out: Array) -> None:
     for index in range(len(rows)):
         state = states[rows[index]]
-        if state["legal"] and card_revealed_by(state, actions[index]) != NO_CARD:
+        if card_revealed_by(state, actions[index]) != NO_CARD:
             saved = scratch(MAX_PLAYERS, np.float64)
             _add_luck(state, actions[index], layers, saved)
             as_margins(saved, state["table"][s.PLAYERS], out[index])

@@ -9,19 +9,19 @@ import torch
 from torch import Tensor
 
 from ripple_env import Rules
-from ripple_env.baselines import Greedy
-from ripple_env.cards import NO_CARD, RANKS
-from ripple_env.checks import derive_seed
-from ripple_env.engine.jit import Array
+from ripple_env.core.cards import NO_CARD, RANKS
+from ripple_env.core.seeds import consecutive_seeds, derive_seed
+from ripple_env.core.types import Array
 from ripple_env.engine.rewards import POINTS_PER_REWARD
-from ripple_env.policy import Policy, ask
-from ripple_env.tables import Tables, consecutive_seeds
+from ripple_env.game.array import GameArray
+from ripple_env.policies.baselines import Greedy
+from ripple_env.policies.protocol import Policy, ask
 
 from ..archive import write_archive
-from ..heuristic import Heuristic
 from ..luck import luck_of_scoring
 from ..luck.events import CARD_SIZE, LANES, POINTS_PER_UNIT, SETTING_SIZE, describe_all
 from ..luck.in_play import DEEP, HIDDEN, LAYERS
+from ..policies.heuristic import Heuristic
 
 RULES = [
     *[Rules(rounds=1)] * 5,
@@ -44,13 +44,13 @@ class Events(NamedTuple):
     game: Array
 
 
-def _events(tables: Tables, rows: Array, actions: Array) -> Events:
+def _events(games: GameArray, rows: Array, actions: Array) -> Events:
     setting = np.zeros((len(rows), SETTING_SIZE), np.float32)
     by_rank = np.zeros((len(rows), CARD_SIZE * LANES), np.float32)
     odds, came = np.zeros((len(rows), RANKS)), np.zeros(len(rows), np.int64)
-    describe_all(tables.states, rows, actions, setting, by_rank, odds, came)
-    players = tables.players[rows, None]
-    savers = (tables.movers[rows, None] + np.arange(2)) % players
+    games.run(describe_all, rows, actions, setting, by_rank, odds, came)
+    players = games.players[rows, None]
+    savers = (games.movers[rows, None] + np.arange(2)) % players
     events = Events(
         setting,
         by_rank.reshape(len(rows), CARD_SIZE, LANES)[..., :RANKS].swapaxes(1, 2),
@@ -63,15 +63,15 @@ def _events(tables: Tables, rows: Array, actions: Array) -> Events:
 
 def play(first: Policy, others: Policy, seed: int) -> tuple[Events, Array]:
     """The events of many rounds, and seat 0's margins less the luck of scoring and their mean."""
-    tables = Tables(RULES, consecutive_seeds(seed, ROUNDS_PER_DEAL))
+    games = GameArray.dealt(RULES, consecutive_seeds(seed, ROUNDS_PER_DEAL))
     margins, events = np.zeros(ROUNDS_PER_DEAL), []
-    while tables.running.any():
+    while games.running.any():
         for policy, at_first in ((first, True), (others, False)):
-            rows = np.flatnonzero(tables.running & ((tables.movers == 0) == at_first))
-            actions = ask(policy, tables, rows)
-            events.append(_events(tables, rows, actions))
-            margins[rows] += tables.step(rows, actions).rewards[:, 0] * POINTS_PER_REWARD
-    margins -= luck_of_scoring(tables.states, tables.all, tables.seats)[:, 0]
+            rows = np.flatnonzero(games.running & ((games.movers == 0) == at_first))
+            actions = ask(policy, games, rows)
+            events.append(_events(games, rows, actions))
+            margins[rows] += games.step(rows, actions).rewards[:, 0] * POINTS_PER_REWARD
+    margins -= luck_of_scoring(games, games.all_rows)[:, 0]
     return Events(*map(np.concatenate, zip(*events, strict=True))), margins
 
 

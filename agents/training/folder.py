@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
-from ripple_env.engine.jit import Array
-from ripple_env.files import check_format, write_atomically
+from ripple_env.core.files import check_format, write_atomically
+from ripple_env.core.types import Array
 
 from ..archive import read_archive
-from ..loading import BEST_FILE, LATEST_FILE, RUN_FILE
+from ..policies.loading import BEST_FILE, LATEST_FILE, RUN_FILE
 from ..provenance import versions
 from . import events
 from .settings import Settings

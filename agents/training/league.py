@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ripple_env.baselines import Greedy
-from ripple_env.engine.jit import Array
-from ripple_env.policy import Policy
+from ripple_env.core.types import Array
+from ripple_env.policies.baselines import Greedy
+from ripple_env.policies.protocol import Policy
 
-from ..heuristic import Heuristic
-from ..neural import NeuralPolicy
+from ..policies.heuristic import Heuristic
+from ..policies.neural import NeuralPolicy
 
 SELF = -1
 SNAPSHOTS = 3

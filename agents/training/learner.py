@@ -10,14 +10,13 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3.common.logger import Logger
 
 from ripple_env import Rules
-from ripple_env.actions import ACTIONS
-from ripple_env.checks import derive_seed
-from ripple_env.encodings import observation_space
-from ripple_env.engine.jit import Array
-from ripple_env.policy import Policy
-from ripple_env.tables import consecutive_seeds
+from ripple_env.core.actions import ACTIONS
+from ripple_env.core.seeds import consecutive_seeds, derive_seed
+from ripple_env.core.types import Array
+from ripple_env.encodings import ENCODINGS
+from ripple_env.policies.protocol import Policy
 
-from ..neural import NeuralPolicy, checked_weights
+from ..policies.neural import NeuralPolicy, checked_weights
 from .league import League
 from .optimiser import Soap
 from .policy import AllSeatsPolicy
@@ -59,7 +58,7 @@ class Learner:
             device=settings.device,
             _init_setup_model=False,
         )
-        self.model.observation_space = observation_space("features")
+        self.model.observation_space = ENCODINGS["features"].space()
         self.model.action_space = spaces.Discrete(ACTIONS)
         self.model.n_envs = 1
         self.model._setup_model()

@@ -11,10 +11,10 @@ from sb3_contrib.common.maskable.policies import MaskableMultiInputActorCriticPo
 from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 
+from ripple_env.core.types import Array
 from ripple_env.engine import feature_layout as f
-from ripple_env.engine.jit import Array
 
-from ..network import GOALS, MARGIN, Inputs, Network, arrange, shapes
+from ..policies.network import GOALS, MARGIN_GOAL, Inputs, Network, arrange, shapes
 
 _MASKED_LOGIT = -1e8
 _OUTPUT_GAIN = 0.01
@@ -49,8 +49,9 @@ def _initial(name: str, shape: tuple[int, ...]) -> Tensor:
 class RipplePolicy(MaskableMultiInputActorCriticPolicy):
     """`MaskablePPO(RipplePolicy, env, policy_kwargs={"width": 32})`, on the "features" encoding."""
 
-    # Entropy alone lets a rarely good move, such as taking one's own pile, sink to odds from which
-    # it is never tried again. This much of the legal moves' mean log-odds is added to keep them up.
+    # With an entropy bonus alone, a move that is rarely good, such as taking one's own pile, can
+    # become so unlikely that it is never tried again. To prevent that, the legal moves' mean
+    # log-probability is added to the entropy with this weight.
     barrier = 0.0
 
     def __init__(
@@ -89,9 +90,9 @@ class RipplePolicy(MaskableMultiInputActorCriticPolicy):
         """Logits, and the values that PPO fits: here, one for the seat that an environment pays."""
         features = np.ascontiguousarray(obs["observation"].cpu().numpy(), np.float32)
         logits, values = self._run(arrange(features))
-        return logits, values[:, :1, GOALS + MARGIN]
+        return logits, values[:, :1, GOALS + MARGIN_GOAL]
 
-    def _log_odds(self, logits: Tensor, masks: Any) -> Tensor:
+    def _log_probs(self, logits: Tensor, masks: Any) -> Tensor:
         if masks is not None:
             legal = torch.as_tensor(masks, dtype=torch.bool, device=self.device)
             logits = logits.masked_fill(~legal.reshape(logits.shape), _MASKED_LOGIT)
@@ -101,24 +102,24 @@ class RipplePolicy(MaskableMultiInputActorCriticPolicy):
         self, obs: Any, deterministic: bool = False, action_masks: Any = None
     ) -> tuple[Tensor, Tensor, Tensor]:
         logits, values = self._heads(obs)
-        log_odds = self._log_odds(logits, action_masks)
+        log_probs = self._log_probs(logits, action_masks)
         gumbel = (
             0
             if deterministic
-            else -torch.rand_like(log_odds).clamp_(min=1e-30).log_().neg_().log_()
+            else -torch.rand_like(log_probs).clamp_(min=1e-30).log_().neg_().log_()
         )
-        actions = (log_odds + gumbel).argmax(dim=1)
-        return actions, values, log_odds.gather(1, actions[:, None])[:, 0]
+        actions = (log_probs + gumbel).argmax(dim=1)
+        return actions, values, log_probs.gather(1, actions[:, None])[:, 0]
 
     def evaluate_actions(
         self, obs: Any, actions: Tensor, action_masks: Any = None
     ) -> tuple[Tensor, Tensor, Tensor]:
         logits, values = self._heads(obs)
-        log_odds = self._log_odds(logits, action_masks)
-        entropy = -(log_odds.softmax(dim=1) * log_odds).sum(dim=1)
-        legal = log_odds > _MASKED_LOGIT / 2
-        barrier = (log_odds * legal).sum(dim=1) / legal.sum(dim=1)
-        return values, log_odds.gather(1, actions[:, None])[:, 0], entropy + self.barrier * barrier
+        log_probs = self._log_probs(logits, action_masks)
+        entropy = -(log_probs.softmax(dim=1) * log_probs).sum(dim=1)
+        legal = log_probs > _MASKED_LOGIT / 2
+        barrier = (log_probs * legal).sum(dim=1) / legal.sum(dim=1)
+        return values, log_probs.gather(1, actions[:, None])[:, 0], entropy + self.barrier * barrier
 
     def get_distribution(self, obs: Any, action_masks: Any = None) -> MaskableDistribution:
         distribution: MaskableDistribution = self.action_dist.proba_distribution(

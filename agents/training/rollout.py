@@ -16,15 +16,15 @@ import numpy as np
 import torch
 from sb3_contrib.common.maskable.buffers import MaskableRolloutBufferSamples
 
-from ripple_env.cards import MAX_PLAYERS
+from ripple_env.core.cards import MAX_PLAYERS
+from ripple_env.core.types import Array
 from ripple_env.encodings import ENCODINGS
-from ripple_env.engine import entry, rewards
-from ripple_env.engine.jit import Array
+from ripple_env.engine import rewards
 from ripple_env.engine.sight import SEAT_ORDER
-from ripple_env.policy import ask
+from ripple_env.policies.protocol import ask
 
 from ..luck import Luck, luck_of_scoring
-from ..network import GOALS, MARGIN, WIN, arrange
+from ..policies.network import GOALS, MARGIN_GOAL, WIN_GOAL, arrange
 from .league import SELF, League
 from .policy import AllSeatsPolicy
 from .settings import Settings
@@ -62,19 +62,19 @@ class Rollout:
         self, settings: Settings, source: BatchSource, league: League, seed: int, watch: Stopwatch
     ) -> None:
         self._settings, self._source, self._league, self._watch = settings, source, league, watch
-        self._tables = source.tables
+        self._games = source.games
         self._generator = np.random.default_rng(seed)
         self._luck = Luck()
-        self._players = self._tables.players
+        self._players = self._games.players
         self._opponents, self._seats = np.zeros((2, settings.games), np.int64)
         self._win_slope = np.full((settings.games, 1), _WIN_PER_POINT)
-        self._seat_new_games(self._tables.all)
+        self._seat_new_games(self._games.all_rows)
 
         capacity = settings.rollout + 2 * settings.games
         self.seen = ENCODINGS["features"].empty(capacity)
         self.actions = np.zeros(capacity, np.int64)
         self._in_self_play = np.zeros(capacity, np.bool_)
-        self._log_odds = np.zeros(capacity, np.float32)
+        self._log_probs = np.zeros(capacity, np.float32)
         self._values, self._returns = np.zeros((2, capacity, MAX_PLAYERS, GOALS), np.float32)
         self._usable = np.zeros(0, np.int64)
         self._device = torch.device("cpu")
@@ -82,11 +82,11 @@ class Rollout:
     @property
     def values(self) -> Array:
         """The mover's own margin values, of which SB3 logs the explained variance."""
-        return np.take(self._values[:, 0, MARGIN], self._usable)
+        return np.take(self._values[:, 0, MARGIN_GOAL], self._usable)
 
     @property
     def returns(self) -> Array:
-        return np.take(self._returns[:, 0, MARGIN], self._usable)
+        return np.take(self._returns[:, 0, MARGIN_GOAL], self._usable)
 
     def collect(self, policy: AllSeatsPolicy) -> int:
         """Play until the buffer is full. Return the number of the learner's steps."""
@@ -114,7 +114,7 @@ class Rollout:
             arrays = (
                 self.actions[batch],
                 values.ravel(),
-                self._log_odds[batch],
+                self._log_probs[batch],
                 advantages,
                 returns.ravel(),
                 self.seen["action_mask"][batch],
@@ -128,7 +128,7 @@ class Rollout:
         self._seats[rows] = self._generator.integers(self._players[rows])
 
     def _learner_to_move(self) -> tuple[Array, Array]:
-        movers = self._tables.movers
+        movers = self._games.movers
         rows = np.flatnonzero((self._opponents == SELF) | (movers == self._seats))
         return rows, SEAT_ORDER[self._players[rows], movers[rows]]
 
@@ -142,44 +142,43 @@ class Rollout:
             self._in_self_play[stored] = self._opponents[rows] == SELF
             inputs = arrange(seen["observation"]), self._in_self_play[stored]
             decided = policy(inputs, action_masks=seen["action_mask"])
-        self.actions[stored], self._values[stored], self._log_odds[stored] = (
+        self.actions[stored], self._values[stored], self._log_probs[stored] = (
             tensor.cpu().numpy() for tensor in decided
         )
         if self._settings.win_weight:
-            odds = self._values[stored, :1, WIN] / self._settings.win_weight
+            odds = self._values[stored, :1, WIN_GOAL] / self._settings.win_weight
             self._win_slope[rows] = _WIN_PER_POINT * np.maximum(0, 1 - odds**2)
 
     def _advance(self, rows: Array, chosen: Array) -> tuple[Array, Array]:
         """Move in every game. Return the rewards, and whether each goal's episode goes on."""
-        tables, seats = self._tables, self._tables.seats
-        actions = np.zeros(len(tables.all), np.int64)
+        games, seats = self._games, self._games.seats
+        actions = np.zeros(len(games.all_rows), np.int64)
         actions[rows] = chosen
         with self._watch("opponents"):
             to_move = self._opponents.copy()
             to_move[rows] = SELF
             for index, member in enumerate(self._league.members):
                 if len(theirs := np.flatnonzero(to_move == index)):
-                    actions[theirs] = ask(member.policy, tables, theirs)
+                    actions[theirs] = ask(member.policy, games, theirs)
         with self._watch("luck"):
-            luck = self._luck.of_moves(tables.states, tables.all, actions, seats)
+            luck = self._luck.of_moves(games, games.all_rows, actions)
         with self._watch("environment"):
             margins, round_over = self._source.step(actions)
         with self._watch("luck"):
-            luck[round_over] += luck_of_scoring(tables.states, np.flatnonzero(round_over), seats)
+            luck[round_over] += luck_of_scoring(games, np.flatnonzero(round_over))
         with self._watch("environment"):
-            running = tables.running
+            running = games.running
             paid = np.zeros((len(actions), MAX_PLAYERS, GOALS), np.float32)
-            paid[:, :seats, MARGIN] = margins - luck / rewards.POINTS_PER_REWARD
+            paid[:, :seats, MARGIN_GOAL] = margins - luck / rewards.POINTS_PER_REWARD
             wins = -luck * self._win_slope
             if len(over := np.flatnonzero(~running)):
                 wins[over] += self._finish(over)
-            paid[:, :seats, WIN] = wins * self._settings.win_weight
+            paid[:, :seats, WIN_GOAL] = wins * self._settings.win_weight
         return paid, np.stack([~round_over, running], axis=1)[:, None]
 
     def _finish(self, rows: Array) -> Array:
         """Record finished games and deal new ones. Return their "win" rewards."""
-        wins = np.zeros((len(rows), self._tables.seats))
-        entry.pay_games(self._tables.states, rows, rewards.WIN, wins)
+        wins = self._games.last_round_rewards(rows, rewards.WIN_REWARD)
         self._league.record(
             self._opponents[rows], wins[np.arange(len(rows)), self._seats[rows]] < 0
         )

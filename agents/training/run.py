@@ -14,13 +14,13 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from ripple_env import Rules
-from ripple_env.checks import derive_seed
-from ripple_env.files import write_atomically
+from ripple_env.core.files import write_atomically
+from ripple_env.core.seeds import derive_seed
 
 from ..archive import write_archive
 from ..arena.tournament import round_margin
-from ..loading import BEST_FILE, LATEST_FILE, load
-from ..neural import Champion, NeuralPolicy
+from ..policies.loading import BEST_FILE, LATEST_FILE, load
+from ..policies.neural import Champion, NeuralPolicy
 from ..provenance import versions
 from . import folder as files
 from .curve import draw_curve

@@ -28,7 +28,7 @@ class Settings:
     epochs: int = _tunable(1, 1, 100, "passes over each rollout")
     learning_rate: float = _tunable(6e-3, 0, 1, "at the start; it falls to nearly 0")
     entropy: float = _tunable(0.05, 0, 1, "the entropy bonus at the start; it falls likewise")
-    barrier: float = _tunable(0.3, 0, 10, "the mean log-odds' weight within that bonus")
+    barrier: float = _tunable(0.3, 0, 10, "the mean log-probability's weight within that bonus")
     gae_lambda: float = _tunable(0.7, 0, 1, "GAE's lambda")
     win_weight: float = _tunable(0.4, 0, 100, "the 'win' reward's weight beside 'margin'")
     self_play: float = _tunable(0.85, 0, 1, "the share of league games against its current self")

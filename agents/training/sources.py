@@ -7,30 +7,29 @@ import numpy as np
 
 import ripple_env
 from ripple_env import Rules
-from ripple_env.encodings import Observation
-from ripple_env.engine.jit import Array
-from ripple_env.tables import Tables
+from ripple_env.core.types import Array, Observation
+from ripple_env.game.array import GameArray
 
 
 class BatchSource:
     def __init__(self, rules: Sequence[Rules], seeds: Array) -> None:
-        self.tables = Tables(rules, seeds)
+        self.games = GameArray.dealt(rules, seeds)
 
     def observe(self, rows: Array, out: Observation) -> None:
         """Write the movers' features into `out`."""
-        self.tables.observe("features", rows, out=out)
+        self.games.observe("features", rows, out=out)
 
     def step(self, actions: Array) -> tuple[Array, Array]:
         """Move in every game. Return the margin rewards by seat, and where a round ended."""
-        result = self.tables.step(self.tables.all, actions)
+        result = self.games.step(self.games.all_rows, actions)
         return result.rewards, result.round_over
 
     def deal(self, rows: Array) -> None:
-        self.tables.deal(rows)
+        self.games.deal(rows)
 
 
 class AecSource(BatchSource):
-    """The environments play. `tables` only mirrors them, for the opponents and the luck."""
+    """The environments play. `games` only mirrors them, for the opponents and the luck."""
 
     def __init__(self, rules: Sequence[Rules], seeds: Array) -> None:
         super().__init__(rules, seeds)
@@ -47,7 +46,7 @@ class AecSource(BatchSource):
                 out[key][index] = array
 
     def step(self, actions: Array) -> tuple[Array, Array]:
-        rewards = np.zeros((len(actions), self.tables.seats))
+        rewards = np.zeros((len(actions), self.games.seats))
         round_over = np.zeros(len(actions), np.bool_)
         for row, env in enumerate(self._envs):
             rounds = len(env.game.history)
@@ -63,7 +62,7 @@ class AecSource(BatchSource):
             self._mirror(row)
 
     def _mirror(self, row: int) -> None:
-        self.tables.states[row] = self._envs[row].game._record[0]
+        self.games.put(row, self._envs[row].game._as_array())
 
 
 SOURCES = {"batch": BatchSource, "aec": AecSource}

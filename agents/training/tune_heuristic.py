@@ -5,12 +5,12 @@ import argparse
 import numpy as np
 
 from ripple_env import Rules
-from ripple_env.baselines import Greedy
-from ripple_env.checks import derive_seed
-from ripple_env.policy import ask
-from ripple_env.tables import Tables, consecutive_seeds
+from ripple_env.core.seeds import consecutive_seeds, derive_seed
+from ripple_env.game.array import GameArray
+from ripple_env.policies.baselines import Greedy
+from ripple_env.policies.protocol import ask
 
-from ..heuristic import Heuristic, Weights
+from ..policies.heuristic import Heuristic, Weights
 
 START = Weights(0.3, 0.45, 0.45, 5, 0.3, 2, 3, 1, 0.3, 0)
 SPREAD = Weights(0.12, 0.12, 0.12, 2, 0.2, 2, 3, 2, 0.3, 1)
@@ -21,14 +21,14 @@ SMOOTHING = 0.6
 
 def mean_margin(weights: Weights, block_party: str, seed: int, rounds: int) -> float:
     rules = [Rules(players, rounds=1, block_party=block_party) for players in TABLE_SIZES]
-    tables = Tables(rules, consecutive_seeds(seed, rounds))
-    seats = tables.all // len(rules) % tables.players
+    games = GameArray.dealt(rules, consecutive_seeds(seed, rounds))
+    seats = games.all_rows // len(rules) % games.players
     heuristic, greedy = Heuristic(weights, weights), Greedy()
     reward = 0.0
-    while tables.running.any():
+    while games.running.any():
         for policy, mine in ((heuristic, True), (greedy, False)):
-            rows = np.flatnonzero(tables.running & ((tables.movers == seats) == mine))
-            result = tables.step(rows, ask(policy, tables, rows))
+            rows = np.flatnonzero(games.running & ((games.movers == seats) == mine))
+            result = games.step(rows, ask(policy, games, rows))
             reward += result.rewards[np.arange(len(rows)), seats[rows]].sum()
     return reward / rounds
 

@@ -1,32 +1,24 @@
-"""The kernels that Python calls.
+"""The engine's kernels that Python calls.
 
 Those for many games take `rows`, the indices of the games meant, and every other array has one
 entry a row. Those for one game take an array of one record, which is the cheapest thing to pass.
 """
 
-import numpy as np
-
-from ..cards import MAX_PLAYERS, SLOTS
+from ..core.cards import NO_CARD
+from ..core.types import Array
 from . import rng
 from . import state as s
-from .features import encode_features
-from .jit import Array, inline, kernel, scratch
-from .moves import move
-from .rewards import ILLEGAL_PENALTY, is_winner, pay
+from .chance import card_revealed_by, force_card, write_odds
+from .jit import inline, kernel
+from .moves import legal_or_lowest, move
+from .rewards import ROUND_ENDED, SUBSTITUTED, is_winner, pay_move, pay_round
 from .rounds import start_game, start_next_game
-from .sight import encode_action_mask, encode_cards, encode_observation_mask
-from .state import TABLE_SIZE, State
+from .sight import encode_action_mask, encode_full_state
+from .state import State
 
-THE_MOVER = -1  # in place of a seat
-ALL_LEGAL = -1
-REFUSED, MOVED, ROUND_ENDED = range(3)
-ROUND_OVER, TERMINATED, TRUNCATED, SUBSTITUTED, FLAGS = range(5)
-OUTCOME_BITS = 2
-OUTCOME_MASK = (1 << OUTCOME_BITS) - 1
-# The full state: the "cards" encoding from seat 0 with nothing hidden, then these.
-TRUE_GRIDS = s.TABLE_SIZE
-STOCK_ORDER = TRUE_GRIDS + MAX_PLAYERS * SLOTS
-FULL_STATE_SIZE = STOCK_ORDER + s.BOTTOM
+ALL_LEGAL = REFUSED = -1
+# The columns of the flags that `step_games` writes.
+ROUND_OVER, TERMINATED, TRUNCATED, ILLEGAL_ACTION, FLAGS = range(5)
 
 
 @kernel
@@ -38,26 +30,30 @@ def start_games(states: Array, rows: Array, stacked: Array, next_seed: bool) -> 
             start_game(states[row], stacked)
 
 
-@kernel
-def step_game(states: Array, action: int, mask: Array) -> int:
-    """Play one action if it is legal, and write the next mover's action mask.
+@inline
+def _play(state: State, action: int) -> tuple[int, int]:
+    """Play the action or its substitute. Return the one that was played, and the outcome's bits."""
+    played = legal_or_lowest(state, action)
+    return played, SUBSTITUTED * (played != action) | ROUND_ENDED * move(state, played)
 
-    Returns the outcome, with that mover in the bits above it.
+
+@kernel
+def step_game(states: Array, action: int, substitute: bool, mask: Array) -> tuple[int, int, int]:
+    """Play one action, and write the next mover's action mask.
+
+    Returns the action that was played, the outcome's bits or REFUSED, and the next mover.
     """
     state = states[0]
-    if not state["legal"] >> action & 1:
-        return REFUSED
-    outcome = ROUND_ENDED if move(state, action) else MOVED
-    encode_action_mask(state, state["table"][s.MOVER], mask)
-    return int(outcome | state["table"][s.MOVER] << OUTCOME_BITS)
+    played, outcome = action, REFUSED
+    if state["legal"] and (substitute or state["legal"] >> action & 1):
+        played, outcome = _play(state, action)
+        encode_action_mask(state, state["table"][s.MOVER], mask)
+    return played, outcome, int(state["table"][s.MOVER])
 
 
-@inline
-def lowest_legal(state: State) -> int:
-    action = 0
-    while not state["legal"] >> action & 1:
-        action += 1
-    return action
+@kernel
+def pay_last_move(states: Array, reward: int, mover: int, outcome: int, out: Array) -> None:
+    pay_move(states[0], reward, mover, outcome, out)
 
 
 @kernel
@@ -83,15 +79,14 @@ def step_games(
 ) -> None:
     """Play one action in each unfinished game. A masked action is replaced and penalised."""
     for index in range(len(rows)):
-        state, action = states[rows[index]], actions[index]
+        state = states[rows[index]]
         if state["legal"]:
-            if not state["legal"] >> action & 1:
-                action = lowest_legal(state)
-                flags[index, SUBSTITUTED] = True
-                rewards[index, state["table"][s.MOVER]] -= ILLEGAL_PENALTY
-            if move(state, action):
-                flags[index, ROUND_OVER] = True
-                pay(state, reward, rewards[index])
+            mover = state["table"][s.MOVER]
+            outcome = _play(state, actions[index])[1]
+            if outcome:
+                flags[index, ILLEGAL_ACTION] = outcome & SUBSTITUTED
+                flags[index, ROUND_OVER] = outcome & ROUND_ENDED
+                pay_move(state, reward, mover, outcome, rewards[index])
         for seat in range(totals.shape[1]):
             totals[index, seat] = state["totals"][seat]
         if not state["legal"]:
@@ -101,17 +96,16 @@ def step_games(
 
 
 @kernel
-def pay_games(states: Array, rows: Array, reward: int, out: Array) -> None:
-    """Add the rewards for each game's last finished round to `out`."""
+def pay_last_rounds(states: Array, rows: Array, reward: int, out: Array) -> None:
     for index in range(len(rows)):
-        pay(states[rows[index]], reward, out[index])
+        pay_round(states[rows[index]], reward, out[index])
 
 
 @kernel
-def mark_winners(states: Array, out: Array) -> None:
-    for row in range(len(states)):
-        for seat in range(states[row]["table"][s.PLAYERS]):
-            out[row, seat] = is_winner(states[row], seat)
+def mark_winners(states: Array, rows: Array, out: Array) -> None:
+    for index in range(len(rows)):
+        for seat in range(states[rows[index]]["table"][s.PLAYERS]):
+            out[index, seat] = is_winner(states[rows[index]], seat)
 
 
 @kernel
@@ -122,64 +116,24 @@ def draw_seats(states: Array, rows: Array, out: Array) -> None:
         out[index] = rng.below(rng.stream(state["seed"], rng.SEAT, 0), state["table"][s.PLAYERS])
 
 
-@inline
-def _see_cards(state: State, seat: int, cards: Array, face_up: Array, legal: Array) -> None:
-    if seat == THE_MOVER:
-        seat = state["table"][s.MOVER]
-    encode_cards(state, seat, cards)
-    encode_observation_mask(state, seat, face_up)
-    encode_action_mask(state, seat, legal)
-
-
-@inline
-def _see_features(state: State, seat: int, features: Array, face_up: Array, legal: Array) -> None:
-    cards = scratch(TABLE_SIZE, np.int16)
-    _see_cards(state, seat, cards, face_up, legal)
-    encode_features(cards, features)
-
-
 @kernel
-def see_cards(states: Array, seat: int, cards: Array, face_up: Array, legal: Array) -> None:
-    _see_cards(states[0], seat, cards, face_up, legal)
-
-
-@kernel
-def see_features(states: Array, seat: int, features: Array, face_up: Array, legal: Array) -> None:
-    _see_features(states[0], seat, features, face_up, legal)
-
-
-@kernel
-def see_many_cards(
-    states: Array, rows: Array, seats: Array, cards: Array, face_up: Array, legal: Array
-) -> None:
+def write_full_states(states: Array, rows: Array, out: Array) -> None:
     for index in range(len(rows)):
-        _see_cards(states[rows[index]], seats[index], cards[index], face_up[index], legal[index])
+        encode_full_state(states[rows[index]], out[index])
 
 
 @kernel
-def see_many_features(
-    states: Array, rows: Array, seats: Array, features: Array, face_up: Array, legal: Array
-) -> None:
+def write_chances(states: Array, rows: Array, actions: Array, out: Array) -> None:
+    """Write the odds by rank of each action's card, over zeros."""
     for index in range(len(rows)):
         state = states[rows[index]]
-        _see_features(state, seats[index], features[index], face_up[index], legal[index])
+        if card_revealed_by(state, actions[index]) != NO_CARD:
+            write_odds(state["table"], actions[index], out[index])
 
 
 @kernel
-def cards_to_features(cards: Array, features: Array) -> None:
-    for index in range(len(cards)):
-        encode_features(cards[index], features[index])
-
-
-@kernel
-def see_everything(states: Array, out: Array) -> None:
-    """Write the full state over an array of NO_CARD."""
-    state = states[0]
-    table = state["table"]
-    for index in range(s.TABLE_SIZE):
-        out[index] = table[index]
-    for seat in range(table[s.PLAYERS]):
-        for slot in range(SLOTS):
-            out[TRUE_GRIDS + seat * SLOTS + slot] = state["grids"][seat, slot]
-    for depth in range(table[s.STOCK_SIZE]):
-        out[STOCK_ORDER + depth] = state["loose"][table[s.STOCK_SIZE] - 1 - depth]
+def force_cards(states: Array, rows: Array, actions: Array, ranks: Array) -> None:
+    """Make each action bring up its rank, which must be possible. NO_CARD leaves it to chance."""
+    for index in range(len(rows)):
+        if ranks[index] != NO_CARD:
+            force_card(states[rows[index]], actions[index], ranks[index], 0)

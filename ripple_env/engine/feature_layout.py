@@ -11,8 +11,8 @@ and a seat wants, by at least 0.25, a card that matches a pair of its own beside
 
 from typing import NamedTuple
 
-from ..actions import Phase
-from ..cards import MAX_PLAYERS, RANKS, SLOTS
+from ..core.actions import Phase
+from ..core.cards import MAX_PLAYERS, RANKS, SLOTS
 
 BOUND = 4.0  # every feature lies within plus and minus this
 

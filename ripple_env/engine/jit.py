@@ -10,16 +10,16 @@ import hashlib
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
-from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+from ..core.types import Array
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -50,10 +50,11 @@ def kernel(function: Function) -> Function:
 
 @functools.cache
 def _digest(folder: Path) -> str:
-    engine = Path(__file__).parent
-    constants = [engine.parent / "cards.py", engine.parent / "actions.py"]
+    package = Path(__file__).parents[1]
+    shared = [*package.glob("engine/*.py"), *package.glob("encodings/*.py")]
+    shared += [package / "core" / "cards.py", package / "core" / "actions.py"]
     digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())
-    for path in [*sorted(engine.glob("*.py")), *constants, *sorted(folder.glob("*.py"))]:
+    for path in [*sorted(shared), *sorted(folder.glob("*.py"))]:
         digest.update(path.read_bytes())
     return digest.hexdigest()[:12]
 

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from ..actions import DISCARD, DRAW_STOCK, TAKE_PILE
-from ..cards import NO_CARD, OPENING_FLIPS, SLOTS
-from .jit import Array, inline
+from ..core.actions import DISCARD, DRAW_STOCK, TAKE_PILE
+from ..core.cards import NO_CARD, OPENING_FLIPS, SLOTS
+from ..core.types import Array
+from .jit import inline
 from .piles import pop, push, reshuffle
 from .rounds import finish_round, turn_up
 from .scoring import matches
@@ -161,11 +162,11 @@ def move(state: State, action: int) -> bool:
 
 
 @inline
-def card_revealed_by(state: State, action: int) -> Any:
-    """The hidden card that a legal action would bring to light, or NO_CARD."""
-    table = state["table"]
-    if action == DRAW_STOCK:
-        return state["loose"][table[STOCK_SIZE] - 1]
-    if action < SLOTS and state["down"][table[MOVER]] >> action & 1:
-        return state["grids"][table[MOVER], action]
-    return NO_CARD
+def legal_or_lowest(state: State, action: int) -> int:
+    """The action itself if it is legal, or else the legal one that is played in its place."""
+    if state["legal"] >> action & 1:
+        return action
+    lowest = 0
+    while not state["legal"] >> lowest & 1:
+        lowest += 1
+    return lowest

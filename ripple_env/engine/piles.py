@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..cards import NO_CARD
+from ..core.cards import NO_CARD
 from . import rng
 from .jit import inline, scratch, subroutine
 from .state import (

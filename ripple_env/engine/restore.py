@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from ..actions import DISCARD
-from ..cards import MAX_CARDS, MAX_PLAYERS, NO_CARD, RANKS, SLOTS
+from ..core.actions import DISCARD
+from ..core.cards import MAX_CARDS, MAX_PLAYERS, NO_CARD, RANKS, SLOTS
+from ..core.types import Array
 from . import rng
 from . import state as s
-from .jit import Array, copy, inline, kernel, scratch, subroutine
+from .jit import copy, inline, kernel, scratch, subroutine
 from .moves import ANY_PLACEMENT, draw_moves, ripple_moves
 from .piles import clear_pile, push
 from .sight import SEAT_ORDER
@@ -15,32 +16,69 @@ from .state import BOTTOM, State
 IMPOSSIBLE = -1
 
 
+@inline
+def _turn_is_possible(cards: Array) -> bool:
+    """Do the seats, the phase, the held card and the stock fit together?"""
+    holding = s.PLACE <= cards[s.PHASE] <= s.RIPPLE
+    seats_exist = max(cards[s.OBSERVER], cards[s.MOVER], cards[s.CLOSER]) < cards[s.PLAYERS]
+    hand_fits = holding if cards[s.HELD] != NO_CARD else holding == cards[s.HELD_FROM_STOCK]
+    can_draw = cards[s.STOCK_SIZE] > 0 or cards[s.PHASE] > s.DRAW
+    return bool(seats_exist and hand_fits and can_draw)
+
+
+@inline
+def _piles_are_possible(cards: Array) -> bool:
+    """Does each pile show as many cards as it has, and is there none at an empty seat?"""
+    for place in range(MAX_PLAYERS):
+        seen = cards[place * s.SEAT_SIZE :]
+        if place >= cards[s.PLAYERS] and seen[s.PILE_SIZE]:
+            return False
+        for depth in range(s.PILE_DEPTH if place < cards[s.PLAYERS] else 0):
+            if (seen[s.PILE + depth] != NO_CARD) != (depth < seen[s.PILE_SIZE]):
+                return False
+    return True
+
+
+@inline
+def _hidden_cards_are_possible(cards: Array) -> bool:
+    """Are there exactly as many unseen cards as there are places for them?"""
+    hidden_in_hand = s.PLACE <= cards[s.PHASE] <= s.RIPPLE and cards[s.HELD] == NO_CARD
+    stock = cards[s.STOCK_SIZE] + hidden_in_hand
+    face_down = 0
+    for place in range(cards[s.PLAYERS]):
+        for slot in range(SLOTS):
+            face_down += cards[place * s.SEAT_SIZE + slot] == NO_CARD
+    for rank in range(RANKS):
+        if s.face_down_pool(cards, rank) < 0:
+            return False
+    known_stock = cards[s.STOCK_COUNTS : s.STOCK_COUNTS + RANKS].sum()
+    unseen = cards[s.UNSEEN : s.UNSEEN + RANKS].sum()
+    return bool(known_stock == stock * cards[s.RESHUFFLED] and unseen == stock + face_down)
+
+
 @subroutine
 def list_buried(cards: Array, out: Array) -> int:
     """List, by rank, the pile cards that lie too deep for a "cards" observation, and count them.
 
     Returns IMPOSSIBLE unless the observation, whose values are within bounds, adds up.
     """
-    players, left = cards[s.PLAYERS], scratch(RANKS, np.int64)
-    holding = s.PLACE <= cards[s.PHASE] <= s.RIPPLE
-    hidden = cards[s.STOCK_SIZE] + (holding and cards[s.HELD] == NO_CARD)
-    sound = max(cards[s.OBSERVER], cards[s.MOVER], cards[s.CLOSER]) < players
-    sound &= holding if cards[s.HELD] != NO_CARD else holding == cards[s.HELD_FROM_STOCK]
-    sound &= cards[s.STOCK_SIZE] > 0 or cards[s.PHASE] > s.DRAW
-    sound &= cards[s.STOCK_COUNTS : s.STOCK_COUNTS + RANKS].sum() == hidden * cards[s.RESHUFFLED]
-    deep = 0
-    for place in range(MAX_PLAYERS):
+    if not (
+        _turn_is_possible(cards)
+        and _piles_are_possible(cards)
+        and _hidden_cards_are_possible(cards)
+    ):
+        return IMPOSSIBLE
+    players, left, too_deep = cards[s.PLAYERS], scratch(RANKS, np.int64), 0
+    for place in range(players):
         seen = cards[place * s.SEAT_SIZE :]
-        deep += max(seen[s.PILE_SIZE] - s.PILE_DEPTH, 0)
-        sound &= place < players or seen[s.PILE_SIZE] == 0
-        for at in range(s.PILE + s.PILE_DEPTH if place < players else 0):
-            sound &= at < s.PILE or (seen[at] != NO_CARD) == (at - s.PILE < seen[s.PILE_SIZE])
-            hidden += at < s.PILE and seen[at] == NO_CARD
-            left[max(seen[at], 0)] -= seen[at] != NO_CARD
+        too_deep += max(seen[s.PILE_SIZE] - s.PILE_DEPTH, 0)
+        for card in seen[: s.PILE + s.PILE_DEPTH]:
+            left[max(card, 0)] -= card != NO_CARD
     for rank in range(RANKS):
         left[rank] += s.COPIES[players, rank] - cards[s.UNSEEN + rank] - (cards[s.HELD] == rank)
-        sound &= left[rank] >= 0 and s.face_down_pool(cards, rank) >= 0
-    if not sound or left.sum() != deep or cards[s.UNSEEN : s.UNSEEN + RANKS].sum() != hidden:
+        if left[rank] < 0:
+            return IMPOSSIBLE
+    if left.sum() != too_deep:
         return IMPOSSIBLE
     size = 0
     for rank in range(RANKS):
@@ -137,4 +175,15 @@ def restore_game(states: Array, cards: Array, buried: Array) -> bool:
     if surplus.any():
         return False
     restore(states[0], cards, buried)
+    return True
+
+
+@kernel
+def restore_games(states: Array, cards: Array) -> bool:
+    """`restore` each game from its observation alone, with its buried cards in order of rank."""
+    buried = scratch(BOTTOM, np.int8)
+    for index in range(len(states)):
+        if list_buried(cards[index], buried) == IMPOSSIBLE:
+            return False
+        restore(states[index], cards[index], buried)
     return True

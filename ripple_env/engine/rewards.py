@@ -1,12 +1,15 @@
 """What each seat is paid."""
 
-from .jit import Array, inline, subroutine
+from ..core.types import Array
+from .jit import inline, subroutine
 from .state import OVER, PHASE, PLAYERS, State
 
 REWARDS = ("margin", "score", "win")
-MARGIN, SCORE, WIN = range(len(REWARDS))
+MARGIN_REWARD, SCORE_REWARD, WIN_REWARD = range(len(REWARDS))
 POINTS_PER_REWARD = 50
 ILLEGAL_PENALTY = 0.02
+# What a move did, as bits. Only a move with one of them set pays anything.
+ROUND_ENDED, SUBSTITUTED = 1, 2
 
 
 @inline
@@ -26,17 +29,31 @@ def is_winner(state: State, seat: int) -> bool:
     return bool(won)
 
 
+@inline
+def reward_for_points(scores: Array, players: int, seat: int, reward: int) -> float:
+    """A seat's reward for these scores, under the two rewards that are paid in points."""
+    points = margin(scores, players, seat) if reward == MARGIN_REWARD else -float(scores[seat])
+    return points / POINTS_PER_REWARD
+
+
 @subroutine
-def pay(state: State, reward: int, out: Array) -> None:
+def pay_round(state: State, reward: int, out: Array) -> None:
     """Add each seat's reward for the round that has just ended to `out`."""
     players = state["table"][PLAYERS]
     winners = 0
     for seat in range(players):
         winners += is_winner(state, seat)
     for seat in range(players):
-        if reward == MARGIN:
-            out[seat] += margin(state["last_scores"], players, seat) / POINTS_PER_REWARD
-        elif reward == SCORE:
-            out[seat] -= state["last_scores"][seat] / POINTS_PER_REWARD
+        if reward != WIN_REWARD:
+            out[seat] += reward_for_points(state["last_scores"], players, seat, reward)
         elif 0 < winners < players:
             out[seat] += 1 / winners if is_winner(state, seat) else -1 / (players - winners)
+
+
+@inline
+def pay_move(state: State, reward: int, mover: int, outcome: int, out: Array) -> None:
+    """Add each seat's reward for the move that has just been played to `out`."""
+    if outcome & SUBSTITUTED:
+        out[mover] -= ILLEGAL_PENALTY
+    if outcome & ROUND_ENDED:
+        pay_round(state, reward, out)

@@ -4,7 +4,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .jit import Array, inline, subroutine
+from ..core.types import Array
+from .jit import inline, subroutine
 
 Key: TypeAlias = Any  # np.uint64
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from ..cards import MAX_CARDS, MAX_PLAYERS, NO_CARD, RANKS, SLOTS
+from ..core.cards import MAX_CARDS, MAX_PLAYERS, NO_CARD, RANKS, SLOTS
+from ..core.types import Array
 from . import rng
-from .jit import Array, copy, inline, scratch, subroutine
+from .jit import copy, inline, scratch, subroutine
 from .piles import clear_pile
 from .scoring import score
 from .state import (

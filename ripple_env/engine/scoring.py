@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from ..cards import COLUMNS, NO_CARD, POINTS, RANKS
-from .jit import Array, inline, kernel
+from ..core.cards import COLUMNS, NO_CARD, POINTS, RANKS
+from ..core.types import Array
+from .jit import inline, kernel, scratch, subroutine
 from .state import FIVE_PAIR_BONUS, MATCH_BY_POINTS, SAME_RANK_BLOCKS
 
 LINK_BONUS = 20  # a run of n pairs has n - 1 links
 ALL_LINKS = COLUMNS - 1
+_POOL_ODDS_SIZE = COLUMNS * RANKS
 
 # Cards match when their kinds are equal. Both tables start with the entry for NO_CARD.
 KINDS = np.array([[NO_CARD, *range(RANKS)], [NO_CARD, *map(POINTS.index, POINTS)]], np.int8)
@@ -53,16 +55,57 @@ def block_bonus(table: Array, links: int) -> Any:
 
 
 @inline
-def score(table: Array, grid: Array) -> int:
-    """The score of ten slots. A face-down card matches nothing and counts nothing."""
-    total = links = 0
-    previous = NO_CARD
+def score_parts(table: Array, grid: Array) -> tuple[int, int, int, int]:
+    """The points of the unpaired cards, the bonus, and the numbers of pairs and Block Parties.
+
+    A face-down card matches nothing and counts nothing.
+    """
+    card_points = links = pairs = parties = 0
+    previous, in_party = NO_CARD, False
     for column in range(COLUMNS):
         pair = pair_kind(table, grid, column)
-        total += (pair == NO_CARD) * (points(grid[column]) + points(grid[column + COLUMNS]))
-        links += linked(table, pair, previous)
-        previous = pair
-    return int(total - block_bonus(table, links))
+        link = linked(table, pair, previous)
+        card_points += (pair == NO_CARD) * (points(grid[column]) + points(grid[column + COLUMNS]))
+        links += link
+        pairs += pair != NO_CARD
+        parties += link & (not in_party)
+        previous, in_party = pair, link
+    return card_points, int(block_bonus(table, links)), pairs, parties
+
+
+@inline
+def score(table: Array, grid: Array) -> int:
+    card_points, bonus, _, _ = score_parts(table, grid)
+    return card_points - bonus
+
+
+@subroutine
+def expected_score(table: Array, grid: Array, pool: Array) -> float:
+    """A grid's mean score, if each face-down card were drawn from the pool independently."""
+    share = scratch(RANKS, np.float64)  # by kind
+    pairs = scratch(_POOL_ODDS_SIZE, np.float64)  # (column, kind): the odds of that pair
+    size = max(pool.sum(), 1)
+    mean_points = total = 0.0
+    for rank in range(RANKS):
+        share[kind(table, rank)] += pool[rank] / size
+        mean_points += points(rank) * pool[rank] / size
+    every_link, previous = 1.0, 0.0
+    for column in range(COLUMNS):
+        top, bottom = kind(table, grid[column]), kind(table, grid[column + COLUMNS])
+        total += points(top) + points(bottom) + mean_points * ((top < 0) + (bottom < 0))
+        paired = alike = 0.0
+        for rank in range(RANKS):
+            odds = share[rank] if top == NO_CARD else 1.0 * (top == rank)
+            odds *= share[rank] if bottom == NO_CARD else 1.0 * (bottom == rank)
+            pairs[column * RANKS + rank] = odds
+            total -= odds * 2 * points(rank)
+            paired += odds
+            alike += odds * pairs[(column - 1) * RANKS + rank] if column else 0.0
+        link = alike if table[SAME_RANK_BLOCKS] else paired * previous
+        total -= LINK_BONUS * link
+        every_link *= link if column else 1.0
+        previous = paired
+    return float(total + every_link * (LINK_BONUS * ALL_LINKS - block_bonus(table, ALL_LINKS)))
 
 
 @kernel

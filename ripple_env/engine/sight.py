@@ -5,11 +5,13 @@ Every other observation is made from these, so this is the one place that hides 
 
 import numpy as np
 
-from ..actions import ACTIONS
-from ..cards import MAX_PLAYERS, NO_CARD, SLOTS
-from .jit import Array, copy, inline
+from ..core.actions import ACTIONS
+from ..core.cards import MAX_PLAYERS, NO_CARD, SLOTS
+from ..core.types import Array
+from .jit import copy, inline
 from .state import (
     ALL_SLOTS,
+    BOTTOM,
     CLOSER,
     HELD,
     HELD_FROM_STOCK,
@@ -20,10 +22,17 @@ from .state import (
     RESHUFFLED,
     SEAT_SIZE,
     STOCK_COUNTS,
+    STOCK_SIZE,
     TABLE_SIZE,
     UNSEEN,
     State,
 )
+
+THE_MOVER = -1  # in place of a seat
+# The full state: the "cards" encoding from seat 0 with nothing hidden, and then these.
+TRUE_GRIDS = TABLE_SIZE
+STOCK_ORDER = TRUE_GRIDS + MAX_PLAYERS * SLOTS
+FULL_STATE_SIZE = STOCK_ORDER + BOTTOM
 
 _SEATS = range(MAX_PLAYERS)
 # (players, observer, place): the seat that is so many places to the left. Empty seats stay put.
@@ -74,3 +83,25 @@ def encode_observation_mask(state: State, seat: int, out: Array) -> None:
     for place in range(MAX_PLAYERS):
         down = state["down"][SEAT_ORDER[players, seat, place]] if place < players else ALL_SLOTS
         copy(out, place * SLOTS, _BITS, (down ^ ALL_SLOTS) * SLOTS, SLOTS)
+
+
+@inline
+def observe(state: State, seat: int, cards: Array, face_up: Array, legal: Array) -> None:
+    """Write all three for a seat, or for THE_MOVER."""
+    if seat == THE_MOVER:
+        seat = state["table"][MOVER]
+    encode_cards(state, seat, cards)
+    encode_observation_mask(state, seat, face_up)
+    encode_action_mask(state, seat, legal)
+
+
+@inline
+def encode_full_state(state: State, out: Array) -> None:
+    """Write every card, hidden ones too, over an array of NO_CARD."""
+    table = state["table"]
+    copy(out, 0, table, 0, TABLE_SIZE)
+    for seat in range(table[PLAYERS]):
+        for slot in range(SLOTS):
+            out[TRUE_GRIDS + seat * SLOTS + slot] = state["grids"][seat, slot]
+    for depth in range(table[STOCK_SIZE]):
+        out[STOCK_ORDER + depth] = state["loose"][table[STOCK_SIZE] - 1 - depth]

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..actions import Phase
-from ..cards import (
+from ..core.actions import Phase
+from ..core.cards import (
     COLUMNS,
     COPIES_PER_DECK,
     DECKS_BY_PLAYERS,
@@ -19,7 +19,8 @@ from ..cards import (
     RANKS,
     SLOTS,
 )
-from .jit import Array, inline
+from ..core.types import Array
+from .jit import inline
 
 State: TypeAlias = Any  # one record of STATE
 
@@ -67,22 +68,22 @@ BOTTOM = max(int(COPIES[n].sum()) - n * SLOTS for n in range(MIN_PLAYERS, MAX_PL
 
 STATE = np.dtype(
     [
-        ("seed", np.uint64),
-        ("legal", np.int32),  # a bit an action
-        ("moves", np.uint32),
-        ("totals", np.int32, (MAX_PLAYERS,)),
-        ("down", np.int16, (MAX_PLAYERS,)),  # a bit a face-down slot
-        ("pile_cell", np.uint8, (MAX_PLAYERS,)),
-        ("held_cell", np.uint8),
-        ("truncated", np.uint8),
-        ("table", np.int16, (TABLE_SIZE,)),
+        ("seed", np.uint64),  # every deal and reshuffle of the game follows from it
+        ("legal", np.int32),  # a bit for each legal action; 0 once the game is over
+        ("moves", np.uint32),  # played so far in the game
+        ("totals", np.int32, (MAX_PLAYERS,)),  # in full, where the table's are cut to 16 bits
+        ("down", np.int16, (MAX_PLAYERS,)),  # a bit for each face-down slot
+        ("pile_cell", np.uint8, (MAX_PLAYERS,)),  # the cell of each pile's top card
+        ("held_cell", np.uint8),  # the cell that this turn's card came from
+        ("truncated", np.uint8),  # 1 if the game ended at `max_rounds`
+        ("table", np.int16, (TABLE_SIZE,)),  # all that the player to move knows
         ("grids", np.int8, (MAX_PLAYERS, SLOTS)),  # face-down cards included
-        ("loose", np.int8, (BOTTOM + 1,)),
-        ("below", np.uint8, (BOTTOM + 1,)),
+        ("loose", np.int8, (BOTTOM + 1,)),  # the cards of the stock and the piles, a cell each
+        ("below", np.uint8, (BOTTOM + 1,)),  # for a pile's card, the cell of the one under it
         # The last finished round, which outlives the next deal.
-        ("last_grids", np.int8, (MAX_PLAYERS, SLOTS)),
-        ("last_scores", np.int16, (MAX_PLAYERS,)),
-        ("last_closer", np.int8),
+        ("last_grids", np.int8, (MAX_PLAYERS, SLOTS)),  # as they were scored
+        ("last_scores", np.int16, (MAX_PLAYERS,)),  # its row of the score sheet
+        ("last_closer", np.int8),  # NOBODY if it ended at the turn limit
         ("last_down", np.int16, (MAX_PLAYERS,)),  # the slots that were turned up for scoring
         ("last_pool", np.int16, (RANKS,)),  # the cards that those slots could have held
     ],

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 import gymnasium
 import numpy as np
 
-from ..checks import one_of
-from ..engine.jit import Array
-from ..game import Game
+from ..core.checks import one_of
+from ..core.types import Array
+from ..game.game import Game
 from .text import table_text
 
 if TYPE_CHECKING:

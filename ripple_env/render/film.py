@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from PIL import Image
 
-from ..actions import Phase
-from ..game import Game
+from ..core.actions import Phase
+from ..game.game import Game
 from .narration import ending
 from .picture import table_picture
 from .words import move_story

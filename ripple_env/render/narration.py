@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..game import Game
+from ..game.game import Game
 from .text import round_text, score_sheet
 from .words import move_story
 

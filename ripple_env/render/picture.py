@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont
 
-from ..actions import Phase
-from ..cards import COLUMNS, NO_CARD, POINTS, RANK_NAMES
-from ..game import RoundResult
-from ..records import appraise
-from ..view import View
+from ..core.actions import Phase
+from ..core.cards import COLUMNS, NO_CARD, POINTS, RANK_NAMES
+from ..game.game import RoundResult
+from ..game.records import appraise
+from ..game.view import View
 from .words import seat_names, status
 
 FELT, PANEL, PAPER, BACK = "#14503c", "#1d654d", "#fbf8ef", "#2f4f9e"

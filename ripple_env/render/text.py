@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from ..actions import Phase
-from ..cards import COLUMNS, NO_CARD, RANK_NAMES
-from ..engine.jit import Array
-from ..game import RoundResult
-from ..records import appraise
-from ..rules import Rules
-from ..view import View
+from ..core.actions import Phase
+from ..core.cards import COLUMNS, NO_CARD, RANK_NAMES
+from ..core.rules import Rules
+from ..core.types import Array
+from ..game.game import RoundResult
+from ..game.records import appraise
+from ..game.view import View
 from .words import seat_names, status
 
 _CELL = 6

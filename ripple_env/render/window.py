@@ -4,7 +4,7 @@ import os
 
 from gymnasium.error import DependencyNotInstalled
 
-from ..engine.jit import Array
+from ..core.types import Array
 
 _INSTEAD = 'use render_mode="ansi" or "rgb_array" instead'
 _INVISIBLE_DRIVERS = ("offscreen", "dummy")

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from ..actions import DISCARD, DRAW_STOCK, TAKE_PILE, Phase
-from ..cards import NO_CARD, RANK_NAMES
-from ..game import Game
-from ..view import View
+from ..core.actions import DISCARD, DRAW_STOCK, TAKE_PILE, Phase
+from ..core.cards import NO_CARD, RANK_NAMES
+from ..core.text import printable
+from ..game.game import Game
+from ..game.view import View
 
 _DECISIONS = {
     Phase.FLIP: "to turn up a card",
@@ -13,11 +14,6 @@ _DECISIONS = {
     Phase.PLACE: "to place or discard",
     Phase.RIPPLE: "to ripple or stop",
 }
-
-
-def printable(text: str) -> str:
-    """Text from a user, with control characters escaped so that a terminal shows them as text."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def seat_names(players: int, names: Sequence[str] = ()) -> list[str]:

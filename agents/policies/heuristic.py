@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ripple_env.actions import DISCARD, DRAW_STOCK, TAKE_PILE
-from ripple_env.cards import COLUMNS, MAX_PLAYERS, MEAN_POINTS, NO_CARD, RANKS, SLOTS
+from ripple_env.core.actions import DISCARD, DRAW_STOCK, TAKE_PILE
+from ripple_env.core.cards import COLUMNS, MAX_PLAYERS, MEAN_POINTS, NO_CARD, RANKS, SLOTS
+from ripple_env.core.types import Array
 from ripple_env.engine import state as s
-from ripple_env.engine.jit import Array, copy, inline, kernel, scratch, subroutine
+from ripple_env.engine.jit import copy, inline, kernel, scratch, subroutine
 from ripple_env.engine.moves import allows_ripple
 from ripple_env.engine.scoring import LINK_BONUS, matches, pair_kind, points, score
-from ripple_env.policy import BatchedPolicy
+from ripple_env.policies.protocol import BatchedPolicy
 
 
 class Weights(NamedTuple):

@@ -1,17 +1,18 @@
 """Checked translation between Python's values and the engine's records."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .cards import COLUMNS, RANK_NAMES, RANKS, ROWS, SLOTS
-from .checks import whole_numbers
-from .engine import scoring
-from .engine import state as s
-from .engine.jit import Array
-from .rules import Rules, rules_or_default
+from ..core.cards import COLUMNS, RANK_NAMES, RANKS, ROWS, SLOTS
+from ..core.checks import whole_numbers
+from ..core.rules import Rules, rules_or_default
+from ..core.types import Array
+from ..engine import scoring
+from ..engine import state as s
 
 NO_STACK = np.zeros(0, np.int8)
 
@@ -29,6 +30,27 @@ def rules_table(rules: Rules) -> Array:
     table[s.TURN_LIMIT] = rules.turn_limit
     table[s.MAX_ROUNDS] = rules.max_rounds
     return table
+
+
+def rules_of(record: Array) -> Rules:
+    """The rules of the game in a one-record array."""
+    return _rules_from_fields(record["table"][0, s.PLAYERS :].tobytes())
+
+
+@functools.lru_cache
+def _rules_from_fields(fields: bytes) -> Rules:
+    table = dict(enumerate(np.frombuffer(fields, np.int16).tolist(), s.PLAYERS))
+    return Rules(
+        players=table[s.PLAYERS],
+        target=table[s.TARGET],
+        rounds=table[s.ROUNDS] or None,
+        match_by="points" if table[s.MATCH_BY_POINTS] else "rank",
+        block_party="same" if table[s.SAME_RANK_BLOCKS] else "any",
+        five_pair_bonus=table[s.FIVE_PAIR_BONUS],
+        ripple_start="any" if table[s.ANY_RIPPLE_START] else "match",
+        turn_limit=table[s.TURN_LIMIT],
+        max_rounds=table[s.MAX_ROUNDS],
+    )
 
 
 def blank_records(rules: Rules, seeds: ArrayLike) -> Array:

@@ -4,11 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..cards import COLUMNS, MAX_PLAYERS, MIN_PLAYERS, NO_CARD, POINTS, RANKS, SLOTS
-from . import feature_layout as f
-from . import state as s
-from .jit import Array, copy, inline, prefetch, scratch, subroutine
-from .scoring import ALL_LINKS, LINK_BONUS, block_bonus
+from ..core.cards import COLUMNS, MAX_PLAYERS, MIN_PLAYERS, NO_CARD, POINTS, RANKS, SLOTS
+from ..core.types import Array
+from ..engine import feature_layout as f
+from ..engine import state as s
+from ..engine.jit import copy, inline, kernel, prefetch, scratch, subroutine
+from ..engine.scoring import ALL_LINKS, LINK_BONUS, block_bonus
+from ..engine.sight import observe
+from ..engine.state import TABLE_SIZE
+from .encoding import Encoding
 from .survey import (
     ALL_SEATS_KEYS,
     ALL_SEATS_SLOTS,
@@ -258,3 +262,29 @@ def encode_features(cards: Array, out: Array) -> None:
         _describe_seat(cards, seat, found, by_key, seat_out)
     for seat in range(players, MAX_PLAYERS):
         copy(out, f.SEATS + seat * f.SEAT_WIDTH, _ZEROS, 0, f.SEAT_WIDTH)
+
+
+@kernel
+def _observe_one(states: Array, seat: int, out: Array, face_up: Array, legal: Array) -> None:
+    cards = scratch(TABLE_SIZE, np.int16)
+    observe(states[0], seat, cards, face_up, legal)
+    encode_features(cards, out)
+
+
+@kernel
+def _observe_many(
+    states: Array, rows: Array, seats: Array, out: Array, face_up: Array, legal: Array
+) -> None:
+    cards = scratch(TABLE_SIZE, np.int16)
+    for index in range(len(rows)):
+        observe(states[rows[index]], seats[index], cards, face_up[index], legal[index])
+        encode_features(cards, out[index])
+
+
+@kernel
+def _convert(cards: Array, out: Array) -> None:
+    for index in range(len(cards)):
+        encode_features(cards[index], out[index])
+
+
+FEATURES = Encoding(f.SIZE, np.float32, -f.BOUND, f.BOUND, _observe_one, _observe_many, _convert)

@@ -3,13 +3,14 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .checks import whole_number, whole_numbers
-from .encodings import ENCODINGS, Observation
-from .engine.jit import Array
+from ..core.checks import whole_number, whole_numbers
+from ..core.rules import Rules, rules_or_default
+from ..core.seeds import consecutive_seeds
+from ..core.types import Array, Observation
+from ..encodings import ENCODINGS
+from .array import GameArray, StepResult
 from .game import Game
 from .options import Options
-from .rules import Rules, rules_or_default
-from .tables import StepResult, Tables, consecutive_seeds
 
 MAX_THREADS = 256
 
@@ -36,19 +37,20 @@ class BatchGame:
         self._options = Options(reward, encoding, on_illegal)
         self._autoreset = bool(autoreset)
         threads = whole_number("threads", threads, 1, MAX_THREADS)
-        self._tables = Tables([rules_or_default(rules)], consecutive_seeds(seed, games), threads)
+        self._rules = rules_or_default(rules)
+        self._games = GameArray.dealt([self._rules], consecutive_seeds(seed, games), threads)
 
     def __len__(self) -> int:
-        return len(self._tables.all)
+        return len(self._games)
 
     @property
     def rules(self) -> Rules:
-        return self._tables.rules[0]
+        return self._rules
 
     @property
     def current_player(self) -> Array:
         """Each game's player to move."""
-        return self._tables.movers
+        return self._games.movers
 
     def observe(
         self, seats: ArrayLike | None = None, out: Observation | None = None
@@ -62,14 +64,13 @@ class BatchGame:
             seats = whole_numbers("seats", seats, (len(self),), 0, self.rules.players - 1)
         if out is not None:
             self._check_out(out)
-        return self._tables.observe(self._options.encoding, self._tables.all, seats, out)
+        return self._games.observe(self._options.encoding, self._games.all_rows, seats, out)
 
     def step(self, actions: ArrayLike) -> StepResult:
         """Play one action in each game. If it raises, no game has moved."""
-        options, tables = self._options, self._tables
-        result = tables.step(
-            tables.all, actions, options.reward, self._autoreset, options.substitute
-        )
+        options, games = self._options, self._games
+        actions = games.checked_actions(games.all_rows, actions, options.substitute)
+        result = games.step(games.all_rows, actions, options.reward, self._autoreset)
         if options.substitute and result.illegal_action.any():
             options.note_substitution()
         return result
@@ -82,11 +83,11 @@ class BatchGame:
                 f"where must be a boolean mask of shape ({len(self)},), "
                 f"not {where.dtype} of shape {where.shape}"
             )
-        self._tables.deal(np.flatnonzero(where))
+        self._games.deal(np.flatnonzero(where))
 
     def game(self, index: int) -> Game:
         """A copy of one game. Its history is empty, since a batch keeps only totals."""
-        return self._tables.game(whole_number("index", index, 0, len(self) - 1))
+        return Game._from_array(self._games, whole_number("index", index, 0, len(self) - 1))
 
     def _check_out(self, out: Observation) -> None:
         for key, (shape, dtype) in ENCODINGS[self._options.encoding].layout(len(self)).items():

@@ -5,13 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from .actions import Phase, actions_in
-from .cards import COLUMNS, MAX_PLAYERS, NO_CARD, RANKS, ROWS, SLOTS
-from .encodings import ENCODINGS, Observation, encoding_named, features_of
-from .engine import state as s
-from .engine.jit import Array
-from .engine.sight import SEAT_ORDER
-from .rules import Rules
+from ..core.actions import Phase, actions_in
+from ..core.cards import COLUMNS, MAX_PLAYERS, NO_CARD, RANKS, ROWS, SLOTS
+from ..core.rules import Rules
+from ..core.types import Array, Observation
+from ..encodings import ENCODINGS, encoding_named
+from ..engine import state as s
+from ..engine.sight import SEAT_ORDER
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class View:
     def _of(cls, record: Array, rules: Rules, seat: int) -> Self:
         """The view from a seat of the game in a one-record array."""
         sight = ENCODINGS["cards"].empty()
-        ENCODINGS["cards"].see_one(record, seat, *sight.values())
+        ENCODINGS["cards"].observe_one(record, seat, *sight.values())
         cards = sight["observation"].astype(np.int64)
         values = cards.tolist()
         players = rules.players
@@ -71,14 +71,13 @@ class View:
 
     def observation(self, encoding: str = "features") -> Observation:
         """The observation that the environments give this seat."""
-        encoding_named(encoding)
+        form = encoding_named(encoding)
         layout = ENCODINGS["cards"].layout().items()
         seen: Observation = {
             key: np.frombuffer(raw, dtype).copy()
             for (key, (_, dtype)), raw in zip(layout, self._sight, strict=True)
         }
-        if encoding == "features":
-            seen["observation"] = features_of(seen["observation"][None])[0]
+        seen["observation"] = form.from_cards(seen["observation"][None])[0]
         return seen
 
     def __eq__(self, other: object) -> bool:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from ripple_env import View
-from ripple_env.actions import ACTIONS
-from ripple_env.encodings import ENCODINGS, Observation
-from ripple_env.engine.jit import Array
+from ripple_env.core.actions import ACTIONS
+from ripple_env.core.types import Array, Observation
+from ripple_env.encodings import ENCODINGS
 
-from .archive import check_unpacked_size
+from ..archive import check_unpacked_size
 
 
 class Sb3Policy:

@@ -8,12 +8,12 @@ from typing import Any, Self
 import numpy as np
 
 from ripple_env import Rules
-from ripple_env.actions import ACTIONS
+from ripple_env.core.actions import ACTIONS
+from ripple_env.core.types import Array
 from ripple_env.engine import feature_layout
-from ripple_env.engine.jit import Array
-from ripple_env.policy import BatchedPolicy
+from ripple_env.policies.protocol import BatchedPolicy
 
-from .archive import read_archive, write_archive
+from ..archive import read_archive, write_archive
 from .network import ARCHITECTURE, Network, arrange, shapes
 
 _BLOCK = 256  # games at a time, so that the activations stay in the cache
@@ -80,7 +80,7 @@ class Champion(NeuralPolicy):
     name = "champion-v0"
 
     def __init__(self) -> None:
-        folder = Path(__file__).with_name("weights")
+        folder = Path(__file__).parents[1] / "weights"
         usual = NeuralPolicy.load(folder / f"{self.name}.npz")
         super().__init__(usual.weights, usual.meta)
         self._for_same_blocks = NeuralPolicy.load(folder / f"{self.name}-same.npz")

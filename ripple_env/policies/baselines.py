@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from .actions import ACTIONS, DISCARD, DRAW_STOCK, TAKE_PILE
-from .cards import MAX_PLAYERS, MEAN_POINTS, NO_CARD, RANKS, SLOTS
-from .checks import derive_seed, seed_or_random
-from .encodings import Observation
-from .engine import rng
-from .engine import state as s
-from .engine.jit import Array, copy, inline, kernel, scratch
-from .engine.scoring import matches, points, score
-from .engine.sight import encode_action_mask
-from .policy import BatchedPolicy, checked_array
-from .tables import Tables
+from ..core.actions import ACTIONS, DISCARD, DRAW_STOCK, TAKE_PILE
+from ..core.cards import MAX_PLAYERS, MEAN_POINTS, NO_CARD, RANKS, SLOTS
+from ..core.seeds import derive_seed, seed_or_random
+from ..core.types import Array, Observation
+from ..engine import rng
+from ..engine import state as s
+from ..engine.jit import copy, inline, kernel, scratch
+from ..engine.scoring import matches, points, score
+from ..engine.sight import encode_action_mask
+from ..game.array import GameArray
+from .protocol import BatchedPolicy, checked_array
 
 # Greedy counts in hundredths of a point, so that its ties are exact.
 _POINT = 100
@@ -47,9 +47,9 @@ class Random(BatchedPolicy):
         self._moves += len(masks)
         return actions
 
-    def _act_at(self, tables: Tables, rows: Array) -> Array:
+    def _act_at(self, games: GameArray, rows: Array) -> Array:
         actions = np.empty(len(rows), np.int64)
-        _sample_games(tables.states, rows, actions)
+        games.run(_sample_games, rows, actions)
         return actions
 
 

@@ -7,10 +7,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from .checks import MAX_SEED, whole_number
-from .files import check_format, write_atomically
+from ..core.checks import whole_number
+from ..core.files import check_format, write_atomically
+from ..core.rules import Rules, rules_from
+from ..core.seeds import MAX_SEED
 from .game import Game
-from .rules import Rules, rules_from
 
 FORMAT_VERSION = 1
 MAX_BYTES = 16 * 2**20

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..cards import COLUMNS, MAX_PLAYERS, MEAN_POINTS, NO_CARD, POINTS, RANKS, SLOTS
-from . import state as s
-from .jit import Array, inline
-from .scoring import ALL_LINKS, KINDS, LINK_BONUS, block_bonus, linked
+from ..core.cards import COLUMNS, MAX_PLAYERS, MEAN_POINTS, NO_CARD, POINTS, RANKS, SLOTS
+from ..core.types import Array
+from ..engine import state as s
+from ..engine.jit import inline
+from ..engine.scoring import ALL_LINKS, KINDS, LINK_BONUS, block_bonus, linked
 
 KEYS = 16  # RANKS + 1, rounded up
 NO_KEY = 0

@@ -4,14 +4,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .actions import ACTIONS
-from .checks import whole_number, whole_numbers
-from .encodings import ENCODINGS, Observation, cards_bounds, encoding_named
-from .engine.jit import Array
-from .tables import Tables
-from .view import View
-
-_CARDS_LOW, _CARDS_HIGH = cards_bounds()
+from ..core.actions import ACTIONS
+from ..core.checks import whole_number, whole_numbers
+from ..core.types import Array, Observation
+from ..encodings import ENCODINGS, encoding_named
+from ..encodings.cards import CARDS
+from ..game.array import GameArray
+from ..game.view import View
 
 
 class Policy(Protocol):
@@ -36,13 +35,13 @@ class BatchedPolicy:
         """An action a game. It is meaningless where the mask is all 0."""
         masks = checked_array(observations, "action_mask", self.encoding)
         seen = checked_array(observations, "observation", self.encoding)
-        if self.encoding == "cards" and ((seen < _CARDS_LOW) | (seen > _CARDS_HIGH)).any():
+        if self.encoding == "cards" and ((seen < CARDS.low) | (seen > CARDS.high)).any():
             raise ValueError("the observations lie outside the space of the 'cards' encoding")
         return self._choose(seen, masks)
 
-    def _act_at(self, tables: Tables, rows: Array) -> Array:
+    def _act_at(self, games: GameArray, rows: Array) -> Array:
         """`act_batch` for the engine's own games, whose observations need no checks."""
-        seen = tables.observe(self.encoding, rows)
+        seen = games.observe(self.encoding, rows)
         return self._choose(seen["observation"], seen["action_mask"])
 
     def _choose(self, seen: Array, masks: Array) -> Array:
@@ -74,13 +73,13 @@ def checked_policy(policy: Any) -> Policy:
     return checked
 
 
-def ask(policy: Any, tables: Tables, rows: Array) -> Array:
+def ask(policy: Any, games: GameArray, rows: Array) -> Array:
     """A policy's actions for the movers of some games, by its fastest path."""
     if isinstance(policy, BatchedPolicy):
-        return policy._act_at(tables, rows)
+        return policy._act_at(games, rows)
     if is_batched(policy):
-        actions = policy.act_batch(tables.observe(policy.encoding, rows))
+        actions = policy.act_batch(games.observe(policy.encoding, rows))
     else:
-        answers = (policy.act(tables.view(row)) for row in rows.tolist())
+        answers = (policy.act(games.view(row)) for row in rows.tolist())
         actions = [whole_number("a policy's action", each, 0, ACTIONS - 1) for each in answers]
     return whole_numbers("a policy's actions", actions, rows.shape, 0, ACTIONS - 1)

@@ -6,18 +6,23 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .actions import ACTIONS, IllegalAction, actions_in, explain_illegal
-from .cards import COLUMNS, ROWS
-from .checks import seed_or_random, whole_number
-from .engine import entry
-from .engine import state as s
-from .engine.jit import Array
-from .engine.restore import restore_game
-from .records import blank_records, copy_records, stacked_deck
-from .rules import Rules, rules_or_default
+from ..core.actions import ACTIONS, IllegalAction, actions_in, explain_illegal
+from ..core.cards import COLUMNS, ROWS
+from ..core.checks import whole_number
+from ..core.rules import Rules, rules_or_default
+from ..core.seeds import seed_or_random
+from ..core.types import Array, Observation
+from ..encodings.encoding import TABLE_SLOTS, Encoding
+from ..engine import entry
+from ..engine import state as s
+from ..engine.restore import restore_game
+from ..engine.rewards import ROUND_ENDED
+from .array import GameArray
+from .records import blank_records, copy_records, rules_of, stacked_deck
 from .view import View
 
 ONLY_ROW = np.zeros(1, np.int64)
+_INT8 = np.dtype(np.int8)
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,8 @@ class Game:
     the top. It may be short; the other cards follow, shuffled.
     """
 
-    __slots__ = ("_actions", "_deck", "_history", "_mover", "_record", "_rules")
+    __slots__ = ("_actions", "_array", "_deck", "_history", "_mover", "_record", "_rules")
+    _array: GameArray  # made on first use
 
     def __init__(
         self, rules: Rules | None = None, seed: int | None = None, deck: ArrayLike | None = None
@@ -70,6 +76,20 @@ class Game:
         game = cls.__new__(cls)
         game._adopt(record, rules)
         return game
+
+    @classmethod
+    def _from_array(cls, games: GameArray, row: int) -> Self:
+        """A copy of one game of an array."""
+        record = copy_records(games._records[row : row + 1])
+        return cls._of(record, rules_of(record))
+
+    def _as_array(self) -> GameArray:
+        """This very game as an array of one, for looking at it. Moves must go through `_play`."""
+        try:
+            return self._array
+        except AttributeError:
+            self._array = GameArray(self._record, self._rules.players)
+            return self._array
 
     def _successor(self, deck: ArrayLike | None) -> Self:
         """The game that a batch would deal after this one."""
@@ -117,9 +137,7 @@ class Game:
     @property
     def winners(self) -> tuple[int, ...]:
         """The seats with the lowest total once the game is over, and none before."""
-        won = np.zeros((1, self._rules.players), np.bool_)
-        entry.mark_winners(self._record, won)
-        return tuple(np.flatnonzero(won).tolist())
+        return tuple(np.flatnonzero(self._as_array().win_shares(ONLY_ROW)).tolist())
 
     @property
     def history(self) -> tuple[RoundResult, ...]:
@@ -139,20 +157,31 @@ class Game:
         """Play an action for the player to move. An illegal one raises and changes nothing."""
         self._play(action, np.empty(ACTIONS, np.int8))
 
-    def _play(self, action: int, next_mask: Array) -> bool:
-        """`step`, which also writes the next action mask and says whether a round ended."""
+    def _play(self, action: int, next_mask: Array, substitute: bool = False) -> int:
+        """`step`, which also writes the next action mask. It returns the outcome's bits."""
         if type(action) is not int or not 0 <= action < ACTIONS:
             action = whole_number("action", action, 0, ACTIONS - 1)
-        result = entry.step_game(self._record, action, next_mask)
-        if result == entry.REFUSED:
+        played, outcome, self._mover = entry.step_game(self._record, action, substitute, next_mask)
+        if outcome == entry.REFUSED:
             raise IllegalAction(explain_illegal(action, self.view().phase, self.legal_actions()))
-        self._mover = result >> entry.OUTCOME_BITS
         if self._actions is not None:
-            self._actions.append(action)
-        if result & entry.OUTCOME_MASK == entry.MOVED:
-            return False
-        self._history += (self._last_round(),)
-        return True
+            self._actions.append(played)
+        if outcome & ROUND_ENDED:
+            self._history += (self._last_round(),)
+        return outcome
+
+    def _rewards(self, reward: int, mover: int, outcome: int) -> Array:
+        """What each seat is paid for the move that `mover` has just played."""
+        rewards = np.zeros(self._rules.players)
+        entry.pay_last_move(self._record, reward, mover, outcome, rewards)
+        return rewards
+
+    def _observe(self, encoding: Encoding, seat: int) -> Observation:
+        """`view(seat).observation(encoding)`, without the cost of a view."""
+        seen = np.empty(encoding.size, encoding.dtype)
+        face_up, legal = np.empty(TABLE_SLOTS, _INT8), np.empty(ACTIONS, _INT8)
+        encoding.observe_one(self._record, seat, seen, face_up, legal)
+        return {"observation": seen, "observation_mask": face_up, "action_mask": legal}
 
     def _last_round(self) -> RoundResult:
         state, players = self._record[0], self._rules.players
@@ -177,7 +206,7 @@ class Game:
     __copy__ = clone
 
     def __getstate__(self) -> dict[str, Any]:
-        values = {name: getattr(self, name) for name in Game.__slots__}
+        values = {name: getattr(self, name) for name in Game.__slots__ if name != "_array"}
         return values | {"_record": self._record.tobytes()}
 
     def __setstate__(self, values: dict[str, Any]) -> None:

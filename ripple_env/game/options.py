@@ -2,9 +2,9 @@
 
 import logging
 
-from .checks import one_of
-from .encodings import encoding_named
-from .engine.rewards import ILLEGAL_PENALTY, REWARDS
+from ..core.checks import one_of
+from ..encodings import encoding_named
+from ..engine.rewards import ILLEGAL_PENALTY, REWARDS
 
 KEYWORDS = ("reward", "encoding", "on_illegal", "render_mode")
 

@@ -14,15 +14,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ripple_env.cards import COLUMNS, MAX_PLAYERS, ROWS, SLOTS
+from ripple_env.core.cards import COLUMNS, MAX_PLAYERS, ROWS, SLOTS
+from ripple_env.core.types import Array
 from ripple_env.engine import feature_layout as f
-from ripple_env.engine.jit import Array, copy, inline, kernel
+from ripple_env.engine.jit import copy, inline, kernel
 from ripple_env.engine.state import partner
 
 ARCHITECTURE = "slots-v0"
 # The critic values each seat four ways: the round's margin and the game's win, in self-play and
 # against other opponents. Keeping the two apart stops weak opponents from skewing self-play.
-MARGIN, WIN, GOALS = range(3)
+MARGIN_GOAL, WIN_GOAL, GOALS = range(3)
 VALUES = 2 * GOALS
 OPPONENTS = MAX_PLAYERS - 1
 

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 
-from ripple_env.baselines import Greedy, Random
-from ripple_env.policy import Policy, checked_policy
+from ripple_env.policies.baselines import Greedy, Random
+from ripple_env.policies.protocol import Policy, checked_policy
 
 from .heuristic import Heuristic
 from .neural import Champion, NeuralPolicy

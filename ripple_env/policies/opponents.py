@@ -4,11 +4,11 @@ import os
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from ..core.checks import whole_number
+from ..core.rules import Rules
+from ..game.options import KEYWORDS
 from .baselines import Greedy, Random
-from .checks import whole_number
-from .options import KEYWORDS
-from .policy import Policy, checked_policy
-from .rules import Rules
+from .protocol import Policy, checked_policy
 
 Opponent: TypeAlias = str | os.PathLike[str] | Policy
 SEAT_KEYWORDS = (*KEYWORDS, "opponent", "seat")

@@ -1,15 +1,10 @@
-"""Argument checks shared by every door to the engine."""
+"""Checks of arguments. Kernels trust what they are given, so their callers check it first."""
 
-import hashlib
-import secrets
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-
-SEED_BITS = 64
-MAX_SEED = (1 << SEED_BITS) - 1
 
 
 def whole_number(name: str, value: object, low: int, high: int) -> int:
@@ -41,13 +36,3 @@ def whole_numbers(
 def one_of(name: str, value: Any, choices: Collection[Any]) -> None:
     if value not in tuple(choices):
         raise ValueError(f"unknown {name} {value!r}: choose from {', '.join(map(repr, choices))}")
-
-
-def seed_or_random(seed: int | None) -> int:
-    return secrets.randbits(SEED_BITS) if seed is None else whole_number("seed", seed, 0, MAX_SEED)
-
-
-def derive_seed(seed: int, *purpose: object) -> int:
-    """A seed for one purpose, unrelated to those for others. `seed` cannot be read back from it."""
-    text = repr((int(seed), *map(str, purpose)))
-    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=SEED_BITS // 8).digest())

@@ -7,19 +7,17 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 from numpy.typing import ArrayLike
 
-from .actions import IllegalAction
-from .checks import seed_or_random
-from .encodings import Observation
-from .engine import entry
-from .engine import state as s
-from .engine.jit import Array
-from .opponents import SEAT_KEYWORDS, Opponent, checked_seat, opponents_for
-from .options import Options
-from .policy import ask
-from .records import stacked_deck
+from .core.actions import IllegalAction
+from .core.rules import rules_from
+from .core.seeds import consecutive_seeds, seed_or_random
+from .core.types import Array, Observation
+from .game.array import GameArray
+from .game.game import Game
+from .game.options import Options
+from .game.records import stacked_deck
+from .policies.opponents import SEAT_KEYWORDS, Opponent, checked_seat, opponents_for
+from .policies.protocol import ask
 from .render import Renderer
-from .rules import rules_from
-from .tables import Tables, consecutive_seeds
 
 
 class Outcome(NamedTuple):
@@ -31,7 +29,7 @@ class Outcome(NamedTuple):
     illegal_action: Array
 
 
-class Seats:
+class SingleSeatGames:
     """Takes the keywords of `RippleEnv`, and plays the same games from the same seeds."""
 
     def __init__(
@@ -55,7 +53,7 @@ class Seats:
         identities = [id(policy) for policy in self._policies]
         # Which policy sits so many places to the learner's left; -1 is the learner.
         self._policy_at = np.array([-1, *(identities.index(id(policy)) for policy in by_place)])
-        self.tables = Tables([self.rules], consecutive_seeds(None, games))
+        self.tables = GameArray.dealt([self.rules], consecutive_seeds(None, games))
         self.seats = np.full(games, self._fixed_seat or 0)
         self._ready = False
 
@@ -73,31 +71,32 @@ class Seats:
         if given:
             self.tables.deal(rows[list(given)], np.array(list(given.values()), np.uint64), stacked)
         if self._fixed_seat is None:
-            drawn = np.empty(len(rows), np.int64)
-            entry.draw_seats(self.tables.states, rows, drawn)
-            self.seats[rows] = drawn
+            self.seats[rows] = self.tables.draw_seats(rows)
         self._play_opponents(rows, np.zeros(len(self.seats)))
 
     def step(self, actions: ArrayLike, abandoned: Array | None = None) -> Outcome:
         """Play the learner's action, then the opponents', in all but the `abandoned` games."""
         self.check_ready()
         tables, options = self.tables, self.options
-        if abandoned is not None:
-            tables.states["legal"][abandoned] = 0  # the engine passes over them, as if finished
-        result = tables.step(tables.all, actions, options.reward, substitute=options.substitute)
+        rows = tables.all_rows if abandoned is None else np.flatnonzero(~abandoned)
+        actions = tables.checked_actions(tables.all_rows, actions, substitute=True)[rows]
+        actions = tables.checked_actions(rows, actions, options.substitute)
+        result = tables.step(rows, actions, options.reward)
         if result.illegal_action.any():
             options.note_substitution()
-        rewards = result.rewards[tables.all, self.seats]
-        self._play_opponents(tables.all, rewards)
-        truncated = tables.states["truncated"] != 0
-        return Outcome(rewards, ~tables.running & ~truncated, truncated, result.illegal_action)
+        rewards, illegal_action = np.zeros(len(tables)), np.zeros(len(tables), np.bool_)
+        rewards[rows] = result.rewards[np.arange(len(rows)), self.seats[rows]]
+        illegal_action[rows] = result.illegal_action
+        self._play_opponents(rows, rewards)
+        truncated = tables.truncated
+        return Outcome(rewards, ~tables.running & ~truncated, truncated, illegal_action)
 
     def observe(self, rows: Array) -> Observation:
         return self.tables.observe(self.options.encoding, rows, self.seats[rows])
 
     def action_masks(self) -> Array:
         self.check_ready()
-        seen = self.tables.observe("cards", self.tables.all, self.seats)
+        seen = self.tables.observe("cards", self.tables.all_rows, self.seats)
         return seen["action_mask"].astype(np.bool_)
 
     def check_ready(self) -> None:
@@ -106,20 +105,21 @@ class Seats:
 
     def render(self, row: int) -> str | Array | None:
         self.check_ready()
-        return self.renderer.render(self.tables.game(row))
+        return self.renderer.render(Game._from_array(self.tables, row))
 
     def _play_opponents(self, rows: Array, rewards: Array) -> None:
         tables = self.tables
-        movers, legal = tables.states["table"][:, s.MOVER], tables.states["legal"]
         self._ready = False
-        while len(rows := rows[(movers[rows] != self.seats[rows]) & (legal[rows] != 0)]):
-            to_move = self._policy_at[movers[rows] - self.seats[rows]]
+        while len(rows := rows[((tables.movers != self.seats) & tables.running)[rows]]):
+            to_move = self._policy_at[tables.movers[rows] - self.seats[rows]]
             actions = np.empty(len(rows), np.int64)
             for index, policy in enumerate(self._policies):
                 if (theirs := to_move == index).any():
                     actions[theirs] = ask(policy, tables, rows[theirs])
             try:
-                paid = tables.step(rows, actions, self.options.reward).rewards
+                paid = tables.step(
+                    rows, tables.checked_actions(rows, actions), self.options.reward
+                ).rewards
             except IllegalAction as error:
                 raise IllegalAction(f"an opponent in {error}") from None
             rewards[rows] += paid[np.arange(len(rows)), self.seats[rows]]

@@ -1,0 +1,1 @@
+"""The built-in policies beyond the baselines, and the loading of any policy from its spec."""

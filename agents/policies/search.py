@@ -1,0 +1,112 @@
+"""`search`: expectimax over the champion's values, from what one seat can see.
+
+Where the champion is in doubt, each of its likely moves is followed for a few more, with the
+champion choosing for every seat and with every card that could come weighed at its true odds.
+The champion's critic values the leaves. Nothing is timed, so results repeat.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_softmax
+
+from ripple_env.core.cards import RANKS
+from ripple_env.core.checks import whole_number
+from ripple_env.core.types import Array
+from ripple_env.encodings.features import FEATURES
+from ripple_env.engine import rewards
+from ripple_env.engine import state as s
+from ripple_env.game.array import GameArray
+from ripple_env.policies.protocol import BatchedPolicy
+
+from ..luck import luck_of_scoring
+from .network import MARGIN_GOAL, WIN_GOAL
+from .neural import Champion
+
+BUDGET, MAX_BUDGET = 64, 100_000
+CANDIDATES = 3
+LEAST_PROBABILITY = 0.02  # of a candidate, under the champion's policy
+PRIOR = 0.3 / rewards.POINTS_PER_REWARD  # what a unit of the champion's log-probability is worth
+DEPTH = 6
+_LEAVES_AT_ONCE = 16_384
+
+
+class _Nodes(NamedTuple):
+    games: GameArray
+    actions: Array  # about to be played
+    candidate: Array  # the move at the root that led here
+    odds: Array
+    win_value: Array  # for the searcher
+
+
+class Search(BatchedPolicy):
+    """`budget` is about the most leaves for each candidate move."""
+
+    name = "search-v0"
+    network_version = Champion.name
+
+    def __init__(self, budget: int = BUDGET) -> None:
+        self._budget = whole_number("budget", budget, RANKS, MAX_BUDGET)
+        self._champion = Champion()
+
+    def _choose(self, seen: Array, masks: Array) -> Array:
+        step = max(1, _LEAVES_AT_ONCE // self._budget)
+        actions = np.zeros(len(seen), np.int64)
+        for at in range(0, len(seen), step):
+            actions[at : at + step] = self._search(seen[at : at + step], masks[at : at + step])
+        return actions
+
+    def _search(self, cards: Array, masks: Array) -> Array:
+        roots = GameArray.from_cards(cards)
+        logits, values = self._champion.evaluate(FEATURES.from_cards(cards))
+        legal = roots.observe("cards", roots.all_rows)["action_mask"] & masks
+        log_probs = log_softmax(np.where(legal, logits, np.finfo(np.float32).min), axis=1)
+        cut = np.maximum(np.log(LEAST_PROBABILITY), np.sort(log_probs)[:, -CANDIDATES, None])
+        likely = (log_probs >= cut) & (legal > 0)
+        in_doubt = (likely.sum(axis=1) > 1) & (cards[:, s.PHASE] != s.FLIP)
+        games, actions = map(np.ascontiguousarray, np.nonzero(likely & in_doubt[:, None]))
+
+        scores = np.where(likely, PRIOR * log_probs, -np.inf).astype(np.float64)
+        if len(games):
+            number = np.arange(len(games))
+            nodes = _Nodes(
+                roots.take(games), actions, number, np.ones(len(games)), values[games, 0, WIN_GOAL]
+            )
+            scores[games, actions] += self._expect(nodes, cards[games, s.OBSERVER])
+        choices: Array = scores.argmax(axis=1)
+        return choices
+
+    def _expect(self, nodes: _Nodes, searchers: Array) -> Array:
+        """The value of each candidate to its searcher."""
+        total = np.zeros(len(searchers))
+        for depth in range(1, DEPTH + 1):
+            games, parents, odds, scored = nodes.games.branch(nodes.actions)
+            odds = odds * nodes.odds[parents]
+            candidate, win_value = nodes.candidate[parents], nodes.win_value[parents]
+            seats, value = searchers[candidate], np.zeros(len(games))
+
+            # The next round is beyond the search, so its odds of winning stay as they were.
+            if len(rows := np.flatnonzero(scored)):
+                margins = games.last_round_rewards(rows, rewards.MARGIN_REWARD)
+                margins -= luck_of_scoring(games, rows) / rewards.POINTS_PER_REWARD
+                value[rows] = margins[np.arange(len(rows)), seats[rows]] + win_value[rows]
+
+            actions, deeper = np.zeros(len(games), np.int64), np.zeros(len(games), np.bool_)
+            if len(rows := np.flatnonzero(~scored)):
+                seen = games.observe("features", rows)
+                logits, values = self._champion.evaluate(seen["observation"])
+                places = ((seats - games.movers) % games.players)[rows]
+                own = values[np.arange(len(rows)), places]
+                value[rows] = own[:, MARGIN_GOAL] + own[:, WIN_GOAL]
+                win_value[rows] = own[:, WIN_GOAL]
+                actions[rows] = np.where(seen["action_mask"], logits, -np.inf).argmax(axis=1)
+                branches = np.count_nonzero(games.chances(rows, actions[rows]), axis=1).clip(1)
+                deeper[rows] = (depth < DEPTH) & (odds[rows] * self._budget >= branches)
+
+            np.add.at(total, candidate[~deeper], (odds * value)[~deeper])
+            if not len(rows := np.flatnonzero(deeper)):
+                break
+            nodes = _Nodes(
+                games.take(rows), actions[rows], candidate[rows], odds[rows], win_value[rows]
+            )
+        return total

@@ -1,0 +1,1 @@
+"""What every layer shares: the cards, the actions, the rules, seeds, checks and files."""

@@ -1,0 +1,8 @@
+"""Type aliases that every layer uses."""
+
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Observation: TypeAlias = dict[str, Array]

@@ -1,0 +1,13 @@
+"""The encodings of an observation. Each is one module here, and one entry in `ENCODINGS`."""
+
+from ..core.checks import one_of
+from .cards import CARDS
+from .encoding import Encoding
+from .features import FEATURES
+
+ENCODINGS = {"features": FEATURES, "cards": CARDS}
+
+
+def encoding_named(name: str) -> Encoding:
+    one_of("encoding", name, ENCODINGS)
+    return ENCODINGS[name]

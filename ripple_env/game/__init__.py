@@ -1,0 +1,1 @@
+"""Games, one at a time or in batches. Outside the kernels, only this folder touches records."""

@@ -1,0 +1,243 @@
+"""Many games in one array: what `BatchGame`, the environments and the agents build on."""
+
+import functools
+import itertools
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.actions import ACTIONS, IllegalAction, actions_in, explain_illegal
+from ..core.cards import MAX_PLAYERS, NO_CARD, RANKS
+from ..core.checks import whole_numbers
+from ..core.rules import Rules
+from ..core.types import Array, Observation
+from ..encodings import ENCODINGS
+from ..engine import entry
+from ..engine import state as s
+from ..engine.restore import restore_games
+from ..engine.rewards import MARGIN_REWARD
+from ..engine.sight import FULL_STATE_SIZE, THE_MOVER
+from .records import NO_STACK, blank_records, rules_of, rules_table
+from .view import View
+
+Answer = TypeVar("Answer")
+
+
+@dataclass(frozen=True)
+class StepResult:
+    """What one step did to each game."""
+
+    rewards: Array  # (games, players) float64
+    totals: Array  # (games, players) int32, before any new deal
+    round_over: Array  # (games,) bool
+    terminated: Array  # (games,) bool
+    truncated: Array  # (games,) bool
+    illegal_action: Array  # (games,) bool: the action was replaced
+
+
+class GameArray:
+    """Games as an array of records. `seats` is the size of the largest table among them.
+
+    It checks actions. It trusts seats, and `rows`, which is an int64 array that picks out games.
+    """
+
+    def __init__(self, records: Array, seats: int, threads: int = 1) -> None:
+        self._records = records
+        self.seats = seats
+        self.threads = threads
+        self.all_rows = np.arange(len(records))
+        self._the_movers = np.full(len(records), THE_MOVER)
+
+    @classmethod
+    def dealt(cls, rules: Sequence[Rules], seeds: ArrayLike, threads: int = 1) -> Self:
+        """A game for each seed. Several `rules` are shared out in turn."""
+        records = blank_records(rules[0], seeds)
+        for index in range(1, len(rules)):
+            records["table"][index :: len(rules)] = rules_table(rules[index])
+        games = cls(records, max(each.players for each in rules), threads)
+        entry.start_games(records, games.all_rows, NO_STACK, False)
+        return games
+
+    @classmethod
+    def from_cards(cls, cards: Array) -> Self:
+        """Games that look like these "cards" observations, whose values are within bounds."""
+        records = np.zeros(len(cards), s.STATE)
+        if not restore_games(records, cards):
+            raise ValueError("these observations show cards that no game of Ripple could")
+        return cls(records, MAX_PLAYERS)
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    @property
+    def movers(self) -> Array:
+        return self._records["table"][:, s.MOVER].astype(np.int64)
+
+    @property
+    def players(self) -> Array:
+        return self._records["table"][:, s.PLAYERS].astype(np.int64)
+
+    @property
+    def running(self) -> Array:
+        running: Array = self._records["legal"] != 0
+        return running
+
+    @property
+    def truncated(self) -> Array:
+        truncated: Array = self._records["truncated"] != 0
+        return truncated
+
+    def seeds(self, rows: Array) -> Array:
+        seeds: Array = self._records["seed"][rows]
+        return seeds
+
+    def totals(self, rows: Array) -> Array:
+        totals: Array = self._records["totals"][rows, : self.seats]
+        return totals
+
+    def rounds_begun(self, rows: Array) -> Array:
+        rounds: Array = self._records["table"][rows, s.ROUND] + np.int64(1)
+        return rounds
+
+    def moves_played(self, row: int) -> int:
+        return int(self._records["moves"][row])
+
+    def run(self, kernel: Callable[..., Answer], *arguments: Any) -> Answer:
+        """Call a compiled kernel with the records, and then `arguments`."""
+        return kernel(self._records, *arguments)
+
+    def take(self, rows: Array) -> Self:
+        """Copies of some games. A row may repeat."""
+        as_bytes = self._records.view(np.uint8).reshape(len(self), s.STATE.itemsize)
+        return type(self)(as_bytes[rows].view(s.STATE)[:, 0], self.seats, self.threads)
+
+    def put(self, row: int, source: "GameArray") -> None:
+        """Replace a game by a copy of the first in `source`."""
+        self._records[row] = source._records[0]
+
+    def deal(self, rows: Array, seeds: ArrayLike | None = None, stacked: Array = NO_STACK) -> None:
+        """Start new games, from `seeds` or else from the seeds that follow their own."""
+        if seeds is not None:
+            self._records["seed"][rows] = seeds
+        entry.start_games(self._records, rows, stacked, seeds is None)
+
+    def draw_seats(self, rows: Array) -> Array:
+        """A seat for each game, which its seed decides."""
+        seats = np.empty(len(rows), np.int64)
+        entry.draw_seats(self._records, rows, seats)
+        return seats
+
+    def observe(
+        self,
+        encoding: str,
+        rows: Array,
+        seats: Array | None = None,
+        out: Observation | None = None,
+    ) -> Observation:
+        """What `seats` see; by default, the movers."""
+        form = ENCODINGS[encoding]
+        out = form.empty(len(rows)) if out is None else out
+        seats = self._the_movers[: len(rows)] if seats is None else seats
+        arrays = out["observation"], out["observation_mask"], out["action_mask"]
+        self._spread(form.observe_many, (rows, seats, *arrays))
+        return out
+
+    def full_states(self, rows: Array) -> Array:
+        states = np.full((len(rows), FULL_STATE_SIZE), NO_CARD, np.int16)
+        entry.write_full_states(self._records, rows, states)
+        return states
+
+    def view(self, row: int) -> View:
+        """What the mover of one game knows."""
+        record = self._records[row : row + 1]
+        return View._of(record, rules_of(record), record["table"].item(s.MOVER))
+
+    def first_illegal(self, rows: Array, actions: Array) -> tuple[int, str] | None:
+        """The first game whose action is masked, and why."""
+        index = entry.first_illegal(self._records, rows, actions)
+        if index == entry.ALL_LEGAL:
+            return None
+        state = self._records[rows[index]]
+        legal = actions_in(int(state["legal"]))
+        return int(rows[index]), explain_illegal(actions[index], state["table"][s.PHASE], legal)
+
+    def checked_actions(self, rows: Array, actions: ArrayLike, substitute: bool = False) -> Array:
+        """The actions as a new array. Unless they are to be substituted, masked ones raise."""
+        actions = whole_numbers("actions", actions, rows.shape, 0, ACTIONS - 1)
+        if not substitute and (fault := self.first_illegal(rows, actions)):
+            raise IllegalAction("game {}: {}".format(*fault))
+        return actions
+
+    def step(
+        self, rows: Array, actions: Array, reward: int = MARGIN_REWARD, autoreset: bool = False
+    ) -> StepResult:
+        """Play a checked action in each game that is not over."""
+        rewards = np.zeros((len(rows), self.seats))
+        totals = np.empty((len(rows), self.seats), np.int32)
+        flags = np.zeros((len(rows), entry.FLAGS), np.bool_)
+        self._spread(entry.step_games, (rows, actions, rewards, totals, flags), reward, autoreset)
+        return StepResult(rewards, totals, *flags.T.copy())
+
+    def chances(self, rows: Array, actions: Array) -> Array:
+        """(rows, ranks): the odds of the card that each legal action reveals; zeros for none."""
+        odds = np.zeros((len(rows), RANKS))
+        entry.write_chances(self._records, rows, actions, odds)
+        return odds
+
+    def force_cards(self, rows: Array, actions: Array, ranks: Array) -> None:
+        """Make legal actions reveal these ranks, which must be possible or NO_CARD."""
+        entry.force_cards(self._records, rows, actions, ranks)
+
+    def branch(self, actions: Array) -> tuple[Self, Array, Array, Array]:
+        """Play a legal action in copies of each game, one for each rank that it could reveal.
+
+        Returns the copies, and for each its parent's row, its odds and whether its round ended.
+        """
+        odds = self.chances(self.all_rows, actions)
+        certain = ~odds.any(axis=1)
+        odds[certain, 0] = 1
+        parents, ranks = np.nonzero(odds)
+        children, actions = self.take(parents), actions[parents]
+        children.force_cards(children.all_rows, actions, np.where(certain[parents], NO_CARD, ranks))
+        scored = children.step(children.all_rows, actions).round_over
+        return children, parents, odds[parents, ranks], scored
+
+    def last_round_rewards(self, rows: Array, reward: int) -> Array:
+        """(rows, seats): what each game's last finished round paid."""
+        rewards = np.zeros((len(rows), self.seats))
+        entry.pay_last_rounds(self._records, rows, reward, rewards)
+        return rewards
+
+    def win_shares(self, rows: Array) -> Array:
+        """(rows, seats): each seat's share of the win; zeros in a game that is not over."""
+        won = np.zeros((len(rows), self.seats), np.bool_)
+        entry.mark_winners(self._records, rows, won)
+        shares: Array = won / np.maximum(won.sum(axis=1, keepdims=True), 1)
+        return shares
+
+    def _spread(self, kernel: Callable[..., None], by_row: tuple[Array, ...], *rest: Any) -> None:
+        """Run a kernel over the rows, a share to each thread."""
+        if self.threads == 1:
+            kernel(self._records, *by_row, *rest)
+            return
+        edges = (len(by_row[0]) * part // self.threads for part in range(self.threads + 1))
+        own, *others = (
+            (self._records, *(array[start:stop] for array in by_row), *rest)
+            for start, stop in itertools.pairwise(edges)
+        )
+        pool = _helpers(len(others), os.getpid())
+        pending = [pool.submit(kernel, *arguments) for arguments in others]
+        kernel(*own)
+        for future in pending:
+            future.result()
+
+
+@functools.cache
+def _helpers(threads: int, process: int) -> ThreadPoolExecutor:
+    """A pool for each process, because a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(threads, thread_name_prefix=f"ripple-{process}")
