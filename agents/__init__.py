@@ -5,19 +5,48 @@ import importlib.util
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .analysis.values import move_values
     from .arena.results import PolicyFailure, Results
     from .arena.tournament import evaluate
     from .policies.loading import load
     from .policies.sb3 import from_sb3
     from .policies.search import Search
+    from .study.results import Study
+    from .study.study import run_study
+    from .study.task import Task
+    from .training.callbacks import EvaluationCallback, ResultsCallback, SelfPlayCallback
+    from .training.league import League
 
-__all__ = ["PolicyFailure", "Results", "Search", "evaluate", "from_sb3", "load"]
+__all__ = [
+    "EvaluationCallback",
+    "League",
+    "PolicyFailure",
+    "Results",
+    "ResultsCallback",
+    "Search",
+    "SelfPlayCallback",
+    "Study",
+    "Task",
+    "evaluate",
+    "from_sb3",
+    "load",
+    "move_values",
+    "run_study",
+]
 
-# Loaded on first use, so that `--help` answers at once.
+# Loaded on first use, so that `--help` answers at once, and only training imports torch.
 _HOMES = {
+    "EvaluationCallback": ".training.callbacks",
+    "League": ".training.league",
     "PolicyFailure": ".arena.results",
     "Results": ".arena.results",
+    "ResultsCallback": ".training.callbacks",
     "Search": ".policies.search",
+    "SelfPlayCallback": ".training.callbacks",
+    "Study": ".study.results",
+    "Task": ".study.task",
+    "run_study": ".study.study",
+    "move_values": ".analysis.values",
     "evaluate": ".arena.tournament",
     "from_sb3": ".policies.sb3",
     "load": ".policies.loading",

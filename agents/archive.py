@@ -1,7 +1,9 @@
-"""The container of policies and checkpoints: a NumPy `.npz` of arrays, with JSON and no pickle."""
+"""The container of policies and kept work: a NumPy `.npz` of arrays, with JSON and no pickle."""
 
 import io
 import json
+import struct
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -10,13 +12,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ripple_env.core.errors import BadValue
 from ripple_env.core.files import check_format, write_atomically
 from ripple_env.core.types import Array
 
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 256 * 2**20
 _META = "meta.json"
-_UNREADABLE = (zipfile.BadZipFile, zlib.error, ValueError, EOFError, MemoryError, RuntimeError)
+_UNREADABLE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    ValueError,
+    EOFError,
+    MemoryError,
+    RuntimeError,
+    struct.error,
+)
 
 
 class Archive(NamedTuple):
@@ -35,7 +46,7 @@ def write_archive(
 
 
 def _damaged(path: Path, kind: str, error: Exception) -> ValueError:
-    return ValueError(f"{path} is cut short, damaged or no {kind} file ({error})")
+    return BadValue(f"{path} is cut short, damaged or no {kind} file ({error})")
 
 
 def check_unpacked_size(path: Path, kind: str) -> None:
@@ -45,21 +56,24 @@ def check_unpacked_size(path: Path, kind: str) -> None:
     except _UNREADABLE as error:
         raise _damaged(path, kind, error) from None
     if unpacked > MAX_UNPACKED_BYTES:
-        raise ValueError(f"{path} unpacks past the limit of {MAX_UNPACKED_BYTES // 2**20} MiB")
+        raise BadValue(f"{path} unpacks past the limit of {MAX_UNPACKED_BYTES // 2**20} MiB")
 
 
 def read_archive(path: Path, kind: str) -> Archive:
     check_unpacked_size(path, kind)
     try:
+        with zipfile.ZipFile(path) as members:  # NumPy parses a header before its checksum is read
+            if (damaged := members.testzip()) is not None:
+                raise zipfile.BadZipFile(f"{damaged} fails its checksum")
         with np.load(path, allow_pickle=False) as members:
             arrays = {name: np.asarray(members[name]) for name in members}
         meta = dict(json.loads(arrays.pop(_META).tobytes()))
-    except (*_UNREADABLE, KeyError, TypeError) as error:
+    except (*_UNREADABLE, KeyError, TypeError, OSError, tokenize.TokenError) as error:
         raise _damaged(path, kind, error) from None
     if meta.get("kind") != kind:
-        raise ValueError(f"{path} is not a Ripple {kind} file: it holds a {meta.get('kind')!r}")
+        raise BadValue(f"{path} is not a Ripple {kind} file: it holds a {meta.get('kind')!r}")
     check_format(path, meta.get("format_version"), FORMAT_VERSION)
     for name, array in arrays.items():
         if array.dtype.kind not in "fiu" or not np.isfinite(array).all():
-            raise ValueError(f"{path}: the array {name!r} holds values that are not finite numbers")
+            raise BadValue(f"{path}: the array {name!r} holds values that are not finite numbers")
     return Archive(meta, arrays)

@@ -7,28 +7,30 @@ from pathlib import Path
 
 from ripple_agents.provenance import versions
 
-from . import learning, luck, peers, races, scale, startup
+from . import analysis, learning, luck, peers, races, recurrent, scale, startup, study
 
 SPEED = (
     "memory",
     "races",
+    "recurrent",
     "training",
     "skill",
     "startup",
     "scale",
 )  # memory first: it reads a peak
-STATISTICS = ("luck", "coverage")
+STATISTICS = ("luck", "rewards", "coverage", "analysis", "baselines", "aggregate")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "parts", nargs="*", help=f"of {', '.join(SPEED + STATISTICS)} (all but the last two)"
+        "parts", nargs="*", help=f"of {', '.join(SPEED)} (the default), {', '.join(STATISTICS)}"
     )
     parser.add_argument(
         "--quick", action="store_true", help="only check that it runs: tiny, and no peers"
     )
     parser.add_argument("--plot", type=Path, default=Path("build/scale.png"), help="(%(default)s)")
+    parser.add_argument("--run", type=Path, help="a two-minute run for `analysis`, or it makes one")
     options = parser.parse_args()
     parts = {
         "memory": scale.memory,
@@ -39,6 +41,11 @@ def main() -> None:
         "scale": lambda quick: scale.run(quick, options.plot),
         "luck": luck.gain,
         "coverage": luck.coverage,
+        "recurrent": recurrent.run,
+        "rewards": luck.in_rewards,
+        "analysis": lambda quick: analysis.run(quick, options.run),
+        "baselines": study.baselines,
+        "aggregate": study.aggregate_coverage,
     }
     chosen = options.parts or (SPEED + STATISTICS if options.quick else SPEED)
     if unknown := set(chosen) - set(parts):

@@ -28,9 +28,9 @@ def speed(quick: bool) -> str:
     stock = MaskablePPO("MultiInputPolicy", env, n_steps=64 if quick else 2048, device="cpu")
 
     def ours() -> int:
-        before = learner.steps
-        learner.learn(progress=0)
-        return int(learner.steps - before)
+        before = learner.num_timesteps
+        learner.iterate(progress=0)
+        return int(learner.num_timesteps - before)
 
     def defaults() -> int:
         stock.learn(stock.n_steps, reset_num_timesteps=False)

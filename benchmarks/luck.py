@@ -1,14 +1,16 @@
 """What the luck correction gains and costs, and whether the intervals cover as they claim."""
 
 import time
+from typing import Any
 
+import gymnasium
 import numpy as np
 
 import ripple_agents
 from ripple_agents.arena import statistics, tally
+from ripple_agents.arena.chunk import Chunk, Played
 from ripple_agents.arena.entrants import enter
-from ripple_agents.arena.match import Chunk, Played, play
-from ripple_agents.arena.totals import by_side
+from ripple_agents.arena.match import play
 from ripple_env import Rules, View
 
 from .timing import table
@@ -57,6 +59,25 @@ def gain(quick: bool) -> str:
     )
 
 
+def in_rewards(quick: bool) -> str:
+    """The returns of `heuristic` against `greedy` over one round, with and without `luck=True`."""
+    games, heuristic, rows = 20 if quick else 20_000, ripple_agents.load("heuristic"), []
+    for reward in ("margin", "score"):
+        returns = np.zeros((2, games))
+        for luck in (False, True):
+            envs: Any = gymnasium.make_vec(
+                "RippleRound-v0", games, encoding="cards", reward=reward, luck=luck
+            )
+            seen, playing = envs.reset(seed=10**9)[0], np.ones(games, np.bool_)
+            while playing.any():
+                seen, rewards, ended, *_ = envs.step(heuristic.act_batch(seen))
+                returns[int(luck)] += rewards * playing
+                playing &= ~ended
+        means = [f"{each.mean():.3f} ±{1.96 * each.std() / games**0.5:.3f}" for each in returns]
+        rows.append([f'`"{reward}"`', *means, f"{returns[0].var() / returns[1].var():.1f}x"])
+    return table(("reward", "mean return", "with `luck=True`", "less variance"), rows)
+
+
 def coverage(quick: bool) -> str:
     """Each repeat has its own seed. The long-run value is that of all the repeats together."""
     repeats, sides = 5 if quick else 1000, (enter("heuristic"), enter("greedy"))
@@ -64,7 +85,7 @@ def coverage(quick: bool) -> str:
     for seed in range(repeats):
         played = play(Chunk(sides, (0, 1), Rules(), seed, range(REPEAT_GAMES)))
         assert isinstance(played, Played)
-        deals[seed] = by_side(played).reshape(-1, 2, 2, tally.COUNTERS).sum(axis=1)
+        deals[seed] = played.by_side().reshape(-1, 2, 2, tally.COUNTERS).sum(axis=1)
     ours, ahead = deals[:, :, 0], deals[:, :, 1] - deals[:, :, 0]
 
     def estimate(name: str, repeat: int | slice) -> statistics.Estimate:

@@ -11,8 +11,10 @@ from .game.game import Game
 from .game.records import score_grid
 from .game.replay import Replay
 from .game.view import View
+from .policies.pool import Pool
+from .tasks import TASKS
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ACTION_NAMES",
     "DISCARD",
@@ -22,6 +24,7 @@ __all__ = [
     "Game",
     "IllegalAction",
     "Phase",
+    "Pool",
     "Replay",
     "Rules",
     "View",
@@ -36,6 +39,13 @@ for _id, _keywords in {"Ripple-v0": {}, "RippleRound-v0": {"rounds": 1}}.items()
         entry_point="ripple_env.single:RippleEnv",
         vector_entry_point="ripple_env.vector:RippleVectorEnv",
         kwargs=_keywords,
+    )
+for _name, _task in TASKS.items():
+    gymnasium.register(
+        _task.id,
+        entry_point="ripple_env.tasks:TaskEnv",
+        vector_entry_point="ripple_env.tasks:TaskVectorEnv",
+        kwargs={"_task": _name},
     )
 pettingzoo.register("aec", "ripple/ripple-v0", entry_point="ripple_env.aec:env")
 

@@ -26,8 +26,13 @@ _INT8 = np.dtype(np.int8)
 class raw_env(AECEnv[str, Any, Any]):
     """Ripple as an AEC environment. It checks its own input, so it needs no wrappers.
 
-    It takes every `Rules` field as a keyword. `max_cycles` truncates the game after that many
-    steps for each player.
+    Args:
+        reward: "margin", "score" or "win".
+        encoding: "features", "cards" or "onehot".
+        on_illegal: "raise", or "substitute" to play the lowest legal action at a small cost.
+        render_mode: None, "ansi", "rgb_array" or "human".
+        max_cycles: Truncate the game after this many steps for each player.
+        rules: Any fields of `Rules`.
     """
 
     metadata = {  # noqa: RUF012
@@ -64,6 +69,7 @@ class raw_env(AECEnv[str, Any, Any]):
 
     @property
     def game(self) -> Game:
+        """The game of the current episode."""
         if self._game is None:
             raise ResetNeeded("there is no game yet: call reset() first")
         return self._game
@@ -75,8 +81,13 @@ class raw_env(AECEnv[str, Any, Any]):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        """Deal a game, which `options["deck"]` stacks. With no seed, it follows from the last."""
-        deck = (options or {}).get("deck")
+        """Deal a game.
+
+        Args:
+            seed: Decides the deals. Without one, the game follows from the last.
+            options: "deck" stacks the first round.
+        """
+        deck = self._options.reset_options(options, ["deck"]).get("deck")
         if seed is None and self._game is not None:
             self._game = self._game._successor(deck)
         else:
@@ -113,9 +124,9 @@ class raw_env(AECEnv[str, Any, Any]):
         )
 
     def observe(self, agent: str) -> Observation:
-        seat = self._seats.get(agent)
-        if seat is None:
+        if agent not in self._seats:
             one_of("agent", agent, self._seats)
+        seat = self._seats[agent]
         seen = (self._game or self.game)._observe(ENCODINGS[self._options.encoding], seat)
         if not self._steps_left:
             seen["action_mask"][:] = 0
@@ -188,5 +199,9 @@ class raw_env(AECEnv[str, Any, Any]):
 
 
 def env(**keywords: Any) -> raw_env:
-    """Make the AEC environment; see `raw_env`."""
+    """Make the AEC environment.
+
+    Args:
+        keywords: Those of `raw_env`.
+    """
     return raw_env(**keywords)

@@ -1,5 +1,6 @@
 """Many games as one Stable-Baselines3 `VecEnv`, with masks. Importing this imports torch."""
 
+import time
 from typing import Any
 
 import gymnasium
@@ -10,102 +11,143 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvS
 
 from .core.actions import ACTIONS
 from .core.seeds import consecutive_seeds
-from .core.types import Array, Observation
-from .encodings import ENCODINGS
-from .game.game import Game
-from .render import RENDER_FPS
-from .single_seat import SingleSeatGames
+from .core.types import Array
+from .policies.opponents import Opponent
+from .render import RENDER_FPS, RENDER_MODES
+from .single_seat.games import SingleSeatGames
+from .single_seat.results import one_by_one
 
 
 class RippleVecEnv(VecEnv):
-    """Equal to a `DummyVecEnv` of `RippleEnv`, step for step, with "episode" records."""
+    """Equal to a `DummyVecEnv` of `RippleEnv` in `Monitor`, step for step."""
 
     def __init__(self, n_envs: int, seed: int | None = None, **keywords: Any) -> None:
-        self._seats = SingleSeatGames(n_envs, **keywords)
-        self.rules = self._seats.rules
-        self.render_mode = self._seats.renderer.mode
-        spaces = ENCODINGS[self._seats.options.encoding].space(), gymnasium.spaces.Discrete(ACTIONS)
-        super().__init__(len(self._seats.seats), *spaces)
-        self.metadata["render_fps"] = RENDER_FPS  # type: ignore[assignment]
+        self._games = SingleSeatGames(n_envs, **keywords)
+        self._settings, self._all = self._games.settings, self._games.all_rows
+        self.rules = self._settings.rules
+        actions = gymnasium.spaces.Discrete(ACTIONS)
+        super().__init__(len(self._all), self._settings.observation_space(), actions)
+        self.metadata: dict[str, Any] = {"render_modes": RENDER_MODES, "render_fps": RENDER_FPS}
         self._actions: Array = np.zeros(0, np.int64)
         self._returns = np.zeros(self.num_envs)
         self._lengths = np.zeros(self.num_envs, np.int64)
+        self._started = time.time()
         if seed is not None:
             self._seeds = consecutive_seeds(seed, self.num_envs).tolist()
 
-    def reset(self) -> Observation:
-        everywhere = self._seats.tables.all_rows
+    @property
+    def opponent(self) -> list[Opponent]:
+        """Each game's opponent. Setting it gives all the games one, from their next episodes."""
+        return self.get_attr("opponent")
+
+    @opponent.setter
+    def opponent(self, opponent: Any) -> None:
+        self.set_attr("opponent", opponent)
+
+    def reset(self) -> Any:
         if any(self._options):
-            for row, options in enumerate(self._options):
-                self._seats.deal(everywhere[row : row + 1], [self._seeds[row]], options.get("deck"))
+            checked = [self._settings.reset_options(options) for options in self._options]
+            for row, options in enumerate(checked):
+                self._games.reset(self._all[row : row + 1], [self._seeds[row]], options)
         else:
-            self._seats.deal(everywhere, self._seeds)
+            self._games.reset(self._all, self._seeds)
         self._reset_seeds()
         self._reset_options()
-        self._returns[:], self._lengths[:] = 0, 0
-        return self._seats.observe(everywhere)
+        return self._look(started=self._all)[0]
 
     def step_async(self, actions: Array) -> None:
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        rewards, terminated, truncated, illegal_action = self._seats.step(self._actions)
+        rewards, terminated, truncated, illegal_action, finished = self._games.step(self._actions)
         self._returns += rewards
         self._lengths += 1
         dones = terminated | truncated
         ended = np.flatnonzero(dones)
-        final = self._seats.observe(ended)
-        self._seats.deal(ended)
-        seen = self._seats.observe(self._seats.tables.all_rows)
-
-        masks = seen["action_mask"] * ~dones[:, None]
-        columns = zip(masks, illegal_action.tolist(), truncated.tolist(), strict=True)
+        endings = self._endings(ended, finished) if len(ended) else {}
+        self._games.reset(ended)
+        seen, masks = self._look(started=ended)
+        cut_short = (truncated & ~terminated).tolist()
         infos: list[dict[str, Any]] = [
             {"action_mask": mask, "illegal_action": illegal, "TimeLimit.truncated": cut}
-            for mask, illegal, cut in columns
+            for mask, illegal, cut in zip(masks, illegal_action.tolist(), cut_short, strict=True)
         ]
-        for index, row in enumerate(ended):
-            infos[row]["terminal_observation"] = {key: array[index] for key, array in final.items()}
-            infos[row]["episode"] = {"r": float(self._returns[row]), "l": int(self._lengths[row])}
-        self._returns[ended], self._lengths[ended] = 0, 0
-        if self.render_mode == "human":
-            self._seats.render(0)
+        for row, ending in endings.items():
+            infos[row] |= ending
         return seen, rewards.astype(np.float32), dones, infos
 
+    def _endings(self, ended: Array, finished: Array) -> dict[int, dict[str, Any]]:
+        """What the info of an episode's last step adds, by row."""
+        final, seconds = self._games.observe(ended), round(time.time() - self._started, 6)
+        endings = {
+            row: {
+                "action_mask": final["action_mask"][index].copy(),
+                "terminal_observation": self._settings.presented(
+                    {key: array[index] for key, array in final.items()}
+                ),
+                "episode": {
+                    "r": round(self._returns.item(row), 6),
+                    "l": self._lengths.item(row),
+                    "t": seconds,
+                },
+            }
+            for index, row in enumerate(ended.tolist())
+        }
+        results = one_by_one(self._games.results(finished))
+        for row, result in zip(finished.tolist(), results, strict=True):
+            endings[row]["result"] = result
+        return endings
+
+    def _look(self, started: Array) -> tuple[Any, Array]:
+        """The observations and a copy of their masks, after the games `started` were dealt."""
+        seen = self._games.observe(self._all)
+        self._returns[started] = self._lengths[started] = 0
+        for row, mask in zip(started.tolist(), seen["action_mask"][started], strict=True):
+            self.reset_infos[row] = {"action_mask": mask, "illegal_action": False}
+        if self.render_mode == "human":
+            self._games.render(0)
+        return self._settings.presented(seen), seen["action_mask"].copy()
+
     def action_masks(self) -> Array:
-        return self._seats.action_masks()
+        return self._games.action_masks(self._all)
+
+    def state(self) -> Array:
+        return self._games.states(self._all)
 
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
     ) -> list[Any]:
-        if method_name == "render":
-            return [self._seats.render(row) for row in self._get_indices(indices)]
-        if method_name != "action_masks":
-            raise AttributeError(f"the games have 'action_masks' and 'render', not {method_name!r}")
-        masks = self.action_masks()
-        return list(masks if indices is None else masks[list(self._get_indices(indices))])
+        return self._games.call(method_name, self._rows(indices), *args, **kwargs)
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        if attr_name == "game":
-            return [Game._from_array(self._seats.tables, row) for row in self._get_indices(indices)]
-        if attr_name == "seat":
-            return [int(self._seats.seats[row]) for row in self._get_indices(indices)]
-        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
+        if attr_name == "metadata":
+            return [self.metadata] * len(self._rows(indices))
+        return self._games.get(attr_name, self._rows(indices))
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        raise AttributeError(f"cannot set {attr_name!r}: the games share one fixed configuration")
+        self.env_method("set_wrapper_attr", attr_name, value, indices=indices)
 
     def env_is_wrapped(self, wrapper_class: type[Any], indices: VecEnvIndices = None) -> list[bool]:
         # SB3 asks about Monitor to learn whether infos carry "episode" records, and they do.
-        return [wrapper_class is Monitor for _ in self._get_indices(indices)]
+        return [wrapper_class is Monitor] * len(self._rows(indices))
 
     def get_images(self) -> list[Any]:
-        return self.env_method("render")
+        drawn = self.render_mode == "rgb_array"
+        return self.env_method("render") if drawn else [None] * self.num_envs
 
     def close(self) -> None:
-        self._seats.renderer.close()
+        self._settings.renderer.close()
+
+    def _rows(self, indices: VecEnvIndices) -> Array:
+        return self._all if indices is None else self._all[list(self._get_indices(indices))]
 
 
 def make_vec_env(n_envs: int, seed: int | None = None, **keywords: Any) -> RippleVecEnv:
-    """`n_envs` games, seeded `seed + i`, with the keywords of `gymnasium.make("Ripple-v0")`."""
+    """Many games as one SB3 `VecEnv`, with masks and "episode" records.
+
+    Args:
+        n_envs: The number of games.
+        seed: Game `i` starts from `seed + i`.
+        keywords: Those of `RippleEnv`, and `max_episode_steps`.
+    """
     return RippleVecEnv(n_envs, seed, **keywords)

@@ -1,108 +1,188 @@
-"""The Gymnasium environment: one seat of the AEC environment, with the opponents inside."""
+"""The Gymnasium environment: one seat of one game, with the opponents inside."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.error import ResetNeeded
 
-from .aec import raw_env
-from .core.actions import IllegalAction
+from .core.actions import ACTIONS
 from .core.checks import whole_number
-from .core.rules import rules_from
 from .core.seeds import MAX_SEED
-from .core.types import Array, Observation
+from .core.types import Array
+from .encodings import ENCODINGS
+from .encodings.cards import CARDS, state_space
+from .engine.rewards import ROUND_ENDED, SUBSTITUTED
 from .game.game import ONLY_ROW, Game
-from .policies.opponents import SEAT_KEYWORDS, Opponent, checked_seat, opponents_for
-from .policies.protocol import ask
-from .render import RENDER_FPS, RENDER_MODES, Renderer
+from .policies.opponents import Opponent, Opponents
+from .render import RENDER_FPS, RENDER_MODES
+from .single_seat.results import one_by_one, result_columns
+from .single_seat.settings import SeatSettings
 
 
-class RippleEnv(gymnasium.Env[Observation, int]):
-    """A step plays the learner's action, and then the opponents' until it is to move again."""
+class RippleEnv(gymnasium.Env[Any, int]):
+    """A step plays the learner's action, and then the opponents' until it is to move again.
+
+    Args:
+        opponent: A spec, a policy or a `Pool` for all the other seats, or a list with a spec or
+            policy for each, from the learner's left.
+        seat: The learner's seat. By default it is drawn for each episode.
+        reward: "margin", "score" or "win".
+        encoding: "features", "cards" or "onehot".
+        flat: Make the observation the `Box` alone. The mask stays in `info` and `action_masks()`.
+        luck: Take the luck of each card out of the reward, which keeps its mean.
+        on_illegal: "substitute" plays the lowest legal action at a small cost; "raise" raises.
+        render_mode: None, "ansi", "rgb_array" or "human".
+        rules: Any fields of `Rules`.
+    """
 
     metadata = {"render_modes": RENDER_MODES, "render_fps": RENDER_FPS}  # noqa: RUF012
 
     def __init__(
         self,
         *,
-        opponent: Opponent | Sequence[Opponent] = "greedy",
+        opponent: Opponent = "greedy",
         seat: int | None = None,
         reward: str = "margin",
         encoding: str = "features",
+        flat: bool = False,
+        luck: bool = False,
         on_illegal: str = "substitute",
         render_mode: str | None = None,
         **rules: Any,
     ) -> None:
-        self.rules = rules_from(rules, SEAT_KEYWORDS)
-        self._aec = raw_env(reward=reward, encoding=encoding, on_illegal=on_illegal, **rules)
-        self._opponents = opponents_for(opponent, self.rules)
-        self._fixed_seat = checked_seat(seat, self.rules)
-        self.seat = self._fixed_seat or 0
-        self._renderer = Renderer(render_mode)
-        self.render_mode = render_mode
-        self.observation_space = self._aec.observation_space("player_0")
-        self.action_space = self._aec.action_space("player_0")
+        self._settings = settings = SeatSettings(
+            opponent=opponent,
+            seat=seat,
+            reward=reward,
+            encoding=encoding,
+            flat=flat,
+            luck=luck,
+            on_illegal=on_illegal,
+            render_mode=render_mode,
+            **rules,
+        )
+        self.rules, self.seat, self.render_mode = settings.rules, settings.seat or 0, render_mode
+        self.observation_space = settings.observation_space()
+        self.action_space: Any = gymnasium.spaces.Discrete(ACTIONS)
+        self.state_space = state_space()
+        self._opponents = Opponents(settings.first_lineup, 1, self.rules.players)
+        self._game: Game | None = None
+        self._next_mask = np.zeros(ACTIONS, np.int8)
+        self._unpaid = 0.0  # what the learner has earned since its last step
+        self._why_no_step: str | None = "there is no game yet"
 
     @property
     def game(self) -> Game:
-        return self._aec.game
+        """The game of the current episode."""
+        if self._game is None:
+            raise ResetNeeded("there is no game yet: call reset() first")
+        return self._game
+
+    @property
+    def opponent(self) -> Opponent:
+        """The opponent, as it was given. Set it to meet another from the next episode on."""
+        opponent: Opponent = self._opponents.lineups[0].given
+        return opponent
+
+    @opponent.setter
+    def opponent(self, opponent: Opponent) -> None:
+        self._opponents.replace(ONLY_ROW, self._settings.new_lineup(opponent))
 
     def action_masks(self) -> Array:
         """The legal actions as booleans, where sb3-contrib looks for them."""
-        return self._aec.observe(self._agent)["action_mask"].astype(np.bool_)
+        return self.game._observe(CARDS, self.seat)["action_mask"].view(np.bool_)
+
+    def state(self) -> Array:
+        """Every card, hidden ones too, for centralised critics."""
+        self._settings.supervisor.allow("state()")
+        full: Array = self.game._as_array().full_states(ONLY_ROW)[0]
+        return full
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observation, dict[str, Any]]:
+    ) -> tuple[Any, dict[str, Any]]:
+        """Deal a game, and play until the learner is to move.
+
+        Args:
+            seed: Decides the deals, the seat and the draw from a pool. Without one, the game
+                follows from the last.
+            options: "deck" stacks the first round, and "opponent" sets `opponent`.
+        """
+        settings = self._settings
         seed = None if seed is None else whole_number("seed", seed, 0, MAX_SEED)
-        self._aec.reset(seed, options)
+        deck, lineup = settings.reset_options(options)
+        if lineup is not None:
+            self._opponents.replace(ONLY_ROW, lineup)
         super().reset(seed=seed)
-        if self._fixed_seat is None:
-            self.seat = self.game._as_array().draw_seats(ONLY_ROW).item()
-        self._play_opponents()
-        return self._look(illegal_action=False)
+        if seed is None and self._game is not None:
+            game = self._game = self._game._successor(deck)
+        else:
+            game = self._game = Game(self.rules, settings.supervisor.seed_for(seed, 0), deck)
+        if settings.seat is None:
+            self.seat = game._as_array().draw_seats(ONLY_ROW).item()
+        self._unpaid, self._why_no_step = 0.0, "an opponent failed"
+        self._opponents.start(game._as_array(), ONLY_ROW, np.array([self.seat]))
+        self._play_opponents(game)
+        return self._look(game, illegal_action=False)
 
-    def step(self, action: int) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        aec, agent = self._aec, self._agent
-        if self.game.is_over:
-            raise ResetNeeded("the game is over: call reset() first")
-        if aec.agent_selection != agent:
-            raise ResetNeeded("an opponent failed to move: call reset() first")
-        aec.step(action)
-        illegal_action = aec.infos[agent].get("illegal_action", False)
-        self._play_opponents()
-        seen, info = self._look(illegal_action)
-        return (
-            seen,
-            aec._cumulative_rewards[agent],
-            aec.terminations[agent],
-            aec.truncations[agent],
-            info,
-        )
+    def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Play the learner's action, and then the opponents'.
 
-    @property
-    def _agent(self) -> str:
-        return self._aec.possible_agents[self.seat]
+        Args:
+            action: An integer from 0 to 17.
+        """
+        if self._why_no_step is not None:
+            raise ResetNeeded(f"{self._why_no_step}: call reset() first")
+        game, options = self.game, self._settings.options
+        self._settings.supervisor.count(1)
+        illegal_action = bool(self._move(game, action, options.substitute) & SUBSTITUTED)
+        if illegal_action:
+            options.note_substitution()
+        self._play_opponents(game)
+        reward, self._unpaid = self._unpaid, 0.0
+        seen, info = self._look(game, illegal_action)
+        if not game.is_over:
+            return seen, reward, False, False, info
+        self._why_no_step, games = "the game is over", game._as_array()
+        columns = result_columns(games, ONLY_ROW, np.array([self.seat]), self._opponents.names)
+        info["result"] = one_by_one(columns)[0]
+        truncated = bool(games.truncated[0])
+        return seen, reward, not truncated, truncated, info
 
-    def _play_opponents(self) -> None:
-        game = self.game
+    def _move(self, game: Game, action: int, substitute: bool = False) -> int:
+        """Play an action for whoever is to move, and return the outcome's bits."""
+        options, mover = self._settings.options, game.current_player
+        if options.luck is not None:
+            action = whole_number("action", action, 0, ACTIONS - 1)
+            saved = options.luck.of_moves(game._as_array(), ONLY_ROW, np.array([action]))
+        outcome = game._play(action, self._next_mask, substitute)
+        reward = game._rewards(options.reward, mover, outcome).item(self.seat) if outcome else 0.0
+        if options.luck is not None:
+            games = game._as_array()
+            if outcome & ROUND_ENDED:
+                saved += options.luck.of_scoring(games, ONLY_ROW)
+            reward += games.rewards_for_points(ONLY_ROW, saved, options.reward).item(self.seat)
+        self._unpaid += reward
+        return outcome
+
+    def _play_opponents(self, game: Game) -> None:
+        self._why_no_step = "an opponent failed"
         while game.current_player != self.seat and not game.is_over:
-            policy = self._opponents[(game.current_player - self.seat) % self.rules.players - 1]
-            actions = ask(policy, game._as_array(), ONLY_ROW)
-            if fault := game._as_array().first_illegal(ONLY_ROW, actions):
-                raise IllegalAction(f"the opponent in seat {game.current_player}: {fault[1]}")
-            self._aec.step(actions.item())
+            self._move(game, self._opponents.seating.action(game))
+        self._why_no_step = None
 
-    def _look(self, illegal_action: bool) -> tuple[Observation, dict[str, Any]]:
+    def _look(self, game: Game, illegal_action: bool) -> tuple[Any, dict[str, Any]]:
         if self.render_mode == "human":
             self.render()
-        seen = self._aec.observe(self._agent)
-        return seen, {"action_mask": seen["action_mask"].copy(), "illegal_action": illegal_action}
+        seen = game._observe(ENCODINGS[self._settings.options.encoding], self.seat)
+        info = {"action_mask": seen["action_mask"].copy(), "illegal_action": illegal_action}
+        return self._settings.presented(seen), info
 
     def render(self) -> Any:
-        return self._renderer.render(self.game)
+        """The table as the player to move sees it."""
+        return self._settings.renderer.render(self.game)
 
     def close(self) -> None:
-        self._renderer.close()
+        """Close the window, if there is one."""
+        self._settings.renderer.close()

@@ -1,26 +1,33 @@
 """The native Gymnasium vector environment behind `gymnasium.make_vec`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from .core.actions import ACTIONS
-from .core.checks import whole_number
+from .core.checks import one_of
+from .core.errors import BadValue
 from .core.seeds import consecutive_seeds
-from .core.types import Array, Observation
-from .encodings import ENCODINGS
+from .core.types import Array
+from .policies.opponents import Opponent
 from .render import RENDER_FPS, RENDER_MODES
-from .single_seat import SingleSeatGames
-
-MAX_EPISODE_STEPS = 2**62
+from .single_seat.games import Outcome, SingleSeatGames
 
 
-class RippleVectorEnv(VectorEnv[Observation, Array, Array]):
-    """Equal to a `SyncVectorEnv` of `RippleEnv`, step for step, with no loop over games."""
+class RippleVectorEnv(VectorEnv[Any, Array, Array]):
+    """Equal to a `SyncVectorEnv` of `RippleEnv`, step for step, with no loop over games.
+
+    Args:
+        num_envs: The number of games.
+        max_episode_steps: Truncate an episode after this many steps. None and -1 mean never.
+        autoreset_mode: One of Gymnasium's `AutoresetMode`s; by default, the next step resets.
+        keywords: Those of `RippleEnv`.
+    """
 
     metadata = {  # noqa: RUF012
         "render_modes": RENDER_MODES,
@@ -28,68 +35,187 @@ class RippleVectorEnv(VectorEnv[Observation, Array, Array]):
         "autoreset_mode": AutoresetMode.NEXT_STEP,
     }
 
-    def __init__(self, num_envs: int = 1, max_episode_steps: int | None = None, **keywords: Any):
-        limit = MAX_EPISODE_STEPS if max_episode_steps is None else max_episode_steps
-        self._max_steps = whole_number("max_episode_steps", limit, 1, MAX_EPISODE_STEPS)
-        self._seats = SingleSeatGames(num_envs, **keywords)
-        self.num_envs = len(self._seats.seats)
-        self.render_mode = self._seats.renderer.mode
-        self.single_observation_space = ENCODINGS[self._seats.options.encoding].space()
+    def __init__(
+        self,
+        num_envs: int = 1,
+        max_episode_steps: int | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        **keywords: Any,
+    ) -> None:
+        modes = [mode.value for mode in AutoresetMode]
+        one_of("autoreset_mode", getattr(autoreset_mode, "value", autoreset_mode), modes)
+        self.autoreset_mode = AutoresetMode(autoreset_mode)
+        self.metadata = {**self.metadata, "autoreset_mode": self.autoreset_mode}
+        self._games = SingleSeatGames(num_envs, max_episode_steps, **keywords)
+        self._settings, self._all = self._games.settings, self._games.all_rows
+        self.num_envs = len(self._all)
+        self.render_mode = self._settings.renderer.mode
+        self.single_observation_space = self._settings.observation_space()
         self.single_action_space = spaces.Discrete(ACTIONS)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._steps = np.zeros(self.num_envs, np.int64)
         self._ended = np.zeros(self.num_envs, np.bool_)
+
+    @property  # type: ignore[misc]
+    def np_random(self) -> Any:
+        """Each game's generator, as Gymnasium seeds it. The cards never come from it."""
+        return self.get_attr("np_random")
+
+    @property
+    def np_random_seed(self) -> Any:
+        """The seeds of those generators."""
+        return self.get_attr("np_random_seed")
+
+    @property
+    def opponent(self) -> tuple[Opponent, ...]:
+        """Each game's opponent. Setting it gives all the games one, from their next episodes."""
+        return self.get_attr("opponent")
+
+    @opponent.setter
+    def opponent(self, opponent: Any) -> None:
+        self.call("set_wrapper_attr", "opponent", opponent)
 
     def reset(
         self,
         *,
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
-    ) -> tuple[Observation, dict[str, Any]]:
-        options = options or {}
-        where = np.asarray(options.get("reset_mask", np.ones(self.num_envs, np.bool_)))
-        if where.shape != (self.num_envs,) or where.dtype != np.bool_:
-            raise ValueError(f"reset_mask must be a boolean array of shape ({self.num_envs},)")
-        if not where.all():
-            self._seats.check_ready()
-        rows = np.flatnonzero(where)
-        if seed is not None and not isinstance(seed, Sequence):
-            seed = consecutive_seeds(seed, self.num_envs).tolist()
-        if isinstance(seed, Sequence) and len(seed) != self.num_envs:
-            raise ValueError(f"a list of seeds must have {self.num_envs} entries, not {len(seed)}")
-        seeds = [seed[row] for row in rows.tolist()] if isinstance(seed, Sequence) else None
-        self._seats.deal(rows, seeds, options.get("deck"))
-        self._steps[rows], self._ended[rows] = 0, False
-        return self._look(np.zeros(self.num_envs, np.bool_))
+    ) -> tuple[Any, dict[str, Any]]:
+        """Deal new games.
 
-    def step(self, actions: Array) -> tuple[Observation, Array, Array, Array, dict[str, Any]]:
-        """A game that ended in the last step ignores its action, and is dealt again."""
-        rewards, terminated, truncated, illegal_action = self._seats.step(actions, self._ended)
-        self._steps += 1
-        if len(rows := np.flatnonzero(self._ended)):
-            self._seats.deal(rows)
-            self._steps[rows], terminated[rows], truncated[rows] = 0, False, False
-        truncated |= self._steps >= self._max_steps
-        self._ended = terminated | truncated
-        seen, infos = self._look(illegal_action)
-        return seen, rewards, terminated, truncated, infos
+        Args:
+            seed: A seed for each game, or one from which game `i` takes `seed + i`.
+            options: Those of `RippleEnv`, and "reset_mask", which picks the games to deal.
+        """
+        where = np.ones(self.num_envs, np.bool_)
+        if isinstance(options, Mapping) and "reset_mask" in options:
+            options = dict(options)
+            where = np.asarray(options.pop("reset_mask"))
+            if where.shape != (self.num_envs,) or where.dtype != np.bool_:
+                raise BadValue(f"reset_mask must be a boolean array of shape ({self.num_envs},)")
+            if not where.all():
+                self._games.check_ready()
+        seeds: Any = [None] * self.num_envs if seed is None else seed
+        if not isinstance(seeds, Sequence) and np.ndim(seeds) == 0:
+            seeds = consecutive_seeds(seeds, self.num_envs).tolist()
+        if len(seeds) != self.num_envs:
+            raise BadValue(f"a list of seeds must have {self.num_envs} entries, not {len(seeds)}")
+        rows = np.flatnonzero(where)
+        chosen = [seeds[row] for row in rows.tolist()]
+        self._games.reset(rows, chosen, self._settings.reset_options(options))
+        self._ended[rows] = False
+        seen, masks = self._look()
+        values = {"action_mask": masks[rows], "illegal_action": np.zeros(len(rows), np.bool_)}
+        return seen, self._infos(rows, values)
+
+    def step(self, actions: Array) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
+        """Play an action in each game.
+
+        Args:
+            actions: An integer a game. That of a game which is dealt again in this step is ignored.
+        """
+        waiting = np.flatnonzero(self._ended)
+        if len(waiting) and self.autoreset_mode == AutoresetMode.DISABLED:
+            raise ResetNeeded(f"game {waiting[0]} is over: reset it with a reset_mask first")
+        outcome = self._games.step(actions, self._ended if len(waiting) else None)
+        ended, illegal_action = outcome.terminated | outcome.truncated, outcome.illegal_action
+        extra = self._results(outcome)
+        if self.autoreset_mode == AutoresetMode.SAME_STEP:
+            waiting = np.flatnonzero(ended)
+            extra = self._final_infos(waiting, outcome, extra) if len(waiting) else {}
+            illegal_action = illegal_action & ~ended
+        else:
+            self._ended = ended
+        self._games.reset(waiting)
+        seen, masks = self._look()
+        infos = self._infos(self._all, {"action_mask": masks, "illegal_action": illegal_action})
+        return seen, outcome.rewards, outcome.terminated, outcome.truncated, infos | extra
 
     def action_masks(self) -> Array:
-        return self._seats.action_masks()
+        """The legal actions as booleans, with a row a game."""
+        return self._games.action_masks(self._all)
 
-    def _look(self, illegal_action: Array) -> tuple[Observation, dict[str, Any]]:
-        if self.render_mode == "human":
-            self._seats.render(0)
-        seen = self._seats.observe(self._seats.tables.all_rows)
-        infos = {"action_mask": seen["action_mask"].copy(), "illegal_action": illegal_action}
-        return seen, infos | {f"_{key}": np.ones(self.num_envs, np.bool_) for key in infos}
+    def state(self) -> Array:
+        """Every card, hidden ones too, with a row a game."""
+        return self._games.states(self._all)
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """What a method of each game's `RippleEnv` would return, or the value of an attribute.
+
+        Args:
+            name: The method or attribute.
+            args: For the method.
+            kwargs: For the method.
+        """
+        if self._games.has_method(name):
+            return tuple(self._games.call(name, self._all, *args, **kwargs))
+        return tuple(self._games.get(name, self._all))
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        """An attribute of each game.
+
+        Args:
+            name: The attribute, as `RippleEnv` has it.
+        """
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set the games' opponents, from their next episodes on.
+
+        Args:
+            name: "opponent".
+            values: One for all the games, or a list with one for each.
+        """
+        values = values if isinstance(values, list | tuple) else [values] * self.num_envs
+        if len(values) != self.num_envs:
+            raise BadValue(f"a list of values must have {self.num_envs} entries, not {len(values)}")
+        self._games.set(name, values, self._all)
 
     def render(self) -> Any:
         """A frame a game; the `human` window shows the first game."""
         if self.render_mode in (None, "human"):
-            return self._seats.render(0)
-        return tuple(self._seats.render(row) for row in range(self.num_envs))
+            return (self._games.render(0),) * self.num_envs
+        return self.call("render")
 
     def close_extras(self, **keywords: Any) -> None:
-        self._seats.renderer.close()
+        self._settings.renderer.close()
+
+    def _look(self) -> tuple[Any, Array]:
+        if self.render_mode == "human":
+            self._games.render(0)
+        seen = self._games.observe(self._all)
+        return self._settings.presented(seen), seen["action_mask"]
+
+    def _results(self, outcome: Outcome) -> dict[str, Any]:
+        rows = outcome.finished
+        if not len(rows):
+            return {}
+        return {"result": self._infos(rows, self._games.results(rows)), "_result": self._mask(rows)}
+
+    def _final_infos(
+        self, rows: Array, outcome: Outcome, results: dict[str, Any]
+    ) -> dict[str, Any]:
+        seen, last = self._games.observe(rows), np.full(len(rows), None, object)
+        for index in range(len(rows)):
+            last[index] = self._settings.presented({key: seen[key][index] for key in seen})
+        values = {
+            "action_mask": seen["action_mask"],
+            "illegal_action": outcome.illegal_action[rows],
+        }
+        final = {"final_info": self._infos(rows, values) | results, "_final_info": self._mask(rows)}
+        return self._infos(rows, {"final_obs": last}) | final
+
+    def _infos(self, rows: Array, values: Mapping[str, Array]) -> dict[str, Any]:
+        """Values for some games in Gymnasium's form: full arrays, each with a mask beside it."""
+        infos = {}
+        for key, part in values.items():
+            shape = (self.num_envs, *part.shape[1:])
+            infos[key] = np.full(shape, None if part.dtype == object else 0, part.dtype)
+            infos[key][rows] = part
+            infos[f"_{key}"] = self._mask(rows)
+        return infos
+
+    def _mask(self, rows: Array) -> Array:
+        mask = np.zeros(self.num_envs, np.bool_)
+        mask[rows] = True
+        return mask

@@ -9,7 +9,7 @@ from ripple_env.policies.baselines import Random
 
 
 @pytest.mark.parametrize("players", TABLE_SIZES)
-@pytest.mark.parametrize("encoding", ["cards", "features"])
+@pytest.mark.parametrize("encoding", ["cards", "features", "onehot"])
 def test_a_batch_plays_the_games_that_its_seeds_deal(players, encoding):
     rules, rng = Rules(players, rounds=2, turn_limit=5), np.random.default_rng(0)
     batch = BatchGame(3, rules, seed=7, encoding=encoding)
@@ -19,6 +19,9 @@ def test_a_batch_plays_the_games_that_its_seeds_deal(players, encoding):
         seen, others = batch.observe(), batch.observe(seats)
         actions = legal_choice(seen["action_mask"], rng)
         assert batch.current_player.tolist() == [game.current_player for game in games]
+        assert same(
+            batch.state(), [game._as_array().full_states(np.zeros(1, int))[0] for game in games]
+        )
         result = batch.step(actions)
         for index, game in enumerate(games):
             assert same({k: v[index] for k, v in seen.items()}, game.view().observation(encoding))

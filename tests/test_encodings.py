@@ -5,7 +5,7 @@ from helpers import any_rules, position, seeds
 from hypothesis import given, settings, strategies
 
 from ripple_env import Rules
-from ripple_env.encodings import ENCODINGS
+from ripple_env.encodings import ENCODINGS, onehot
 from ripple_env.engine import feature_layout as f
 
 
@@ -162,7 +162,7 @@ def test_cards_and_masks_show_the_table_from_the_observer(rules, seed, moves):
         assert blocks[place, 10:].tolist() == expected
 
 
-@pytest.mark.parametrize("encoding", ["cards", "features"])
+@pytest.mark.parametrize("encoding", ["cards", "features", "onehot"])
 @pytest.mark.parametrize(
     "rules", [Rules(6, target=1, match_by="points"), Rules(rounds=800, turn_limit=1, target=30_000)]
 )
@@ -170,3 +170,40 @@ def test_observations_stay_in_their_space_under_extreme_rules(encoding, rules):
     space = ENCODINGS[encoding].space()
     for moves in (0, 7, 100, 10_000):
         assert space.contains(position(rules, 0, moves, 0).view().observation(encoding))
+
+
+@given(any_rules, seeds, strategies.integers(0, 400), strategies.sampled_from([0, 0.95]))
+def test_onehot_is_the_table_as_its_layout_says(rules, seed, moves, stalling):
+    view = position(rules, seed, moves, stalling).view(seed % rules.players)
+    seen = view.observation("onehot")["observation"]
+    cards, seats = [view.held], []
+    for place in range(rules.players):
+        seat = (view.seat + place) % rules.players
+        grid, pile = view.grids[seat].ravel(), view.discards[seat]
+        cards += [*grid, *[*pile[::-1], None, None, None][:3]]
+        moving = seat == view.current_player and view.phase != 4
+        seats += [
+            1,
+            moving,
+            seat == view.closer,
+            (grid < 0).sum() / 8,
+            len(pile) / 32,
+            view.totals[seat] / 128,
+        ]
+    planes = np.zeros((onehot.CARDS, 14))
+    planes[: len(cards)] = [[card == rank for rank in range(14)] for card in cards]
+    known = view.stock_counts is not None
+    values = [
+        *planes.ravel(),
+        *(view.unseen / 8),
+        *(view.stock_counts / 8 if known else np.zeros(14)),
+        *(np.arange(5) == view.phase),
+        view.observation("cards")["observation"][129],
+        *(view.stock_size / 128, known, view.turns / 128),
+        (rules.rounds - view.round) / 8 if rules.rounds else 0,
+        *(rules.target / 128, rules.turn_limit / 128, rules.match_by == "points"),
+        *(rules.block_party == "same", rules.five_pair_bonus == 60, rules.ripple_start == "any"),
+        *seats,
+    ]
+    expected = np.pad(np.array(values, float), (0, onehot.SIZE - len(values))).clip(-4, 4)
+    assert seen.dtype == np.float16 and seen.tolist() == expected.tolist()

@@ -9,7 +9,7 @@ from gymnasium.utils.env_checker import check_env
 from helpers import legal_choice, same
 from test_aec import payoff
 
-from ripple_env import IllegalAction
+from ripple_env import IllegalAction, Pool
 
 
 class Lowest:
@@ -25,10 +25,14 @@ class Cheat:
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", ["Ripple-v0", "RippleRound-v0"])
 @pytest.mark.parametrize(
-    "keywords", [{}, {"encoding": "cards", "players": 5, "opponent": "random"}]
+    "keywords",
+    [
+        {},
+        {"encoding": "cards", "players": 5, "opponent": "random"},
+        {"encoding": "onehot", "flat": True, "luck": True},
+    ],
 )
-def test_the_checker_passes_with_no_warning(name, keywords, monkeypatch):
-    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+def test_the_checker_passes_with_no_warning(name, keywords, no_display):
     check_env(gymnasium.make(f"ripple_env:{name}", **keywords).unwrapped)
 
 
@@ -78,6 +82,7 @@ def episodes(envs, steps, seed=3):
         {"players": 6, "opponent": "random", "encoding": "cards", "seat": 5, "turn_limit": 3},
         {"opponent": Lowest(), "reward": "score", "target": 999, "max_rounds": 2, "turn_limit": 4},
         {"max_episode_steps": 20},
+        {"opponent": Pool({"random": 1, "heuristic": 2}), "luck": True, "rounds": 1, "players": 3},
     ],
 )
 def test_native_sync_and_async_agree_step_for_step(keywords):
@@ -149,6 +154,9 @@ def test_an_opponents_illegal_move_is_never_replaced():
         ({"opponent": ["greedy"] * 2}, "need one opponent or 1"),
         ({"opponent": 3}, "act"),
         ({"seat": 2}, "seat"),
+        ({"luck": True, "reward": "win"}, "paid in points"),
+        ({"flat": "no"}, "True or False"),
+        ({"frameskip": 1}, "unexpected keyword argument 'frameskip'"),
         ({"oponent": "greedy"}, "opponent, seat"),
     ],
 )

@@ -7,6 +7,7 @@ import sys
 import pytest
 from helpers import ROOT
 
+from ripple_env.encodings import onehot
 from ripple_env.engine import feature_layout as f
 from ripple_env.engine import state
 
@@ -14,6 +15,12 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = {
     "aec_loop.py": ([], "Game over"),
     "maskable_ppo.py": (["1"], "win rate"),
+    "sb3_self_play.py": (["2"], "MaskablePPO +heuristic"),
+    "sb3_own_network.py": (["8192"], r"against greedy\nThe league: .*snapshot"),
+    "cleanrl_ppo.py": (["2"], "Agent +greedy"),
+    "recurrent_policy.py": (["2"], "lstm +greedy"),
+    "expectimax.py": (["2"], "Expectimax +champion"),
+    "my_algorithm.py": (["64"], r"learn +-?0\.\d\d"),
     "my_policy.py": ([], "Pairs +greedy"),
     "rollout_search.py": ([], r"\(-?\d+, -?\d+\)"),
     "batch_self_play.py": (["2"], "update 1: mean score"),
@@ -42,7 +49,16 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    "fields", [f.FIELDS, f.SEAT_FIELDS, f.SLOT_FIELDS, f.PLACEMENT_FIELDS, f.CARD_FIELDS]
+    "fields",
+    [
+        f.FIELDS,
+        f.SEAT_FIELDS,
+        f.SLOT_FIELDS,
+        f.PLACEMENT_FIELDS,
+        f.CARD_FIELDS,
+        onehot.FIELDS,
+        onehot.SEAT_FIELDS,
+    ],
 )
 def test_the_documented_features_are_the_layout(fields):
     rows, start = [], 0
@@ -50,6 +66,11 @@ def test_the_documented_features_are_the_layout(fields):
         rows.append(f"| {start}{f'-{start + size - 1}' * (size > 1)} | `{name}` | {meaning} |")
         start += size
     assert "\n".join(rows) in (ROOT / "docs" / "encodings.md").read_text()
+
+
+def test_the_api_reference_is_up_to_date_and_lists_every_parameter():
+    generated = runpy.run_path(str(ROOT / "docs" / "make_api.py"))["reference"]()
+    assert (ROOT / "docs" / "api.md").read_text() == generated, "run docs/make_api.py"
 
 
 def test_the_documented_cards_are_the_layout():
@@ -61,7 +82,8 @@ def test_the_documented_cards_are_the_layout():
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
-def test_examples(path, monkeypatch, capsys):
+def test_examples(path, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
     framework = path.stem.partition("_")[0]
     if framework in ("tianshou", "torchrl"):
         pytest.importorskip(framework, reason="needs the `frameworks` extra")

@@ -206,6 +206,7 @@ def altered(meta=None, **arrays):
         (lambda: altered({"format_version": 2}), "newer"),
         (lambda: altered({"architecture": "other"}), "architecture"),
         (lambda: altered({"kind": "checkpoint"}), "holds a 'checkpoint'"),
+        (lambda: POLICY_FILE.read_bytes().replace(b"'shape': (", b"'shape': )", 1), "checksum"),
         (lambda: altered(trunk=lambda array: array[1:]), "'trunk' has shape"),
         (lambda: altered(trunk=lambda array: array * np.nan), "not finite"),
         (lambda: altered(trunk=lambda array: array.astype(object)), "no policy file"),
@@ -214,6 +215,13 @@ def altered(meta=None, **arrays):
 def test_bad_policy_files(content, cause, tmp_path):
     (tmp_path / "policy.npz").write_bytes(content())
     with pytest.raises(ValueError, match=cause):
+        load(tmp_path / "policy.npz")
+
+
+def test_an_extra_array_is_named(tmp_path):
+    with np.load(POLICY_FILE) as members:
+        np.savez(tmp_path / "policy.npz", **members, extra=np.zeros(2))
+    with pytest.raises(ValueError, match="has an array 'extra', which no network has"):
         load(tmp_path / "policy.npz")
 
 

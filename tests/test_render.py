@@ -1,21 +1,26 @@
+import io
 import sys
 
 import gymnasium
 import numpy as np
 import pytest
-from helpers import TABLE_SIZES, position, python
+from helpers import TABLE_SIZES, position
 from pettingzoo.test import render_test
+from PIL import Image
 
 import ripple_env
 from ripple_env import Game, Rules
 from ripple_env.render import Renderer
+from ripple_env.render.film import gif
 from ripple_env.render.picture import PAIR, PARTY, table_picture
 from ripple_env.render.text import grid_lines
 
 
-def test_pettingzoos_render_test(monkeypatch):
-    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
-    monkeypatch.setattr("ripple_env.render.RENDER_FPS", 1000)
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("driver", [None, "dummy"])
+def test_pettingzoos_render_test(driver, no_display, monkeypatch):
+    if driver:
+        monkeypatch.setenv("SDL_VIDEODRIVER", driver)
     render_test(ripple_env.env)
 
 
@@ -64,6 +69,18 @@ def test_a_missing_extra_says_what_to_do(monkeypatch):
         ripple_env.env(render_mode="human").reset()
 
 
-def test_a_missing_display_says_what_to_do():
-    code = "import ripple_env; ripple_env.env(render_mode='human').reset()"
-    assert 'use render_mode="ansi"' in python("-c", code, SDL_VIDEODRIVER="absent").stderr
+def test_a_missing_display_is_logged_once(monkeypatch, caplog):
+    monkeypatch.setenv("SDL_VIDEODRIVER", "absent")
+    env = ripple_env.env(render_mode="human")
+    env.reset()
+    env.step(0)
+    assert caplog.text.count('use render_mode="ansi"') == 1
+
+
+def test_a_gifs_last_frame_is_the_table():
+    game, names = Game(seed=0), ["Ann", "Bo"]
+    with Image.open(io.BytesIO(gif(game, [0, 1, 2, 3], names))) as film:
+        film.seek(4)
+        shown = np.array(film.convert("RGB"), int)
+    table = np.array(table_picture(game.view(), (), names), int)
+    assert np.abs(shown - table)[96:].mean() < 2  # below the caption

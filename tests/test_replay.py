@@ -96,7 +96,7 @@ def test_a_whole_game_through_a_terminal_with_a_break_in_it(tmp_path):
     child.sendintr()
     child.expect("ripple-play --resume (\\S+)")
     path = tmp_path / child.match[1]
-    assert "Traceback" not in child.read() and child.wait() == 0
+    assert "Traceback" not in child.read() and child.wait() == 130
     assert Replay.load(path).actions == (1,)
 
     child = terminal(tmp_path, "--resume", path.name)

@@ -1,14 +1,19 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
+import gymnasium
 import numpy as np
 import pytest
 from helpers import after_reshuffle
+from scipy import stats
 
-from ripple_agents import evaluate
+from ripple_agents import evaluate, load
 from ripple_agents.arena import statistics, tally
+from ripple_agents.arena.chunk import Chunk
 from ripple_agents.arena.entrants import enter
-from ripple_agents.arena.match import Chunk, play
-from ripple_agents.arena.totals import by_side
-from ripple_agents.luck import Luck, luck_of_scoring
-from ripple_env import DISCARD, DRAW_STOCK, Game, Rules
+from ripple_agents.arena.match import play
+from ripple_agents.luck import Luck
+from ripple_env import DISCARD, DRAW_STOCK, BatchGame, Game, Replay, Rules
 from ripple_env.engine.state import RESHUFFLED, STOCK_SIZE
 from ripple_env.game.array import GameArray
 
@@ -20,7 +25,7 @@ def test_intervals_cover_and_the_correction_keeps_the_mean():
     played = play(
         Chunk((enter("heuristic"), enter("greedy")), (0, 1), Rules(), 0, range(repeats * deals * 2))
     )
-    sums = by_side(played).reshape(repeats, deals, 2, 2, -1).sum(axis=2)
+    sums = played.by_side().reshape(repeats, deals, 2, 2, -1).sum(axis=2)
     rounds, values, variances = sums[:, :, 0, tally.ROUNDS], [], []
     for score in (tally.SCORE, tally.CORRECTED_SCORE):
         ahead = sums[:, :, 1, score] - sums[:, :, 0, score]
@@ -83,7 +88,7 @@ def test_luck_is_unbiased_through_reshuffles_and_the_final_turning_up(rules):
         moves[rows] += luck.of_moves(tables, rows, actions)
         tables.step(rows, actions)
     assert tables.full_states(tables.all_rows)[:, RESHUFFLED].mean() > 0.5
-    for part in (moves, luck_of_scoring(tables, tables.all_rows)):
+    for part in (moves, luck.of_scoring(tables, tables.all_rows)):
         assert (np.abs(part.mean(axis=0)) < 3.5 * part.std(axis=0) / games**0.5).all()
 
 
@@ -116,3 +121,68 @@ def test_a_clean_sweep_has_finite_figures_that_stay_uncertain():
 def test_one_deal_claims_nothing():
     pairing = evaluate("greedy", "random", games=2).pairings[0]
     assert (pairing.margin_ci, pairing.verdict) == ([-180, 180], "cannot be told apart")
+
+
+def test_a_ratios_interval_is_students_by_the_delta_method():
+    rng = np.random.default_rng(0)
+    values = rng.normal(3, 2, 7)
+    expected = stats.ttest_1samp(values, 0).confidence_interval()
+    assert statistics.ratio(values, np.ones(7), 180).interval == pytest.approx(expected)
+
+    rounds = rng.integers(1, 9, 4000).astype(float)
+    points = rounds * 20 + rng.normal(0, 3, 4000)
+    picks = rng.integers(4000, size=(500, 4000))
+    spread = np.std(points[picks].sum(axis=1) / rounds[picks].sum(axis=1))
+    value, (low, high) = statistics.ratio(points, rounds, 180)
+    assert value == pytest.approx(points.sum() / rounds.sum())
+    assert (high - low) / 2 == pytest.approx(1.96 * spread, rel=0.1)
+
+
+def test_a_win_rates_interval_counts_deals_and_not_games():
+    won = (np.arange(400) < 120).astype(float)
+    jeffreys = stats.beta.ppf([0.025, 0.975], 120.5, 280.5)
+    for games in (1, 2):  # a deal's second game says nothing new here
+        estimate = statistics.share(won * games, np.full(400, games), 400)
+        assert estimate.interval == pytest.approx(jeffreys, abs=2e-4)
+
+
+def test_the_verdict_rests_on_the_narrower_interval():
+    def stall(view):
+        return next(
+            a for a in (DISCARD, DRAW_STOCK, *view.legal_actions) if a in view.legal_actions
+        )
+
+    stallers = [SimpleNamespace(act=stall, name=name) for name in "ab"]
+    pairing = evaluate(*stallers, games=12, rounds=1, turn_limit=20).pairings[0]
+    assert np.ptp(pairing.margin_ci) < np.ptp(pairing.margin_corrected_ci) + 1e-9
+    wide = replace(pairing, margin=3, margin_ci=[1, 5], margin_corrected_ci=[-4, 9])
+    assert wide.surest_margin() == (3, [1, 5])
+    assert replace(wide, margin_corrected=1, margin_corrected_ci=[0.5, 2]).surest_margin()[0] == 1
+
+
+@pytest.mark.parametrize("reward", ["margin", "score"])
+def test_luck_in_the_reward_keeps_its_mean_and_cuts_its_variance(reward):
+    games, heuristic, returns = 3000, load("heuristic"), []
+    for luck in (False, True):
+        envs = gymnasium.make_vec(
+            "RippleRound-v0", games, encoding="cards", reward=reward, luck=luck
+        )
+        seen, playing, total = envs.reset(seed=0)[0], np.ones(games, bool), np.zeros(games)
+        while playing.any():
+            seen, rewards, ended, *_ = envs.step(heuristic.act_batch(seen))
+            total += rewards * playing
+            playing &= ~ended
+        returns.append(total)
+    plain, corrected = returns
+    assert abs(plain.mean() - corrected.mean()) < 3 * (plain - corrected).std() / games**0.5
+    assert plain.var() > (3 if reward == "margin" else 1.5) * corrected.var()
+
+
+def test_a_batchs_luck_is_the_tournaments_and_survives_a_new_deal(tmp_path):
+    pairing = evaluate("greedy", "greedy", games=1, rounds=2, replays=tmp_path).pairings[0]
+    replay = Replay.load(tmp_path / "match0-game0.json")
+    batch = BatchGame(1, replay.rules, replay.seed, luck=True)
+    paid = sum(batch.step([action]).rewards[0] for action in replay.actions)
+    assert paid * 50 / 2 == pytest.approx([pairing.margin_corrected, -pairing.margin_corrected])
+    with pytest.raises(ValueError, match='not reward="win"'):
+        BatchGame(1, reward="win", luck=True)

@@ -1,21 +1,20 @@
 import csv
 import dataclasses
 import json
-import signal
 import socket
-import subprocess
-import sys
-import time
+import tracemalloc
 from collections import Counter
 
+import numpy as np
 import policies
 import pytest
-from helpers import ROOT, python, refusal
+from helpers import ROOT, local_cluster, python, refusal
 
 from ripple_agents import PolicyFailure, Results, evaluate
-from ripple_agents.arena import backends, tournament
+from ripple_agents.arena import runner, schedule
 from ripple_agents.arena.report import write_report
 from ripple_agents.cli.evaluate import main
+from ripple_agents.jobs import backends
 from ripple_env import Game, Replay, Rules, View
 
 MINE = policies.__file__
@@ -125,29 +124,20 @@ def test_a_policy_gets_only_views_and_seeds_that_hide_the_deal(tmp_path):
 
 
 def test_the_figures_do_not_depend_on_the_workers(monkeypatch):
-    monkeypatch.setattr(tournament, "_CHUNK", 12)
-    monkeypatch.setattr(tournament, "_SLOW_CHUNK", 6)
+    monkeypatch.setattr(schedule, "_CHUNK", 12)
+    monkeypatch.setattr(schedule, "_SLOW_CHUNK", 6)
     entrants = (f"{MINE}:Seeded", policies.Batched(), "champion", "random")
     alone, shared = (evaluate(*entrants, games=26, rounds=1, workers=count) for count in (None, 2))
     assert figures(alone) == figures(shared)
 
 
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_figures(tmp_path, monkeypatch):
-    from distributed import LocalCluster
-
-    monkeypatch.setattr(tournament, "_SLOW_CHUNK", 4)
+    monkeypatch.setattr(schedule, "_SLOW_CHUNK", 4)
     source = tmp_path / "sent.py"
     source.write_text((ROOT / "tests" / "policies.py").read_text())
     arguments, keywords = (f"{source}:Seeded", "champion"), {"games": 100, "rounds": 1}
     local = evaluate(*arguments, **keywords)
-    loopback = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
-    with LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        worker_dashboard_address="127.0.0.1:0",
-        **loopback,
-    ) as cluster:
+    with local_cluster() as cluster:
         victim = cluster.workers[0].process.process
 
         def progress(done, total):
@@ -191,6 +181,7 @@ def test_a_failing_policy_is_named_and_the_rest_finish(name, cause, tmp_path, ca
     )
     results, errors = Results.load(out), capsys.readouterr().err
     assert status == 1 and "\x1b" not in errors
+    assert ('policies.py", line' in errors) == (name == "Raises")  # the user's own traceback
     assert [(each.policy, each.opponent) for each in results.pairings] == [("greedy", "random")]
     assert len(rows_of(tmp_path / "games.csv")) == 4
     failure = results.failures[0]
@@ -217,29 +208,47 @@ def test_a_batched_failure_is_traced_to_its_game():
     )
 
 
-def test_ctrl_c_keeps_the_finished_pairings(tmp_path):
-    command = [
-        sys.executable,
-        ROOT / "evaluate.py",
-        "greedy",
-        "random",
-        f"{MINE}:Signals",
-        "--games",
-        "4",
-        "--json",
-        "out.json",
+def test_against_plays_each_policy_with_those_named_only():
+    results = evaluate(
+        "random", "greedy", against=["heuristic", policies.Batched()], games=2, rounds=1
+    )
+    assert [(each.policy, each.opponent) for each in results.pairings] == [
+        (policy, opponent)
+        for policy in ("random", "greedy")
+        for opponent in ("heuristic", "Batched")
     ]
-    with subprocess.Popen(
-        command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    ) as process:
-        while process.poll() is None and not (tmp_path / "reached").exists():
-            time.sleep(0.1)
-        time.sleep(0.2)
-        process.send_signal(signal.SIGINT)
-        _, errors = process.communicate(timeout=60)
-    results = Results.load(tmp_path / "out.json")
-    assert process.returncode == 130 and b"Traceback" not in errors
-    assert results.interrupted and len(results.pairings) == 1
+
+
+def test_the_anchors_games_stay_out_of_the_style_and_each_pairing_has_its_own():
+    first, second, _ = evaluate("heuristic", "heuristic-v0", games=40).policies
+    assert first["style"]["went_out"] == second["style"]["went_out"] == 0.5
+    results = evaluate("heuristic", against=["random", "greedy"], games=40, rounds=1)
+    against_random, against_greedy = (each.style["went_out"] for each in results.pairings)
+    assert against_random > against_greedy + 0.2
+    assert results.policies[0]["style"]["went_out"] == pytest.approx(
+        (against_random + against_greedy) / 2
+    )
+
+
+def test_at_a_mixed_table_the_win_rate_is_about_the_pair(tmp_path):
+    results = evaluate(
+        "heuristic", "greedy", "random", mixed=True, players=3, games=90, csv=tmp_path / "c"
+    )
+    assert results.pairings[0].win_rate < results.pairings[1].win_rate == 1
+    rows = rows_of(tmp_path / "c")[:90]
+    lower = [float(row["opponent_total"]) - float(row["policy_total"]) for row in rows]
+    assert results.pairings[0].win_rate == pytest.approx(np.mean((1 + np.sign(lower)) / 2))
+    assert "lower total" in str(results)
+
+
+def test_memory_is_flat_in_the_length_of_games():
+    peaks = []
+    for rounds in (1, 6, 24):  # the first is only to load the kernels
+        tracemalloc.start()
+        evaluate(policies.Batched(), "greedy", games=960, rounds=rounds, turn_limit=60, luck=False)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < peaks[1] + 1.5e6
 
 
 def test_names_stay_text_in_the_page_the_terminal_and_a_spreadsheet(tmp_path):
@@ -254,13 +263,13 @@ def test_names_stay_text_in_the_page_the_terminal_and_a_spreadsheet(tmp_path):
 
 
 def test_the_suite_is_fixed_and_results_say_what_played(tmp_path, monkeypatch):
-    assert tournament.SUITES["v0"] == (
+    assert schedule.SUITES["v0"] == (
         ("random", "greedy", "heuristic-v0", "champion-v0"),
         Rules(),
         6000,
         20261225,
     )
-    monkeypatch.setitem(tournament.SUITES, "v0", tournament.SUITES["v0"]._replace(games=4))
+    monkeypatch.setitem(schedule.SUITES, "v0", schedule.SUITES["v0"]._replace(games=4))
     assert main(["champion", "--suite", "v0", "--json", str(tmp_path / "out.json")]) == 0
     saved = json.loads((tmp_path / "out.json").read_text())
     assert (saved["format_version"], saved["suite"], saved["luck"], saved["seed"]) == (
@@ -310,13 +319,16 @@ def test_results_are_the_same_in_another_process(tmp_path):
         ("greedy --suite v0 --games 5", "fixes"),
         ("greedy --suite v9", "'v0'"),
         ("greedy --mixed", "mixed table"),
+        ("greedy random --mixed --against greedy", "no --against"),
+        ("greedy --suite v0 --against greedy", "fixes"),
+        ("greedy --against gredy", "unknown policy"),
         ("greedy --scheduler tcp://127.0.0.1:{port}", "does not answer"),
     ],
 )
 def test_bad_input_fails_before_any_game(arguments, cause, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(backends, "CONNECT_SECONDS", 0.3)
-    monkeypatch.setattr(tournament._Tournament, "run", lambda *_: pytest.fail("a game was played"))
+    monkeypatch.setattr(runner.Runner, "run", lambda *_: pytest.fail("a game was played"))
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         assert cause in refusal(

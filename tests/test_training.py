@@ -1,25 +1,31 @@
 import errno
+import itertools
 import json
 import os
 import signal
 import subprocess
 import sys
 import time
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
+import policies
 import pytest
 import torch
 from helpers import ROOT, contents, refusal, same
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from ripple_agents import load
+from ripple_agents.archive import read_archive
+from ripple_agents.arena.quick import quick_pairing
 from ripple_agents.cli import train
 from ripple_agents.policies.network import MARGIN_GOAL, WIN_GOAL, Network, arrange
-from ripple_agents.training import fit_luck, folder, rollout, tune_heuristic
-from ripple_agents.training.league import SELF, League
+from ripple_agents.training import fit_luck, folder, tune_heuristic
 from ripple_agents.training.learner import Learner
+from ripple_agents.training.optimiser import Soap
 from ripple_agents.training.settings import Settings
-from ripple_env import Game
+from ripple_env import Game, Rules
 
 TINY = [
     "--games",
@@ -59,8 +65,8 @@ def test_the_aec_environment_and_the_batch_give_the_same_transitions():
     outcomes = []
     for env in ("batch", "aec"):
         learner = Learner(small(env=env))
-        learner.learn(0)
-        taken, steps = learner.rollout, learner.steps
+        learner.iterate(0)
+        taken, steps = learner.rollout_buffer, learner.num_timesteps
         seen = {key: array[:steps] for key, array in taken.seen.items()}
         outcomes.append([seen, taken.actions[:steps], taken.returns, learner.policy.export()])
     assert same(*outcomes)
@@ -70,9 +76,9 @@ def test_the_aec_environment_and_the_batch_give_the_same_transitions():
 def test_each_move_is_credited_with_its_own_seats_rewards(opponent, monkeypatch):
     settings = small(games=1, players=(3,), gae_lambda=1, win_weight=1, rollout=300, self_play=1)
     learner = Learner(settings, opponent and load(opponent))
-    taken, tables = learner.rollout, learner.rollout._games
+    taken, tables = learner.rollout_buffer, learner.rollout_buffer._games
     monkeypatch.setattr(taken._luck, "of_moves", lambda *_: np.zeros((1, 3)))
-    monkeypatch.setattr(rollout, "luck_of_scoring", lambda *_: 0)
+    monkeypatch.setattr(taken._luck, "of_scoring", lambda *_: 0)
     moves, advance = [], taken._advance
 
     def watched(rows, chosen):
@@ -100,8 +106,8 @@ def test_each_move_is_credited_with_its_own_seats_rewards(opponent, monkeypatch)
 
 def test_numpy_and_torch_compute_the_same_network():
     learner = Learner(small())
-    learner.learn(0)
-    features = learner.rollout.seen["observation"][:300]
+    learner.iterate(0)
+    features = learner.rollout_buffer.seen["observation"][:300]
     with torch.no_grad():
         expected = learner.policy._run(arrange(features))
     found = Network(learner.policy.export()).forward(arrange(features))
@@ -110,22 +116,94 @@ def test_numpy_and_torch_compute_the_same_network():
 
 
 def test_training_learns():
-    from ripple_agents.arena.tournament import round_margin
-    from ripple_env import Rules
-
     learner = Learner(Settings(games=256, rollout=4096, batch_size=512, width=16))
     for update in range(50):
-        learner.learn(update / 50)
-    assert (
-        round_margin(learner.snapshot(), "greedy", Rules(), 400, seed=1)[0] > -20
-    )  # it starts at -80
+        learner.iterate(update / 50)
+    pairing = quick_pairing(learner.snapshot(), "greedy", Rules(rounds=1), 400, seed=1)
+    assert pairing.margin_corrected > -20  # it starts at -80
 
 
-def test_the_league_favours_those_that_the_learner_loses_to():
-    league, rng = League(self_play=0.5), np.random.default_rng(0)
-    league.record(np.array([0, 1, SELF] * 300), np.array([False, True, True] * 300))
-    met = np.bincount(league.draw(4000, rng) - SELF)
-    assert met[0] == pytest.approx(2000, abs=150) and met[2] > 10 * met[1] > 0
+@pytest.mark.parametrize("gae_lambda", [0, 0.7])
+def test_returns_are_lambda_returns(gae_lambda, monkeypatch):
+    learner = Learner(small(games=3, players=(3,), gae_lambda=gae_lambda, rollout=400))
+    with torch.no_grad():  # so that the critic's values are far from 0
+        learner.policy.layers["own_out"].mul_(300)
+        learner.policy.layers["seat_out"].mul_(300)
+    taken, calls = learner.rollout_buffer, []
+    work_out = taken._work_out_returns
+    monkeypatch.setattr(taken, "_work_out_returns", lambda *a: calls.append(a) or work_out(*a))
+    taken.collect(learner.policy)
+    steps, checked = calls[0][0], 0
+
+    def stored_at(when, game):
+        rows = steps[when].rows.tolist()
+        return steps[when].stored.start + rows.index(game) if game in rows else None
+
+    def lambda_return(when, game, seat, goal):
+        """The rewards up to the learner's next move, and then a mix of value and return."""
+        total = 0
+        while True:
+            total += steps[when].rewards[game, seat, goal]
+            if not steps[when].goes_on[game, 0, goal]:
+                return total
+            when += 1
+            if (index := stored_at(when, game)) is not None:
+                order = steps[when].order[index - steps[when].stored.start].tolist()
+                value = taken._values[index, order.index(seat), goal]
+                later = lambda_return(when, game, seat, goal)
+                return total + (1 - gae_lambda) * value + gae_lambda * later
+
+    for when, game, goal in itertools.product(range(40), range(3), (MARGIN_GOAL, WIN_GOAL)):
+        if (index := stored_at(when, game)) is not None:
+            for place, seat in enumerate(steps[when].order[index - steps[when].stored.start][:3]):
+                expected = lambda_return(when, game, seat, goal)
+                assert taken._returns[index, place, goal] == pytest.approx(expected, abs=1e-3)
+                checked += 1
+    assert checked > 200 and np.abs(taken._values[:100]).max() > 0.1
+
+
+def test_the_luck_correction_takes_noise_out_of_training_rewards(monkeypatch):
+    def spread(corrected):
+        learner = Learner(small(games=64, players=(2,), gae_lambda=1, rollout=6000, self_play=1))
+        taken = learner.rollout_buffer
+        if not corrected:
+            monkeypatch.setattr(taken._luck, "of_moves", lambda *_: np.zeros((64, 2)))
+            monkeypatch.setattr(taken._luck, "of_scoring", lambda *_: 0)
+        taken.collect(learner.policy)
+        return taken.returns.std()
+
+    assert spread(corrected=True) < 0.8 * spread(corrected=False)
+
+
+def test_soap_is_adam_until_its_first_basis_and_then_far_quicker_on_correlated_inputs():
+    torch.manual_seed(0)
+    inputs = (
+        torch.randn(256, 12)
+        @ torch.diag(torch.logspace(0, -2, 12))
+        @ torch.linalg.qr(torch.randn(12, 12))[0]
+    )
+    targets = inputs @ torch.randn(12, 3)
+
+    def fit(make, steps):
+        layer = torch.zeros(3, 12, requires_grad=True)
+        optimiser = make([layer])
+        for _ in range(steps):
+            optimiser.zero_grad()
+            loss = (inputs @ layer.T - targets).square().mean()
+            loss.backward()
+            optimiser.step()
+        return layer.detach(), loss.item()
+
+    soap, adam = partial(Soap, lr=0.03), partial(torch.optim.Adam, lr=0.03, betas=(0.9, 0.99))
+    torch.testing.assert_close(fit(soap, 39)[0], fit(adam, 39)[0], atol=1e-4, rtol=0)
+    assert fit(soap, 200)[1] < fit(adam, 200)[1] / 5
+
+
+def test_soaps_state_follows_its_layers_to_another_device():
+    layer = torch.nn.Linear(3, 2)
+    optimiser = Soap(layer.parameters(), lr=0.1)
+    layer.double()  # as a move to a device does, this replaces the data after the optimiser is made
+    assert optimiser.state_of(layer.weight)["mean"].dtype == torch.float64
 
 
 def test_a_run_keeps_what_it_should(done, capsys):
@@ -169,7 +247,7 @@ def test_a_fixed_opponent_and_a_starting_network(tmp_path):
     assert [name for name, _ in folder.read_checkpoint(tmp_path).meta["league"]] == ["fixed"]
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
 def test_a_stopped_run_resumes_and_a_live_one_is_locked(stop, tmp_path, capsys):
     code = "from ripple_agents.training import run; run.CHECKPOINT_SECONDS = 0\n"
     code += "import sys; from ripple_agents.cli.train import main; sys.exit(main())"
@@ -189,7 +267,7 @@ def test_a_stopped_run_resumes_and_a_live_one_is_locked(stop, tmp_path, capsys):
             process.send_signal(stop)
         output, errors = process.communicate()
     assert b"Traceback" not in errors
-    assert stop == signal.SIGKILL or (process.returncode == 130 and b"--resume" in output)
+    assert stop == signal.SIGKILL or (process.returncode == 143 and b"--resume" in output)
     steps = folder.read_checkpoint(tmp_path).meta["steps"]
     run("--resume", tmp_path, "--steps", steps + 1)
     assert folder.read_checkpoint(tmp_path).meta["steps"] > steps
@@ -240,6 +318,7 @@ def test_refusals_leave_the_run_as_it_was(done, tmp_path, capsys):
         ("--device tpu9", "--device"),
         ("--init greedy", "trained network"),
         ("--width 1", "--width"),
+        ("--init champion --width 32", "whose width is 64"),
     ],
 )
 def test_bad_flags_write_nothing(arguments, cause, tmp_path, capsys):
@@ -247,9 +326,81 @@ def test_bad_flags_write_nothing(arguments, cause, tmp_path, capsys):
     assert not (tmp_path / "run").exists()
 
 
-def test_the_scripts_that_fit_the_shipped_constants_run(tmp_path, capsys):
-    tune_heuristic.main(["--generations", "1", "--population", "4", "--rounds", "40"])
-    assert capsys.readouterr().out.startswith("Weights(hidden_odds=")
-    fit_luck.main([str(tmp_path / "luck.npz"), "--deals", "2"])
-    first, second = (float(line.split()[1]) for line in capsys.readouterr().out.splitlines())
-    assert second < first
+def test_fitting_the_luck_network_lowers_the_variance_of_fresh_rounds(tmp_path, monkeypatch):
+    monkeypatch.setattr(fit_luck, "ROUNDS_PER_DEAL", 1024)
+    fit_luck.main([str(tmp_path / "luck.npz"), "--deals", "3"])
+    arrays = read_archive(tmp_path / "luck.npz", "luck").arrays
+    events, margins = fit_luck.play(load("heuristic"), load("heuristic"), seed=99)
+    luck = fit_luck.predicted_luck({k: torch.tensor(v) for k, v in arrays.items()}, events)
+    assert (margins - np.bincount(events.game, luck.numpy())).var() < 0.8 * margins.var()
+
+
+def test_tuning_the_heuristic_improves_on_a_poor_start(monkeypatch, capsys):
+    poor = tune_heuristic.START._replace(hidden_cost=1, pile_bias=6)
+    monkeypatch.setattr(tune_heuristic, "START", poor)
+    tune_heuristic.main(["--generations", "3", "--population", "8", "--rounds", "200"])
+    tuned = eval(capsys.readouterr().out, {"Weights": tune_heuristic.Weights})
+    before, after = (tune_heuristic.mean_margin(each, "any", 7, 2000) for each in (poor, tuned))
+    assert after > before + 0.05
+
+
+def test_the_best_policy_is_chosen_against_a_fixed_opponent(tmp_path, monkeypatch):
+    margins = {"random": iter([9, 0]), "greedy": iter([0, 9]), "heuristic": iter([0, 9])}
+
+    def scripted(policy, opponent, rules, games, seed):
+        margin = next(margins[opponent.label]) if games > 2 else 0
+        return SimpleNamespace(
+            margin_corrected=margin, margin_corrected_ci=[margin - 1, margin + 1]
+        )
+
+    monkeypatch.setattr("ripple_agents.training.run.quick_pairing", scripted)
+    run(*TINY, "--steps", 1, "--opponent", "random", "--out", tmp_path)
+    first = load(tmp_path).weights
+    run("--resume", tmp_path, "--steps", 1000)
+    assert same(load(tmp_path).weights, first) and not same(
+        load(tmp_path / "policy.npz").weights, first
+    )
+
+
+def test_overwriting_keeps_the_old_run_until_the_new_one_has_a_checkpoint(done, monkeypatch):
+    before, again = contents(done), [*TINY, "--steps", 1, "--out", done, "--overwrite"]
+    with pytest.raises(KeyError, match="oops"):
+        run(*again, "--opponent", f"{policies.__file__}:Raises")
+    assert contents(done) == before
+    with monkeypatch.context() as killed:  # after the new files are whole, and before they move
+        killed.setattr(folder, "tidy", lambda _: None)
+        killed.setattr("ripple_agents.training.run.EventLog", lambda *_: sys.exit())
+        with pytest.raises(SystemExit):
+            run(*again, "--seed", 5)
+    assert (done / "checkpoint.npz").read_bytes() == before["checkpoint.npz"]
+    run("--resume", done, "--steps", 1000)
+    assert folder.read_run(done)[0].seed == 5 and not list(done.glob(".[nr]*"))
+
+
+def test_a_kill_during_the_first_file_or_a_twin_in_the_same_second_stops_no_run(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(time, "strftime", lambda _: "now")
+    assert [folder.dated_folder().name for _ in range(3)] == ["now", "now-2", "now-3"]
+    (tmp_path / "runs" / "now" / ".run.json.1.part").write_text("{")
+    run(*TINY, "--steps", 1, "--out", "runs/now")
+    assert not list(tmp_path.rglob("*.part"))
+
+
+def test_a_run_that_diverges_keeps_its_last_good_weights(done, monkeypatch, capsys):
+    before = load(done).weights
+    monkeypatch.setattr(
+        Soap, "step", lambda self: self.param_groups[0]["params"][0].data.fill_(np.nan)
+    )
+    assert "diverged" in refusal(train.main, capsys, "--resume", done, "--steps", 2100)
+    assert same(load(done).weights, before) and same(load(done / "policy.npz").weights, before)
+
+
+def test_tensorboard_drops_the_steps_that_a_kill_undid(done):
+    checkpoint = (done / "checkpoint.npz").read_bytes()
+    run("--resume", done, "--steps", 3000)
+    (done / "checkpoint.npz").write_bytes(checkpoint)
+    run("--resume", done, "--steps", 3500)
+    steps = [each.step for each in EventAccumulator(str(done)).Reload().Scalars("train/approx_kl")]
+    assert steps == sorted(set(steps)) and steps[0] < 1000 < 3500 <= steps[-1]

@@ -1,61 +1,71 @@
 """A policy in a form that can be named in results and sent to another machine."""
 
-import atexit
-import functools
+import copy
 import hashlib
-import inspect
+import logging
 import os
-import shutil
-import tempfile
+import pickle
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
-from ripple_env.core.files import write_atomically
-from ripple_env.policies.protocol import Policy, checked_policy, is_batched
+from ripple_env.core.errors import BadValue
+from ripple_env.policies.pool import Spec
+from ripple_env.policies.protocol import (
+    Policy,
+    checked_policy,
+    is_batched,
+    is_built_in,
+    label_of,
+    told_apart,
+    unwrapped,
+)
 
-from ..policies.loading import load, locate, version_of
-from ..policies.neural import NeuralPolicy
+from ..policies.loading import load, locate, made_from, version_of
+from ..policies.sb3 import Sb3Policy, statistics_files
 from ..policies.search import Search
-
-Spec = str | os.PathLike[str] | Policy
+from ..user_code.portable import PortableCode
 
 
 @dataclass(frozen=True)
 class Entrant:
-    label: str  # the spec as given
+    label: str  # the spec as given, or an object's name
     version: str | None  # of a built-in policy
     sha256: str | None  # None for an object that cannot be pickled
     batched: bool
     slow: bool  # so it gets smaller chunks of games
     foreign: bool  # it runs a user's code
-    spec: str = ""
-    trust: bool = False
-    file: tuple[Path, bytes, str] | None = None  # its path, content and attribute
-    policy: Policy | None = None  # given as an object
+    may_keep_notes: bool  # so no instance that we make may meet a deal twice
+    # It is made from the first of these that it has, or else from its version.
+    policy: Policy | None = None
     pickled: bytes | None = None
+    code: PortableCode | None = None
+    files: tuple[Path, ...] = ()  # that it was read from
 
-    def portable(self) -> "Entrant":
-        """This entrant, fit to leave the process."""
+    @property
+    def needs_instances(self) -> bool:
+        return self.may_keep_notes and self.policy is None
+
+    def portable(self, why: str) -> "Entrant":
+        """This entrant, as one that `make` makes afresh in any process."""
         if self.policy is not None and self.pickled is None:
-            raise ValueError(f"{self.label} cannot be pickled, so it cannot go to a worker")
+            raise BadValue(f"{self.label} cannot be pickled, so it cannot {why}: give it as a spec")
         return replace(self, policy=None)
 
     def make(self) -> Policy:
         if self.policy is not None:
             return self.policy
         if self.pickled is not None:
-            return checked_policy(cloudpickle.loads(self.pickled))
-        if self.file is None:
-            return load(self.spec)
-        path, content, attribute = self.file
-        # The original is better where there is one, since files beside it may be needed.
-        if not (path.is_file() and path.read_bytes() == content):
-            path = _inbox() / f"{self.sha256}{path.suffix}"
-            write_atomically(path, content)
-        return load(f"{path}:{attribute}" if attribute else path, trust=self.trust)
+            return checked_policy(pickle.loads(self.pickled))
+        if self.code is None:
+            return checked_policy(load(str(self.version)))
+        found = self.code.load()
+        made = made_from(found, self.label)
+        # An object in a module is always the same one, and a function may return such an object.
+        return made if isinstance(found, type) else _copy_if_possible(made) or made
 
 
 def enter(spec: Spec, trust: bool = False) -> Entrant:
@@ -66,39 +76,58 @@ def enter(spec: Spec, trust: bool = False) -> Entrant:
             pickled = cloudpickle.dumps(policy)
         except Exception:  # whatever the object's own pickling raises
             pickled = None
-        label = str(getattr(policy, "name", "") or type(policy).__name__)
-        return _entrant(policy, label, None, pickled, policy=policy, pickled=pickled)
+        return _entrant(policy, label_of(policy), None, pickled, policy=policy, pickled=pickled)
 
     policy, label = load(spec, trust=trust), os.fspath(spec)
     if isinstance(spec, str) and (version := version_of(spec)):
         weights = Path(__file__).parents[1] / "weights"
         used = sorted(weights.glob(f"{getattr(policy, 'network_version', version)}*"))
         content = b"".join([version.encode(), *(path.read_bytes() for path in used)])
-        return _entrant(policy, label, version, content, spec=version)
+        return _entrant(policy, label, version, content)
     path, attribute = locate(label)
-    if path is None:
-        source = inspect.getfile(__import__(label.rpartition(":")[0], fromlist=["_"]))
-        return _entrant(policy, label, None, Path(source).read_bytes(), spec=label)
-    file = path.resolve(), path.read_bytes(), attribute
-    return _entrant(policy, label, None, file[1], file=file, trust=trust)
+    if path is not None and not attribute:
+        beside = filter(Path.is_file, statistics_files(path) if path.suffix == ".zip" else ())
+        files = (path, *list(beside)[:1])
+        content = b"".join(file.read_bytes() for file in files)
+        return _entrant(
+            policy, label, None, content, pickled=cloudpickle.dumps(policy), files=files
+        )
+
+    code = PortableCode.of(label)
+    if code.load() is unwrapped(policy) and _copy_if_possible(policy) is None:
+        logging.getLogger("ripple_agents").warning(
+            "%s cannot be copied, so that one object meets each deal from every seat. If it keeps "
+            "notes across games, name a class or a function that makes it instead.",
+            label,
+        )
+    return _entrant(policy, label, None, code.content, code=code, files=code.files)
+
+
+def with_distinct_labels(entrants: Sequence[Entrant]) -> list[Entrant]:
+    labels: list[str] = []
+    for entrant in entrants:
+        labels.append(told_apart(entrant.label, labels))
+    return [replace(entrant, label=label) for entrant, label in zip(entrants, labels, strict=True)]
 
 
 def _entrant(
     made: Policy, label: str, version: str | None, content: bytes | None, **source: Any
 ) -> Entrant:
+    made = unwrapped(made)
     return Entrant(
         label,
         version,
         None if content is None else hashlib.sha256(content).hexdigest(),
         batched=is_batched(made),
         slow=not is_batched(made) or isinstance(made, Search),
-        foreign=version is None and type(made) is not NeuralPolicy,
+        foreign=not is_built_in(made),
+        may_keep_notes=not is_built_in(made) and not isinstance(made, Sb3Policy),
         **source,
     )
 
 
-@functools.cache
-def _inbox() -> Path:
-    folder = tempfile.mkdtemp(prefix="ripple-policies-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)
+def _copy_if_possible(policy: Policy) -> Policy | None:
+    try:
+        return copy.deepcopy(policy)
+    except Exception:  # whatever the object's own copying raises
+        return None

@@ -1,16 +1,15 @@
 """Results as one self-contained HTML page."""
 
 import os
-from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from ripple_env.core.files import write_atomically
-from ripple_env.core.text import printable
 
-from . import tally, terminal
+from ..pages import render
+from ..tables import with_interval
+from . import tally, terminal, worst
 from .results import Results
 
 _BIN = 10  # points
@@ -20,8 +19,7 @@ def _head_to_head(results: Results) -> dict[tuple[str, str], dict[str, Any]]:
     """The matrix's cells, by (row, column)."""
     cells = {}
     for each in results.pairings:
-        margin = each.margin if each.margin_corrected is None else each.margin_corrected
-        low, high = each.margin_corrected_ci or each.margin_ci
+        margin, (low, high) = each.surest_margin()
         sign = {"better": 1, "worse": -1}.get(each.verdict, 0)
         # One seat against copies is not the reverse of the copies against one seat.
         if results.rules["players"] == 2 or results.mixed:
@@ -44,14 +42,6 @@ def _score_shares(round_scores: dict[str, int]) -> list[tuple[int, float]]:
 
 
 def write_report(results: Results, path: str | os.PathLike[str]) -> None:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
     timed = zip(results.policies, results.timings["seconds_per_move"], strict=True)
     policies = [
         {**each, "seconds": seconds, "shares": _score_shares(each["style"]["round_scores"])}
@@ -62,7 +52,8 @@ def write_report(results: Results, path: str | os.PathLike[str]) -> None:
     order = [each.policy for each in results.ratings] + [each["policy"] for each in policies]
     policies.sort(key=lambda each: order.index(each["policy"]))
     ends = [0, *(end for each in results.ratings for end in each.rating_ci)]
-    page = environment.get_template("report.html").render(
+    page = render(
+        "tournament.html",
         results=results,
         setting=terminal.setting(results),
         policies=policies,
@@ -72,8 +63,11 @@ def write_report(results: Results, path: str | os.PathLike[str]) -> None:
         span=max(ends) - min(ends) or 1,
         tallest=max((share for each in policies for _, share in each["shares"]), default=1),
         bin=_BIN,
+        viewer=worst.for_viewer(results),
+        losses=terminal.losses(results),
+        diagnoses=terminal.diagnoses(results),
         headings=terminal.STYLE_HEADINGS,
-        with_interval=terminal.with_interval,
+        with_interval=with_interval,
         plus_minus=terminal.plus_minus,
     )
     write_atomically(path, page)

@@ -2,11 +2,11 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, Self
 
-from ripple_env.core.files import check_format, write_atomically
+from ripple_env.core.errors import BadValue
+from ripple_env.core.files import check_format, expanded, write_atomically
 from ripple_env.core.text import printable
 
 FORMAT_VERSION = 1
@@ -27,6 +27,22 @@ class Pairing:
     margin_corrected: float | None
     margin_corrected_ci: list[float] | None
     verdict: str  # on the policy's margin: "better", "worse" or "cannot be told apart"
+    style: dict[str, Any] | None = None  # how each side played in these games
+    opponent_style: dict[str, Any] | None = None
+    # With analysis. Each kind of decision, and "total", has [mean, low, high] in points a round.
+    margin_analysed: float | None = None
+    margin_analysed_ci: list[float] | None = None
+    points_lost: dict[str, list[float]] | None = None
+    opponent_points_lost: dict[str, list[float]] | None = None
+
+    def surest_margin(self) -> tuple[float, list[float]]:
+        """The margin with the narrowest interval, and that interval. The verdict rests on it."""
+        known = [(self.margin, self.margin_ci)]
+        if self.margin_corrected is not None and self.margin_corrected_ci is not None:
+            known.insert(0, (self.margin_corrected, self.margin_corrected_ci))
+        if self.margin_analysed is not None and self.margin_analysed_ci is not None:
+            known.append((self.margin_analysed, self.margin_analysed_ci))
+        return min(known, key=lambda estimate: estimate[1][1] - estimate[1][0])
 
 
 @dataclass(frozen=True)
@@ -47,6 +63,7 @@ class Failure:
     move: int
     cause: str
     actions: list[int] | None
+    traceback: str | None = None  # if it raised
 
     def __str__(self) -> str:
         return printable(
@@ -56,37 +73,84 @@ class Failure:
 
 
 @dataclass(frozen=True)
+class WorstMove:
+    """Move `move` (from 1) of `Game(rules, seed)`, in which `actions` were played."""
+
+    policy: str
+    loss: float
+    kind: str
+    move: int
+    better: int  # the action that it is compared with
+    seed: int
+    players: list[str]
+    actions: list[int]
+
+
+@dataclass(frozen=True)
 class Results:
+    """What `evaluate` found. Printing it gives the table.
+
+    Attributes:
+        suite: Its name, if one was played.
+        rules: The fields of `Rules`.
+        seed: It decided the deals.
+        mixed: Whether all the policies shared one table.
+        luck: The version of the luck correction, or None.
+        versions: Of Ripple and the libraries.
+        policies: Each has `policy`, `version`, `sha256` and `style`.
+        pairings: Each has the keys of a pairing in the JSON file as its attributes.
+        anchor_pairings: Those played only to tie the ratings to `greedy`.
+        ratings: Each has `policy`, `rating` and `rating_ci`; best first.
+        failures: Each has the keys of a failure in the JSON file as its attributes.
+        interrupted: Whether it was stopped before every pairing had finished.
+        timings: The one part that differs from run to run.
+        analysis: The version of the champion that analysed the moves, or None.
+        worst_moves: With analysis, each policy's costliest moves; costliest first.
+    """
+
     suite: str | None
     rules: dict[str, Any]
     seed: int
     mixed: bool
-    luck: str | None  # the value function's version
+    luck: str | None
     versions: dict[str, str]
-    policies: list[dict[str, Any]]  # each has policy, version, sha256 and style
+    policies: list[dict[str, Any]]
     pairings: list[Pairing]
-    anchor_pairings: list[Pairing]  # played only to tie the ratings to `greedy`
+    anchor_pairings: list[Pairing]
     ratings: list[Rating]
     failures: list[Failure]
     interrupted: bool
-    timings: dict[str, Any]  # the one part that differs from run to run
+    timings: dict[str, Any]
+    analysis: str | None = None
+    worst_moves: list[WorstMove] | None = None
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        values = {"format_version": FORMAT_VERSION, **asdict(self)}
+        """Write them as JSON.
+
+        Args:
+            path: The file.
+        """
+        values = {"format_version": FORMAT_VERSION, **_as_json(self)}
         write_atomically(path, json.dumps(values, indent=1, allow_nan=False) + "\n")
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read a results file.
+
+        Args:
+            path: The file.
+        """
         try:
-            values = dict(json.loads(Path(path).read_bytes()))
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"{path} is cut short or is no results file: {error}") from None
+            values = dict(json.loads(expanded(path).read_bytes()))
+        except (TypeError, ValueError, RecursionError) as error:
+            raise BadValue(f"{path} is cut short or is no results file: {error}") from None
         check_format(path, values.pop("format_version", None), FORMAT_VERSION)
-        kinds = {
+        kinds: dict[str, type] = {
             "pairings": Pairing,
             "anchor_pairings": Pairing,
             "ratings": Rating,
             "failures": Failure,
+            **({"worst_moves": WorstMove} if "worst_moves" in values else {}),
         }
         try:
             lists: dict[str, Any] = {
@@ -94,7 +158,7 @@ class Results:
             }
             return cls(**values | lists)
         except (KeyError, TypeError) as error:
-            raise ValueError(f"{path} is no results file: {error!r}") from None
+            raise BadValue(f"{path} is no results file: {error!r}") from None
 
     def __str__(self) -> str:
         from .terminal import summary
@@ -108,3 +172,17 @@ class PolicyFailure(RuntimeError):
     def __init__(self, results: Results) -> None:
         super().__init__("\n".join(map(str, results.failures)))
         self.results = results
+
+
+def _as_json(value: Any) -> Any:
+    """`asdict`, without the optional fields that are not set."""
+    if isinstance(value, list):
+        return [_as_json(each) for each in value]
+    if not is_dataclass(value):
+        return value
+    present = [
+        each.name
+        for each in fields(value)
+        if each.default is not None or getattr(value, each.name) is not None
+    ]
+    return {name: _as_json(getattr(value, name)) for name in present}

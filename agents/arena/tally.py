@@ -11,6 +11,8 @@ from ripple_env.engine.scoring import (
     score_parts,
 )
 
+from ..analysis.values import KINDS
+
 (
     GAMES,
     ROUNDS,
@@ -27,8 +29,10 @@ from ripple_env.engine.scoring import (
     CARD_POINTS,
     WENT_OUT,
     LEFT_DOWN,
-    COUNTERS,
-) = range(16)
+    ANALYSED_SCORE,  # like the corrected score, with the luck that the champion's critic finds
+    LOST,  # points, and then the same for each later kind of decision
+) = range(17)
+COUNTERS = LOST + len(KINDS)
 
 # Each is one counter over another.
 STYLE = {

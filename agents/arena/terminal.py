@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from rich.cells import cell_len
-
 from ripple_env import Rules
 from ripple_env.core.text import printable
+
+from ..tables import text_table, with_interval
 
 if TYPE_CHECKING:
     from .results import Results
@@ -23,13 +23,14 @@ STYLE_HEADINGS = {
     "left_face_down": "left face down",
     "pile_draws": "from a pile",
 }
+_DECISIONS = {
+    "flip": "its opening flips",
+    "draw": "choosing where to draw",
+    "place": "placing or discarding the card it has drawn",
+    "ripple": "deciding whether to ripple",
+}
+_NOTICEABLE = 0.1  # points a round
 _BRIEF_STYLE = ("card_points", "bonus", "ripples", "went_out", "left_face_down")
-
-
-def with_interval(value: float | None, interval: Sequence[float] | None, form: str) -> str:
-    if value is None or interval is None:
-        return "-"
-    return f"{value:{form}} [{interval[0]:{form}}, {interval[1]:{form}}]"
 
 
 def plus_minus(value: float, interval: Sequence[float]) -> str:
@@ -47,18 +48,34 @@ def setting(results: "Results") -> str:
     return ", ".join([*parts, f"seed {results.seed}"])
 
 
-def _table(rows: Sequence[Sequence[str]], names: int) -> list[str]:
-    """Aligned rows. The first `names` columns are set left, and the figures right."""
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    lines = []
-    for row in cells:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        pairs = enumerate(zip(row, gaps, strict=True))
-        lines.append(
-            "  ".join(cell + gap if at < names else gap + cell for at, (cell, gap) in pairs)
+def losses(results: "Results") -> list[tuple[str, str, dict[str, list[float]]]]:
+    """For both sides of each analysed pairing: the policy, its opponent and its points lost."""
+    return [
+        (policy, opponent, lost)
+        for each in results.pairings
+        for policy, opponent, lost in (
+            (each.policy, each.opponent, each.points_lost),
+            (each.opponent, each.policy, each.opponent_points_lost),
         )
-    return [*lines, ""]
+        if lost is not None
+    ]
+
+
+def diagnoses(results: "Results") -> list[str]:
+    """A sentence for each policy, on where it loses most, on average over its pairings."""
+    sentences, rows = [], losses(results)
+    for policy in dict.fromkeys(row[0] for row in rows):
+        own = [lost for name, _, lost in rows if name == policy]
+        means = {kind: sum(lost[kind][0] for lost in own) / len(own) for kind in own[0]}
+        total, kind = means.pop("total"), max(_DECISIONS, key=means.__getitem__)
+        if means[kind] < _NOTICEABLE:
+            sentences.append(f"{policy} loses next to nothing in any kind of decision.")
+        else:
+            sentences.append(
+                f"{policy} loses most in {_DECISIONS[kind]}: {means[kind]:.1f} of its "
+                f"{total:.1f} points a round."
+            )
+    return sentences
 
 
 def summary(results: "Results") -> str:
@@ -68,7 +85,14 @@ def summary(results: "Results") -> str:
         "",
     ]
     if results.pairings:
-        heading = ["policy", "opponent", "win rate", "margin", "luck-corrected"]
+        at_one_table = results.mixed and len(results.pairings) > 1
+        heading = [
+            "policy",
+            "opponent",
+            "lower total" if at_one_table else "win rate",
+            "margin",
+            "luck-corrected",
+        ]
         rows = [
             [
                 each.policy,
@@ -79,10 +103,26 @@ def summary(results: "Results") -> str:
             ]
             for each in results.pairings
         ]
-        lines += _table([heading, *rows], 2)
+        if results.analysis:
+            heading.append("analysed")
+            for row, each in zip(rows, results.pairings, strict=True):
+                row.append(with_interval(each.margin_analysed, each.margin_analysed_ci, "+.1f"))
+        lines.append(text_table(heading, rows, names=2))
     close = [each for each in results.pairings if each.verdict not in ("better", "worse")]
     lines += [printable(f"{each.policy} and {each.opponent} {each.verdict}.") for each in close]
     lines += [""] * bool(close)
+
+    if lost := losses(results):
+        rows = [
+            [policy, opponent, *(plus_minus(value, ends) for value, *ends in by_kind.values())]
+            for policy, opponent, by_kind in lost
+        ]
+        lines += [
+            f"Points lost a round, in the opinion of {printable(str(results.analysis))}:",
+            text_table(["policy", "against", *lost[0][2]], rows, names=2),
+            *map(printable, diagnoses(results)),
+            "",
+        ]
 
     styles = {each["policy"]: each["style"] for each in results.policies if each["style"]}
     rated = {
@@ -97,8 +137,9 @@ def summary(results: "Results") -> str:
                 for name in _BRIEF_STYLE
             ]
             for label in {**rated, **styles}
+            if label in styles
         ]
-        lines += ["Ratings, and each policy's mean round:", *_table([heading, *rows], 1)]
+        lines += ["Ratings, and each policy's mean round:", text_table(heading, rows, names=1)]
     if results.interrupted:
         lines.append("Interrupted: these are the pairings that had finished.")
     return "\n".join(lines).rstrip()

@@ -1,6 +1,7 @@
 """A match's running sums, and the figures that come from them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ from scipy.sparse.csgraph import connected_components
 
 from ripple_env.core.types import Array
 
+from ..analysis.values import KINDS
 from . import statistics, tally
+from .audit import costliest
+from .chunk import Chunk, Played
 from .entrants import Entrant
-from .match import Chunk, Played
-from .results import Pairing, Rating
+from .results import Pairing, Rating, WorstMove
 
 # Deals are summed into at most this many groups, so memory does not grow with the games. Groups
 # are as independent as the deals are, and this many estimate a variance to a few per cent.
@@ -19,58 +22,90 @@ GROUPS = 1000
 _WIDEST_MARGIN = tally.HIGHEST_SCORE - tally.LOWEST_SCORE
 
 
-def by_side(played: Played) -> Array:
-    """(games, sides, COUNTERS): each side's mean over the seats that it holds."""
-    sides = range(len(played.seconds))
-    means = [
-        (played.counts * (played.sides == side)[..., None]).sum(axis=1)
-        / (played.sides[0] == side).sum()
-        for side in sides
-    ]
-    return np.stack(means, axis=1)
-
-
 class Totals:
+    """`played` of a match's `games` have been added so far."""
+
+    ARRAYS = ("sums", "beats", "histograms", "seconds", "moves")
+
     def __init__(self, entrants: tuple[int, ...], games: int, players: int) -> None:
         self.entrants = entrants  # the tournament's number for each side
-        self.games, self.deals = games, -(-games // players)
+        self.games, self.deals, self.played = games, -(-games // players), 0
         groups, sides = min(self.deals, GROUPS), len(entrants)
         self.sums = np.zeros((groups, sides, tally.COUNTERS))
         self.beats = np.zeros((groups, sides, sides))  # games with the lower total; a tie is half
         self.histograms = np.zeros((sides, tally.SCORES), np.int64)
         self.seconds, self.moves = np.zeros((2, sides))
+        self.worst: list[WorstMove] = []
 
     def add(self, chunk: Chunk, played: Played) -> None:
         groups = np.array(chunk.games) // chunk.rules.players % GROUPS
-        np.add.at(self.sums, groups, by_side(played))
-        scores = played.counts[..., tally.SCORE]
-        beats = (1 + np.sign(scores[:, None] - scores[..., None])) / 2
+        np.add.at(self.sums, groups, played.by_side())
+        np.add.at(self.beats, groups, played.beats())
         seated = played.sides[..., None] == np.arange(len(self.entrants))
         self.moves += np.einsum("gs,gsa->a", played.counts[..., tally.MOVES], seated)
-        weights = seated / seated.sum(axis=1, keepdims=True)
-        np.add.at(self.beats, groups, np.einsum("gsa,gst,gtb->gab", weights, beats, weights))
         self.histograms += played.histograms
         self.seconds += played.seconds
+        self.worst = costliest([*self.worst, *played.worst])
+        self.played = chunk.games.stop
 
-    def pairing(self, side: int, other: int, entrants: Sequence[Entrant], luck: bool) -> Pairing:
-        ours, theirs = self.sums[:, side], self.sums[:, other]
-        rounds = ours[:, tally.ROUNDS]
-        plain, corrected = (
-            statistics.ratio(theirs[:, score] - ours[:, score], rounds, _WIDEST_MARGIN)
-            for score in (tally.SCORE, tally.CORRECTED_SCORE)
-        )
-        low, high = (corrected if luck else plain).interval
-        return Pairing(
+    def margin(self, side: int, other: int, score: int) -> statistics.Estimate:
+        ahead = self.sums[:, other, score] - self.sums[:, side, score]
+        return statistics.ratio(ahead, self.sums[:, side, tally.ROUNDS], _WIDEST_MARGIN)
+
+    def pairing(
+        self, side: int, other: int, entrants: Sequence[Entrant], template: Chunk
+    ) -> Pairing:
+        ours = self.sums[:, side]
+        plain = self.margin(side, other, tally.SCORE)
+        corrected = self.margin(side, other, tally.CORRECTED_SCORE) if template.luck else None
+        # At a table of three sides or more, who won says little about any one pair.
+        wins = self.beats[:, side, other] if len(self.entrants) > 2 else ours[:, tally.WINS]
+        won = statistics.share(wins, ours[:, tally.GAMES], self.deals)
+        pairing = Pairing(
             entrants[self.entrants[side]].label,
             entrants[self.entrants[other]].label,
             self.games,
-            round(rounds.sum()),
-            *statistics.share(ours[:, tally.WINS], ours[:, tally.GAMES], self.deals),
-            *plain,
-            corrected.value if luck else None,
-            corrected.interval if luck else None,
-            "better" if low > 0 else "worse" if high < 0 else "cannot be told apart",
+            round(ours[:, tally.ROUNDS].sum()),
+            win_rate=won.value,
+            win_rate_ci=won.interval,
+            margin=plain.value,
+            margin_ci=plain.interval,
+            margin_corrected=corrected.value if corrected else None,
+            margin_corrected_ci=corrected.interval if corrected else None,
+            verdict="",
+            style=_style_figures(ours),
+            opponent_style=_style_figures(self.sums[:, other]),
         )
+        if template.analyse:
+            analysed = self.margin(side, other, tally.ANALYSED_SCORE)
+            pairing = replace(
+                pairing,
+                margin_analysed=analysed.value,
+                margin_analysed_ci=analysed.interval,
+                points_lost=_points_lost(ours),
+                opponent_points_lost=_points_lost(self.sums[:, other]),
+            )
+        low, high = pairing.surest_margin()[1]
+        verdict = "better" if low > 0 else "worse" if high < 0 else "cannot be told apart"
+        return replace(pairing, verdict=verdict)
+
+
+def _points_lost(sums: Array) -> dict[str, list[float]]:
+    by_kind = dict(zip(KINDS, sums[:, tally.LOST :].T, strict=True))
+    by_kind["total"] = sums[:, tally.LOST :].sum(axis=1)
+    estimates = {
+        kind: statistics.ratio(lost, sums[:, tally.ROUNDS], _WIDEST_MARGIN)
+        for kind, lost in by_kind.items()
+    }
+    return {kind: [value, *interval] for kind, (value, interval) in estimates.items()}
+
+
+def _style_figures(sums: Array) -> dict[str, Any]:
+    figures: dict[str, Any] = {}
+    for name, (count, per) in tally.STYLE.items():
+        estimate = statistics.ratio(sums[:, count], sums[:, per], _WIDEST_MARGIN)
+        figures[name], figures[f"{name}_ci"] = estimate
+    return figures
 
 
 def rate(matches: Sequence[Totals], entrants: Sequence[Entrant], anchor: int) -> list[Rating]:
@@ -98,15 +133,10 @@ def _sides_of(matches: Sequence[Totals], number: int) -> list[tuple[Totals, int]
 
 
 def style(matches: Sequence[Totals], number: int) -> dict[str, Any] | None:
-    """How an entrant played, over all its matches."""
+    """How an entrant played, over these matches."""
     if not (sides := _sides_of(matches, number)):
         return None
-    sums = np.sum([match.sums[:, side] for match, side in sides], axis=0)
-    figures: dict[str, Any] = {}
-    for name, (count, per) in tally.STYLE.items():
-        figures[name], figures[f"{name}_ci"] = statistics.ratio(
-            sums[:, count], sums[:, per], _WIDEST_MARGIN
-        )
+    figures = _style_figures(np.sum([match.sums[:, side] for match, side in sides], axis=0))
     histogram = np.sum([match.histograms[side] for match, side in sides], axis=0).tolist()
     scores = enumerate(histogram, tally.LOWEST_SCORE)
     return figures | {"round_scores": {str(score): count for score, count in scores if count}}

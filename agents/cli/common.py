@@ -1,13 +1,20 @@
 """What the commands share: one-line errors, the rules as flags, and the progress bar."""
 
 import argparse
+import errno
+import io
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, NoReturn
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NoReturn, TextIO
 
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+from ..jobs import stopping
+
+FAILED, BAD_INPUT = 1, 2
+# A pipe's reader has gone (Windows says EINVAL), or the terminal has.
+_NO_LISTENER = (errno.EPIPE, errno.EINVAL, errno.EIO)
 
 # `Rules` checks the values and holds the defaults. Importing it here would slow `--help`.
 RULE_FLAGS: dict[str, tuple[type, str]] = {
@@ -22,6 +29,10 @@ RULE_FLAGS: dict[str, tuple[type, str]] = {
 }
 
 
+class BadFlag(ValueError):
+    """A refusal by a command itself. Importing the engine's own errors would slow `--help`."""
+
+
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(BAD_INPUT, f"error: {message} (see --help)\n")
@@ -32,9 +43,14 @@ class Parser(argparse.ArgumentParser):
         for name, (kind, meaning) in RULE_FLAGS.items():
             group.add_argument("--" + name.replace("_", "-"), type=kind, help=meaning)
 
+    def add_worker_flags(self) -> None:
+        where = self.add_mutually_exclusive_group()
+        where.add_argument("--workers", type=int, help="processes on this machine (1)")
+        where.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler")
+
     def add_trust_flag(self) -> None:
         self.add_argument(
-            "--trust", action="store_true", help="admit SB3 .zip files, which can run code"
+            "--trust", action="store_true", help="admit .zip and .pkl policies, which can run code"
         )
 
 
@@ -46,35 +62,94 @@ def given_rules(options: argparse.Namespace) -> dict[str, Any]:
     return given(options, ["players", *RULE_FLAGS])
 
 
-def complain(message: object) -> None:
+def path(text: str) -> Path:
+    """The type of every flag that names a file or a folder."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111  (pathlib raises for an unknown user)
+
+
+def say(text: object, stream: TextIO | None = None) -> None:
+    """Print a line. If no one is listening any more, stop as a signal would make us."""
+    stream = stream or sys.stdout
+    try:
+        print(text, file=stream, flush=True)
+    except OSError as error:
+        if error.errno not in _NO_LISTENER:
+            raise
+        _hang_up(stream)
+
+
+def _hang_up(stream: TextIO) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    stopping.request(stopping.BROKEN_PIPE)
+
+
+def complain(error: object, traceback: str | None = None) -> None:
+    """Print an error as one line, after the traceback of the user's code if there is one."""
     from ripple_env.core.text import printable
 
-    print("error:", printable(" ".join(str(message).split())), file=sys.stderr)
+    for line in (traceback or "").splitlines():
+        say(printable(line), sys.stderr)
+    named = isinstance(error, OSError) and error.filename
+    message = f"{error.filename}: {error.strerror}" if named else str(error)  # type: ignore[attr-defined]
+    for line in [message, *getattr(error, "__notes__", [])]:
+        say(f"error: {printable(' '.join(line.split()))}", sys.stderr)
+
+
+def with_results(work: Callable[[], Any]) -> tuple[Any, Exception | None]:
+    """The work's results, and the error if it raised one that has the results so far."""
+    try:
+        return work(), None
+    except Exception as error:
+        if not hasattr(error, "results"):
+            raise
+        return error.results, error
 
 
 def run(
     parser: Parser, arguments: Sequence[str] | None, command: Callable[[argparse.Namespace], int]
 ) -> int:
-    """Run a command, and turn what a user can cause into one line and an exit status."""
+    """Run a command. Bad input gives one line, and an error in code gives its traceback."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     options = parser.parse_args(arguments)
     sys.path.append(os.getcwd())  # noqa: PTH109  (for module:attribute, as under `python -m`)
+    with stopping.on_signals():
+        try:
+            status = _reported(command, options)
+        except KeyboardInterrupt:
+            return stopping.exit_status()
+        return stopping.exit_status() if stopping.requested() else status
+
+
+def _reported(command: Callable[[argparse.Namespace], int], options: argparse.Namespace) -> int:
+    try:
+        from ripple_env.core.errors import Refusal, UserCodeError
+    except ImportError as error:
+        say(f"error: {error}", sys.stderr)
+        return BAD_INPUT
+    from ..user_code import user_traceback
+
     try:
         return command(options)
-    except KeyboardInterrupt:
-        return INTERRUPTED
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return FAILED
+    except UserCodeError as error:
+        complain(error, user_traceback(error))
+    except (Refusal, BadFlag) as error:
+        complain(error, getattr(error, "traceback", None))
     except OSError as error:
-        complain(f"{error.filename}: {error.strerror}" if error.filename else error)
-    except (ValueError, TypeError, RuntimeError) as error:
-        complain(error)
+        if error.filename is None and error.errno in _NO_LISTENER:
+            _hang_up(sys.stdout)
+        elif not stopping.requested():
+            complain(error)
     return BAD_INPUT
 
 
 @contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[float, str], None]]:
-    """Yields a function that takes the share done and a note. A log file gets a line a tenth."""
+def progress_bar(title: str, lines: int | None = 10) -> Iterator[Callable[[float, str], None]]:
+    """Yields a function that takes the share done and a note.
+
+    A log file gets this many lines in place of a bar, or with None, a line for each call.
+    """
     from rich.console import Console
     from rich.progress import (
         BarColumn,
@@ -94,20 +169,21 @@ def progress_bar(title: str) -> Iterator[Callable[[float, str], None]]:
         disable=not console.is_terminal,
         redirect_stdout=False,
     )
-    task, tenths = bar.add_task("", total=1), 0
+    task, written = bar.add_task("", total=1), 0
 
     def update(share: float, note: str) -> None:
-        nonlocal tenths
+        nonlocal written
         share = min(share, 1)
         if console.is_terminal:
             bar.start()
             bar.update(task, completed=share, description=note)
-        elif int(share * 10) > tenths:
-            tenths = int(share * 10)
-            print(f"{title} {share:4.0%}  {note}", file=sys.stderr, flush=True)
+        elif lines is None or int(share * lines) > written:
+            written = int(share * (lines or 0))
+            say(f"{title} {share:4.0%}  {note}", sys.stderr)
 
     try:
         yield update
     finally:
         if console.is_terminal:
-            bar.stop()
+            with suppress(OSError):  # the terminal may have gone
+                bar.stop()

@@ -1,13 +1,14 @@
 """Play Ripple in the terminal, against any policies or with other people at one keyboard."""
 
 import argparse
-import functools
+import itertools
 import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .common import Parser, given_rules, run
+from ..jobs import stopping
+from .common import BadFlag, Parser, given_rules, path, run, say
 
 if TYPE_CHECKING:
     from ripple_env import Game
@@ -25,8 +26,8 @@ def _parser() -> Parser:
         "among them you join at seat 0, and the last policy fills any other --players",
     )
     parser.add_argument("--seed", type=int, help="the same seed deals the same cards")
-    parser.add_argument("--resume", type=Path, metavar="FILE", help="carry on with this replay")
-    parser.add_argument("--save", type=Path, metavar="FILE", help="keep the game here as a replay")
+    parser.add_argument("--resume", type=path, metavar="FILE", help="carry on with this replay")
+    parser.add_argument("--save", type=path, metavar="FILE", help="keep the game here as a replay")
     parser.add_trust_flag()
     parser.add_rule_flags()
     return parser
@@ -44,7 +45,7 @@ def _seating(seats: Sequence[str], players: int | None) -> list[str]:
     seats = list(seats) if any(map(is_human, seats)) else [HUMAN, *seats]
     players = max(2, len(seats)) if players is None else players
     if len(seats) > players:
-        raise ValueError(f"{len(seats)} seats do not fit a game of {players} players")
+        raise BadFlag(f"{len(seats)} seats do not fit a game of {players} players")
     filler = ["champion", *(seat for seat in seats if not is_human(seat))][-1]
     return seats + [filler] * (players - len(seats))
 
@@ -60,13 +61,13 @@ def _set_up(options: argparse.Namespace) -> tuple["Game", list[str]]:
         rules["players"] = len(seats)
         return Game(Rules(**rules), options.seed), seats
     if rules or options.seed is not None:
-        raise ValueError("--resume takes the rules and the seed from the replay")
+        raise BadFlag("--resume takes the rules and the seed from the replay")
     replay = Replay.load(options.resume)
     seats = options.seats or list(replay.players)
     if not options.seats:
         # A file may name a built-in policy, but only the user may name code to run.
         if not all(is_human(seat) or version_of(seat) for seat in seats):
-            raise ValueError(f"give this game's seats again, to confirm them: {' '.join(seats)}")
+            raise BadFlag(f"give this game's seats again, to confirm them: {' '.join(seats)}")
         if seats and not any(map(is_human, seats)):
             seats = [HUMAN, *seats[1:]]
     return replay.game(), _seating(seats, replay.rules.players)
@@ -77,40 +78,52 @@ def _play(options: argparse.Namespace) -> int:
 
     from ripple_env import Replay
     from ripple_env.core.files import check_writable
-    from ripple_env.core.seeds import derive_seed
     from ripple_env.core.text import printable
+    from ripple_env.game.game import ONLY_ROW
+    from ripple_env.policies.seating import NO_POLICY, Seating
     from ripple_env.render.narration import ending, play_and_tell
     from ripple_env.render.words import seat_names
 
+    from ..analysis.review import coaching, review_last_round
     from ..policies.loading import load
     from .prompt import HELP, ask_person
 
     game, seats = _set_up(options)
-    path = options.save or options.resume or Path(time.strftime("ripple-game-%Y%m%d-%H%M%S.json"))
-    if path.exists() and not (options.resume and path.samefile(options.resume)):
-        raise ValueError(f"{path} already exists: use --resume, or another --save")
-    check_writable(path)
+    dated = Path(time.strftime("ripple-game-%Y%m%d-%H%M%S.json"))
+    file = options.save or options.resume or dated
+    if file.is_file() and not (options.resume and file.samefile(options.resume)):
+        raise BadFlag(f"{file} already exists: use --resume, or another --save")
+    check_writable(file)
     names = seat_names(len(seats), [display_name(seat) for seat in seats])
-    policies = [
-        None if is_human(spec) else load(spec, derive_seed(game.seed, seat), trust=options.trust)
-        for seat, spec in enumerate(seats)
-    ]
-    adviser = functools.cache(lambda: load("champion"))
+    # A user's object is loaded only once, so `Seating` copies it for each seat if it has memory.
+    policies = [load(spec, trust=options.trust) for spec in seats if not is_human(spec)]
+    numbers = itertools.count()
+    seating = Seating(1, len(seats))
+    chosen = [NO_POLICY if is_human(spec) else next(numbers) for spec in seats]
+    seating.start(game._as_array(), ONLY_ROW, policies, chosen)
+    people = [seat for seat, spec in enumerate(seats) if is_human(spec)]
 
     try:
         print(f"Ripple: the lowest total wins.\n{HELP}")
         while not game.is_over:
-            policy = policies[game.current_player]
-            action = policy.act(game.view()) if policy else ask_person(game, names, adviser)
+            action = (
+                ask_person(game, names) if game.current_player in people else seating.action(game)
+            )
+            rounds = len(game.history)
             print(play_and_tell(game, action, names))
+            if len(game.history) > rounds:
+                notes = review_last_round(Replay.of(game))
+                print("\n".join(coaching(notes, seat, names) for seat in people), end="\n\n")
         print(ending(game, names))
-    except (KeyboardInterrupt, EOFError):
-        print()
+    except EOFError:
+        pass
     finally:
         if not game.is_over or options.save or options.resume:
-            Replay.of(game, seats).save(path)
-            command = "ripple-replay" if game.is_over else "ripple-play --resume"
-            print(printable(f"Saved. To see or continue it: {command} {shlex.quote(str(path))}"))
+            with stopping.deferred():
+                Replay.of(game, seats).save(file)
+                command = "ripple-replay" if game.is_over else "ripple-play --resume"
+                where = printable(shlex.quote(str(file)))
+                say(f"\nSaved. To see or continue it: {command} {where}")
     return 0
 
 

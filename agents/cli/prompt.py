@@ -1,12 +1,15 @@
 """Asking a person for a move."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 
 from ripple_env import DISCARD, DRAW_STOCK, TAKE_PILE, Game, Phase, View
 from ripple_env.core.text import printable
-from ripple_env.policies.protocol import Policy
+from ripple_env.game.game import ONLY_ROW
 from ripple_env.render.text import score_sheet, seats_text
 from ripple_env.render.words import move_offer, pile_owner
+
+from ..analysis.values import ANALYST, judge_positions, move_values
+from ..policies.loading import load
 
 HELP = (
     "A column of two equal cards is a pair and scores 0. Side-by-side pairs subtract 20 for each\n"
@@ -39,7 +42,21 @@ def spellings(view: View, action: int, names: Sequence[str]) -> list[str]:
     return [*ways, move_offer(view, action, names), str(action)]
 
 
-def ask_person(game: Game, names: Sequence[str], adviser: Callable[[], Policy]) -> int:
+def _hint(game: Game, offers: Mapping[int, str]) -> str:
+    values, verdict = move_values(game.view()), judge_positions(game._as_array(), ONLY_ROW)
+    source = "exactly" if verdict.exact[0] else "in the champion's opinion"
+    ranked = sorted(values, key=values.__getitem__, reverse=True)
+    choice = offers[load(ANALYST).act(game.view())].strip()
+    return "\n".join(
+        [
+            f"Your expected margin for this round after each move, {source}:",
+            *(f"  {values[action]:+6.1f}  {offers[action]}" for action in ranked),
+            f"The champion would play: {choice}",
+        ]
+    )
+
+
+def ask_person(game: Game, names: Sequence[str]) -> int:
     """Ask until the answer is a legal move. Quitting raises EOFError, as the end of input does."""
     view = game.view()
     ways = {action: spellings(view, action, names) for action in view.legal_actions}
@@ -56,7 +73,7 @@ def ask_person(game: Game, names: Sequence[str], adviser: Callable[[], Policy]) 
         if answer in ("q", "quit", "exit"):
             raise EOFError
         if answer in ("h", "hint"):
-            print(f"The champion would play: {offers[adviser().act(view)].strip()}")
+            print(_hint(game, offers))
         elif answer in ("sheet", "score", "scores"):
             print(score_sheet(game.history, game.totals, names))
         elif answer in ("?", "help"):

@@ -1,24 +1,28 @@
-"""Tell a saved game in words, or draw it as a GIF."""
+"""Tell a saved game in words, analyse it, or draw it as a page or a GIF."""
 
 import argparse
 import contextlib
+import itertools
 from collections.abc import Sequence
-from pathlib import Path
 
-from .common import Parser, run
+from .common import Parser, path, run, say
 from .play import display_name
 
 
 def _parser() -> Parser:
     parser = Parser(description=__doc__)
-    parser.add_argument("file", type=Path, help="a replay")
+    parser.add_argument("file", type=path, help="a replay")
     parser.add_argument("--first", type=int, default=1, metavar="MOVE", help="start at this move")
     parser.add_argument("--last", type=int, metavar="MOVE", help="stop after this move")
     form = parser.add_mutually_exclusive_group()
     form.add_argument(
         "--step", action="store_true", help="show the table, and wait for Enter, at each move"
     )
-    form.add_argument("--gif", type=Path, metavar="FILE", help="write a GIF instead")
+    form.add_argument(
+        "--analyse", action="store_true", help="give each round's costliest moves, and the luck"
+    )
+    form.add_argument("--html", type=path, metavar="FILE", help="write a page with a viewer")
+    form.add_argument("--gif", type=path, metavar="FILE", help="write a GIF instead")
     return parser
 
 
@@ -42,10 +46,25 @@ def _replay(options: argparse.Namespace) -> int:
     actions = replay.actions[first - 1 : last]
 
     if options.gif:
-        check_writable(options.gif)
-        if options.gif.exists() and options.gif.samefile(options.file):
-            raise ValueError("--gif would overwrite the replay")
+        check_writable(options.gif, [options.file])
         write_atomically(options.gif, gif(game, actions, names))
+        return 0
+    if options.html:
+        from ..analysis.viewer import page
+
+        check_writable(options.html, [options.file])
+        write_atomically(options.html, page(game, actions, names, first))
+        return 0
+    if options.analyse:
+        from ..analysis.review import coaching, review
+        from ..analysis.values import ANALYST
+
+        say(f"Points of margin, in the opinion of {ANALYST}.")
+        notes = review(game, actions, first)
+        for number, in_round in itertools.groupby(notes, lambda note: note.view.round):
+            kept = list(in_round)
+            say(f"\nRound {number + 1}, moves {kept[0].number} to {kept[-1].number}")
+            say("\n".join(coaching(kept, seat, names) for seat in range(len(names))))
         return 0
     with contextlib.suppress(EOFError):
         for number, action in enumerate(actions, first):

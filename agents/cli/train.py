@@ -3,14 +3,14 @@
 import argparse
 import shlex
 import sys
-import time
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..jobs import stopping
 from ..training.settings import TUNABLES, Settings, flag
-from .common import INTERRUPTED, RULE_FLAGS, Parser, given, progress_bar, run
+from .common import RULE_FLAGS, BadFlag, Parser, given, path, progress_bar, run, say
 
 if TYPE_CHECKING:
     from ..training.run import Run
@@ -30,9 +30,9 @@ def _parser() -> Parser:
     length.add_argument(
         "--steps", type=int, help="or the learner's steps in all, which repeats exactly"
     )
-    parser.add_argument("--out", type=Path, metavar="DIR", help="the run's folder (runs/DATE-TIME)")
+    parser.add_argument("--out", type=path, metavar="DIR", help="the run's folder (runs/DATE-TIME)")
     parser.add_argument("--overwrite", action="store_true", help="replace the run that is in --out")
-    parser.add_argument("--resume", type=Path, metavar="DIR", help="carry on with this run")
+    parser.add_argument("--resume", type=path, metavar="DIR", help="carry on with this run")
     parser.add_argument("--seed", type=int, help="(0)")
     parser.add_argument(
         "--opponent", metavar="SPEC", help="a fixed opponent, in place of the league"
@@ -65,95 +65,99 @@ def _settings(options: argparse.Namespace) -> Settings:
 
 def _resumed_settings(options: argparse.Namespace, old: Settings, done: dict[str, Any]) -> Settings:
     if options.overwrite or (options.out and options.out.resolve() != options.resume.resolve()):
-        raise ValueError(
-            "--resume carries on in its own folder, so it takes no --out or --overwrite"
-        )
+        raise BadFlag("--resume carries on in its own folder, so it takes no --out or --overwrite")
     asked, had = _settings(options), asdict(old) | old.rules
     for name in given(options, [*_PLAIN, *RULE_FLAGS]):
         value = (asdict(asked) | asked.rules)[name]
         if name not in _FREE_ON_RESUME and value != had[name]:
-            raise ValueError(f"cannot resume with {flag(name)} {value}: the run has {had[name]}")
+            raise BadFlag(f"cannot resume with {flag(name)} {value}: the run has {had[name]}")
     settings = replace(old, **given(options, _FREE_ON_RESUME))
     if options.minutes is not None:
         return replace(settings, minutes=done.get("seconds", 0) / 60 + options.minutes, steps=None)
     if options.steps is not None and options.steps <= done.get("steps", 0):
-        raise ValueError(
-            f"the run has made {done['steps']} steps: --steps is the total, so give more"
-        )
+        raise BadFlag(f"the run has made {done['steps']} steps: --steps is the total, so give more")
     return (
         settings if options.steps is None else replace(settings, minutes=None, steps=options.steps)
     )
 
 
 def _train(options: argparse.Namespace, command: str) -> int:
+    from ..jobs.kept import holds_nothing, locked
     from ..training import folder as files
 
-    folder = options.resume or options.out or Path("runs", time.strftime("%Y%m%d-%H%M%S"))
     if options.resume:
-        settings, commands = files.read_run(folder)
-        with files.locked(folder):
+        folder = options.resume
+        files.read_run(folder)
+        with locked(folder):
+            files.tidy(folder)
+            settings, commands = files.read_run(folder)
             checkpoint = files.read_checkpoint(folder)
             settings = _resumed_settings(options, settings, checkpoint.meta if checkpoint else {})
             from ..training.run import Run
 
             training = Run(folder, settings, [*commands, command], checkpoint, options.trust)
             if training.progress >= 1:
-                print(
+                say(
                     "This run has finished. Give --minutes or a higher --steps to train it further."
                 )
                 return 0
-            files.clear(folder, drafts_only=True)
             return _carry_out(training)
 
     settings = _settings(options)
-    files.check_free(folder, options.overwrite)
+    if options.out:
+        files.check_free(options.out, options.overwrite)
     from ..training.run import Run
 
-    training = Run(folder, settings, [command], trust=options.trust)
+    training = Run(options.out or Path(), settings, [command], trust=options.trust)
+    if options.width not in (None, training.settings.width):
+        raise BadFlag(
+            f"--width {options.width} does not fit --init {options.init}, "
+            f"whose width is {training.settings.width}"
+        )
+    folder = training.folder = options.out or files.dated_folder()
     folder.mkdir(parents=True, exist_ok=True)
-    with files.locked(folder):
+    with locked(folder):
         files.check_free(folder, options.overwrite)  # another run may have come and gone meanwhile
-        files.clear(folder)
-        return _carry_out(training)
+        files.tidy(folder)
+        return _carry_out(training, overwrite=not holds_nothing(folder))
 
 
-def _carry_out(training: "Run") -> int:
+def _carry_out(training: "Run", overwrite: bool = False) -> int:
     from ripple_env.core.seeds import derive_seed
     from ripple_env.core.text import printable
 
-    from ..arena.terminal import with_interval
-    from ..arena.tournament import evaluate
+    from ..arena.quick import quick_pairing
+    from ..tables import with_interval
     from ..training.learner import table_rules
 
     def note() -> str:
         margins = training.evaluations[-1]["margins"] if training.evaluations else {}
-        against = "".join(f", {name} {margin:+.1f}" for name, (margin, *_) in margins.items())
-        return f"{training.learner.steps:,} steps{against}"
+        against = "".join(
+            f", {printable(name)} {margin:+.1f}" for name, (margin, *_) in margins.items()
+        )
+        return f"{training.learner.num_timesteps:,} steps{against}"
 
     with progress_bar("training") as update:
-        finished = training.train(lambda _: update(training.progress, note()))
-    folder, steps = printable(shlex.quote(str(training.folder))), training.learner.steps
-    print(f"Saved in {folder}: {steps:,} steps in {training.seconds:.0f} s.")
+        finished = training.train(lambda _: update(training.progress, note()), overwrite)
+    folder, steps = printable(shlex.quote(str(training.folder))), training.learner.num_timesteps
+    say(f"Saved in {folder}: {steps:,} steps in {training.seconds:.0f} s.")
     if not finished:
-        print(f"Interrupted. Carry on with --resume {folder}")
-        return INTERRUPTED
+        say(f"Interrupted. Carry on with --resume {folder}")
+        return stopping.exit_status()
 
     seconds = training.learner.watch.seconds
-    print(
-        "Time:",
-        ", ".join(f"{part} {spent / seconds.total():.0%}" for part, spent in seconds.most_common()),
-    )
+    shares = (f"{part} {spent / seconds.total():.0%}" for part, spent in seconds.most_common())
+    say(f"Time: {', '.join(shares)}")
     seed = derive_seed(training.settings.seed, "final evaluation")
     for rules in dict.fromkeys(table_rules(training.settings)):
-        results = evaluate(
-            training.folder, "greedy", games=FINAL_ROUNDS, rules=rules, rounds=1, seed=seed
+        final = quick_pairing(
+            training.folder, "greedy", replace(rules, rounds=1), FINAL_ROUNDS, seed
         )
-        for each in results.pairings:
-            print(
-                f"Against greedy ({rules.players} players, {each.rounds:,} fresh rounds): margin "
-                f"{with_interval(each.margin, each.margin_ci, '+.1f')} points a round, "
-                f"win rate {with_interval(each.win_rate, each.win_rate_ci, '.1%')}"
-            )
+        say(
+            f"Against greedy ({rules.players} players, {final.rounds:,} fresh rounds): margin "
+            f"{with_interval(final.margin, final.margin_ci, '+.1f')} points a round, "
+            f"win rate {with_interval(final.win_rate, final.win_rate_ci, '.1%')}"
+        )
     return 0
 
 

@@ -8,7 +8,6 @@ for scoring are valued one by one, by the grid's expected score.
 A poor value function only removes less noise. It can never bias a result.
 """
 
-from .in_play import VERSION, Luck
-from .scoring import luck_of_scoring
+from .correction import VERSION, Luck
 
-__all__ = ["VERSION", "Luck", "luck_of_scoring"]
+__all__ = ["VERSION", "Luck"]

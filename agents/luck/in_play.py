@@ -1,40 +1,21 @@
 """The luck of a card that a move brings to light."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ripple_env.core.cards import MAX_PLAYERS, NO_CARD, RANKS
+from ripple_env.core.cards import NO_CARD, RANKS
 from ripple_env.core.types import Array
 from ripple_env.engine import state as s
 from ripple_env.engine.chance import card_revealed_by
 from ripple_env.engine.jit import inline, kernel, scratch, subroutine
-from ripple_env.game.array import GameArray
+from ripple_env.engine.moves import legal_or_lowest
 
-from ..archive import read_archive
 from .events import CARD_SIZE, LANES, POINTS_PER_UNIT, SETTING_SIZE, describe
-from .scoring import as_margins
 
-VERSION = "luck-v0"
-WEIGHTS = Path(__file__).parents[1] / "weights" / f"{VERSION}.npz"
 LAYERS = ("setting", "card", "bias", "deep", "deep_bias", "out")
 HIDDEN, DEEP = 32, 16
 _CARDS_SIZE, _HIDDEN_SIZE, _DEEP_SIZE = CARD_SIZE * LANES, HIDDEN * LANES, DEEP * LANES
-
-
-class Luck:
-    """Measures luck in points of margin, as an array of (games, seats)."""
-
-    def __init__(self) -> None:
-        arrays = read_archive(WEIGHTS, "luck").arrays
-        self._layers = tuple(arrays[name] for name in LAYERS)
-
-    def of_moves(self, games: GameArray, rows: Array, actions: Array) -> Array:
-        """The luck of the cards that these legal actions are about to reveal."""
-        out = np.zeros((len(rows), games.seats))
-        games.run(_luck_of_moves, rows, actions, self._layers, out)
-        return out
 
 
 @inline
@@ -74,10 +55,10 @@ def _add_luck(state: s.State, action: int, layers: Any, saved: Array) -> None:
 
 
 @kernel
-def _luck_of_moves(states: Array, rows: Array, actions: Array, layers: Any, out: Array) -> None:
+def luck_of_moves(states: Array, rows: Array, actions: Array, layers: Any, saved: Array) -> None:
     for index in range(len(rows)):
         state = states[rows[index]]
-        if card_revealed_by(state, actions[index]) != NO_CARD:
-            saved = scratch(MAX_PLAYERS, np.float64)
-            _add_luck(state, actions[index], layers, saved)
-            as_margins(saved, state["table"][s.PLAYERS], out[index])
+        if state["legal"]:
+            action = legal_or_lowest(state, actions[index])
+            if card_revealed_by(state, action) != NO_CARD:
+                _add_luck(state, action, layers, saved[index])

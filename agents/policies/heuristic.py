@@ -16,7 +16,7 @@ from ripple_env.engine import state as s
 from ripple_env.engine.jit import copy, inline, kernel, scratch, subroutine
 from ripple_env.engine.moves import allows_ripple
 from ripple_env.engine.scoring import LINK_BONUS, matches, pair_kind, points, score
-from ripple_env.policies.protocol import BatchedPolicy
+from ripple_env.policies.protocol import BuiltInPolicy
 
 
 class Weights(NamedTuple):
@@ -61,7 +61,7 @@ SAME_BLOCKS = Weights(
 _OPENING = np.array([1, 2, 3, 0, 4, 5, 6, 7, 8, 9])
 
 
-class Heuristic(BatchedPolicy):
+class Heuristic(BuiltInPolicy):
     name = "heuristic-v0"
 
     def __init__(self, any_blocks: Weights = ANY_BLOCKS, same_blocks: Weights = SAME_BLOCKS):

@@ -1,16 +1,16 @@
 """From a spec to a policy."""
 
-import hashlib
-import importlib
 import os
-import sys
+import pickle
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
+from typing import Any
 
+from ripple_env.core.errors import BadValue, Refusal
 from ripple_env.policies.baselines import Greedy, Random
-from ripple_env.policies.protocol import Policy, checked_policy
+from ripple_env.policies.protocol import Policy, WithAct, checked_policy
 
+from ..user_code import import_attribute, source_file, user_code
 from .heuristic import Heuristic
 from .neural import Champion, NeuralPolicy
 from .sb3 import load_zip
@@ -39,63 +39,70 @@ def locate(spec: str) -> tuple[Path | None, str]:
     path = Path(spec).expanduser()
     if spec and path.is_dir():
         if not (path / RUN_FILE).is_file():
-            raise ValueError(f"{path} is not a training run: it has no {RUN_FILE}")
+            raise BadValue(f"{path} is not a training run: it has no {RUN_FILE}")
         for name in (BEST_FILE, LATEST_FILE):
             if (path / name).is_file():
                 return path / name, ""
-        raise ValueError(f"the run {path} has not saved a policy yet")
+        raise BadValue(f"the run {path} has not saved a policy yet")
     if path.is_file():
         if path.suffix == ".py":
-            raise ValueError(f"name the policy in {spec}, as in {spec}:Agent")
+            raise BadValue(f"name the policy in {spec}, as in {spec}:Agent")
         return path, ""
     source, _, attribute = spec.rpartition(":")
     if not source or not attribute:
-        raise ValueError(
+        raise BadValue(
             f"unknown policy {spec!r}: choose from {', '.join(NEWEST)}, or give a run folder, "
             "a policy file, module:attribute or file.py:attribute"
         )
-    if not source.endswith(".py"):
-        return None, attribute
-    if not (path := Path(source).expanduser()).is_file():
-        raise ValueError(f"cannot load {spec}: there is no file {source}")
-    return path, attribute
+    return source_file(spec), attribute
 
 
-def load(spec: str | os.PathLike[str], seed: int = 0, *, trust: bool = False) -> Policy:
-    """Load a name, a run folder, a policy file, `module:attribute` or `file.py:attribute`.
+def load(spec: str | os.PathLike[str], seed: int = 0, *, trust: bool = False) -> Any:
+    """Load a policy. Whatever it is, the result has `act(view)`.
 
-    `seed` is for a policy's own chance moves. `trust` admits an SB3 `.zip`, which can run code.
+    Args:
+        spec: A built-in name, a run folder, a policy file, an SB3 `.zip`, a study's `.pkl`,
+            `module:attribute` or `file.py:attribute`.
+        seed: For the moves of `random`, when you call its methods yourself.
+        trust: Admit a `.zip` or a `.pkl`, which can run code as it loads.
     """
     if isinstance(spec, str) and (version := version_of(spec)):
         return VERSIONS[version](seed)
     spec = os.fspath(spec)
     path, attribute = locate(spec)
     if path is not None and not attribute:
-        return load_zip(path, trust) if path.suffix == ".zip" else NeuralPolicy.load(path)
+        if path.suffix not in (".zip", ".pkl"):
+            return NeuralPolicy.load(path)
+        _check_trust(path, trust)
+        policy = load_zip(path) if path.suffix == ".zip" else _load_pickle(path)
+    else:
+        policy = made_from(import_attribute(spec), spec)
+    return policy if hasattr(policy, "act") else WithAct(policy)
+
+
+def _check_trust(path: Path, trust: bool) -> None:
+    if not trust:
+        raise BadValue(
+            f"{path} holds pickles, which can run code when they load. If you trust its source, "
+            f"pass --trust to a command, or in Python give ripple_agents.load({str(path)!r}, "
+            "trust=True) as the policy or opponent"
+        )
+
+
+def _load_pickle(path: Path) -> Policy:
     try:
-        module = _import_file(path) if path else importlib.import_module(spec.rpartition(":")[0])
-        found = getattr(module, attribute)
-        if isinstance(found, type) or (callable(found) and not hasattr(found, "act")):
+        return checked_policy(pickle.loads(path.read_bytes()))
+    except Exception as error:  # whatever unpickling a damaged or foreign file raises
+        raise BadValue(f"cannot load {path} as a pickled policy: {error!r}") from None
+
+
+def made_from(found: Any, spec: str) -> Policy:
+    """The policy that a user's attribute is, or that it makes if it is a class or a function."""
+    plays = hasattr(found, "act") or hasattr(found, "act_batch")
+    if isinstance(found, type) or (callable(found) and not plays):
+        with user_code(spec):
             found = found()
-        policy = checked_policy(found)
-    except (Exception, SystemExit) as error:
-        raise ValueError(f"cannot load {spec}: {type(error).__name__}: {error}") from error
-    return policy
-
-
-def _import_file(path: Path) -> ModuleType:
-    """Import a file once for each version of its text. As with a script, it may import siblings."""
-    path = path.resolve()
-    source = path.read_bytes()
-    name = "ripple_policy_" + hashlib.sha256(bytes(path) + source).hexdigest()[:16]
-    if name not in sys.modules:
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__ = str(path)
-        try:
-            exec(compile(source, path, "exec"), vars(module))
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
+    try:
+        return checked_policy(found)
+    except Refusal as error:
+        raise BadValue(f"cannot load {spec}: {error}") from None

@@ -152,8 +152,11 @@ class Network:
     def __init__(self, weights: Mapping[str, Any]) -> None:
         self.weights = weights
 
-    def forward(self, x: Inputs) -> tuple[Any, Any]:
-        """Logits (games, 18), and values (games, 6, VALUES) for the seats from the observer on."""
+    def forward(self, x: Inputs, with_logits: bool = True) -> tuple[Any, Any]:
+        """Logits (games, 18), and values (games, 6, VALUES) for the seats from the observer on.
+
+        Without `with_logits` it is quicker, and the logits are None.
+        """
         layer, relu, join = self._layer, self._relu, self._join
         games, width = len(x.table), len(self.weights["slot"])
 
@@ -172,12 +175,12 @@ class Network:
         trunk = relu(layer("trunk", join(x.table, grid, seats[x.first], mean_seat)))
         trunk = trunk + relu(layer("trunk2", trunk))
 
-        # A slot's logit is how well it answers a question that its column and the trunk pose.
-        question = layer("column_question", columns).reshape(COLUMNS, games, width)
-        question = question + layer("trunk_question", trunk)
-        slot_logits = (slots * question.reshape(-1, width)).sum(2).reshape(
-            SLOTS, games
-        ).T / width**0.5
+        if with_logits:
+            # A slot's logit is how well it answers a question that its column and the trunk pose.
+            question = layer("column_question", columns).reshape(COLUMNS, games, width)
+            question = question + layer("trunk_question", trunk)
+            answers = (slots * question.reshape(-1, width)).sum(2)
+            slot_logits = answers.reshape(SLOTS, games).T / width**0.5
 
         seats = relu(layer("seat_mix", seats, onto=layer("seat_context", trunk)[x.game]))
         theirs = self._sum_by(
@@ -186,7 +189,7 @@ class Network:
         theirs = theirs.reshape(games, OPPONENTS, -1)
         own = layer("own_out", trunk)
 
-        logits = join(slot_logits, own[:, :_OWN_LOGITS], theirs[:, :, 0])
+        logits = join(slot_logits, own[:, :_OWN_LOGITS], theirs[:, :, 0]) if with_logits else None
         values = join(own[:, _OWN_LOGITS:], theirs[:, :, 1:].reshape(games, -1))
         values = values.reshape(games, MAX_PLAYERS, VALUES)
         return logits, (values - (values.sum(1) / players)[:, None]) * x.present  # zero-sum

@@ -3,19 +3,26 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ripple_env import Rules
 from ripple_env.core.actions import ACTIONS
-from ripple_env.core.types import Array
+from ripple_env.core.cards import MAX_PLAYERS
+from ripple_env.core.errors import BadValue
+from ripple_env.core.types import Array, Observation
 from ripple_env.engine import feature_layout
-from ripple_env.policies.protocol import BatchedPolicy
+from ripple_env.engine.rewards import POINTS_PER_REWARD
+from ripple_env.policies.protocol import BuiltInPolicy
 
 from ..archive import read_archive, write_archive
-from .network import ARCHITECTURE, Network, arrange, shapes
+from .network import ARCHITECTURE, MARGIN_GOAL, VALUES, WIN_GOAL, Network, arrange, shapes
 
+_WIN_WEIGHT = 0.4  # of the "win" reward, as both of the champion's networks were trained
+_PRESENT = slice(
+    feature_layout.SEATS + feature_layout.SEAT_PRESENT, None, feature_layout.SEAT_WIDTH
+)
 _BLOCK = 256  # games at a time, so that the activations stay in the cache
 # Mirrored slots tie exactly, and rounding, which varies with the batch, must not pick between them.
 _TIE_BREAK = np.arange(ACTIONS, dtype=np.float32) * -1e-4
@@ -26,14 +33,16 @@ def checked_weights(path: object, arrays: Mapping[str, Array]) -> dict[str, Arra
     expected = shapes(max(2, len(arrays["slot"])) if np.ndim(arrays.get("slot", 0)) else 2)
     for name in ("slot", *sorted({*expected, *arrays})):
         found = arrays[name].shape if name in arrays else None
-        if found != expected.get(name):
-            raise ValueError(
-                f"{path}: the array {name!r} has shape {found}, not {expected.get(name)}"
-            )
+        if name not in expected:
+            raise BadValue(f"{path} has an array {name!r}, which no network has")
+        if found is None:
+            raise BadValue(f"{path} lacks the array {name!r}")
+        if found != expected[name]:
+            raise BadValue(f"{path}: the array {name!r} has shape {found}, not {expected[name]}")
     return {name: np.ascontiguousarray(arrays[name], np.float32) for name in expected}
 
 
-class NeuralPolicy(BatchedPolicy):
+class NeuralPolicy(BuiltInPolicy):
     """Plays the legal action with the highest logit."""
 
     encoding = "features"
@@ -47,7 +56,7 @@ class NeuralPolicy(BatchedPolicy):
         meta, arrays = read_archive(path, "policy")
         for key, known in (("architecture", ARCHITECTURE), ("encoding", cls.encoding)):
             if meta.get(key) != known:
-                raise ValueError(f"{path} has the {key} {meta.get(key)!r}; only {known!r} is known")
+                raise BadValue(f"{path} has the {key} {meta.get(key)!r}; only {known!r} is known")
         return cls(checked_weights(path, arrays), meta)
 
     def save(self, path: Path, rules: list[Rules], provenance: Mapping[str, Any]) -> None:
@@ -59,19 +68,29 @@ class NeuralPolicy(BatchedPolicy):
         }
         write_archive(path, "policy", meta, self.weights)
 
-    def evaluate(self, features: Array) -> tuple[Array, Array]:
-        """Logits and values, as `Network.forward` gives them, for one game or more."""
+    def evaluate(self, features: Array, with_logits: bool = True) -> tuple[Array, Array]:
+        """Logits and values, as `Network.forward` gives them. Logits that are not wanted are 0."""
         network = Network(self.weights)
-        starts = range(0, len(features), _BLOCK)
-        parts = [network.forward(arrange(features[at : at + _BLOCK])) for at in starts]
-        logits, values = map(np.concatenate, zip(*parts, strict=True))
-        return logits + _TIE_BREAK, values
+        logits = np.zeros((len(features), ACTIONS), np.float32)
+        values = np.zeros((len(features), MAX_PLAYERS, VALUES), np.float32)
+        for start in range(0, len(features), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            found, values[block] = network.forward(arrange(features[block]), with_logits)
+            if with_logits:
+                logits[block] = found + _TIE_BREAK
+        return logits, values
 
     def _choose(self, seen: Array, masks: Array) -> Array:
-        if not len(seen):
-            return np.zeros(0, np.int64)
         actions: Array = np.where(masks, self.evaluate(seen)[0], -np.inf).argmax(axis=1)
         return actions
+
+
+class Assessment(NamedTuple):
+    """The champion's opinion of some positions, with a row or an entry for each."""
+
+    probabilities: Array  # (games, 18): of its playing each action
+    margin: Array  # the observer's expected margin for this round, in points
+    win: Array  # the observer's probability of winning the game
 
 
 class Champion(NeuralPolicy):
@@ -85,14 +104,39 @@ class Champion(NeuralPolicy):
         super().__init__(usual.weights, usual.meta)
         self._for_same_blocks = NeuralPolicy.load(folder / f"{self.name}-same.npz")
 
-    def evaluate(self, features: Array) -> tuple[Array, Array]:
+    def evaluate(self, features: Array, with_logits: bool = True) -> tuple[Array, Array]:
         same = features[:, feature_layout.SAME_RANK_BLOCKS] > 0
         if same.all():
-            return self._for_same_blocks.evaluate(features)
-        logits, values = super().evaluate(features)
+            return self._for_same_blocks.evaluate(features, with_logits)
+        logits, values = super().evaluate(features, with_logits)
         if same.any():
-            logits[same], values[same] = self._for_same_blocks.evaluate(features[same])
+            logits[same], values[same] = self._for_same_blocks.evaluate(features[same], with_logits)
         return logits, values
+
+    def assess(self, observations: Observation) -> Assessment:
+        """Its `probabilities` of each action, and the observer's expected `margin` and `win`.
+
+        The margin is for this round, in points, and the win is a probability. Both suppose that
+        every seat plays as the champion does. Its critic has learned only from positions in which
+        the observer is to move.
+
+        Args:
+            observations: A batch in the "features" encoding.
+        """
+        features, masks = self._checked(observations)
+        logits, values = self.evaluate(features)
+        weights = np.exp(
+            np.where(masks, logits - logits.max(axis=1, keepdims=True), -np.inf), dtype=float
+        )
+        totals = weights.sum(axis=1, keepdims=True)
+        players = features[:, _PRESENT].sum(axis=1)
+        # The "win" reward is 1 for the winner and -1 / (players - 1) for each of the others.
+        win = (values[:, 0, WIN_GOAL] / _WIN_WEIGHT * (players - 1) + 1) / players
+        return Assessment(
+            weights / np.where(totals, totals, 1),
+            values[:, 0, MARGIN_GOAL].astype(float) * POINTS_PER_REWARD,
+            win.astype(float).clip(0, 1),
+        )
 
     def weights_for(self, rules: Rules) -> Mapping[str, Array]:
         return self._for_same_blocks.weights if rules.block_party == "same" else self.weights

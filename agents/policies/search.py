@@ -17,9 +17,9 @@ from ripple_env.encodings.features import FEATURES
 from ripple_env.engine import rewards
 from ripple_env.engine import state as s
 from ripple_env.game.array import GameArray
-from ripple_env.policies.protocol import BatchedPolicy
+from ripple_env.policies.protocol import BuiltInPolicy
 
-from ..luck import luck_of_scoring
+from ..luck import Luck
 from .network import MARGIN_GOAL, WIN_GOAL
 from .neural import Champion
 
@@ -39,8 +39,12 @@ class _Nodes(NamedTuple):
     win_value: Array  # for the searcher
 
 
-class Search(BatchedPolicy):
-    """`budget` is about the most leaves for each candidate move."""
+class Search(BuiltInPolicy):
+    """The `search` policy: expectimax over the champion's values.
+
+    Args:
+        budget: About the most leaves for each candidate move.
+    """
 
     name = "search-v0"
     network_version = Champion.name
@@ -88,7 +92,8 @@ class Search(BatchedPolicy):
             # The next round is beyond the search, so its odds of winning stay as they were.
             if len(rows := np.flatnonzero(scored)):
                 margins = games.last_round_rewards(rows, rewards.MARGIN_REWARD)
-                margins -= luck_of_scoring(games, rows) / rewards.POINTS_PER_REWARD
+                saved = Luck().of_scoring(games, rows)
+                margins += games.rewards_for_points(rows, saved, rewards.MARGIN_REWARD)
                 value[rows] = margins[np.arange(len(rows)), seats[rows]] + win_value[rows]
 
             actions, deeper = np.zeros(len(games), np.int64), np.zeros(len(games), np.bool_)

@@ -12,13 +12,14 @@ from ripple_env import Rules
 from ripple_env.core.cards import NO_CARD, RANKS
 from ripple_env.core.seeds import consecutive_seeds, derive_seed
 from ripple_env.core.types import Array
-from ripple_env.engine.rewards import POINTS_PER_REWARD
+from ripple_env.engine.rewards import MARGIN_REWARD, POINTS_PER_REWARD
 from ripple_env.game.array import GameArray
 from ripple_env.policies.baselines import Greedy
-from ripple_env.policies.protocol import Policy, ask
+from ripple_env.policies.protocol import Policy
+from ripple_env.policies.seating import Seating
 
 from ..archive import write_archive
-from ..luck import luck_of_scoring
+from ..luck import Luck
 from ..luck.events import CARD_SIZE, LANES, POINTS_PER_UNIT, SETTING_SIZE, describe_all
 from ..luck.in_play import DEEP, HIDDEN, LAYERS
 from ..policies.heuristic import Heuristic
@@ -65,13 +66,15 @@ def play(first: Policy, others: Policy, seed: int) -> tuple[Events, Array]:
     """The events of many rounds, and seat 0's margins less the luck of scoring and their mean."""
     games = GameArray.dealt(RULES, consecutive_seeds(seed, ROUNDS_PER_DEAL))
     margins, events = np.zeros(ROUNDS_PER_DEAL), []
-    while games.running.any():
-        for policy, at_first in ((first, True), (others, False)):
-            rows = np.flatnonzero(games.running & ((games.movers == 0) == at_first))
-            actions = ask(policy, games, rows)
-            events.append(_events(games, rows, actions))
-            margins[rows] += games.step(rows, actions).rewards[:, 0] * POINTS_PER_REWARD
-    margins -= luck_of_scoring(games, games.all_rows)[:, 0]
+    seating, rows = Seating(len(games), games.seats), games.all_rows
+    seating.start(games, rows, [first, others], np.arange(games.seats) > 0)
+    while len(rows := seating.waiting(games, rows)):
+        actions = seating.actions(games, rows)
+        events.append(_events(games, rows, actions))
+        margins[rows] += games.step(rows, actions).rewards[:, 0]
+    saved = Luck().of_scoring(games, games.all_rows)
+    margins += games.rewards_for_points(games.all_rows, saved, MARGIN_REWARD)[:, 0]
+    margins *= POINTS_PER_REWARD
     return Events(*map(np.concatenate, zip(*events, strict=True))), margins
 
 

@@ -1,27 +1,30 @@
 """A run's folder: its settings, its lock, and its checkpoint."""
 
+import contextlib
+import itertools
 import json
+import shutil
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from filelock import FileLock, Timeout
-
+from ripple_env.core.errors import BadValue
 from ripple_env.core.files import check_format, write_atomically
 from ripple_env.core.types import Array
 
 from ..archive import read_archive
+from ..jobs.kept import holds_nothing, read_json, remove_drafts
 from ..policies.loading import BEST_FILE, LATEST_FILE, RUN_FILE
 from ..provenance import versions
 from . import events
 from .settings import Settings
 
 FORMAT_VERSION = 1
-CHECKPOINT_FILE, CURVE_FILE, LOCK_FILE = "checkpoint.npz", "curve.png", ".lock"
-_DRAFTS = ".*.part"  # left by a kill in the middle of a write
+CHECKPOINT_FILE, CURVE_FILE = "checkpoint.npz", "curve.png"
+_NEXT_RUN, _READY_RUN = ".next", ".ready"
 LIBRARIES = (
     "numpy",
     "numba",
@@ -40,37 +43,50 @@ class Checkpoint(NamedTuple):
 
 def check_free(folder: Path, overwrite: bool) -> None:
     """A new run needs an empty place, or leave to replace another run."""
-    if folder.exists() and not folder.is_dir():
-        raise ValueError(f"{folder} is a file: --out needs a folder")
-    if folder.is_dir() and any(path.name != LOCK_FILE for path in folder.iterdir()):
-        if not (folder / RUN_FILE).is_file():
-            raise ValueError(
-                f"{folder} already exists, and is no training run: choose another --out"
-            )
-        if not overwrite:
-            raise ValueError(f"{folder} already exists: use --resume, --overwrite or another --out")
+    if holds_nothing(folder):
+        return
+    if not (folder / RUN_FILE).is_file():
+        raise BadValue(f"{folder} already exists, and is no training run: choose another --out")
+    if not overwrite:
+        raise BadValue(f"{folder} already exists: use --resume, --overwrite or another --out")
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """The system frees the lock when its process ends, however that happens."""
-    lock = FileLock(folder / LOCK_FILE, timeout=0)
+def dated_folder() -> Path:
+    """Make a new folder under `runs`, named for the time."""
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    for number in itertools.count(1):
+        folder = Path("runs", stamp if number == 1 else f"{stamp}-{number}")
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir(parents=True)
+            break
+        if not folder.parent.is_dir():
+            raise BadValue(f"{folder.parent} is a file: give --out")
+    return folder
+
+
+@contextlib.contextmanager
+def replacing(folder: Path) -> Iterator[Path]:
+    """Yields a place for a new run's first files. Once they are whole, they replace the old run."""
+    draft = folder / _NEXT_RUN
+    draft.mkdir()
     try:
-        lock.acquire()
-    except Timeout:
-        raise ValueError(f"another run is writing to {folder}") from None
-    try:
-        yield
+        yield draft
+        draft.rename(folder / _READY_RUN)
     finally:
-        lock.release()
+        tidy(folder)
 
 
-def clear(folder: Path, drafts_only: bool = False) -> None:
-    """Remove a run's own files, and nothing else."""
-    own = (CHECKPOINT_FILE, BEST_FILE, LATEST_FILE, CURVE_FILE, events.PATTERN)
-    for pattern in (_DRAFTS,) if drafts_only else (_DRAFTS, *own):
-        for path in folder.glob(pattern):
-            path.unlink()
+def tidy(folder: Path) -> None:
+    """Finish or undo whatever a kill has left half done. The caller holds the lock."""
+    shutil.rmtree(folder / _NEXT_RUN, ignore_errors=True)
+    remove_drafts(folder)
+    if (ready := folder / _READY_RUN).is_dir():
+        for pattern in (BEST_FILE, CURVE_FILE, events.PATTERN):
+            for path in folder.glob(pattern):
+                path.unlink()
+        for path in ready.iterdir():
+            path.replace(folder / path.name)
+        ready.rmdir()
 
 
 def write_run(folder: Path, settings: Settings, commands: list[str]) -> None:
@@ -86,16 +102,13 @@ def write_run(folder: Path, settings: Settings, commands: list[str]) -> None:
 def read_run(folder: Path) -> tuple[Settings, list[str]]:
     path = folder / RUN_FILE
     if not path.is_file():
-        raise ValueError(f"{folder} is not a training run: it has no {RUN_FILE}")
-    try:
-        run = dict(json.loads(path.read_bytes()))
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{path} is cut short or damaged: {error}") from None
+        raise BadValue(f"{folder} is not a training run: it has no {RUN_FILE}")
+    run = read_json(path)
     check_format(path, run.get("format_version"), FORMAT_VERSION)
     try:
         return Settings(**run["settings"]), list(run["commands"])
     except (KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} is damaged: {error}") from None
+        raise BadValue(f"{path} is damaged: {error}") from None
 
 
 def read_checkpoint(folder: Path) -> Checkpoint | None:

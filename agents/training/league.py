@@ -1,62 +1,86 @@
-"""Whom the learner meets: itself, its snapshots and scripted policies, or a fixed opponent."""
+"""A pool for self-play, which favours whoever beats the learner."""
 
+import copy
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from ripple_env.core.types import Array
-from ripple_env.policies.baselines import Greedy
-from ripple_env.policies.protocol import Policy
+from ripple_env import Pool
+from ripple_env.core.checks import whole_number
+from ripple_env.core.errors import BadType, BadValue
+from ripple_env.policies.pool import Spec, named_policy
 
-from ..policies.heuristic import Heuristic
-from ..policies.neural import NeuralPolicy
-
-SELF = -1
-SNAPSHOTS = 3
+SNAPSHOTS, MAX_SNAPSHOTS = 3, 1000
 _MEMORY = 200  # games, over which a loss rate is averaged
+_FIRST_LOSS_RATE = 0.5
 _LEAST_WEIGHT = 0.01
 
 
-@dataclass
-class Member:
-    name: str
-    policy: Policy
-    loss_rate: float = 0.5  # the learner's, lately
+class League(Pool):
+    """A `Pool` of fixed opponents and of the learner's snapshots.
 
+    A member's weight is multiplied by the square of how often the learner has lately lost to it.
 
-class League:
-    def __init__(self, self_play: float, fixed: Policy | None = None) -> None:
-        self.is_fixed = fixed is not None
-        self._self_play = 0 if self.is_fixed else self_play
-        policies = (
-            {"greedy": Greedy(), "heuristic": Heuristic()} if fixed is None else {"fixed": fixed}
-        )
-        self.members = [Member(name, policy) for name, policy in policies.items()]
-        self._scripted = len(self.members)
+    Args:
+        members: The fixed opponents and their weights; by default, greedy and heuristic.
+        snapshots: How many snapshots it keeps.
+    """
+
+    def __init__(
+        self, members: Mapping[Spec, float] | None = None, snapshots: int = SNAPSHOTS
+    ) -> None:
+        self._most_snapshots = whole_number("snapshots", snapshots, 1, MAX_SNAPSHOTS)
+        self.loss_rates: dict[str, float] = {}  # the learner's, lately, against each member
+        self.snapshots: list[str] = []  # the names of the members that are snapshots
         self.snapshots_taken = 0
+        self._departed: set[str] = set()
+        super().__init__({"greedy": 1, "heuristic": 1} if members is None else members)
 
-    def odds(self) -> Array:
-        """The odds of SELF, then of each member: higher for those that the learner loses to."""
-        weights = np.array([member.loss_rate**2 + _LEAST_WEIGHT for member in self.members])
-        return np.append(self._self_play, (1 - self._self_play) * weights / weights.sum())
+    def add(self, policy: Spec, weight: float = 1, name: str | None = None) -> str:
+        name = super().add(policy, weight, name)
+        self.loss_rates[name] = _FIRST_LOSS_RATE
+        return name
 
-    def draw(self, games: int, generator: np.random.Generator) -> Array:
-        """An opponent for each new game: a member's index, or SELF."""
-        return generator.choice(len(self.members) + 1, games, p=self.odds()) + SELF
+    def remove(self, name: str) -> None:
+        super().remove(name)
+        del self.loss_rates[name]
+        self.snapshots = [other for other in self.snapshots if other != name]
+        self._departed.add(name)
 
-    def record(self, opponents: Array, lost: Array) -> None:
-        for index, loss in zip(opponents.tolist(), lost.tolist(), strict=True):
-            if index != SELF:
-                member = self.members[index]
-                member.loss_rate += (loss - member.loss_rate) / _MEMORY
+    def add_snapshot(self, policy: Spec, name: str | None = None) -> str:
+        """Add a copy of the learner as it is now, and return its name.
 
-    def add_snapshot(self, name: str, weights: Mapping[str, Array]) -> None:
-        """Add a past self. Once there are enough, it replaces the one that is easiest to beat."""
-        snapshot = Member(name, NeuralPolicy(weights))
-        indices = range(self._scripted, len(self.members))
-        if len(indices) < SNAPSHOTS:
-            self.members.append(snapshot)
-        else:
-            self.members[min(indices, key=lambda index: self.members[index].loss_rate)] = snapshot
+        Once the league has all its snapshots, this replaces the one that is easiest to beat.
+
+        Args:
+            policy: The learner's policy. Later changes to it do not reach the copy.
+            name: By default, "snapshot-" and its number.
+        """
+        name = f"snapshot-{self.snapshots_taken + 1}" if name is None else name
+        self.add(copy.deepcopy(named_policy(policy).policy), name=name)
+        if len(self.snapshots) == self._most_snapshots:
+            self.remove(min(self.snapshots, key=self.loss_rates.__getitem__))
+        self.snapshots.append(name)
         self.snapshots_taken += 1
+        return name
+
+    def record(self, result: Mapping[str, Any]) -> None:
+        """Count finished episodes. One against a member that has since left is passed over.
+
+        Args:
+            result: `info["result"]`, from a single environment or from a Gymnasium vector one.
+        """
+        if not isinstance(result, Mapping) or not {"opponent", "win"} <= result.keys():
+            raise BadType(f'record takes info["result"], with "opponent" and "win", not {result!r}')
+        names, wins = np.atleast_1d(np.array(result["opponent"], object), result["win"])
+        ended = np.asarray(result.get("_opponent", np.ones(len(names), np.bool_)))
+        for name in set(names[ended]) - self._departed:
+            if name not in self.loss_rates:
+                raise BadValue(f"the league has no {name!r}: its members are {', '.join(self)}")
+        for name, win in zip(names[ended], wins[ended].tolist(), strict=True):
+            if name in self.loss_rates:
+                self.loss_rates[name] += ((win == 0) - self.loss_rates[name]) / _MEMORY
+
+    def _weight_of(self, name: str) -> float:
+        return super()._weight_of(name) * (self.loss_rates[name] ** 2 + _LEAST_WEIGHT)

@@ -1,7 +1,8 @@
 """MaskablePPO, its league and its games: all that a checkpoint has to bring back."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from stable_baselines3.common.logger import Logger
 
 from ripple_env import Rules
 from ripple_env.core.actions import ACTIONS
+from ripple_env.core.errors import BadValue
 from ripple_env.core.seeds import consecutive_seeds, derive_seed
 from ripple_env.core.types import Array
 from ripple_env.encodings import ENCODINGS
@@ -26,6 +28,7 @@ from .sources import SOURCES
 
 _FINAL_SHARE = 0.02  # of the learning rate and the entropy bonus, at the end of a run
 _VALUE_WEIGHT = 12.0
+DIVERGED = "training diverged; the last checkpoint stands. Lower --learning-rate"
 _TORCH_SEEDS = 2**32
 _LARGE_BLOCK = 31 * 2**20
 
@@ -34,75 +37,94 @@ def table_rules(settings: Settings) -> list[Rules]:
     return [Rules(players=players, **settings.rules) for players in settings.players]
 
 
-class Learner:
-    def __init__(self, settings: Settings, opponent: Policy | None = None, steps: int = 0) -> None:
-        # Once glibc has freed a block this large, it reuses smaller ones in place of mapping new
-        # pages for every activation, which costs a fifth of the time.
-        np.empty(_LARGE_BLOCK, np.uint8)
-        self.settings = settings
-        self.steps = steps
-        self.watch = Stopwatch()
-        self.league = League(settings.self_play, opponent)
+class Learner(MaskablePPO):
+    """MaskablePPO that plays its own games, since SB3's environments know only one seat.
 
-        # SB3 makes the updates. It has no environment, because its own loop knows only one seat.
-        self.model = MaskablePPO(
+    `iterate` takes the place of `learn`, so that a run can save and stop between updates.
+    """
+
+    policy: AllSeatsPolicy
+    rollout_buffer: Rollout  # type: ignore[assignment]
+
+    def __init__(self, settings: Settings, opponent: Policy | None = None, steps: int = 0) -> None:
+        keep_freed_memory()
+        super().__init__(
             AllSeatsPolicy,
             None,  # type: ignore[arg-type]
-            learning_rate=lambda remaining: settings.learning_rate * _annealed(remaining),
+            learning_rate=lambda remaining: settings.learning_rate * annealed(remaining),
             n_steps=1,
             batch_size=settings.batch_size,
             n_epochs=settings.epochs,
             vf_coef=_VALUE_WEIGHT,
-            policy_kwargs={"width": settings.width, "optimizer_class": Soap},
+            policy_kwargs={
+                "width": settings.width,
+                "barrier": settings.barrier,
+                "optimizer_class": Soap,
+            },
             seed=derive_seed(settings.seed, "network", steps) % _TORCH_SEEDS,
             device=settings.device,
             _init_setup_model=False,
         )
-        self.model.observation_space = ENCODINGS["features"].space()
-        self.model.action_space = spaces.Discrete(ACTIONS)
-        self.model.n_envs = 1
-        self.model._setup_model()
-        self.model.set_logger(Logger(None, []))
-        assert isinstance(self.model.policy, AllSeatsPolicy)
-        self.policy = self.model.policy
-        self.policy.barrier = settings.barrier
+        self.settings, self.num_timesteps = settings, steps
+        self.watch = Stopwatch()
+        self._has_league = opponent is None
+        self.league = _league_of(opponent)
+        self._setup_model()
+        self.set_logger(Logger(None, []))
 
+    def _setup_model(self) -> None:
+        self.observation_space = ENCODINGS["features"].space()
+        self.action_space = spaces.Discrete(ACTIONS)
+        self.n_envs = 1
+        super()._setup_model()
         # A resumed run gets new deals, since the step count is part of their seed.
+        settings, steps = self.settings, self.num_timesteps
         seeds = consecutive_seeds(
             derive_seed(settings.seed, "training deals", steps), settings.games
         )
-        source = SOURCES[settings.env](table_rules(settings), seeds)
-        seed = derive_seed(settings.seed, "league", steps)
-        self.rollout = Rollout(settings, source, self.league, seed, self.watch)
-        self.model.rollout_buffer = self.rollout  # type: ignore[assignment]
+        self.rollout_buffer = Rollout(
+            settings if self._has_league else replace(settings, self_play=0),
+            SOURCES[settings.env](table_rules(settings), seeds),
+            self.league,
+            derive_seed(settings.seed, "league", steps),
+            self.watch,
+        )
 
-    def learn(self, progress: float) -> None:
+    def iterate(self, progress: float) -> None:
         """One rollout and one update, at this share of the way through the run."""
-        self.steps += self.rollout.collect(self.policy)
-        self.model._current_progress_remaining = 1 - progress
-        self.model.ent_coef = self.settings.entropy * _annealed(1 - progress)
-        if len(self.rollout.returns) > 1:
+        self.num_timesteps += self.rollout_buffer.collect(self.policy)
+        self._current_progress_remaining = 1 - progress
+        self.ent_coef = self.settings.entropy * annealed(1 - progress)
+        if len(self.rollout_buffer.returns) > 1:
             with self.watch("update"):
-                self.model.train()
-        due = self.steps // self.settings.snapshot_every > self.league.snapshots_taken
-        if due and not self.league.is_fixed:
-            self.league.add_snapshot(f"step {self.steps}", self.policy.export())
+                self.train()
+        due = self.num_timesteps // self.settings.snapshot_every > self.league.snapshots_taken
+        if due and self._has_league:
+            self.league.add_snapshot(self.snapshot(), f"step {self.num_timesteps}")
+
+    def train(self) -> None:
+        try:
+            super().train()
+            finite = all(layer.isfinite().all() for layer in self.policy.parameters())
+        except torch.linalg.LinAlgError:  # type: ignore[attr-defined]
+            finite = False  # the optimiser has met a gradient that is not
+        if not finite:
+            raise BadValue(DIVERGED)
 
     def snapshot(self) -> NeuralPolicy:
         return NeuralPolicy(self.policy.export())
 
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """JSON and arrays for a checkpoint. The arrays are named `group/layer`."""
-        groups = {"network": self.policy.export()}
-        for name, layer in self.policy.layers.items():
-            for moment, tensor in self.policy.optimizer.state[layer].items():
-                groups.setdefault(moment, {})[name] = tensor.cpu().numpy()
-        for index, member in enumerate(self.league.members):
-            if isinstance(member.policy, NeuralPolicy) and not self.league.is_fixed:
-                groups[f"member{index}"] = dict(member.policy.weights)
+        groups: dict[str, Any] = {"network": self.policy.export()}
+        for name, moment, tensor in self._moments():
+            groups.setdefault(moment, {})[name] = tensor.cpu().numpy()
+        for index, name in enumerate(self.league):
+            if name in self.league.snapshots:
+                groups[f"member{index}"] = cast(NeuralPolicy, self.league[name]).weights
         meta = {
-            "steps": self.steps,
-            "league": [[member.name, member.loss_rate] for member in self.league.members],
+            "steps": self.num_timesteps,
+            "league": [list(each) for each in self.league.loss_rates.items()],
             "snapshots_taken": self.league.snapshots_taken,
             "seconds_by_part": dict(self.watch.seconds),
         }
@@ -113,16 +135,40 @@ class Learner:
 
     def restore(self, meta: Mapping[str, Any], groups: Mapping[str, Mapping[str, Array]]) -> None:
         self.policy.adopt(groups["network"])
-        for name, layer in self.policy.layers.items():
-            for moment, tensor in self.policy.optimizer.state[layer].items():
-                tensor.copy_(torch.tensor(groups[moment][name]).view(tensor.shape))
+        for name, moment, tensor in self._moments():
+            tensor.copy_(torch.tensor(groups[moment][name]).view(tensor.shape))
         for index, (name, loss_rate) in enumerate(meta["league"]):
-            if index == len(self.league.members):
-                self.league.add_snapshot(name, checked_weights(name, groups[f"member{index}"]))
-            self.league.members[index].loss_rate = float(loss_rate)
+            if name not in self.league:
+                weights = checked_weights(name, groups[f"member{index}"])
+                self.league.add_snapshot(NeuralPolicy(weights), name)
+            self.league.loss_rates[name] = float(loss_rate)
         self.league.snapshots_taken = int(meta["snapshots_taken"])
         self.watch.seconds.update(meta["seconds_by_part"])
 
+    def _moments(self) -> Iterator[tuple[str, str, torch.Tensor]]:
+        """The optimiser's tensors, each after its layer's name and its own."""
+        for name, layer in self.policy.layers.items():
+            for moment, tensor in cast(Soap, self.policy.optimizer).state_of(layer).items():
+                yield name, moment, tensor
 
-def _annealed(remaining: float) -> float:
+
+def _league_of(opponent: Policy | None) -> League:
+    """The usual league, or one whose only member is a fixed opponent."""
+    league = League()
+    if opponent is not None:
+        league.add(opponent, name="fixed")
+        for name in list(league)[:-1]:
+            league.remove(name)
+    return league
+
+
+def keep_freed_memory() -> None:
+    """Once glibc has freed a block this large, it reuses smaller ones.
+
+    Otherwise it maps new pages for every activation, which costs a fifth of the time.
+    """
+    np.empty(_LARGE_BLOCK, np.uint8)
+
+
+def annealed(remaining: float) -> float:
     return _FINAL_SHARE + (1 - _FINAL_SHARE) * remaining

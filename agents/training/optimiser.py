@@ -29,15 +29,29 @@ def fresh_state(layer: Tensor) -> dict[str, Tensor]:
 
 
 class Soap(torch.optim.Optimizer):
+    """The SOAP optimiser, for SB3's `policy_kwargs={"optimizer_class": Soap}`.
+
+    Args:
+        layers: The parameters. Any that is not a matrix gets plain Adam.
+        lr: The learning rate.
+    """
+
     def __init__(self, layers: Iterable[Any], lr: float) -> None:
         super().__init__(layers, {"lr": lr})
-        for layer in self.param_groups[0]["params"]:
+
+    def state_of(self, layer: Tensor) -> dict[str, Tensor]:
+        # It is made on first use, because SB3 moves a policy to its device after building it.
+        if not self.state[layer]:
             self.state[layer] = fresh_state(layer)
+        state: dict[str, Tensor] = self.state[layer]
+        return state
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for layer in self.param_groups[0]["params"]:
-            state, gradient = self.state[layer], layer.grad
+            state, gradient = self.state_of(layer), layer.grad
+            if gradient is None:
+                continue
             step = int(state["step"].add_(1))
             if layer.ndim == 2:
                 state["left"].addmm_(gradient, gradient.T, beta=_BASIS_MEMORY)

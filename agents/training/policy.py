@@ -7,17 +7,20 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from sb3_contrib.common.maskable.distributions import MaskableDistribution
-from sb3_contrib.common.maskable.policies import MaskableMultiInputActorCriticPolicy
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+from stable_baselines3.common.torch_layers import CombinedExtractor
 from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 
+from ripple_env.core.errors import BadValue
 from ripple_env.core.types import Array
+from ripple_env.encodings import ENCODINGS
 from ripple_env.engine import feature_layout as f
 
 from ..policies.network import GOALS, MARGIN_GOAL, Inputs, Network, arrange, shapes
 
 _MASKED_LOGIT = -1e8
-_OUTPUT_GAIN = 0.01
+OUTPUT_GAIN = 0.01
 
 
 class TorchNetwork(Network):
@@ -43,54 +46,47 @@ def _initial(name: str, shape: tuple[int, ...]) -> Tensor:
     if name == "trunk":
         # A rule that training never varies then has no effect at all, rather than a random one.
         weights[:, f.MATCH_BY_POINTS : f.PLACEMENTS] = 0
-    return weights * _OUTPUT_GAIN if name.endswith(("_out", "_question")) else weights
+    return weights * OUTPUT_GAIN if name.endswith(("_out", "_question")) else weights
 
 
-class RipplePolicy(MaskableMultiInputActorCriticPolicy):
-    """`MaskablePPO(RipplePolicy, env, policy_kwargs={"width": 32})`, on the "features" encoding."""
-
-    # With an entropy bonus alone, a move that is rarely good, such as taking one's own pile, can
-    # become so unlikely that it is never tried again. To prevent that, the legal moves' mean
-    # log-probability is added to the entropy with this weight.
-    barrier = 0.0
+class LogitPolicy(MaskableActorCriticPolicy):
+    """A policy for `MaskablePPO` around one network, whose `_heads` gives logits and values."""
 
     def __init__(
         self,
-        observation_space: spaces.Dict,
+        observation_space: spaces.Space[Any],
         action_space: spaces.Space[Any],
         lr_schedule: Schedule,
         width: int = 32,
+        barrier: float = 0.0,
         **keywords: Any,
     ) -> None:
-        if observation_space["observation"].shape != (f.SIZE,):
-            raise ValueError('RipplePolicy needs encoding="features"')
-        self.width = width
+        # With an entropy bonus alone, a move that is rarely good, such as taking one's own pile,
+        # can become so unlikely that it is never tried again. To prevent that, the legal moves'
+        # mean log-probability is added to the entropy with the weight `barrier`.
+        self.width, self.barrier = width, barrier
+        if isinstance(observation_space, spaces.Dict):
+            keywords.setdefault("features_extractor_class", CombinedExtractor)
         super().__init__(observation_space, action_space, lr_schedule, **keywords)
 
     def _build(self, lr_schedule: Schedule) -> None:
-        layers = shapes(self.width).items()
-        self.layers = nn.ParameterDict({name: _initial(name, shape) for name, shape in layers})
+        self._build_network()
         keywords = {"lr": lr_schedule(1), **self.optimizer_kwargs}
         self.optimizer = self.optimizer_class(self.parameters(), **keywords)
 
-    def _get_constructor_parameters(self) -> dict[str, Any]:
-        return {**super()._get_constructor_parameters(), "width": self.width}
-
-    def export(self) -> dict[str, Array]:
-        return {name: layer.detach().cpu().numpy().copy() for name, layer in self.layers.items()}
-
-    def adopt(self, weights: Mapping[str, Array]) -> None:
-        self.layers.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
-
-    def _run(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        tensors = Inputs(*(torch.as_tensor(array, device=self.device) for array in inputs))
-        return TorchNetwork(dict(self.layers)).forward(tensors)
+    def _build_network(self) -> None:
+        raise NotImplementedError
 
     def _heads(self, obs: Any) -> tuple[Tensor, Tensor]:
-        """Logits, and the values that PPO fits: here, one for the seat that an environment pays."""
-        features = np.ascontiguousarray(obs["observation"].cpu().numpy(), np.float32)
-        logits, values = self._run(arrange(features))
-        return logits, values[:, :1, GOALS + MARGIN_GOAL]
+        raise NotImplementedError
+
+    def _check_encoding(self, encoding: str) -> None:
+        if box_of(self.observation_space).shape != (ENCODINGS[encoding].size,):
+            raise BadValue(f'{type(self).__name__} needs encoding="{encoding}"')
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        own = {"width": self.width, "barrier": self.barrier}
+        return super()._get_constructor_parameters() | own
 
     def _log_probs(self, logits: Tensor, masks: Any) -> Tensor:
         if masks is not None:
@@ -130,6 +126,45 @@ class RipplePolicy(MaskableMultiInputActorCriticPolicy):
 
     def predict_values(self, obs: Any) -> Tensor:
         return self._heads(obs)[1]
+
+
+def box_of(observation: Any) -> Any:
+    """The "observation" of a Dict observation or space, or a flat one itself."""
+    return observation["observation"] if isinstance(observation, Mapping) else observation
+
+
+class RipplePolicy(LogitPolicy):
+    """Our network for the "features" encoding, flat or not: `MaskablePPO(RipplePolicy, env)`.
+
+    Args:
+        observation_space: From SB3.
+        action_space: From SB3.
+        lr_schedule: From SB3.
+        width: Units a slot; the trunk has four times as many.
+        barrier: The weight of the legal moves' mean log-probability within the entropy bonus.
+        keywords: SB3's other `policy_kwargs`, such as `optimizer_class`.
+    """
+
+    def _build_network(self) -> None:
+        self._check_encoding("features")
+        layers = shapes(self.width).items()
+        self.layers = nn.ParameterDict({name: _initial(name, shape) for name, shape in layers})
+
+    def export(self) -> dict[str, Array]:
+        return {name: layer.detach().cpu().numpy().copy() for name, layer in self.layers.items()}
+
+    def adopt(self, weights: Mapping[str, Array]) -> None:
+        self.layers.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+
+    def _run(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        tensors = Inputs(*(torch.as_tensor(array, device=self.device) for array in inputs))
+        return TorchNetwork(dict(self.layers)).forward(tensors)
+
+    def _heads(self, obs: Any) -> tuple[Tensor, Tensor]:
+        """Logits, and the values that PPO fits: here, one for the seat that an environment pays."""
+        features = np.ascontiguousarray(box_of(obs).cpu().numpy(), np.float32)
+        logits, values = self._run(arrange(features))
+        return logits, values[:, :1, GOALS + MARGIN_GOAL]
 
 
 class AllSeatsPolicy(RipplePolicy):

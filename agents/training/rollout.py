@@ -21,11 +21,13 @@ from ripple_env.core.types import Array
 from ripple_env.encodings import ENCODINGS
 from ripple_env.engine import rewards
 from ripple_env.engine.sight import SEAT_ORDER
-from ripple_env.policies.protocol import ask
+from ripple_env.policies.opponents import Lineup, Opponents
+from ripple_env.policies.seating import NO_POLICY
+from ripple_env.single_seat.results import result_columns
 
-from ..luck import Luck, luck_of_scoring
+from ..luck import Luck
 from ..policies.network import GOALS, MARGIN_GOAL, WIN_GOAL, arrange
-from .league import SELF, League
+from .league import League
 from .policy import AllSeatsPolicy
 from .settings import Settings
 from .sources import BatchSource
@@ -66,9 +68,12 @@ class Rollout:
         self._generator = np.random.default_rng(seed)
         self._luck = Luck()
         self._players = self._games.players
-        self._opponents, self._seats = np.zeros((2, settings.games), np.int64)
+        seats = self._games.seats
+        self._opponents = Opponents(Lineup(league, seats), settings.games, seats)
+        self._seats = np.zeros(settings.games, np.int64)  # the learner's, where it holds only one
+        self._self_play = np.zeros(settings.games, np.bool_)
+        self._dealt = self._games.all_rows  # the games whose opponents are yet to be seated
         self._win_slope = np.full((settings.games, 1), _WIN_PER_POINT)
-        self._seat_new_games(self._games.all_rows)
 
         capacity = settings.rollout + 2 * settings.games
         self.seen = ENCODINGS["features"].empty(capacity)
@@ -94,6 +99,7 @@ class Rollout:
         steps: list[_Step] = []
         filled = 0
         while True:
+            self._seat_new_games()
             rows, order = self._learner_to_move()
             stored = slice(filled, filled + len(rows))
             self._decide(policy, rows, stored)
@@ -123,13 +129,20 @@ class Rollout:
             tensors = (torch.as_tensor(array, device=self._device) for array in arrays)
             yield MaskableRolloutBufferSamples(inputs, *tensors)
 
-    def _seat_new_games(self, rows: Array) -> None:
-        self._opponents[rows] = self._league.draw(len(rows), self._generator)
+    def _seat_new_games(self) -> None:
+        rows, self._dealt = self._dealt, self._dealt[:0]
+        if not len(rows):
+            return
+        self._self_play[rows] = self._generator.random(len(rows)) < self._settings.self_play
         self._seats[rows] = self._generator.integers(self._players[rows])
+        alone, met = rows[self._self_play[rows]], rows[~self._self_play[rows]]
+        with self._watch("opponents"):
+            self._opponents.seating.start(self._games, alone, [], NO_POLICY)
+            self._opponents.start(self._games, met, self._seats[met])
 
     def _learner_to_move(self) -> tuple[Array, Array]:
         movers = self._games.movers
-        rows = np.flatnonzero((self._opponents == SELF) | (movers == self._seats))
+        rows = np.flatnonzero(self._self_play | (movers == self._seats))
         return rows, SEAT_ORDER[self._players[rows], movers[rows]]
 
     def _decide(self, policy: AllSeatsPolicy, rows: Array, stored: slice) -> None:
@@ -139,7 +152,7 @@ class Rollout:
         with self._watch("environment"):
             self._source.observe(rows, seen)
         with self._watch("forward pass"), torch.no_grad():
-            self._in_self_play[stored] = self._opponents[rows] == SELF
+            self._in_self_play[stored] = self._self_play[rows]
             inputs = arrange(seen["observation"]), self._in_self_play[stored]
             decided = policy(inputs, action_masks=seen["action_mask"])
         self.actions[stored], self._values[stored], self._log_probs[stored] = (
@@ -155,22 +168,21 @@ class Rollout:
         actions = np.zeros(len(games.all_rows), np.int64)
         actions[rows] = chosen
         with self._watch("opponents"):
-            to_move = self._opponents.copy()
-            to_move[rows] = SELF
-            for index, member in enumerate(self._league.members):
-                if len(theirs := np.flatnonzero(to_move == index)):
-                    actions[theirs] = ask(member.policy, games, theirs)
+            seating = self._opponents.seating
+            if len(theirs := seating.waiting(games, games.all_rows)):
+                actions[theirs] = seating.actions(games, theirs)
         with self._watch("luck"):
-            luck = self._luck.of_moves(games, games.all_rows, actions)
+            saved = self._luck.of_moves(games, games.all_rows, actions)
         with self._watch("environment"):
             margins, round_over = self._source.step(actions)
         with self._watch("luck"):
-            luck[round_over] += luck_of_scoring(games, np.flatnonzero(round_over))
+            saved[round_over] += self._luck.of_scoring(games, np.flatnonzero(round_over))
+            correction = games.rewards_for_points(games.all_rows, saved, rewards.MARGIN_REWARD)
         with self._watch("environment"):
             running = games.running
             paid = np.zeros((len(actions), MAX_PLAYERS, GOALS), np.float32)
-            paid[:, :seats, MARGIN_GOAL] = margins - luck / rewards.POINTS_PER_REWARD
-            wins = -luck * self._win_slope
+            paid[:, :seats, MARGIN_GOAL] = margins + correction
+            wins = correction * rewards.POINTS_PER_REWARD * self._win_slope
             if len(over := np.flatnonzero(~running)):
                 wins[over] += self._finish(over)
             paid[:, :seats, WIN_GOAL] = wins * self._settings.win_weight
@@ -179,11 +191,11 @@ class Rollout:
     def _finish(self, rows: Array) -> Array:
         """Record finished games and deal new ones. Return their "win" rewards."""
         wins = self._games.last_round_rewards(rows, rewards.WIN_REWARD)
-        self._league.record(
-            self._opponents[rows], wins[np.arange(len(rows)), self._seats[rows]] < 0
-        )
+        met = rows[~self._self_play[rows]]
+        names = self._opponents.names[met]
+        self._league.record(result_columns(self._games, met, self._seats[met], names))
         self._source.deal(rows)
-        self._seat_new_games(rows)
+        self._dealt = rows
         return wins
 
     def _work_out_returns(

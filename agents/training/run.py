@@ -1,12 +1,10 @@
 """A training run from start to finish: learn, evaluate, save."""
 
-import signal
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
-from threading import Event
 from typing import Any
 
 import numpy as np
@@ -14,18 +12,21 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from ripple_env import Rules
+from ripple_env.core.errors import BadValue
 from ripple_env.core.files import write_atomically
 from ripple_env.core.seeds import derive_seed
 
 from ..archive import write_archive
-from ..arena.tournament import round_margin
+from ..arena.entrants import enter
+from ..arena.quick import corrected_margin, quick_pairing
+from ..jobs import stopping
 from ..policies.loading import BEST_FILE, LATEST_FILE, load
 from ..policies.neural import Champion, NeuralPolicy
 from ..provenance import versions
 from . import folder as files
 from .curve import draw_curve
 from .events import EventLog
-from .learner import Learner, table_rules
+from .learner import DIVERGED, Learner, table_rules
 from .settings import Settings
 
 YARDSTICKS = ("greedy", "heuristic")
@@ -37,7 +38,7 @@ _FEWEST_ROUNDS, _MOST_ROUNDS = 240, 4800
 
 
 class Run:
-    """Building one checks everything and writes nothing. `train` does the rest."""
+    """A training run. The constructor checks the settings, and only `train` writes files."""
 
     def __init__(
         self,
@@ -51,12 +52,14 @@ class Run:
         self.folder, self._commands = folder, commands
         self.seconds = 0.0
         self.evaluations: list[dict[str, Any]] = []
-        self._best = -np.inf
         opponent = (
             None
             if settings.opponent is None
             else load(settings.opponent, settings.seed, trust=trust)
         )
+        # `best.npz` is chosen against the judges. The yardsticks are always on the curve.
+        self._judges = YARDSTICKS if settings.opponent is None else (settings.opponent,)
+        self._rivals = {name: enter(name, trust) for name in (*YARDSTICKS, *self._judges)}
         weights = None
         if settings.init is not None and checkpoint is None:
             weights = _weights_of(settings.init, table_rules(settings)[0])
@@ -72,59 +75,62 @@ class Run:
             self.learner = Learner(settings, opponent, int(meta["steps"]))
             self.learner.restore(meta, checkpoint.groups)
             self.seconds, self.evaluations = float(meta["seconds"]), list(meta["evaluations"])
-            self._best = float(meta["best"])
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
-            raise ValueError(
-                f"the checkpoint in {folder} does not fit its run: {error!r}"
-            ) from None
+            raise BadValue(f"the checkpoint in {folder} does not fit its run: {error!r}") from None
 
     @property
     def progress(self) -> float:
         if self.settings.steps is not None:
-            return self.learner.steps / self.settings.steps
+            return self.learner.num_timesteps / self.settings.steps
         return self.seconds / (60 * (self.settings.minutes or 1))
 
-    def train(self, report: Callable[["Run"], None]) -> bool:
-        """Train to the end, or until Ctrl-C. Return whether it reached the end."""
-        with _deferred_interrupt() as interrupted, threadpool_limits(1, "blas"):
-            files.write_run(self.folder, self.settings, self._commands)
-            log = EventLog(self.folder)
-            self._save()
+    def train(self, report: Callable[["Run"], None], overwrite: bool = False) -> bool:
+        """Train to the end, or until a signal asks to stop. Return whether it reached the end.
+
+        With `overwrite`, the run that is in the folder stays until this one has made an update.
+        """
+        with stopping.deferred(), threadpool_limits(1, "blas"):
             self._warm_up()
             started, saved = time.monotonic() - self.seconds, self.seconds
-            while self.progress < 1 and not interrupted.is_set():
-                self.learner.learn(self.progress)
+            if overwrite:
+                self.learner.iterate(self.progress)
                 self.seconds = time.monotonic() - started
-                log.write(self.learner.steps, self._scalars())
+            with files.replacing(self.folder) if overwrite else nullcontext(self.folder) as place:
+                files.write_run(place, self.settings, self._commands)
+                self._save(place)
+            log = EventLog(self.folder, self.learner.num_timesteps)
+            while self.progress < 1 and not stopping.requested():
+                self.learner.iterate(self.progress)
+                self.seconds = time.monotonic() - started
+                log.write(self.learner.num_timesteps, self._scalars())
                 if self.progress >= 1 or self._evaluation_due():
                     self._evaluate(log)
                     self.seconds = time.monotonic() - started
                 if self.seconds - saved > CHECKPOINT_SECONDS:
-                    self._save()
+                    self._save(self.folder)
                     saved = self.seconds
                 report(self)
             if self._since_evaluation("steps"):
+                self._save(self.folder)  # first, since a kill may follow a request to stop
                 self._evaluate(log)
-            self._save()
-        return not interrupted.is_set()
+            self._save(self.folder)
+        return not stopping.requested()
 
     def _warm_up(self) -> None:
         """Compile the kernels off the clock, so that a first run gets its full time too."""
-        rules = table_rules(self.settings)[0]
+        rules = replace(table_rules(self.settings)[0], rounds=1, turn_limit=1)
         for opponent in YARDSTICKS:
-            round_margin(self.learner.snapshot(), opponent, replace(rules, turn_limit=1), 2, seed=0)
+            quick_pairing(self.learner.snapshot(), opponent, rules, games=2, seed=0)
 
     def _scalars(self) -> dict[str, float]:
-        scalars = {
-            name: float(value) for name, value in self.learner.model.logger.name_to_value.items()
-        }
-        scalars["time/steps_per_second"] = self.learner.steps / self.seconds
-        for index, member in enumerate(self.learner.league.members):
-            scalars[f"league/loss_rate_{index}"] = member.loss_rate
+        scalars = {name: float(value) for name, value in self.learner.logger.name_to_value.items()}
+        scalars["time/steps_per_second"] = self.learner.num_timesteps / self.seconds
+        for index, loss_rate in enumerate(self.learner.league.loss_rates.values()):
+            scalars[f"league/loss_rate_{index}"] = loss_rate
         return scalars
 
     def _since_evaluation(self, key: str) -> float:
-        now = {"steps": self.learner.steps, "progress": self.progress}[key]
+        now = {"steps": self.learner.num_timesteps, "progress": self.progress}[key]
         return float(now - (self.evaluations[-1][key] if self.evaluations else 0))
 
     def _evaluation_due(self) -> bool:
@@ -138,45 +144,58 @@ class Run:
         seed = derive_seed(self.settings.seed, "validation")
         margins = {}
         with self.learner.watch("evaluation"):
-            for opponent in YARDSTICKS:
-                figures = [round_margin(policy, opponent, rules, games, seed) for rules in tables]
-                margins[opponent] = np.mean(figures, axis=0).tolist()
+            for name, opponent in self._rivals.items():
+                pairings = [
+                    quick_pairing(policy, opponent, replace(rules, rounds=1), games, seed)
+                    for rules in tables
+                ]
+                margins[name] = np.mean(list(map(corrected_margin, pairings)), axis=0).tolist()
+        best_before = self._best_score()
         self.evaluations.append(
-            {"steps": self.learner.steps, "progress": self.progress, "margins": margins}
+            {"steps": self.learner.num_timesteps, "progress": self.progress, "margins": margins}
         )
-        log.write(self.learner.steps, {f"margin/{name}": each[0] for name, each in margins.items()})
+        log.write(
+            self.learner.num_timesteps,
+            {f"margin/{name}": each[0] for name, each in margins.items()},
+        )
 
         # A later policy is usually better, so it takes over unless it is measurably worse.
-        score, _, high = np.mean(list(margins.values()), axis=0).tolist()
-        if high >= self._best:
-            self._save_policy(policy, BEST_FILE)
-        self._best = max(self._best, score)
+        if np.mean([margins[name][-1] for name in self._judges]) >= best_before:
+            self._save_policy(policy, self.folder / BEST_FILE)
         with self.learner.watch("evaluation"):
             write_atomically(self.folder / files.CURVE_FILE, draw_curve(self.evaluations))
 
-    def _save(self) -> None:
+    def _best_score(self) -> float:
+        judged = [
+            float(np.mean([each["margins"][name][0] for name in self._judges]))
+            for each in self.evaluations
+            if set(self._judges) <= each["margins"].keys()
+        ]
+        return max(judged, default=float(np.finfo(np.float32).min))  # JSON has no infinity
+
+    def _save(self, folder: Path) -> None:
         meta, arrays = self.learner.state()
         if not all(np.isfinite(array).all() for array in arrays.values()):
-            raise ValueError("training diverged; the last checkpoint stands. Lower --learning-rate")
-        best = max(self._best, float(np.finfo(np.float32).min))  # JSON has no infinity
+            raise BadValue(DIVERGED)
+        best = self._best_score()
         meta |= {"seconds": self.seconds, "evaluations": self.evaluations, "best": best}
-        write_archive(self.folder / files.CHECKPOINT_FILE, "checkpoint", meta, arrays)
-        self._save_policy(self.learner.snapshot(), LATEST_FILE)
+        write_archive(folder / files.CHECKPOINT_FILE, "checkpoint", meta, arrays)
+        self._save_policy(self.learner.snapshot(), folder / LATEST_FILE)
 
-    def _save_policy(self, policy: NeuralPolicy, name: str) -> None:
+    def _save_policy(self, policy: NeuralPolicy, path: Path) -> None:
         provenance = {
             "commands": self._commands,
             "settings": asdict(self.settings),
-            "steps": self.learner.steps,
+            "steps": self.learner.num_timesteps,
             "versions": versions(*files.LIBRARIES),
         }
-        policy.save(self.folder / name, list(dict.fromkeys(table_rules(self.settings))), provenance)
+        policy.save(path, list(dict.fromkeys(table_rules(self.settings))), provenance)
 
 
 def _weights_of(spec: str, rules: Rules) -> Mapping[str, Any]:
     policy = load(spec)
     if not isinstance(policy, NeuralPolicy):
-        raise ValueError(f"--init needs a trained network, such as a run or champion, not {spec}")
+        raise BadValue(f"--init needs a trained network, such as a run or champion, not {spec}")
     return policy.weights_for(rules) if isinstance(policy, Champion) else policy.weights
 
 
@@ -186,15 +205,4 @@ def _set_up_torch(settings: Settings) -> None:
         try:
             torch.zeros(1, device=settings.device).item()
         except (RuntimeError, AssertionError, ImportError) as error:
-            raise ValueError(f"cannot use --device {settings.device}: {error}") from None
-
-
-@contextmanager
-def _deferred_interrupt() -> Iterator[Event]:
-    """Ctrl-C sets an event, so that an update or a save is never cut in half."""
-    interrupted = Event()
-    previous = signal.signal(signal.SIGINT, lambda *_: interrupted.set())
-    try:
-        yield interrupted
-    finally:
-        signal.signal(signal.SIGINT, previous)
+            raise BadValue(f"cannot use --device {settings.device}: {error}") from None

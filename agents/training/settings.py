@@ -39,13 +39,13 @@ class Settings:
         for each in TUNABLES:
             (low, high), value = each.metadata["range"], getattr(self, each.name)
             if not low <= value <= high:
-                raise ValueError(f"{flag(each.name)} must be from {low} to {high}, not {value}")
+                raise _refusal(f"{flag(each.name)} must be from {low} to {high}, not {value}")
         for name in ("minutes", "steps"):
             value = getattr(self, name)
             if value is not None and not 0 < value < math.inf:
-                raise ValueError(f"{flag(name)} must be a positive number, not {value}")
+                raise _refusal(f"{flag(name)} must be a positive number, not {value}")
         if self.seed < 0:
-            raise ValueError(f"--seed must not be negative, not {self.seed}")
+            raise _refusal(f"--seed must not be negative, not {self.seed}")
 
 
 TUNABLES = [each for each in fields(Settings) if each.metadata]
@@ -53,3 +53,9 @@ TUNABLES = [each for each in fields(Settings) if each.metadata]
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def _refusal(message: str) -> ValueError:
+    from ripple_env.core.errors import BadValue
+
+    return BadValue(message)

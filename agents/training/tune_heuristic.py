@@ -8,7 +8,7 @@ from ripple_env import Rules
 from ripple_env.core.seeds import consecutive_seeds, derive_seed
 from ripple_env.game.array import GameArray
 from ripple_env.policies.baselines import Greedy
-from ripple_env.policies.protocol import ask
+from ripple_env.policies.seating import Seating
 
 from ..policies.heuristic import Heuristic, Weights
 
@@ -23,13 +23,12 @@ def mean_margin(weights: Weights, block_party: str, seed: int, rounds: int) -> f
     rules = [Rules(players, rounds=1, block_party=block_party) for players in TABLE_SIZES]
     games = GameArray.dealt(rules, consecutive_seeds(seed, rounds))
     seats = games.all_rows // len(rules) % games.players
-    heuristic, greedy = Heuristic(weights, weights), Greedy()
-    reward = 0.0
-    while games.running.any():
-        for policy, mine in ((heuristic, True), (greedy, False)):
-            rows = np.flatnonzero(games.running & ((games.movers == seats) == mine))
-            result = games.step(rows, ask(policy, games, rows))
-            reward += result.rewards[np.arange(len(rows)), seats[rows]].sum()
+    seating, rows, reward = Seating(len(games), games.seats), games.all_rows, 0.0
+    policies = [Heuristic(weights, weights), Greedy()]
+    seating.start(games, rows, policies, np.arange(games.seats) != seats[:, None])
+    while len(rows := seating.waiting(games, rows)):
+        result = games.step(rows, seating.actions(games, rows))
+        reward += result.rewards[np.arange(len(rows)), seats[rows]].sum()
     return reward / rounds
 
 

@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import Final
 
 from .cards import MAX_PLAYERS, SLOTS
+from .errors import BadValue
 
 
 class Phase(IntEnum):
@@ -32,7 +33,7 @@ ACTION_NAMES: Final = (
 )
 
 
-class IllegalAction(ValueError):
+class IllegalAction(BadValue):
     """An action that the mask rules out. Nothing has changed."""
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from .cards import COPIES_PER_DECK, DECKS_BY_PLAYERS, MAX_PLAYERS, MIN_PLAYERS
 from .checks import one_of, whole_number
+from .errors import BadType
 
 # The upper limits keep every counter inside the 16 bits of the "cards" encoding.
 LIMITS = {
@@ -26,7 +27,19 @@ CHOICES: dict[str, tuple[str | int, ...]] = {
 
 @dataclass(frozen=True)
 class Rules:
-    """The table size, the length of a game and the optional rulings."""
+    """The table size, the length of a game and the optional rulings.
+
+    Args:
+        players: From 2 to 6.
+        target: The game ends after the round in which a total reaches this, plus or minus.
+        rounds: Play exactly this many rounds instead.
+        match_by: Cards match by "rank" or by "points".
+        block_party: A run of pairs may be of "any" ranks, or must be of the "same".
+        five_pair_bonus: 80, or 60 to cap the bonus at that of four pairs.
+        ripple_start: Only a "match" starts a chain, or "any" placement on a face-down slot does.
+        turn_limit: The turns that each player gets in a round in which no one goes out.
+        max_rounds: A game to a target is truncated after this many rounds.
+    """
 
     players: int = 2
     target: int = 100
@@ -57,11 +70,12 @@ def rules_from(options: Mapping[str, Any], other_names: tuple[str, ...] = ()) ->
     for name in options:
         if name not in names:
             valid = ", ".join([*names, *other_names])
-            raise TypeError(f"unknown option {name!r}: choose from {valid}")
+            # These are Python's own words, which TorchRL looks for.
+            raise BadType(f"unexpected keyword argument {name!r}: choose from {valid}")
     return Rules(**options)
 
 
 def rules_or_default(rules: Rules | None) -> Rules:
     if rules is not None and not isinstance(rules, Rules):
-        raise TypeError(f"rules must be a Rules, not {rules!r}")
+        raise BadType(f"rules must be a Rules, not {rules!r}")
     return rules or Rules()

@@ -4,8 +4,9 @@ from ..core.checks import one_of
 from .cards import CARDS
 from .encoding import Encoding
 from .features import FEATURES
+from .onehot import ONEHOT
 
-ENCODINGS = {"features": FEATURES, "cards": CARDS}
+ENCODINGS = {"features": FEATURES, "cards": CARDS, "onehot": ONEHOT}
 
 
 def encoding_named(name: str) -> Encoding:

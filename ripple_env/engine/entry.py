@@ -8,10 +8,10 @@ from ..core.cards import NO_CARD
 from ..core.types import Array
 from . import rng
 from . import state as s
-from .chance import card_revealed_by, force_card, write_odds
+from .chance import card_revealed_by, copies_that_could_come, force_card, write_odds
 from .jit import inline, kernel
 from .moves import legal_or_lowest, move
-from .rewards import ROUND_ENDED, SUBSTITUTED, is_winner, pay_move, pay_round
+from .rewards import ROUND_ENDED, SUBSTITUTED, is_winner, pay_move, pay_round, reward_for_points
 from .rounds import start_game, start_next_game
 from .sight import encode_action_mask, encode_full_state
 from .state import State
@@ -102,6 +102,15 @@ def pay_last_rounds(states: Array, rows: Array, reward: int, out: Array) -> None
 
 
 @kernel
+def pay_points(states: Array, rows: Array, points: Array, reward: int, out: Array) -> None:
+    """What each seat would be paid if `points` were a round's scores."""
+    for index in range(len(rows)):
+        players = states[rows[index]]["table"][s.PLAYERS]
+        for seat in range(players):
+            out[index, seat] = reward_for_points(points[index], players, seat, reward)
+
+
+@kernel
 def mark_winners(states: Array, rows: Array, out: Array) -> None:
     for index in range(len(rows)):
         for seat in range(states[rows[index]]["table"][s.PLAYERS]):
@@ -117,6 +126,13 @@ def draw_seats(states: Array, rows: Array, out: Array) -> None:
 
 
 @kernel
+def draw_opponents(states: Array, rows: Array, out: Array) -> None:
+    """A fraction for each game, from its seed, with which to draw its opponent."""
+    for index in range(len(rows)):
+        out[index] = rng.fraction(rng.stream(states[rows[index]]["seed"], rng.OPPONENT, 0))
+
+
+@kernel
 def write_full_states(states: Array, rows: Array, out: Array) -> None:
     for index in range(len(rows)):
         encode_full_state(states[rows[index]], out[index])
@@ -127,13 +143,25 @@ def write_chances(states: Array, rows: Array, actions: Array, out: Array) -> Non
     """Write the odds by rank of each action's card, over zeros."""
     for index in range(len(rows)):
         state = states[rows[index]]
-        if card_revealed_by(state, actions[index]) != NO_CARD:
-            write_odds(state["table"], actions[index], out[index])
+        if state["legal"]:
+            action = legal_or_lowest(state, actions[index])
+            if card_revealed_by(state, action) != NO_CARD:
+                write_odds(state["table"], action, out[index])
 
 
 @kernel
-def force_cards(states: Array, rows: Array, actions: Array, ranks: Array) -> None:
-    """Make each action bring up its rank, which must be possible. NO_CARD leaves it to chance."""
+def force_cards(states: Array, rows: Array, actions: Array, ranks: Array, fairly: bool) -> None:
+    """Make each action bring up its rank, which must be possible. NO_CARD leaves it to chance.
+
+    `fairly` swaps in a random copy of the rank, which leaves the other hidden cards evenly
+    shuffled. Otherwise it is the first copy.
+    """
     for index in range(len(rows)):
-        if ranks[index] != NO_CARD:
-            force_card(states[rows[index]], actions[index], ranks[index], 0)
+        state, rank = states[rows[index]], ranks[index]
+        if rank == NO_CARD:
+            continue
+        action = legal_or_lowest(state, actions[index])
+        if rank != card_revealed_by(state, action):
+            bits = rng.stream(state["seed"], rng.FORCED_CARD, state["moves"])
+            copies = copies_that_could_come(state["table"], action, rank)
+            force_card(state, action, rank, rng.below(bits, copies) * fairly)

@@ -23,7 +23,7 @@ class Field(NamedTuple):
     size: int = 1
 
 
-def _starts(fields: tuple[Field, ...]) -> list[int]:
+def starts(fields: tuple[Field, ...]) -> list[int]:
     """Where each field starts, and then the size of the whole."""
     return [sum(field.size for field in fields[:index]) for index in range(len(fields) + 1)]
 
@@ -48,7 +48,7 @@ CARD_FIELDS = (
     CARD_LATER_WANT,
     CARD_TWINS,
     CARD_WIDTH,
-) = _starts(CARD_FIELDS)
+) = starts(CARD_FIELDS)
 
 SLOT_FIELDS = (
     Field("face_down", "1 if face down"),
@@ -70,7 +70,7 @@ SLOT_FIELDS = (
     SLOT_MY_WANT,
     SLOT_NEXT_WANT,
     SLOT_WIDTH,
-) = _starts(SLOT_FIELDS)
+) = starts(SLOT_FIELDS)
 
 PLACEMENT_FIELDS = (
     Field("gain", "points saved by putting the held card here / 20"),
@@ -88,7 +88,7 @@ PLACEMENT_FIELDS = (
     PLACE_HELD_BESIDE,
     PLACE_PAIRS_BESIDE,
     PLACEMENT_WIDTH,
-) = _starts(PLACEMENT_FIELDS)
+) = starts(PLACEMENT_FIELDS)
 
 SEAT_FIELDS = (
     Field("slots", "ten *slot* groups", SLOTS * SLOT_WIDTH),
@@ -132,7 +132,7 @@ SEAT_FIELDS = (
     SEAT_TOP,
     SEAT_SECOND,
     SEAT_WIDTH,
-) = _starts(SEAT_FIELDS)
+) = starts(SEAT_FIELDS)
 
 FIELDS = (
     Field("phase", "one-hot: FLIP, DRAW, PLACE, RIPPLE, OVER", len(Phase)),
@@ -180,4 +180,4 @@ FIELDS = (
     PLACEMENTS,
     SEATS,
     SIZE,
-) = _starts(FIELDS)
+) = starts(FIELDS)

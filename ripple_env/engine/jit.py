@@ -20,6 +20,9 @@ from numba.np.arrayobj import populate_array
 
 from ..core.types import Array
 
+if numba.config.DISABLE_JIT:
+    raise ImportError("Ripple's engine must be compiled: unset NUMBA_DISABLE_JIT")
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -34,7 +37,10 @@ def inline(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """Compile a helper that only kernels call, and that is too large or too rare to inline."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    # Unless it is given, Numba takes `forceinline` from the first caller, which can cost minutes.
+    return cast(
+        Function, numba.njit(forceinline=False, no_cpython_wrapper=True, **_OPTIONS)(function)
+    )
 
 
 def kernel(function: Function) -> Function:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..core.actions import DISCARD, DRAW_STOCK, TAKE_PILE
-from ..core.cards import NO_CARD, OPENING_FLIPS, SLOTS
+from ..core.cards import COLUMNS, NO_CARD, OPENING_FLIPS, SLOTS
 from ..core.types import Array
 from .jit import inline
 from .piles import pop, push, reshuffle
@@ -123,6 +123,29 @@ def _place(state: State, slot: int) -> bool:
 
 
 @inline
+def _round_ends(table: Array, turns: int) -> Any:
+    """Does the round end with the mover's turn, which makes this many?"""
+    if table[CLOSER] == NOBODY:
+        return turns == table[TURN_LIMIT] * table[PLAYERS]
+    return seat_after(table, table[MOVER], 1) == table[CLOSER]
+
+
+@inline
+def is_last_turn(table: Array) -> Any:
+    """Will the round end with this turn, whatever happens in it?"""
+    if not (DRAW <= table[PHASE] <= RIPPLE and _round_ends(table, table[TURNS] + 1)):
+        return False
+    if table[CLOSER] != NOBODY:
+        return True
+    # At the turn limit, going out would give the others one more turn. A column with both cards
+    # face down rules that out, unless a placement there can start a chain.
+    grid, hidden_columns = table[table[MOVER] * SEAT_SIZE :], 0
+    for column in range(COLUMNS):
+        hidden_columns += grid[column] == grid[partner(column)] == NO_CARD
+    return hidden_columns > (table[ANY_RIPPLE_START] and table[PHASE] != RIPPLE)
+
+
+@inline
 def _end_turn(state: State) -> bool:
     """Discard the held card and pass the turn on. Return whether the round is over."""
     table = state["table"]
@@ -133,8 +156,7 @@ def _end_turn(state: State) -> bool:
     if state["down"][seat] == 0 and table[CLOSER] == NOBODY:
         table[CLOSER] = seat
     following = seat_after(table, seat, 1)
-    stalled = table[CLOSER] == NOBODY and table[TURNS] == table[TURN_LIMIT] * table[PLAYERS]
-    if following == table[CLOSER] or stalled:
+    if _round_ends(table, table[TURNS]):
         finish_round(state)
         return True
     if table[STOCK_SIZE] == 0:

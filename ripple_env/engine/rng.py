@@ -9,7 +9,7 @@ from .jit import inline, subroutine
 
 Key: TypeAlias = Any  # np.uint64
 
-DEAL, RESHUFFLE, NEXT_GAME, SEAT, POLICY, RESAMPLE = range(6)  # purposes
+DEAL, RESHUFFLE, NEXT_GAME, SEAT, POLICY, RESAMPLE, OPPONENT, FORCED_CARD = range(8)  # purposes
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 _MULTIPLIERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
@@ -35,6 +35,12 @@ def stream(seed: Key, purpose: int, number: int) -> Key:
 def below(bits: Key, bound: int) -> Any:
     """Map random bits to `range(bound)`."""
     return np.int64(((bits >> _HALF_WORD) * np.uint64(bound)) >> _HALF_WORD)
+
+
+@inline
+def fraction(bits: Key) -> float:
+    """Map random bits to a number from 0 up to, but not including, 1."""
+    return float((bits >> _HALF_WORD) / 2.0**_HALF_WORD)
 
 
 @subroutine

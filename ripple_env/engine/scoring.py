@@ -6,12 +6,11 @@ import numpy as np
 
 from ..core.cards import COLUMNS, NO_CARD, POINTS, RANKS
 from ..core.types import Array
-from .jit import inline, kernel, scratch, subroutine
+from .jit import inline, kernel
 from .state import FIVE_PAIR_BONUS, MATCH_BY_POINTS, SAME_RANK_BLOCKS
 
 LINK_BONUS = 20  # a run of n pairs has n - 1 links
 ALL_LINKS = COLUMNS - 1
-_POOL_ODDS_SIZE = COLUMNS * RANKS
 
 # Cards match when their kinds are equal. Both tables start with the entry for NO_CARD.
 KINDS = np.array([[NO_CARD, *range(RANKS)], [NO_CARD, *map(POINTS.index, POINTS)]], np.int8)
@@ -77,35 +76,6 @@ def score_parts(table: Array, grid: Array) -> tuple[int, int, int, int]:
 def score(table: Array, grid: Array) -> int:
     card_points, bonus, _, _ = score_parts(table, grid)
     return card_points - bonus
-
-
-@subroutine
-def expected_score(table: Array, grid: Array, pool: Array) -> float:
-    """A grid's mean score, if each face-down card were drawn from the pool independently."""
-    share = scratch(RANKS, np.float64)  # by kind
-    pairs = scratch(_POOL_ODDS_SIZE, np.float64)  # (column, kind): the odds of that pair
-    size = max(pool.sum(), 1)
-    mean_points = total = 0.0
-    for rank in range(RANKS):
-        share[kind(table, rank)] += pool[rank] / size
-        mean_points += points(rank) * pool[rank] / size
-    every_link, previous = 1.0, 0.0
-    for column in range(COLUMNS):
-        top, bottom = kind(table, grid[column]), kind(table, grid[column + COLUMNS])
-        total += points(top) + points(bottom) + mean_points * ((top < 0) + (bottom < 0))
-        paired = alike = 0.0
-        for rank in range(RANKS):
-            odds = share[rank] if top == NO_CARD else 1.0 * (top == rank)
-            odds *= share[rank] if bottom == NO_CARD else 1.0 * (bottom == rank)
-            pairs[column * RANKS + rank] = odds
-            total -= odds * 2 * points(rank)
-            paired += odds
-            alike += odds * pairs[(column - 1) * RANKS + rank] if column else 0.0
-        link = alike if table[SAME_RANK_BLOCKS] else paired * previous
-        total -= LINK_BONUS * link
-        every_link *= link if column else 1.0
-        previous = paired
-    return float(total + every_link * (LINK_BONUS * ALL_LINKS - block_bonus(table, ALL_LINKS)))
 
 
 @kernel

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.actions import ACTIONS, IllegalAction, actions_in, explain_illegal
-from ..core.cards import MAX_PLAYERS, NO_CARD, RANKS
+from ..core.cards import MAX_PLAYERS, NO_CARD, RANK_NAMES, RANKS
 from ..core.checks import whole_numbers
+from ..core.errors import BadValue
 from ..core.rules import Rules
 from ..core.types import Array, Observation
 from ..encodings import ENCODINGS
@@ -22,7 +23,7 @@ from ..engine import state as s
 from ..engine.restore import restore_games
 from ..engine.rewards import MARGIN_REWARD
 from ..engine.sight import FULL_STATE_SIZE, THE_MOVER
-from .records import NO_STACK, blank_records, rules_of, rules_table
+from .records import NO_STACK, blank_records, copy_records, rules_of, rules_table
 from .view import View
 
 Answer = TypeVar("Answer")
@@ -68,8 +69,14 @@ class GameArray:
         """Games that look like these "cards" observations, whose values are within bounds."""
         records = np.zeros(len(cards), s.STATE)
         if not restore_games(records, cards):
-            raise ValueError("these observations show cards that no game of Ripple could")
+            raise BadValue("these observations show cards that no game of Ripple could")
         return cls(records, MAX_PLAYERS)
+
+    @classmethod
+    def joined(cls, parts: Sequence["GameArray"]) -> Self:
+        """Copies of the games of several arrays, in one."""
+        records = copy_records(b"".join(part._records.tobytes() for part in parts))
+        return cls(records, max(part.seats for part in parts))
 
     def __len__(self) -> int:
         return len(self._records)
@@ -104,8 +111,8 @@ class GameArray:
         rounds: Array = self._records["table"][rows, s.ROUND] + np.int64(1)
         return rounds
 
-    def moves_played(self, row: int) -> int:
-        return int(self._records["moves"][row])
+    def moves_played(self, rows: Array | int) -> Any:
+        return self._records["moves"][rows]
 
     def run(self, kernel: Callable[..., Answer], *arguments: Any) -> Answer:
         """Call a compiled kernel with the records, and then `arguments`."""
@@ -131,6 +138,13 @@ class GameArray:
         seats = np.empty(len(rows), np.int64)
         entry.draw_seats(self._records, rows, seats)
         return seats
+
+    def draw_opponents(self, rows: Array, probabilities: Array) -> Array:
+        """An index into `probabilities` for each game, which its seed decides."""
+        fractions = np.empty(len(rows))
+        entry.draw_opponents(self._records, rows, fractions)
+        edges = np.cumsum(probabilities)
+        return np.searchsorted(edges / edges[-1], fractions, side="right")
 
     def observe(
         self,
@@ -189,9 +203,19 @@ class GameArray:
         entry.write_chances(self._records, rows, actions, odds)
         return odds
 
-    def force_cards(self, rows: Array, actions: Array, ranks: Array) -> None:
-        """Make legal actions reveal these ranks, which must be possible or NO_CARD."""
-        entry.force_cards(self._records, rows, actions, ranks)
+    def force_cards(self, actions: Array, ranks: Array) -> None:
+        """Make each game's checked action reveal its rank. NO_CARD leaves that to chance."""
+        odds = self.chances(self.all_rows, actions)
+        impossible = (ranks != NO_CARD) & (odds[self.all_rows, ranks] == 0)
+        if impossible.any():
+            row = int(impossible.argmax())
+            possible = np.flatnonzero(odds[row]).tolist()
+            cause = f"the ranks that can are {possible}" if possible else "it shows no hidden card"
+            raise BadValue(
+                f"{f'game {row}: ' * (len(self) > 1)}rank {ranks[row]} ({RANK_NAMES[ranks[row]]}) "
+                f"cannot come with action {actions[row]}: {cause}"
+            )
+        entry.force_cards(self._records, self.all_rows, actions, ranks, True)
 
     def branch(self, actions: Array) -> tuple[Self, Array, Array, Array]:
         """Play a legal action in copies of each game, one for each rank that it could reveal.
@@ -199,18 +223,26 @@ class GameArray:
         Returns the copies, and for each its parent's row, its odds and whether its round ended.
         """
         odds = self.chances(self.all_rows, actions)
-        certain = ~odds.any(axis=1)
+        certain = odds.sum(axis=1) == 0
         odds[certain, 0] = 1
         parents, ranks = np.nonzero(odds)
+        odds = odds[parents, ranks]
         children, actions = self.take(parents), actions[parents]
-        children.force_cards(children.all_rows, actions, np.where(certain[parents], NO_CARD, ranks))
+        ranks = np.where(certain[parents], NO_CARD, ranks)
+        entry.force_cards(children._records, children.all_rows, actions, ranks, False)
         scored = children.step(children.all_rows, actions).round_over
-        return children, parents, odds[parents, ranks], scored
+        return children, parents, odds, scored
 
     def last_round_rewards(self, rows: Array, reward: int) -> Array:
         """(rows, seats): what each game's last finished round paid."""
         rewards = np.zeros((len(rows), self.seats))
         entry.pay_last_rounds(self._records, rows, reward, rewards)
+        return rewards
+
+    def rewards_for_points(self, rows: Array, points: Array, reward: int) -> Array:
+        """(rows, seats): what these scores would pay, under a reward that is paid in points."""
+        rewards = np.zeros((len(rows), self.seats))
+        entry.pay_points(self._records, rows, points, reward, rewards)
         return rewards
 
     def win_shares(self, rows: Array) -> Array:

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.actions import ACTIONS, IllegalAction, actions_in, explain_illegal
-from ..core.cards import COLUMNS, ROWS
+from ..core.cards import COLUMNS, RANKS, ROWS
 from ..core.checks import whole_number
+from ..core.errors import BadType, BadValue
 from ..core.rules import Rules, rules_or_default
 from ..core.seeds import seed_or_random
 from ..core.types import Array, Observation
@@ -42,8 +43,11 @@ class RoundResult:
 class Game:
     """A whole game of Ripple. The same rules, seed and moves always give the same game.
 
-    `deck` stacks the first round: ten ranks for each seat's slots in turn, then the stock from
-    the top. It may be short; the other cards follow, shuffled.
+    Args:
+        rules: By default, `Rules()`.
+        seed: An integer from 0 to 2^64 - 1; by default, a random one.
+        deck: Stacks the first round: ten ranks for each seat's slots in turn, and then the stock
+            from the top. It may be short; the other cards follow, shuffled.
     """
 
     __slots__ = ("_actions", "_array", "_deck", "_history", "_mover", "_record", "_rules")
@@ -99,9 +103,14 @@ class Game:
 
     @classmethod
     def from_view(cls, view: View, seed: int | None = None) -> Self:
-        """A game that looks the same from the view's seat, with its hidden cards drawn afresh."""
+        """A game that looks the same from the view's seat, with its hidden cards drawn afresh.
+
+        Args:
+            view: Any seat's view.
+            seed: Decides the hidden cards and the later deals; by default, a random one.
+        """
         if not isinstance(view, View):
-            raise TypeError(f"view must be a View, not {view!r}")
+            raise BadType(f"view must be a View, not {view!r}")
         record = blank_records(view.rules, [seed_or_random(seed)])
         cards = view.observation("cards")["observation"]
         piles = view.discards[view.seat :] + view.discards[: view.seat]
@@ -109,12 +118,13 @@ class Game:
             [card for pile in piles for card in pile[: -s.PILE_DEPTH]], view.rules
         )
         if view.rules.players != cards[s.PLAYERS] or not restore_game(record, cards, buried):
-            raise ValueError("the view has been altered: its cards do not add up")
+            raise BadValue("the view has been altered: its cards do not add up")
         record["totals"][0, : view.rules.players] = view.totals
         return cls._of(record, view.rules)
 
     @property
     def rules(self) -> Rules:
+        """The rules that it is played under."""
         return self._rules
 
     @property
@@ -124,14 +134,17 @@ class Game:
 
     @property
     def current_player(self) -> int:
+        """The seat that is to move."""
         return self._mover
 
     @property
     def is_over(self) -> bool:
+        """Whether the game has ended."""
         return not self._record["legal"].item()
 
     @property
     def totals(self) -> tuple[int, ...]:
+        """Each seat's total over the finished rounds."""
         return tuple(self._record["totals"][0, : self._rules.players].tolist())
 
     @property
@@ -141,21 +154,57 @@ class Game:
 
     @property
     def history(self) -> tuple[RoundResult, ...]:
-        """The finished rounds."""
+        """The finished rounds, each with `grids`, `scores` and `closer`."""
         return self._history
 
     def legal_actions(self) -> list[int]:
+        """The mover's legal actions, ascending."""
         return actions_in(self._record["legal"].item())
 
     def view(self, seat: int | None = None) -> View:
-        """What a seat knows; by default, the player to move."""
+        """What a seat knows.
+
+        Args:
+            seat: By default, the player to move.
+        """
         last_seat = self._rules.players - 1
         seat = self._mover if seat is None else whole_number("seat", seat, 0, last_seat)
         return View._of(self._record, self._rules, seat)
 
-    def step(self, action: int) -> None:
-        """Play an action for the player to move. An illegal one raises and changes nothing."""
+    def chances(self, action: int) -> Array | None:
+        """The 14 odds, by rank, of the card that a move would show; None if it shows none.
+
+        They rest only on what the mover knows. The turning up of cards for scoring is not included.
+
+        Args:
+            action: A legal action.
+        """
+        odds: Array = self._as_array().chances(ONLY_ROW, self._legal(action))[0]
+        return odds if odds.any() else None
+
+    def step(self, action: int, card: int | None = None) -> None:
+        """Play an action for the player to move. If it raises, nothing has changed.
+
+        Args:
+            action: A legal action.
+            card: The rank that the move is to bring to light, whose odds must be above 0. The game
+                then no longer follows from its seed, so it cannot be saved as a replay.
+        """
+        if card is not None:
+            ranks = np.array([whole_number("card", card, 0, RANKS - 1)])
+            self._as_array().force_cards(self._legal(action), ranks)
+            self._actions = None
         self._play(action, np.empty(ACTIONS, np.int8))
+
+    def _legal(self, action: int) -> Array:
+        """A legal action, as an array of one."""
+        action = whole_number("action", action, 0, ACTIONS - 1)
+        if action not in self.legal_actions():
+            raise self._illegal(action)
+        return np.array([action])
+
+    def _illegal(self, action: int) -> IllegalAction:
+        return IllegalAction(explain_illegal(action, self.view().phase, self.legal_actions()))
 
     def _play(self, action: int, next_mask: Array, substitute: bool = False) -> int:
         """`step`, which also writes the next action mask. It returns the outcome's bits."""
@@ -163,7 +212,7 @@ class Game:
             action = whole_number("action", action, 0, ACTIONS - 1)
         played, outcome, self._mover = entry.step_game(self._record, action, substitute, next_mask)
         if outcome == entry.REFUSED:
-            raise IllegalAction(explain_illegal(action, self.view().phase, self.legal_actions()))
+            raise self._illegal(action)
         if self._actions is not None:
             self._actions.append(played)
         if outcome & ROUND_ENDED:

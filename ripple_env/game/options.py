@@ -1,30 +1,65 @@
-"""The keywords that `BatchGame` and all the environments share."""
+"""The keywords that `BatchGame` and all the environments share, and what they do to a step."""
 
 import logging
+from collections.abc import Collection, Mapping
+from typing import Any
 
-from ..core.checks import one_of
+from ..core.checks import one_of, true_or_false
+from ..core.errors import BadType, BadValue
+from ..core.types import Array
 from ..encodings import encoding_named
-from ..engine.rewards import ILLEGAL_PENALTY, REWARDS
+from ..engine.rewards import ILLEGAL_PENALTY, REWARDS, WIN_REWARD
+from ..extensions import luck_correction
+from .array import GameArray, StepResult
 
 KEYWORDS = ("reward", "encoding", "on_illegal", "render_mode")
 
 
 class Options:
-    def __init__(self, reward: str, encoding: str, on_illegal: str) -> None:
+    def __init__(self, reward: str, encoding: str, on_illegal: str, luck: bool = False) -> None:
         one_of("reward", reward, REWARDS)
         one_of("on_illegal", on_illegal, ("raise", "substitute"))
         encoding_named(encoding)
         self.reward = REWARDS.index(reward)
         self.encoding = encoding
         self.substitute = on_illegal == "substitute"
-        self._told = False
+        if true_or_false("luck", luck) and self.reward == WIN_REWARD:
+            raise BadValue('luck=True corrects rewards that are paid in points, not reward="win"')
+        self.luck = luck_correction() if luck else None
+        self._logged: set[str] = set()
+
+    def step(
+        self, games: GameArray, rows: Array, actions: Array, autoreset: bool = False
+    ) -> StepResult:
+        """Play checked actions, and take the luck out of the rewards if that was asked for."""
+        if self.luck is None:
+            result = games.step(rows, actions, self.reward, autoreset)
+        else:
+            result, saved = self.luck.step(games, rows, actions, self.reward, autoreset)
+            result.rewards[:] += games.rewards_for_points(rows, saved, self.reward)
+        if self.substitute and result.illegal_action.any():
+            self.note_substitution()
+        return result
 
     def note_substitution(self) -> None:
-        """Say that an illegal action was replaced, the first time."""
-        if not self._told:
-            self._told = True
-            logging.getLogger("ripple_env").warning(
-                "An illegal action was replaced by the lowest legal one, at a cost of %s. Use the "
-                "action mask, or pass on_illegal='raise'. Later ones show as 'illegal_action'.",
-                ILLEGAL_PENALTY,
-            )
+        self._log_once(
+            f"An illegal action was replaced by the lowest legal one, at a cost of "
+            f"{ILLEGAL_PENALTY}. Use the action mask, or pass on_illegal='raise'. Later ones show "
+            "as 'illegal_action'."
+        )
+
+    def reset_options(self, options: Any, known: Collection[str]) -> Mapping[str, Any]:
+        """Check the `options` of a reset. Unknown keys are only logged, as checkers pass some."""
+        if options is None:
+            return {}
+        if not isinstance(options, Mapping):
+            raise BadType(f"options must be a dict, not {options!r}")
+        for key in options:
+            if key not in known:
+                self._log_once(f"reset() ignores the option {key!r}. It knows: {', '.join(known)}.")
+        return options
+
+    def _log_once(self, message: str) -> None:
+        if message not in self._logged:
+            self._logged.add(message)
+            logging.getLogger("ripple_env").warning(message)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..core.cards import COLUMNS, RANK_NAMES, RANKS, ROWS, SLOTS
 from ..core.checks import whole_numbers
+from ..core.errors import BadValue
 from ..core.rules import Rules, rules_or_default
 from ..core.types import Array
 from ..engine import scoring
@@ -74,7 +75,7 @@ def stacked_deck(deck: ArrayLike | None, rules: Rules) -> Array:
     ranks = whole_numbers("deck", deck, (np.size(deck),), 0, RANKS - 1)
     for name, count, copies in zip(RANK_NAMES, np.bincount(ranks), rules.copies, strict=False):
         if count > copies:
-            raise ValueError(
+            raise BadValue(
                 f"the deck has {count} of rank {RANK_NAMES.index(name)} ({name}), "
                 f"but {rules.players} players use only {copies}"
             )
@@ -95,6 +96,11 @@ def appraise(grid: Array, rules: Rules) -> Appraisal:
 
 
 def score_grid(grid: Sequence[Sequence[int]] | Array, rules: Rules | None = None) -> int:
-    """The score of two rows of five ranks, all face up."""
+    """The score of a grid.
+
+    Args:
+        grid: Two rows of five ranks, all face up.
+        rules: By default, `Rules()`.
+    """
     ranks = whole_numbers("grid", grid, (ROWS, COLUMNS), 0, RANKS - 1)
     return appraise(ranks, rules_or_default(rules)).score

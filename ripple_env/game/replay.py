@@ -4,22 +4,30 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Self
 
 from ..core.checks import whole_number
-from ..core.files import check_format, write_atomically
+from ..core.errors import BadValue
+from ..core.files import check_format, expanded, write_atomically
 from ..core.rules import Rules, rules_from
 from ..core.seeds import MAX_SEED
 from .game import Game
 
 FORMAT_VERSION = 1
-MAX_BYTES = 16 * 2**20
+MAX_BYTES = 256 * 2**20
 
 
 @dataclass(frozen=True)
 class Replay:
-    """A game, finished or not. `players` names the seats, if they have names."""
+    """A game, finished or not.
+
+    Args:
+        rules: The game's rules.
+        seed: The game's seed.
+        actions: Every move so far.
+        deck: The ranks that stacked the first round, if any did.
+        players: A name for each seat, or none.
+    """
 
     rules: Rules
     seed: int
@@ -29,8 +37,17 @@ class Replay:
 
     @classmethod
     def of(cls, game: Game, players: Sequence[str] = ()) -> Self:
+        """The replay of a game so far.
+
+        Args:
+            game: One that has been played from its first deal, with no forced card.
+            players: A name for each seat, or none.
+        """
         if game._actions is None:
-            raise ValueError("a game from a view or a batch has no record of its earlier moves")
+            raise BadValue(
+                "this game has no record that deals it again: it comes from a view or a batch, "
+                "or has had a card forced"
+            )
         replay = cls(game.rules, game.seed, tuple(game._actions), tuple(game._deck), tuple(players))
         replay._check_players()
         return replay
@@ -42,33 +59,48 @@ class Replay:
             try:
                 game.step(action)
             except (TypeError, ValueError) as error:
-                raise ValueError(f"move {number}: {error}") from None
+                raise BadValue(f"move {number}: {error}") from None
         return game
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write it as JSON.
+
+        Args:
+            path: The file.
+        """
         # The seed is text, because many JSON tools round a 64-bit number.
-        values = {"format_version": FORMAT_VERSION, **asdict(self), "seed": str(self.seed)}
+        values = {
+            "format_version": FORMAT_VERSION,
+            **vars(self),
+            "rules": asdict(self.rules),
+            "seed": str(self.seed),
+        }
         lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in values.items())
-        write_atomically(path, "{\n" + ",\n".join(lines) + "\n}\n")
+        text = "{\n" + ",\n".join(lines) + "\n}\n"
+        _check_size(path, len(text))
+        write_atomically(path, text)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read a replay, and check every move of it."""
-        with Path(path).open("rb") as file:
+        """Read a replay, and check every move of it.
+
+        Args:
+            path: The file.
+        """
+        with expanded(path).open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
-        if len(raw) > MAX_BYTES:
-            raise ValueError(f"{path} is past the limit of {MAX_BYTES // 2**20} MiB for a replay")
+        _check_size(path, len(raw))
         try:
             values = json.loads(raw)
         except (ValueError, RecursionError) as error:
-            raise ValueError(f"{path} is cut short or is not JSON: {error}") from None
+            raise BadValue(f"{path} is cut short or is not JSON: {error}") from None
         if not isinstance(values, dict):
-            raise ValueError(f"{path} is not a replay: it holds no JSON object")
+            raise BadValue(f"{path} is not a replay: it holds no JSON object")
         check_format(path, values.get("format_version"), FORMAT_VERSION)
         values = {"deck": [], "players": [], **values}
         for key, kind in {"rules": dict, "actions": list, "deck": list, "players": list}.items():
             if not isinstance(values.get(key), kind):
-                raise ValueError(
+                raise BadValue(
                     f"{path} is not a replay: {key!r} is missing or not a {kind.__name__}"
                 )
         try:
@@ -82,10 +114,15 @@ class Replay:
             replay._check_players()
             replay.game()
         except (TypeError, ValueError) as error:
-            raise ValueError(f"{path}: {error}") from None
+            raise BadValue(f"{path}: {error}") from None
         return replay
 
     def _check_players(self) -> None:
         names = [name for name in self.players if isinstance(name, str)]
         if self.players and not len(names) == len(self.players) == self.rules.players:
-            raise ValueError(f"players must be {self.rules.players} names, or none")
+            raise BadValue(f"players must be {self.rules.players} names, or none")
+
+
+def _check_size(path: object, size: int) -> None:
+    if size > MAX_BYTES:
+        raise BadValue(f"{path} is past the limit of {MAX_BYTES // 2**20} MiB for a replay")

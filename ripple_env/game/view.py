@@ -18,7 +18,25 @@ from ..engine.sight import SEAT_ORDER
 class View:
     """A snapshot of a game from one seat. It holds nothing hidden, and no path to it.
 
-    Seats are absolute. Get one from `Game.view`.
+    Get one from `Game.view`. Seats are absolute, and a view can be the key of a dict.
+
+    Attributes:
+        rules: The game's rules.
+        seat: Whose view it is.
+        current_player: The seat that is to move.
+        round: Counted from 0.
+        phase: What the mover has to decide.
+        grids: Ranks, of shape (players, 2, 5); -1 is face down.
+        discards: Each seat's pile, from bottom to top.
+        held: The mover's card, or None. One from the stock shows to its holder alone.
+        unseen: By rank, the cards that this seat cannot see.
+        stock_counts: By rank, the stock once a reshuffle has made it known, or else None. For
+            other seats than the mover it still counts a card that is held from the stock.
+        stock_size: The number of cards in the stock.
+        closer: The seat that has gone out, or None.
+        turns: This round's finished turns.
+        totals: Each seat's total over the finished rounds.
+        legal_actions: Ascending; empty unless this seat is to move.
     """
 
     rules: Rules
@@ -26,11 +44,11 @@ class View:
     current_player: int
     round: int
     phase: Phase
-    grids: Array  # (players, 2, 5) ranks, -1 for face down
-    discards: tuple[tuple[int, ...], ...]  # a pile a seat, from bottom to top
+    grids: Array
+    discards: tuple[tuple[int, ...], ...]
     held: int | None
-    unseen: Array  # (14,)
-    stock_counts: Array | None  # (14,), known after a reshuffle
+    unseen: Array
+    stock_counts: Array | None
     stock_size: int
     closer: int | None
     turns: int
@@ -70,7 +88,11 @@ class View:
         )
 
     def observation(self, encoding: str = "features") -> Observation:
-        """The observation that the environments give this seat."""
+        """The observation that the environments give this seat.
+
+        Args:
+            encoding: "features", "cards" or "onehot".
+        """
         form = encoding_named(encoding)
         layout = ENCODINGS["cards"].layout().items()
         seen: Observation = {
@@ -79,6 +101,9 @@ class View:
         }
         seen["observation"] = form.from_cards(seen["observation"][None])[0]
         return seen
+
+    def __hash__(self) -> int:
+        return hash((self._sight, self.discards))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, View):

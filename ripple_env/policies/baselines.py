@@ -14,7 +14,7 @@ from ..engine.jit import copy, inline, kernel, scratch
 from ..engine.scoring import matches, points, score
 from ..engine.sight import encode_action_mask
 from ..game.array import GameArray
-from .protocol import BatchedPolicy, checked_array
+from .protocol import BuiltInPolicy, checked_array
 
 # Greedy counts in hundredths of a point, so that its ties are exact.
 _POINT = 100
@@ -22,7 +22,7 @@ _FACE_DOWN = round(MEAN_POINTS * _POINT)
 _FIRST_FLIP = 1
 
 
-class Random(BatchedPolicy):
+class Random(BuiltInPolicy):
     """Any legal action, each as likely as the next.
 
     In an environment or a tournament its moves derive from each game's seed, not from its own.
@@ -37,9 +37,9 @@ class Random(BatchedPolicy):
         self._key = np.uint64(derive_seed(seed_or_random(seed), "random"))
         self._moves = 0
 
-    def act_batch(self, observations: Observation) -> Array:
+    def _checked(self, observations: Observation) -> tuple[Array, Array]:
         masks = checked_array(observations, "action_mask", self.encoding)
-        return self._choose(masks, masks)
+        return masks, masks  # it looks at nothing else, so any encoding will do
 
     def _choose(self, seen: Array, masks: Array) -> Array:
         actions = np.empty(len(masks), np.int64)
@@ -53,7 +53,7 @@ class Random(BatchedPolicy):
         return actions
 
 
-class Greedy(BatchedPolicy):
+class Greedy(BuiltInPolicy):
     """Lowers its grid's score now, with each face-down card worth 5.04 and matching nothing."""
 
     name = "greedy"

@@ -1,41 +1,63 @@
-"""The `opponent` and `seat` keywords of the single-seat environments."""
+"""The `opponent` of the single-seat environments, and its seating at the start of an episode."""
 
-import os
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from ..core.checks import whole_number
-from ..core.rules import Rules
-from ..game.options import KEYWORDS
-from .baselines import Greedy, Random
-from .protocol import Policy, checked_policy
+import numpy as np
 
-Opponent: TypeAlias = str | os.PathLike[str] | Policy
-SEAT_KEYWORDS = (*KEYWORDS, "opponent", "seat")
-BASELINES: dict[str, type[Random | Greedy]] = {"random": Random, "greedy": Greedy}
+from ..core.errors import BadValue
+from ..core.types import Array
+from ..game.array import GameArray
+from .pool import Named, Pool, Spec, named_policy
+from .seating import NO_POLICY, Seating
 
-
-def opponents_for(opponent: Opponent | Sequence[Opponent], rules: Rules) -> list[Policy]:
-    """A policy for each other seat, from the learner's left onwards."""
-    others = rules.players - 1
-    if isinstance(opponent, str) or not isinstance(opponent, Sequence):
-        return [_policy(opponent)] * others
-    if len(opponent) != others:
-        raise ValueError(
-            f"{rules.players} players need one opponent or {others}, not {len(opponent)}"
-        )
-    return [_policy(each) for each in opponent]
+Opponent: TypeAlias = Spec | Pool | Sequence[Spec]
 
 
-def checked_seat(seat: int | None, rules: Rules) -> int | None:
-    return None if seat is None else whole_number("seat", seat, 0, rules.players - 1)
+class Lineup:
+    """A value of `opponent`, checked and loaded."""
+
+    def __init__(self, opponent: Opponent, players: int) -> None:
+        self.given = opponent
+        self._others = players - 1
+        self._fixed: list[Named] = []
+        if isinstance(opponent, str) or not isinstance(opponent, Sequence | Pool):
+            self._fixed = [named_policy(opponent)] * self._others
+        elif not isinstance(opponent, Pool):
+            if len(opponent) != self._others:
+                raise BadValue(
+                    f"{players} players need one opponent or {self._others}, not {len(opponent)}"
+                )
+            self._fixed = [named_policy(each) for each in opponent]
+
+    def draw(self, games: GameArray, rows: Array) -> tuple[list[Named], Array]:
+        """Some policies, and which of them sits at each place from the learner's left onwards."""
+        if not isinstance(pool := self.given, Pool):
+            return self._fixed, np.tile(np.arange(self._others), (len(rows), 1))
+        drawn = games.draw_opponents(rows, np.array(list(pool.probabilities.values())))
+        return [Named(name, pool[name]) for name in pool], drawn[:, None].repeat(self._others, 1)
 
 
-def _policy(opponent: Opponent) -> Policy:
-    if not isinstance(opponent, str | os.PathLike):
-        return checked_policy(opponent)
-    if isinstance(opponent, str) and opponent in BASELINES:
-        return BASELINES[opponent]()
-    from ripple_agents import load  # the one import from the layer above, hence lazy
+class Opponents:
+    """The opponents of one learner in each of some games."""
 
-    return checked_policy(load(opponent))
+    def __init__(self, lineup: Lineup, games: int, players: int) -> None:
+        self.seating = Seating(games, players)
+        self.lineups = np.full(games, lineup, object)  # for each game's next episode
+        self.names = np.full(games, "", object)  # of the next seat, in each game's current episode
+
+    def replace(self, rows: Array, lineup: Lineup) -> None:
+        self.lineups[rows] = lineup
+        self.seating.refresh()
+
+    def start(self, games: GameArray, rows: Array, learners: Array) -> None:
+        """Seat the opponents at games that have just been dealt. `learners` are the free seats."""
+        lineups = self.lineups[rows]
+        for lineup in dict.fromkeys(lineups):
+            theirs = lineups == lineup
+            named, by_place = lineup.draw(games, rows[theirs])
+            self.names[rows[theirs]] = [named[index].name for index in by_place[:, 0].tolist()]
+            seats, players = np.arange(games.seats), games.players[rows[theirs], None]
+            places = (seats - learners[theirs, None]) % players * (seats < players)
+            chosen = np.where(places, np.take_along_axis(by_place, places - 1, axis=1), NO_POLICY)
+            self.seating.start(games, rows[theirs], [each.policy for each in named], chosen)

@@ -1,11 +1,12 @@
-"""What a policy is, and how one is asked for moves."""
+"""What a policy is, and which of its methods plays."""
 
-from typing import Any, Protocol
+import itertools
+from collections.abc import Collection
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from ..core.actions import ACTIONS
-from ..core.checks import whole_number, whole_numbers
+from ..core.errors import BadType, BadValue
 from ..core.types import Array, Observation
 from ..encodings import ENCODINGS, encoding_named
 from ..encodings.cards import CARDS
@@ -13,31 +14,44 @@ from ..game.array import GameArray
 from ..game.view import View
 
 
-class Policy(Protocol):
-    """Anything with `act`. It may add `reset(seed)`, and `act_batch` with an `encoding`."""
+class ViewPolicy(Protocol):
+    """A policy that decides one move at a time. It may add `name` and `reset(seed)`."""
 
     def act(self, view: View) -> int: ...
 
 
-class BatchedPolicy:
-    """The base of the built-in policies, which decide for many games at once."""
+class BatchPolicy(Protocol):
+    """A policy that decides for many games at once. It may add `initial_state(games)` too."""
+
+    encoding: str
+
+    @property
+    def act_batch(self) -> Any: ...
+
+
+Policy: TypeAlias = ViewPolicy | BatchPolicy
+
+
+class BuiltInPolicy:
+    """The base of the built-in policies. A subclass writes `_choose`."""
 
     encoding = "cards"
     name = ""  # with its version, as results record it
 
     def act(self, view: View) -> int:
-        seen = view.observation(self.encoding)
-        if not view.legal_actions:
-            raise ValueError(f"seat {view.seat} is not to move")
-        return int(self._choose(seen["observation"][None], seen["action_mask"][None])[0])
+        """The action for the view's seat, which must be the one to move."""
+        return int(self.act_batch(as_batch(view, self.encoding))[0])
 
     def act_batch(self, observations: Observation) -> Array:
         """An action a game. It is meaningless where the mask is all 0."""
+        return self._choose(*self._checked(observations))
+
+    def _checked(self, observations: Observation) -> tuple[Array, Array]:
         masks = checked_array(observations, "action_mask", self.encoding)
         seen = checked_array(observations, "observation", self.encoding)
         if self.encoding == "cards" and ((seen < CARDS.low) | (seen > CARDS.high)).any():
-            raise ValueError("the observations lie outside the space of the 'cards' encoding")
-        return self._choose(seen, masks)
+            raise BadValue("the observations lie outside the space of the 'cards' encoding")
+        return seen, masks
 
     def _act_at(self, games: GameArray, rows: Array) -> Array:
         """`act_batch` for the engine's own games, whose observations need no checks."""
@@ -48,38 +62,115 @@ class BatchedPolicy:
         raise NotImplementedError
 
 
+class WithAct:
+    """Gives `act` to a policy that has only `act_batch`, and passes everything else on to it.
+
+    For a policy with memory, `act` follows one game, and `reset` starts the next.
+    """
+
+    def __init__(self, policy: Any) -> None:
+        self._policy = policy
+        self._states: dict[int, Any] = {}  # by seat
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name == "_policy":  # as a copy is being made
+            raise AttributeError(name)
+        return getattr(self._policy, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("_policy", "_states"):
+            vars(self)[name] = value
+        else:
+            setattr(self._policy, name, value)
+
+    def reset(self, seed: int) -> None:
+        self._states = {}
+        if hasattr(self._policy, "reset"):
+            self._policy.reset(seed)
+
+    def act(self, view: View) -> int:
+        seen = as_batch(view, self._policy.encoding)
+        if not has_memory(self._policy):
+            return int(self._policy.act_batch(seen)[0])
+        if view.seat not in self._states:
+            self._states[view.seat] = self._policy.initial_state(1)
+        actions, self._states[view.seat] = self._policy.act_batch(seen, self._states[view.seat])
+        return int(actions[0])
+
+
+def as_batch(view: View, encoding: str) -> Observation:
+    """The mover's observation, as a batch of one."""
+    if not view.legal_actions:
+        raise BadValue(f"seat {view.seat} is not to move")
+    return {key: array[None] for key, array in view.observation(encoding).items()}
+
+
 def checked_array(observations: Observation, key: str, encoding: str) -> Array:
     """One array of a batch of observations, in the form that kernels need."""
     shape, dtype = ENCODINGS[encoding].layout(len(observations["action_mask"]))[key]
     array = np.asarray(observations[key])
     if array.shape != shape:
-        raise ValueError(
+        raise BadValue(
             f"a batch of {key!r} in the {encoding!r} encoding must have shape {shape}, "
             f"not {array.shape}"
         )
     return np.require(array, dtype, ["C", "W"])
 
 
-def is_batched(policy: Policy) -> bool:
-    return hasattr(policy, "act_batch") and hasattr(policy, "encoding")
+def unwrapped(policy: Any) -> Any:
+    return policy._policy if type(policy) is WithAct else policy
+
+
+def is_batched(policy: Any) -> bool:
+    """Does `act_batch` play? Not if a subclass or the object itself has replaced `act` alone."""
+    policy = unwrapped(policy)
+    if not (hasattr(policy, "act_batch") and hasattr(policy, "encoding")):
+        return False
+    for owner in (policy, *type(policy).__mro__):
+        defined = getattr(owner, "__dict__", {}).keys() & {"act", "act_batch"}
+        if defined:
+            return "act_batch" in defined
+    return True
+
+
+def has_memory(policy: Any) -> bool:
+    return hasattr(policy, "initial_state")
+
+
+def is_built_in(policy: Any) -> bool:
+    """Is all of its code ours? A user's subclass of a built-in policy is the user's."""
+    ours = type(policy).__module__.startswith(("ripple_env.", "ripple_agents."))
+    return ours and isinstance(policy, BuiltInPolicy) and not vars(policy).keys() & _METHODS
+
+
+_METHODS = {"act", "act_batch", "reset"}
 
 
 def checked_policy(policy: Any) -> Policy:
-    if isinstance(policy, type) or not callable(getattr(policy, "act", None)):
-        raise TypeError(f"a policy must be an object with an act(view) method, not {policy!r}")
+    methods = [name for name in ("act", "act_batch") if callable(getattr(policy, name, None))]
+    if isinstance(policy, type) or not methods:
+        raise BadType(
+            f"a policy must be an object with an act(view) or act_batch method, not {policy!r}"
+        )
     if is_batched(policy):
         encoding_named(policy.encoding)
+    elif "act" not in methods:
+        raise BadType(f"{label_of(policy)} has act_batch, so it needs an `encoding` attribute")
     checked: Policy = policy
     return checked
 
 
-def ask(policy: Any, games: GameArray, rows: Array) -> Array:
-    """A policy's actions for the movers of some games, by its fastest path."""
-    if isinstance(policy, BatchedPolicy):
-        return policy._act_at(games, rows)
-    if is_batched(policy):
-        actions = policy.act_batch(games.observe(policy.encoding, rows))
-    else:
-        answers = (policy.act(games.view(row)) for row in rows.tolist())
-        actions = [whole_number("a policy's action", each, 0, ACTIONS - 1) for each in answers]
-    return whole_numbers("a policy's actions", actions, rows.shape, 0, ACTIONS - 1)
+def label_of(policy: Any) -> str:
+    """The policy's own name, or else that of its class."""
+    policy = unwrapped(policy)
+    name = getattr(policy, "name", "")
+    if isinstance(policy, BuiltInPolicy) and not is_built_in(policy):
+        inherited = [vars(base).get("name") for base in type(policy).__mro__[1:]]
+        name = "" if name in inherited else name  # a subclass of greedy is not greedy
+    return str(name or type(policy).__name__)
+
+
+def told_apart(label: str, taken: Collection[str]) -> str:
+    """The label, with a number after it if it is taken."""
+    numbered = (f"{label} #{number}" for number in itertools.count(2))
+    return next(each for each in itertools.chain([label], numbered) if each not in taken)

@@ -1,20 +1,20 @@
 """Part of a game as a GIF."""
 
-import io
+import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
-from PIL import Image
+from PIL import GifImagePlugin, Image, ImageChops
 
-from ..core.actions import Phase
+from ..core.errors import BadValue
 from ..game.game import Game
-from .narration import ending
+from .narration import ending, scored_view
 from .picture import table_picture
 from .words import move_story
 
 MAX_MOVES = 2000
 _MOVE_MILLISECONDS, _PAUSE_MILLISECONDS = 1300, 3500
 _COLOURS = 128
+_TRAILER = b";"
 
 
 def _frames(
@@ -27,15 +27,7 @@ def _frames(
         story = move_story(before, action, game, names)
         if len(game.history) > rounds:
             # The game has moved on to the next deal, so show the grids as they were scored.
-            result = game.history[-1]
-            scored = replace(
-                before,
-                phase=Phase.OVER,
-                grids=result.grids,
-                held=None,
-                closer=result.closer,
-                totals=game.totals,
-            )
+            scored = scored_view(before, game)
             picture = table_picture(
                 scored, game.history, names, story, f"End of round {rounds + 1}"
             )
@@ -47,13 +39,23 @@ def _frames(
 def gif(game: Game, actions: Sequence[int], names: Sequence[str]) -> bytes:
     """Play the actions on the game, and film them."""
     if len(actions) > MAX_MOVES:
-        raise ValueError(f"a GIF holds at most {MAX_MOVES} moves, not {len(actions)}: film a part")
-    frames = [
-        (picture.quantize(_COLOURS, Image.Quantize.FASTOCTREE), milliseconds)
-        for picture, milliseconds in _frames(game, actions, names)
-    ]
-    first, *rest = (picture for picture, _ in frames)
-    durations = [milliseconds for _, milliseconds in frames[:-1]] + [_PAUSE_MILLISECONDS]
-    file = io.BytesIO()
-    first.save(file, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
-    return file.getvalue()
+        raise BadValue(f"a GIF holds at most {MAX_MOVES} moves, not {len(actions)}: film a part")
+    # Pillow's own writer holds every frame until the end, so this writes them one at a time.
+    parts: list[bytes] = []
+    frames = itertools.chain(_frames(game, actions, names), [None])
+    previous: Image.Image | None = None
+    for frame, following in itertools.pairwise(frames):
+        assert frame is not None
+        picture, milliseconds = frame
+        changed = (
+            ImageChops.difference(picture, previous).getbbox()
+            if previous
+            else (0, 0, *picture.size)
+        )
+        box, previous = changed or (0, 0, 1, 1), picture
+        patch = picture.crop(box).quantize(_COLOURS, Image.Quantize.FASTOCTREE)
+        if not parts:
+            parts += GifImagePlugin.getheader(patch, info={"loop": 0})[0]
+        duration = milliseconds if following else _PAUSE_MILLISECONDS
+        parts += GifImagePlugin.getdata(patch, box[:2], duration=duration, include_color_table=True)
+    return b"".join([*parts, _TRAILER])

@@ -1,5 +1,6 @@
 """The `human` render mode."""
 
+import logging
 import os
 
 from gymnasium.error import DependencyNotInstalled
@@ -19,6 +20,7 @@ except ImportError:
 
 class Window:
     def __init__(self, width: int, height: int, frames_per_second: int) -> None:
+        self._screen: pygame.Surface | None = None
         try:
             pygame.display.init()
             # With no display, SDL quietly picks a driver that shows nothing.
@@ -28,14 +30,17 @@ class Window:
             self._screen = pygame.display.set_mode((width, height))
         except pygame.error as error:
             pygame.display.quit()
-            raise RuntimeError(
-                f'render_mode="human" needs a display ({error}): {_INSTEAD}'
-            ) from None
+            logging.getLogger("ripple_env").warning(
+                'render_mode="human" shows nothing without a display (%s): %s', error, _INSTEAD
+            )
+            return
         pygame.display.set_caption("Ripple")
         self._clock = pygame.time.Clock()
         self._frames_per_second = frames_per_second
 
     def show(self, frame: Array) -> None:
+        if self._screen is None:
+            return
         pygame.event.pump()
         pygame.surfarray.blit_array(self._screen, frame.swapaxes(0, 1))
         pygame.display.flip()

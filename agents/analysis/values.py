@@ -1,0 +1,133 @@
+"""What positions and moves are worth: each seat's expected margin for the round, in points.
+
+On a round's very last turn the values are exact. Elsewhere a position is worth what the champion's
+critic says, and a move the mean of the positions after it, over every card that it could reveal.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from ripple_env import Game, Phase, View
+from ripple_env.core.actions import ACTIONS
+from ripple_env.core.cards import OPENING_FLIPS, SLOTS
+from ripple_env.core.errors import BadType, BadValue
+from ripple_env.core.types import Array
+from ripple_env.engine.rewards import MARGIN_REWARD, POINTS_PER_REWARD
+from ripple_env.game.array import GameArray
+
+from ..policies.network import MARGIN_GOAL
+from ..policies.neural import Champion
+from .last_turn import mean_scores, solve_last_turns
+
+ANALYST = "champion-v0"
+KINDS = ("flip", "draw", "place", "ripple")  # of decision, by phase
+_PLAIN_RANKS = np.array([5, 6, 4])  # of middling points; the least seen stands in for any card
+_MOVES_AT_ONCE = 256  # each has up to 14 outcomes
+
+
+class Verdicts(NamedTuple):
+    """On some positions, with a row for each."""
+
+    values: Array  # (rows, seats)
+    choices: Array  # the champion's move; on the last turn, the best one
+    exact: Array  # is it the last turn?
+
+
+def judge_positions(games: GameArray, rows: Array, with_choices: bool = True) -> Verdicts:
+    """For games that are not over. Without `with_choices` it is quicker, and they mean nothing."""
+    exact, own = _solved(games, rows)
+    values, choices = np.zeros((len(rows), games.seats)), own.argmin(axis=1)
+    values[exact] = _mean_margins(games, rows[exact], own[exact].min(axis=1))
+    if len(rest := rows[~exact]):
+        values[~exact], choices[~exact] = _ask_champion(games, rest, with_choices)
+    return Verdicts(values, choices, exact)
+
+
+def _ask_champion(games: GameArray, rows: Array, with_choices: bool) -> tuple[Array, Array]:
+    seen = games.observe("features", rows)
+    face_up = seen["observation_mask"][:, :SLOTS].sum(axis=1)
+    last_flips = np.flatnonzero(face_up == OPENING_FLIPS - 1)
+    logits, critic = _champion().evaluate(seen["observation"], with_choices or len(last_flips) > 0)
+    places = (np.arange(games.seats) - games.movers[rows, None]) % games.seats
+    values = np.take_along_axis(critic[..., MARGIN_GOAL], places, 1) * POINTS_PER_REWARD
+    choices = np.where(seen["action_mask"], logits, -np.inf).argmax(axis=1)
+    if len(last_flips):
+        values[last_flips] = _after_last_flips(games.take(rows[last_flips]), choices[last_flips])
+    return values, choices
+
+
+def _after_last_flips(games: GameArray, actions: Array) -> Array:
+    """The values once each mover has made its last opening flip, with a plain card coming up.
+
+    The critic does not notice a bad opening before it is complete. Weighing every card here would
+    nearly double the time of an analysis.
+    """
+    odds = games.chances(games.all_rows, actions)
+    games.force_cards(actions, _PLAIN_RANKS[odds[:, _PLAIN_RANKS].argmax(axis=1)])
+    games.step(games.all_rows, actions)
+    return _ask_champion(games, games.all_rows, with_choices=False)[0]
+
+
+def judge_moves(games: GameArray, rows: Array, actions: Array) -> Array:
+    """(rows, seats): the values after these legal moves. A row may repeat."""
+    values = np.zeros((len(rows), games.seats))
+    distinct, repeats = np.unique(rows, return_inverse=True)
+    exact, own = (array[repeats] for array in _solved(games, distinct))
+    values[exact] = _mean_margins(games, rows[exact], own[exact, actions[exact]])
+    rest = np.flatnonzero(~exact)
+    for start in range(0, len(rest), _MOVES_AT_ONCE):
+        part = rest[start : start + _MOVES_AT_ONCE]
+        children, parents, odds, scored = games.take(rows[part]).branch(actions[part])
+        outcomes = np.zeros((len(children), games.seats))
+        outcomes[~scored] = judge_positions(children, np.flatnonzero(~scored), False).values
+        outcomes[scored] = _mean_margins(children, np.flatnonzero(scored))
+        np.add.at(values, part[parents], odds[:, None] * outcomes)
+    return values
+
+
+def scored_margins(games: GameArray, rows: Array) -> Array:
+    """(rows, seats): the margins of the rounds that have just ended."""
+    return games.last_round_rewards(rows, MARGIN_REWARD) * POINTS_PER_REWARD
+
+
+def move_values(view: View) -> dict[int, float]:
+    """What each legal move is worth: the round's expected margin for the mover, in points.
+
+    On the round's very last turn the values are exact. Elsewhere they are `champion-v0`'s critic's,
+    one move ahead, over every card that the move could bring to light.
+
+    Args:
+        view: The view of the seat that is to move.
+    """
+    if not isinstance(view, View):
+        raise BadType(f"view must be a View, not {view!r}")
+    if not view.legal_actions:
+        cause = "the game is over" if view.phase == Phase.OVER else f"seat {view.current_player} is"
+        raise BadValue(f"seat {view.seat} is not to move: {cause}")
+    game = Game.from_view(view, seed=0)
+    actions = np.array(game.legal_actions())
+    values = judge_moves(game._as_array(), np.zeros_like(actions), actions)
+    return dict(zip(actions.tolist(), values[:, view.seat].tolist(), strict=True))
+
+
+@functools.cache
+def _champion() -> Champion:
+    return Champion()
+
+
+def _solved(games: GameArray, rows: Array) -> tuple[Array, Array]:
+    """Which games are in a last turn, and in those, the mover's mean score after each action."""
+    exact, own = np.zeros(len(rows), np.bool_), np.full((len(rows), ACTIONS), np.inf)
+    games.run(solve_last_turns, rows, exact, own)
+    return exact, own
+
+
+def _mean_margins(games: GameArray, rows: Array, own: Array | None = None) -> Array:
+    """Of last turns in which the movers score `own`, or else of rounds that have just ended."""
+    scores = np.zeros((len(rows), games.seats))
+    games.run(mean_scores, rows, own is None, scores)
+    if own is not None:
+        scores[np.arange(len(rows)), games.movers[rows]] = own
+    return games.rewards_for_points(rows, scores, MARGIN_REWARD) * POINTS_PER_REWARD

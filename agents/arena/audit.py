@@ -1,0 +1,91 @@
+"""The analysis of a chunk's games as they are played: each move's loss, and each card's luck."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ripple_env.core.types import Array
+from ripple_env.engine.state import PHASE
+from ripple_env.game.array import GameArray
+
+from ..analysis.review import MISTAKE
+from ..analysis.values import KINDS, judge_moves, judge_positions, scored_margins
+from .results import WorstMove
+
+WORST_MOVES = 5  # that are kept for each policy
+
+
+class Slip(NamedTuple):
+    """The costliest move of one side in one game."""
+
+    loss: float
+    row: int
+    move: int  # from 1
+    phase: int
+    better: int
+
+
+class Audit:
+    """`lost` is (games, seats, kinds), and `luck` is (games, seats), in points of margin."""
+
+    def __init__(self, games: GameArray, sides: Array) -> None:
+        self._games, self._sides = games, sides
+        self.lost = np.zeros((*sides.shape, len(KINDS)))
+        self.luck = np.zeros(sides.shape)
+        self._expected = np.full(sides.shape, np.nan)  # after a move whose luck is still to come
+        self._worst = np.zeros((len(games), sides.max() + 1, len(Slip._fields)))
+
+    def before(self, rows: Array, actions: Array) -> None:
+        """Judge the moves that are about to be played."""
+        games, index = self._games, np.arange(len(rows))
+        values, choices, exact = judge_positions(games, rows)
+        self._settle(rows, values)
+        # A move that shows no card and is the champion's own has neither luck nor loss.
+        by_chance = exact | games.chances(rows, actions).any(axis=1)
+        differs = np.flatnonzero(actions != choices)
+        needed = np.union1d(index[by_chance], differs)
+        judged = judge_moves(
+            games, rows[np.r_[needed, differs]], np.r_[actions[needed], choices[differs]]
+        )
+        played = np.zeros_like(values)
+        played[needed] = judged[: len(needed)]
+        self._expected[rows[by_chance]] = played[by_chance]
+        if len(differs):
+            gaps = judged[len(needed) :] - played[differs]
+            self._count_losses(rows[differs], gaps, choices[differs])
+
+    def after(self, scored: Array) -> None:
+        """Take the scores of the rounds that have just ended."""
+        self._settle(scored, scored_margins(self._games, scored))
+
+    def worst(self, side: int, rows: Array) -> list[Slip]:
+        """A side's costliest moves in these games, at most one a game."""
+        slips = [Slip(loss, *map(int, rest)) for loss, *rest in self._worst[rows, side].tolist()]
+        mistakes = [slip for slip in slips if slip.loss >= MISTAKE]
+        return sorted(mistakes, key=lambda slip: -slip.loss)[:WORST_MOVES]
+
+    def _settle(self, rows: Array, values: Array) -> None:
+        self.luck[rows] += np.nan_to_num(values - self._expected[rows])
+        self._expected[rows] = np.nan
+
+    def _count_losses(self, rows: Array, gaps: Array, better: Array) -> None:
+        seats = self._games.movers[rows]
+        losses, sides = gaps[np.arange(len(rows)), seats], self._sides[rows, seats]
+        phases = self._games.observe("cards", rows)["observation"][:, PHASE]
+        self.lost[rows, seats, phases] += losses
+        worse = losses > self._worst[rows, sides, 0]
+        slips = np.c_[losses, rows, self._games.moves_played(rows) + 1, phases, better]
+        self._worst[rows[worse], sides[worse]] = slips[worse]
+
+
+def costliest(moves: Iterable[WorstMove]) -> list[WorstMove]:
+    """The few costliest moves of each policy, costliest first."""
+    counts: Counter[str] = Counter()
+    kept = []
+    for move in sorted(moves, key=lambda move: -move.loss):
+        counts[move.policy] += 1
+        if counts[move.policy] <= WORST_MOVES:
+            kept.append(move)
+    return kept

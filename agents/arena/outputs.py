@@ -1,0 +1,99 @@
+"""The files that a tournament writes when it ends, however it ends."""
+
+import functools
+import itertools
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ripple_env import Rules
+from ripple_env.core.errors import BadValue
+from ripple_env.core.files import DRAFTS, check_writable, is_stream, write_atomically
+
+from ..jobs.kept import LOCK_FILE, SETUP_FILE, WORK_FOLDER, remove_drafts
+from . import worst
+from .gamelog import HEADING
+from .ledger import Ledger
+from .report import write_report
+from .results import Results
+
+RESULTS_FILE = "results.json"
+
+
+@dataclass(frozen=True)
+class Outputs:
+    json: Path | None
+    csv: Path | None
+    html: Path | None
+    replays: Path | None
+    out: Path | None
+
+    def check(self, inputs: Sequence[Path]) -> None:
+        """Refuse, before any game, what could not be written at the end. It changes nothing."""
+        files = [path for path in (self.json, self.csv, self.html) if path and not is_stream(path)]
+        if len({path.resolve() for path in files}) < len(files):
+            raise BadValue("--json, --csv and --html need different files")
+        out = self.out and self.out.resolve()
+        own = [out / name for name in (SETUP_FILE, LOCK_FILE, WORK_FOLDER)] if out else []
+        for path in [*files, *filter(None, [self.replays])]:
+            if any(path.resolve().is_relative_to(each) for each in own):
+                raise BadValue(f"cannot write {path}: --out keeps its work there")
+        for path in files:
+            if path.resolve().parent != out or out.exists():
+                check_writable(path, inputs)
+        if self.replays is not None:
+            self._check_replays(self.replays)
+
+    def _check_replays(self, folder: Path) -> None:
+        if folder.exists() and not folder.is_dir():
+            raise BadValue(f"{folder} is a file: --replays needs a folder")
+        if self.out is not None and folder.resolve() == self.out.resolve():
+            raise BadValue("--replays needs a folder of its own, which may be inside --out")
+        carrying_on = self.out is not None and (self.out / SETUP_FILE).exists()
+        for path in folder.glob("*"):
+            if not (
+                carrying_on and any(map(path.match, ("match*-game*.json", worst.FILES, DRAFTS)))
+            ):
+                raise BadValue(f"{folder} is not empty: choose another folder for replays")
+
+    def prepare(self) -> None:
+        if self.replays is not None:
+            self.replays.mkdir(parents=True, exist_ok=True)
+            remove_drafts(self.replays)
+            check_writable(self.replays / "replay.json")
+
+    @property
+    def rows_folder(self) -> Path | None:
+        """Where the CSV's rows can wait."""
+        if self.csv is None:
+            return None
+        return Path(tempfile.gettempdir()) if is_stream(self.csv) else self.csv.resolve().parent
+
+    def write(self, results: Results, ledgers: Sequence[Ledger], rules: Rules) -> list[Exception]:
+        """Write all that can be written, for the finished matches. Return what went wrong."""
+        finished = [ledger for ledger in ledgers if ledger.finished]
+        rows = itertools.chain([HEADING], *(ledger.rows() for ledger in finished))
+
+        def write_replays(folder: Path) -> None:
+            for stale in folder.glob(worst.FILES):  # from before this tournament carried on
+                stale.unlink()
+            first_games = (ledger.replays(rules) for ledger in finished)
+            for name, replay in itertools.chain(*first_games, worst.replays(results)):
+                replay.save(folder / name)
+
+        writers: list[tuple[Path | None, Callable[[Path], None]]] = [
+            (self.out and self.out / RESULTS_FILE, results.save),
+            (self.json, results.save),
+            (self.csv, lambda path: write_atomically(path, rows)),
+            (self.html, functools.partial(write_report, results)),
+            (self.replays, write_replays),
+        ]
+        errors: list[Exception] = []
+        for path, write in writers:
+            try:
+                if path is not None:
+                    write(path)
+            except (OSError, BadValue) as error:
+                errors.append(error)
+        return errors

@@ -1,0 +1,42 @@
+"""One pairing, played here and now: a tournament's bare bones, for use during training."""
+
+from ripple_env import Rules
+from ripple_env.core.errors import BadValue
+from ripple_env.policies.pool import Spec
+
+from .chunk import Chunk, Fault
+from .entrants import Entrant, enter
+from .match import play
+from .results import Pairing
+from .schedule import Schedule
+from .totals import Totals
+
+
+class PolicyFault(BadValue):
+    """A policy failed in a quick pairing."""
+
+    def __init__(self, label: str, fault: Fault) -> None:
+        where = f"seed {fault.seed}, seat {fault.seat}, move {fault.move}"
+        super().__init__(f"{label} failed at {where}: {fault.cause}")
+        self.traceback = fault.traceback
+
+
+def quick_pairing(
+    policy: Spec | Entrant, opponent: Spec | Entrant, rules: Rules, games: int, seed: int
+) -> Pairing:
+    """The figures that `evaluate` would give for these two."""
+    sides = [each if isinstance(each, Entrant) else enter(each) for each in (policy, opponent)]
+    template = Chunk((), (), rules, seed, range(games))
+    schedule = Schedule(sides, [(0, 1)], 1, template, mixed=False, suite=None)
+    totals = Totals((0, 1), games, rules.players)
+    for chunk in schedule.chunks(0, first_game=0):
+        if isinstance(played := play(chunk), Fault):
+            raise PolicyFault(sides[played.side].label, played)
+        totals.add(chunk, played)
+    return totals.pairing(0, 1, sides, template)
+
+
+def corrected_margin(pairing: Pairing) -> list[float]:
+    """The luck-corrected margin, and the two ends of its interval."""
+    assert pairing.margin_corrected is not None and pairing.margin_corrected_ci is not None
+    return [pairing.margin_corrected, *pairing.margin_corrected_ci]

@@ -1,0 +1,91 @@
+"""Who plays whom, over which games."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple, Self
+
+from ripple_env import Rules
+
+from .chunk import Chunk
+from .entrants import Entrant, enter, with_distinct_labels
+
+ANCHOR = "greedy"
+# A network's rounding varies with its batch, so these never depend on the number of workers.
+# Every table size divides them, so a chunk holds whole deals.
+_CHUNK, _SLOW_CHUNK = 960, 120
+
+
+class Suite(NamedTuple):
+    """A released suite never changes. Its value function is luck-v0."""
+
+    opponents: tuple[str, ...]
+    rules: Rules
+    games: int
+    seed: int
+
+
+SUITES = {"v0": Suite(("random", "greedy", "heuristic-v0", "champion-v0"), Rules(), 6000, 20261225)}
+
+
+@dataclass(frozen=True)
+class Schedule:
+    entrants: list[Entrant]
+    matches: list[tuple[int, ...]]  # as entrants' numbers
+    asked_for: int  # any match after these only ties the ratings to the anchor
+    template: Chunk  # all the games of a match, with no sides
+    mixed: bool
+    suite: str | None
+
+    @classmethod
+    def of(
+        cls,
+        policies: Sequence[Entrant],
+        opponents: Sequence[Entrant],
+        template: Chunk,
+        mixed: bool,
+        suite: str | None,
+    ) -> Self:
+        """Each policy meets each opponent. With no opponents, the policies meet each other."""
+        entrants, given = [*policies, *opponents], range(len(policies))
+        matches: list[tuple[int, ...]] = list(
+            itertools.product(given, range(len(policies), len(entrants)))
+            if opponents
+            else itertools.combinations(given, len(policies) if mixed else 2)
+        )
+        asked_for = len(matches)
+        if ANCHOR not in [entrant.version for entrant in entrants]:
+            cheapest = min(entrants, key=lambda entrant: (entrant.slow, entrant.foreign))
+            matches.append((entrants.index(cheapest), len(entrants)))
+            entrants.append(enter(ANCHOR))
+        return cls(with_distinct_labels(entrants), matches, asked_for, template, mixed, suite)
+
+    def chunks(self, number: int, first_game: int) -> Iterator[Chunk]:
+        """The chunks of one match, from this game on."""
+        sides = tuple(self.entrants[entrant] for entrant in self.matches[number])
+        taking_turns = self.mixed and number < self.asked_for
+        seats = range(self.template.rules.players)
+        lineup = tuple(seat % len(sides) if taking_turns else min(seat, 1) for seat in seats)
+        size, games = (
+            _SLOW_CHUNK if any(each.slow for each in sides) else _CHUNK,
+            self.template.games,
+        )
+        for start in games[first_game::size]:
+            yield replace(self.template, sides=sides, lineup=lineup, games=games[start:][:size])
+
+    def setup(self) -> dict[str, Any]:
+        """All that the figures depend on."""
+        template = self.template
+        return {
+            "policies": [entrant.label for entrant in self.entrants],
+            "hashes": {entrant.label: entrant.sha256 for entrant in self.entrants},
+            "matches": self.matches,
+            "rules": asdict(template.rules),
+            "seed": template.seed,
+            "games": len(template.games),
+            "mixed": self.mixed,
+            "suite": self.suite,
+            "luck": template.luck,
+            "analyse": template.analyse,
+            "copied": [entrant.label for entrant in self.entrants if entrant.needs_instances],
+        }

@@ -1,0 +1,49 @@
+"""A tournament's worst moves, as replays and for the viewer."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from ripple_env import Replay, Rules
+from ripple_env.core.text import printable
+from ripple_env.render.words import seat_names
+
+from ..analysis import viewer
+from ..analysis.review import game_before, moves_of_round
+from .results import Results, WorstMove
+
+FILES = "worst-*.json"
+_NAME_LENGTH = 40
+_MOVES_SHOWN = 300  # at most, on each side of the move
+
+
+def replays(results: Results) -> Iterator[tuple[str, Replay]]:
+    """Each has a name such as worst-greedy-1-place-lost-31.2-at-move-57.json."""
+    ranks: Counter[str] = Counter()
+    for move in results.worst_moves or ():
+        policy = re.sub(r"[^a-z0-9]+", "-", move.policy.lower())[-_NAME_LENGTH:].strip("-")
+        ranks[policy] += 1
+        name = f"{policy}-{ranks[policy]}-{move.kind}-lost-{move.loss:.1f}-at-move-{move.move}"
+        yield FILES.replace("*", name), _replay(move, Rules(**results.rules))
+
+
+def _replay(move: WorstMove, rules: Rules) -> Replay:
+    return Replay(rules, move.seed, tuple(move.actions), (), tuple(move.players))
+
+
+def for_viewer(results: Results) -> dict[str, Any] | None:
+    order = [each["policy"] for each in results.policies]
+    moves = sorted(results.worst_moves or (), key=lambda move: order.index(move.policy))
+    return viewer.viewer([_film(move, Rules(**results.rules)) for move in moves]) if moves else None
+
+
+def _film(move: WorstMove, rules: Rules) -> dict[str, Any]:
+    """The round that holds the move, which opens at that move."""
+    replay, index = _replay(move, rules), move.move - 1
+    moves = moves_of_round(replay, index)
+    start, stop = max(moves.start, index - _MOVES_SHOWN), min(moves.stop, index + _MOVES_SHOWN)
+    names = seat_names(rules.players, move.players)
+    title = f"{printable(move.policy)} loses {move.loss:.1f} points: {move.kind}, move {move.move}"
+    film = viewer.film(game_before(replay, start), move.actions[start:stop], names, start + 1)
+    return film | {"title": title, "start": index - start}

@@ -1,0 +1,77 @@
+"""Benchmark learning algorithms: train each on five tasks from several seeds, and report."""
+
+import argparse
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from .common import FAILED, Parser, complain, given, path, progress_bar, run, say, with_results
+
+if TYPE_CHECKING:
+    from ..study.results import Run
+
+_PASSED_ON = ("out", "tasks", "seeds", "steps", "workers", "scheduler", "changed")
+
+
+def _parser() -> Parser:
+    parser = Parser(description=__doc__)
+    parser.add_argument(
+        "algorithms",
+        nargs="+",
+        metavar="ALGORITHM",
+        help="file.py:learn, module:learn, maskable-ppo, ppo, dqn or ripple-ppo",
+    )
+    parser.add_argument(
+        "--out",
+        type=path,
+        required=True,
+        metavar="DIR",
+        help="keeps each finished run and gets the report; repeat the command to carry on",
+    )
+    parser.add_argument("--tasks", nargs="+", metavar="TASK", help="round raw win six same (all)")
+    parser.add_argument("--seeds", type=int, help="runs of each algorithm on each task (5)")
+    parser.add_argument("--steps", type=int, help="each run's budget (1000000)")
+    parser.add_argument(
+        "--changed",
+        choices=("redo", "keep"),
+        help="what to do with finished runs of an algorithm whose file has changed since",
+    )
+    parser.add_worker_flags()
+    return parser
+
+
+def _name(each: "Run") -> str:
+    return f"{each.algorithm} on {each.task}, seed {each.seed}"
+
+
+def _study(options: argparse.Namespace) -> int:
+    from ripple_env.core.text import printable
+
+    from ..study.report import REPORT_FILE
+    from ..study.study import run_study
+
+    shown: set[str | None] = set()
+    with progress_bar("studying", lines=None) as update:
+
+        def progress(done: int, total: int, ended: "Run | None") -> None:
+            note = f"{done} of {total} runs"
+            if ended is not None and ended.error is not None:
+                traceback = None if ended.traceback in shown else ended.traceback
+                complain(f"{_name(ended)} failed: {ended.error}", traceback)
+                shown.add(traceback)
+            elif ended is not None:
+                note += printable(f"; {_name(ended)} scored {ended.score:.2f}")
+            update(done / total, note)
+
+        study, trouble = with_results(
+            lambda: run_study(*options.algorithms, progress=progress, **given(options, _PASSED_ON))
+        )
+    say(study)
+    if trouble is not None:
+        complain(trouble)
+    elif study.runs:
+        say(f"\nThe report is {printable(str(options.out / REPORT_FILE))}")
+    return FAILED if trouble or any(each.error for each in study.runs) else 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return run(_parser(), arguments, _study)

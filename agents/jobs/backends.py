@@ -1,0 +1,113 @@
+"""Where jobs run: in this process, in worker processes, or on a Dask cluster."""
+
+import logging
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from ripple_env.core.checks import whole_number
+from ripple_env.core.errors import BadValue
+
+from .job import TRAIL_SIZE, Job, WorkersLost
+from .processes import Workers
+
+MAX_WORKERS = 256
+CONNECT_SECONDS = 10
+_POLL_SECONDS = 1
+
+
+class Backend(NamedTuple):
+    submit: Callable[[Job], Future[Any]]
+    workers: int
+    check: Callable[[], None] = lambda: None  # raises if the work can never finish
+
+    def wait(self, futures: Collection[Future[Any]]) -> set[Future[Any]]:
+        """Wait a moment for any of the futures, and return those that are done."""
+        done = wait(futures, _POLL_SECONDS, FIRST_COMPLETED).done
+        if not done or any(each.cancelled() or each.exception() for each in done):
+            self.check()
+        return done
+
+
+def elsewhere(workers: int | None, scheduler: str | None) -> AbstractContextManager[Backend]:
+    """The back end for the `workers` and `scheduler` keywords, outside this process."""
+    if workers is not None and scheduler is not None:
+        raise BadValue("give workers or a scheduler, not both")
+    if scheduler is not None:
+        return on_cluster(scheduler)
+    return in_workers(whole_number("workers", 1 if workers is None else workers, 1, MAX_WORKERS))
+
+
+@contextmanager
+def in_process() -> Iterator[Backend]:
+    def submit(job: Job) -> Future[Any]:
+        future: Future[Any] = Future()
+        future.set_result(job.run(np.zeros(TRAIL_SIZE, np.int64)))
+        return future
+
+    with threadpool_limits(1, "blas"):  # as in a worker, so that rounding is the same
+        yield Backend(submit, workers=0)
+
+
+@contextmanager
+def in_workers(count: int) -> Iterator[Backend]:
+    workers, threads = Workers(), ThreadPoolExecutor(count)
+    try:
+        yield Backend(lambda job: threads.submit(workers.run, job), count)
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+        workers.close()
+
+
+@contextmanager
+def on_cluster(address: str) -> Iterator[Backend]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise BadValue(
+            'a scheduler needs Dask: run `pip install ".[dask]"` in the checkout'
+        ) from None
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise BadValue(f"the scheduler at {address} does not answer: {error}") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+        except TimeoutError:
+            raise BadValue(f"the scheduler at {address} has no workers") from None
+        executor, had_workers = client.get_executor(pure=False), True
+
+        def check() -> None:
+            nonlocal had_workers
+            try:
+                if client.status != "running":
+                    raise ConnectionError
+                has_workers = bool(client.nthreads())
+            except OSError:
+                raise WorkersLost(f"the scheduler at {address} has been lost") from None
+            if had_workers and not has_workers:
+                logging.getLogger("ripple_agents").warning(
+                    "Waiting for Dask workers: the scheduler at %s has none left.", address
+                )
+            had_workers = has_workers
+
+        threads = sum(client.nthreads().values())
+        # Closing the client cancels whatever is left.
+        yield Backend(lambda job: executor.submit(_run_on_cluster, job), threads, check)
+
+
+_CLUSTER_WORKERS = Workers()
+
+
+def _run_on_cluster(job: Job) -> Any:
+    """The Dask task. Its idle processes last as long as the Dask worker does."""
+    from distributed import get_worker
+
+    worker = get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
+    return _CLUSTER_WORKERS.run(job, unwanted=lambda: task.state == "cancelled")

@@ -1,0 +1,43 @@
+"""What a job is, and the trail on which it says what it is doing."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from ripple_env.core.errors import Refusal
+from ripple_env.core.types import Array
+
+# A trail is an int64 array that outlives the job's process. While a user's code is running, the job
+# keeps a number other than 0 at CALL, and changes it with each call. The other entries are its own.
+CALL, TRAIL_SIZE = 0, 8
+
+
+class Job(Protocol):
+    """A picklable piece of work, whose result depends on nothing but itself."""
+
+    @property
+    def needs_fresh_process(self) -> bool: ...
+
+    def run(self, trail: Array) -> Any: ...
+
+    def time_limit(self, trail: Array) -> float | None:
+        """The seconds that the call which the trail shows may take."""
+
+    def blame(self, trail: Array, cause: str) -> Any:
+        """The result, given that the call which the trail shows never returned."""
+
+
+class WorkersLost(Refusal, RuntimeError):
+    """The work cannot go on, through no fault of a user's code."""
+
+
+def too_slow(limit: float) -> str:
+    return f"it exceeded the move timeout of {limit:g} s"
+
+
+def raise_with_results(errors: Sequence[Exception], results: object) -> None:
+    """Raise the first error, if any, with the others as notes and the work so far as `results`."""
+    if errors:
+        for error in errors[1:]:
+            errors[0].add_note(str(error))
+        vars(errors[0])["results"] = results
+        raise errors[0]

@@ -1,0 +1,160 @@
+"""Running jobs in worker processes, so that a user's code that hangs or crashes can be named.
+
+Parent and worker speak pickle over the worker's standard streams, and share the job's trail. The
+standard library's pools cannot end one stuck worker, and none that we know of keeps a trail.
+"""
+
+import contextlib
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .job import CALL, TRAIL_SIZE, Job, WorkersLost, too_slow
+
+TRIES = 3  # for a job whose worker is killed from outside
+_POLL_SECONDS = 0.05
+_THREAD_LIMITS = "OMP_NUM_THREADS OPENBLAS_NUM_THREADS MKL_NUM_THREADS VECLIB_MAXIMUM_THREADS"
+# Otherwise glibc maps new pages for each of a network's activations, which is slow.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+_FROM_OUTSIDE = [
+    -getattr(signal, name)
+    for name in ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT")
+    if hasattr(signal, name)
+]
+# A group of its own keeps the terminal's Ctrl-C from a process, since that is for the parent.
+_OWN_GROUP: dict[str, Any] = {
+    "start_new_session": True,
+    "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+}
+
+
+class _Died(Exception):
+    pass
+
+
+class _Worker:
+    def __init__(self) -> None:
+        descriptor, path = tempfile.mkstemp(prefix="ripple-trail-")
+        os.close(descriptor)
+        self.trail = np.memmap(path, np.int64, "w+", shape=(TRAIL_SIZE,))
+        # The standard library comes first, so that a random.py in the current folder is ignored.
+        search_path = [sysconfig.get_path("stdlib"), *map(os.path.abspath, sys.path)]
+        variables = dict.fromkeys(_THREAD_LIMITS.split(), "1") | _KEEP_FREED_MEMORY
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", f"{__package__}.worker", path],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**os.environ, **variables, "PYTHONPATH": os.pathsep.join(search_path)},
+            **_OWN_GROUP,
+        )
+        script = str(Path(__file__).with_name("reaper.py"))
+        self._reaper = subprocess.Popen(
+            [sys.executable, "-I", "-S", script, str(self._process.pid), path],
+            stdin=subprocess.PIPE,
+            **_OWN_GROUP,
+        )
+        self._talker = ThreadPoolExecutor(1)
+        self._closing = threading.Lock()
+        self.closed = False
+
+    def run(self, job: Job, unwanted: Callable[[], bool]) -> Any:
+        """The job's result. If the process ends first, `_Died` has its exit status."""
+        self.trail[:] = 0
+        answer = self._talker.submit(self._exchange, pickle.dumps(job))
+        call, since = 0, time.monotonic()
+        while not wait([answer], _POLL_SECONDS).done and self._process.poll() is None:
+            if unwanted():
+                raise CancelledError
+            trail = np.array(self.trail)
+            if trail[CALL] != call or not call:
+                call, since = trail[CALL], time.monotonic()
+            elif (limit := job.time_limit(trail)) and time.monotonic() - since > limit:
+                self.close()
+                return job.blame(trail, too_slow(limit))
+        if self._process.poll() is not None:
+            self.close()  # a process that it started may still hold the pipe open
+        try:
+            return answer.result()
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            raise _Died(self._process.wait()) from None
+
+    def _exchange(self, request: bytes) -> Any:
+        assert self._process.stdin and self._process.stdout
+        self._process.stdin.write(request)
+        self._process.stdin.flush()
+        return pickle.load(self._process.stdout)
+
+    def close(self) -> None:
+        with self._closing:
+            if self.closed:
+                return
+            self.closed = True
+            self._reaper.communicate(b"x")
+            self._process.kill()  # in case the reaper was killed itself
+            self._talker.shutdown()
+            with contextlib.suppress(OSError), self._process:  # waits, and closes the pipes
+                pass
+
+
+class Workers:
+    """A process for each thread that is running a job, kept from job to job."""
+
+    def __init__(self) -> None:
+        self._idle: list[_Worker] = []
+        self._all: list[_Worker] = []
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def run(self, job: Job, unwanted: Callable[[], bool] = lambda: False) -> Any:
+        """The job's result. A worker that is killed from outside is replaced."""
+        for tries_left in reversed(range(TRIES)):
+            worker = self._take(job)
+            try:
+                result = worker.run(job, unwanted)
+            except _Died as death:
+                status, trail = death.args[0], np.array(worker.trail)
+                worker.close()
+                if trail[CALL] and not (tries_left and status in _FROM_OUTSIDE):
+                    return job.blame(trail, f"it ended its process, with exit status {status}")
+                continue
+            except BaseException:
+                worker.close()
+                raise
+            if job.needs_fresh_process:
+                worker.close()
+            elif not worker.closed:
+                self._idle.append(worker)
+            if isinstance(result, Exception):
+                raise result
+            return result
+        raise WorkersLost(
+            f"a worker died {TRIES} times at the same work, the last with exit status {status}. "
+            "Is there enough memory?"
+        )
+
+    def _take(self, job: Job) -> _Worker:
+        with self._lock:
+            if self._closed:
+                raise CancelledError
+            if self._idle and not job.needs_fresh_process:
+                return self._idle.pop()
+            self._all = [*(worker for worker in self._all if not worker.closed), _Worker()]
+            return self._all[-1]
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for worker in self._all:
+                worker.close()

@@ -1,0 +1,155 @@
+// Draws the frames that analysis/viewer.py wrote. Text only ever goes in through textContent.
+"use strict";
+(() => {
+  const byId = (id) => document.getElementById(id);
+  const data = JSON.parse(byId("viewer-data").textContent);
+  const NOTABLE_LUCK = 1; // points
+  let film, at;
+
+  function element(tag, className, ...children) {
+    const made = Object.assign(document.createElement(tag), { className });
+    made.append(...children);
+    return made;
+  }
+
+  function shape(tag, attributes, text) {
+    const made = document.createElementNS(byId("chart").namespaceURI, tag);
+    for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+    if (text) made.textContent = text;
+    return made;
+  }
+
+  const signed = (value) => (value < -0.05 ? "-" : "+") + Math.abs(value).toFixed(1);
+  const isMistake = (frame) => frame.loss >= data.mistake;
+  const nextMistake = () => film.frames.findIndex((frame, index) => index > at && isMistake(frame));
+
+  function card(rank, slot = "") {
+    const label = element("i", "", String(slot));
+    if (rank === null) return element("div", "card none");
+    if (rank === data.faceDown) return element("div", "card down", label);
+    const { name, free } = data.cards[rank];
+    return element("div", `card${free ? " free" : ""}${name.length > 2 ? " long" : ""}`, name, label);
+  }
+
+  const stack = (rank, caption) => element("div", "stack", card(rank), caption);
+
+  function seatPanel(frame, seat, number) {
+    const columns = seat.marks.map((mark, column) =>
+      element("div", `column ${mark}`, ...seat.grid.map((row, depth) => card(row[column], depth * row.length + column))),
+    );
+    const notes = [
+      frame.closer === number && "went out",
+      frame.scores && `scores ${frame.scores[number]}`,
+      `total ${seat.total}`,
+    ];
+    const header = element("header", "", element("b", "", film.names[number]), element("span", "", notes.filter(Boolean).join(", ")));
+    const cards = element("div", "cards", ...columns, stack(seat.top, `pile: ${seat.pile}`));
+    return element("div", frame.mover === number && !frame.scores ? "seat mover" : "seat", header, cards);
+  }
+
+  function showMoves(frame) {
+    const best = frame.exact ? "best" : "champion's";
+    const rows = (frame.moves ?? []).map((move) => {
+      const marks = [move.played && "played", move.chosen && best].filter(Boolean).join(", ");
+      const cells = [move.text + (marks && ` (${marks})`), signed(move.value)];
+      return element("tr", move.played ? "played" : "", ...cells.map((cell) => element("td", "", cell)));
+    });
+    byId("moves").replaceChildren(...rows);
+    let verdict = "";
+    if (frame.moves) {
+      const cost = frame.loss >= 0.05 ? `loses ${frame.loss.toFixed(1)} points` : "loses nothing";
+      verdict = `Move ${frame.number} ${cost}.${frame.exact ? " These values are exact." : ""}`;
+    }
+    Object.assign(byId("verdict"), { textContent: verdict, className: isMistake(frame) ? "mistake" : "" });
+  }
+
+  function showChart() {
+    const chart = byId("chart"), seat = Number(byId("seat").value);
+    const moves = film.frames
+      .map((frame, index) => ({ ...frame, index }))
+      .filter((frame) => frame.moves && frame.round === film.frames[at].round);
+    chart.replaceChildren();
+    if (!moves.length) return;
+    // Each move goes from its position's value to the move's own, and from there by luck.
+    const paths = moves.map((move) => [move.before[seat], move.after[seat], move.after[seat] + move.luck[seat]]);
+    const low = Math.min(-5, ...paths.flat()), high = Math.max(5, ...paths.flat());
+    const [left, right, top, bottom] = [38, chart.clientWidth - 8, 10, chart.clientHeight - 10];
+    const x = (step) => left + (step / moves.length) * (right - left);
+    const y = (value) => bottom - ((value - low) / (high - low)) * (bottom - top);
+    const tick = high - low > 60 ? 20 : high - low > 25 ? 10 : 5;
+    for (let value = Math.ceil(low / tick) * tick; value <= high; value += tick) {
+      chart.append(shape("path", { d: `M${left} ${y(value)}H${right}`, stroke: value ? "#e6e9ef" : "#99a" }));
+      chart.append(shape("text", { x: left - 6, y: y(value) + 4 }, (value > 0 ? "+" : "") + value));
+    }
+    const cursor = x(Math.min(at - moves[0].index, moves.length));
+    chart.append(shape("path", { d: `M${cursor} ${top}V${bottom}`, stroke: "#1f2430", "stroke-dasharray": "3 3" }));
+    const points = paths.flatMap((path, step) => path.map((value, part) => `${x(step + part / 2)},${y(value)}`));
+    chart.append(shape("polyline", { points: points.join(" "), fill: "none", stroke: "#6b7280", "stroke-width": 1.5 }));
+    moves.forEach((move, step) => {
+      const [before, moved, after] = paths[step].map(y), middle = x(step + 0.5);
+      if (Math.abs(move.luck[seat]) >= NOTABLE_LUCK) {
+        chart.append(shape("path", { d: `M${middle} ${moved}L${x(step + 1)} ${after}`, stroke: "var(--luck)", "stroke-width": 2 }));
+        chart.append(shape("circle", { cx: x(step + 1), cy: after, r: 2.6, fill: "var(--luck)" }));
+      }
+      if (isMistake(move)) {
+        const own = move.mover === seat, d = `M${middle} ${moved + (own ? 5 : -5)}l-5 ${own ? -9 : 9}h10z`;
+        chart.append(shape("path", { d: `M${x(step)} ${before}L${middle} ${moved}`, stroke: "var(--error)", "stroke-width": 2 }));
+        chart.append(shape("path", { d, stroke: "var(--error)", fill: own ? "var(--error)" : "#fff" }));
+      }
+    });
+    chart.onclick = (event) => {
+      const step = ((event.clientX - chart.getBoundingClientRect().left - left) / (right - left)) * moves.length;
+      show(moves[0].index + Math.max(0, Math.min(Math.floor(step), moves.length)));
+    };
+  }
+
+  function show(index) {
+    at = Math.max(0, Math.min(index, film.frames.length - 1));
+    const frame = film.frames[at];
+    byId("title").textContent = frame.title;
+    byId("story").textContent = frame.story;
+    byId("position").value = at;
+    byId("previous").disabled = at === 0;
+    byId("next").disabled = at === film.frames.length - 1;
+    byId("mistake").disabled = nextMistake() < 0;
+    byId("middle").replaceChildren(stack(frame.stock ? data.faceDown : null, `stock: ${frame.stock}`), stack(frame.held, "in hand"));
+    byId("seats").replaceChildren(...frame.seats.map((seat, number) => seatPanel(frame, seat, number)));
+    showMoves(frame);
+    showChart();
+  }
+
+  function openFilm(number) {
+    film = data.films[number];
+    byId("position").max = film.frames.length - 1;
+    byId("seat").replaceChildren(...film.names.map((name, seat) => new Option(name, seat)));
+    byId("seat").value = film.frames[film.start].mover;
+    show(film.start);
+  }
+
+  const steps = {
+    ArrowLeft: () => show(at - 1),
+    ArrowRight: () => show(at + 1),
+    Home: () => show(0),
+    End: () => show(Infinity),
+    m: () => nextMistake() >= 0 && show(nextMistake()),
+  };
+  steps.M = steps.m;
+  document.addEventListener("keydown", (event) => {
+    if (!steps[event.key] || event.altKey || event.ctrlKey || event.metaKey || event.target.matches("select")) return;
+    event.preventDefault();
+    steps[event.key]();
+  });
+  byId("previous").onclick = steps.ArrowLeft;
+  byId("next").onclick = steps.ArrowRight;
+  byId("mistake").onclick = steps.m;
+  byId("position").oninput = (event) => show(Number(event.target.value));
+  byId("seat").onchange = showChart;
+  byId("films").onchange = (event) => {
+    openFilm(event.target.value);
+    event.target.blur(); // so that the arrow keys step through the game again
+  };
+  byId("films").hidden = !data.films[0].title;
+  byId("films").append(...data.films.map((each, number) => new Option(each.title, number)));
+  window.addEventListener("resize", showChart);
+  openFilm(0);
+})();

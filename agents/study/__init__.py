@@ -1,0 +1,1 @@
+"""Learning algorithms, compared across the benchmark's tasks and across training seeds."""

@@ -1,0 +1,168 @@
+"""What a study found, and its JSON file."""
+
+import itertools
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+from ripple_env.core.errors import BadValue
+from ripple_env.core.files import PathLike, check_format, expanded, write_atomically
+from ripple_env.tasks import TASKS
+
+from ..jobs.kept import read_json
+from . import statistics
+
+FORMAT_VERSION = 1
+ALL_TASKS = "all"
+
+
+@dataclass(frozen=True)
+class Run:
+    """One algorithm on one task from one seed. A run that failed has an `error` and no score."""
+
+    algorithm: str
+    task: str
+    seed: int
+    score: float | None
+    margin: float | None
+    curve: list[dict[str, Any]]  # each has steps, margin, margin_ci, score, win_rate and games
+    sha256: str | None  # of a user's code
+    policy: str | None = None  # its file, in the study's folder
+    overran: bool = False  # it was ended for passing its budget
+    error: str | None = None
+    traceback: str | None = None
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The mean over seeds, or for the task "all" the interquartile mean over all the runs."""
+
+    algorithm: str
+    task: str
+    seeds: int  # that have a score; for "all", on the task with the fewest
+    score: float | None
+    score_ci: list[float] | None  # None with too few seeds
+    margin: float | None = None
+    margin_ci: list[float] | None = None
+    win_rate: float | None = None
+    win_rate_ci: list[float] | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The probability that a run of `algorithm` scores above one of `other`, on a random task."""
+
+    algorithm: str
+    other: str
+    probability: float
+    probability_ci: list[float] | None
+
+
+@dataclass(frozen=True)
+class Study:
+    """What `run_study` found. Printing it gives the table.
+
+    Args:
+        steps: The budget.
+        tasks: The Gymnasium id of each task that has a run, by its short name.
+        runs: Every run, with its curve.
+        summary: For each algorithm, a row a task, and one for "all".
+        comparisons: The probability of improvement, for each ordered pair of algorithms.
+        versions: Of Ripple and the libraries, for each set of them that made a run.
+        interrupted: Whether it was stopped before every run had ended.
+        timings: The seconds of each run, and of its tests. Only this varies between repeats.
+    """
+
+    steps: int
+    tasks: dict[str, str]
+    runs: list[Run]
+    summary: list[Summary]
+    comparisons: list[Comparison]
+    versions: list[dict[str, str]]
+    interrupted: bool
+    timings: dict[str, Any]
+
+    def save(self, path: PathLike) -> None:
+        """Write it as JSON.
+
+        Args:
+            path: The file.
+        """
+        write_atomically(path, self._as_json())
+
+    def _as_json(self) -> str:
+        values = {"format_version": FORMAT_VERSION, **asdict(self)}
+        return json.dumps(values, indent=1, allow_nan=False) + "\n"
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Read a `study.json`.
+
+        Args:
+            path: The file.
+        """
+        values = read_json(expanded(path))
+        check_format(path, values.pop("format_version", None), FORMAT_VERSION)
+        kinds = {"runs": Run, "summary": Summary, "comparisons": Comparison}
+        try:
+            lists: dict[str, Any] = {
+                key: [kind(**each) for each in values[key]] for key, kind in kinds.items()
+            }
+            return cls(**values | lists)
+        except (KeyError, TypeError) as error:
+            raise BadValue(f"{path} is no study file: {error!r}") from None
+
+    def __str__(self) -> str:
+        from .tables import terminal_text
+
+        return terminal_text(self)
+
+
+def algorithms_in(runs: Sequence[Run]) -> list[str]:
+    return list(dict.fromkeys(run.algorithm for run in runs))
+
+
+def tasks_in(runs: Sequence[Run]) -> list[str]:
+    return [task for task in TASKS if any(run.task == task for run in runs)]
+
+
+def scored(runs: Sequence[Run], algorithm: str, task: str) -> list[Run]:
+    return [
+        run for run in runs if (run.algorithm, run.task) == (algorithm, task) and run.error is None
+    ]
+
+
+def summarise(runs: Sequence[Run], tasks: Sequence[str]) -> list[Summary]:
+    rows = []
+    for algorithm in algorithms_in(runs):
+        for task in tasks:
+            results = [run.curve[-1] for run in scored(runs, algorithm, task)]
+            figures: list[Any] = [None, None]
+            if results:
+                score, margin, wins = (
+                    statistics.mean([each[name] for each in results])
+                    for name in ("score", "margin", "win_rate")
+                )
+                shares = wins.interval and [min(max(end, 0), 1) for end in wins.interval]
+                figures = [*score, *margin, wins.value, shares]
+            rows.append(Summary(algorithm, task, len(results), *figures))
+        by_task = _scores(runs, algorithm, tasks)
+        # An aggregate that left out a task could not be compared with the others.
+        overall = statistics.interquartile_mean(by_task) if all(by_task) else (None, None)
+        rows.append(Summary(algorithm, ALL_TASKS, min(map(len, by_task)), *overall))
+    return rows
+
+
+def compare(runs: Sequence[Run], tasks: Sequence[str], firsts: Sequence[str]) -> list[Comparison]:
+    """Each of the algorithms `firsts` with every other, where both have a score on every task."""
+    scores = {algorithm: _scores(runs, algorithm, tasks) for algorithm in algorithms_in(runs)}
+    return [
+        Comparison(ours, theirs, *statistics.improvement(scores[ours], scores[theirs]))
+        for ours, theirs in itertools.permutations(scores, 2)
+        if ours in firsts and all(scores[ours]) and all(scores[theirs])
+    ]
+
+
+def _scores(runs: Sequence[Run], algorithm: str, tasks: Sequence[str]) -> list[list[float]]:
+    return [[run.curve[-1]["score"] for run in scored(runs, algorithm, task)] for task in tasks]

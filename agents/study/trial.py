@@ -1,0 +1,193 @@
+"""One run of a study: an algorithm learns one task from one seed, and is tested as it goes."""
+
+import contextlib
+import pickle
+import random
+import sys
+import time
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+
+from ripple_env.core.errors import BadValue, Refusal
+from ripple_env.core.types import Array
+from ripple_env.policies.protocol import checked_policy
+
+from ..archive import MAX_UNPACKED_BYTES
+from ..arena.entrants import Entrant, enter
+from ..arena.quick import PolicyFault, corrected_margin
+from ..jobs.job import CALL
+from ..provenance import versions
+from ..user_code import loaded_files, user_traceback
+from .entries import Entry
+from .task import OVERSHOOT_PERCENT, BudgetSpent, Task
+from .testing import TESTS, play_test
+
+CURVE_POINTS = 20
+# Copying a policy takes time too. A run may make this many copies at once, and this many more over
+# its budget. A policy that is yielded beyond that counts only if no step follows it.
+_FREE_COPIES, _COPIES_PER_BUDGET = 100, 1000
+_LIBRARIES = ("numpy", "numba", "torch", "stable-baselines3", "sb3-contrib")
+
+
+@dataclass
+class Outcome:
+    curve: list[dict[str, Any]] = field(default_factory=list)  # the last point is the result
+    error: str | None = None
+    traceback: str | None = None
+    overran: bool = False
+    policy: bytes | None = None  # the last one, pickled
+    seconds: float = 0.0
+    test_seconds: float = 0.0
+    versions: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Trial:
+    entry: Entry
+    task: str
+    seed: int
+    steps: int
+    needs_fresh_process = True  # so that nothing left by one run can change another
+
+    def run(self, trail: Array) -> Outcome:
+        trail[CALL] = 1
+        return _Run(self).carry_out()
+
+    def time_limit(self, trail: Array) -> None:
+        return None
+
+    def blame(self, trail: Array, cause: str) -> Outcome:
+        return Outcome(error=cause)
+
+
+class _Yielded(NamedTuple):
+    steps: int
+    entrant: Entrant
+
+
+class _Run:
+    def __init__(self, trial: Trial) -> None:
+        self._trial, self._task = trial, Task(trial.task, trial.seed, trial.steps)
+        self._outcome = Outcome(versions=versions(*_LIBRARIES))
+        self._copy: _Yielded | None = None  # the latest policy of which there is a copy
+        self._copies = 0
+        self._latest: tuple[int, Any] | None = None  # a later one, with its steps
+
+    def carry_out(self) -> Outcome:
+        outcome, start = self._outcome, time.monotonic()
+        try:
+            self._learn()
+            self._finish()
+        except (PolicyFault, _NoResult) as error:
+            outcome.error, outcome.traceback = str(error), getattr(error, "traceback", None)
+        outcome.seconds = time.monotonic() - start
+        return outcome
+
+    def _learn(self) -> None:
+        with contextlib.closing(self._policies()) as policies:
+            for policy in policies:
+                try:
+                    checked_policy(policy)
+                except Refusal as error:
+                    raise _NoResult(f"it yielded no policy: {error}") from None
+                self._take(policy)
+
+    def _policies(self) -> Generator[Any, None, None]:
+        """What the algorithm yields. Only here does its own code run."""
+        try:
+            learn = self._trial.entry.load()
+            _seed_global_generators(self._trial.seed)
+            yielded = learn(self._task, self._trial.seed)
+            if isinstance(yielded, Iterator):
+                yield from yielded
+                return
+        except BudgetSpent:
+            self._outcome.overran = True
+            return
+        except (Exception, SystemExit) as error:
+            cause = f"it raised {type(error).__name__}: {error}"
+            raise _NoResult(cause, user_traceback(error)) from None
+        raise _NoResult(f"it yielded nothing: it must yield its policies, but returned {yielded!r}")
+
+    def _take(self, policy: Any) -> None:
+        steps, curve = self._task.steps_used, self._outcome.curve
+        on_curve = not curve or self._slot(steps) > self._slot(curve[-1]["steps"])
+        self._latest = steps, policy
+        if on_curve or self._copies < _FREE_COPIES + _COPIES_PER_BUDGET * steps / self._task.steps:
+            self._copies += 1
+            entrant = self._entrant(policy)
+            if entrant.policy is None:
+                self._copy, self._latest = _Yielded(steps, entrant), None
+            if on_curve:
+                curve.append(self._test(_Yielded(steps, entrant), final=False))
+
+    def _finish(self) -> None:
+        curve, last = self._outcome.curve, self._copy
+        if not curve and self._outcome.overran:
+            raise _NoResult(
+                f"it was ended {OVERSHOOT_PERCENT}% past its budget of {self._task.steps:,} steps, "
+                "before it had yielded a policy: shorten the rollout, or yield earlier"
+            )
+        if not curve:
+            raise _NoResult("it yielded nothing")
+        if self._latest is not None and self._latest[0] == self._task.steps_used:
+            last = _Yielded(self._latest[0], self._entrant(self._latest[1]))
+        if last is None or last.steps < curve[-1]["steps"]:
+            return  # it could not be copied and has learned since, so its last test stands
+        point = self._test(last, final=True)
+        if curve[-1]["steps"] == last.steps or len(curve) == CURVE_POINTS:
+            curve.pop()
+        curve.append(point)
+        self._outcome.policy = _self_contained(last.entrant.pickled)
+
+    def _slot(self, steps: int) -> int:
+        return min(steps * CURVE_POINTS // self._task.steps, CURVE_POINTS - 1)
+
+    def _entrant(self, policy: Any) -> Entrant:
+        """The policy as it is now: a copy, if it can be pickled."""
+        start, entrant = time.monotonic(), replace(enter(policy), label="its policy")
+        self._outcome.test_seconds += time.monotonic() - start
+        return entrant if entrant.pickled is None else entrant.portable("be copied")
+
+    def _test(self, yielded: _Yielded, final: bool) -> dict[str, Any]:
+        start, test = time.monotonic(), TESTS[self._trial.task]
+        games = test.final_games if final else test.curve_games
+        pairing = play_test(yielded.entrant, self._trial.task, self._trial.seed, games)
+        self._outcome.test_seconds += time.monotonic() - start
+        margin, *interval = corrected_margin(pairing)
+        return {
+            "steps": yielded.steps,
+            "margin": margin,
+            "margin_ci": interval,
+            "win_rate": pairing.win_rate,
+            "games": games,
+        }
+
+
+class _NoResult(BadValue):
+    def __init__(self, cause: str, traceback: str | None = None) -> None:
+        super().__init__(cause)
+        self.traceback = traceback
+
+
+def _seed_global_generators(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed)
+
+
+def _self_contained(pickled: bytes | None) -> bytes | None:
+    """The pickle with the classes from the user's file inside it, so that it outlives an edit."""
+    if pickled is None or len(pickled) > MAX_UNPACKED_BYTES:
+        return None
+    for module in loaded_files():
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return bytes(cloudpickle.dumps(pickle.loads(pickled)))
+    except Exception:  # whatever pickling the file's own globals raises
+        return pickled

@@ -1,0 +1,40 @@
+"""Tables for the terminal and for spreadsheets, in which users' names stay text."""
+
+import io
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from ripple_env.core.text import printable
+
+CSV_MARK = "\ufeff"  # tells Excel that a file is UTF-8
+_UNLIMITED_WIDTH = 100_000
+
+
+def text_table(heading: Sequence[str], rows: Sequence[Sequence[str]], names: int) -> str:
+    """Aligned rows. The first `names` columns are set left, and the figures right."""
+    columns = [
+        Column(Text(printable(title)), justify="left" if index < names else "right")
+        for index, title in enumerate(heading)
+    ]
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    text = io.StringIO()
+    Console(file=text, width=_UNLIMITED_WIDTH, color_system=None, force_jupyter=False).print(table)
+    return text.getvalue()
+
+
+def with_interval(value: float | None, interval: Sequence[float] | None, form: str) -> str:
+    if value is None:
+        return "-"
+    ends = "" if interval is None else f" [{interval[0]:{form}}, {interval[1]:{form}}]"
+    return f"{value:{form}}{ends}"
+
+
+def csv_text(name: str) -> str:
+    """A cell that no spreadsheet takes for a formula."""
+    name = printable(name)
+    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name

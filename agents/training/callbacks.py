@@ -1,0 +1,168 @@
+"""Callbacks for a user's own Stable-Baselines3 training."""
+
+from collections import deque
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
+
+from ripple_env import Rules
+from ripple_env.core.checks import whole_number
+from ripple_env.core.errors import BadType
+from ripple_env.core.rules import rules_from
+from ripple_env.core.seeds import MAX_SEED, derive_seed
+from ripple_env.policies.pool import Spec
+
+from ..arena.entrants import enter
+from ..arena.quick import corrected_margin, quick_pairing
+from ..arena.results import Pairing
+from ..arena.tournament import MAX_GAMES
+from ..policies.sb3 import from_sb3
+from .league import League
+
+_MOST_STEPS = 2**62
+_SENDINGS_PER_SNAPSHOT = 10
+
+
+class _Timer:
+    """Says when the steps have passed another multiple of `every`."""
+
+    def __init__(self, every: int) -> None:
+        self._every, self._passed = every, 0
+
+    def start(self, steps: int) -> None:
+        self._passed = steps // self._every
+
+    def is_due(self, steps: int) -> bool:
+        passed, self._passed = self._passed, steps // self._every
+        return self._passed > passed
+
+
+class ResultsCallback(BaseCallback):
+    """Logs the training episodes' mean `rollout/margin`, `rollout/points` and `rollout/win_rate`.
+
+    Args:
+        episodes: The means are over this many of the latest episodes.
+    """
+
+    def __init__(self, episodes: int = 1000) -> None:
+        super().__init__()
+        self._latest: deque[tuple[float, float, float]] = deque(
+            maxlen=whole_number("episodes", episodes, 1, MAX_GAMES)
+        )
+
+    def _on_step(self) -> bool:
+        for row in np.flatnonzero(self.locals["dones"]):
+            if (result := self.locals["infos"][row].get("result")) is not None:
+                self._on_result(result)
+        return True
+
+    def _on_result(self, result: dict[str, Any]) -> None:
+        self._latest.append((result["margin"], result["points"], result["win"]))
+
+    def _on_rollout_end(self) -> None:
+        for name, values in zip(
+            ("margin", "points", "win_rate"), zip(*self._latest, strict=True), strict=False
+        ):
+            self.logger.record(f"rollout/{name}", sum(values) / len(values))
+
+
+class SelfPlayCallback(ResultsCallback):
+    """Records results in a league, adds snapshots of the model, and sends it to the environments.
+
+    It also logs what `ResultsCallback` does.
+
+    Args:
+        league: The league, which becomes the environments' opponent.
+        every: The steps between snapshots.
+    """
+
+    def __init__(self, league: League, every: int = 200_000) -> None:
+        super().__init__()
+        if not isinstance(league, League):
+            raise BadType(f"league must be a ripple_agents.League, not {league!r}")
+        self.league = league
+        every = whole_number("every", every, 1, _MOST_STEPS)
+        self._snapshots = _Timer(every)
+        self._sendings = _Timer(max(every // _SENDINGS_PER_SNAPSHOT, 1))
+
+    def _on_training_start(self) -> None:
+        from_sb3(self.model)  # a model that cannot play is refused now, and not at a snapshot
+        self._snapshots.start(self.num_timesteps)
+        self._sendings.start(self.num_timesteps)
+        self._send()
+
+    def _on_step(self) -> bool:
+        super()._on_step()
+        if snapshot_due := self._snapshots.is_due(self.num_timesteps):
+            self.league.add_snapshot(from_sb3(self.model))
+        if self._sendings.is_due(self.num_timesteps) or snapshot_due:
+            self._send()
+        return True
+
+    def _on_result(self, result: dict[str, Any]) -> None:
+        super()._on_result(result)
+        if result["opponent"] in self.league:  # an episode may have begun against someone else
+            self.league.record(result)
+
+    def _send(self) -> None:
+        self.training_env.env_method("set_wrapper_attr", "opponent", self.league)
+
+
+class EvaluationCallback(BaseCallback):
+    """Plays the model against an opponent during training, and logs how it does.
+
+    It logs `eval/margin`, corrected for luck, and `eval/win_rate`, each with the ends of its 95%
+    interval as `_low` and `_high`. `history` keeps each evaluation's steps and `Pairing`.
+
+    Args:
+        opponent: A spec or a policy.
+        every: The steps between evaluations. There is one more when training ends.
+        games: The games in each.
+        seed: Decides their deals, which are the same each time.
+        rule_options: Fields of `Rules` that are to differ from the training environment's.
+    """
+
+    def __init__(
+        self,
+        opponent: Spec = "champion",
+        every: int = 200_000,
+        games: int = 1000,
+        seed: int = 0,
+        **rule_options: Any,
+    ) -> None:
+        super().__init__()
+        rules_from(rule_options)
+        self._opponent, self._rule_options = enter(opponent), rule_options
+        self._timer = _Timer(whole_number("every", every, 1, _MOST_STEPS))
+        self._games = whole_number("games", games, 1, MAX_GAMES)
+        self._seed = derive_seed(whole_number("seed", seed, 0, MAX_SEED), "validation")
+        self.history: list[tuple[int, Pairing]] = []
+
+    def _on_training_start(self) -> None:
+        from_sb3(self.model)  # a model that cannot play is refused now
+        trained: Rules = self.training_env.get_attr("rules", 0)[0]
+        self._rules = rules_from(asdict(trained) | self._rule_options)
+        self._timer.start(self.num_timesteps)
+
+    def _on_step(self) -> bool:
+        if self._timer.is_due(self.num_timesteps):
+            self._evaluate()
+        return True
+
+    def _on_training_end(self) -> None:
+        self._evaluate()
+
+    def _evaluate(self) -> None:
+        policy = from_sb3(self.model, frozen=True)
+        pairing = quick_pairing(policy, self._opponent, self._rules, self._games, self._seed)
+        self.history.append((self.num_timesteps, pairing))
+        figures = {
+            "margin": corrected_margin(pairing),
+            "win_rate": [pairing.win_rate, *pairing.win_rate_ci],
+        }
+        for name, values in figures.items():
+            for suffix, value in zip(("", "_low", "_high"), values, strict=True):
+                self.logger.record(f"eval/{name}{suffix}", value)
+        self.logger.dump(self.num_timesteps)

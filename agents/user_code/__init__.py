@@ -1,0 +1,126 @@
+"""Importing a user's policy or algorithm from `module:attribute` or `file.py:attribute`.
+
+A file becomes a submodule of this package, with a name that spells out its path. So another process
+can import it by that name alone, which is what unpickling one of its objects does.
+"""
+
+import contextlib
+import hashlib
+import importlib
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ripple_env.core.errors import BadValue, Refusal, UserCodeError
+
+from .siblings import check_siblings
+
+_PREFIX = f"{__name__}.file_"
+_NOT_THE_USERS = (
+    f"{Path(__file__).parents[1]}{os.sep}",
+    "<frozen importlib",
+    importlib.__file__,
+    contextlib.__file__,
+)
+
+
+@contextlib.contextmanager
+def user_code(spec: str) -> Iterator[None]:
+    """Mark whatever is raised here as an error in the code that `spec` names."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise UserCodeError(f"cannot load {spec}: {type(error).__name__}: {error}") from error
+
+
+def user_traceback(error: BaseException) -> str:
+    """The traceback of an error in a user's code, without our frames that lead up to that code."""
+    if isinstance(error, UserCodeError) and error.__cause__ is not None:
+        error = error.__cause__
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith(_NOT_THE_USERS):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames or error.__traceback__))
+
+
+def source_file(spec: str) -> Path | None:
+    """The file that a spec names; None if it names a module."""
+    source = spec.rpartition(":")[0]
+    if not source.endswith(".py"):
+        return None
+    if not (path := Path(source).expanduser()).is_file():
+        raise BadValue(f"cannot load {spec}: there is no file {source}")
+    return path
+
+
+def import_module_of(spec: str) -> ModuleType:
+    """Import a spec's module, or its file, once for each version of that file's text."""
+    name = spec.rpartition(":")[0]
+    if (path := source_file(spec)) is not None:
+        name = _module_name(path.resolve())
+        if name not in sys.modules:
+            _admit(path.resolve())
+    try:
+        with user_code(spec):
+            return importlib.import_module(name)
+    except UserCodeError as error:
+        absent = getattr(error.__cause__, "name", None)
+        if isinstance(error.__cause__, ModuleNotFoundError) and f"{name}.".startswith(f"{absent}."):
+            raise BadValue(f"cannot load {spec}: {error.__cause__}") from None
+        raise
+
+
+def import_attribute(spec: str) -> Any:
+    module, (source, _, attribute) = import_module_of(spec), spec.rpartition(":")
+    if not hasattr(module, attribute):
+        raise BadValue(f"cannot load {spec}: {source} has no attribute {attribute!r}")
+    return getattr(module, attribute)
+
+
+def loaded_files() -> list[ModuleType]:
+    return [module for name, module in sys.modules.items() if name.startswith(_PREFIX)]
+
+
+def _module_name(path: Path) -> str:
+    return f"{_PREFIX}{hashlib.sha256(path.read_bytes()).hexdigest()[:16]}_{bytes(path).hex()}"
+
+
+def _admit(path: Path) -> None:
+    """Let a file import the modules beside it, as a script can."""
+    added = str(path.parent) not in sys.path
+    if added:
+        sys.path.append(str(path.parent))
+    importlib.invalidate_caches()
+    try:
+        check_siblings(path)
+    except Refusal:
+        if added:
+            sys.path.remove(str(path.parent))
+        raise
+
+
+class _FileImporter:
+    """Finds and loads the modules that `_module_name` names."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        loader: Any = self
+        return ModuleSpec(name, loader) if name.startswith(_PREFIX) else None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        path = Path(os.fsdecode(bytes.fromhex(module.__name__.rpartition("_")[2])))
+        if not path.is_file() or _module_name(path) != module.__name__:
+            raise ImportError(f"{path} is not here, or has changed since it was loaded")
+        _admit(path)
+        module.__file__, module.__package__ = str(path), ""
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+
+
+sys.meta_path.append(_FileImporter())

@@ -1,0 +1,68 @@
+"""A user's class or function, in a form that another process or machine can load."""
+
+import atexit
+import functools
+import hashlib
+import pickle
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import cloudpickle
+
+from ripple_env.core.errors import BadValue
+from ripple_env.core.files import write_atomically
+
+from . import import_attribute, import_module_of, source_file
+from .siblings import imported_siblings
+
+
+@dataclass(frozen=True)
+class PortableCode:
+    spec: str
+    content: bytes  # the text of its file or module; its pickle, if it has neither
+    files: tuple[Path, ...] = ()  # its own, and then the siblings that it imports
+    pickled: bytes | None = None  # for code that another process cannot import
+
+    @classmethod
+    def of(cls, spec: str) -> Self:
+        """From `file.py:attribute` or `module:attribute`."""
+        found, module = import_attribute(spec), import_module_of(spec)
+        file = getattr(module, "__file__", None)
+        path = Path(file).resolve() if file and Path(file).is_file() else None
+        if module.__name__ == "__main__" or path is None:
+            return cls.of_object(found, spec, path)
+        if source_file(spec) is None:
+            return cls(spec, path.read_bytes(), (path,))
+        files = path, *imported_siblings(path).values()
+        return cls(f"{path}:{spec.rpartition(':')[2]}", path.read_bytes(), files)
+
+    @classmethod
+    def of_object(cls, found: Any, name: str, path: Path | None = None) -> Self:
+        try:
+            pickled = cloudpickle.dumps(found)
+        except Exception as error:  # whatever the object's own pickling raises
+            raise BadValue(f"{name} cannot be pickled ({error}): put it in a file") from None
+        return cls(name, path.read_bytes() if path else pickled, (path,) if path else (), pickled)
+
+    def load(self) -> Any:
+        if self.pickled is not None:
+            return pickle.loads(self.pickled)
+        source, _, attribute = self.spec.rpartition(":")
+        if not source.endswith(".py"):
+            return import_attribute(self.spec)
+        # The original is better where there is one, since files beside it may be needed.
+        if not ((path := Path(source)).is_file() and path.read_bytes() == self.content):
+            path = _inbox() / f"{hashlib.sha256(self.content).hexdigest()}.py"
+            if not path.exists():
+                write_atomically(path, self.content)
+        return import_attribute(f"{path}:{attribute}")
+
+
+@functools.cache
+def _inbox() -> Path:
+    folder = tempfile.mkdtemp(prefix="ripple-code-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)

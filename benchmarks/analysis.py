@@ -1,0 +1,73 @@
+"""What analysis costs, how well it finds lost points, and how much noise it removes."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import ripple_agents
+from ripple_agents.arena import statistics, tally
+from ripple_agents.arena.chunk import Chunk, Played
+from ripple_agents.arena.entrants import enter
+from ripple_agents.arena.match import play
+from ripple_agents.cli import train
+from ripple_agents.tables import with_interval
+from ripple_env import Rules
+
+from .timing import one_core, table
+
+_REPEAT_DEALS = 12
+
+
+def run(quick: bool, trained: Path | None) -> str:
+    """`trained` is a two-minute run. Without one, it makes one."""
+    rounds, rows = 4 if quick else 2880, []
+    with tempfile.TemporaryDirectory() as folder, one_core():
+        policies = {"`greedy`": "greedy", "`heuristic`": "heuristic"}
+        if not quick:
+            policies["a two-minute run"] = str(trained or folder)
+            if trained is None:
+                train.main(["--minutes", "2", "--out", folder])
+        for name, policy in policies.items():
+            ripple_agents.evaluate(policy, "champion", games=2, rounds=1, analyse=True)
+            rows.append([name, *_measure(policy, rounds)])
+    heading = (
+        "plain margin",
+        "analysed margin",
+        "points lost",
+        "less variance",
+        "coverage",
+        "ms a round",
+    )
+    return table(("against `champion`", *heading), rows)
+
+
+def _measure(policy: str, rounds: int) -> list[str]:
+    sides, played, seconds = (enter(policy), enter("champion")), [], []
+    for analyse in (False, True):
+        start = time.process_time()
+        for first in range(0, rounds, 960):
+            games = range(first, min(first + 960, rounds))
+            chunk = play(Chunk(sides, (0, 1), Rules(rounds=1), 202, games, analyse=analyse))
+            assert isinstance(chunk, Played)
+            played += [chunk.by_side()] * analyse
+        seconds.append(time.process_time() - start)
+    deals = np.concatenate(played).reshape(-1, 2, 2, tally.COUNTERS).mean(axis=1)
+    ahead = deals[:, 1] - deals[:, 0]
+    plain, analysed = ahead[:, tally.SCORE], ahead[:, tally.ANALYSED_SCORE]
+
+    def estimate(values: np.ndarray) -> statistics.Estimate:
+        return statistics.ratio(values, np.ones(len(values)), np.inf)
+
+    # Coverage: how often a few deals' interval holds the mean of them all.
+    repeats = np.array_split(analysed, max(len(analysed) // _REPEAT_DEALS, 1))
+    lows, highs = np.array([estimate(each).interval for each in repeats]).T
+    return [
+        with_interval(*estimate(plain), "+.1f"),
+        with_interval(*estimate(analysed), "+.2f"),
+        with_interval(*estimate(deals[:, 0, tally.LOST :].sum(axis=1)), ".2f"),
+        f"{plain.var() / analysed.var():.0f}x",
+        f"{np.mean((lows <= analysed.mean()) & (analysed.mean() <= highs)):.0%} of {len(repeats)}",
+        f"{(seconds[1] - seconds[0]) / rounds * 1000:.1f}",
+    ]

@@ -1,0 +1,54 @@
+"""What the study's scores and intervals rest on."""
+
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from ripple_agents import evaluate
+from ripple_agents.study import statistics
+from ripple_agents.study.reference import REFERENCE_FILE
+from ripple_agents.study.results import Study, algorithms_in, scored
+from ripple_agents.tables import with_interval
+from ripple_env.tasks import TASKS
+
+from .timing import table
+
+_BASELINES = ("random", "greedy", "heuristic")
+_GAMES = {"round": 12_000, "win": 3600, "six": 3600, "same": 12_000}
+_SEEDS, _LONG_RUN = 5, 200_000
+
+
+def baselines(quick: bool) -> str:
+    rows = []
+    for task, games in _GAMES.items():
+        rules = TASKS[task].rules
+        results = evaluate(
+            *_BASELINES, against="champion-v0", rules=rules, games=6 if quick else games, seed=303
+        )
+        margins = [(each.margin_corrected, each.margin_corrected_ci) for each in results.pairings]
+        rows.append([task, *(with_interval(*each, "+.1f") for each in margins)])
+    return table(("task", *_BASELINES), rows)
+
+
+def aggregate_coverage(quick: bool) -> str:
+    """Simulated algorithms, each with a reference algorithm's means and deviations by task."""
+    reference, generator = Study.load(REFERENCE_FILE), np.random.default_rng(0)
+    shapes: dict[str, Any] = {
+        "normal": generator.standard_normal,
+        "skewed": lambda size: 1 - generator.standard_exponential(size),
+    }
+    repeats, rows = 2 if quick else 1000, []
+    for algorithm in algorithms_in(reference.runs):
+        scores = np.array(
+            [[run.score for run in scored(reference.runs, algorithm, task)] for task in TASKS],
+            float,
+        )
+        means, deviations = scores.mean(axis=1)[:, None], scores.std(axis=1, ddof=1)[:, None]
+        rows.append([algorithm])
+        for noise in shapes.values():
+            truth = stats.trim_mean(means + deviations * noise((len(TASKS), _LONG_RUN)), 0.25, None)
+            studies = means + deviations * noise((repeats, len(TASKS), _SEEDS))
+            lows, highs = np.array([statistics.interquartile_mean(each)[1] for each in studies]).T
+            rows[-1].append(f"{np.mean((lows <= truth) & (truth <= highs)):.1%}")
+    return table(("tasks like those of", *shapes), rows)

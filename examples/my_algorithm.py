@@ -1,0 +1,50 @@
+"""An algorithm for a study: ripple-study examples/my_algorithm.py:learn --out studies/mine
+
+It is a linear actor-critic in NumPy. Run this file for a small study from Python.
+"""
+
+import sys
+
+import numpy as np
+
+import ripple_agents
+
+GAMES, RATE, GAMMA = 64, 0.02, 0.95
+
+
+class Linear:
+    def __init__(self, encoding, inputs):
+        self.encoding, self.weights = encoding, np.zeros((inputs, 18), np.float32)
+
+    def logits(self, observations):
+        logits = observations["observation"].astype(np.float32) @ self.weights
+        return np.where(observations["action_mask"], logits, -1e9)
+
+    def act_batch(self, observations):
+        return self.logits(observations).argmax(axis=1)
+
+
+def learn(task, seed):
+    envs, rng = task.make_vec(GAMES, autoreset_mode="SameStep"), np.random.default_rng(seed)
+    seen, _ = envs.reset()
+    now = seen["observation"].astype(np.float32)
+    policy = Linear("onehot" if task.name == "raw" else "features", now.shape[1])
+    critic = np.zeros(now.shape[1], np.float32)
+    while task.steps_used + GAMES <= task.steps:
+        logits = policy.logits(seen)
+        actions = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+        seen, rewards, terminated, *_ = envs.step(actions)
+        before, now = now, seen["observation"].astype(np.float32)
+        surprise = rewards + GAMMA * ~terminated * (now @ critic) - before @ critic
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        direction = np.eye(18)[actions] - odds / odds.sum(axis=1, keepdims=True)
+        critic += RATE * before.T @ surprise / GAMES
+        policy.weights += 50 * RATE * before.T @ (direction * surprise[:, None]) / GAMES
+        yield policy
+
+
+if __name__ == "__main__":
+    steps = int(sys.argv[1]) if len(sys.argv) > 1 else 100_000
+    print(
+        ripple_agents.run_study(learn, tasks=["round"], seeds=1, steps=steps, out="studies/linear")
+    )

@@ -1,0 +1,17 @@
+"""The two things that the environments take from `ripple_agents`, and only when asked for them."""
+
+import os
+from typing import Any
+
+
+def load_policy(spec: str | os.PathLike[str]) -> Any:
+    from ripple_agents.policies.loading import load
+
+    return load(spec)
+
+
+def luck_correction() -> Any:
+    """`luck-v0`, which `luck=True` means for ever."""
+    from ripple_agents.luck import Luck
+
+    return Luck()

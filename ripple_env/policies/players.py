@@ -1,0 +1,130 @@
+"""A policy at the table: how each kind is started for a game and asked for moves."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..core.actions import ACTIONS
+from ..core.checks import whole_number, whole_numbers
+from ..core.errors import BadType, BadValue
+from ..core.seeds import derive_seed
+from ..core.types import Array
+from ..game.array import GameArray
+from .memory import StateRows
+from .protocol import has_memory, is_batched, is_built_in, label_of
+
+_RESET_SEEDS = 2**32  # what every library's generator takes
+
+# Runs a policy's method for a seat of a game: call(row, seat, method, *arguments).
+Call = Callable[..., Any]
+
+
+class Player:
+    """`rows` and `seats` are arrays of equal length, which name the seats that are meant."""
+
+    def __init__(self, policy: Any) -> None:
+        self.policy = policy
+
+    def start(self, games: GameArray, rows: Array, seats: Array, call: Call) -> None:
+        """Get ready to play these seats of games that have just been dealt."""
+
+    def act(self, games: GameArray, rows: Array, seats: Array, call: Call) -> Array:
+        """An action for each of these seats, which are to move."""
+        raise NotImplementedError
+
+    def refresh(self) -> None:
+        """Follow the policy as it is now, from each game's next start."""
+
+
+def player_for(policy: Any, games: int, seats: int, copies: bool) -> Player:
+    if is_built_in(policy):
+        return _BuiltInPlayer(policy)
+    if is_batched(policy):
+        return _BatchPlayer(policy, games, seats)
+    return _ViewPlayer(policy, copies and hasattr(policy, "reset"), alone=games == 1)
+
+
+def _reset(policy: Any, games: GameArray, row: int, seat: int, call: Call) -> None:
+    seed = derive_seed(games.seeds(np.array([row]))[0], "policy", seat) % _RESET_SEEDS
+    call(row, seat, policy.reset, seed)
+
+
+class _BuiltInPlayer(Player):
+    def act(self, games: GameArray, rows: Array, seats: Array, call: Call) -> Array:
+        actions: Array = call(rows[0], seats[0], self.policy._act_at, games, rows)
+        return actions
+
+
+class _BatchPlayer(Player):
+    def __init__(self, policy: Any, games: int, seats: int) -> None:
+        super().__init__(policy)
+        self._seats = seats
+        self._memory = StateRows(games * seats) if has_memory(policy) else None
+
+    def start(self, games: GameArray, rows: Array, seats: Array, call: Call) -> None:
+        if hasattr(self.policy, "reset"):
+            for row, seat in zip(rows.tolist(), seats.tolist(), strict=True):
+                _reset(self.policy, games, row, seat, call)
+        if self._memory is not None:
+            state = call(rows[0], seats[0], self.policy.initial_state, len(rows))
+            self._memory.write(rows * self._seats + seats, state, "initial_state")
+
+    def act(self, games: GameArray, rows: Array, seats: Array, call: Call) -> Array:
+        seen = games.observe(self.policy.encoding, rows)
+        if self._memory is None:
+            actions = call(rows[0], seats[0], self.policy.act_batch, seen)
+        else:
+            places = rows * self._seats + seats
+            answer = call(rows[0], seats[0], self.policy.act_batch, seen, self._memory.read(places))
+            if not (isinstance(answer, tuple) and len(answer) == 2):
+                raise BadType("with initial_state, act_batch must return (actions, state)")
+            actions, state = answer
+            self._memory.write(places, state, "act_batch")
+        return whole_numbers("a policy's actions", actions, rows.shape, 0, ACTIONS - 1)
+
+
+class _ViewPlayer(Player):
+    """With `copies`, each seat of each game has its own, so no reset wipes another's memory."""
+
+    def __init__(self, policy: Any, copies: bool, alone: bool) -> None:
+        super().__init__(policy)
+        self._copies, self._alone = copies, alone
+        self._copies_by_row: dict[int, list[Any]] = {}
+        self._seated: dict[tuple[int, int], Any] = {}
+
+    def refresh(self) -> None:
+        self._copies_by_row = {}
+
+    def start(self, games: GameArray, rows: Array, seats: Array, call: Call) -> None:
+        if not hasattr(self.policy, "reset"):
+            return
+        used: dict[int, int] = {}
+        for row, seat in zip(rows.tolist(), seats.tolist(), strict=True):
+            if self._copies:
+                own, number = self._copies_by_row.setdefault(row, []), used.get(row, 0)
+                if number == len(own):
+                    own.append(self._copy(only_one=self._alone and len(rows) == 1))
+                self._seated[row, seat], used[row] = own[number], number + 1
+            _reset(self._seated.get((row, seat), self.policy), games, row, seat, call)
+
+    def act(self, games: GameArray, rows: Array, seats: Array, call: Call) -> Array:
+        actions = []
+        for row, seat in zip(rows.tolist(), seats.tolist(), strict=True):
+            action = call(
+                row, seat, self._seated.get((row, seat), self.policy).act, games.view(row)
+            )
+            actions.append(whole_number("a policy's action", action, 0, ACTIONS - 1))
+        return np.array(actions, np.int64)
+
+    def _copy(self, only_one: bool) -> Any:
+        try:
+            return copy.deepcopy(self.policy)
+        except (TypeError, RuntimeError, ValueError, copy.Error) as error:
+            if only_one:
+                return self.policy
+            raise BadValue(
+                f"{label_of(self.policy)} has reset, so each seat of each game needs a copy of "
+                f"it, but it cannot be copied ({error}). Give it __deepcopy__, or act_batch"
+            ) from error

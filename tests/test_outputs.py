@@ -1,0 +1,109 @@
+"""The one way to write an output, and terminals of every kind."""
+
+import json
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, python, refusal
+
+from ripple_agents.cli import evaluate, replay
+from ripple_env import Game, Replay, Rules
+from ripple_env.core import files
+from ripple_env.core.files import write_atomically
+from ripple_env.game import replay as replay_format
+
+QUICK = ["greedy", "random", "--games", "2", "--rounds", "1"]
+
+
+def test_links_pipes_and_the_home_folder_are_respected(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    Path("target").write_text("old")
+    Path("target").chmod(0o600)
+    Path("link").symlink_to("target")
+    os.mkfifo("pipe")
+    piped = []
+    reader = threading.Thread(target=lambda: piped.append(Path("pipe").read_bytes()), daemon=True)
+    reader.start()
+    assert (
+        evaluate.main(
+            [*QUICK, "--json=~/link", "--csv", "pipe", "--replays=~/r", "--html", os.devnull]
+        )
+        == 0
+    )
+    reader.join()
+    assert Path("link").is_symlink() and json.loads(Path("target").read_text())["pairings"]
+    assert Path("target").stat().st_mode & 0o777 == 0o600
+    assert (
+        Path("pipe").is_fifo() and piped[0].count(b"\n") == 3 and Path(os.devnull).is_char_device()
+    )
+    assert Replay.load("~/r/match0-game0.json").game().is_over and not Path("~").exists()
+
+
+def test_an_input_is_never_replaced(tmp_path, capsys):
+    source = tmp_path / "mine.py"
+    source.write_text("class Agent:\n    def act(self, view): return view.legal_actions[0]")
+    (tmp_path / "alias").symlink_to(source)
+    for path in (source, tmp_path / "alias"):
+        assert "an input" in refusal(evaluate.main, capsys, f"{source}:Agent", "--json", path)
+    Replay.of(Game()).save(tmp_path / "game.json")
+    for flag in ("--gif", "--html"):
+        assert "an input" in refusal(
+            replay.main, capsys, tmp_path / "game.json", flag, tmp_path / "game.json"
+        )
+    assert source.read_text().startswith("class")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize("flag", ["--json", "--csv"])
+def test_a_full_disk_is_named_and_costs_neither_the_table_nor_other_files(flag, tmp_path, capsys):
+    assert evaluate.main([*QUICK, flag, "/dev/full", "--html", str(tmp_path / "page")]) == 1
+    output, errors = capsys.readouterr()
+    assert "win rate" in output and "/dev/full: No space" in errors and (tmp_path / "page").exists()
+
+
+def test_threads_can_save_to_one_path(tmp_path):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: write_atomically(tmp_path / "file", str(n % 10) * 9999), range(80)))
+    assert [len(set(path.read_text())) for path in tmp_path.iterdir()] == [1]
+
+
+def test_a_file_that_a_reader_holds_is_replaced_once_it_is_free(tmp_path, monkeypatch):
+    refusals, replace = [PermissionError()] * 2, Path.replace
+
+    def as_on_windows(self, target):
+        if refusals:
+            raise refusals.pop()
+        return replace(self, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    monkeypatch.setattr(files, "_REPLACE_PAUSE", 0)
+    write_atomically(tmp_path / "file", "new")
+    assert (tmp_path / "file").read_text() == "new"
+
+
+def test_a_replay_that_could_not_be_read_is_not_written(tmp_path, monkeypatch):
+    longest_usual_game = 30_000 * 6 * (3 + 2 * Rules().turn_limit)
+    assert longest_usual_game * len("10, ") < replay_format.MAX_BYTES
+    monkeypatch.setattr(replay_format, "MAX_BYTES", 100)
+    with pytest.raises(ValueError, match="past the limit"):
+        Replay.of(Game()).save(tmp_path / "game.json")
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_ascii_terminal_and_a_stray_random_py(tmp_path):
+    (tmp_path / "random.py").write_text("raise SystemExit('it ran')")
+    result = python(
+        ROOT / "evaluate.py", *QUICK, "--workers", 1, cwd=tmp_path, PYTHONIOENCODING="ascii"
+    )
+    assert result.returncode == 0 and "win rate" in result.stdout, result.stderr
+
+
+def test_disabling_the_compiler_is_refused_by_name():
+    result = python("evaluate.py", *QUICK, NUMBA_DISABLE_JIT="1")
+    assert result.stderr.splitlines() == [
+        "error: Ripple's engine must be compiled: unset NUMBA_DISABLE_JIT"
+    ]

@@ -1,0 +1,109 @@
+"""The pages, in a real browser. They are skipped without one, except in CI."""
+
+import os
+import shutil
+
+import policies
+import pytest
+from helpers import FIXTURES, position
+
+from ripple_agents import Study, evaluate, move_values
+from ripple_agents.cli import replay
+from ripple_agents.study.report import write_outputs
+from ripple_env import Game, Replay, Rules
+from ripple_env.core.cards import RANK_NAMES
+
+NAME = "</script><img src=x onerror=alert(1)>"
+PHONE = {"width": 360, "height": 740}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not os.environ.get("RIPPLE_NEEDS_BROWSER"):
+        pytest.importorskip("playwright", reason="needs the `browser` extra")
+        if program is None:
+            pytest.skip("needs Chromium")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    page, trouble = browser.new_page(viewport=PHONE), []
+    page.on("console", lambda message: trouble.append(message.text))
+    for event in ("pageerror", "dialog"):
+        page.on(event, lambda what: trouble.append(what))
+    page.on("request", lambda request: request.url.startswith("http") and trouble.append(request))
+    yield page
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    page.close()
+    assert trouble == []
+
+
+READ_EVERY_FRAME = """() => {
+  const texts = (selector) => [...document.querySelectorAll(selector)];
+  const frames = [];
+  for (let more = true; more; document.getElementById("next").click()) {
+    const cards = texts(".column .card").map((card) => card.firstChild.data ?? "");
+    frames.push([document.getElementById("verdict").textContent, cards, texts("#moves tr").length]);
+    more = !document.getElementById("next").disabled;
+  }
+  return frames;
+}"""
+
+
+@pytest.mark.parametrize("players", [2, 6])
+def test_the_viewer_steps_through_a_whole_game_as_its_movers_saw_it(players, page, tmp_path):
+    rules = Rules(players, rounds=2, turn_limit=6)
+    saved = Replay.of(position(rules, 1, 999, stalling=0.2), [NAME, *["greedy"] * (players - 1)])
+    saved.save(tmp_path / "game.json")
+    assert replay.main([str(tmp_path / "game.json"), "--html", str(tmp_path / "game.html")]) == 0
+    page.goto((tmp_path / "game.html").as_uri())
+    assert page.inner_text("#title") == f"Round 1: {NAME} to turn up a card"
+
+    frames, game = page.evaluate(READ_EVERY_FRAME), Game(rules, 1)
+    assert "Game over" in page.inner_text("#title") and len(frames) == len(saved.actions) + 2
+    for (_, cards, moves), action in zip(
+        [each for each in frames if each[0]], saved.actions, strict=True
+    ):
+        ranks = game.view().grids.transpose(0, 2, 1).ravel()
+        assert cards == ["" if rank < 0 else RANK_NAMES[rank] for rank in ranks]
+        assert moves == len(game.legal_actions())
+        game.step(action)
+
+    page.keyboard.press("Home")
+    page.keyboard.press("ArrowRight")
+    assert page.inner_text("#verdict").startswith("Move 2 ")
+    page.keyboard.press("m")
+    number = int(page.inner_text("#verdict.mistake").split()[1])
+    values = move_values(Replay(rules, 1, saved.actions[: number - 1]).game().view())
+    shown = page.inner_text("#moves .played td:last-child")
+    assert float(shown) == pytest.approx(values[saved.actions[number - 1]], abs=0.06)
+    assert page.locator("#chart circle").count() > 0
+
+
+def test_the_report_opens_each_worst_move_in_the_viewer(page, tmp_path):
+    policy = policies.Batched()
+    policy.name = NAME
+    results = evaluate(
+        policy, "greedy", games=4, rounds=2, analyse=True, html=tmp_path / "report.html"
+    )
+    page.goto((tmp_path / "report.html").as_uri())
+    moves = sorted(results.worst_moves, key=lambda move: move.policy != NAME)
+    for index, move in enumerate(moves):
+        page.select_option("#films", index=index)
+        words = page.inner_text("#verdict").split()
+        assert (int(words[1]), float(words[3])) == pytest.approx((move.move, move.loss), abs=0.06)
+    assert len(moves) > 4
+
+
+def test_a_studys_report_draws_every_panel(page, tmp_path):
+    study = Study.load(FIXTURES / "study-v1" / "study.json")
+    write_outputs(study, tmp_path)
+    page.goto((tmp_path / "report.html").as_uri())
+    widths = page.evaluate("[...document.images].map((image) => image.naturalWidth)")
+    assert len(widths) == len(study.tasks) + 1 and min(widths) > 300
+    assert "ripple-ppo (reference" in page.inner_text("body")
