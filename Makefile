@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install train test lint bench
+.PHONY: install train test test-slow lint bench
 
 install: .venv/.base
 
@@ -10,7 +10,10 @@ train: .venv/.base
 	$(BIN)/python train.py --minutes 2
 
 test: .venv/.test
-	$(BIN)/python -m pytest --numprocesses 2
+	$(BIN)/python -m pytest --numprocesses 2 -m "not slow"
+
+test-slow: .venv/.test
+	$(BIN)/python -m pytest --numprocesses 2 -m slow
 
 lint: .venv/.lint .venv/.test
 	$(BIN)/ruff check .

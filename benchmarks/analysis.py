@@ -22,7 +22,7 @@ _REPEAT_DEALS = 12
 
 def run(quick: bool, trained: Path | None) -> str:
     """`trained` is a two-minute run. Without one, it makes one."""
-    rounds, rows = 4 if quick else 2880, []
+    rounds, rows = 4 if quick else 1920, []
     with tempfile.TemporaryDirectory() as folder, one_core():
         policies = {"`greedy`": "greedy", "`heuristic`": "heuristic"}
         if not quick:

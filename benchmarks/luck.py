@@ -61,7 +61,7 @@ def gain(quick: bool) -> str:
 
 def in_rewards(quick: bool) -> str:
     """The returns of `heuristic` against `greedy` over one round, with and without `luck=True`."""
-    games, heuristic, rows = 20 if quick else 20_000, ripple_agents.load("heuristic"), []
+    games, heuristic, rows = 20 if quick else 10_000, ripple_agents.load("heuristic"), []
     for reward in ("margin", "score"):
         returns = np.zeros((2, games))
         for luck in (False, True):

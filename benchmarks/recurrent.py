@@ -55,13 +55,13 @@ class _OneAtATime:
 
 
 def run(quick: bool) -> str:
-    few, many = (2, 4) if quick else (240, 9600)
+    few, many = (2, 4) if quick else (96, 3840)
     alone, batched = _OneAtATime(), _Batched()
 
     def timed(policy: Any, games: int) -> tuple[float, Any]:
-        start = time.perf_counter()
+        start = time.process_time()
         pairing = ripple_agents.evaluate(policy, "greedy", games=games).pairings[0]
-        return games / (time.perf_counter() - start), pairing
+        return games / (time.process_time() - start), pairing
 
     with one_core():
         expected = timed(batched, few)[1]

@@ -15,7 +15,7 @@ from ripple_env.tasks import TASKS
 from .timing import table
 
 _BASELINES = ("random", "greedy", "heuristic")
-_GAMES = {"round": 12_000, "win": 3600, "six": 3600, "same": 12_000}
+_GAMES = {"round": 5760, "win": 1440, "six": 1440, "same": 5760}
 _SEEDS, _LONG_RUN = 5, 200_000
 
 

@@ -32,9 +32,17 @@ def test_launchers(launcher):
     assert "--players" in helped.stdout and "numpy" not in helped.stderr
 
 
+@pytest.mark.slow
 def test_the_rules_hold_under_bounds_checks():
-    tests = ["tests/test_rules.py", "tests/test_game.py", "tests/test_encodings.py"]
-    result = python("-m", "pytest", "-q", "-x", *tests, NUMBA_BOUNDSCHECK="1")
+    tests = [
+        "tests/test_rules.py",
+        "tests/test_game.py",
+        "tests/test_encodings.py",
+        "tests/test_chance.py",
+    ]
+    result = python(
+        "-m", "pytest", "-q", "-x", "-k", "not assessment", *tests, NUMBA_BOUNDSCHECK="1"
+    )
     assert result.returncode == 0, result.stdout[-3000:]
     stray = "import numpy as np; from ripple_env import Game; from ripple_env.engine import entry\n"
     stray += "entry.step_game(Game()._record, 0, False, np.zeros(17, np.int8))"

@@ -12,7 +12,7 @@ import pytest
 from helpers import FIXTURES, ROOT
 
 import ripple_env
-from ripple_agents import Results, evaluate, load
+from ripple_agents import Results, Study, evaluate, load, run_study
 from ripple_agents.arena.report import write_report
 from ripple_agents.cli import train
 from ripple_agents.training.folder import read_checkpoint
@@ -73,3 +73,23 @@ def test_a_run_plays_and_resumes(tmp_path, monkeypatch):
     monkeypatch.setattr(train, "FINAL_ROUNDS", 4)
     assert train.main(["--resume", str(run), "--steps", "1500"]) == 0
     assert 1500 <= read_checkpoint(run).meta["steps"] < 1700
+
+
+def test_a_studys_folder_opens_and_carries_on(tmp_path, monkeypatch):
+    old = Study.load(FIXTURES / "study-v1" / "study.json")
+    old.save(tmp_path / "again.json")
+    assert (tmp_path / "again.json").read_bytes() == (FIXTURES / "study-v1/study.json").read_bytes()
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(ROOT / "tests" / "algorithms.py", "algorithms.py")
+    out = shutil.copytree(FIXTURES / "study-v1", tmp_path / "study")
+    keywords = {"tasks": list(old.tasks), "seeds": 3, "steps": old.steps, "changed": "keep"}
+    assert run_study("algorithms.py:learn", out=out, **keywords).runs == old.runs
+
+
+def test_a_tournaments_folder_carries_on_and_analysed_results_open(tmp_path):
+    out = shutil.copytree(FIXTURES / "tournament-v1", tmp_path / "tournament")
+    old, done = Results.load(out / "results.json"), []
+    keywords = {"games": 4, "rounds": 1, "analyse": True, "out": out}
+    new = evaluate("heuristic", "greedy", progress=lambda games, _: done.append(games), **keywords)
+    assert done == [4] and new.worst_moves == old.worst_moves
+    assert new.pairings[0].margin_analysed == pytest.approx(old.pairings[0].margin_analysed)

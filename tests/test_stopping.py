@@ -67,7 +67,14 @@ def command(name, folder, *arguments, before="", **streams):
     assert not list(temporary.glob("ripple*"))
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize(
+    "stop",
+    [
+        pytest.param(signal.SIGINT, marks=pytest.mark.slow),
+        signal.SIGTERM,
+        pytest.param(signal.SIGHUP, marks=pytest.mark.slow),
+    ],
+)
 def test_a_signal_keeps_the_finished_pairings(stop, tmp_path):
     arguments = "greedy", "random", f"{MINE}:Signals", "--games", 4, "--json", "out.json"
     with command("evaluate", tmp_path, *arguments) as process:
@@ -99,12 +106,14 @@ def test_a_hang_up_saves_the_game_in_the_terminal(tmp_path):
     assert process.returncode == 129 and Replay.load(tmp_path / "game.json").actions == (4,)
 
 
+@pytest.mark.slow
 def test_a_worker_inside_a_long_call_does_not_outlive_a_killed_parent(tmp_path):
     with command("evaluate", tmp_path, f"{MINE}:InLongCall", "greedy") as process:
         wait_for((tmp_path / "reached").exists)
         process.kill()
 
 
+@pytest.mark.slow
 def test_a_timeout_ends_a_policy_with_processes_of_its_own(tmp_path):
     with command("evaluate", tmp_path, f"{MINE}:Pooled", "greedy", "--move-timeout", 1) as process:
         assert b"move timeout" in process.communicate(timeout=100)[1]
@@ -119,6 +128,7 @@ def test_a_killed_workers_games_are_played_again(tmp_path, monkeypatch):
     assert replace(after_a_kill, timings={}) == replace(unbroken, timings={})
 
 
+@pytest.mark.slow
 def test_a_lost_scheduler_keeps_the_finished_pairings(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(backends, "CONNECT_SECONDS", 3)
     monkeypatch.chdir(tmp_path)
@@ -168,6 +178,7 @@ def figures(path):
     return json.loads(path.read_text()) | {"timings": None}
 
 
+@pytest.mark.slow
 def test_a_tournament_killed_at_random_moments_ends_as_an_unbroken_one(tmp_path):
     before = "from ripple_agents.arena import schedule; schedule._CHUNK = 12"
     arguments = [
@@ -191,6 +202,7 @@ def test_a_tournament_killed_at_random_moments_ends_as_an_unbroken_one(tmp_path)
     assert contents(broken / "replays") == contents(unbroken / "replays") != {}
 
 
+@pytest.mark.slow
 def test_a_study_killed_at_random_moments_ends_as_an_unbroken_one(tmp_path):
     (tmp_path / "short.py").write_text(
         "from ripple_agents.study.testing import TESTS\n"
@@ -212,6 +224,7 @@ def test_a_study_killed_at_random_moments_ends_as_an_unbroken_one(tmp_path):
     assert figures(broken / "kept/study.json") == figures(unbroken / "kept/study.json")
 
 
+@pytest.mark.slow
 def test_a_training_run_killed_at_random_moments_keeps_its_checkpoints(tmp_path):
     before = "from ripple_agents.training import run; run.CHECKPOINT_SECONDS = 0"
     checkpoint = tmp_path / "run" / "checkpoint.npz"

@@ -92,6 +92,7 @@ def test_round_by_round_pays_what_the_margin_reward_would():
     assert ends < 70
 
 
+@pytest.mark.slow
 def test_a_study_carries_on_and_is_the_same_on_any_back_end(tmp_path, capsys):
     source = shutil.copy(MINE, tmp_path / "mine.py")
     spec, out = f"{source}:raises", tmp_path / "study"

@@ -131,6 +131,7 @@ def test_the_figures_do_not_depend_on_the_workers(monkeypatch):
     assert figures(alone) == figures(shared)
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_figures(tmp_path, monkeypatch):
     monkeypatch.setattr(schedule, "_SLOW_CHUNK", 4)
     source = tmp_path / "sent.py"

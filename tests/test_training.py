@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import time
-from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -175,28 +174,26 @@ def test_the_luck_correction_takes_noise_out_of_training_rewards(monkeypatch):
     assert spread(corrected=True) < 0.8 * spread(corrected=False)
 
 
-def test_soap_is_adam_until_its_first_basis_and_then_far_quicker_on_correlated_inputs():
-    torch.manual_seed(0)
-    inputs = (
-        torch.randn(256, 12)
-        @ torch.diag(torch.logspace(0, -2, 12))
-        @ torch.linalg.qr(torch.randn(12, 12))[0]
-    )
-    targets = inputs @ torch.randn(12, 3)
-
-    def fit(make, steps):
-        layer = torch.zeros(3, 12, requires_grad=True)
-        optimiser = make([layer])
-        for _ in range(steps):
-            optimiser.zero_grad()
-            loss = (inputs @ layer.T - targets).square().mean()
-            loss.backward()
-            optimiser.step()
-        return layer.detach(), loss.item()
-
-    soap, adam = partial(Soap, lr=0.03), partial(torch.optim.Adam, lr=0.03, betas=(0.9, 0.99))
-    torch.testing.assert_close(fit(soap, 39)[0], fit(adam, 39)[0], atol=1e-4, rtol=0)
-    assert fit(soap, 200)[1] < fit(adam, 200)[1] / 5
+def test_soap_is_adam_in_the_eigenbasis_of_the_gradients():
+    rng = np.random.default_rng(0)
+    gradients = rng.normal(size=(3, 3)) @ rng.normal(size=(100, 3, 4)) @ rng.normal(size=(4, 4))
+    layer = torch.zeros(3, 4, requires_grad=True)
+    optimiser = Soap([layer], lr=0.1)
+    expected, mean, square = np.zeros((3, 3, 4))  # the mean is kept in the layer's own basis
+    left, right, rows, columns = np.eye(3), np.eye(4), 0, 0
+    for step, gradient in enumerate(gradients, 1):
+        rows, columns = 0.99 * rows + gradient @ gradient.T, 0.99 * columns + gradient.T @ gradient
+        if step % 40 == 0:
+            new_left, new_right = np.linalg.eigh(rows)[1], np.linalg.eigh(columns)[1]
+            square = (new_left.T @ left) ** 2 @ square @ (right.T @ new_right) ** 2
+            left, right = new_left, new_right
+        mean = 0.9 * mean + 0.1 * gradient
+        square = 0.99 * square + 0.01 * (left.T @ gradient @ right) ** 2
+        adam = left.T @ mean @ right / (1 - 0.9**step) / np.sqrt(square / (1 - 0.99**step))
+        expected -= 0.1 * left @ adam @ right.T
+        layer.grad = torch.tensor(gradient, dtype=torch.float32)
+        optimiser.step()
+    np.testing.assert_allclose(layer.detach(), expected, atol=2e-3)
 
 
 def test_soaps_state_follows_its_layers_to_another_device():

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from ripple_env.core.types import Array
 
@@ -12,6 +12,8 @@ _TAILS = np.array([1 - CONFIDENCE, 1 + CONFIDENCE]) / 2
 _ELO_PER_LOGIT = 400 / np.log(10)
 _PRIOR_WINS = 0.5  # Jeffreys' prior: half a win for each side
 _RESAMPLES = 400
+_NEWTON_STEPS, _SETTLED = 200, 1e-9
+_DAMPING = 1 + 1e-12  # keeps the equations solvable after a clean sweep
 
 
 class Estimate(NamedTuple):
@@ -49,19 +51,24 @@ def share(wins: Array, games: Array, deals: int) -> Estimate:
 
 
 def _bradley_terry(wins: Array, anchor: int) -> Array:
-    """The likeliest strengths, given `wins[i, j]` of i over j, with the anchor's at 0."""
-    meetings = wins + wins.T
+    """The likeliest strengths, given `wins[sample, i, j]` of i over j, with the anchor's at 0.
 
-    def slope_and_curvature(strengths: Array) -> tuple[Array, Array]:
-        odds = special.expit(strengths[:, None] - strengths)
-        weights = meetings * odds * (1 - odds)
-        slope = (meetings * odds - wins).sum(axis=1)
-        curvature = np.diag(weights.sum(axis=1)) - weights
-        slope[anchor], curvature[anchor] = strengths[anchor], np.eye(len(wins))[anchor]
-        return slope, curvature
-
-    found: Array = optimize.root(slope_and_curvature, np.zeros(len(wins)), jac=True, method="lm").x
-    return (found - found[anchor]) * _ELO_PER_LOGIT  # type: ignore[no-any-return]
+    It is Newton's method, for all the samples at once, since SciPy would solve them one by one.
+    """
+    meetings, free = wins + wins.swapaxes(1, 2), np.delete(np.arange(wins.shape[1]), anchor)
+    strengths, diagonal = np.zeros(wins.shape[:2]), np.eye(wins.shape[1])
+    for _ in range(_NEWTON_STEPS):
+        odds = special.expit(strengths[:, :, None] - strengths[:, None])
+        against = odds.swapaxes(1, 2)
+        slope = (wins * against - wins.swapaxes(1, 2) * odds).sum(axis=2)
+        weights = meetings * odds * against
+        curvature = diagonal * (weights.sum(axis=2)[:, None] * _DAMPING) - weights
+        step = np.linalg.solve(curvature[:, free[:, None], free], slope[:, free, None])[..., 0]
+        longest = np.abs(step).max(axis=1, keepdims=True)
+        strengths[:, free] += step / np.maximum(longest, 1)  # a longer one could overshoot
+        if longest.max() < _SETTLED:
+            break
+    return strengths * _ELO_PER_LOGIT  # type: ignore[no-any-return]
 
 
 def ratings(wins: Array, anchor: int) -> list[Estimate]:
@@ -74,13 +81,10 @@ def ratings(wins: Array, anchor: int) -> list[Estimate]:
     met = total + total.T > 0
     generator = np.random.default_rng(0)
     resampled = [
-        _bradley_terry(
-            np.einsum("g,gij->ij", generator.exponential(size=len(wins)), wins)
-            + met * generator.gamma(_PRIOR_WINS, size=met.shape),
-            anchor,
-        )
+        np.einsum("g,gij->ij", generator.exponential(size=len(wins)), wins)
+        + met * generator.gamma(_PRIOR_WINS, size=met.shape)
         for _ in range(_RESAMPLES)
     ]
-    values = _bradley_terry(total + met * _PRIOR_WINS, anchor)
-    intervals = np.quantile(resampled, _TAILS, axis=0).T
+    values, *strengths = _bradley_terry(np.array([total + met * _PRIOR_WINS, *resampled]), anchor)
+    intervals = np.quantile(strengths, _TAILS, axis=0).T
     return [Estimate(*each) for each in zip(values.tolist(), intervals.tolist(), strict=True)]

@@ -48,7 +48,7 @@
   }
 
   function showMoves(frame) {
-    const best = frame.exact ? "best" : "champion's";
+    const best = frame.exact ? "the best move" : "the champion's choice";
     const rows = (frame.moves ?? []).map((move) => {
       const marks = [move.played && "played", move.chosen && best].filter(Boolean).join(", ");
       const cells = [move.text + (marks && ` (${marks})`), signed(move.value)];

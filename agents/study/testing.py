@@ -19,13 +19,13 @@ class TaskTest(NamedTuple):
 
 
 # The margins are those of `python -m benchmarks baselines`.
-_ONE_ROUND = TaskTest(1920, 192, {"random": -88.0, "greedy": -33.8, "heuristic": -9.5})
+_ONE_ROUND = TaskTest(1920, 192, {"random": -87.9, "greedy": -34.3, "heuristic": -9.4})
 TESTS = {
     "round": _ONE_ROUND,
     "raw": _ONE_ROUND,
-    "win": TaskTest(600, 60, {"random": -88.0, "greedy": -33.0, "heuristic": -9.5}),
-    "six": TaskTest(600, 48, {"random": -91.0, "greedy": -24.0, "heuristic": -3.0}),
-    "same": TaskTest(1920, 192, {"random": -45.0, "greedy": -12.0, "heuristic": -4.6}),
+    "win": TaskTest(600, 60, {"random": -88.9, "greedy": -34.3, "heuristic": -9.5}),
+    "six": TaskTest(600, 48, {"random": -89.9, "greedy": -24.6, "heuristic": -4.0}),
+    "same": TaskTest(1920, 192, {"random": -45.4, "greedy": -11.9, "heuristic": -4.6}),
 }
 
 

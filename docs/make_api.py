@@ -1,0 +1,76 @@
+"""Write api.md from the docstrings: `python docs/make_api.py`. An undescribed parameter raises."""
+
+import inspect
+import re
+from pathlib import Path
+
+import ripple_agents
+import ripple_env
+from ripple_agents.policies.neural import Champion
+from ripple_agents.training.onehot_policy import OneHotPolicy
+from ripple_agents.training.optimiser import Soap
+from ripple_agents.training.policy import RipplePolicy
+from ripple_env.sb3 import make_vec_env
+from ripple_env.single import RippleEnv
+from ripple_env.vector import RippleVectorEnv
+
+INTRODUCTION = """# API reference
+
+`python docs/make_api.py` writes this page from the docstrings. Methods that only implement the
+interface of PettingZoo, SB3 or torch are left to those libraries' manuals.
+"""
+IN_SUBMODULES = (RippleEnv, RippleVectorEnv, make_vec_env, RipplePolicy, OneHotPolicy, Soap)
+ONLY_THESE_METHODS = {
+    ripple_env.raw_env: {"game", "state", "reset"},
+    Soap: set(),
+    RipplePolicy: set(),
+}
+SECTION = re.compile(r"\n\n(?:Args|Attributes):\n")
+
+
+def entry(name, thing, level):
+    """A heading, the signature, the description, and a table of parameters or attributes."""
+    description, *listed = SECTION.split(inspect.cleandoc(thing.__doc__ or ""))
+    assert description, f"{name} needs a docstring"
+    rows = re.findall(r"^    (\w+): (.*(?:\n {8}.*)*)", "".join(listed), re.MULTILINE)
+    heading = name
+    if inspect.isroutine(thing) or "\nArgs:" in inspect.cleandoc(thing.__doc__):
+        parameters = [
+            each.replace(annotation=each.empty)
+            for each in inspect.signature(thing).parameters.values()
+            if each.name != "self"
+        ]
+        assert [row[0] for row in rows] == [each.name for each in parameters], f"{name}: {rows}"
+        description = f"    {name}{inspect.Signature(parameters)}\n\n{description}"
+    table = "".join(f"| `{key}` | {' '.join(text.split())} |\n" for key, text in rows)
+    table = f"\n| name | meaning |\n|---|---|\n{table}" if rows else ""
+    return f"\n{'#' * level} {heading}\n\n{description}\n{table}"
+
+
+def entries(name, thing):
+    yield entry(name, thing, 2)
+    for member, value in vars(thing).items() if inspect.isclass(thing) else ():
+        if member.startswith("_") or member not in ONLY_THESE_METHODS.get(thing, [member]):
+            continue
+        inherited = any(hasattr(base, member) for base in thing.__bases__)
+        is_method = isinstance(value, property | classmethod) or inspect.isfunction(value)
+        if is_method and (value.__doc__ or not inherited):
+            yield entry(f"{thing.__name__}.{member}", getattr(thing, member), 3)
+
+
+def reference():
+    public = {
+        f"{package.__name__}.{name}": getattr(package, name)
+        for package in (ripple_env, ripple_agents)
+        for name in package.__all__
+    }
+    public |= {f"{thing.__module__}.{thing.__name__}": thing for thing in IN_SUBMODULES}
+    parts = [
+        part for name, thing in public.items() if callable(thing) for part in entries(name, thing)
+    ]
+    champion = entry('load("champion").assess', Champion.assess, 2)
+    return "".join([INTRODUCTION, *parts, champion])
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("api.md").write_text(reference())
