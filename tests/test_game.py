@@ -36,7 +36,7 @@ def test_copies_continue_identically_through_a_reshuffle(phase, duplicate):
 
 
 def shown_to(game, seat):
-    """Everything that any door gives this seat."""
+    """Everything that any interface gives this seat."""
     env = ripple_env.env(**dataclasses.asdict(game.rules), render_mode="ansi")
     env.reset(seed=0)
     env._game = game.clone()

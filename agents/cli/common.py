@@ -109,9 +109,10 @@ def run(
     parser: Parser, arguments: Sequence[str] | None, command: Callable[[argparse.Namespace], int]
 ) -> int:
     """Run a command. Bad input gives one line, and an error in code gives its traceback."""
-    for stream in (sys.stdout, sys.stderr):
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            with suppress(io.UnsupportedOperation):  # it has been read from already
+                stream.reconfigure(errors="backslashreplace")
     options = parser.parse_args(arguments)
     sys.path.append(os.getcwd())  # noqa: PTH109  (for module:attribute, as under `python -m`)
     with stopping.on_signals():
@@ -136,6 +137,8 @@ def _reported(command: Callable[[argparse.Namespace], int], options: argparse.Na
         complain(error, user_traceback(error))
     except (Refusal, BadFlag) as error:
         complain(error, getattr(error, "traceback", None))
+    except MemoryError as error:
+        complain(f"there is too little memory: {error}")
     except OSError as error:
         if error.filename is None and error.errno in _NO_LISTENER:
             _hang_up(sys.stdout)

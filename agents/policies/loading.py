@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ripple_env.core.errors import BadValue, Refusal
+from ripple_env.core.files import expanded
 from ripple_env.policies.baselines import Greedy, Random
 from ripple_env.policies.protocol import Policy, WithAct, checked_policy
 
@@ -36,7 +37,7 @@ def version_of(spec: str) -> str | None:
 
 def locate(spec: str) -> tuple[Path | None, str]:
     """The file, if any, behind a spec that is not built in, and the attribute that it names."""
-    path = Path(spec).expanduser()
+    path = expanded(spec)
     if spec and path.is_dir():
         if not (path / RUN_FILE).is_file():
             raise BadValue(f"{path} is not a training run: it has no {RUN_FILE}")

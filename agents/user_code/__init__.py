@@ -17,6 +17,7 @@ from types import ModuleType
 from typing import Any
 
 from ripple_env.core.errors import BadValue, Refusal, UserCodeError
+from ripple_env.core.files import expanded
 
 from .siblings import check_siblings
 
@@ -53,7 +54,7 @@ def source_file(spec: str) -> Path | None:
     source = spec.rpartition(":")[0]
     if not source.endswith(".py"):
         return None
-    if not (path := Path(source).expanduser()).is_file():
+    if not (path := expanded(source)).is_file():
         raise BadValue(f"cannot load {spec}: there is no file {source}")
     return path
 
