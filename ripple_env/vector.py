@@ -124,9 +124,9 @@ class RippleVectorEnv(VectorEnv[Any, Array, Array]):
             waiting = np.flatnonzero(ended)
             extra = self._final_infos(waiting, outcome, extra) if len(waiting) else {}
             illegal_action = illegal_action & ~ended
+            self._games.reset(waiting)
         else:
             self._ended = ended
-        self._games.reset(waiting)
         seen, masks = self._look()
         infos = self._infos(self._all, {"action_mask": masks, "illegal_action": illegal_action})
         return seen, outcome.rewards, outcome.terminated, outcome.truncated, infos | extra
@@ -207,12 +207,15 @@ class RippleVectorEnv(VectorEnv[Any, Array, Array]):
 
     def _infos(self, rows: Array, values: Mapping[str, Array]) -> dict[str, Any]:
         """Values for some games in Gymnasium's form: full arrays, each with a mask beside it."""
-        infos = {}
+        infos, mask = {}, self._mask(rows)
         for key, part in values.items():
-            shape = (self.num_envs, *part.shape[1:])
-            infos[key] = np.full(shape, None if part.dtype == object else 0, part.dtype)
-            infos[key][rows] = part
-            infos[f"_{key}"] = self._mask(rows)
+            if len(rows) == self.num_envs:
+                infos[key] = part.copy()
+            else:
+                blank = np.empty if part.dtype == object else np.zeros  # objects start as None
+                infos[key] = blank((self.num_envs, *part.shape[1:]), part.dtype)
+                infos[key][rows] = part
+            infos[f"_{key}"] = mask.copy()
         return infos
 
     def _mask(self, rows: Array) -> Array:

@@ -4,6 +4,8 @@ import logging
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import numpy as np
+
 from ..core.checks import one_of, true_or_false
 from ..core.errors import BadType, BadValue
 from ..core.types import Array
@@ -37,7 +39,7 @@ class Options:
         else:
             result, saved = self.luck.step(games, rows, actions, self.reward, autoreset)
             result.rewards[:] += games.rewards_for_points(rows, saved, self.reward)
-        if self.substitute and result.illegal_action.any():
+        if self.substitute and np.count_nonzero(result.illegal_action):
             self.note_substitution()
         return result
 

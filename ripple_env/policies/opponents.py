@@ -33,7 +33,7 @@ class Lineup:
     def draw(self, games: GameArray, rows: Array) -> tuple[list[Named], Array]:
         """Some policies, and which of them sits at each place from the learner's left onwards."""
         if not isinstance(pool := self.given, Pool):
-            return self._fixed, np.tile(np.arange(self._others), (len(rows), 1))
+            return self._fixed, np.arange(self._others)[None].repeat(len(rows), 0)
         drawn = games.draw_opponents(rows, np.array(list(pool.probabilities.values())))
         return [Named(name, pool[name]) for name in pool], drawn[:, None].repeat(self._others, 1)
 
@@ -52,12 +52,14 @@ class Opponents:
 
     def start(self, games: GameArray, rows: Array, learners: Array) -> None:
         """Seat the opponents at games that have just been dealt. `learners` are the free seats."""
-        lineups = self.lineups[rows]
-        for lineup in dict.fromkeys(lineups):
+        lineups, seats = self.lineups[rows], np.arange(games.seats)
+        for lineup in dict.fromkeys(lineups.tolist()):
             theirs = lineups == lineup
-            named, by_place = lineup.draw(games, rows[theirs])
-            self.names[rows[theirs]] = [named[index].name for index in by_place[:, 0].tolist()]
-            seats, players = np.arange(games.seats), games.players[rows[theirs], None]
+            group, players = rows[theirs], games.players[rows[theirs], None]
+            named, by_place = lineup.draw(games, group)
+            self.names[group] = [named[index].name for index in by_place[:, 0].tolist()]
             places = (seats - learners[theirs, None]) % players * (seats < players)
-            chosen = np.where(places, np.take_along_axis(by_place, places - 1, axis=1), NO_POLICY)
-            self.seating.start(games, rows[theirs], [each.policy for each in named], chosen)
+            chosen = np.where(
+                places, by_place[np.arange(len(group))[:, None], places - 1], NO_POLICY
+            )
+            self.seating.start(games, group, [each.policy for each in named], chosen)

@@ -11,6 +11,8 @@ from ..core.actions import IllegalAction
 from ..core.cards import MAX_PLAYERS
 from ..core.errors import Refusal
 from ..core.types import Array
+from ..engine.jit import kernel
+from ..engine.state import MOVER
 from ..game.array import GameArray
 from ..game.game import ONLY_ROW, Game
 from .players import Player, player_for
@@ -63,7 +65,7 @@ class Seating:
             needed = {*numbers, *np.unique(self._numbers).tolist()}
             self._players = {key: each for key, each in self._players.items() if key in needed}
         for number in dict.fromkeys(numbers):
-            indices, seats = np.nonzero(seated == number)
+            indices, seats = (seated == number).nonzero()
             if len(seats):
                 self._guarded(self._players[number].start, games, rows[indices], seats)
 
@@ -74,17 +76,18 @@ class Seating:
 
     def waiting(self, games: GameArray, rows: Array) -> Array:
         """Those of the rows in which a seated policy is to move."""
-        to_move = self._numbers[rows, games.movers[rows]]
-        waiting: Array = rows[(to_move != NO_POLICY) & games.running[rows]]
-        return waiting
+        waiting = np.empty_like(rows)
+        return waiting[: games.run(_find_waiting, rows, self._numbers, waiting)]
 
     def actions(self, games: GameArray, rows: Array) -> Array:
         """A legal action for each of these games, in all of which a seated policy is to move."""
         seats = games.movers[rows]
-        to_move = self._numbers[rows, seats]
-        actions = np.empty(len(rows), np.int64)
+        if len(self._players) == 1:
+            (player,) = self._players.values()
+            return self._legal(games, rows, self._guarded(player.act, games, rows, seats))
+        to_move, actions = self._numbers[rows, seats], np.empty(len(rows), np.int64)
         for number, player in self._players.items():
-            if (theirs := to_move == number).any():
+            if len(theirs := np.flatnonzero(to_move == number)):
                 actions[theirs] = self._guarded(player.act, games, rows[theirs], seats[theirs])
         return self._legal(games, rows, actions)
 
@@ -117,3 +120,13 @@ class Seating:
             row, cause = fault
             raise self._referee.blame(row, games.movers[row], IllegalAction(cause))
         return actions
+
+
+@kernel
+def _find_waiting(states: Array, rows: Array, numbers: Array, out: Array) -> int:
+    count = 0
+    for row in rows:
+        out[count] = row
+        state = states[row]
+        count += state["legal"] != 0 and numbers[row, state["table"][MOVER]] != NO_POLICY
+    return count

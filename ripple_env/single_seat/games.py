@@ -65,7 +65,10 @@ class SingleSeatGames:
         """Start games, each from its seed if it has one, and play until the learner is to move."""
         if not len(rows):
             return
-        seeded = {} if seeds is None else self._take_seeds(rows, seeds)
+        self._deal(rows, {} if seeds is None else self._take_seeds(rows, seeds), options)
+        self._play_opponents(rows)
+
+    def _deal(self, rows: Array, seeded: dict[int, int], options: ResetOptions) -> None:
         if options.lineup is not None:
             self._opponents.replace(rows, options.lineup)
         self._ready[rows] = False
@@ -77,10 +80,12 @@ class SingleSeatGames:
             self._seats[rows] = self._games.draw_seats(rows)
         self._steps[rows] = self._unpaid[rows] = 0
         self._opponents.start(self._games, rows, self._seats[rows])
-        self._play_opponents(rows)
 
     def step(self, actions: ArrayLike, resting: Array | None = None) -> Outcome:
-        """Play the learner's action and then the opponents', in all but the `resting` games."""
+        """Play the learner's action and then the opponents', in all but the `resting` games.
+
+        Those are dealt again instead, and their opponents move along with the others'.
+        """
         self.check_ready()
         games, options = self._games, self.settings.options
         actions = np.asarray(actions)
@@ -92,10 +97,13 @@ class SingleSeatGames:
         self._ready[rows] = False
         illegal_action, terminated, truncated = np.zeros((3, len(games)), np.bool_)
         illegal_action[rows] = self._move(rows, actions)
-        self._play_opponents(rows)
+        if resting is not None:
+            self._deal(np.flatnonzero(resting), {}, _NO_OPTIONS)
+        self._play_opponents(self.all_rows)
         self._steps[rows] += 1
 
-        rewards, self._unpaid = self._unpaid, np.zeros(len(games))
+        rewards = np.zeros(len(games))
+        rewards[rows], self._unpaid[rows] = self._unpaid[rows], 0
         finished = rows[~games.running[rows]]
         truncated[finished] = games.truncated[finished]
         terminated[finished] = ~truncated[finished]
