@@ -11,7 +11,7 @@ import numpy as np
 
 from ripple_env import Game, Phase, View
 from ripple_env.core.actions import ACTIONS
-from ripple_env.core.cards import COLUMNS, ROWS, SLOTS
+from ripple_env.core.cards import OPENING_FLIPS, SLOTS
 from ripple_env.core.errors import BadType, BadValue
 from ripple_env.core.types import Array
 from ripple_env.engine.rewards import MARGIN_REWARD, POINTS_PER_REWARD
@@ -47,9 +47,8 @@ def judge_positions(games: GameArray, rows: Array, with_choices: bool = True) ->
 
 def _ask_champion(games: GameArray, rows: Array, with_choices: bool) -> tuple[Array, Array]:
     seen = games.observe("features", rows)
-    by_column = seen["observation_mask"][:, :SLOTS].reshape(-1, ROWS, COLUMNS).sum(axis=1)
-    # The movers whose first two flips have turned up one column, which the champion never does.
-    last_flips = np.flatnonzero((by_column.max(axis=1) == ROWS) & (by_column.sum(axis=1) == ROWS))
+    face_up = seen["observation_mask"][:, :SLOTS].sum(axis=1)
+    last_flips = np.flatnonzero(face_up == OPENING_FLIPS - 1)
     logits, critic = _champion().evaluate(seen["observation"], with_choices or len(last_flips) > 0)
     places = (np.arange(games.seats) - games.movers[rows, None]) % games.seats
     values = np.take_along_axis(critic[..., MARGIN_GOAL], places, 1) * POINTS_PER_REWARD
@@ -62,8 +61,8 @@ def _ask_champion(games: GameArray, rows: Array, with_choices: bool) -> tuple[Ar
 def _after_last_flips(games: GameArray, actions: Array) -> Array:
     """The values once each mover has made its last opening flip, with a plain card coming up.
 
-    The critic does not notice such an opening before it is complete. Weighing every card here
-    would take fourteen times as long.
+    The critic does not notice a bad opening before it is complete. Weighing every card here would
+    nearly double the time of an analysis.
     """
     odds = games.chances(games.all_rows, actions)
     games.force_cards(actions, _PLAIN_RANKS[odds[:, _PLAIN_RANKS].argmax(axis=1)])
