@@ -214,7 +214,8 @@ def test_the_analysed_margin_agrees_with_the_others_with_less_noise(keywords):
     assert np.ptp(pairing.margin_analysed_ci) < np.ptp(pairing.margin_ci) / (
         2.5 if keywords["rounds"] == 1 else 1.2
     )
-    assert pairing.points_lost["total"][0] == pytest.approx(-pairing.margin_analysed, abs=4)
+    _, fewest, most = pairing.points_lost["total"]
+    assert fewest < -pairing.margin_analysed_ci[0] and most > -pairing.margin_analysed_ci[1]
 
 
 def test_a_tournaments_analysis_is_that_of_its_replays(tmp_path):

@@ -94,6 +94,7 @@ def test_a_replay_that_could_not_be_read_is_not_written(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_an_ascii_terminal_and_a_stray_random_py(tmp_path):
     (tmp_path / "random.py").write_text("raise SystemExit('it ran')")
     result = python(

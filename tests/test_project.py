@@ -58,6 +58,7 @@ def copy_of_package(tmp_path):
     return shutil.copytree(ROOT / "ripple_env", tmp_path / "ripple_env", ignore=skipped)
 
 
+@pytest.mark.slow
 def test_cold_processes_share_a_cache_that_notices_a_change_to_a_callee(copy_of_package, tmp_path):
     with ThreadPoolExecutor(2) as pool:
         outputs = pool.map(lambda _: python("-c", SCORE, cwd=tmp_path).stdout, range(2))
@@ -70,6 +71,7 @@ def test_cold_processes_share_a_cache_that_notices_a_change_to_a_callee(copy_of_
     assert python("-c", SCORE, cwd=tmp_path).stdout == "28\n"
 
 
+@pytest.mark.slow
 def test_it_works_with_nowhere_to_write_a_cache(copy_of_package, tmp_path):
     # Files in the place of the folders stop even root from writing there.
     for folder in (copy_of_package, *filter(Path.is_dir, copy_of_package.iterdir())):

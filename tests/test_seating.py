@@ -201,6 +201,7 @@ def test_two_folders_with_a_module_of_one_name_are_refused(lazily, tmp_path):
         load(f"{tmp_path}/v2/agent.py:Agent")
 
 
+@pytest.mark.slow
 def test_a_loaded_file_and_a_main_spec_reach_other_processes(tmp_path):
     (tmp_path / "lowest_choice.py").write_text("def choose(view): return view.legal_actions[0]")
     (tmp_path / "my.py").write_text(

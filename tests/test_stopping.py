@@ -87,6 +87,7 @@ def test_a_signal_keeps_the_finished_pairings(stop, tmp_path):
     assert results.interrupted and len(results.pairings) == 1
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_keeps_the_finished_pairings(tmp_path):
     arguments = "greedy", "random", "heuristic", "--games", 4, "--json", "out.json"
     with command("evaluate", tmp_path, *arguments) as process:
@@ -94,6 +95,7 @@ def test_a_closed_pipe_keeps_the_finished_pairings(tmp_path):
     assert process.returncode == 141 and len(Results.load(tmp_path / "out.json").pairings) == 1
 
 
+@pytest.mark.slow
 def test_a_hang_up_saves_the_game_in_the_terminal(tmp_path):
     with command(
         "play", tmp_path, "greedy", "--save", "game.json", stdin=subprocess.PIPE

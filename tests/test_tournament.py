@@ -242,6 +242,7 @@ def test_at_a_mixed_table_the_win_rate_is_about_the_pair(tmp_path):
     assert "lower total" in str(results)
 
 
+@pytest.mark.slow
 def test_memory_is_flat_in_the_length_of_games():
     peaks = []
     for rounds in (1, 6, 24):  # the first is only to load the kernels
@@ -291,6 +292,7 @@ def test_the_suite_is_fixed_and_results_say_what_played(tmp_path, monkeypatch):
     ]
 
 
+@pytest.mark.slow
 def test_results_are_the_same_in_another_process(tmp_path):
     for salt in "12":
         python(

@@ -239,12 +239,13 @@ def test_resuming_carries_everything_on(done):
 
 def test_a_fixed_opponent_and_a_starting_network(tmp_path):
     run(*TINY, "--steps", 500, "--learning-rate", 0, "--init", "champion", "--opponent", "champion",
-        "--players", 3, "--out", tmp_path)  # fmt: skip
+        "--width", 64, "--players", 3, "--out", tmp_path)  # fmt: skip
     assert same(load(tmp_path).weights, load("champion").weights)
     assert [name for name, _ in folder.read_checkpoint(tmp_path).meta["league"]] == ["fixed"]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_stopped_run_resumes_and_a_live_one_is_locked(stop, tmp_path, capsys):
     code = "from ripple_agents.training import run; run.CHECKPOINT_SECONDS = 0\n"
     code += "import sys; from ripple_agents.cli.train import main; sys.exit(main())"
