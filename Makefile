@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 install: .venv/.base
 
 train: .venv/.base
-	$(BIN)/python train.py --minutes 2
+	$(BIN)/python train.py --minutes 2 --workers auto
 
 test: .venv/.test
 	$(BIN)/python -m pytest --numprocesses 2 -m "not slow"

@@ -67,7 +67,9 @@ class RippleEnv(gymnasium.Env[Any, int]):
         self.action_space: Any = gymnasium.spaces.Discrete(ACTIONS)
         self.state_space = state_space()
         self._opponents = Opponents(settings.first_lineup, 1, self.rules.players)
+        self._encoding = ENCODINGS[settings.options.encoding]
         self._game: Game | None = None
+        self._is_over = False  # as the game says, more slowly
         self._next_mask = np.zeros(ACTIONS, np.int8)
         self._unpaid = 0.0  # what the learner has earned since its last step
         self._why_no_step: str | None = "there is no game yet"
@@ -121,8 +123,8 @@ class RippleEnv(gymnasium.Env[Any, int]):
             game = self._game = Game(self.rules, settings.supervisor.seed_for(seed, 0), deck)
         if settings.seat is None:
             self.seat = game._as_array().draw_seats(ONLY_ROW).item()
-        self._unpaid, self._why_no_step = 0.0, "an opponent failed"
-        self._opponents.start(game._as_array(), ONLY_ROW, np.array([self.seat]))
+        self._unpaid, self._is_over, self._why_no_step = 0.0, False, "an opponent failed"
+        self._opponents.start_one(game, self.seat)
         self._play_opponents(game)
         return self._look(game, illegal_action=False)
 
@@ -136,13 +138,14 @@ class RippleEnv(gymnasium.Env[Any, int]):
             raise ResetNeeded(f"{self._why_no_step}: call reset() first")
         game, options = self.game, self._settings.options
         self._settings.supervisor.count(1)
-        illegal_action = bool(self._move(game, action, options.substitute) & SUBSTITUTED)
+        illegal_action = self._move(game, action, options.substitute) & SUBSTITUTED != 0
         if illegal_action:
             options.note_substitution()
-        self._play_opponents(game)
+        if game._mover != self.seat:
+            self._play_opponents(game)
         reward, self._unpaid = self._unpaid, 0.0
         seen, info = self._look(game, illegal_action)
-        if not game.is_over:
+        if not self._is_over:
             return seen, reward, False, False, info
         self._why_no_step, games = "the game is over", game._as_array()
         columns = result_columns(games, ONLY_ROW, np.array([self.seat]), self._opponents.names)
@@ -152,12 +155,14 @@ class RippleEnv(gymnasium.Env[Any, int]):
 
     def _move(self, game: Game, action: int, substitute: bool = False) -> int:
         """Play an action for whoever is to move, and return the outcome's bits."""
-        options, mover = self._settings.options, game.current_player
+        options, mover = self._settings.options, game._mover
         if options.luck is not None:
             action = whole_number("action", action, 0, ACTIONS - 1)
             saved = options.luck.of_moves(game._as_array(), ONLY_ROW, np.array([action]))
-        outcome = game._play(action, self._next_mask, substitute)
-        reward = game._rewards(options.reward, mover, outcome).item(self.seat) if outcome else 0.0
+        outcome, reward = game._play(action, self._next_mask, substitute), 0.0
+        if outcome:
+            reward = game._rewards(options.reward, mover, outcome).item(self.seat)
+            self._is_over = game.is_over
         if options.luck is not None:
             games = game._as_array()
             if outcome & ROUND_ENDED:
@@ -167,15 +172,15 @@ class RippleEnv(gymnasium.Env[Any, int]):
         return outcome
 
     def _play_opponents(self, game: Game) -> None:
-        self._why_no_step = "an opponent failed"
-        while game.current_player != self.seat and not game.is_over:
-            self._move(game, self._opponents.seating.action(game))
+        self._why_no_step, seating = "an opponent failed", self._opponents.seating
+        while game._mover != self.seat and not self._is_over:
+            self._move(game, seating.action(game))
         self._why_no_step = None
 
     def _look(self, game: Game, illegal_action: bool) -> tuple[Any, dict[str, Any]]:
         if self.render_mode == "human":
             self.render()
-        seen = game._observe(ENCODINGS[self._settings.options.encoding], self.seat)
+        seen = game._observe(self._encoding, self.seat)
         info = {"action_mask": seen["action_mask"].copy(), "illegal_action": illegal_action}
         return self._settings.presented(seen), info
 

@@ -4,6 +4,7 @@ import os
 import random
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,8 @@ from ripple_env import DISCARD, DRAW_STOCK, Game, Phase, Rules
 ROOT = Path(__file__).parents[1]
 FIXTURES = Path(__file__).with_name("fixtures")
 TABLE_SIZES = range(2, 7)
+# The flags of a training run that takes no time.
+TINY = ["--games=16", "--rollout=512", "--batch-size=256", "--width=4", "--snapshot-every=512"]
 OPTIONS = [
     {},
     {"match_by": "points"},
@@ -71,7 +74,7 @@ def legal_choice(masks, rng):
 
 
 def same(a, b):
-    if isinstance(a, dict):
+    if isinstance(a, Mapping):
         return a.keys() == b.keys() and all(same(a[key], b[key]) for key in a)
     if isinstance(a, tuple | list):
         return len(a) == len(b) and all(map(same, a, b))

@@ -12,32 +12,24 @@ import numpy as np
 import policies
 import pytest
 import torch
-from helpers import ROOT, contents, refusal, same
+from helpers import ROOT, TINY, contents, refusal, same
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 
 from ripple_agents import load
 from ripple_agents.archive import read_archive
 from ripple_agents.arena.quick import quick_pairing
 from ripple_agents.cli import train
-from ripple_agents.policies.network import MARGIN_GOAL, WIN_GOAL, Network, arrange
+from ripple_agents.network.architecture import MARGIN_GOAL, WIN_GOAL
+from ripple_agents.network.inputs import arrange
 from ripple_agents.training import fit_luck, folder, tune_heuristic
 from ripple_agents.training.learner import Learner
-from ripple_agents.training.optimiser import Soap
+from ripple_agents.training.optimiser import _STEPS_PER_BASIS, Soap
+from ripple_agents.training.policy import AllSeatsPolicy
 from ripple_agents.training.settings import Settings
+from ripple_agents.training.torch_network import TorchNetwork, on_device
 from ripple_env import Game, Rules
-
-TINY = [
-    "--games",
-    "16",
-    "--rollout",
-    "512",
-    "--batch-size",
-    "256",
-    "--width",
-    "4",
-    "--snapshot-every",
-    "512",
-]
 
 
 @pytest.fixture(autouse=True)
@@ -103,15 +95,68 @@ def test_each_move_is_credited_with_its_own_seats_rewards(opponent, monkeypatch)
         )
 
 
-def test_numpy_and_torch_compute_the_same_network():
-    learner = Learner(small())
-    learner.iterate(0)
-    features = learner.rollout_buffer.seen["observation"][:300]
+def living_units(learner):
+    """The share of the trunk's first ReLUs that any position of the last rollout switches on."""
+    network, outputs = TorchNetwork(dict(learner.policy.layers)), {}
+    hidden = network._hidden
+    network._hidden = lambda name, *a, **k: outputs.setdefault(name, hidden(name, *a, **k))
     with torch.no_grad():
-        expected = learner.policy._run(arrange(features))
-    found = Network(learner.policy.export()).forward(arrange(features))
-    for ours, theirs in zip(found, expected, strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+        network.forward(
+            on_device(arrange(learner.rollout_buffer.seen["observation"][:4000]), "cpu")
+        )
+    return (outputs["trunk"] > 0).any(dim=0).float().mean().item()
+
+
+def test_the_first_updates_leave_the_trunks_units_alive(monkeypatch):
+    def after_an_update():
+        learner = Learner(Settings(seed=77))
+        learner.iterate(0)
+        return living_units(learner)
+
+    warmed_up = after_an_update()
+    monkeypatch.setattr("ripple_agents.training.learner.WARM_UP_STEPS", 1)
+    assert warmed_up > 0.5 > 1.5 * after_an_update()
+
+
+def test_a_whole_update_runs_on_another_device_and_reads_nothing_back():
+    learner = Learner(small(batch_size=32))
+    learner.iterate(0)  # on the CPU, since games cannot be played with tensors that hold no values
+    learner.policy.to("meta")
+    optimiser = learner.policy.optimizer = Soap(learner.policy.parameters(), lr=0.1)
+    for layer in learner.policy.parameters():
+        optimiser.state_of(layer)["step"] += _STEPS_PER_BASIS - 1  # so that the bases are renewed
+    transfers = {}
+    for learner._minibatches in (1, 3):
+        with Transfers() as counted:
+            assert learner._update().is_meta
+        transfers[learner._minibatches] = counted.count
+    assert transfers[1] == transfers[3] > 0
+    assert all(tensor.is_meta for _, moment, tensor in learner._moments() if moment != "step")
+
+
+class Transfers(TorchFunctionMode):
+    """Counts copies to the meta device. Like a GPU, it refuses to mix devices in any other way."""
+
+    count = 0
+
+    def __torch_function__(self, function, types, arguments=(), keywords=None):
+        given = [x for x in tree_leaves([arguments, keywords]) if isinstance(x, torch.Tensor)]
+        assert len({x.device for x in given if x.ndim}) <= 1, function
+        result = function(*arguments, **keywords or {})
+        if function in (torch.as_tensor, torch.tensor, torch.Tensor.to):
+            self.count += result.is_meta and not any(x.is_meta for x in given)
+        return result
+
+
+def test_torch_and_the_kernels_make_the_same_update(monkeypatch):
+    def gradients():
+        learner = Learner(small(learning_rate=0))
+        learner.iterate(0)
+        return torch.cat([layer.grad.flatten() for layer in learner.policy.parameters()])
+
+    compiled = gradients()
+    monkeypatch.setattr(AllSeatsPolicy, "is_compiled", False)
+    np.testing.assert_allclose(compiled, gradients(), atol=1e-5)
 
 
 def test_training_learns():
@@ -314,6 +359,9 @@ def test_refusals_leave_the_run_as_it_was(done, tmp_path, capsys):
         ("--steps many", "invalid int"),
         ("--match-by suit", "'rank', 'points'"),
         ("--device tpu9", "--device"),
+        ("--device cuda:99", "cannot use --device cuda:99"),
+        ("--workers 0", "give 1 to 256"),
+        ("--workers 3 --games 2", "3 workers cannot share 2 games"),
         ("--init greedy", "trained network"),
         ("--width 1", "--width"),
         ("--init champion --width 32", "whose width is 64"),

@@ -17,7 +17,7 @@ from ripple_env.core.types import Array
 from ripple_env.engine.rewards import MARGIN_REWARD, POINTS_PER_REWARD
 from ripple_env.game.array import GameArray
 
-from ..policies.network import MARGIN_GOAL
+from ..network.architecture import MARGIN_GOAL
 from ..policies.neural import Champion
 from .last_turn import mean_scores, solve_last_turns
 
@@ -35,21 +35,21 @@ class Verdicts(NamedTuple):
     exact: Array  # is it the last turn?
 
 
-def judge_positions(games: GameArray, rows: Array, with_choices: bool = True) -> Verdicts:
-    """For games that are not over. Without `with_choices` it is quicker, and they mean nothing."""
+def judge_positions(games: GameArray, rows: Array) -> Verdicts:
+    """For games that are not over."""
     exact, own = _solved(games, rows)
     values, choices = np.zeros((len(rows), games.seats)), own.argmin(axis=1)
     values[exact] = _mean_margins(games, rows[exact], own[exact].min(axis=1))
     if len(rest := rows[~exact]):
-        values[~exact], choices[~exact] = _ask_champion(games, rest, with_choices)
+        values[~exact], choices[~exact] = _ask_champion(games, rest)
     return Verdicts(values, choices, exact)
 
 
-def _ask_champion(games: GameArray, rows: Array, with_choices: bool) -> tuple[Array, Array]:
+def _ask_champion(games: GameArray, rows: Array) -> tuple[Array, Array]:
     seen = games.observe("features", rows)
     face_up = seen["observation_mask"][:, :SLOTS].sum(axis=1)
     last_flips = np.flatnonzero(face_up == OPENING_FLIPS - 1)
-    logits, critic = _champion().evaluate(seen["observation"], with_choices or len(last_flips) > 0)
+    logits, critic = _champion().evaluate(seen["observation"])
     places = (np.arange(games.seats) - games.movers[rows, None]) % games.seats
     values = np.take_along_axis(critic[..., MARGIN_GOAL], places, 1) * POINTS_PER_REWARD
     choices = np.where(seen["action_mask"], logits, -np.inf).argmax(axis=1)
@@ -67,7 +67,7 @@ def _after_last_flips(games: GameArray, actions: Array) -> Array:
     odds = games.chances(games.all_rows, actions)
     games.force_cards(actions, _PLAIN_RANKS[odds[:, _PLAIN_RANKS].argmax(axis=1)])
     games.step(games.all_rows, actions)
-    return _ask_champion(games, games.all_rows, with_choices=False)[0]
+    return _ask_champion(games, games.all_rows)[0]
 
 
 def judge_moves(games: GameArray, rows: Array, actions: Array) -> Array:
@@ -81,7 +81,7 @@ def judge_moves(games: GameArray, rows: Array, actions: Array) -> Array:
         part = rest[start : start + _MOVES_AT_ONCE]
         children, parents, odds, scored = games.take(rows[part]).branch(actions[part])
         outcomes = np.zeros((len(children), games.seats))
-        outcomes[~scored] = judge_positions(children, np.flatnonzero(~scored), False).values
+        outcomes[~scored] = judge_positions(children, np.flatnonzero(~scored)).values
         outcomes[scored] = _mean_margins(children, np.flatnonzero(scored))
         np.add.at(values, part[parents], odds[:, None] * outcomes)
     return values

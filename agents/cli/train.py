@@ -10,15 +10,24 @@ from typing import TYPE_CHECKING, Any
 
 from ..jobs import stopping
 from ..training.settings import TUNABLES, Settings, flag
-from .common import RULE_FLAGS, BadFlag, Parser, given, path, progress_bar, run, say
+from .common import FAILED, RULE_FLAGS, BadFlag, Parser, given, path, progress_bar, run, say
 
 if TYPE_CHECKING:
     from ..training.run import Run
+    from ..training.team import Team
 
 DEFAULT_MINUTES = 2.0
 FINAL_ROUNDS = 4000
+MOST_WORKERS, MOST_AUTOMATIC_WORKERS = 256, 8
+_LONGEST_MEETING = 86_400
 _PLAIN = ("players", "seed", "opponent", "init", "env", "device", *(each.name for each in TUNABLES))
 _FREE_ON_RESUME = ("env", "device", "threads")
+
+
+def _workers(text: str) -> int | str:
+    if text != "auto" and not (text.isdecimal() and 1 <= int(text) <= MOST_WORKERS):
+        raise argparse.ArgumentTypeError(f"give 1 to {MOST_WORKERS}, or auto, not {text!r}")
+    return text if text == "auto" else int(text)
 
 
 def _parser() -> Parser:
@@ -41,7 +50,20 @@ def _parser() -> Parser:
     parser.add_argument(
         "--env", choices=("batch", "aec"), help="aec goes through PettingZoo, slowly"
     )
-    parser.add_argument("--device", help="for SB3: cpu (the default), cuda or auto")
+    parser.add_argument("--device", help="for torch: cpu (the default), cuda, mps or auto")
+    parser.add_argument(
+        "--workers",
+        type=_workers,
+        metavar="N",
+        help=f"processes on this machine (1), or auto: one a core, up to {MOST_AUTOMATIC_WORKERS}",
+    )
+    parser.add_argument(
+        "--meeting-timeout",
+        type=float,
+        default=60,
+        metavar="SECONDS",
+        help="how long to wait for the other workers at the start (60)",
+    )
     parser.add_trust_flag()
     parser.add_rule_flags(nargs="+", help="2 to 6 (2); several share out the games")
     tuning = parser.add_argument_group("tuning")
@@ -81,9 +103,61 @@ def _resumed_settings(options: argparse.Namespace, old: Settings, done: dict[str
     )
 
 
-def _train(options: argparse.Namespace, command: str) -> int:
+def _train(options: argparse.Namespace, words: Sequence[str]) -> int:
+    from ripple_env import __version__
+
+    from ..training import folder as files
+    from ..training import launch
+
+    asked, workers = _settings(options), options.workers
+    if not 0 < options.meeting_timeout <= _LONGEST_MEETING:
+        raise BadFlag(f"--meeting-timeout must be above 0, and at most {_LONGEST_MEETING}")
+    if launch.is_helper() or launch.launched_workers() is not None:
+        workers = None if workers == "auto" else workers
+    else:  # refuse what can be refused before torch is imported and helpers are started
+        settings = files.read_run(options.resume)[0] if options.resume else asked
+        if options.out and not options.resume:
+            files.check_free(options.out, options.overwrite)
+        if workers == "auto":
+            workers = min(launch.usable_cores(), MOST_AUTOMATIC_WORKERS, settings.games)
+        settings.check_workers(workers or 1)
+
+    from ..training.meeting import check_agreement, meet
+
+    helper_command = [sys.executable, "-P", "-m", __spec__.name, *words]
+    with meet(workers, helper_command, options.meeting_timeout) as team:
+        shared = {flag(name): value for name, value in (asdict(asked) | asked.rules).items()}
+        for name in (*_FREE_ON_RESUME, "rules"):
+            del shared[flag(name)]
+        shared |= {"--resume": bool(options.resume), "Ripple's version": __version__}
+        check_agreement(team, shared)
+        if team.leads:
+            return _lead(options, shlex.join(["ripple-train", *words]), team)
+        return _follow(options, team)
+
+
+def _follow(options: argparse.Namespace, team: "Team") -> int:
+    from ..jobs.job import WorkersLost
+    from ..training.briefing import briefed
+    from ..training.launch import is_helper
+    from ..training.learner import Diverged
+
+    try:
+        training = briefed(team, given(options, _FREE_ON_RESUME), options.trust)
+        if training.progress < 1:
+            training.train(lambda _: None)
+    except (WorkersLost, Diverged):
+        if is_helper():  # its leader says so, in the same terminal
+            return FAILED
+        raise
+    return 0
+
+
+def _lead(options: argparse.Namespace, command: str, team: "Team") -> int:
     from ..jobs.kept import holds_nothing, locked
     from ..training import folder as files
+    from ..training.briefing import brief
+    from ..training.run import Run
 
     if options.resume:
         folder = options.resume
@@ -93,9 +167,8 @@ def _train(options: argparse.Namespace, command: str) -> int:
             settings, commands = files.read_run(folder)
             checkpoint = files.read_checkpoint(folder)
             settings = _resumed_settings(options, settings, checkpoint.meta if checkpoint else {})
-            from ..training.run import Run
-
-            training = Run(folder, settings, [*commands, command], checkpoint, options.trust)
+            training = Run(folder, settings, [*commands, command], checkpoint, options.trust, team)
+            brief(training)
             if training.progress >= 1:
                 say(
                     "This run has finished. Give --minutes or a higher --steps to train it further."
@@ -106,14 +179,13 @@ def _train(options: argparse.Namespace, command: str) -> int:
     settings = _settings(options)
     if options.out:
         files.check_free(options.out, options.overwrite)
-    from ..training.run import Run
-
-    training = Run(options.out or Path(), settings, [command], trust=options.trust)
+    training = Run(options.out or Path(), settings, [command], trust=options.trust, team=team)
     if options.width not in (None, training.settings.width):
         raise BadFlag(
             f"--width {options.width} does not fit --init {options.init}, "
             f"whose width is {training.settings.width}"
         )
+    brief(training)
     folder = training.folder = options.out or files.dated_folder()
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder):
@@ -142,11 +214,11 @@ def _carry_out(training: "Run", overwrite: bool = False) -> int:
     folder, steps = printable(shlex.quote(str(training.folder))), training.learner.num_timesteps
     say(f"Saved in {folder}: {steps:,} steps in {training.seconds:.0f} s.")
     if not finished:
-        say(f"Interrupted. Carry on with --resume {folder}")
+        workers = f" --workers {training.team.size}" * (training.team.size > 1)
+        say(f"Interrupted. Carry on with --resume {folder}{workers}")
         return stopping.exit_status()
 
-    seconds = training.learner.watch.seconds
-    shares = (f"{part} {spent / seconds.total():.0%}" for part, spent in seconds.most_common())
+    shares = (f"{part} {share:.0%}" for part, share in training.learner.watch.shares().items())
     say(f"Time: {', '.join(shares)}")
     seed = derive_seed(training.settings.seed, "final evaluation")
     for rules in dict.fromkeys(table_rules(training.settings)):
@@ -163,6 +235,8 @@ def _carry_out(training: "Run", overwrite: bool = False) -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if arguments is None else arguments
-    return run(
-        _parser(), words, lambda options: _train(options, shlex.join(["ripple-train", *words]))
-    )
+    return run(_parser(), words, lambda options: _train(options, words))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -34,10 +34,18 @@ _FROM_OUTSIDE = [
     if hasattr(signal, name)
 ]
 # A group of its own keeps the terminal's Ctrl-C from a process, since that is for the parent.
-_OWN_GROUP: dict[str, Any] = {
+OWN_GROUP: dict[str, Any] = {
     "start_new_session": True,
     "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
 }
+
+
+def worker_variables() -> dict[str, str]:
+    """The variables of a worker that runs `python -P` on one core, with this process's modules."""
+    # The standard library comes first, so that a random.py in the current folder is ignored.
+    search_path = [sysconfig.get_path("stdlib"), *map(os.path.abspath, sys.path)]
+    variables = dict.fromkeys(_THREAD_LIMITS.split(), "1") | _KEEP_FREED_MEMORY
+    return {**os.environ, **variables, "PYTHONPATH": os.pathsep.join(search_path)}
 
 
 class _Died(Exception):
@@ -49,21 +57,18 @@ class _Worker:
         descriptor, path = tempfile.mkstemp(prefix="ripple-trail-")
         os.close(descriptor)
         self.trail = np.memmap(path, np.int64, "w+", shape=(TRAIL_SIZE,))
-        # The standard library comes first, so that a random.py in the current folder is ignored.
-        search_path = [sysconfig.get_path("stdlib"), *map(os.path.abspath, sys.path)]
-        variables = dict.fromkeys(_THREAD_LIMITS.split(), "1") | _KEEP_FREED_MEMORY
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", f"{__package__}.worker", path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**os.environ, **variables, "PYTHONPATH": os.pathsep.join(search_path)},
-            **_OWN_GROUP,
+            env=worker_variables(),
+            **OWN_GROUP,
         )
         script = str(Path(__file__).with_name("reaper.py"))
         self._reaper = subprocess.Popen(
             [sys.executable, "-I", "-S", script, str(self._process.pid), path],
             stdin=subprocess.PIPE,
-            **_OWN_GROUP,
+            **OWN_GROUP,
         )
         self._talker = ThreadPoolExecutor(1)
         self._closing = threading.Lock()

@@ -26,6 +26,11 @@ def requested() -> bool:
     return _request.signal is not None
 
 
+def requested_by() -> int | None:
+    """The number of the signal that has asked to stop, if one has."""
+    return _request.signal
+
+
 def exit_status() -> int:
     return _KILLED + (_request.signal or signal.SIGINT)
 

@@ -9,22 +9,22 @@ import numpy as np
 
 from ripple_env import Rules
 from ripple_env.core.actions import ACTIONS
-from ripple_env.core.cards import MAX_PLAYERS
 from ripple_env.core.errors import BadValue
 from ripple_env.core.types import Array, Observation
 from ripple_env.engine import feature_layout
+from ripple_env.engine.jit import kernel
 from ripple_env.engine.rewards import POINTS_PER_REWARD
 from ripple_env.policies.protocol import BuiltInPolicy
 
 from ..archive import read_archive, write_archive
-from .network import ARCHITECTURE, MARGIN_GOAL, VALUES, WIN_GOAL, Network, arrange, shapes
+from ..network.architecture import ARCHITECTURE, MARGIN_GOAL, WIN_GOAL, shapes
+from ..network.compiled import Network
 
 _WIN_WEIGHT = 0.4  # of the "win" reward, as both of the champion's networks were trained
 _PRESENT = slice(
     feature_layout.SEATS + feature_layout.SEAT_PRESENT, None, feature_layout.SEAT_WIDTH
 )
-_BLOCK = 256  # games at a time, so that the activations stay in the cache
-# Mirrored slots tie exactly, and rounding, which varies with the batch, must not pick between them.
+# Mirrored slots tie exactly, and rounding, which varies by machine, must not pick between them.
 _TIE_BREAK = np.arange(ACTIONS, dtype=np.float32) * -1e-4
 
 
@@ -51,6 +51,14 @@ class NeuralPolicy(BuiltInPolicy):
         self.weights = weights
         self.meta = dict(meta or {})  # a file's header: its rules, encoding and provenance
 
+    @property
+    def weights(self) -> Network:
+        return self._network
+
+    @weights.setter
+    def weights(self, weights: Mapping[str, Array]) -> None:
+        self._network = Network.of(weights)
+
     @classmethod
     def load(cls, path: Path) -> Self:
         meta, arrays = read_archive(path, "policy")
@@ -66,23 +74,33 @@ class NeuralPolicy(BuiltInPolicy):
             "rules": [asdict(each) for each in rules],
             "provenance": provenance,
         }
-        write_archive(path, "policy", meta, self.weights)
+        write_archive(path, "policy", meta, checked_weights(path, self.weights))
 
-    def evaluate(self, features: Array, with_logits: bool = True) -> tuple[Array, Array]:
-        """Logits and values, as `Network.forward` gives them. Logits that are not wanted are 0."""
-        network = Network(self.weights)
-        logits = np.zeros((len(features), ACTIONS), np.float32)
-        values = np.zeros((len(features), MAX_PLAYERS, VALUES), np.float32)
-        for start in range(0, len(features), _BLOCK):
-            block = slice(start, start + _BLOCK)
-            found, values[block] = network.forward(arrange(features[block]), with_logits)
-            if with_logits:
-                logits[block] = found + _TIE_BREAK
-        return logits, values
+    def evaluate(self, features: Array) -> tuple[Array, Array]:
+        """Logits and values for a batch of features, as `Network.forward` gives them."""
+        features = np.require(features, np.float32, ["C", "W"])
+        if features.shape[1:] != (feature_layout.SIZE,):
+            raise BadValue(f"features must have shape (games, {feature_layout.SIZE})")
+        logits, values = self._forward(features)
+        return logits + _TIE_BREAK, values
+
+    def _forward(self, features: Array) -> tuple[Array, Array]:
+        return self._network.forward(features, np.arange(len(features)))
 
     def _choose(self, seen: Array, masks: Array) -> Array:
-        actions: Array = np.where(masks, self.evaluate(seen)[0], -np.inf).argmax(axis=1)
+        actions = np.empty(len(masks), np.int64)
+        _choose_highest(self._forward(seen)[0], masks, actions)
         return actions
+
+
+@kernel
+def _choose_highest(logits: Array, masks: Array, out: Array) -> None:
+    for index in range(len(out)):
+        out[index], highest = 0, -np.inf
+        for action in range(ACTIONS):
+            logit = logits[index, action] + _TIE_BREAK[action]
+            if masks[index, action] and not logit <= highest:  # a NaN still gives a legal action
+                out[index], highest = action, logit
 
 
 class Assessment(NamedTuple):
@@ -104,13 +122,15 @@ class Champion(NeuralPolicy):
         super().__init__(usual.weights, usual.meta)
         self._for_same_blocks = NeuralPolicy.load(folder / f"{self.name}-same.npz")
 
-    def evaluate(self, features: Array, with_logits: bool = True) -> tuple[Array, Array]:
-        same = features[:, feature_layout.SAME_RANK_BLOCKS] > 0
-        if same.all():
-            return self._for_same_blocks.evaluate(features, with_logits)
-        logits, values = super().evaluate(features, with_logits)
-        if same.any():
-            logits[same], values[same] = self._for_same_blocks.evaluate(features[same], with_logits)
+    def _forward(self, features: Array) -> tuple[Array, Array]:
+        same = features[:, feature_layout.SAME_RANK_BLOCKS]
+        count = np.count_nonzero(same)
+        if count == len(features):
+            return self._for_same_blocks._forward(features)
+        logits, values = super()._forward(features)
+        if count:
+            rows = np.flatnonzero(same)
+            logits[rows], values[rows] = self._for_same_blocks.weights.forward(features, rows)
         return logits, values
 
     def assess(self, observations: Observation) -> Assessment:

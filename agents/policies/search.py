@@ -20,7 +20,7 @@ from ripple_env.game.array import GameArray
 from ripple_env.policies.protocol import BuiltInPolicy
 
 from ..luck import Luck
-from .network import MARGIN_GOAL, WIN_GOAL
+from ..network.architecture import MARGIN_GOAL, WIN_GOAL
 from .neural import Champion
 
 BUDGET, MAX_BUDGET = 64, 100_000

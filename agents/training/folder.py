@@ -40,6 +40,15 @@ class Checkpoint(NamedTuple):
     meta: dict[str, Any]
     groups: Mapping[str, Mapping[str, Array]]
 
+    @classmethod
+    def of(cls, meta: dict[str, Any], arrays: Mapping[str, Array]) -> "Checkpoint":
+        """From arrays that are named `group/layer`."""
+        groups: dict[str, dict[str, Array]] = defaultdict(dict)
+        for key, array in arrays.items():
+            group, _, name = key.partition("/")
+            groups[group][name] = array
+        return cls(meta, dict(groups))
+
 
 def check_free(folder: Path, overwrite: bool) -> None:
     """A new run needs an empty place, or leave to replace another run."""
@@ -115,9 +124,4 @@ def read_checkpoint(folder: Path) -> Checkpoint | None:
     """None if the run was stopped before it wrote anything but its settings."""
     if not any((folder / name).exists() for name in (CHECKPOINT_FILE, LATEST_FILE, BEST_FILE)):
         return None
-    meta, arrays = read_archive(folder / CHECKPOINT_FILE, "checkpoint")
-    groups: dict[str, dict[str, Array]] = defaultdict(dict)
-    for key, array in arrays.items():
-        group, _, name = key.partition("/")
-        groups[group][name] = array
-    return Checkpoint(meta, dict(groups))
+    return Checkpoint.of(*read_archive(folder / CHECKPOINT_FILE, "checkpoint"))

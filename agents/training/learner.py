@@ -9,6 +9,8 @@ import torch
 from gymnasium import spaces
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.utils import explained_variance
+from torch import Tensor
 
 from ripple_env import Rules
 from ripple_env.core.actions import ACTIONS
@@ -22,15 +24,32 @@ from ..policies.neural import NeuralPolicy, checked_weights
 from .league import League
 from .optimiser import Soap
 from .policy import AllSeatsPolicy
-from .rollout import Rollout, Stopwatch
+from .rollout import Minibatch, Rollout
 from .settings import Settings
 from .sources import SOURCES
+from .team import Team
 
 _FINAL_SHARE = 0.02  # of the learning rate and the entropy bonus, at the end of a run
-_VALUE_WEIGHT = 12.0
-DIVERGED = "training diverged; the last checkpoint stands. Lower --learning-rate"
+_VALUE_WEIGHT, _CLIP_RANGE = 12.0, 0.2
+# The optimiser's first steps move every weight by the whole learning rate, and the trunk's inputs
+# are nearly all positive. At the full rate that switches most of its ReLUs off, for good.
+WARM_UP_STEPS = 128
+_LOGGED = (
+    "loss",
+    "policy_gradient_loss",
+    "value_loss",
+    "entropy_loss",
+    "approx_kl",
+    "clip_fraction",
+)
+_EPSILON = 1e-8
 _TORCH_SEEDS = 2**32
 _LARGE_BLOCK = 31 * 2**20
+
+
+class Diverged(BadValue):
+    def __str__(self) -> str:
+        return "training diverged; the last checkpoint stands. Lower --learning-rate"
 
 
 def table_rules(settings: Settings) -> list[Rules]:
@@ -40,13 +59,22 @@ def table_rules(settings: Settings) -> list[Rules]:
 class Learner(MaskablePPO):
     """MaskablePPO that plays its own games, since SB3's environments know only one seat.
 
-    `iterate` takes the place of `learn`, so that a run can save and stop between updates.
+    `iterate` takes the place of `learn`, so that a run can save and stop between updates. In a
+    team, every worker has one, and they all make each call together.
     """
 
     policy: AllSeatsPolicy
     rollout_buffer: Rollout  # type: ignore[assignment]
 
-    def __init__(self, settings: Settings, opponent: Policy | None = None, steps: int = 0) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        opponent: Policy | None = None,
+        steps: int = 0,
+        team: Team | None = None,
+    ) -> None:
+        self.team = team or Team()
+        self.watch = self.team.watch
         keep_freed_memory()
         super().__init__(
             AllSeatsPolicy,
@@ -61,12 +89,11 @@ class Learner(MaskablePPO):
                 "barrier": settings.barrier,
                 "optimizer_class": Soap,
             },
-            seed=derive_seed(settings.seed, "network", steps) % _TORCH_SEEDS,
+            seed=self._seed_for("network", settings, steps) % _TORCH_SEEDS,
             device=settings.device,
             _init_setup_model=False,
         )
         self.settings, self.num_timesteps = settings, steps
-        self.watch = Stopwatch()
         self._has_league = opponent is None
         self.league = _league_of(opponent)
         self._setup_model()
@@ -82,34 +109,105 @@ class Learner(MaskablePPO):
         seeds = consecutive_seeds(
             derive_seed(settings.seed, "training deals", steps), settings.games
         )
+        own_seeds = np.array_split(seeds, self.team.size)[self.team.rank]
         self.rollout_buffer = Rollout(
             settings if self._has_league else replace(settings, self_play=0),
-            SOURCES[settings.env](table_rules(settings), seeds),
+            SOURCES[settings.env](table_rules(settings), own_seeds),
             self.league,
-            derive_seed(settings.seed, "league", steps),
+            self._seed_for("league", settings, steps),
             self.watch,
         )
 
+    def _seed_for(self, purpose: str, settings: Settings, steps: int) -> int:
+        seed = derive_seed(settings.seed, purpose, steps)
+        return derive_seed(seed, "worker", self.team.rank) if self.team.rank else seed
+
     def iterate(self, progress: float) -> None:
         """One rollout and one update, at this share of the way through the run."""
-        self.num_timesteps += self.rollout_buffer.collect(self.policy)
+        steps, league = self.rollout_buffer.collect(self.policy), self.league
+        own = steps, len(self.rollout_buffer.returns), list(league.loss_rates.values())
+        all_steps, usable, loss_rates = zip(*self.team.gather(own), strict=True)
+        self.num_timesteps += sum(all_steps)
+        league.loss_rates.update(zip(league, np.mean(loss_rates, axis=0).tolist(), strict=True))
         self._current_progress_remaining = 1 - progress
         self.ent_coef = self.settings.entropy * annealed(1 - progress)
-        if len(self.rollout_buffer.returns) > 1:
+        # Advantages are normalised within a minibatch, which takes two steps at least.
+        self._minibatches = min(max(1, round(min(usable) / self.batch_size)), min(usable) // 2)
+        if self._minibatches:
             with self.watch("update"):
                 self.train()
-        due = self.num_timesteps // self.settings.snapshot_every > self.league.snapshots_taken
+        due = self.num_timesteps // self.settings.snapshot_every > league.snapshots_taken
         if due and self._has_league:
-            self.league.add_snapshot(self.snapshot(), f"step {self.num_timesteps}")
+            league.add_snapshot(self.snapshot(), f"step {self.num_timesteps}")
 
     def train(self) -> None:
+        self._update_learning_rate(self.policy.optimizer)
         try:
-            super().train()
+            figures = self._update().tolist()
             finite = all(layer.isfinite().all() for layer in self.policy.parameters())
         except torch.linalg.LinAlgError:  # type: ignore[attr-defined]
             finite = False  # the optimiser has met a gradient that is not
         if not finite:
-            raise BadValue(DIVERGED)
+            raise Diverged
+        for name, value in zip(_LOGGED, figures, strict=True):
+            self.logger.record(f"train/{name}", value)
+        explained = explained_variance(self.rollout_buffer.values, self.rollout_buffer.returns)
+        self.logger.record("train/explained_variance", explained)
+
+    def _update(self) -> Tensor:
+        """SB3's update, with gradients averaged over the team. It returns the means of `_LOGGED`.
+
+        SB3's own reads several figures back from the device after each minibatch. This reads none.
+        """
+        layers, figures = list(self.policy.parameters()), []
+        gradient = layers[0].new_zeros(sum(layer.numel() for layer in layers))
+        for layer, part in zip(
+            layers, gradient.split([each.numel() for each in layers]), strict=True
+        ):
+            layer.grad = part.view_as(layer)
+        for _ in range(self.n_epochs):
+            for batch in self.rollout_buffer.minibatches(self.policy, self._minibatches):
+                loss, *others = self._losses(batch)
+                gradient.zero_()
+                loss.backward()  # type: ignore[no-untyped-call]
+                self.team.average(gradient)
+                gradient *= (self.max_grad_norm / (gradient.norm() + _EPSILON)).clamp(max=1)
+                self._step()
+                figures.append(torch.stack([loss, *others]).detach())
+        self.align_weights()
+        return torch.stack(figures).mean(dim=0)
+
+    def _step(self) -> None:
+        optimiser = cast(Soap, self.policy.optimizer)
+        taken = int(optimiser.state_of(self.policy.layers["slot"])["step"])
+        rate = self.lr_schedule(self._current_progress_remaining)
+        optimiser.param_groups[0]["lr"] = rate * min(1, (taken + 1) / WARM_UP_STEPS)
+        optimiser.step()
+
+    def _losses(self, batch: Minibatch) -> list[Tensor]:
+        """PPO's clipped loss, and the rest of `_LOGGED`."""
+        values, log_probs, entropy = self.policy.evaluate_actions(
+            (batch.inputs, batch.in_self_play), batch.actions, batch.action_masks
+        )
+        advantages = (batch.advantages - batch.advantages.mean()) / (
+            batch.advantages.std() + _EPSILON
+        )
+        log_ratio = log_probs - batch.log_probs
+        ratio = log_ratio.exp()
+        clipped = ratio.clamp(1 - _CLIP_RANGE, 1 + _CLIP_RANGE)
+        policy_loss = -torch.minimum(advantages * ratio, advantages * clipped).mean()
+        value_loss = torch.nn.functional.mse_loss(values, batch.returns)
+        entropy_loss = -entropy.mean()
+        loss = policy_loss + self.ent_coef * entropy_loss + self.vf_coef * value_loss
+        divergence, clip_fraction = (
+            (ratio - 1 - log_ratio).mean(),
+            (ratio != clipped).float().mean(),
+        )
+        return [loss, policy_loss, value_loss, entropy_loss, divergence, clip_fraction]
+
+    def align_weights(self) -> None:
+        """Give every worker the leader's weights, since machines may round differently."""
+        self.team.copy_leaders(list(self.policy.parameters()))
 
     def snapshot(self) -> NeuralPolicy:
         return NeuralPolicy(self.policy.export())
@@ -121,7 +219,9 @@ class Learner(MaskablePPO):
             groups.setdefault(moment, {})[name] = tensor.cpu().numpy()
         for index, name in enumerate(self.league):
             if name in self.league.snapshots:
-                groups[f"member{index}"] = cast(NeuralPolicy, self.league[name]).weights
+                groups[f"member{index}"] = checked_weights(
+                    name, cast(NeuralPolicy, self.league[name]).weights
+                )
         meta = {
             "steps": self.num_timesteps,
             "league": [list(each) for each in self.league.loss_rates.items()],

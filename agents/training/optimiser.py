@@ -17,7 +17,7 @@ _EPSILON = 1e-8
 
 def fresh_state(layer: Tensor) -> dict[str, Tensor]:
     state = {
-        "step": layer.new_zeros(()),
+        "step": torch.zeros(()),  # on the CPU, so that reading it never waits for a device
         "mean": torch.zeros_like(layer),
         "square": torch.zeros_like(layer),
     }
@@ -72,7 +72,8 @@ def _renew_bases(state: dict[str, Tensor]) -> None:
     """Move to the current eigenvectors, and carry Adam's moments over to them."""
     turns = []
     for side in ("left", "right"):
-        basis = torch.linalg.eigh(state[side].double()).eigenvectors.float().contiguous()
+        exact = (state[side].cpu() if state[side].is_mps else state[side]).double()  # mps has none
+        basis = torch.linalg.eigh(exact).eigenvectors.float().contiguous().to(state[side].device)
         turns.append(state[f"{side}_basis"].T @ basis)
         state[f"{side}_basis"] = basis
     left, right = turns

@@ -1,7 +1,8 @@
 """The network as an SB3 policy, for `MaskablePPO` on any of the environments."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,26 +18,13 @@ from ripple_env.core.types import Array
 from ripple_env.encodings import ENCODINGS
 from ripple_env.engine import feature_layout as f
 
-from ..policies.network import GOALS, MARGIN_GOAL, Inputs, Network, arrange, shapes
+from ..network.architecture import GOALS, MARGIN_GOAL, shapes
+from ..network.compiled import Network
+from ..network.inputs import Inputs, arrange
+from .torch_network import CompiledNetwork, TorchNetwork, on_device
 
 _MASKED_LOGIT = -1e8
 OUTPUT_GAIN = 0.01
-
-
-class TorchNetwork(Network):
-    def _layer(self, name: str, x: Tensor, onto: Tensor | None = None) -> Tensor:
-        if onto is None:
-            return torch.addmm(self.weights[f"{name}_bias"], x, self.weights[name].T)
-        return onto.addmm_(x, self.weights[name].T)
-
-    def _relu(self, x: Tensor) -> Tensor:
-        return x.relu_()
-
-    def _join(self, *parts: Tensor) -> Tensor:
-        return torch.cat(parts, dim=1)
-
-    def _sum_by(self, x: Tensor, group: Tensor, groups: int) -> Tensor:
-        return x.new_zeros(groups, x.shape[1]).index_add_(0, group, x)
 
 
 def _initial(name: str, shape: tuple[int, ...]) -> Tensor:
@@ -157,8 +145,7 @@ class RipplePolicy(LogitPolicy):
         self.layers.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
 
     def _run(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        tensors = Inputs(*(torch.as_tensor(array, device=self.device) for array in inputs))
-        return TorchNetwork(dict(self.layers)).forward(tensors)
+        return TorchNetwork(dict(self.layers)).forward(on_device(inputs, self.device))
 
     def _heads(self, obs: Any) -> tuple[Tensor, Tensor]:
         """Logits, and the values that PPO fits: here, one for the seat that an environment pays."""
@@ -167,11 +154,60 @@ class RipplePolicy(LogitPolicy):
         return logits, values[:, :1, GOALS + MARGIN_GOAL]
 
 
-class AllSeatsPolicy(RipplePolicy):
-    """For the league: it takes arranged inputs, and values both goals for every seat."""
+class Rows(NamedTuple):
+    """Some rows of a batch of features, for the compiled network."""
 
-    def _heads(self, obs: tuple[Inputs, Array]) -> tuple[Tensor, Tensor]:
+    features: Array
+    rows: Array
+
+
+class AllSeatsPolicy(RipplePolicy):
+    """For the league: it values both goals for every seat.
+
+    Its observations are what `inputs_for` or `batches_for` give, and which are from self-play.
+    """
+
+    _packed: Network | None = None
+
+    @property
+    def is_compiled(self) -> bool:
+        return self.device.type == "cpu" and torch.get_num_threads() == 1
+
+    def inputs_for(self, features: Array, rows: Array) -> Rows | Inputs:
+        if self.is_compiled:
+            return Rows(features, rows)
+        return on_device(arrange(features, rows), self.device)
+
+    def batches_for(self, features: Array, rows: Array, parts: list[slice]) -> list[Rows | Inputs]:
+        """`inputs_for` each part of the rows. They all go to a device in one transfer."""
+        if self.is_compiled:
+            return [Rows(features, rows[part]) for part in parts]
+        inputs = arrange(features, rows)
+        first, moved = [*inputs.first.tolist(), len(inputs.seats)], on_device(inputs, self.device)
+        return [moved.part(part, slice(first[part.start], first[part.stop])) for part in parts]
+
+    @contextmanager
+    def unchanging(self) -> Iterator[None]:
+        """Within this the weights stay as they are, so they are packed for the kernels once."""
+        self._packed = self._pack() if self.is_compiled else None
+        try:
+            with torch.no_grad():
+                yield
+        finally:
+            self._packed = None
+
+    def _pack(self) -> Network:
+        return Network.of({name: layer.detach().numpy() for name, layer in self.layers.items()})
+
+    def _heads(self, obs: tuple[Rows | Inputs, Tensor]) -> tuple[Tensor, Tensor]:
         inputs, in_self_play = obs
-        logits, values = self._run(inputs)
-        chosen = torch.as_tensor(in_self_play, device=self.device)[:, None, None]
+        if isinstance(inputs, Inputs):
+            logits, values = self._run(inputs)
+        elif self._packed is not None:
+            logits, values = map(torch.from_numpy, self._packed.forward(*inputs))
+        else:
+            network = self._pack()
+            layers = (self.layers[name] for name in network)
+            logits, values = CompiledNetwork.apply(network, *inputs, *layers)  # type: ignore[no-untyped-call]
+        chosen = in_self_play[:, None, None]
         return logits, torch.where(chosen, values[..., :GOALS], values[..., GOALS:])

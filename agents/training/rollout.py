@@ -6,15 +6,12 @@ episode is the round, and the win's is the game. Both rewards have the luck of t
 which leaves their means alone and removes most of their noise.
 """
 
-import time
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+import itertools
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from sb3_contrib.common.maskable.buffers import MaskableRolloutBufferSamples
+from torch import Tensor
 
 from ripple_env.core.cards import MAX_PLAYERS
 from ripple_env.core.types import Array
@@ -26,27 +23,28 @@ from ripple_env.policies.seating import NO_POLICY
 from ripple_env.single_seat.results import result_columns
 
 from ..luck import Luck
-from ..policies.network import GOALS, MARGIN_GOAL, WIN_GOAL, arrange
+from ..network.architecture import GOALS, MARGIN_GOAL, WIN_GOAL
+from ..network.inputs import Inputs
 from .league import League
-from .policy import AllSeatsPolicy
+from .policy import AllSeatsPolicy, Rows
 from .settings import Settings
 from .sources import BatchSource
+from .stopwatch import Stopwatch
 
 # How much a point of margin moves the expected "win" reward in an even game. Any value is unbiased.
 _WIN_PER_POINT = 0.015
 
 
-class Stopwatch:
-    """Seconds spent, by part."""
+class Minibatch(NamedTuple):
+    """Some of the learner's steps, on the policy's device."""
 
-    def __init__(self) -> None:
-        self.seconds: Counter[str] = Counter()
-
-    @contextmanager
-    def __call__(self, part: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.seconds[part] += time.perf_counter() - start  # type: ignore[assignment]
+    inputs: Rows | Inputs
+    in_self_play: Tensor
+    action_masks: Tensor
+    actions: Tensor
+    log_probs: Tensor
+    advantages: Tensor
+    returns: Tensor  # (steps, 6, GOALS)
 
 
 class _Step(NamedTuple):
@@ -58,35 +56,34 @@ class _Step(NamedTuple):
 
 
 class Rollout:
-    """Plays the games, and stands in for SB3's rollout buffer."""
+    """Plays one worker's games, and keeps the learner's steps for the update."""
 
     def __init__(
         self, settings: Settings, source: BatchSource, league: League, seed: int, watch: Stopwatch
     ) -> None:
         self._settings, self._source, self._league, self._watch = settings, source, league, watch
-        self._games = source.games
+        self._games, games = source.games, len(source.games)
         self._generator = np.random.default_rng(seed)
         self._luck = Luck()
         self._players = self._games.players
         seats = self._games.seats
-        self._opponents = Opponents(Lineup(league, seats), settings.games, seats)
-        self._seats = np.zeros(settings.games, np.int64)  # the learner's, where it holds only one
-        self._self_play = np.zeros(settings.games, np.bool_)
+        self._opponents = Opponents(Lineup(league, seats), games, seats)
+        self._seats = np.zeros(games, np.int64)  # the learner's, where it holds only one
+        self._self_play = np.zeros(games, np.bool_)
         self._dealt = self._games.all_rows  # the games whose opponents are yet to be seated
-        self._win_slope = np.full((settings.games, 1), _WIN_PER_POINT)
+        self._win_slope = np.full((games, 1), _WIN_PER_POINT)
 
-        capacity = settings.rollout + 2 * settings.games
+        capacity = settings.rollout + 2 * games
         self.seen = ENCODINGS["features"].empty(capacity)
         self.actions = np.zeros(capacity, np.int64)
         self._in_self_play = np.zeros(capacity, np.bool_)
         self._log_probs = np.zeros(capacity, np.float32)
         self._values, self._returns = np.zeros((2, capacity, MAX_PLAYERS, GOALS), np.float32)
         self._usable = np.zeros(0, np.int64)
-        self._device = torch.device("cpu")
 
     @property
     def values(self) -> Array:
-        """The mover's own margin values, of which SB3 logs the explained variance."""
+        """The mover's own margin values, whose explained variance is logged."""
         return np.take(self._values[:, 0, MARGIN_GOAL], self._usable)
 
     @property
@@ -95,39 +92,43 @@ class Rollout:
 
     def collect(self, policy: AllSeatsPolicy) -> int:
         """Play until the buffer is full. Return the number of the learner's steps."""
-        self._device = policy.device
         steps: list[_Step] = []
         filled = 0
-        while True:
-            self._seat_new_games()
-            rows, order = self._learner_to_move()
-            stored = slice(filled, filled + len(rows))
-            self._decide(policy, rows, stored)
-            if filled >= self._settings.rollout:  # these last values only close the returns
-                with self._watch("update"):
-                    self._work_out_returns(steps, rows, order, stored)
-                return filled
-            steps.append(_Step(rows, order, stored, *self._advance(rows, self.actions[stored])))
-            filled = stored.stop
+        with policy.unchanging():
+            while True:
+                self._seat_new_games()
+                rows, order = self._learner_to_move()
+                stored = slice(filled, filled + len(rows))
+                self._decide(policy, rows, stored)
+                if filled >= self._settings.rollout:  # these last values only close the returns
+                    break
+                paid = self._advance(rows, self.actions[stored])
+                steps.append(_Step(rows, order, stored, *paid))
+                filled = stored.stop
+        with self._watch("update"):
+            self._work_out_returns(steps, rows, order, stored)
+        return filled
 
-    def get(self, batch_size: int) -> Iterator[MaskableRolloutBufferSamples]:
-        shuffled = self._generator.permutation(self._usable)
-        for batch in np.array_split(shuffled, max(1, round(len(shuffled) / batch_size))):
-            if len(batch) < 2:  # advantages could not be normalised
-                continue
-            values, returns = self._values[batch], self._returns[batch]
-            advantages = (returns[:, 0] - values[:, 0]).sum(axis=1)
-            arrays = (
-                self.actions[batch],
-                values.ravel(),
-                self._log_probs[batch],
-                advantages,
-                returns.ravel(),
-                self.seen["action_mask"][batch],
-            )
-            inputs: Any = arrange(self.seen["observation"], batch), self._in_self_play[batch]
-            tensors = (torch.as_tensor(array, device=self._device) for array in arrays)
-            yield MaskableRolloutBufferSamples(inputs, *tensors)
+    def minibatches(self, policy: AllSeatsPolicy, count: int) -> list[Minibatch]:
+        """The steps that have returns, shuffled and shared out. They reach the device together."""
+        rows = self._generator.permutation(self._usable)
+        edges = (len(rows) * part // count for part in range(count + 1))
+        parts = list(itertools.starmap(slice, itertools.pairwise(edges)))
+        returns = self._returns[rows]
+        arrays = (
+            self._in_self_play[rows],
+            self.seen["action_mask"][rows].view(np.bool_),
+            self.actions[rows],
+            self._log_probs[rows],
+            (returns[:, 0] - self._values[rows, 0]).sum(axis=1),
+            returns,
+        )
+        tensors = [torch.as_tensor(array, device=policy.device) for array in arrays]
+        batches = policy.batches_for(self.seen["observation"], rows, parts)
+        return [
+            Minibatch(inputs, *(tensor[part] for tensor in tensors))
+            for inputs, part in zip(batches, parts, strict=True)
+        ]
 
     def _seat_new_games(self) -> None:
         rows, self._dealt = self._dealt, self._dealt[:0]
@@ -151,13 +152,14 @@ class Rollout:
         seen = {key: array[stored] for key, array in self.seen.items()}
         with self._watch("environment"):
             self._source.observe(rows, seen)
-        with self._watch("forward pass"), torch.no_grad():
+        with self._watch("forward pass"):
             self._in_self_play[stored] = self._self_play[rows]
-            inputs = arrange(seen["observation"]), self._in_self_play[stored]
-            decided = policy(inputs, action_masks=seen["action_mask"])
-        self.actions[stored], self._values[stored], self._log_probs[stored] = (
-            tensor.cpu().numpy() for tensor in decided
-        )
+            inputs = policy.inputs_for(seen["observation"], np.arange(len(rows)))
+            in_self_play = torch.as_tensor(self._in_self_play[stored], device=policy.device)
+            decided = policy((inputs, in_self_play), action_masks=seen["action_mask"])
+            self.actions[stored], self._values[stored], self._log_probs[stored] = (
+                tensor.cpu().numpy() for tensor in decided
+            )
         if self._settings.win_weight:
             odds = self._values[stored, :1, WIN_GOAL] / self._settings.win_weight
             self._win_slope[rows] = _WIN_PER_POINT * np.maximum(0, 1 - odds**2)
@@ -203,7 +205,7 @@ class Rollout:
     ) -> None:
         """GAE's lambda-returns, backwards. Opponents' moves just pass their rewards along."""
         # NaN marks a game that stopped on an opponent's move: the move before has no return.
-        ahead = np.full((self._settings.games, MAX_PLAYERS, GOALS), np.nan, np.float32)
+        ahead = np.full((len(self._games), MAX_PLAYERS, GOALS), np.nan, np.float32)
         ahead[rows[:, None], order] = self._values[stored]
         for step in reversed(steps):
             ahead = step.rewards + np.where(step.goes_on, ahead, 0)

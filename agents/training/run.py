@@ -1,5 +1,6 @@
 """A training run from start to finish: learn, evaluate, save."""
 
+import itertools
 import time
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
@@ -15,6 +16,7 @@ from ripple_env import Rules
 from ripple_env.core.errors import BadValue
 from ripple_env.core.files import write_atomically
 from ripple_env.core.seeds import derive_seed
+from ripple_env.core.types import Array
 
 from ..archive import write_archive
 from ..arena.entrants import enter
@@ -26,11 +28,12 @@ from ..provenance import versions
 from . import folder as files
 from .curve import draw_curve
 from .events import EventLog
-from .learner import DIVERGED, Learner, table_rules
+from .learner import Diverged, Learner, table_rules
 from .settings import Settings
+from .team import LEADER, Team
 
 YARDSTICKS = ("greedy", "heuristic")
-CHECKPOINT_SECONDS = 10
+CHECKPOINT_SECONDS, _CURVE_SECONDS = 10, 30
 _EVALUATIONS = 25  # at most, in a run
 _STEPS_PER_EVALUATION = 400_000  # at least
 _STEPS_PER_ROUND = 1200  # of training, for each round of evaluation: that costs a few per cent
@@ -38,7 +41,10 @@ _FEWEST_ROUNDS, _MOST_ROUNDS = 240, 4800
 
 
 class Run:
-    """A training run. The constructor checks the settings, and only `train` writes files."""
+    """A training run. The constructor checks the settings, and only `train` writes files.
+
+    Every worker of a team has one, and only the leader's writes.
+    """
 
     def __init__(
         self,
@@ -47,10 +53,15 @@ class Run:
         commands: list[str],
         checkpoint: files.Checkpoint | None = None,
         trust: bool = False,
+        team: Team | None = None,
     ) -> None:
-        _set_up_torch(settings)
+        self.team = team = team or Team()
+        settings.check_workers(team.size)
+        device = _set_up_torch(settings, team)
         self.folder, self._commands = folder, commands
-        self.seconds = 0.0
+        self.seconds = self._started = self._drawn = 0.0
+        self._stop_agreed = False
+        self._log: EventLog | None = None
         self.evaluations: list[dict[str, Any]] = []
         opponent = (
             None
@@ -66,13 +77,15 @@ class Run:
             settings = replace(settings, width=len(weights["slot"]))
         self.settings = settings
         if checkpoint is None:
-            self.learner = Learner(settings, opponent)
+            self.learner = Learner(replace(settings, device=device), opponent, team=team)
             if weights is not None:
                 self.learner.policy.adopt(weights)
             return
         try:
             meta = checkpoint.meta
-            self.learner = Learner(settings, opponent, int(meta["steps"]))
+            self.learner = Learner(
+                replace(settings, device=device), opponent, int(meta["steps"]), team
+            )
             self.learner.restore(meta, checkpoint.groups)
             self.seconds, self.evaluations = float(meta["seconds"]), list(meta["evaluations"])
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
@@ -91,36 +104,64 @@ class Run:
         """
         with stopping.deferred(), threadpool_limits(1, "blas"):
             self._warm_up()
-            started, saved = time.monotonic() - self.seconds, self.seconds
-            if overwrite:
+            self._started, saved = time.monotonic() - self.seconds, self.seconds
+            self._drawn = self.seconds
+            if overwrite := self.team.gather(overwrite)[LEADER]:
                 self.learner.iterate(self.progress)
-                self.seconds = time.monotonic() - started
-            with files.replacing(self.folder) if overwrite else nullcontext(self.folder) as place:
-                files.write_run(place, self.settings, self._commands)
-                self._save(place)
-            log = EventLog(self.folder, self.learner.num_timesteps)
-            while self.progress < 1 and not stopping.requested():
+            self._compare_notes()
+            if self.team.leads:
+                self._open_folder(overwrite)
+            while self.progress < 1 and not self._stop_agreed:
                 self.learner.iterate(self.progress)
-                self.seconds = time.monotonic() - started
-                log.write(self.learner.num_timesteps, self._scalars())
+                self._compare_notes()
+                self._record(self._scalars())
                 if self.progress >= 1 or self._evaluation_due():
-                    self._evaluate(log)
-                    self.seconds = time.monotonic() - started
+                    self._evaluate()
+                    self._compare_notes()
                 if self.seconds - saved > CHECKPOINT_SECONDS:
                     self._save(self.folder)
                     saved = self.seconds
                 report(self)
             if self._since_evaluation("steps"):
                 self._save(self.folder)  # first, since a kill may follow a request to stop
-                self._evaluate(log)
+                self._evaluate()
             self._save(self.folder)
+            self._draw_curve()
         return not stopping.requested()
+
+    def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """JSON and arrays for a checkpoint."""
+        meta, arrays = self.learner.state()
+        own = {"seconds": self.seconds, "evaluations": self.evaluations, "best": self._best_score()}
+        return meta | own, arrays
+
+    def _open_folder(self, overwrite: bool) -> None:
+        with files.replacing(self.folder) if overwrite else nullcontext(self.folder) as place:
+            files.write_run(place, self.settings, self._commands)
+            self._save(place)
+        self._log = EventLog(self.folder, self.learner.num_timesteps)
+
+    def _compare_notes(self) -> None:
+        """All go by the leader's clock, and stop together if any one has been asked to."""
+        notes = self.team.gather([time.monotonic() - self._started, stopping.requested_by()])
+        self.seconds = notes[LEADER][0]
+        for _, signal in notes:
+            if signal is not None:
+                stopping.request(signal)
+                self._stop_agreed = True
+
+    def _record(self, scalars: Mapping[str, float]) -> None:
+        if self._log is not None:
+            self._log.write(self.learner.num_timesteps, scalars)
 
     def _warm_up(self) -> None:
         """Compile the kernels off the clock, so that a first run gets its full time too."""
         rules = replace(table_rules(self.settings)[0], rounds=1, turn_limit=1)
         for opponent in YARDSTICKS:
             quick_pairing(self.learner.snapshot(), opponent, rules, games=2, seed=0)
+        self.learner.snapshot().weights.compile_backward()
+        self.team.gather("ready")
+        self.team.on_the_clock = True
 
     def _scalars(self) -> dict[str, float]:
         scalars = {name: float(value) for name, value in self.learner.logger.name_to_value.items()}
@@ -137,33 +178,41 @@ class Run:
         far_enough = abs(self._since_evaluation("progress")) >= 1 / _EVALUATIONS
         return far_enough and self._since_evaluation("steps") >= _STEPS_PER_EVALUATION
 
-    def _evaluate(self, log: EventLog) -> None:
-        policy, tables = self.learner.snapshot(), list(dict.fromkeys(table_rules(self.settings)))
-        rounds = self._since_evaluation("steps") / _STEPS_PER_ROUND / len(tables)
-        games = int(np.clip(rounds, _FEWEST_ROUNDS, _MOST_ROUNDS))
-        seed = derive_seed(self.settings.seed, "validation")
-        margins = {}
+    def _evaluate(self) -> None:
+        policy, steps = self.learner.snapshot(), self.learner.num_timesteps
         with self.learner.watch("evaluation"):
-            for name, opponent in self._rivals.items():
-                pairings = [
-                    quick_pairing(policy, opponent, replace(rules, rounds=1), games, seed)
-                    for rules in tables
-                ]
-                margins[name] = np.mean(list(map(corrected_margin, pairings)), axis=0).tolist()
+            margins = self._margins_of(policy)
         best_before = self._best_score()
-        self.evaluations.append(
-            {"steps": self.learner.num_timesteps, "progress": self.progress, "margins": margins}
-        )
-        log.write(
-            self.learner.num_timesteps,
-            {f"margin/{name}": each[0] for name, each in margins.items()},
-        )
-
+        self.evaluations.append({"steps": steps, "progress": self.progress, "margins": margins})
+        self._record({f"margin/{name}": each[0] for name, each in margins.items()})
         # A later policy is usually better, so it takes over unless it is measurably worse.
         if np.mean([margins[name][-1] for name in self._judges]) >= best_before:
             self._save_policy(policy, self.folder / BEST_FILE)
-        with self.learner.watch("evaluation"):
-            write_atomically(self.folder / files.CURVE_FILE, draw_curve(self.evaluations))
+        if self.seconds - self._drawn > _CURVE_SECONDS:
+            self._draw_curve()
+
+    def _margins_of(self, policy: NeuralPolicy) -> dict[str, list[float]]:
+        """Against each rival, as the mean over the tables. The workers share out the pairings."""
+        tables = [replace(rules, rounds=1) for rules in dict.fromkeys(table_rules(self.settings))]
+        rounds = self._since_evaluation("steps") / _STEPS_PER_ROUND / len(tables)
+        games = int(np.clip(rounds, _FEWEST_ROUNDS, _MOST_ROUNDS))
+        seed = derive_seed(self.settings.seed, "validation")
+        pairings = list(itertools.product(self._rivals, tables))
+        own = [
+            (name, corrected_margin(quick_pairing(policy, self._rivals[name], rules, games, seed)))
+            for name, rules in pairings[self.team.rank :: self.team.size]
+        ]
+        found = list(itertools.chain(*self.team.gather(own)))
+        return {
+            rival: np.mean([margin for name, margin in found if name == rival], axis=0).tolist()
+            for rival in self._rivals
+        }
+
+    def _draw_curve(self) -> None:
+        if self.team.leads and self.evaluations:
+            with self.learner.watch("evaluation"):
+                write_atomically(self.folder / files.CURVE_FILE, draw_curve(self.evaluations))
+            self._drawn = self.seconds
 
     def _best_score(self) -> float:
         judged = [
@@ -174,15 +223,17 @@ class Run:
         return max(judged, default=float(np.finfo(np.float32).min))  # JSON has no infinity
 
     def _save(self, folder: Path) -> None:
-        meta, arrays = self.learner.state()
+        if not self.team.leads:
+            return
+        meta, arrays = self.state()
         if not all(np.isfinite(array).all() for array in arrays.values()):
-            raise BadValue(DIVERGED)
-        best = self._best_score()
-        meta |= {"seconds": self.seconds, "evaluations": self.evaluations, "best": best}
+            raise Diverged
         write_archive(folder / files.CHECKPOINT_FILE, "checkpoint", meta, arrays)
         self._save_policy(self.learner.snapshot(), folder / LATEST_FILE)
 
     def _save_policy(self, policy: NeuralPolicy, path: Path) -> None:
+        if not self.team.leads:
+            return
         provenance = {
             "commands": self._commands,
             "settings": asdict(self.settings),
@@ -199,10 +250,16 @@ def _weights_of(spec: str, rules: Rules) -> Mapping[str, Any]:
     return policy.weights_for(rules) if isinstance(policy, Champion) else policy.weights
 
 
-def _set_up_torch(settings: Settings) -> None:
+def _set_up_torch(settings: Settings, team: Team) -> str:
+    """Return this worker's device. The workers on a machine share out its GPUs."""
     torch.set_num_threads(settings.threads)
-    if settings.device != "auto":
+    device = settings.device
+    if device in ("auto", "cuda") and torch.cuda.is_available():
+        device = f"cuda:{team.local_rank % torch.cuda.device_count()}"
+    if device != "auto":
         try:
-            torch.zeros(1, device=settings.device).item()
+            torch.zeros(1, device=device).item()
         except (RuntimeError, AssertionError, ImportError) as error:
-            raise BadValue(f"cannot use --device {settings.device}: {error}") from None
+            cause = str(error).partition("\n")[0].partition(". ")[0]
+            raise BadValue(f"cannot use --device {settings.device}: {cause}") from None
+    return device

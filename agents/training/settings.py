@@ -20,11 +20,11 @@ class Settings:
     init: str | None = None
     env: str = "batch"
     device: str = "cpu"
-    threads: int = _tunable(1, 1, 256, "threads for torch")
+    threads: int = _tunable(1, 1, 256, "threads for torch; --workers uses cores better")
     width: int = _tunable(32, 2, 256, "units a slot; the trunk has four times as many")
-    games: int = _tunable(1024, 1, 65_536, "games played side by side")
-    rollout: int = _tunable(16_384, 2, 1_048_576, "the learner's steps between updates")
-    batch_size: int = _tunable(1024, 2, 1_048_576, "steps a gradient step")
+    games: int = _tunable(1024, 1, 65_536, "games played side by side, shared among the workers")
+    rollout: int = _tunable(16_384, 2, 1_048_576, "each worker's steps between updates")
+    batch_size: int = _tunable(1024, 2, 1_048_576, "each worker's steps in a gradient step")
     epochs: int = _tunable(1, 1, 100, "passes over each rollout")
     learning_rate: float = _tunable(6e-3, 0, 1, "at the start; it falls to nearly 0")
     entropy: float = _tunable(0.05, 0, 1, "the entropy bonus at the start; it falls likewise")
@@ -46,6 +46,10 @@ class Settings:
                 raise _refusal(f"{flag(name)} must be a positive number, not {value}")
         if self.seed < 0:
             raise _refusal(f"--seed must not be negative, not {self.seed}")
+
+    def check_workers(self, workers: int) -> None:
+        if workers > self.games:
+            raise _refusal(f"{workers} workers cannot share {self.games} games: raise --games")
 
 
 TUNABLES = [each for each in fields(Settings) if each.metadata]

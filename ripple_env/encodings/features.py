@@ -8,26 +8,33 @@ from ..core.cards import COLUMNS, MAX_PLAYERS, MIN_PLAYERS, NO_CARD, POINTS, RAN
 from ..core.types import Array
 from ..engine import feature_layout as f
 from ..engine import state as s
-from ..engine.jit import copy, inline, kernel, prefetch, scratch, subroutine
-from ..engine.scoring import ALL_LINKS, LINK_BONUS, block_bonus
+from ..engine.jit import CACHE_LINE, copy, inline, kernel, prefetch, scratch, subroutine
+from ..engine.lanes import LANES, Lanes, constant, load, store, store_groups, take, where
+from ..engine.scoring import ALL_LINKS, LINK_BONUS
 from ..engine.sight import observe
 from ..engine.state import TABLE_SIZE
 from .encoding import Encoding
 from .survey import (
     ALL_SEATS_KEYS,
-    ALL_SEATS_SLOTS,
     KEYS,
     NO_KEY,
+    Grid,
     Survey,
+    bonuses,
     cost_of,
-    count,
+    count_links,
+    grid_of,
+    is_key,
     key_of,
-    larger,
     links_beside,
-    smaller,
+    live_keys,
+    of_neighbours,
+    of_partner,
+    over_columns,
+    pair_wants,
+    row,
     survey_grid,
     survey_stock,
-    tally,
 )
 
 _F = np.float32
@@ -44,9 +51,9 @@ _PER_PLAYER = _F(1 / (MAX_PLAYERS - MIN_PLAYERS))
 _ODDS_SCALE = _F(8)
 _DRAW_SCALE = _F(2)
 _USUAL_TARGET, _USUAL_TURN_LIMIT = _F(100), _F(60)
-_SCALED_POINTS = np.array([0, *POINTS], np.float32) * _PER_POINT
+_SCALED_POINTS = constant([0, *POINTS]) * _PER_POINT
 _ZEROS = np.zeros(f.SIZE, np.float32)
-_FLOATS_PER_CACHE_LINE = 16
+_FLOATS_PER_CACHE_LINE = CACHE_LINE // _ZEROS.itemsize
 _FETCH_SIZE = 7 * _FLOATS_PER_CACHE_LINE  # a two-player row's calls of `_fetch` cover the next
 
 
@@ -57,31 +64,37 @@ class _ByKey(NamedTuple):
     held: Array
     on_top: Array
     second: Array
-    twins: Array  # the cards in hand or among the top two of a pile, itself included
+    twins: Array
     later_want: Array
 
 
 @inline
+def _at_most(value: Any, limit: Any) -> Any:
+    """One instruction, where `min` spends several on NaN."""
+    return value if value < limit else limit
+
+
+@inline
 def _clip(value: Any) -> Any:
-    return smaller(larger(_F(value), -_BOUND), _BOUND)
+    return _at_most(-_at_most(-_F(value), _BOUND), _BOUND)
 
 
 @inline
 def _describe_keys(cards: Array, found: Survey, by_key: _ByKey) -> None:
-    for key in range(1, RANKS + 1):
-        by_key.odds[key] = smaller(found.odds[key] * _ODDS_SCALE, _BOUND)
-    held = key_of(cards, cards[s.HELD])
-    by_key.held[held] = by_key.twins[held] = 1
+    held = is_key(key_of(cards, cards[s.HELD]))
+    tops = seconds = later_want = held * 0
     for seat in range(cards[s.PLAYERS]):
         pile = cards[seat * s.SEAT_SIZE + s.PILE :]
-        top, second = key_of(cards, pile[0]), key_of(cards, pile[1])
-        by_key.on_top[top] = by_key.second[second] = 1
-        by_key.twins[top] += 1
-        by_key.twins[second] += 1
-        for key in range(KEYS if seat > 1 else 0):
-            by_key.later_want[key] = larger(by_key.later_want[key], found.wants[seat * KEYS + key])
-    by_key.held[NO_KEY] = by_key.on_top[NO_KEY] = by_key.second[NO_KEY] = 0
-    by_key.twins[NO_KEY] = 1
+        tops += is_key(key_of(cards, pile[0]))
+        seconds += is_key(key_of(cards, pile[1]))
+        if seat > 1:
+            later_want = max(later_want, row(found.wants, seat))
+    store(by_key.odds, 0, KEYS, min(row(found.odds) * _ODDS_SCALE, _BOUND))
+    store(by_key.held, 0, KEYS, held)
+    store(by_key.on_top, 0, KEYS, tops > 0)
+    store(by_key.second, 0, KEYS, seconds > 0)
+    store(by_key.twins, 0, KEYS, max(held + tops + seconds - 1, 0) * _PER_TWIN)
+    store(by_key.later_want, 0, KEYS, later_want)
 
 
 @inline
@@ -90,47 +103,49 @@ def _describe_card(cards: Array, card: int, found: Survey, by_key: _ByKey, out: 
     out[f.CARD_POINTS] = _SCALED_POINTS[np.uintp(card - NO_CARD)]
     out[f.CARD_ODDS] = by_key.odds[key]
     out[f.CARD_MY_WANT] = found.wants[key]
-    out[f.CARD_MY_RIPPLE] = count(found.ripples[0], key) > 0
+    out[f.CARD_MY_RIPPLE] = _at_most(found.ripples[key], _F(1))
     out[f.CARD_NEXT_WANT] = found.wants[KEYS + key]
-    out[f.CARD_NEXT_RIPPLE] = count(found.ripples[1], key) > 0
+    out[f.CARD_NEXT_RIPPLE] = _at_most(found.ripples[KEYS + key], _F(1))
     out[f.CARD_LATER_WANT] = by_key.later_want[key]
-    out[f.CARD_TWINS] = (by_key.twins[key] - _F(1)) * _PER_TWIN
+    out[f.CARD_TWINS] = by_key.twins[key]
 
 
 @inline
 def _describe_slots(cards: Array, seat: int, found: Survey, by_key: _ByKey, out: Array) -> None:
-    same_rank_blocks = cards[s.SAME_RANK_BLOCKS] != 0
-    live, paired_slots = found.live[seat], 0
-    for slot in range(SLOTS):
-        card, key = cards[seat * s.SEAT_SIZE + slot], found.keys[seat * SLOTS + slot]
-        paired = found.pairs[seat * SLOTS + slot] != NO_KEY
-        paired_slots += paired
-        live_key = key * (same_rank_blocks | (not paired))
-        at = f.SEAT_SLOTS + slot * f.SLOT_WIDTH
-        out[at + f.SLOT_DOWN] = key == NO_KEY
-        out[at + f.SLOT_PAIRED] = paired
-        out[at + f.SLOT_POINTS] = _SCALED_POINTS[np.uintp(card - NO_CARD)]
-        out[at + f.SLOT_ODDS] = by_key.odds[live_key]
-        out[at + f.SLOT_HELD] = by_key.held[live_key]
-        out[at + f.SLOT_TOP] = by_key.on_top[live_key]
-        # A seat's want for its own card counts only if another live card is behind it.
-        own_key = key * (count(live, live_key) != 1)
-        out[at + f.SLOT_MY_WANT] = found.wants[own_key if seat == 0 else key]
-        out[at + f.SLOT_NEXT_WANT] = found.wants[KEYS + (own_key if seat == 1 else key)]
-    out[f.SEAT_PAIRS] = _F(paired_slots >> 1) * _PER_COLUMN
+    grid = grid_of(cards, seat)
+    live, paired = live_keys(cards, grid), grid.pairs != NO_KEY
+    # A seat's want for its own card counts only if another live card is behind it.
+    own_keys = where(take(row(found.live, seat), live) == 1, NO_KEY, grid.keys)
+    fields = (  # in the order of SLOT_FIELDS
+        grid.keys == NO_KEY,
+        paired,
+        take(row(_SCALED_POINTS), grid.faces),
+        take(row(by_key.odds), live),
+        take(row(by_key.held), live),
+        take(row(by_key.on_top), live),
+        take(row(found.wants, 0), own_keys if seat == 0 else grid.keys),
+        take(row(found.wants, 1), own_keys if seat == 1 else grid.keys),
+    )
+    store_groups(out, f.SEAT_SLOTS, SLOTS, fields)
+    out[f.SEAT_PAIRS] = over_columns(paired, _F(0)) * _PER_COLUMN
 
 
 @inline
 def _describe_seat(cards: Array, seat: int, found: Survey, by_key: _ByKey, out: Array) -> None:
     block, wants = cards[seat * s.SEAT_SIZE :], found.wants[seat * KEYS :]
     held = key_of(cards, cards[s.HELD])
+    wanted_odds, weighted_wants = (
+        where(row(wants), row(found.odds), 0),
+        row(found.odds) * row(wants),
+    )
     draw_odds = draw_want = top_want = _F(0)
     for key in range(1, RANKS + 1):
-        draw_odds += found.odds[key] * _F(wants[key] > 0)
-        draw_want += found.odds[key] * wants[key]
+        draw_odds += wanted_odds[key]
+        draw_want += weighted_wants[key]
     rival_total = s.MAX_SHOWN_TOTAL
     for other in range(cards[s.PLAYERS]):
-        top_want = larger(top_want, wants[key_of(cards, cards[other * s.SEAT_SIZE + s.PILE])])
+        want = wants[key_of(cards, cards[other * s.SEAT_SIZE + s.PILE])]
+        top_want = want if want > top_want else top_want
         if other != seat:
             rival_total = min(rival_total, cards[other * s.SEAT_SIZE + s.TOTAL])
     out[f.SEAT_PRESENT] = 1
@@ -142,9 +157,9 @@ def _describe_seat(cards: Array, seat: int, found: Survey, by_key: _ByKey, out: 
     out[f.SEAT_TOTAL] = _clip(_F(block[s.TOTAL]) / _F(cards[s.TARGET]))
     out[f.SEAT_LEAD] = _clip(_F(rival_total - block[s.TOTAL]) * _PER_HUNDRED)
     out[f.SEAT_DRAW_ODDS] = draw_odds * _DRAW_SCALE
-    out[f.SEAT_DRAW_WANT] = smaller(draw_want * _DRAW_SCALE, _BOUND)
+    out[f.SEAT_DRAW_WANT] = _at_most(draw_want * _DRAW_SCALE, _BOUND)
     out[f.SEAT_HELD_WANT] = wants[held]
-    out[f.SEAT_HELD_RIPPLE] = count(found.ripples[seat], held) > 0
+    out[f.SEAT_HELD_RIPPLE] = _at_most(found.ripples[seat * KEYS + held], _F(1))
     out[f.SEAT_TOP_WANT] = top_want
     out[f.SEAT_HAS_TOP] = block[s.PILE] != NO_CARD
     out[f.SEAT_HAS_SECOND] = block[s.PILE + 1] != NO_CARD
@@ -153,32 +168,39 @@ def _describe_seat(cards: Array, seat: int, found: Survey, by_key: _ByKey, out: 
 
 
 @inline
-def _describe_placements(cards: Array, found: Survey, by_key: _ByKey, out: Array) -> None:
-    keys, pairs, links = found.keys, found.pairs, found.links[0]
-    held, held_cost = key_of(cards, cards[s.HELD]), cost_of(cards[s.HELD])
-    holding = _F((held != NO_KEY) & (cards[s.MOVER] == 0))
-    for column in range(COLUMNS):
-        cards_beside = pairs_beside = 0
-        for near in (column - 1, column + 1):
-            if 0 <= near < COLUMNS:
-                cards_beside += tally(keys[near]) + tally(keys[near + COLUMNS])
-                pairs_beside += pairs[near] != NO_KEY
-        unpaired, beside = pairs[column] == NO_KEY, links_beside(cards, pairs, column)
-        cost = cost_of(cards[column]) + cost_of(cards[column + COLUMNS])
-        now = _F(unpaired) * cost - _F(block_bonus(cards, links))
-        other_links = links - count(beside, pairs[column])
-        bonus_if_paired = _F(block_bonus(cards, other_links + count(beside, held)))
-        bonus_if_not = _F(block_bonus(cards, other_links))
-        for slot, mate in ((column, column + COLUMNS), (column + COLUMNS, column)):
-            then = cost_of(cards[mate]) + held_cost - bonus_if_not
-            then = -bonus_if_paired if keys[mate] == held else then
-            at = f.PLACEMENTS + slot * f.PLACEMENT_WIDTH
-            out[at + f.PLACE_GAIN] = holding * (now - then) * _PER_GAIN
-            out[at + f.PLACE_PAIR_WANT] = found.pair_wants[mate]
-            out[at + f.PLACE_SECOND] = by_key.second[keys[mate] * unpaired]
-            out[at + f.PLACE_CARD_BESIDE] = _F(count(cards_beside, keys[slot])) * _PER_NEIGHBOUR
-            out[at + f.PLACE_HELD_BESIDE] = _F(count(cards_beside, held)) * _PER_NEIGHBOUR
-            out[at + f.PLACE_PAIRS_BESIDE] = _F(pairs_beside) * _PER_NEIGHBOUR
+def _gains(cards: Array, grid: Grid, held: Any) -> Lanes:
+    """The points that the held card, whose key is `held`, would save in each slot."""
+    links, bonus, mate_costs = count_links(cards, grid), bonuses(cards), of_partner(grid.costs)
+    now = where(grid.pairs, 0, grid.costs + mate_costs) - bonus[int(links)]
+    other_links = links - links_beside(cards, grid, grid.pairs)
+    if_paired = take(bonus, other_links + links_beside(cards, grid, held)) * -1
+    if_not = mate_costs + cost_of(cards[s.HELD]) - take(bonus, other_links)
+    return now - where(of_partner(grid.keys) == held, if_paired, if_not)
+
+
+@inline
+def _matches_beside(grid: Grid, keys: Any) -> Lanes:
+    """How many cards in the columns beside each slot have these keys."""
+    left, right = of_neighbours(grid.keys)
+    lower_left, lower_right = of_neighbours(of_partner(grid.keys))
+    matches = (left == keys) + (right == keys) + (lower_left == keys) + (lower_right == keys)
+    return where(keys, matches, 0)
+
+
+@inline
+def _describe_placements(cards: Array, by_key: _ByKey, out: Array) -> None:
+    grid, held = grid_of(cards, 0), _F(key_of(cards, cards[s.HELD]))
+    holding = (held != NO_KEY) & (cards[s.MOVER] == 0)
+    pair_left, pair_right = of_neighbours(grid.pairs != NO_KEY)
+    fields = (  # in the order of PLACEMENT_FIELDS
+        holding * _gains(cards, grid, held) * _PER_GAIN,
+        of_partner(pair_wants(cards, grid)),
+        take(row(by_key.second), where(grid.pairs, NO_KEY, of_partner(grid.keys))),
+        _matches_beside(grid, grid.keys) * _PER_NEIGHBOUR,
+        _matches_beside(grid, held) * _PER_NEIGHBOUR,
+        (pair_left + pair_right) * _PER_NEIGHBOUR,
+    )
+    store_groups(out, f.PLACEMENTS, SLOTS, fields)
 
 
 @inline
@@ -193,10 +215,8 @@ def _describe_table(cards: Array, out: Array) -> None:
     out[f.TURNS_USED] = _F(cards[s.TURNS]) / _F(cards[s.TURN_LIMIT] * cards[s.PLAYERS])
     out[f.STOCK_SIZE] = _F(cards[s.STOCK_SIZE]) * _PER_HUNDRED
     out[f.RESHUFFLED] = cards[s.RESHUFFLED]
-    for rank in range(RANKS):
-        out[f.UNSEEN + rank] = _F(cards[s.UNSEEN + rank]) * _PER_COPY
-    for rank in range(RANKS if cards[s.RESHUFFLED] else 0):
-        out[f.STOCK_COUNTS + rank] = _F(cards[s.STOCK_COUNTS + rank]) * _PER_COPY
+    store(out, f.UNSEEN, RANKS, load(cards, s.UNSEEN, LANES) * _PER_COPY)
+    store(out, f.STOCK_COUNTS, RANKS, load(cards, s.STOCK_COUNTS, LANES) * _PER_COPY)
 
 
 @inline
@@ -225,12 +245,8 @@ def encode_features(cards: Array, out: Array) -> None:
     found = Survey(
         odds=scratch(KEYS, np.float32),
         wants=scratch(ALL_SEATS_KEYS, np.float32),
-        keys=scratch(ALL_SEATS_SLOTS, np.uint8),
-        pairs=scratch(ALL_SEATS_SLOTS, np.uint8),
-        pair_wants=scratch(ALL_SEATS_SLOTS, np.float32),
-        live=scratch(MAX_PLAYERS, np.int64),
-        ripples=scratch(MAX_PLAYERS, np.int64),
-        links=scratch(MAX_PLAYERS, np.int64),
+        live=scratch(ALL_SEATS_KEYS, np.float32),
+        ripples=scratch(ALL_SEATS_KEYS, np.float32),
         scores=scratch(MAX_PLAYERS, np.float32),
     )
     by_key = _ByKey(
@@ -253,7 +269,7 @@ def encode_features(cards: Array, out: Array) -> None:
     _describe_rules(cards, out)
     _describe_card(cards, cards[s.HELD], found, by_key, out[f.HELD :])
     ahead = _fetch(out, ahead)
-    _describe_placements(cards, found, by_key, out)
+    _describe_placements(cards, by_key, out)
     ahead = _fetch(out, ahead)
     for seat in range(players):
         ahead = _fetch(out, ahead)

@@ -1,8 +1,8 @@
 """How the cards of a "cards" encoding relate: pairs, wants and odds, looked up by a card's key.
 
 A *key* is a card's kind plus one. Key 0 stands for no card, and every look-up gives 0 for it, which
-keeps the loops free of branches that random hands would make costly. A *tally* counts cards by key
-in the nibbles of one integer, so it stays in a register.
+keeps the code free of branches that random hands would make costly. Values are worked out in
+`Lanes`, with a lane for each slot of a grid, or for each key.
 """
 
 from typing import Any, NamedTuple
@@ -13,34 +13,27 @@ from ..core.cards import COLUMNS, MAX_PLAYERS, MEAN_POINTS, NO_CARD, POINTS, RAN
 from ..core.types import Array
 from ..engine import state as s
 from ..engine.jit import inline
-from ..engine.scoring import ALL_LINKS, KINDS, LINK_BONUS, block_bonus, linked
+from ..engine.lanes import LANES, Lanes, constant, load, store, take, where
+from ..engine.scoring import KINDS, LINK_BONUS, block_bonus, linked
 
-KEYS = 16  # RANKS + 1, rounded up
+KEYS = LANES  # RANKS + 1, rounded up
 NO_KEY = 0
-ALL_SEATS_KEYS, ALL_SEATS_SLOTS = MAX_PLAYERS * KEYS, MAX_PLAYERS * SLOTS
+ALL_SEATS_KEYS = MAX_PLAYERS * KEYS
 
 _F = np.float32
 _WANT_BASE, _PER_WANT = _F(20), _F(1 / 40)
 _EXTENSION_WANT = _F(1 / 4)
-_NIBBLE_BITS = 4  # no tally passes ten
-_NIBBLE = (1 << _NIBBLE_BITS) - 1
 
 _KEYS = (KINDS - NO_CARD).astype(np.uint8)
-_COSTS = np.array([MEAN_POINTS, *POINTS], np.float32)
-_LINK_SAVINGS = np.arange(ALL_LINKS, dtype=np.float32) * LINK_BONUS
-_ONE = np.array([0, *(1 << _NIBBLE_BITS * key for key in range(1, RANKS + 1))])
+_KEY_LANES = constant(_KEYS)
+_COSTS = constant([MEAN_POINTS, *POINTS])
+_NUMBERS = constant(range(LANES))
+_IS_SLOT = constant([1] * SLOTS)
 
-
-def _linking(same_rank_blocks: bool, pair: int) -> int:
-    table = {s.SAME_RANK_BLOCKS: same_rank_blocks}
-    links = linked.py_func(table, pair, np.arange(NO_CARD, RANKS))  # type: ignore[attr-defined]
-    return int(_ONE @ links)
-
-
-# (block_party="same", a column's pair key): a tally of the pairs that would link with it.
-_LINKING = np.array(
-    [[_linking(same, pair) for pair in range(NO_CARD, RANKS)] for same in (False, True)]
-)
+_SLOTS, _OFF_GRID = np.arange(SLOTS), LANES - 1  # that lane never holds a card
+_PARTNER = constant((_SLOTS + COLUMNS) % SLOTS, _OFF_GRID)
+_LEFT = constant(np.where(_SLOTS % COLUMNS > 0, _SLOTS - 1, _OFF_GRID), _OFF_GRID)
+_RIGHT = constant(np.where(_SLOTS % COLUMNS < COLUMNS - 1, _SLOTS + 1, _OFF_GRID), _OFF_GRID)
 
 
 class Survey(NamedTuple):
@@ -48,24 +41,35 @@ class Survey(NamedTuple):
 
     odds: Array  # (KEYS,): that the next stock card has this key
     wants: Array  # (seats * KEYS,)
-    keys: Array  # (seats * SLOTS,)
-    pairs: Array  # (seats * SLOTS,): the key of the slot's pair
-    pair_wants: Array  # (seats * SLOTS,): the want for a card that pairs this slot's
-    live: Array  # (seats,): a tally of the live cards
-    ripples: Array  # (seats,): a tally of the cards whose partners are face down
-    links: Array  # (seats,)
+    live: Array  # (seats * KEYS,): how many live cards have this key
+    ripples: Array  # (seats * KEYS,): how many have it, and a partner that is face down
     scores: Array  # (seats,)
 
 
-@inline
-def larger(a: Any, b: Any) -> Any:
-    """One instruction, where `max` spends several on NaN."""
-    return a if a > b else b
+class Grid(NamedTuple):
+    """One seat's cards, with a lane for each slot."""
+
+    faces: Lanes  # the rank plus one, or 0 if the card is face down
+    keys: Lanes
+    pairs: Lanes  # the key of the slot's pair
+    costs: Lanes  # the card's points, or their mean if it is face down
 
 
 @inline
-def smaller(a: Any, b: Any) -> Any:
-    return a if a < b else b
+def row(array: Array, index: int = 0) -> Lanes:
+    """The lanes of a table, or of one seat's part of a table."""
+    return load(array, index * LANES, LANES)
+
+
+@inline
+def of_partner(by_slot: Lanes) -> Lanes:
+    return take(by_slot, row(_PARTNER))
+
+
+@inline
+def of_neighbours(by_slot: Lanes) -> tuple[Lanes, Lanes]:
+    """The values to each slot's left and right. Beyond the grid's edge, they are for no card."""
+    return take(by_slot, row(_LEFT)), take(by_slot, row(_RIGHT))
 
 
 @inline
@@ -74,28 +78,63 @@ def key_of(cards: Array, card: int) -> Any:
 
 
 @inline
+def is_key(key: Any) -> Lanes:
+    """By key: 1 for this one, unless it is NO_KEY."""
+    return (row(_NUMBERS) == key) & row(_NUMBERS)
+
+
+@inline
 def cost_of(card: int) -> Any:
-    """A card's points, or their mean for a face-down one."""
     return _COSTS[np.uintp(card - NO_CARD)]
 
 
 @inline
-def tally(key: int) -> Any:
-    return _ONE[key]
+def grid_of(cards: Array, seat: int) -> Grid:
+    faces = (load(cards, seat * s.SEAT_SIZE, LANES) - NO_CARD) * row(_IS_SLOT)
+    keys = take(load(_KEY_LANES, (cards[s.MATCH_BY_POINTS], 0), LANES), faces)
+    return Grid(faces, keys, where(keys == of_partner(keys), keys, 0), take(row(_COSTS), faces))
 
 
 @inline
-def count(counts: int, key: int) -> Any:
-    return counts >> _NIBBLE_BITS * key & _NIBBLE
+def live_keys(cards: Array, grid: Grid) -> Lanes:
+    return where((grid.pairs == NO_KEY) | cards[s.SAME_RANK_BLOCKS], grid.keys, NO_KEY)
 
 
 @inline
-def links_beside(cards: Array, pairs: Array, column: int) -> Any:
-    """A tally of the links that each pair would have in this column."""
-    left = pairs[column - 1] if column > 0 else NO_KEY
-    right = pairs[column + 1] if column < ALL_LINKS else NO_KEY
-    linking = _LINKING[np.uint8(cards[s.SAME_RANK_BLOCKS])]
-    return linking[left] + linking[right]
+def links_beside(cards: Array, grid: Grid, pairs: Any) -> Lanes:
+    """The links that pairs of these keys would have, each in its own slot's column."""
+    left, right = of_neighbours(grid.pairs + NO_CARD)
+    return linked(cards, left, pairs + NO_CARD) + linked(cards, right, pairs + NO_CARD)
+
+
+@inline
+def over_columns(by_slot: Lanes, total: Any) -> Any:
+    """Add a value that both slots of a column share to `total`, once for each column."""
+    for column in range(COLUMNS):
+        total += by_slot[column]
+    return total
+
+
+@inline
+def count_links(cards: Array, grid: Grid) -> Any:
+    left, _ = of_neighbours(grid.pairs + NO_CARD)
+    return over_columns(linked(cards, left, grid.pairs + NO_CARD), _F(0))
+
+
+@inline
+def bonuses(cards: Array) -> Lanes:
+    """The Block Party bonus, by the number of links."""
+    bonus = row(_NUMBERS) * 0
+    for links in range(COLUMNS):
+        bonus = where(row(_NUMBERS) == links, block_bonus(cards, links), bonus)
+    return bonus
+
+
+@inline
+def pair_wants(cards: Array, grid: Grid) -> Lanes:
+    """The want for a card that would pair each slot's."""
+    saved = grid.costs + of_partner(grid.costs) + links_beside(cards, grid, grid.keys) * LINK_BONUS
+    return where((grid.pairs == NO_KEY) & grid.keys, (_WANT_BASE + saved) * _PER_WANT, 0)
 
 
 @inline
@@ -106,42 +145,36 @@ def survey_stock(cards: Array, odds: Array) -> Any:
         pool += s.stock_pool(cards, rank)
         pool_points += s.stock_pool(cards, rank) * POINTS[rank]
     per_card = _F(1) / _F(max(pool, 1))
-    for rank in range(RANKS):
-        odds[key_of(cards, rank)] += _F(s.stock_pool(cards, rank)) * per_card
+    by_rank = load(cards, s.stock_pool_start(cards), RANKS) * per_card
+    by_key = take(by_rank, where(row(_NUMBERS), row(_NUMBERS) + NO_CARD, _OFF_GRID))
+    if cards[s.MATCH_BY_POINTS]:
+        by_key = by_key * 0
+        for rank in range(RANKS):
+            by_key += where(row(_NUMBERS) == key_of(cards, rank), by_rank[rank], 0)
+    store(odds, 0, KEYS, by_key)
     return _F(pool_points) * per_card
 
 
 @inline
 def survey_grid(cards: Array, seat: int, found: Survey) -> None:
-    grid, wants = cards[seat * s.SEAT_SIZE :], found.wants[seat * KEYS :]
-    keys, pairs = found.keys[seat * SLOTS :], found.pairs[seat * SLOTS :]
-    same_rank_blocks = cards[s.SAME_RANK_BLOCKS] != 0
-    for column in range(COLUMNS):
-        top, bottom = key_of(cards, grid[column]), key_of(cards, grid[column + COLUMNS])
-        keys[column], keys[column + COLUMNS] = top, bottom
-        pairs[column] = pairs[column + COLUMNS] = top if top == bottom else NO_KEY
-    link_ends = 0
-    for column in range(COLUMNS):
-        link_ends += count(links_beside(cards, pairs, column), pairs[column])
-    links = link_ends >> 1
+    grid, every_key = grid_of(cards, seat), row(_NUMBERS)
+    slot_wants = pair_wants(cards, grid)
+    if cards[s.SAME_RANK_BLOCKS]:
+        left, right = of_neighbours((grid.pairs == NO_KEY) & row(_IS_SLOT))
+        slot_wants = where(grid.pairs & (left | right), _EXTENSION_WANT, slot_wants)
+    is_live = live_keys(cards, grid) != NO_KEY
+    can_ripple = grid.keys & (of_partner(grid.keys) == NO_KEY)
 
-    score, live, ripples = _F(-block_bonus(cards, links)), 0, 0
-    for column in range(COLUMNS):
-        unpaired = pairs[column] == NO_KEY
-        cost = cost_of(grid[column]) + cost_of(grid[column + COLUMNS])
-        score += cost if unpaired else _F(0)
-        beside = links_beside(cards, pairs, column)
-        for slot in (column, column + COLUMNS):
-            key = keys[slot]
-            want = (_WANT_BASE + (cost + _LINK_SAVINGS[count(beside, key)])) * _PER_WANT
-            want *= _F(unpaired & (key != NO_KEY))
-            found.pair_wants[seat * SLOTS + slot] = want
-            wants[key] = larger(wants[key], want)
-            live += tally(key) * (unpaired | same_rank_blocks)
-            ripples += tally(key) * (keys[s.partner(slot)] == NO_KEY)
-    for column in range(ALL_LINKS if same_rank_blocks else 0):
-        for pair, room in ((pairs[column], column + 1), (pairs[column + 1], column)):
-            extends = (pair != NO_KEY) & (pairs[room] == NO_KEY)
-            wants[pair] = larger(wants[pair], _EXTENSION_WANT * _F(extends))
-    found.live[seat], found.ripples[seat] = live, ripples
-    found.links[seat], found.scores[seat] = links, score
+    wants = live = ripples = every_key * 0
+    for slot in range(SLOTS):
+        own = every_key == grid.keys[slot]
+        wants = where(own, max(wants, slot_wants[slot]), wants)
+        live = where(own, live + is_live[slot], live)
+        ripples = where(own, ripples + can_ripple[slot], ripples)
+    store(found.wants, seat * KEYS, KEYS, wants)
+    store(found.live, seat * KEYS, KEYS, live)
+    store(found.ripples, seat * KEYS, KEYS, ripples)
+
+    unpaired_costs = where(grid.pairs, 0, grid.costs + of_partner(grid.costs))
+    bonus = block_bonus(cards, int(count_links(cards, grid)))
+    found.scores[seat] = over_columns(unpaired_costs, _F(-bonus))

@@ -11,7 +11,7 @@ from . import state as s
 from .chance import card_revealed_by, copies_that_could_come, force_card, write_odds
 from .jit import inline, kernel
 from .moves import legal_or_lowest, move
-from .rewards import ROUND_ENDED, SUBSTITUTED, is_winner, pay_move, pay_round, reward_for_points
+from .rewards import ROUND_ENDED, SUBSTITUTED, pay_move, pay_round, reward_for_points, win_share
 from .rounds import start_game, start_next_game
 from .sight import encode_action_mask, encode_full_state
 from .state import State
@@ -111,10 +111,10 @@ def pay_points(states: Array, rows: Array, points: Array, reward: int, out: Arra
 
 
 @kernel
-def mark_winners(states: Array, rows: Array, out: Array) -> None:
+def write_win_shares(states: Array, rows: Array, out: Array) -> None:
     for index in range(len(rows)):
         for seat in range(states[rows[index]]["table"][s.PLAYERS]):
-            out[index, seat] = is_winner(states[rows[index]], seat)
+            out[index, seat] = win_share(states[rows[index]], seat)
 
 
 @kernel

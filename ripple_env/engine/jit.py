@@ -25,6 +25,7 @@ if numba.config.DISABLE_JIT:
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+CACHE_LINE = 64  # bytes
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -69,6 +70,8 @@ if TYPE_CHECKING:
 
     def scratch(size: int, dtype: type) -> Array: ...
 
+    def matrix(array: Array, at: int, rows: int, columns: int) -> Array: ...
+
     def copy(target: Array, at: int, source: Array, start: int, count: int) -> None: ...
 
     def prefetch(array: Array, index: int) -> None: ...
@@ -85,12 +88,36 @@ else:
             item_size = context.get_constant(types.intp, context.get_abi_sizeof(item))
             count = context.get_constant(types.intp, size.literal_value)
             data = cgutils.alloca_once(builder, item, size=size.literal_value)
+            data.align = CACHE_LINE  # so that no load of lanes spans two
             cgutils.memset(builder, data, builder.mul(count, item_size), 0)
             array = context.make_array(array_type)(context, builder)
             populate_array(array, data, [count], [item_size], item_size, meminfo=None)
             return array._getvalue()
 
         return array_type(size, dtype), generate
+
+    @intrinsic
+    def matrix(typing_context, array, at, rows, columns):
+        """`array[at:][: rows * columns].reshape(rows, columns)`, which compiles far sooner.
+
+        It has the type of its own slices, so that a subroutine is compiled once for them all.
+        """
+        view_type = types.Array(array.dtype, 2, "A")
+
+        def generate(context, builder, signature, arguments):
+            whole, shape = context.make_array(array)(context, builder, arguments[0]), arguments[2:]
+            if context.enable_boundscheck:
+                end = builder.add(arguments[1], builder.mul(*shape))
+                cgutils.do_boundscheck(
+                    context, builder, builder.sub(end, end.type(1)), whole.nitems
+                )
+            view = context.make_array(view_type)(context, builder)
+            strides = [builder.mul(shape[1], whole.itemsize), whole.itemsize]
+            data = builder.gep(whole.data, [arguments[1]])
+            populate_array(view, data, list(shape), strides, whole.itemsize, meminfo=None)
+            return view._getvalue()
+
+        return view_type(array, types.intp, types.intp, types.intp), generate
 
     @intrinsic
     def copy(typing_context, target, at, source, start, count):

@@ -30,6 +30,20 @@ def is_winner(state: State, seat: int) -> bool:
 
 
 @inline
+def count_winners(state: State) -> int:
+    winners = 0
+    for seat in range(state["table"][PLAYERS]):
+        winners += is_winner(state, seat)
+    return winners
+
+
+@inline
+def win_share(state: State, seat: int) -> float:
+    """Tied winners share a win evenly."""
+    return 1 / count_winners(state) if is_winner(state, seat) else 0.0
+
+
+@inline
 def reward_for_points(scores: Array, players: int, seat: int, reward: int) -> float:
     """A seat's reward for these scores, under the two rewards that are paid in points."""
     points = margin(scores, players, seat) if reward == MARGIN_REWARD else -float(scores[seat])
@@ -39,10 +53,7 @@ def reward_for_points(scores: Array, players: int, seat: int, reward: int) -> fl
 @subroutine
 def pay_round(state: State, reward: int, out: Array) -> None:
     """Add each seat's reward for the round that has just ended to `out`."""
-    players = state["table"][PLAYERS]
-    winners = 0
-    for seat in range(players):
-        winners += is_winner(state, seat)
+    players, winners = state["table"][PLAYERS], count_winners(state)
     for seat in range(players):
         if reward != WIN_REWARD:
             out[seat] += reward_for_points(state["last_scores"], players, seat, reward)

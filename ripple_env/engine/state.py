@@ -104,9 +104,14 @@ def seat_after(table: Array, seat: int, steps: int) -> Any:
 
 
 @inline
+def stock_pool_start(table: Array) -> int:
+    return STOCK_COUNTS if table[RESHUFFLED] else UNSEEN
+
+
+@inline
 def stock_pool(table: Array, rank: int) -> Any:
     """How many of the cards that could be on top of the stock have this rank."""
-    return table[(STOCK_COUNTS if table[RESHUFFLED] else UNSEEN) + rank]
+    return table[stock_pool_start(table) + rank]
 
 
 @inline

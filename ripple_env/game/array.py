@@ -107,10 +107,6 @@ class GameArray:
         totals: Array = self._records["totals"][rows, : self.seats]
         return totals
 
-    def rounds_begun(self, rows: Array) -> Array:
-        rounds: Array = self._records["table"][rows, s.ROUND] + np.int64(1)
-        return rounds
-
     def moves_played(self, rows: Array | int) -> Any:
         return self._records["moves"][rows]
 
@@ -247,9 +243,8 @@ class GameArray:
 
     def win_shares(self, rows: Array) -> Array:
         """(rows, seats): each seat's share of the win; zeros in a game that is not over."""
-        won = np.zeros((len(rows), self.seats), np.bool_)
-        entry.mark_winners(self._records, rows, won)
-        shares: Array = won / np.maximum(won.sum(axis=1, keepdims=True), 1)
+        shares = np.zeros((len(rows), self.seats))
+        entry.write_win_shares(self._records, rows, shares)
         return shares
 
     def _spread(self, kernel: Callable[..., None], by_row: tuple[Array, ...], *rest: Any) -> None:

@@ -1,5 +1,6 @@
 """One game, move by move."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.actions import ACTIONS, IllegalAction, actions_in, explain_illegal
-from ..core.cards import COLUMNS, RANKS, ROWS
+from ..core.cards import COLUMNS, RANKS, ROWS, SLOTS
 from ..core.checks import whole_number
 from ..core.errors import BadType, BadValue
 from ..core.rules import Rules, rules_or_default
@@ -94,6 +95,10 @@ class Game:
         except AttributeError:
             self._array = GameArray(self._record, self._rules.players)
             return self._array
+
+    def _run(self, kernel: Callable[[Array], int]) -> int:
+        """Call a compiled kernel that looks at an array of this one game."""
+        return kernel(self._record)
 
     def _successor(self, deck: ArrayLike | None) -> Self:
         """The game that a batch would deal after this one."""
@@ -233,11 +238,11 @@ class Game:
         return {"observation": seen, "observation_mask": face_up, "action_mask": legal}
 
     def _last_round(self) -> RoundResult:
-        state, players = self._record[0], self._rules.players
-        closer = int(state["last_closer"])
+        record, players = self._record, self._rules.players
+        closer = record["last_closer"].item()
         return RoundResult(
-            state["last_grids"][:players].tobytes(),
-            tuple(state["last_scores"][:players].tolist()),
+            record["last_grids"].tobytes()[: players * SLOTS],
+            tuple(record["last_scores"].tolist()[0][:players]),
             None if closer == s.NOBODY else closer,
         )
 

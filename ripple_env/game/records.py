@@ -70,7 +70,7 @@ def copy_records(states: Array | bytes) -> Array:
 
 
 def stacked_deck(deck: ArrayLike | None, rules: Rules) -> Array:
-    if deck is None:
+    if deck is None or deck is NO_STACK:
         return NO_STACK
     ranks = whole_numbers("deck", deck, (np.size(deck),), 0, RANKS - 1)
     for name, count, copies in zip(RANK_NAMES, np.bincount(ranks), rules.copies, strict=False):

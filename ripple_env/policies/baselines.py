@@ -10,10 +10,12 @@ from ..core.seeds import derive_seed, seed_or_random
 from ..core.types import Array, Observation
 from ..engine import rng
 from ..engine import state as s
-from ..engine.jit import copy, inline, kernel, scratch
+from ..engine.jit import copy, inline, kernel, scratch, subroutine
 from ..engine.scoring import matches, points, score
-from ..engine.sight import encode_action_mask
+from ..engine.sight import encode_action_mask, encode_cards
+from ..engine.state import TABLE_SIZE
 from ..game.array import GameArray
+from ..game.game import Game
 from .protocol import BuiltInPolicy, checked_array
 
 # Greedy counts in hundredths of a point, so that its ties are exact.
@@ -62,6 +64,9 @@ class Greedy(BuiltInPolicy):
         actions = np.empty(len(seen), np.int64)
         _choose_greedily(seen, masks, actions)
         return actions
+
+    def _act_in(self, game: Game) -> int:
+        return game._run(_greedy_move_in)
 
 
 @inline
@@ -137,19 +142,30 @@ def _greedy_draw(cards: Array, mask: Array, blank: Array, paired: Array) -> int:
     return choice
 
 
+@subroutine
+def _greedy_move(cards: Array, mask: Array) -> int:
+    if cards[s.PHASE] == s.FLIP:
+        slot = _FIRST_FLIP
+        while slot < SLOTS - 1 and not mask[slot]:
+            slot += 1
+        return slot
+    blank, paired = scratch(SLOTS, np.int64), scratch(SLOTS, np.int64)
+    _weigh_slots(cards, blank, paired)
+    if cards[s.PHASE] == s.DRAW:
+        return _greedy_draw(cards, mask, blank, paired)
+    return _greedy_placement(cards, mask, blank, paired)
+
+
 @kernel
 def _choose_greedily(seen: Array, masks: Array, out: Array) -> None:
-    blank, paired = scratch(SLOTS, np.int64), scratch(SLOTS, np.int64)
     for index in range(len(seen)):
-        cards, mask = seen[index], masks[index]
-        if cards[s.PHASE] == s.FLIP:
-            slot = _FIRST_FLIP
-            while slot < SLOTS - 1 and not mask[slot]:
-                slot += 1
-            out[index] = slot
-            continue
-        _weigh_slots(cards, blank, paired)
-        if cards[s.PHASE] == s.DRAW:
-            out[index] = _greedy_draw(cards, mask, blank, paired)
-        else:
-            out[index] = _greedy_placement(cards, mask, blank, paired)
+        out[index] = _greedy_move(seen[index], masks[index])
+
+
+@kernel
+def _greedy_move_in(states: Array) -> int:
+    cards, mask = scratch(TABLE_SIZE, np.int16), scratch(ACTIONS, np.int8)
+    mover = states[0]["table"][s.MOVER]
+    encode_cards(states[0], mover, cards)
+    encode_action_mask(states[0], mover, mask)
+    return _greedy_move(cards, mask)

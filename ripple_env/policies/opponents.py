@@ -8,6 +8,7 @@ import numpy as np
 from ..core.errors import BadValue
 from ..core.types import Array
 from ..game.array import GameArray
+from ..game.game import ONLY_ROW, Game
 from .pool import Named, Pool, Spec, named_policy
 from .seating import NO_POLICY, Seating
 
@@ -63,3 +64,11 @@ class Opponents:
                 places, by_place[np.arange(len(group))[:, None], places - 1], NO_POLICY
             )
             self.seating.start(games, group, [each.policy for each in named], chosen)
+
+    def start_one(self, game: Game, learner: int) -> None:
+        """`start` for one game, without the cost of sorting games by lineup."""
+        named, by_place = self.lineups[0].draw(game._as_array(), ONLY_ROW)
+        chosen = [NO_POLICY, *by_place[0].tolist()]
+        self.names[0] = named[chosen[1]].name
+        by_seat = chosen[-learner:] + chosen[:-learner]
+        self.seating.start(game._as_array(), ONLY_ROW, [each.policy for each in named], by_seat)

@@ -40,7 +40,7 @@ class Player:
 
 def player_for(policy: Any, games: int, seats: int, copies: bool) -> Player:
     if is_built_in(policy):
-        return _BuiltInPlayer(policy)
+        return BuiltInPlayer(policy)
     if is_batched(policy):
         return _BatchPlayer(policy, games, seats)
     return _ViewPlayer(policy, copies and hasattr(policy, "reset"), alone=games == 1)
@@ -51,7 +51,7 @@ def _reset(policy: Any, games: GameArray, row: int, seat: int, call: Call) -> No
     call(row, seat, policy.reset, seed)
 
 
-class _BuiltInPlayer(Player):
+class BuiltInPlayer(Player):
     def act(self, games: GameArray, rows: Array, seats: Array, call: Call) -> Array:
         actions: Array = call(rows[0], seats[0], self.policy._act_at, games, rows)
         return actions

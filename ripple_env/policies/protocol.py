@@ -11,6 +11,7 @@ from ..core.types import Array, Observation
 from ..encodings import ENCODINGS, encoding_named
 from ..encodings.cards import CARDS
 from ..game.array import GameArray
+from ..game.game import ONLY_ROW, Game
 from ..game.view import View
 
 
@@ -57,6 +58,10 @@ class BuiltInPolicy:
         """`act_batch` for the engine's own games, whose observations need no checks."""
         seen = games.observe(self.encoding, rows)
         return self._choose(seen["observation"], seen["action_mask"])
+
+    def _act_in(self, game: Game) -> int:
+        """`_act_at` for one game. A policy overrides it where that can save calls."""
+        return int(self._act_at(game._as_array(), ONLY_ROW).item())
 
     def _choose(self, seen: Array, masks: Array) -> Array:
         raise NotImplementedError

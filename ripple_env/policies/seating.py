@@ -15,7 +15,7 @@ from ..engine.jit import kernel
 from ..engine.state import MOVER
 from ..game.array import GameArray
 from ..game.game import ONLY_ROW, Game
-from .players import Player, player_for
+from .players import BuiltInPlayer, Player, player_for
 from .protocol import Policy, unwrapped
 
 NO_POLICY = -1  # the seat of a learner or a person
@@ -60,12 +60,13 @@ class Seating:
         known = len(self._players)
         numbers = [self._number_of(policy) for policy in policies]
         self._numbers[rows] = np.array([*numbers, NO_POLICY])[np.asarray(chosen, np.int64)]
-        seated = self._numbers[rows]
         if len(self._players) > known:
             needed = {*numbers, *np.unique(self._numbers).tolist()}
             self._players = {key: each for key, each in self._players.items() if key in needed}
         for number in dict.fromkeys(numbers):
-            indices, seats = (seated == number).nonzero()
+            if type(self._players[number]) is BuiltInPlayer:
+                continue  # it has nothing to start
+            indices, seats = (self._numbers[rows] == number).nonzero()
             if len(seats):
                 self._guarded(self._players[number].start, games, rows[indices], seats)
 
@@ -93,8 +94,11 @@ class Seating:
 
     def action(self, game: Game) -> int:
         """`actions` for a seating of one game, without the cost of sorting games by policy."""
-        games, seat = game._as_array(), game.current_player
-        player = self._players[self._numbers.item(seat)]
+        player = self._players[self._numbers.item(seat := game._mover)]
+        if type(player) is BuiltInPlayer:  # our own code needs no referee
+            action: int = player.policy._act_in(game)
+            return action
+        games = game._as_array()
         actions = self._guarded(player.act, games, ONLY_ROW, _SEATS[seat])
         return int(self._legal(games, ONLY_ROW, actions).item())
 

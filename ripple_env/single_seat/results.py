@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..core.types import Array
-from ..engine.rewards import MARGIN_REWARD, POINTS_PER_REWARD
+from ..engine import state as s
+from ..engine.jit import kernel
+from ..engine.rewards import MARGIN_REWARD, POINTS_PER_REWARD, reward_for_points, win_share
 from ..game.array import GameArray
 
 
@@ -13,16 +15,28 @@ def result_columns(
     games: GameArray, rows: Array, seats: Array, opponents: Array
 ) -> dict[str, Array]:
     """The results of finished games for these seats, with an entry a game in each array."""
-    own = np.arange(len(rows)), seats
-    totals, rounds = games.totals(rows).astype(np.float64), games.rounds_begun(rows)
-    margins = games.rewards_for_points(rows, totals, MARGIN_REWARD)[own] * POINTS_PER_REWARD
-    return {
-        "margin": margins / rounds,
-        "points": totals[own],
-        "win": games.win_shares(rows)[own],
-        "rounds": rounds,
-        "opponent": opponents,
-    }
+    margin, points, win = np.empty(len(rows)), np.empty(len(rows)), np.empty(len(rows))
+    rounds = np.empty(len(rows), np.int64)
+    games.run(_write_results, rows, seats, margin, points, win, rounds)
+    return {"margin": margin, "points": points, "win": win, "rounds": rounds, "opponent": opponents}
+
+
+@kernel
+def _write_results(
+    states: Array,
+    rows: Array,
+    seats: Array,
+    margin: Array,
+    points: Array,
+    win: Array,
+    rounds: Array,
+) -> None:
+    for index in range(len(rows)):
+        state, seat = states[rows[index]], seats[index]
+        reward = reward_for_points(state["totals"], state["table"][s.PLAYERS], seat, MARGIN_REWARD)
+        rounds[index] = state["table"][s.ROUND] + 1
+        margin[index] = reward * POINTS_PER_REWARD / rounds[index]
+        points[index], win[index] = state["totals"][seat], win_share(state, seat)
 
 
 def one_by_one(columns: dict[str, Array]) -> list[dict[str, Any]]:

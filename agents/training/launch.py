@@ -1,0 +1,28 @@
+"""How this process was started, as its environment variables tell. It does not import torch."""
+
+import os
+
+from ripple_env.core.errors import BadValue
+
+_TORCHRUN = ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
+STORE_FILE = "RIPPLE_STORE_FILE"  # set for the helpers that a leader starts
+
+
+def is_helper() -> bool:
+    """Was this process started by its leader?"""
+    return STORE_FILE in os.environ
+
+
+def launched_workers() -> int | None:
+    """How many workers torchrun has started, on all machines, if it started this one."""
+    return variable("WORLD_SIZE") if all(map(os.getenv, _TORCHRUN)) else None
+
+
+def variable(name: str, default: str = "") -> int:
+    if not (text := os.getenv(name, default)).isdecimal():
+        raise BadValue(f"the variable {name} must be a whole number, not {text!r}")
+    return int(text)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,147 @@
+"""How a run's workers come together: started by the leader on this machine, or by torchrun."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from torch import distributed
+
+from ripple_env.core.errors import BadValue
+
+from ..jobs.job import WorkersLost
+from ..jobs.processes import OWN_GROUP, worker_variables
+from .launch import STORE_FILE, is_helper, launched_workers, variable
+from .team import LEADER, SILENCE_SECONDS, Team
+
+_LOOPBACK = {"linux": "lo", "darwin": "lo0"}.get(sys.platform)
+_SILENCE = timedelta(seconds=SILENCE_SECONDS)
+
+
+@contextmanager
+def meet(workers: int | None, helper_command: Sequence[str], timeout: float) -> Iterator[Team]:
+    """Yields this process's team. It starts helpers unless the workers are already running."""
+    with ExitStack() as stack:
+        if is_helper():
+            team = _join_leader()
+        elif (size := launched_workers()) is not None:
+            team = _join_launch(size, workers, timeout)
+        elif workers is not None and workers > 1:
+            team = _start_helpers(workers, helper_command, timeout, stack)
+        else:
+            team = Team()
+        try:
+            yield team
+        finally:
+            if team.size > 1:
+                distributed.destroy_process_group()
+
+
+def check_agreement(team: Team, settings: Mapping[str, Any]) -> None:
+    """Refuse, on every worker, unless all were given the same settings."""
+    leaders, *others = team.gather(settings)
+    for rank, theirs in enumerate(others, 1):
+        for name in leaders | theirs:
+            if leaders.get(name) != theirs.get(name):
+                raise BadValue(
+                    f"the workers must have the same settings, but {name} is {leaders.get(name)} "
+                    f"for worker {LEADER} and {theirs.get(name)} for worker {rank}"
+                )
+
+
+def _connect(store: distributed.Store, team: Team, on_one_machine: bool) -> Team:
+    if on_one_machine and _LOOPBACK:  # or gloo listens where other machines can reach it
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", _LOOPBACK)
+    distributed.init_process_group(
+        "gloo", store=store, rank=team.rank, world_size=team.size, timeout=_SILENCE
+    )
+    return team
+
+
+def _within(timeout: float, connect: Callable[[], Team], where: str) -> Team:
+    """Connect in a thread, since torch heeds neither Ctrl-C nor its timeout while one is silent."""
+    outcome: Future[Team] = Future()
+
+    def attempt() -> None:
+        try:
+            outcome.set_result(connect())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=attempt, daemon=True).start()
+    try:
+        return outcome.result(timeout)
+    except TimeoutError:
+        raise WorkersLost(
+            f"the workers did not all meet {where} within {timeout:g} s. "
+            "Check that all have started, or raise --meeting-timeout"
+        ) from None
+    except (RuntimeError, ValueError) as error:
+        cause = str(error).splitlines()[0]
+        raise WorkersLost(f"the workers could not meet {where}: {cause}") from None
+
+
+def _start_helpers(size: int, command: Sequence[str], timeout: float, stack: ExitStack) -> Team:
+    # A store in a private file needs no port, which another run might hold.
+    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ripple-meeting-"))
+    path, helpers = str(Path(folder, "store")), []
+    for rank in range(1, size):
+        place = {STORE_FILE: path, "RANK": str(rank), "WORLD_SIZE": str(size)}
+        helper = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=worker_variables() | place,
+            **OWN_GROUP,
+        )
+        helpers.append(stack.enter_context(helper))
+        stack.callback(helper.kill)
+    for helper in helpers:
+        if not (helper.stdout and helper.stdout.read(1)):
+            raise WorkersLost(f"a worker ended as it started, with exit status {helper.wait()}")
+    store = distributed.FileStore(path, size)
+    return _within(timeout, lambda: _connect(store, Team(LEADER, size), True), "on this machine")
+
+
+def _join_leader() -> Team:
+    threading.Thread(target=_end_with_leader, args=[os.dup(0)], daemon=True).start()
+    with suppress(OSError):
+        os.write(1, b"\n")  # ready
+    os.dup2(2, 1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    rank, size = variable("RANK"), variable("WORLD_SIZE")
+    return _connect(
+        distributed.FileStore(os.environ[STORE_FILE], size), Team(rank, size, rank), True
+    )
+
+
+def _end_with_leader(pipe: int) -> None:
+    os.read(pipe, 1)  # the end of input, once the leader has gone
+    os._exit(1)
+
+
+def _join_launch(size: int, workers: int | None, timeout: float) -> Team:
+    if workers not in (None, size, variable("LOCAL_WORLD_SIZE", "1")):
+        raise BadValue(f"--workers is {workers}, but torchrun has started {size}: leave it out")
+    team = Team(variable("RANK"), size, variable("LOCAL_RANK", "0"))
+    if team.rank >= size:
+        raise BadValue(f"RANK is {team.rank}, but WORLD_SIZE is only {size}")
+    if size == 1:
+        return team
+    host, port = os.environ["MASTER_ADDR"], variable("MASTER_PORT")
+
+    def connect() -> Team:
+        patience = _SILENCE + timedelta(seconds=timeout)
+        store = next(distributed.rendezvous("env://", timeout=patience))[0]
+        # torchrun's store outlives a restart, and so do the addresses in it.
+        attempt = distributed.PrefixStore(os.getenv("TORCHELASTIC_RESTART_COUNT", ""), store)
+        return _connect(attempt, team, host in ("127.0.0.1", "::1", "localhost"))
+
+    return _within(timeout, connect, f"at {host}:{port}")
