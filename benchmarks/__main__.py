@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ripple_agents.provenance import versions
 
-from . import analysis, learning, luck, peers, races, recurrent, scale, startup, study
+from . import analysis, learning, luck, network, peers, races, recurrent, scale, startup, study
 
 SPEED = (
     "memory",
@@ -18,7 +18,7 @@ SPEED = (
     "startup",
     "scale",
 )  # memory first: it reads a peak
-STATISTICS = ("luck", "rewards", "coverage", "analysis", "baselines", "aggregate")
+STATISTICS = ("luck", "rewards", "coverage", "analysis", "baselines", "aggregate", "network")
 
 
 def main() -> None:
@@ -46,6 +46,7 @@ def main() -> None:
         "analysis": lambda quick: analysis.run(quick, options.run),
         "baselines": study.baselines,
         "aggregate": study.aggregate_coverage,
+        "network": network.agreement,
     }
     chosen = options.parts or (SPEED + STATISTICS if options.quick else SPEED)
     if unknown := set(chosen) - set(parts):

@@ -1,17 +1,18 @@
-"""How fast `train.py` steps beside MaskablePPO's defaults, and how soon it has skill."""
+"""How fast `train.py` steps beside MaskablePPO's defaults, and what a second worker adds."""
 
 import re
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import gymnasium
 
+from ripple_agents.archive import read_archive
+
 from .timing import one_core, race, spread, table
 
-SKILL_MINUTES = 0.6
+SKILL_MINUTES = 0.5
 
 
 def speed(quick: bool) -> str:
@@ -44,27 +45,27 @@ def speed(quick: bool) -> str:
 
 
 def time_to_skill(quick: bool) -> str:
+    length = ["--steps=2000", "--rollout=2000"] if quick else [f"--minutes={SKILL_MINUTES}"]
     rows = []
     for seed in range(1 if quick else 3):
-        with tempfile.TemporaryDirectory() as folder:
-            length = (
-                ["--steps", "2000", "--rollout", "2000"]
-                if quick
-                else ["--minutes", str(SKILL_MINUTES)]
-            )
-            command = [sys.executable, str(Path(__file__).parents[1] / "train.py"), *length]
-            start = time.perf_counter()
-            output = subprocess.run(
-                [*command, "--seed", str(seed), "--out", folder],
-                capture_output=True,
-                text=True,
-                check=True,
-            ).stdout
-        found = re.search(r"steps in (.*?)\.\nTime: (.*)\n.*margin (.*?) points", output)
-        assert found, output
-        rows.append(
-            [str(seed), found[1], f"{time.perf_counter() - start:.0f} s", found[3], found[2]]
-        )
-    return table(
-        ("seed", "training", "whole command", "margin over `greedy`", "where the time went"), rows
-    )
+        rates: list[float] = []
+        for workers in (1,) if quick else (1, 2):
+            rate, margin, shares = _train(*length, f"--seed={seed}", f"--workers={workers}")
+            rates.append(rate)
+            ratio = f"{rate / rates[0]:.2f}"
+            rows.append([str(seed), str(workers), f"{rate:,.0f}", ratio, margin, shares])
+    heading = ("seed", "workers", "steps/s", "ratio", "margin over `greedy`", "where the time went")
+    return table(heading, rows)
+
+
+def _train(*flags: str) -> tuple[float, str, str]:
+    """A run's steps a second, its final margin, and where its time went."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, str(Path(__file__).parents[1] / "train.py"), *flags]
+        output = subprocess.run(
+            [*command, "--out", folder], capture_output=True, text=True, check=True
+        ).stdout
+        meta = read_archive(Path(folder, "checkpoint.npz"), "checkpoint").meta
+    found = re.search(r"Time: (.*)\n.*margin (.*?) points", output)
+    assert found, output
+    return meta["steps"] / meta["seconds"], found[2], found[1]

@@ -1,5 +1,6 @@
 """Our contenders. Each step builds the observation and the masks, and plays a random legal move."""
 
+import random
 from typing import Any
 
 import gymnasium
@@ -8,7 +9,7 @@ import numpy as np
 from ripple_env import BatchGame, Rules
 from ripple_env.policies.baselines import Random
 
-from .timing import Work
+from .timing import Work, gymnasium_loop
 
 
 def batch(
@@ -24,8 +25,8 @@ def batch(
     return step
 
 
-def vector(games: int, mode: str) -> Work:
-    envs: Any = gymnasium.make_vec("Ripple-v0", games, vectorization_mode=mode, opponent="greedy")
+def vector(games: int, mode: str, opponent: str = "greedy") -> Work:
+    envs: Any = gymnasium.make_vec("Ripple-v0", games, vectorization_mode=mode, opponent=opponent)
     chooser, seen = Random(), envs.reset(seed=0)[0]
 
     def step() -> int:
@@ -34,6 +35,16 @@ def vector(games: int, mode: str) -> Work:
         return games
 
     return step
+
+
+def single(opponent: str) -> Work:
+    env, uniform = gymnasium.make("Ripple-v0", opponent=opponent), random.Random(0).random
+
+    def choose(info: dict[str, Any]) -> int:
+        legal: list[int] = info["action_mask"].nonzero()[0].tolist()
+        return legal[int(uniform() * len(legal))]
+
+    return gymnasium_loop(env, choose)
 
 
 def threads_agree(games: int, steps: int = 300) -> bool:

@@ -4,9 +4,16 @@ import os
 import random
 from typing import Any
 
-from .timing import Work, aec_loop
+import gymnasium
+
+from .timing import Work, aec_loop, gymnasium_loop
 
 DISTRIBUTIONS = ("pettingzoo", "open_spiel", "pgx", "jax", "rlcard")
+
+
+def cartpole() -> Work:
+    uniform = random.Random(0).random
+    return gymnasium_loop(gymnasium.make("CartPole-v1"), lambda _: int(uniform() * 2))
 
 
 def tictactoe() -> Work:

@@ -72,3 +72,17 @@ def aec_loop(env: Any) -> Work:
         return steps
 
     return episode
+
+
+def gymnasium_loop(env: Any, choose: Callable[[dict[str, Any]], int]) -> Work:
+    """One episode, with its reset. `choose` makes an action from the last `info`."""
+    env.reset(seed=0)
+
+    def episode() -> int:
+        info, steps, ended = env.reset()[1], 0, False
+        while not ended:
+            _, _, terminated, truncated, info = env.step(choose(info))
+            steps, ended = steps + 1, terminated or truncated
+        return steps
+
+    return episode

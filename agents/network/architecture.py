@@ -1,5 +1,7 @@
 """The network's layers and their shapes. They are frozen, as `ARCHITECTURE`."""
 
+from typing import Any
+
 import numpy as np
 
 from ripple_env.core.cards import MAX_PLAYERS
@@ -43,6 +45,7 @@ def layer_shapes(width: int) -> dict[str, tuple[int, int]]:
 
 
 # The layers' numbers, in that order. For each plain int, Numba would compile its callee again.
+_NUMBERS: Any = np.arange(len(layer_shapes(2)))
 (
     SLOT,
     COLUMN,
@@ -57,7 +60,7 @@ def layer_shapes(width: int) -> dict[str, tuple[int, int]]:
     SEAT_CONTEXT,
     SEAT_OUT,
     OWN_OUT,
-) = np.arange(len(layer_shapes(2)))
+) = _NUMBERS
 
 
 def shapes(width: int) -> dict[str, tuple[int, ...]]:

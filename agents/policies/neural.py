@@ -25,7 +25,7 @@ _PRESENT = slice(
     feature_layout.SEATS + feature_layout.SEAT_PRESENT, None, feature_layout.SEAT_WIDTH
 )
 # Mirrored slots tie exactly, and rounding, which varies by machine, must not pick between them.
-_TIE_BREAK = np.arange(ACTIONS, dtype=np.float32) * -1e-4
+TIE_BREAK = np.arange(ACTIONS, dtype=np.float32) * -1e-4
 
 
 def checked_weights(path: object, arrays: Mapping[str, Array]) -> dict[str, Array]:
@@ -82,7 +82,7 @@ class NeuralPolicy(BuiltInPolicy):
         if features.shape[1:] != (feature_layout.SIZE,):
             raise BadValue(f"features must have shape (games, {feature_layout.SIZE})")
         logits, values = self._forward(features)
-        return logits + _TIE_BREAK, values
+        return logits + TIE_BREAK, values
 
     def _forward(self, features: Array) -> tuple[Array, Array]:
         return self._network.forward(features, np.arange(len(features)))
@@ -98,7 +98,7 @@ def _choose_highest(logits: Array, masks: Array, out: Array) -> None:
     for index in range(len(out)):
         out[index], highest = 0, -np.inf
         for action in range(ACTIONS):
-            logit = logits[index, action] + _TIE_BREAK[action]
+            logit = logits[index, action] + TIE_BREAK[action]
             if masks[index, action] and not logit <= highest:  # a NaN still gives a legal action
                 out[index], highest = action, logit
 

@@ -161,9 +161,8 @@ class Learner(MaskablePPO):
         """
         layers, figures = list(self.policy.parameters()), []
         gradient = layers[0].new_zeros(sum(layer.numel() for layer in layers))
-        for layer, part in zip(
-            layers, gradient.split([each.numel() for each in layers]), strict=True
-        ):
+        parts = torch.split(gradient, [layer.numel() for layer in layers])
+        for layer, part in zip(layers, parts, strict=True):
             layer.grad = part.view_as(layer)
         for _ in range(self.n_epochs):
             for batch in self.rollout_buffer.minibatches(self.policy, self._minibatches):

@@ -57,7 +57,7 @@ class Team:
         if self.size > 1:
             joined = torch.cat([each.flatten() for each in tensors]).cpu()
             self._exchange(distributed.broadcast, joined, LEADER)
-            parts = joined.split([each.numel() for each in tensors])  # type: ignore[no-untyped-call]
+            parts = torch.split(joined, [each.numel() for each in tensors])
             for tensor, part in zip(tensors, parts, strict=True):
                 tensor.copy_(part.view_as(tensor))
 

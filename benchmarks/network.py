@@ -1,0 +1,37 @@
+"""Whether the compiled champion plays the moves that torch's arithmetic gives."""
+
+import numpy as np
+
+import ripple_agents
+from ripple_agents.network.inputs import arrange
+from ripple_agents.policies.neural import TIE_BREAK
+from ripple_env import BatchGame, Rules
+
+from .timing import table
+
+_TABLES = (Rules(), Rules(), Rules(4), Rules(6), Rules(block_party="same"))
+_GAMES = 500
+
+
+def agreement(quick: bool) -> str:
+    import torch
+
+    from ripple_agents.training.torch_network import TorchNetwork, on_device
+
+    champion, positions, other_moves, largest_gap = ripple_agents.load("champion"), 0, 0, 0.0
+    for index, rules in enumerate(_TABLES):
+        games = BatchGame(_GAMES, rules, seed=index * _GAMES)
+        weights = {name: torch.tensor(each) for name, each in champion.weights_for(rules).items()}
+        for _ in range(1 if quick else 400):
+            seen = games.observe()
+            actions = champion.act_batch(seen)
+            inputs = on_device(arrange(seen["observation"]), torch.device("cpu"))
+            logits = TorchNetwork(weights).forward(inputs)[0].numpy() + TIE_BREAK
+            logits = np.where(seen["action_mask"], logits, -np.inf)
+            gaps = logits.max(axis=1) - logits[np.arange(_GAMES), actions]
+            positions += _GAMES
+            other_moves += int((logits.argmax(axis=1) != actions).sum())
+            largest_gap = max(largest_gap, gaps.max())
+            games.step(actions)
+    heading = ("positions", "another move", "largest gap between the two moves' logits")
+    return table(heading, [[f"{positions:,}", str(other_moves), f"{largest_gap:.0e}"]])
