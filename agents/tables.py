@@ -34,6 +34,13 @@ def with_interval(value: float | None, interval: Sequence[float] | None, form: s
     return f"{value:{form}}{ends}"
 
 
+def plus_minus(value: float | None, interval: Sequence[float] | None, form: str = ".2f") -> str:
+    if value is None:
+        return "-"
+    spread = "" if interval is None else f" ±{(interval[1] - interval[0]) / 2:{form.lstrip('+')}}"
+    return f"{value:{form}}{spread}"
+
+
 def csv_text(name: str) -> str:
     """A cell that no spreadsheet takes for a formula."""
     name = printable(name)

@@ -8,7 +8,7 @@ import numpy as np
 from ripple_env.core.files import write_atomically
 
 from ..pages import render
-from ..tables import with_interval
+from ..tables import plus_minus, with_interval
 from . import tally, terminal, worst
 from .results import Results
 
@@ -35,9 +35,8 @@ def _head_to_head(results: Results) -> dict[tuple[str, str], dict[str, Any]]:
 def _score_shares(round_scores: dict[str, int]) -> list[tuple[int, float]]:
     """The lower edge of each bin, and the share of rounds in it."""
     edges = np.arange(tally.LOWEST_SCORE, tally.HIGHEST_SCORE + 1, _BIN)
-    counts = np.histogram(list(map(int, round_scores)), edges, weights=list(round_scores.values()))[
-        0
-    ]
+    scores, rounds = list(map(int, round_scores)), list(round_scores.values())
+    counts, _ = np.histogram(scores, edges, weights=rounds)
     return list(zip(edges.tolist(), (counts / counts.sum()).tolist(), strict=False))
 
 
@@ -68,6 +67,6 @@ def write_report(results: Results, path: str | os.PathLike[str]) -> None:
         diagnoses=terminal.diagnoses(results),
         headings=terminal.STYLE_HEADINGS,
         with_interval=with_interval,
-        plus_minus=terminal.plus_minus,
+        plus_minus=plus_minus,
     )
     write_atomically(path, page)

@@ -9,6 +9,8 @@ from ripple_env.core.errors import BadValue
 from ripple_env.core.files import check_format, expanded, write_atomically
 from ripple_env.core.text import printable
 
+from ..jobs.kept import read_json
+
 FORMAT_VERSION = 1
 
 
@@ -140,10 +142,7 @@ class Results:
         Args:
             path: The file.
         """
-        try:
-            values = dict(json.loads(expanded(path).read_bytes()))
-        except (TypeError, ValueError, RecursionError) as error:
-            raise BadValue(f"{path} is cut short or is no results file: {error}") from None
+        values = read_json(expanded(path))
         check_format(path, values.pop("format_version", None), FORMAT_VERSION)
         kinds: dict[str, type] = {
             "pairings": Pairing,

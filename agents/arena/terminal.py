@@ -1,13 +1,12 @@
 """Results as plain text."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from ripple_env import Rules
 from ripple_env.core.text import printable
 
-from ..tables import text_table, with_interval
+from ..tables import plus_minus, text_table, with_interval
 
 if TYPE_CHECKING:
     from .results import Results
@@ -31,10 +30,6 @@ _DECISIONS = {
 }
 _NOTICEABLE = 0.1  # points a round
 _BRIEF_STYLE = ("card_points", "bonus", "ripples", "went_out", "left_face_down")
-
-
-def plus_minus(value: float, interval: Sequence[float]) -> str:
-    return f"{value:.2f} ±{(interval[1] - interval[0]) / 2:.2f}"
 
 
 def setting(results: "Results") -> str:

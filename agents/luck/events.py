@@ -8,12 +8,12 @@ from ripple_env.core.types import Array
 from ripple_env.engine import state as s
 from ripple_env.engine.chance import card_revealed_by, write_odds
 from ripple_env.engine.jit import kernel, scratch, subroutine
+from ripple_env.engine.lanes import LANES
 from ripple_env.engine.moves import allows_ripple
 from ripple_env.engine.scoring import ALL_LINKS, LINK_BONUS, kind, pair_kind, points
 from ripple_env.engine.sight import encode_cards
 from ripple_env.engine.state import TABLE_SIZE
 
-LANES = 16  # RANKS, rounded up so that loops over ranks fill whole vector registers
 POINTS_PER_UNIT = 10
 
 # What holds whatever card comes. Each `_GRID` group has _GRID_WIDTH values.
@@ -24,7 +24,7 @@ _DOWN, _PAIRS, _MISMATCHES, _LINKS, _ONE_LEFT, _NONE_LEFT, _MEAN_WANT, _TOP_WANT
  _COVERED_NEXT, _MY_GRID) = range(11)  # fmt: skip
 _NEXT_GRID = _MY_GRID + _GRID_WIDTH
 SETTING_SIZE = _NEXT_GRID + _GRID_WIDTH
-# What depends on the card: rows of an array by rank. Each `_WANTS` group has _WANTS_WIDTH rows.
+# What depends on the card: rows with a lane for each rank. Each `_WANTS` group has _WANTS_WIDTH rows.
 _WANT, _SAVED, _RIPPLES, _COPIES, _PAIRED, _WANTS_WIDTH = range(6)
 _POINTS, _ODDS, _ON_TOP, _SECOND, _LATER_WANT, _PAIRS_FLIP, _MY_WANTS = range(7)
 _NEXT_WANTS = _MY_WANTS + _WANTS_WIDTH

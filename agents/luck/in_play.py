@@ -9,9 +9,10 @@ from ripple_env.core.types import Array
 from ripple_env.engine import state as s
 from ripple_env.engine.chance import card_revealed_by
 from ripple_env.engine.jit import inline, kernel, scratch, subroutine
+from ripple_env.engine.lanes import LANES
 from ripple_env.engine.moves import legal_or_lowest
 
-from .events import CARD_SIZE, LANES, POINTS_PER_UNIT, SETTING_SIZE, describe
+from .events import CARD_SIZE, POINTS_PER_UNIT, SETTING_SIZE, describe
 
 LAYERS = ("setting", "card", "bias", "deep", "deep_bias", "out")
 HIDDEN, DEEP = 32, 16

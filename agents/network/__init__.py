@@ -1,4 +1,4 @@
-"""The built-in network, compiled. `training/policy.py` has the same network in torch.
+"""The built-in network, compiled. `training/torch_network.py` has the same one in torch.
 
     own slots ---> columns, mixed with their neighbours ---+
     each opponent's columns ---> that opponent ------------+--> trunk --> logits and values

@@ -13,8 +13,7 @@ from ripple_env.engine.jit import inline, kernel, matrix, scratch, subroutine
 
 from . import architecture as a
 from .activations import BLOCK, MOST_OPPONENTS, START, UNITS, Activations, lay_out, trunk_parts
-from .forward import FIRST_PILE_LOGIT, add_neighbours, count_opponents, layer_of
-from .inputs import find_opponents
+from .forward import FIRST_PILE_LOGIT, add_neighbours, layer_of, opponents_in
 from .matrices import LINEAR, add, add_row, add_sum, multiply, through_relu
 
 
@@ -123,18 +122,12 @@ def backward(
     d_packed: Array,  # it is added to
 ) -> None:
     width = layout[a.SLOT, UNITS]
-    all_games, all_places = scratch(MOST_OPPONENTS, np.int64), scratch(MOST_OPPONENTS, np.int64)
+    room = scratch(MOST_OPPONENTS, np.int64), scratch(MOST_OPPONENTS, np.int64)
     for block, start in enumerate(range(0, len(rows), BLOCK)):
-        own_rows = rows[start : start + BLOCK]
-        opponents = find_opponents(features, own_rows, all_games, all_places)
-        game, place, others = (
-            all_games[:opponents],
-            all_places[:opponents],
-            scratch(BLOCK, np.int64),
-        )
-        count_opponents(game, others)
-        x = lay_out(spaces[block], width, len(own_rows), opponents, False)
-        d = lay_out(spaces[-1], width, len(own_rows), opponents, True)
+        own_rows, others = rows[start : start + BLOCK], scratch(BLOCK, np.int64)
+        game, place = opponents_in(features, own_rows, room, others)
+        x = lay_out(spaces[block], width, len(own_rows), len(game), False)
+        d = lay_out(spaces[-1], width, len(own_rows), len(game), True)
         _from_logits(x, d, game, place, d_logits[start:])
         _from_values(d, game, place, others, d_values[start:])
         _hidden_layers((transposed, layout, d_packed), x, d, game, place, others)

@@ -52,9 +52,15 @@ def add_neighbours(target: Array, columns: Array, games: int) -> None:
 
 
 @inline
-def count_opponents(game: Array, counts: Array) -> None:
-    for index in game:
-        counts[index] += 1
+def opponents_in(
+    features: Array, rows: Array, room: tuple[Array, Array], others: Array
+) -> tuple[Array, Array]:
+    """Each opponent's game and place, in `room`. It counts each game's opponents into `others`."""
+    game, place = room
+    count = find_opponents(features, rows, game, place)
+    for index in range(count):
+        others[game[index]] += 1
+    return game[:count], place[:count]
 
 
 @subroutine
@@ -136,17 +142,11 @@ def forward(
     values: Array,
 ) -> None:
     width = layout[a.SLOT, UNITS]
-    all_games, all_places = scratch(MOST_OPPONENTS, np.int64), scratch(MOST_OPPONENTS, np.int64)
+    room = scratch(MOST_OPPONENTS, np.int64), scratch(MOST_OPPONENTS, np.int64)
     for block, start in enumerate(range(0, len(rows), BLOCK)):
-        own_rows = rows[start : start + BLOCK]
-        opponents = find_opponents(features, own_rows, all_games, all_places)
-        game, place, others = (
-            all_games[:opponents],
-            all_places[:opponents],
-            scratch(BLOCK, np.int64),
-        )
-        count_opponents(game, others)
-        x = lay_out(spaces[block % len(spaces)], width, len(own_rows), opponents, True)
+        own_rows, others = rows[start : start + BLOCK], scratch(BLOCK, np.int64)
+        game, place = opponents_in(features, own_rows, room, others)
+        x = lay_out(spaces[block % len(spaces)], width, len(own_rows), len(game), True)
         summaries = x.seat_inputs[:, width // 2 :]
         write_inputs(
             features,

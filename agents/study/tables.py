@@ -6,19 +6,12 @@ from collections.abc import Sequence
 
 from ripple_env.core.text import printable
 
-from ..tables import CSV_MARK, csv_text, text_table
+from ..tables import CSV_MARK, csv_text, plus_minus, text_table
 from .reference import Beside, beside_references
 from .results import ALL_TASKS, Study
 from .statistics import FEWEST_SEEDS
 
 _FIGURES = ("score", "margin", "win_rate")
-
-
-def plus_minus(value: float | None, interval: Sequence[float] | None, form: str) -> str:
-    if value is None:
-        return "-"
-    spread = "" if interval is None else f" ±{(interval[1] - interval[0]) / 2:{form.lstrip('+')}}"
-    return f"{value:{form}}{spread}"
 
 
 def remarks(study: Study) -> list[str]:

@@ -12,6 +12,7 @@ from ripple_env import Rules
 from ripple_env.core.cards import NO_CARD, RANKS
 from ripple_env.core.seeds import consecutive_seeds, derive_seed
 from ripple_env.core.types import Array
+from ripple_env.engine.lanes import LANES
 from ripple_env.engine.rewards import MARGIN_REWARD, POINTS_PER_REWARD
 from ripple_env.game.array import GameArray
 from ripple_env.policies.baselines import Greedy
@@ -20,7 +21,7 @@ from ripple_env.policies.seating import Seating
 
 from ..archive import write_archive
 from ..luck import Luck
-from ..luck.events import CARD_SIZE, LANES, POINTS_PER_UNIT, SETTING_SIZE, describe_all
+from ..luck.events import CARD_SIZE, POINTS_PER_UNIT, SETTING_SIZE, describe_all
 from ..luck.in_play import DEEP, HIDDEN, LAYERS
 from ..policies.heuristic import Heuristic
 

@@ -114,7 +114,7 @@ class Run:
             while self.progress < 1 and not self._stop_agreed:
                 self.learner.iterate(self.progress)
                 self._compare_notes()
-                self._record(self._scalars())
+                self._log_scalars(self._scalars())
                 if self.progress >= 1 or self._evaluation_due():
                     self._evaluate()
                     self._compare_notes()
@@ -150,7 +150,7 @@ class Run:
                 stopping.request(signal)
                 self._stop_agreed = True
 
-    def _record(self, scalars: Mapping[str, float]) -> None:
+    def _log_scalars(self, scalars: Mapping[str, float]) -> None:
         if self._log is not None:
             self._log.write(self.learner.num_timesteps, scalars)
 
@@ -184,7 +184,7 @@ class Run:
             margins = self._margins_of(policy)
         best_before = self._best_score()
         self.evaluations.append({"steps": steps, "progress": self.progress, "margins": margins})
-        self._record({f"margin/{name}": each[0] for name, each in margins.items()})
+        self._log_scalars({f"margin/{name}": each[0] for name, each in margins.items()})
         # A later policy is usually better, so it takes over unless it is measurably worse.
         if np.mean([margins[name][-1] for name in self._judges]) >= best_before:
             self._save_policy(policy, self.folder / BEST_FILE)
