@@ -24,7 +24,7 @@ _DOWN, _PAIRS, _MISMATCHES, _LINKS, _ONE_LEFT, _NONE_LEFT, _MEAN_WANT, _TOP_WANT
  _COVERED_NEXT, _MY_GRID) = range(11)  # fmt: skip
 _NEXT_GRID = _MY_GRID + _GRID_WIDTH
 SETTING_SIZE = _NEXT_GRID + _GRID_WIDTH
-# What depends on the card: rows with a lane for each rank. Each `_WANTS` group has _WANTS_WIDTH rows.
+# What depends on the card: rows with a lane a rank. Each `_WANTS` group has _WANTS_WIDTH rows.
 _WANT, _SAVED, _RIPPLES, _COPIES, _PAIRED, _WANTS_WIDTH = range(6)
 _POINTS, _ODDS, _ON_TOP, _SECOND, _LATER_WANT, _PAIRS_FLIP, _MY_WANTS = range(7)
 _NEXT_WANTS = _MY_WANTS + _WANTS_WIDTH
