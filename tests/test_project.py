@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from helpers import ROOT, python
+from numba.core.codegen import get_host_cpu_features
 
 
 def test_only_the_game_folder_touches_records():
@@ -80,3 +81,27 @@ def test_it_works_with_nowhere_to_write_a_cache(copy_of_package, tmp_path):
     result = python("-c", SCORE, cwd=tmp_path, HOME=blocked, XDG_CACHE_HOME=blocked)
     assert (result.stdout, result.stderr) == ("-2\n", "")
     assert not list(tmp_path.rglob("*.nbi"))
+
+
+TAKE = """
+import numba, numpy as np
+from ripple_env.engine.lanes import LANES, load, store, take
+
+@numba.njit
+def permute(table, indices, out):
+    store(out, 0, LANES, take(load(table, 0, LANES), load(indices, 0, LANES)))
+
+rng, out = np.random.default_rng(0), np.empty(LANES, np.float32)
+for table, indices in zip(rng.random((50, LANES), np.float32), rng.integers(0, LANES, (50, LANES))):
+    permute(table, indices.astype(np.float32), out)
+    print((out == table[indices]).all())
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("features", ["", "+avx,+avx2"])
+def test_lanes_are_permuted_alike_on_other_processors(features):
+    if not set(features.split(",")) <= {"", *get_host_cpu_features().split(",")}:
+        pytest.skip("this processor cannot run that code")
+    result = python("-c", TAKE, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES=features)
+    assert result.stdout == "True\n" * 50, result.stderr

@@ -53,8 +53,8 @@ _DRAW_SCALE = _F(2)
 _USUAL_TARGET, _USUAL_TURN_LIMIT = _F(100), _F(60)
 _SCALED_POINTS = constant([0, *POINTS]) * _PER_POINT
 _ZEROS = np.zeros(f.SIZE, np.float32)
-_FLOATS_PER_CACHE_LINE = CACHE_LINE // _ZEROS.itemsize
-_FETCH_SIZE = 7 * _FLOATS_PER_CACHE_LINE  # a two-player row's calls of `_fetch` cover the next
+_FETCH_BYTES = 7 * CACHE_LINE  # a two-player row's calls of `_fetch` cover the next row
+_FETCH_SIZE = _FETCH_BYTES // _ZEROS.itemsize
 
 
 class _ByKey(NamedTuple):
@@ -235,8 +235,7 @@ def _describe_rules(cards: Array, out: Array) -> None:
 @inline
 def _fetch(out: Array, ahead: int) -> int:
     """Ask for a little more of a batch's next row, so that it arrives while this one is made."""
-    for at in range(0, _FETCH_SIZE, _FLOATS_PER_CACHE_LINE):
-        prefetch(out, ahead + at)
+    prefetch(out, ahead, _FETCH_BYTES)
     return ahead + _FETCH_SIZE
 
 
@@ -293,6 +292,7 @@ def _observe_many(
 ) -> None:
     cards = scratch(TABLE_SIZE, np.int16)
     for index in range(len(rows)):
+        s.fetch_later_game(states, rows, index, s.SEEN_PART)
         observe(states[rows[index]], seats[index], cards, face_up[index], legal[index])
         encode_features(cards, out[index])
 

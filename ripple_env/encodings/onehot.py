@@ -18,7 +18,7 @@ from ..core.cards import MAX_PLAYERS, NO_CARD, RANKS, SLOTS
 from ..core.types import Array
 from ..engine import state as s
 from ..engine.feature_layout import Field, starts
-from ..engine.jit import CACHE_LINE, copy, inline, kernel, prefetch, scratch, subroutine
+from ..engine.jit import copy, inline, kernel, prefetch, scratch, subroutine
 from ..engine.scoring import ALL_LINKS, LINK_BONUS
 from ..engine.sight import observe
 from ..engine.state import TABLE_SIZE
@@ -94,7 +94,7 @@ _MOST = BOUND * _WHOLE
 _BITS = (np.arange(-_MOST, _MOST + 1) / _WHOLE).astype(np.float16).view(np.uint16)
 _ONE = _BITS[_MOST + _WHOLE]
 _ZEROS = np.zeros(SIZE, np.uint16)
-_VALUES_PER_CACHE_LINE = CACHE_LINE // _ZEROS.itemsize
+_HALF, _HALF_IN_BYTES = SIZE // 2, _ZEROS.nbytes // 2
 _ROWS_AHEAD = 3
 
 
@@ -122,9 +122,17 @@ def _encode_seat(cards: Array, place: int, out: Array) -> None:
     group[SEAT_TOTAL] = _scaled(block[s.TOTAL], _PER_128)
 
 
+@inline
+def _clear_half(out: Array, start: int) -> None:
+    """Clear half a row, since the C library is slower at a whole one, and fetch a later row's."""
+    copy(out, start, _ZEROS, 0, _HALF)
+    prefetch(out, _ROWS_AHEAD * SIZE + start, _HALF_IN_BYTES)
+
+
 @subroutine
 def _encode(cards: Array, out: Array) -> None:
-    copy(out, 0, _ZEROS, 0, SIZE)
+    _clear_half(out, 0)
+    _clear_half(out, _HALF)
     _mark(cards[s.HELD], HELD_CARD, out)
     for place in range(cards[s.PLAYERS]):
         _encode_seat(cards, place, out)
@@ -146,22 +154,14 @@ def _encode(cards: Array, out: Array) -> None:
     out[ANY_RIPPLE_START] = _ONE * cards[s.ANY_RIPPLE_START]
 
 
-@inline
-def _fetch(out: Array, start: int, stop: int) -> None:
-    """Ask for part of a later row of the batch, since memory is slower than encoding."""
-    for at in range(start, stop, _VALUES_PER_CACHE_LINE):
-        prefetch(out, _ROWS_AHEAD * SIZE + at)
-
-
 @kernel
 def _observe_bits(
     states: Array, rows: Array, seats: Array, out: Array, face_up: Array, legal: Array
 ) -> None:
     cards = scratch(TABLE_SIZE, np.int16)
     for index in range(len(rows)):
-        _fetch(out[index], 0, SIZE // 2)
+        s.fetch_later_game(states, rows, index, s.SEEN_PART)
         observe(states[rows[index]], seats[index], cards, face_up[index], legal[index])
-        _fetch(out[index], SIZE // 2, SIZE)
         _encode(cards, out[index])
 
 

@@ -168,9 +168,9 @@ def survey_grid(cards: Array, seat: int, found: Survey) -> None:
     wants = live = ripples = every_key * 0
     for slot in range(SLOTS):
         own = every_key == grid.keys[slot]
-        wants = where(own, max(wants, slot_wants[slot]), wants)
-        live = where(own, live + is_live[slot], live)
-        ripples = where(own, ripples + can_ripple[slot], ripples)
+        wants = max(wants, where(own, slot_wants[slot], 0))
+        live += where(own, is_live[slot], 0)
+        ripples += where(own, can_ripple[slot], 0)
     store(found.wants, seat * KEYS, KEYS, wants)
     store(found.live, seat * KEYS, KEYS, live)
     store(found.ripples, seat * KEYS, KEYS, ripples)

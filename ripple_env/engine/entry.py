@@ -79,6 +79,7 @@ def step_games(
 ) -> None:
     """Play one action in each unfinished game. A masked action is replaced and penalised."""
     for index in range(len(rows)):
+        s.fetch_later_game(states, rows, index, s.PLAYED_PART)
         state = states[rows[index]]
         if state["legal"]:
             mover = state["table"][s.MOVER]

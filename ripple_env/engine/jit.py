@@ -26,6 +26,7 @@ if numba.config.DISABLE_JIT:
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 CACHE_LINE = 64  # bytes
+_FOR_WRITING, _KEEP_CLOSE, _IS_DATA = 1, 3, 1  # the flags of LLVM's prefetch
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -74,7 +75,7 @@ if TYPE_CHECKING:
 
     def copy(target: Array, at: int, source: Array, start: int, count: int) -> None: ...
 
-    def prefetch(array: Array, index: int) -> None: ...
+    def prefetch(array: Array, index: int, size: int) -> None: ...
 
 else:
 
@@ -144,17 +145,18 @@ else:
         return types.none(target, types.intp, source, types.intp, types.intp), generate
 
     @intrinsic
-    def prefetch(typing_context, array, index):
-        """Hint that `array[index]` will soon be written. Any index is harmless."""
+    def prefetch(typing_context, array, index, size):
+        """Hint that `size` bytes from `array[index]` on will be written. Any place is harmless."""
 
         def generate(context, builder, signature, arguments):
             data = context.make_array(array)(context, builder, arguments[0]).data
-            address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-            for_writing, keep_close, is_data = map(cgutils.int32_t, (1, 3, 1))
-            operands = [address, for_writing, keep_close, is_data]
-            form = ir.FunctionType(ir.VoidType(), [each.type for each in operands])
+            start = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+            flags = [cgutils.int32_t(flag) for flag in (_FOR_WRITING, _KEEP_CLOSE, _IS_DATA)]
+            form = ir.FunctionType(ir.VoidType(), [each.type for each in (start, *flags)])
             hint = cgutils.get_or_insert_function(builder.module, form, "llvm.prefetch.p0")
-            builder.call(hint, operands)
+            span = cgutils.intp_t(0), arguments[2], cgutils.intp_t(CACHE_LINE)
+            with cgutils.for_range_slice(builder, *span) as (offset, _):
+                builder.call(hint, [builder.gep(start, [offset]), *flags])
             return context.get_dummy_value()
 
-        return types.none(array, types.intp), generate
+        return types.none(array, types.intp, types.intp), generate

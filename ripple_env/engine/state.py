@@ -20,7 +20,7 @@ from ..core.cards import (
     SLOTS,
 )
 from ..core.types import Array
-from .jit import inline
+from .jit import CACHE_LINE, inline, prefetch
 
 State: TypeAlias = Any  # one record of STATE
 
@@ -89,6 +89,17 @@ STATE = np.dtype(
     ],
     align=True,
 )
+
+
+# The bytes of a record that an observation reads, and those that a move may change.
+SEEN_PART, PLAYED_PART = (STATE.fields[name][1] + CACHE_LINE for name in ("grids", "last_grids"))
+_GAMES_AHEAD = 4
+
+
+@inline
+def fetch_later_game(states: Array, rows: Array, index: int, part: int) -> None:
+    """Ask for it now, since a large batch's observations push the records out of the cache."""
+    prefetch(states, rows[min(index + _GAMES_AHEAD, len(rows) - 1)], part)
 
 
 @inline
