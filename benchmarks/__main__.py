@@ -30,7 +30,7 @@ def main() -> None:
         "--quick", action="store_true", help="only check that it runs: tiny, and no peers"
     )
     parser.add_argument("--plot", type=Path, default=Path("build/scale.png"), help="(%(default)s)")
-    parser.add_argument("--run", type=Path, help="a two-minute run for `analysis`, or it makes one")
+    parser.add_argument("--run", type=Path, help="a training run for `analysis`, or it makes one")
     options = parser.parse_args()
     parts = {
         "memory": scale.memory,

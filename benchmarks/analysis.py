@@ -21,14 +21,14 @@ _REPEAT_DEALS = 12
 
 
 def run(quick: bool, trained: Path | None) -> str:
-    """`trained` is a two-minute run. Without one, it makes one."""
+    """`trained` is a training run. Without one, it makes one."""
     rounds, rows = 4 if quick else 1920, []
     with tempfile.TemporaryDirectory() as folder, one_core():
         policies = {"`greedy`": "greedy", "`heuristic`": "heuristic"}
         if not quick:
-            policies["a two-minute run"] = str(trained or folder)
+            policies["a training run"] = str(trained or folder)
             if trained is None:
-                train.main(["--minutes", "2", "--out", folder])
+                train.main(["--steps=2000000", "--seed=201", "--out", folder])
         for name, policy in policies.items():
             ripple_agents.evaluate(policy, "champion", games=2, rounds=1, analyse=True)
             rows.append([name, *_measure(policy, rounds)])
