@@ -59,10 +59,18 @@ def check_agreement(team: Team, settings: Mapping[str, Any]) -> None:
 def _connect(store: distributed.Store, team: Team, on_one_machine: bool) -> Team:
     if on_one_machine and _LOOPBACK:  # or gloo listens where other machines can reach it
         os.environ.setdefault("GLOO_SOCKET_IFNAME", _LOOPBACK)
+    _keep_new_threads_from_preempting()
     distributed.init_process_group(
         "gloo", store=store, rank=team.rank, world_size=team.size, timeout=_SILENCE
     )
     return team
+
+
+def _keep_new_threads_from_preempting() -> None:
+    """Gloo's threads inherit this policy. Under Linux's usual one, exchange is 4x slower."""
+    if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+        with suppress(PermissionError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _within(timeout: float, connect: Callable[[], Team], where: str) -> Team:
