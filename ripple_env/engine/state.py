@@ -91,8 +91,9 @@ STATE = np.dtype(
 )
 
 
+_STARTS = {name: field[1] for name, field in (STATE.fields or {}).items()}
 # The bytes of a record that an observation reads, and those that a move may change.
-SEEN_PART, PLAYED_PART = (STATE.fields[name][1] + CACHE_LINE for name in ("grids", "last_grids"))
+SEEN_PART, PLAYED_PART = _STARTS["grids"] + CACHE_LINE, _STARTS["last_grids"] + CACHE_LINE
 _GAMES_AHEAD = 4
 
 
