@@ -13,7 +13,7 @@ test: .venv/.test
 	$(BIN)/python -m pytest --numprocesses 2 -m "not slow"
 
 test-slow: .venv/.test
-	$(BIN)/python -m pytest --numprocesses 2 -m slow
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m slow
 
 lint: .venv/.lint .venv/.test
 	$(BIN)/ruff check .
