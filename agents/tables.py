@@ -27,18 +27,25 @@ def text_table(heading: Sequence[str], rows: Sequence[Sequence[str]], names: int
     return text.getvalue()
 
 
+def number(value: float, form: str) -> str:
+    """A figure that rounds to 0 has no sign."""
+    text = format(value, form)
+    return text if text.strip("+-0.%") else text.lstrip("+-")
+
+
 def with_interval(value: float | None, interval: Sequence[float] | None, form: str) -> str:
     if value is None:
         return "-"
-    ends = "" if interval is None else f" [{interval[0]:{form}}, {interval[1]:{form}}]"
-    return f"{value:{form}}{ends}"
+    ends = [number(end, form) for end in interval or ()]
+    is_fixed = not ends or ends[0] == ends[1] == number(0, form)
+    return number(value, form) + ("" if is_fixed else f" [{ends[0]}, {ends[1]}]")
 
 
 def plus_minus(value: float | None, interval: Sequence[float] | None, form: str = ".2f") -> str:
     if value is None:
         return "-"
     spread = "" if interval is None else f" ±{(interval[1] - interval[0]) / 2:{form.lstrip('+')}}"
-    return f"{value:{form}}{spread}"
+    return number(value, form) + spread
 
 
 def csv_text(name: str) -> str:

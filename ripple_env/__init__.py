@@ -14,7 +14,7 @@ from .game.view import View
 from .policies.pool import Pool
 from .tasks import TASKS
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "ACTION_NAMES",
     "DISCARD",

@@ -3,7 +3,7 @@
 A released task never changes. A different one gets a new version.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from .core.checks import one_of
@@ -54,14 +54,18 @@ class TaskSupervisor(Supervisor):
         raise BadValue(f"{what} would change the task, which is fixed. Ripple-v0 allows it")
 
 
+# By task. A study's run puts its own here, to count the steps of environments made by their id.
+supervisors: dict[str, Callable[[], TaskSupervisor]] = {}
+
+
 class TaskEnv(RippleEnv):
     def __init__(self, *, _task: str, **keywords: Any) -> None:
         super().__init__(**TASKS[_task].keywords(keywords))
-        self._settings.supervisor = TaskSupervisor()
+        self._settings.supervisor = supervisors.get(_task, TaskSupervisor)()
 
 
 class TaskVectorEnv(RippleVectorEnv):
     def __init__(self, num_envs: int = 1, *, _task: str, **keywords: Any) -> None:
         mode = {key: keywords.pop(key) for key in keywords.keys() & {"autoreset_mode"}}
         super().__init__(num_envs, **mode, **TASKS[_task].keywords(keywords))
-        self._settings.supervisor = TaskSupervisor()
+        self._settings.supervisor = supervisors.get(_task, TaskSupervisor)()

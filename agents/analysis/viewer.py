@@ -62,6 +62,11 @@ def film(
     return {"names": names, "frames": frames, "title": "", "start": 0}
 
 
+def loss_of(points: float) -> dict[str, Any]:
+    """A frame's loss. Its text is made here, so that it is rounded once, and as everywhere else."""
+    return {"loss": round(points, 2), "lossText": f"{points:.1f}"}
+
+
 def _table(view: View, title: str, story: str) -> dict[str, Any]:
     seats = []
     for grid, pile, total in zip(view.grids, view.discards, view.totals, strict=True):
@@ -101,7 +106,7 @@ def _analysis(note: Note, names: Sequence[str]) -> dict[str, Any]:
         "number": note.number,
         "moves": moves,
         "exact": note.exact,
-        "loss": round(note.loss, 2),
+        **loss_of(note.loss),
         "before": note.before.round(2).tolist(),
         "after": note.values[note.action].round(2).tolist(),
         "luck": note.luck.round(2).tolist(),

@@ -8,6 +8,7 @@ from ripple_env import Rules
 from ripple_env.core.seeds import derive_seed
 from ripple_env.core.types import Array
 
+from ..user_code.reads import Reads
 from . import tally
 from .entrants import Entrant
 from .results import WorstMove
@@ -65,6 +66,7 @@ class Played:
     seconds: Array  # (sides,)
     actions: dict[int, bytes] = field(default_factory=dict)  # by row
     worst: list[WorstMove] = field(default_factory=list)  # of each side
+    reads: list[Reads] = field(default_factory=list)  # by each side's code
 
     def by_side(self) -> Array:
         """(games, sides, COUNTERS): each side's mean over the seats that it holds."""

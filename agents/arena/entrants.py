@@ -4,13 +4,10 @@ import copy
 import hashlib
 import logging
 import os
-import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-
-import cloudpickle
 
 from ripple_env.core.errors import BadValue
 from ripple_env.policies.pool import Spec
@@ -27,14 +24,17 @@ from ripple_env.policies.protocol import (
 from ..policies.loading import load, locate, made_from, version_of
 from ..policies.sb3 import Sb3Policy, statistics_files
 from ..policies.search import Search
+from ..user_code import pickling
+from ..user_code.fingerprint import Fingerprint
 from ..user_code.portable import PortableCode
+from ..user_code.reads import Reads
 
 
 @dataclass(frozen=True)
 class Entrant:
     label: str  # the spec as given, or an object's name
     version: str | None  # of a built-in policy
-    sha256: str | None  # None for an object that cannot be pickled
+    sha256: str | None  # see `identified`
     batched: bool
     slow: bool  # so it gets smaller chunks of games
     foreign: bool  # it runs a user's code
@@ -44,6 +44,12 @@ class Entrant:
     pickled: bytes | None = None
     code: PortableCode | None = None
     files: tuple[Path, ...] = ()  # that it was read from
+    fingerprint: Fingerprint | None = None
+
+    @property
+    def runs_users_code(self) -> bool:
+        """As it plays, or as it is made: a user's function may return a built-in policy."""
+        return self.foreign or self.code is not None
 
     @property
     def needs_instances(self) -> bool:
@@ -59,7 +65,7 @@ class Entrant:
         if self.policy is not None:
             return self.policy
         if self.pickled is not None:
-            return checked_policy(pickle.loads(self.pickled))
+            return checked_policy(pickling.loads(self.pickled))
         if self.code is None:
             return checked_policy(load(str(self.version)))
         found = self.code.load()
@@ -73,10 +79,10 @@ def enter(spec: Spec, trust: bool = False) -> Entrant:
     if not isinstance(spec, str | os.PathLike):
         policy = checked_policy(spec)
         try:
-            pickled = cloudpickle.dumps(policy)
+            pickled = pickling.dumps(policy)
         except Exception:  # whatever the object's own pickling raises
             pickled = None
-        return _entrant(policy, label_of(policy), None, pickled, policy=policy, pickled=pickled)
+        return _entrant(policy, label_of(policy), None, None, policy=policy, pickled=pickled)
 
     policy, label = load(spec, trust=trust), os.fspath(spec)
     if isinstance(spec, str) and (version := version_of(spec)):
@@ -89,9 +95,7 @@ def enter(spec: Spec, trust: bool = False) -> Entrant:
         beside = filter(Path.is_file, statistics_files(path) if path.suffix == ".zip" else ())
         files = (path, *list(beside)[:1])
         content = b"".join(file.read_bytes() for file in files)
-        return _entrant(
-            policy, label, None, content, pickled=cloudpickle.dumps(policy), files=files
-        )
+        return _entrant(policy, label, None, content, pickled=pickling.dumps(policy), files=files)
 
     code = PortableCode.of(label)
     if code.load() is unwrapped(policy) and _copy_if_possible(policy) is None:
@@ -100,7 +104,23 @@ def enter(spec: Spec, trust: bool = False) -> Entrant:
             "notes across games, name a class or a function that makes it instead.",
             label,
         )
-    return _entrant(policy, label, None, code.content, code=code, files=code.files)
+    return _entrant(policy, label, None, None, code=code, files=code.files)
+
+
+def identified(spec: Spec, trust: bool = False) -> Entrant:
+    """`enter`, with the fingerprint that results and kept work need.
+
+    A built-in policy has its hash alone, and an object that cannot be pickled has neither.
+    """
+    with Reads() as reads:
+        entrant = enter(spec, trust)
+    if entrant.version is not None or (entrant.policy is not None and entrant.pickled is None):
+        return entrant
+    if entrant.code is not None and entrant.code.pickled is not None:  # from a script or a notebook
+        fingerprint = Fingerprint.of(reads, held=entrant.code.load())
+    else:
+        fingerprint = Fingerprint.of(reads, entrant.files, unwrapped(entrant.policy))
+    return replace(entrant, sha256=entrant.sha256 or fingerprint.sha256, fingerprint=fingerprint)
 
 
 def with_distinct_labels(entrants: Sequence[Entrant]) -> list[Entrant]:

@@ -14,22 +14,36 @@ from ripple_env import Replay, Rules
 from ripple_env.core.errors import BadValue
 
 from ..jobs.kept import KeptWork
+from ..stored import from_json
+from . import tally
 from .chunk import Chunk, Played
 from .gamelog import csv_rows
 from .results import WorstMove
 from .totals import Totals
 
 _BLOCK = 2**20
+# Ripple 0.2 stored its counters in this order, without their names.
+_FIRST_COUNTERS = (
+    "games rounds score corrected_score wins moves draws pile_draws ripples pairs block_parties "
+    "bonus card_points went_out left_down analysed_score lost_flip lost_draw lost_place lost_ripple"
+)
+_GROWS = ("fingerprints",)  # the entries of a setup that change as the games are played
 
 
 class Ledger:
     """With `kept`, it starts from what is there, and is written there after every chunk.
 
     CSV rows wait on disk, so memory stays flat: in `kept`, or else in `rows_folder` if given.
+    `first` is the match's first chunk.
     """
 
     def __init__(
-        self, name: str, totals: Totals, kept: KeptWork | None, rows_folder: Path | None
+        self,
+        name: str,
+        totals: Totals,
+        first: Chunk,
+        kept: KeptWork | None,
+        rows_folder: Path | None,
     ) -> None:
         self.name, self.totals = name, totals
         self._kept, self._rows_folder = kept, rows_folder
@@ -42,6 +56,9 @@ class Ledger:
                 self._restore(*saved)
             except (KeyError, TypeError, ValueError, OSError) as error:
                 raise BadValue(f"{kept.path(name)}.* is damaged ({error})") from None
+            if not self._is_own(saved.meta.get("setup", {}), first):
+                raise kept.foreign(name)
+        self.reused = self.totals.played
 
     @property
     def finished(self) -> bool:
@@ -68,6 +85,10 @@ class Ledger:
             file.seek(0)
             for start in range(0, self._rows_size, _BLOCK):
                 yield file.read(min(_BLOCK, self._rows_size - start))
+
+    def first_games(self) -> list[bytes]:
+        """The actions of the games that are kept whole."""
+        return [actions for _, _, actions in self._games.values()]
 
     def replays(self, rules: Rules) -> Iterator[tuple[str, Replay]]:
         for game, (seed, names, actions) in self._games.items():
@@ -99,22 +120,42 @@ class Ledger:
         self._rows_size += len(rows)
         self._rows_checksum = zlib.crc32(rows, self._rows_checksum)
 
+    def _is_own(self, setup: dict[str, Any], first: Chunk) -> bool:
+        """A file of Ripple 0.2 names no setup, but its first game tells its seed and policies."""
+        assert self._kept is not None
+        seed, names, _ = self._games.get("game0", (None, [], b""))
+        return (
+            all(self._kept.setup.get(key) == value for key, value in setup.items())
+            and self.totals.played <= self.totals.games
+            and seed == first.seeds()[0]
+            and set(names) == {side.label for side in first.sides}
+        )
+
     def _state(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        meta = {
+        assert self._kept is not None
+        meta: dict[str, Any] = {
+            "setup": {key: each for key, each in self._kept.setup.items() if key not in _GROWS},
             "played": self.totals.played,
             "rows": [self._rows_size, self._rows_checksum],
             "worst": [asdict(move) for move in self.totals.worst],
             "games": {game: [seed, names] for game, (seed, names, _) in self._games.items()},
         }
         arrays = {name: getattr(self.totals, name) for name in Totals.ARRAYS}
+        counted = np.flatnonzero(~np.isnan(self.totals.sums[0, 0]))
+        arrays["sums"] = self.totals.sums[..., counted]
+        meta["counters"] = [tally.NAMES[index] for index in counted]
         moves = {game: np.frombuffer(each[2], np.uint8) for game, each in self._games.items()}
         return meta, arrays | moves
 
     def _restore(self, meta: dict[str, Any], arrays: dict[str, Any]) -> None:
+        names = meta.get("counters", _FIRST_COUNTERS.split())
+        columns = dict(zip(names, np.moveaxis(arrays["sums"], -1, 0), strict=True))
+        uncounted = np.full(arrays["sums"].shape[:-1], np.nan)
+        arrays["sums"] = np.stack([columns.get(name, uncounted) for name in tally.NAMES], axis=-1)
         for name in Totals.ARRAYS:
             getattr(self.totals, name)[...] = arrays[name].reshape(getattr(self.totals, name).shape)
         self.totals.played = int(meta["played"])
-        self.totals.worst = [WorstMove(**move) for move in meta["worst"]]
+        self.totals.worst = [from_json(WorstMove, move) for move in meta["worst"]]
         self._rows_size, self._rows_checksum = map(int, meta["rows"])
         for game, (seed, names) in meta["games"].items():
             self._games[game] = int(seed), list(names), arrays[game].tobytes()

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,7 @@ from ..analysis.values import KINDS
 from ..jobs.job import CALL, TRAIL_SIZE, too_slow
 from ..luck import Luck
 from ..user_code import user_traceback
+from ..user_code.reads import Reads
 from . import tally
 from .audit import Audit, costliest
 from .chunk import Chunk, Fault, Played
@@ -27,6 +28,7 @@ from .results import WorstMove
 
 # The rest of the trail says whose call is under way, for when it never returns.
 _SIDE, _SEED, _SEAT, _MOVE, _TIMED = range(CALL + 1, CALL + 6)
+_UNWATCHED = nullcontext()
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ class _Match(Referee):
         self._log: MoveLog | None = None
         self._audit = Audit(self._games, self._sides) if chunk.analyse else None
         self._worst: list[WorstMove] = []
+        self._reads = [Reads() for _ in chunk.sides]
 
     def play(self) -> Played:
         chunk, games = self._chunk, self._games
@@ -100,8 +103,10 @@ class _Match(Referee):
             # A point that one seat saves moves its margin against the rest by more than a point.
             saved = self._audit.luck * (games.seats - 1) / games.seats
             counts[..., tally.ANALYSED_SCORE] = counts[..., tally.SCORE] + saved
-            counts[..., tally.LOST :] = self._audit.lost
-        return Played(self._sides, counts, self._histograms, self._seconds, kept, self._worst)
+            counts[..., tally.LOST] = self._audit.lost
+        return Played(
+            self._sides, counts, self._histograms, self._seconds, kept, self._worst, self._reads
+        )
 
     def _keep_worst(self, rows: Array, log: MoveLog) -> None:
         if self._audit is None:
@@ -177,13 +182,15 @@ class _Match(Referee):
     ) -> Any:
         """Run a policy's code. If it is a user's, leave a trail, and turn errors into faults."""
         side = self._sides[row, seat]
-        if not self._chunk.sides[side].foreign:
+        entrant = self._chunk.sides[side]
+        if not (entrant.foreign if timed else entrant.runs_users_code):
             return method(*arguments)
         self._calls += 1
         move = self._games.moves_played(row) + 1
         self._trail[CALL : _TIMED + 1] = self._calls, side, self._seeds[row], seat, move, timed
         try:
-            return method(*arguments)
+            with self._reads[side] if entrant.fingerprint else _UNWATCHED:
+                return method(*arguments)
         except (Exception, SystemExit) as error:
             cause = f"it raised {type(error).__name__}: {error}"
             fault = self._fault(row, seat, cause, user_traceback(error))

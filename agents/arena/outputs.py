@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ripple_env import Rules
+from ripple_env import Replay, Rules
 from ripple_env.core.errors import BadValue
 from ripple_env.core.files import DRAFTS, check_writable, is_stream, write_atomically
 
@@ -39,23 +39,30 @@ class Outputs:
         for path in [*files, *filter(None, [self.replays])]:
             if any(path.resolve().is_relative_to(each) for each in own):
                 raise BadValue(f"cannot write {path}: --out keeps its work there")
+        for path in filter(None, (self.csv, self.html, self.replays)):
+            if out and path.resolve() == out / RESULTS_FILE:
+                raise BadValue(f"cannot write {path}: --out keeps its results there")
         for path in files:
             if path.resolve().parent != out or out.exists():
                 check_writable(path, inputs)
         if self.replays is not None:
-            self._check_replays(self.replays)
+            self._check_place_for_replays(self.replays)
 
-    def _check_replays(self, folder: Path) -> None:
+    def _check_place_for_replays(self, folder: Path) -> None:
         if folder.exists() and not folder.is_dir():
             raise BadValue(f"{folder} is a file: --replays needs a folder")
         if self.out is not None and folder.resolve() == self.out.resolve():
             raise BadValue("--replays needs a folder of its own, which may be inside --out")
-        carrying_on = self.out is not None and (self.out / SETUP_FILE).exists()
-        for path in folder.glob("*"):
-            if not (
-                carrying_on and any(map(path.match, ("match*-game*.json", worst.FILES, DRAFTS)))
-            ):
-                raise BadValue(f"{folder} is not empty: choose another folder for replays")
+        if self.out is None or not (self.out / SETUP_FILE).exists():
+            self.check_replays([], Rules())
+
+    def check_replays(self, ledgers: Sequence[Ledger], rules: Rules) -> None:
+        """The folder for replays may hold only those that an earlier command of this one wrote."""
+        own = {replay for ledger in ledgers for _, replay in ledger.replays(rules)}
+        own |= {worst.replay_of(move, rules) for each in ledgers for move in each.totals.worst}
+        for path in self.replays.glob("*") if self.replays else ():
+            if not (own and (path.match(DRAFTS) or _replay_in(path) in own)):
+                raise BadValue(f"{self.replays} is not empty: choose another folder for replays")
 
     def prepare(self) -> None:
         if self.replays is not None:
@@ -76,11 +83,15 @@ class Outputs:
         rows = itertools.chain([HEADING], *(ledger.rows() for ledger in finished))
 
         def write_replays(folder: Path) -> None:
-            for stale in folder.glob(worst.FILES):  # from before this tournament carried on
-                stale.unlink()
             first_games = (ledger.replays(rules) for ledger in finished)
-            for name, replay in itertools.chain(*first_games, worst.replays(results)):
+            replays = dict(itertools.chain(*first_games, worst.replays(results)))
+            for name, replay in replays.items():
                 replay.save(folder / name)
+            for path in folder.glob(worst.FILES):
+                if (
+                    path.name not in replays
+                ):  # it has lost its rank since this tournament carried on
+                    path.unlink()
 
         writers: list[tuple[Path | None, Callable[[Path], None]]] = [
             (self.out and self.out / RESULTS_FILE, results.save),
@@ -97,3 +108,10 @@ class Outputs:
             except (OSError, BadValue) as error:
                 errors.append(error)
         return errors
+
+
+def _replay_in(path: Path) -> Replay | None:
+    try:
+        return Replay.load(path) if path.is_file() else None
+    except (BadValue, OSError):
+        return None

@@ -8,7 +8,6 @@ import numpy as np
 from ripple_env.core.files import write_atomically
 
 from ..pages import render
-from ..tables import plus_minus, with_interval
 from . import tally, terminal, worst
 from .results import Results
 
@@ -16,19 +15,23 @@ _BIN = 10  # points
 
 
 def _head_to_head(results: Results) -> dict[tuple[str, str], dict[str, Any]]:
-    """The matrix's cells, by (row, column)."""
+    """The matrix's cells, by (row, column). Each has the margin that its verdict rests on."""
     cells = {}
     for each in results.pairings:
-        margin, (low, high) = each.surest_margin()
+        margin, (low, high) = surest = each.surest_margin()
+        kinds = {
+            "luck-corrected": (each.margin_corrected, each.margin_corrected_ci),
+            "plain": (each.margin, each.margin_ci),
+            "analysed": (each.margin_analysed, each.margin_analysed_ci),
+        }
+        kind = next(name for name, estimate in kinds.items() if estimate == surest)
         sign = {"better": 1, "worse": -1}.get(each.verdict, 0)
+        cell = {"margin": margin, "ci": [low, high], "sign": sign, "kind": kind}
         # One seat against copies is not the reverse of the copies against one seat.
         if results.rules["players"] == 2 or results.mixed:
-            cells[each.opponent, each.policy] = {
-                "margin": -margin,
-                "ci": [-high, -low],
-                "sign": -sign,
-            }
-        cells[each.policy, each.opponent] = {"margin": margin, "ci": [low, high], "sign": sign}
+            reverse = {"margin": -margin, "ci": [-high, -low], "sign": -sign}
+            cells[each.opponent, each.policy] = cell | reverse
+        cells[each.policy, each.opponent] = cell
     return cells
 
 
@@ -45,7 +48,7 @@ def write_report(results: Results, path: str | os.PathLike[str]) -> None:
     policies = [
         {**each, "seconds": seconds, "shares": _score_shares(each["style"]["round_scores"])}
         for each, seconds in timed
-        if each["style"]
+        if each["style"] and each["policy"] in terminal.playing(results)
     ]
     cells = _head_to_head(results)
     order = [each.policy for each in results.ratings] + [each["policy"] for each in policies]
@@ -63,10 +66,13 @@ def write_report(results: Results, path: str | os.PathLike[str]) -> None:
         tallest=max((share for each in policies for _, share in each["shares"]), default=1),
         bin=_BIN,
         viewer=worst.for_viewer(results),
-        losses=terminal.losses(results),
+        how_to_read=terminal.how_to_read(results),
+        win_heading=terminal.win_heading(results),
+        kinds=list(dict.fromkeys(cell["kind"] for cell in cells.values())),
+        losses=terminal.sides(results, "points_lost"),
+        styles=terminal.sides(results, "style"),
         diagnoses=terminal.diagnoses(results),
         headings=terminal.STYLE_HEADINGS,
-        with_interval=with_interval,
-        plus_minus=plus_minus,
+        figures=terminal.Figures(results),
     )
     write_atomically(path, page)

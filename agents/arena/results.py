@@ -1,15 +1,13 @@
 """What a tournament found, and its JSON file."""
 
-import json
 import os
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
-from ripple_env.core.errors import BadValue
-from ripple_env.core.files import check_format, expanded, write_atomically
 from ripple_env.core.text import printable
 
-from ..jobs.kept import read_json
+from .. import stored
+from ..stored import optional
 
 FORMAT_VERSION = 1
 
@@ -29,13 +27,13 @@ class Pairing:
     margin_corrected: float | None
     margin_corrected_ci: list[float] | None
     verdict: str  # on the policy's margin: "better", "worse" or "cannot be told apart"
-    style: dict[str, Any] | None = None  # how each side played in these games
-    opponent_style: dict[str, Any] | None = None
+    style: dict[str, Any] | None = optional()  # how each side played in these games
+    opponent_style: dict[str, Any] | None = optional()
     # With analysis. Each kind of decision, and "total", has [mean, low, high] in points a round.
-    margin_analysed: float | None = None
-    margin_analysed_ci: list[float] | None = None
-    points_lost: dict[str, list[float]] | None = None
-    opponent_points_lost: dict[str, list[float]] | None = None
+    margin_analysed: float | None = optional()
+    margin_analysed_ci: list[float] | None = optional()
+    points_lost: dict[str, list[float]] | None = optional()
+    opponent_points_lost: dict[str, list[float]] | None = optional()
 
     def surest_margin(self) -> tuple[float, list[float]]:
         """The margin with the narrowest interval, and that interval. The verdict rests on it."""
@@ -65,7 +63,7 @@ class Failure:
     move: int
     cause: str
     actions: list[int] | None
-    traceback: str | None = None  # if it raised
+    traceback: str | None = optional()  # if it raised
 
     def __str__(self) -> str:
         return printable(
@@ -105,7 +103,7 @@ class Results:
         ratings: Each has `policy`, `rating` and `rating_ci`; best first.
         failures: Each has the keys of a failure in the JSON file as its attributes.
         interrupted: Whether it was stopped before every pairing had finished.
-        timings: The one part that differs from run to run.
+        timings: The one part that differs from run to run. With `out`, it has `reused_games`.
         analysis: The version of the champion that analysed the moves, or None.
         worst_moves: With analysis, each policy's costliest moves; costliest first.
     """
@@ -123,8 +121,8 @@ class Results:
     failures: list[Failure]
     interrupted: bool
     timings: dict[str, Any]
-    analysis: str | None = None
-    worst_moves: list[WorstMove] | None = None
+    analysis: str | None = optional()
+    worst_moves: list[WorstMove] | None = optional()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write them as JSON.
@@ -132,8 +130,7 @@ class Results:
         Args:
             path: The file.
         """
-        values = {"format_version": FORMAT_VERSION, **_as_json(self)}
-        write_atomically(path, json.dumps(values, indent=1, allow_nan=False) + "\n")
+        stored.write_json(path, FORMAT_VERSION, stored.as_json(self))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -142,22 +139,17 @@ class Results:
         Args:
             path: The file.
         """
-        values = read_json(expanded(path))
-        check_format(path, values.pop("format_version", None), FORMAT_VERSION)
-        kinds: dict[str, type] = {
-            "pairings": Pairing,
-            "anchor_pairings": Pairing,
-            "ratings": Rating,
-            "failures": Failure,
-            **({"worst_moves": WorstMove} if "worst_moves" in values else {}),
-        }
-        try:
-            lists: dict[str, Any] = {
-                key: [kind(**each) for each in values[key]] for key, kind in kinds.items()
-            }
-            return cls(**values | lists)
-        except (KeyError, TypeError) as error:
-            raise BadValue(f"{path} is no results file: {error!r}") from None
+        return stored.load(
+            cls,
+            path,
+            FORMAT_VERSION,
+            "results",
+            pairings=Pairing,
+            anchor_pairings=Pairing,
+            ratings=Rating,
+            failures=Failure,
+            worst_moves=WorstMove,
+        )
 
     def __str__(self) -> str:
         from .terminal import summary
@@ -171,17 +163,3 @@ class PolicyFailure(RuntimeError):
     def __init__(self, results: Results) -> None:
         super().__init__("\n".join(map(str, results.failures)))
         self.results = results
-
-
-def _as_json(value: Any) -> Any:
-    """`asdict`, without the optional fields that are not set."""
-    if isinstance(value, list):
-        return [_as_json(each) for each in value]
-    if not is_dataclass(value):
-        return value
-    present = [
-        each.name
-        for each in fields(value)
-        if each.default is not None or getattr(value, each.name) is not None
-    ]
-    return {name: _as_json(getattr(value, name)) for name in present}

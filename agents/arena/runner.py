@@ -5,14 +5,16 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from .. import luck as luck_correction
 from ..analysis.values import ANALYST
 from ..jobs.backends import Backend
-from ..provenance import versions
+from ..jobs.kept import KeptWork
+from ..user_code.fingerprint import listed
 from . import totals
 from .audit import costliest
+from .carrying_on import fingerprints_of
 from .chunk import Chunk, Fault, Played
 from .ledger import Ledger
 from .match import ChunkJob
@@ -23,8 +25,11 @@ _QUEUED_PER_WORKER = 4
 
 
 class Runner:
-    def __init__(self, schedule: Schedule, ledgers: Sequence[Ledger]) -> None:
-        self._schedule, self._ledgers = schedule, ledgers
+    def __init__(
+        self, schedule: Schedule, ledgers: Sequence[Ledger], kept: KeptWork | None
+    ) -> None:
+        self._schedule, self._ledgers, self._kept = schedule, ledgers, kept
+        self._entrants = list(schedule.entrants)  # whose fingerprints grow with what they read
         self._failures: dict[int, Failure] = {}
         self._started = time.monotonic()
 
@@ -48,13 +53,30 @@ class Runner:
             if number in self._failures:
                 future.cancel()
                 continue
-            while not backend.wait([future]):
-                pass
-            if isinstance(result := future.result(), Fault):
+            result = backend.result(future)
+            if isinstance(result, Played):
+                result = self._take_reads(number, chunk, result) or result
+            if isinstance(result, Fault):
                 labels, details = [side.label for side in chunk.sides], asdict(result)
                 self._failures[number] = Failure(labels.pop(details.pop("side")), labels, **details)
             else:
                 self._ledgers[number].add(chunk, result)
+
+    def _take_reads(self, match: int, chunk: Chunk, played: Played) -> Fault | None:
+        """Add what the policies have read to their fingerprints. An edited file is a fault."""
+        for side, number in enumerate(self._schedule.matches[match]):
+            entrant, reads = self._entrants[number], played.reads[side]
+            if entrant.fingerprint is None:
+                continue
+            if edited := entrant.fingerprint.edited(reads):
+                cause = f"{listed(edited)} changed while the tournament was being played"
+                seat = played.sides[0].tolist().index(side)
+                return Fault(side, int(chunk.seeds()[0]), seat, 1, cause)
+            grown = entrant.fingerprint.after(reads, self._kept.folder if self._kept else None)
+            self._entrants[number] = replace(entrant, fingerprint=grown)
+        if self._kept is not None:
+            self._kept.amend(fingerprints=fingerprints_of(self._entrants))
+        return None
 
     def _games_done(self) -> tuple[int, int]:
         games = len(self._schedule.template.games)
@@ -65,7 +87,7 @@ class Runner:
         return sum(done), games * len(done)
 
     def results(self) -> Results:
-        schedule, entrants = self._schedule, self._schedule.entrants
+        schedule, entrants = self._schedule, self._entrants
         asked_for, anchoring = (
             [ledger.totals for ledger in ledgers if ledger.finished]
             for ledgers in (
@@ -74,6 +96,8 @@ class Runner:
             )
         )
         finished, (done, games) = asked_for + anchoring, self._games_done()
+        reused = sum(ledger.reused for ledger in self._ledgers)
+        played = sum(ledger.totals.played for ledger in self._ledgers)
         anchor = [entrant.version for entrant in entrants].index(ANCHOR)
         return Results(
             suite=schedule.suite,
@@ -81,14 +105,14 @@ class Runner:
             seed=schedule.template.seed,
             mixed=schedule.mixed,
             luck=luck_correction.VERSION if schedule.template.luck else None,
-            versions=versions("numpy", "numba", "scipy"),
+            versions=schedule.versions(),
             policies=[
                 {
                     "policy": entrant.label,
                     "version": entrant.version,
-                    "sha256": entrant.sha256,
+                    "sha256": (entrant.fingerprint or entrant).sha256,
                     # The anchor's games would make one policy's row unlike the others'.
-                    "style": totals.style(finished if number == anchor else asked_for, number),
+                    "style": totals.style(asked_for, number),
                 }
                 for number, entrant in enumerate(entrants)
             ],
@@ -106,6 +130,7 @@ class Runner:
                 "seconds_per_move": [
                     totals.seconds_per_move(finished, number) for number in range(len(entrants))
                 ],
+                **({"reused_games": reused, "new_games": played - reused} if self._kept else {}),
             },
         )
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 from ripple_env import Rules
 
+from ..provenance import versions
 from .chunk import Chunk
 from .entrants import Entrant, enter, with_distinct_labels
 
@@ -72,6 +73,13 @@ class Schedule:
         )
         for start in games[first_game::size]:
             yield replace(self.template, sides=sides, lineup=lineup, games=games[start:][:size])
+
+    def versions(self) -> dict[str, str]:
+        """Of Ripple, its libraries, and those that the policies import."""
+        used = versions("numpy", "numba", "scipy")
+        for entrant in self.entrants:
+            used |= entrant.fingerprint.versions if entrant.fingerprint else {}
+        return used
 
     def setup(self) -> dict[str, Any]:
         """All that the figures depend on."""

@@ -13,26 +13,34 @@ from ripple_env.engine.scoring import (
 
 from ..analysis.values import KINDS
 
-(
-    GAMES,
-    ROUNDS,
-    SCORE,
-    CORRECTED_SCORE,  # with its luck taken out; only differences between seats mean anything
-    WINS,
-    MOVES,
-    DRAWS,
-    PILE_DRAWS,
-    RIPPLES,
-    PAIRS,
-    BLOCK_PARTIES,
-    BONUS,
-    CARD_POINTS,
-    WENT_OUT,
-    LEFT_DOWN,
-    ANALYSED_SCORE,  # like the corrected score, with the luck that the champion's critic finds
-    LOST,  # points, and then the same for each later kind of decision
-) = range(17)
-COUNTERS = LOST + len(KINDS)
+NAMES: list[str] = []  # of the counters, by which kept work stores them
+
+
+def _counter(name: str) -> int:
+    NAMES.append(name)
+    return len(NAMES) - 1
+
+
+GAMES = _counter("games")
+ROUNDS = _counter("rounds")
+SCORE = _counter("score")
+# With its luck taken out. Only differences between seats mean anything.
+CORRECTED_SCORE = _counter("corrected_score")
+WINS = _counter("wins")
+MOVES = _counter("moves")
+DRAWS = _counter("draws")
+PILE_DRAWS = _counter("pile_draws")
+RIPPLES = _counter("ripples")
+PAIRS = _counter("pairs")
+BLOCK_PARTIES = _counter("block_parties")
+BONUS = _counter("bonus")
+CARD_POINTS = _counter("card_points")
+WENT_OUT = _counter("went_out")
+LEFT_DOWN = _counter("left_down")
+# Like the corrected score, with the luck that the champion's critic finds.
+ANALYSED_SCORE = _counter("analysed_score")
+LOST = [_counter(f"lost_{kind}") for kind in KINDS]  # points, by kind of decision
+COUNTERS = len(NAMES)
 
 # Each is one counter over another.
 STYLE = {

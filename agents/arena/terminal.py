@@ -1,7 +1,8 @@
-"""Results as plain text."""
+"""Results as plain text, and the sentences that the report shares with it."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ripple_env import Rules
 from ripple_env.core.text import printable
@@ -32,33 +33,94 @@ _NOTICEABLE = 0.1  # points a round
 _BRIEF_STYLE = ("card_points", "bonus", "ripples", "went_out", "left_face_down")
 
 
+class Figures:
+    """Writes a tournament's figures. One deal has no spread, so its figures get no interval."""
+
+    def __init__(self, results: "Results") -> None:
+        self.has_intervals = all(each.games > results.rules["players"] for each in results.pairings)
+
+    def with_interval(
+        self, value: float | None, interval: Sequence[float] | None, form: str
+    ) -> str:
+        return with_interval(value, interval if self.has_intervals else None, form)
+
+    def plus_minus(self, value: float | None, interval: Sequence[float] | None) -> str:
+        return plus_minus(value, interval if self.has_intervals else None)
+
+
 def setting(results: "Results") -> str:
     usual = asdict(Rules())
     parts = [f"suite {results.suite}"] if results.suite else []
     parts.append(f"{results.rules['players']} players" + (" at a mixed table" * results.mixed))
-    changed = {name: value for name, value in results.rules.items() if value != usual[name]}
+    changed = {name: value for name, value in results.rules.items() if value != usual.get(name)}
     parts += [f"{name}={value}" for name, value in changed.items() if name != "players"]
     if results.pairings:
         parts.append(f"{results.pairings[0].games:,} games a pairing")
     return ", ".join([*parts, f"seed {results.seed}"])
 
 
-def losses(results: "Results") -> list[tuple[str, str, dict[str, list[float]]]]:
-    """For both sides of each analysed pairing: the policy, its opponent and its points lost."""
+def how_to_read(results: "Results") -> list[str]:
+    """What a margin is, who holds which seats, and what an even win rate is."""
+    intervals = (
+        "intervals are 95%" if Figures(results).has_intervals else "one deal gives no interval"
+    )
+    sentences = [f"Margins are points a round, higher is better; {intervals}."]
+    players, names = results.rules["players"], playing(results)
+    if players == 2 or not names:
+        return sentences
+    even = f"so an even share is {1 / players:.1%}"
+    if not results.mixed:
+        return [
+            *sentences,
+            f"The policy holds one seat, and its opponent the other {players - 1}, {even}.",
+        ]
+    seats = [len(range(index, players, len(names))) for index in range(len(names))]
+    held = ", ".join(f"{name} holds {count}" for name, count in zip(names, seats, strict=True))
+    sentences.append(f"Of the {players} seats, {held}.")
+    if len(names) > 2:
+        return [
+            *sentences,
+            '"Lower total" is how often a seat of the policy ended below a seat of that opponent, '
+            "so an even share is 50%.",
+        ]
+    together = results.pairings[0].win_rate * seats[0]
     return [
-        (policy, opponent, lost)
-        for each in results.pairings
-        for policy, opponent, lost in (
-            (each.policy, each.opponent, each.points_lost),
-            (each.opponent, each.policy, each.opponent_points_lost),
-        )
-        if lost is not None
+        *sentences,
+        f"The win rate is for one seat, {even}. "
+        f"Together, the seats of {names[0]} won {together:.1%} of the games.",
     ]
+
+
+def win_heading(results: "Results") -> str:
+    return "lower total" if results.mixed and len(results.pairings) > 1 else "win rate"
+
+
+def playing(results: "Results") -> list[str]:
+    """The policies of the pairings that were asked for, in the order in which they were given."""
+    paired = {name for each in results.pairings for name in (each.policy, each.opponent)}
+    return [each["policy"] for each in results.policies if each["policy"] in paired]
+
+
+def sides(results: "Results", field: str) -> list[tuple[str, str, Any]]:
+    """For each side of each match: the policy, whom it met, and its value of a pairing's field.
+
+    A mixed table is one match, however many pairs it compares.
+    """
+    one_table = results.mixed and len(results.pairings) > 1
+    rows = {
+        (policy, "the others" if one_table else opponent): getattr(each, name)
+        for each in results.pairings
+        for policy, opponent, name in (
+            (each.policy, each.opponent, field),
+            (each.opponent, each.policy, f"opponent_{field}"),
+        )
+    }
+    return [(*names, value) for names, value in rows.items() if value is not None]
 
 
 def diagnoses(results: "Results") -> list[str]:
     """A sentence for each policy, on where it loses most, on average over its pairings."""
-    sentences, rows = [], losses(results)
+    sentences, rows = [], sides(results, "points_lost")
     for policy in dict.fromkeys(row[0] for row in rows):
         own = [lost for name, _, lost in rows if name == policy]
         means = {kind: sum(lost[kind][0] for lost in own) / len(own) for kind in own[0]}
@@ -67,50 +129,28 @@ def diagnoses(results: "Results") -> list[str]:
             sentences.append(f"{policy} loses next to nothing in any kind of decision.")
         else:
             sentences.append(
-                f"{policy} loses most in {_DECISIONS[kind]}: {means[kind]:.1f} of its "
-                f"{total:.1f} points a round."
+                f"{policy} loses most in {_DECISIONS[kind]}: {means[kind]:.2f} of its "
+                f"{total:.2f} points a round{', on average over its pairings' * (len(own) > 1)}."
             )
     return sentences
 
 
 def summary(results: "Results") -> str:
-    lines = [
-        setting(results),
-        "Margins are points a round, higher is better; intervals are 95%.",
-        "",
-    ]
+    figures = Figures(results)
+    lines = [setting(results), *map(printable, how_to_read(results)), ""]
     if results.pairings:
-        at_one_table = results.mixed and len(results.pairings) > 1
-        heading = [
-            "policy",
-            "opponent",
-            "lower total" if at_one_table else "win rate",
-            "margin",
-            "luck-corrected",
-        ]
-        rows = [
-            [
-                each.policy,
-                each.opponent,
-                with_interval(each.win_rate, each.win_rate_ci, ".1%"),
-                with_interval(each.margin, each.margin_ci, "+.1f"),
-                with_interval(each.margin_corrected, each.margin_corrected_ci, "+.1f"),
-            ]
-            for each in results.pairings
-        ]
-        if results.analysis:
-            heading.append("analysed")
-            for row, each in zip(rows, results.pairings, strict=True):
-                row.append(with_interval(each.margin_analysed, each.margin_analysed_ci, "+.1f"))
-        lines.append(text_table(heading, rows, names=2))
+        lines.append(_pairings(results, figures))
     close = [each for each in results.pairings if each.verdict not in ("better", "worse")]
     lines += [printable(f"{each.policy} and {each.opponent} {each.verdict}.") for each in close]
     lines += [""] * bool(close)
-
-    if lost := losses(results):
+    if lost := sides(results, "points_lost"):
         rows = [
-            [policy, opponent, *(plus_minus(value, ends) for value, *ends in by_kind.values())]
-            for policy, opponent, by_kind in lost
+            [
+                policy,
+                opponent,
+                *(figures.plus_minus(value, ends) for value, *ends in kinds.values()),
+            ]
+            for policy, opponent, kinds in lost
         ]
         lines += [
             f"Points lost a round, in the opinion of {printable(str(results.analysis))}:",
@@ -118,23 +158,47 @@ def summary(results: "Results") -> str:
             *map(printable, diagnoses(results)),
             "",
         ]
-
-    styles = {each["policy"]: each["style"] for each in results.policies if each["style"]}
-    rated = {
-        each.policy: with_interval(each.rating, each.rating_ci, "+.0f") for each in results.ratings
-    }
-    if styles:
-        heading = ["policy", "Elo", *(STYLE_HEADINGS[name] for name in _BRIEF_STYLE)]
-        rows = [
-            [label, rated.get(label, "-")]
-            + [
-                plus_minus(styles[label][name], styles[label][f"{name}_ci"])
-                for name in _BRIEF_STYLE
-            ]
-            for label in {**rated, **styles}
-            if label in styles
+    if results.pairings:
+        lines += [
+            "Ratings, with greedy at 0, and each policy's mean round in the pairings above:",
+            _styles(results, figures),
         ]
-        lines += ["Ratings, and each policy's mean round:", text_table(heading, rows, names=1)]
     if results.interrupted:
         lines.append("Interrupted: these are the pairings that had finished.")
+    if (reused := results.timings.get("reused_games")) is not None:
+        lines.append(f"Reused {reused:,} kept games, and played {results.timings['new_games']:,}.")
     return "\n".join(lines).rstrip()
+
+
+def _pairings(results: "Results", figures: Figures) -> str:
+    margins = {"margin": "margin", "luck-corrected": "margin_corrected"}
+    margins |= {"analysed": "margin_analysed"} if results.analysis else {}
+    rows = [
+        [each.policy, each.opponent, figures.with_interval(each.win_rate, each.win_rate_ci, ".1%")]
+        + [
+            figures.with_interval(getattr(each, name), getattr(each, f"{name}_ci"), "+.1f")
+            for name in margins.values()
+        ]
+        for each in results.pairings
+    ]
+    return text_table(["policy", "opponent", win_heading(results), *margins], rows, names=2)
+
+
+def _styles(results: "Results", figures: Figures) -> str:
+    styles = {each["policy"]: each["style"] or {} for each in results.policies}
+    rated = {
+        each.policy: figures.with_interval(each.rating, each.rating_ci, "+.0f")
+        for each in results.ratings
+    }
+    names = playing(results)
+    rows = [
+        [label, rated.get(label, "-")]
+        + [
+            figures.plus_minus(styles[label].get(name), styles[label].get(f"{name}_ci"))
+            for name in _BRIEF_STYLE
+        ]
+        for label in dict.fromkeys([*rated, *names])
+        if label in names
+    ]
+    heading = ["policy", "Elo", *(STYLE_HEADINGS[name] for name in _BRIEF_STYLE)]
+    return text_table(heading, rows, names=1)

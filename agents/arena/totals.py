@@ -91,8 +91,8 @@ class Totals:
 
 
 def _points_lost(sums: Array) -> dict[str, list[float]]:
-    by_kind = dict(zip(KINDS, sums[:, tally.LOST :].T, strict=True))
-    by_kind["total"] = sums[:, tally.LOST :].sum(axis=1)
+    by_kind = dict(zip(KINDS, sums[:, tally.LOST].T, strict=True))
+    by_kind["total"] = sums[:, tally.LOST].sum(axis=1)
     estimates = {
         kind: statistics.ratio(lost, sums[:, tally.ROUNDS], _WIDEST_MARGIN)
         for kind, lost in by_kind.items()
@@ -104,7 +104,8 @@ def _style_figures(sums: Array) -> dict[str, Any]:
     figures: dict[str, Any] = {}
     for name, (count, per) in tally.STYLE.items():
         estimate = statistics.ratio(sums[:, count], sums[:, per], _WIDEST_MARGIN)
-        figures[name], figures[f"{name}_ci"] = estimate
+        counted = not np.isnan(estimate.value)  # kept games may be older than a counter
+        figures[name], figures[f"{name}_ci"] = estimate if counted else (None, None)
     return figures
 
 

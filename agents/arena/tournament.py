@@ -18,8 +18,9 @@ from ..jobs import backends, stopping
 from ..jobs.job import WorkersLost, raise_with_results
 from ..jobs.kept import KeptWork
 from ..policies.loading import NEWEST
+from . import carrying_on
 from .chunk import Chunk
-from .entrants import enter
+from .entrants import identified
 from .ledger import Ledger
 from .outputs import Outputs
 from .results import PolicyFailure, Results
@@ -104,8 +105,8 @@ def evaluate(
     in_process = (workers, scheduler, move_timeout) == (None, None, None)
     backend = backends.in_process() if in_process else backends.elsewhere(workers, scheduler)
 
-    given = [enter(spec, trust) for spec in policies or NEWEST]
-    others = [enter(spec, trust) for spec in opponents]
+    given = [identified(spec, trust) for spec in policies or NEWEST]
+    others = [identified(spec, trust) for spec in opponents]
     if against is None and suite is None:
         others = [each for each in others if each.version != given[0].version]
     if not in_process or suite or out:
@@ -141,22 +142,28 @@ def _carry_out(
     progress: Callable[[int, int], None],
 ) -> Results:
     rules, games = schedule.template.rules, len(schedule.template.games)
-    kept = KeptWork(outputs.out, "tournament", schedule.setup()) if outputs.out else None
+    kept = KeptWork(outputs.out, "tournament") if outputs.out else None
     outputs.check([file for entrant in schedule.entrants for file in entrant.files])
     errors: list[Exception] = []
     with contextlib.ExitStack() as stack, contextlib.ExitStack() as playing:
         running = playing.enter_context(backend)
         if kept:
             stack.enter_context(kept.opened())
+            schedule = carrying_on.continued(schedule, kept)
         ledgers = []
         for number, match in enumerate(schedule.matches):
-            totals = Totals(match, games, rules.players)
-            ledgers.append(Ledger(f"match{number}", totals, kept, outputs.rows_folder))
+            totals, first = Totals(match, games, rules.players), next(schedule.chunks(number, 0))
+            ledgers.append(Ledger(f"match{number}", totals, first, kept, outputs.rows_folder))
             stack.callback(ledgers[-1].close)
+        outputs.check_replays(ledgers, rules)
         if kept:
-            kept.begin()
+            carrying_on.check_moves(schedule, ledgers, kept, running)
+            carrying_on.note_versions(kept, schedule.versions())
+            code = {"fingerprints": carrying_on.fingerprints_of(schedule.entrants)}
+            kept.begin(schedule.setup() | {"versions": schedule.versions()} | code)
+            kept.amend(**code)
         outputs.prepare()
-        runner = Runner(schedule, ledgers)
+        runner = Runner(schedule, ledgers, kept)
         try:
             runner.run(running, progress)
         except KeyboardInterrupt:

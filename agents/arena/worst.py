@@ -25,10 +25,10 @@ def replays(results: Results) -> Iterator[tuple[str, Replay]]:
         policy = re.sub(r"[^a-z0-9]+", "-", move.policy.lower())[-_NAME_LENGTH:].strip("-")
         ranks[policy] += 1
         name = f"{policy}-{ranks[policy]}-{move.kind}-lost-{move.loss:.1f}-at-move-{move.move}"
-        yield FILES.replace("*", name), _replay(move, Rules(**results.rules))
+        yield FILES.replace("*", name), replay_of(move, Rules(**results.rules))
 
 
-def _replay(move: WorstMove, rules: Rules) -> Replay:
+def replay_of(move: WorstMove, rules: Rules) -> Replay:
     return Replay(rules, move.seed, tuple(move.actions), (), tuple(move.players))
 
 
@@ -40,10 +40,11 @@ def for_viewer(results: Results) -> dict[str, Any] | None:
 
 def _film(move: WorstMove, rules: Rules) -> dict[str, Any]:
     """The round that holds the move, which opens at that move."""
-    replay, index = _replay(move, rules), move.move - 1
+    replay, index = replay_of(move, rules), move.move - 1
     moves = moves_of_round(replay, index)
     start, stop = max(moves.start, index - _MOVES_SHOWN), min(moves.stop, index + _MOVES_SHOWN)
     names = seat_names(rules.players, move.players)
     title = f"{printable(move.policy)} loses {move.loss:.1f} points: {move.kind}, move {move.move}"
     film = viewer.film(game_before(replay, start), move.actions[start:stop], names, start + 1)
+    film["frames"][index - start] |= viewer.loss_of(move.loss)  # the two may round differently
     return film | {"title": title, "start": index - start}

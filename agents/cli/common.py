@@ -4,6 +4,7 @@ import argparse
 import errno
 import io
 import os
+import select
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -11,10 +12,11 @@ from pathlib import Path
 from typing import Any, NoReturn, TextIO
 
 from ..jobs import stopping
+from ..plotting import without_backend
 
 FAILED, BAD_INPUT = 1, 2
-# A pipe's reader has gone (Windows says EINVAL), or the terminal has.
-_NO_LISTENER = (errno.EPIPE, errno.EINVAL, errno.EIO)
+# A pipe's reader has gone, or the terminal has.
+_NO_LISTENER = (errno.EPIPE, errno.EIO, *[errno.EINVAL] * (sys.platform == "win32"))
 
 # `Rules` checks the values and holds the defaults. Importing it here would slow `--help`.
 RULE_FLAGS: dict[str, tuple[type, str]] = {
@@ -78,6 +80,15 @@ def say(text: object, stream: TextIO | None = None) -> None:
         _hang_up(stream)
 
 
+def _no_one_listens() -> bool:
+    """Has the reader of the standard output gone? The same errors can come from any other file."""
+    if not hasattr(select, "poll"):
+        return True  # Windows cannot be asked
+    poll = select.poll()
+    poll.register(1, select.POLLERR | select.POLLHUP)
+    return bool(poll.poll(0))
+
+
 def _hang_up(stream: TextIO) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     stopping.request(stopping.BROKEN_PIPE)
@@ -115,7 +126,7 @@ def run(
                 stream.reconfigure(errors="backslashreplace")
     options = parser.parse_args(arguments)
     sys.path.append(os.getcwd())  # noqa: PTH109  (for module:attribute, as under `python -m`)
-    with stopping.on_signals():
+    with stopping.on_signals(), without_backend():
         try:
             status = _reported(command, options)
         except KeyboardInterrupt:
@@ -140,9 +151,9 @@ def _reported(command: Callable[[argparse.Namespace], int], options: argparse.Na
     except MemoryError as error:
         complain(f"there is too little memory: {error}")
     except OSError as error:
-        if error.filename is None and error.errno in _NO_LISTENER:
+        if error.filename is None and error.errno in _NO_LISTENER and _no_one_listens():
             _hang_up(sys.stdout)
-        elif not stopping.requested():
+        else:
             complain(error)
     return BAD_INPUT
 

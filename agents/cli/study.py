@@ -33,7 +33,7 @@ def _parser() -> Parser:
     parser.add_argument(
         "--changed",
         choices=("redo", "keep"),
-        help="what to do with finished runs of an algorithm whose file has changed since",
+        help="what to do with finished runs of an algorithm whose code has changed since",
     )
     parser.add_worker_flags()
     return parser
@@ -48,18 +48,23 @@ def _study(options: argparse.Namespace) -> int:
 
     from ..study.report import REPORT_FILE
     from ..study.study import run_study
+    from ..study.task import STANDARD_STEPS
 
-    shown: set[str | None] = set()
+    failed: list[Run] = []
     with progress_bar("studying", lines=None) as update:
 
         def progress(done: int, total: int, ended: "Run | None") -> None:
             note = f"{done} of {total} runs"
             if ended is not None and ended.error is not None:
-                traceback = None if ended.traceback in shown else ended.traceback
+                traceback = ended.traceback
+                if any(each.traceback == traceback for each in failed):
+                    traceback = None
                 complain(f"{_name(ended)} failed: {ended.error}", traceback)
-                shown.add(traceback)
+                failed.append(ended)
             elif ended is not None:
                 note += printable(f"; {_name(ended)} scored {ended.score:.2f}")
+                if ended.is_short(options.steps or STANDARD_STEPS):
+                    note += f", after only {ended.curve[-1]['steps']:,} steps"
             update(done / total, note)
 
         study, trouble = with_results(
@@ -70,7 +75,7 @@ def _study(options: argparse.Namespace) -> int:
         complain(trouble)
     elif study.runs:
         say(f"\nThe report is {printable(str(options.out / REPORT_FILE))}")
-    return FAILED if trouble or any(each.error for each in study.runs) else 0
+    return FAILED if trouble or failed else 0
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -4,12 +4,12 @@ import argparse
 import shlex
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..jobs import stopping
-from ..training.settings import TUNABLES, Settings, flag
+from ..training.settings import LOCAL, TUNABLES, Settings, flag
 from .common import FAILED, RULE_FLAGS, BadFlag, Parser, given, path, progress_bar, run, say
 
 if TYPE_CHECKING:
@@ -21,7 +21,6 @@ FINAL_ROUNDS = 4000
 MOST_WORKERS, MOST_AUTOMATIC_WORKERS = 256, 8
 _LONGEST_MEETING = 86_400
 _PLAIN = ("players", "seed", "opponent", "init", "env", "device", *(each.name for each in TUNABLES))
-_FREE_ON_RESUME = ("env", "device", "threads")
 
 
 def _workers(text: str) -> int | str:
@@ -39,7 +38,12 @@ def _parser() -> Parser:
     length.add_argument(
         "--steps", type=int, help="or the learner's steps in all, which repeats exactly"
     )
-    parser.add_argument("--out", type=path, metavar="DIR", help="the run's folder (runs/DATE-TIME)")
+    parser.add_argument(
+        "--out",
+        type=path,
+        metavar="DIR",
+        help="the run's folder (runs/DATE-TIME); repeat the command to carry on",
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace the run that is in --out")
     parser.add_argument("--resume", type=path, metavar="DIR", help="carry on with this run")
     parser.add_argument("--seed", type=int, help="(0)")
@@ -74,65 +78,84 @@ def _parser() -> Parser:
 
 
 def _settings(options: argparse.Namespace) -> Settings:
-    from ripple_env import Rules
-
     rules = given(options, list(RULE_FLAGS))
     minutes = (
         DEFAULT_MINUTES if options.minutes is None and options.steps is None else options.minutes
     )
     settings = Settings(rules, minutes=minutes, steps=options.steps, **given(options, _PLAIN))
-    every_rule, *_ = (asdict(Rules(players, **rules)) for players in settings.players)
-    return replace(settings, rules={name: every_rule[name] for name in RULE_FLAGS})
+    return settings.with_every_rule()
 
 
-def _resumed_settings(options: argparse.Namespace, old: Settings, done: dict[str, Any]) -> Settings:
+def _resumed_settings(
+    options: argparse.Namespace, old: Settings, done: dict[str, Any], repeated: bool
+) -> Settings:
+    """For `--resume`. A restart that has `repeated` the last command adds no more minutes."""
     if options.overwrite or (options.out and options.out.resolve() != options.resume.resolve()):
         raise BadFlag("--resume carries on in its own folder, so it takes no --out or --overwrite")
-    asked, had = _settings(options), asdict(old) | old.rules
-    for name in given(options, [*_PLAIN, *RULE_FLAGS]):
-        value = (asdict(asked) | asked.rules)[name]
-        if name not in _FREE_ON_RESUME and value != had[name]:
-            raise BadFlag(f"cannot resume with {flag(name)} {value}: the run has {had[name]}")
-    settings = replace(old, **given(options, _FREE_ON_RESUME))
-    if options.minutes is not None:
+    asked, had = _settings(options).by_flag(), old.by_flag()
+    for name in had.keys() & map(flag, given(options, [*_PLAIN, *RULE_FLAGS])):
+        if asked[name] != had[name]:
+            raise BadFlag(f"cannot resume with {name} {asked[name]}: the run has {had[name]}")
+    settings = replace(old, **given(options, LOCAL))
+    if options.minutes is not None and not repeated:
         return replace(settings, minutes=done.get("seconds", 0) / 60 + options.minutes, steps=None)
-    if options.steps is not None and options.steps <= done.get("steps", 0):
+    if options.steps in (None, old.steps):
+        return settings
+    if options.steps <= done.get("steps", 0):
         raise BadFlag(f"the run has made {done['steps']} steps: --steps is the total, so give more")
-    return (
-        settings if options.steps is None else replace(settings, minutes=None, steps=options.steps)
-    )
+    return replace(settings, minutes=None, steps=options.steps)
+
+
+def _repeats_a_run(options: argparse.Namespace, restarted: bool) -> bool:
+    """Is this the command of the run in --out? Another run there is refused, or overwritten."""
+    from ..training import folder as files
+
+    if not (options.out and files.holds_run(options.out)) or (options.overwrite and not restarted):
+        return False
+    asked, had = _settings(options).by_flag(), files.read_run(options.out)[0].by_flag()
+    if options.init and options.width is None:
+        del asked["--width"]  # it comes from that network
+    if other := next((name for name in asked if asked[name] != had[name]), None):
+        advice = "use --resume, --overwrite or another --out"
+        if options.overwrite:
+            advice = "this is a restart, which never overwrites, so start the job afresh"
+        raise BadFlag(
+            f"{options.out} already exists, and its run has {other} {had[other]} where this "
+            f"command has {asked[other]}: {advice}"
+        )
+    return True
 
 
 def _train(options: argparse.Namespace, words: Sequence[str]) -> int:
     from ripple_env import __version__
 
+    from ..jobs.processes import worker_command
     from ..training import folder as files
     from ..training import launch
 
     asked, workers = _settings(options), options.workers
     if not 0 < options.meeting_timeout <= _LONGEST_MEETING:
         raise BadFlag(f"--meeting-timeout must be above 0, and at most {_LONGEST_MEETING}")
+    if not options.resume and set(asked.players[: asked.games]) != set(asked.players):
+        raise BadFlag(f"{asked.games} games are too few for these --players: raise --games")
     if launch.is_helper() or launch.launched_workers() is not None:
         workers = None if workers == "auto" else workers
     else:  # refuse what can be refused before torch is imported and helpers are started
         settings = files.read_run(options.resume)[0] if options.resume else asked
-        if options.out and not options.resume:
-            files.check_free(options.out, options.overwrite)
+        if not options.resume:
+            _repeats_a_run(options, launch.is_restart())
         if workers == "auto":
             workers = min(launch.usable_cores(), MOST_AUTOMATIC_WORKERS, settings.games)
         settings.check_workers(workers or 1)
 
     from ..training.meeting import check_agreement, meet
 
-    helper_command = [sys.executable, "-P", "-m", __spec__.name, *words]
-    with meet(workers, helper_command, options.meeting_timeout) as team:
-        shared = {flag(name): value for name, value in (asdict(asked) | asked.rules).items()}
-        for name in (*_FREE_ON_RESUME, "rules"):
-            del shared[flag(name)]
-        shared |= {"--resume": bool(options.resume), "Ripple's version": __version__}
-        check_agreement(team, shared)
+    with meet(workers, worker_command(__spec__.name, *words), options.meeting_timeout) as team:
+        shared = {"--resume": bool(options.resume), "Ripple's version": __version__}
+        check_agreement(team, asked.by_flag() | shared)
+        restarted = any(team.gather(launch.is_restart()))  # only the node that failed may know
         if team.leads:
-            return _lead(options, shlex.join(["ripple-train", *words]), team)
+            return _lead(options, shlex.join(["ripple-train", *words]), team, restarted)
         return _follow(options, team)
 
 
@@ -143,7 +166,7 @@ def _follow(options: argparse.Namespace, team: "Team") -> int:
     from ..training.learner import Diverged
 
     try:
-        training = briefed(team, given(options, _FREE_ON_RESUME), options.trust)
+        training = briefed(team, given(options, LOCAL), options.trust)
         if training.progress < 1:
             training.train(lambda _: None)
     except (WorkersLost, Diverged):
@@ -153,32 +176,15 @@ def _follow(options: argparse.Namespace, team: "Team") -> int:
     return 0
 
 
-def _lead(options: argparse.Namespace, command: str, team: "Team") -> int:
-    from ..jobs.kept import holds_nothing, locked
+def _lead(options: argparse.Namespace, command: str, team: "Team", restarted: bool) -> int:
+    from ..jobs.kept import locked
     from ..training import folder as files
     from ..training.briefing import brief
     from ..training.run import Run
 
-    if options.resume:
-        folder = options.resume
-        files.read_run(folder)
-        with locked(folder):
-            files.tidy(folder)
-            settings, commands = files.read_run(folder)
-            checkpoint = files.read_checkpoint(folder)
-            settings = _resumed_settings(options, settings, checkpoint.meta if checkpoint else {})
-            training = Run(folder, settings, [*commands, command], checkpoint, options.trust, team)
-            brief(training)
-            if training.progress >= 1:
-                say(
-                    "This run has finished. Give --minutes or a higher --steps to train it further."
-                )
-                return 0
-            return _carry_out(training)
-
+    if options.resume or _repeats_a_run(options, restarted):
+        return _carry_on(options, command, team, restarted)
     settings = _settings(options)
-    if options.out:
-        files.check_free(options.out, options.overwrite)
     training = Run(options.out or Path(), settings, [command], trust=options.trust, team=team)
     if options.width not in (None, training.settings.width):
         raise BadFlag(
@@ -189,9 +195,44 @@ def _lead(options: argparse.Namespace, command: str, team: "Team") -> int:
     folder = training.folder = options.out or files.dated_folder()
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder):
-        files.check_free(folder, options.overwrite)  # another run may have come and gone meanwhile
+        if (overwrite := files.holds_run(folder)) and (restarted or not options.overwrite):
+            raise BadFlag(f"{folder} already exists: another run has just been there")
         files.tidy(folder)
-        return _carry_out(training, overwrite=not holds_nothing(folder))
+        return _carry_out(training, overwrite)
+
+
+def _carry_on(options: argparse.Namespace, command: str, team: "Team", restarted: bool) -> int:
+    from ripple_env.core.text import printable
+
+    from ..jobs.kept import locked
+    from ..training import folder as files
+    from ..training.briefing import brief
+    from ..training.run import Run
+
+    folder = options.resume or options.out
+    files.read_run(folder)
+    with locked(folder):
+        files.tidy(folder)
+        settings, commands = files.read_run(folder)
+        checkpoint = files.read_checkpoint(folder)
+        if options.resume:
+            done, repeated = checkpoint.meta if checkpoint else {}, commands[-1:] == [command]
+            settings = _resumed_settings(options, settings, done, restarted and repeated)
+        else:
+            settings = replace(
+                settings, **{name: getattr(_settings(options), name) for name in LOCAL}
+            )
+        training = Run(folder, settings, [*commands, command], checkpoint, options.trust, team)
+        brief(training)
+        name, steps = printable(shlex.quote(str(folder))), training.learner.num_timesteps
+        if training.progress >= 1:
+            say(
+                f"This run has finished, with {steps:,} steps. To train it further, give "
+                f"--resume {name} with --minutes or a higher --steps."
+            )
+            return 0
+        say(f"Carrying on from the {steps:,} steps that are kept in {name}.")
+        return _carry_out(training)
 
 
 def _carry_out(training: "Run", overwrite: bool = False) -> int:

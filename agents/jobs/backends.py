@@ -1,5 +1,6 @@
 """Where jobs run: in this process, in worker processes, or on a Dask cluster."""
 
+import functools
 import logging
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -7,12 +8,12 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from ripple_env.core.checks import whole_number
 from ripple_env.core.errors import BadValue
 
-from .job import TRAIL_SIZE, Job, WorkersLost
+from .blas import one_blas_thread
+from .job import TRAIL_SIZE, Job, JobLost, WorkersLost
 from .processes import Workers
 
 MAX_WORKERS = 256
@@ -24,6 +25,19 @@ class Backend(NamedTuple):
     submit: Callable[[Job], Future[Any]]
     workers: int
     check: Callable[[], None] = lambda: None  # raises if the work can never finish
+    given_up: tuple[type[Exception], ...] = ()  # what a job's future raises if it is not retried
+
+    def result(self, future: Future[Any]) -> Any:
+        """Wait for a job's result."""
+        while not self.wait([future]):
+            pass
+        try:
+            return future.result()
+        except self.given_up:
+            raise JobLost(
+                "Dask gave up on a job, since each worker that it was sent to died. "
+                "Is there enough memory, and time?"
+            ) from None
 
     def wait(self, futures: Collection[Future[Any]]) -> set[Future[Any]]:
         """Wait a moment for any of the futures, and return those that are done."""
@@ -49,7 +63,7 @@ def in_process() -> Iterator[Backend]:
         future.set_result(job.run(np.zeros(TRAIL_SIZE, np.int64)))
         return future
 
-    with threadpool_limits(1, "blas"):  # as in a worker, so that rounding is the same
+    with one_blas_thread():
         yield Backend(submit, workers=0)
 
 
@@ -66,7 +80,7 @@ def in_workers(count: int) -> Iterator[Backend]:
 @contextmanager
 def on_cluster(address: str) -> Iterator[Backend]:
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
     except ImportError:
         raise BadValue(
             'a scheduler needs Dask: run `pip install ".[dask]"` in the checkout'
@@ -98,7 +112,8 @@ def on_cluster(address: str) -> Iterator[Backend]:
 
         threads = sum(client.nthreads().values())
         # Closing the client cancels whatever is left.
-        yield Backend(lambda job: executor.submit(_run_on_cluster, job), threads, check)
+        submit = functools.partial(executor.submit, _run_on_cluster)
+        yield Backend(submit, threads, check, (KilledWorker,))
 
 
 _CLUSTER_WORKERS = Workers()

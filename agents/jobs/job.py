@@ -30,6 +30,10 @@ class WorkersLost(Refusal, RuntimeError):
     """The work cannot go on, through no fault of a user's code."""
 
 
+class JobLost(WorkersLost):
+    """A cluster has given up on one job. The others can go on."""
+
+
 def too_slow(limit: float) -> str:
     return f"it exceeded the move timeout of {limit:g} s"
 

@@ -1,42 +1,63 @@
 """A folder that keeps finished work, so that the same command carries on after any kill."""
 
+import errno
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
 from ripple_env.core.errors import BadValue
-from ripple_env.core.files import DRAFTS, check_format, write_atomically
+from ripple_env.core.files import DRAFTS, check_format
 from ripple_env.core.types import Array
 
 from ..archive import Archive, read_archive, write_archive
+from ..stored import read_json, write_json
 
 FORMAT_VERSION = 1
 SETUP_FILE, LOCK_FILE, WORK_FOLDER = "setup.json", ".lock", "kept"
+_MARKER_FILE = ".locked"
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The system frees the lock when its process ends, however that happens."""
-    lock = FileLock(folder / LOCK_FILE, timeout=0)
+    """The system frees the lock when its process ends, unless the file system has no locks."""
     try:
-        lock.acquire()
-    except Timeout:
-        raise BadValue(f"another run is writing to {folder}") from None
+        lock = _acquired(FileLock(folder / LOCK_FILE, timeout=0), folder)
+    except (OSError, NotImplementedError) as error:
+        if getattr(error, "errno", errno.ENOSYS) not in _NO_LOCKS:
+            raise
+        lock = _acquired(SoftFileLock(folder / _MARKER_FILE, timeout=0), folder)
     try:
         yield
     finally:
         lock.release()
 
 
+def _acquired(lock: BaseFileLock, folder: Path) -> BaseFileLock:
+    try:
+        lock.acquire()
+    except Timeout:
+        message = f"another run is writing to {folder}"
+        if isinstance(lock, SoftFileLock):  # a FileLock can turn into one
+            message += (
+                ", or one was killed there. This file system has no locks, so the file "
+                f"{lock.lock_file} stands for one: if no run is going, delete it"
+            )
+        raise BadValue(message) from None
+    return lock
+
+
 def holds_nothing(folder: Path) -> bool:
     """Is the folder absent, or empty but for what a kill leaves before the first file is whole?"""
     if folder.exists() and not folder.is_dir():
         raise BadValue(f"{folder} is a file: --out needs a folder")
-    return all(path.name == LOCK_FILE or path.match(DRAFTS) for path in folder.glob("*"))
+    return all(
+        path.name in (LOCK_FILE, _MARKER_FILE) or path.match(DRAFTS) for path in folder.glob("*")
+    )
 
 
 def remove_drafts(folder: Path) -> None:
@@ -44,73 +65,82 @@ def remove_drafts(folder: Path) -> None:
         path.unlink()
 
 
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        values = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise BadValue(f"{path} is cut short or damaged: {error}") from None
-    if not isinstance(values, dict):
-        raise BadValue(f"{path} is damaged: it holds no JSON object")
-    return values
-
-
 class KeptWork:
     """The folder of one tournament or study, which `kind` names.
 
-    `setup` is all that the kept work depends on. A folder with another setup is refused.
+    Its setup is all that the kept work depends on. `setup` is empty while the folder is new.
     """
 
-    def __init__(self, folder: Path, kind: str, setup: Mapping[str, Any]) -> None:
+    def __init__(self, folder: Path, kind: str) -> None:
         self.folder, self._kind = folder, kind
-        self._setup = json.loads(json.dumps(setup))  # as it will read back
-        self._check()
+        self.setup = self._read_setup()
+
+    def check(self, setup: Mapping[str, Any], usual: Mapping[str, Any]) -> None:
+        """Refuse another setup. `usual` has the value of whatever an earlier release left out."""
+        for key, value in json.loads(json.dumps(setup)).items() if self.setup else ():
+            found = self.setup.get(key, usual.get(key))
+            if isinstance(found, dict):
+                found = usual.get(key, {}) | found
+            if found != value:
+                there, here = _differences(found, value)
+                raise BadValue(
+                    f"{self.folder} holds another {self._kind}, with {key} {there} where this one "
+                    f"has {here}. Repeat its command, or choose another --out"
+                )
 
     @contextmanager
     def opened(self) -> Iterator[None]:
-        """Hold the folder. Read what is kept, and then call `begin` before writing."""
+        """Hold the folder. Check and read what is kept, and then call `begin` before writing."""
         self.folder.mkdir(parents=True, exist_ok=True)
         with locked(self.folder):
-            self._check()  # another run may have come and gone meanwhile
+            self.setup = self._read_setup()  # another run may have come and gone meanwhile
             yield
 
-    def begin(self) -> None:
-        if not (self.folder / SETUP_FILE).exists():
-            values = {"format_version": FORMAT_VERSION, "kind": self._kind, **self._setup}
-            write_atomically(self.folder / SETUP_FILE, json.dumps(values, indent=1) + "\n")
+    def begin(self, setup: Mapping[str, Any]) -> None:
+        if not self.setup:
+            self.amend(**setup)
         (self.folder / WORK_FOLDER).mkdir(exist_ok=True)
         remove_drafts(self.folder)
         remove_drafts(self.folder / WORK_FOLDER)
 
+    def amend(self, **entries: Any) -> None:
+        setup = json.loads(json.dumps({"kind": self._kind, **self.setup, **entries}))
+        if setup != self.setup:
+            write_json(self.folder / SETUP_FILE, FORMAT_VERSION, setup)
+            self.setup = setup
+
     def path(self, name: str) -> Path:
         return self.folder / WORK_FOLDER / name
 
-    def names(self) -> list[str]:
-        return sorted(path.stem for path in (self.folder / WORK_FOLDER).glob("*.npz"))
+    def names(self, subfolder: str = "") -> list[str]:
+        return sorted(path.stem for path in self.path(subfolder).glob("*.npz"))
 
     def read(self, name: str) -> Archive | None:
         path = self.path(f"{name}.npz")
         return read_archive(path, self._kind) if path.exists() else None
 
     def write(self, name: str, meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
-        write_archive(self.path(f"{name}.npz"), self._kind, meta, arrays)
+        (path := self.path(f"{name}.npz")).parent.mkdir(exist_ok=True)
+        write_archive(path, self._kind, meta, arrays)
 
-    def _check(self) -> None:
+    def foreign(self, name: str) -> BadValue:
+        """The refusal of a kept file that another folder's run has made."""
+        return BadValue(
+            f"{self.path(name)}.npz is not of this {self._kind}: it has been renamed, or copied "
+            "in from another folder. Remove it, and its work is done again"
+        )
+
+    def _read_setup(self) -> dict[str, Any]:
         if holds_nothing(self.folder):
-            return
+            return {}
         path = self.folder / SETUP_FILE
         found = read_json(path) if path.is_file() else {}
         if found.get("kind") != self._kind:
             raise BadValue(
                 f"{self.folder} is not empty, and is no {self._kind}: choose another --out"
             )
-        check_format(path, found.get("format_version"), FORMAT_VERSION)
-        for key, value in self._setup.items():
-            if found.get(key) != value:
-                there, here = _differences(found.get(key), value)
-                raise BadValue(
-                    f"{self.folder} holds another {self._kind}, with {key} {there} where this one "
-                    f"has {here}. Repeat its command, or choose another --out"
-                )
+        check_format(path, found.pop("format_version", None), FORMAT_VERSION)
+        return found
 
 
 def _differences(there: Any, here: Any) -> tuple[Any, Any]:

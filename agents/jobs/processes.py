@@ -5,6 +5,7 @@ standard library's pools cannot end one stuck worker, and none that we know of k
 """
 
 import contextlib
+import json
 import os
 import pickle
 import signal
@@ -21,18 +22,21 @@ from typing import Any
 
 import numpy as np
 
+from ..plotting import BACKEND_VARIABLE
 from .job import CALL, TRAIL_SIZE, Job, WorkersLost, too_slow
+from .stopping import SIGNALS
 
 TRIES = 3  # for a job whose worker is killed from outside
 _POLL_SECONDS = 0.05
 _THREAD_LIMITS = "OMP_NUM_THREADS OPENBLAS_NUM_THREADS MKL_NUM_THREADS VECLIB_MAXIMUM_THREADS"
 # Otherwise glibc maps new pages for each of a network's activations, which is slow.
 _KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
-_FROM_OUTSIDE = [
-    -getattr(signal, name)
-    for name in ("SIGKILL", "SIGTERM", "SIGHUP", "SIGINT")
-    if hasattr(signal, name)
-]
+_FROM_OUTSIDE = [-number for number in (*SIGNALS, getattr(signal, "SIGKILL", signal.SIGTERM))]
+_SEARCH_PATH = "RIPPLE_SEARCH_PATH"  # as JSON, since PYTHONPATH cannot hold a name with a colon
+_START = (
+    f"import json, os, runpy, sys; sys.path[:] = json.loads(os.environ['{_SEARCH_PATH}']); "
+    "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
+)
 # A group of its own keeps the terminal's Ctrl-C from a process, since that is for the parent.
 OWN_GROUP: dict[str, Any] = {
     "start_new_session": True,
@@ -40,12 +44,23 @@ OWN_GROUP: dict[str, Any] = {
 }
 
 
+def worker_command(module: str, *arguments: str) -> list[str]:
+    """`python -m module`, for a process that is given `worker_variables`."""
+    return [sys.executable, "-P", "-c", _START, module, *arguments]
+
+
 def worker_variables() -> dict[str, str]:
-    """The variables of a worker that runs `python -P` on one core, with this process's modules."""
+    """The environment variables of a worker that has one core, and this process's modules."""
     # The standard library comes first, so that a random.py in the current folder is ignored.
-    search_path = [sysconfig.get_path("stdlib"), *map(os.path.abspath, sys.path)]
-    variables = dict.fromkeys(_THREAD_LIMITS.split(), "1") | _KEEP_FREED_MEMORY
-    return {**os.environ, **variables, "PYTHONPATH": os.pathsep.join(search_path)}
+    folders = [sysconfig.get_path("stdlib"), *map(os.path.abspath, sys.path)]
+    return {
+        **{name: value for name, value in os.environ.items() if name != BACKEND_VARIABLE},
+        **dict.fromkeys(_THREAD_LIMITS.split(), "1"),
+        **_KEEP_FREED_MEMORY,
+        _SEARCH_PATH: json.dumps(folders),
+        # For any process that a user's code starts.
+        "PYTHONPATH": os.pathsep.join(each for each in folders if os.pathsep not in each),
+    }
 
 
 class _Died(Exception):
@@ -58,7 +73,7 @@ class _Worker:
         os.close(descriptor)
         self.trail = np.memmap(path, np.int64, "w+", shape=(TRAIL_SIZE,))
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.worker", path],
+            worker_command(f"{__package__}.worker", path),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=worker_variables(),

@@ -1,4 +1,4 @@
-"""The one way to stop: SIGINT, SIGTERM and SIGHUP all act as Ctrl-C does."""
+"""The one way to stop: SIGINT, SIGTERM, SIGHUP and SIGUSR1 all act as Ctrl-C does."""
 
 import signal
 import threading
@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-_SIGNALS = [
-    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
-]
+# Clusters send SIGUSR1 as a warning of pre-emption.
+_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1")
+SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
 _KILLED = 128  # plus a signal's number is the usual exit status
 BROKEN_PIPE = 13  # SIGPIPE's number, which Windows does not define
 
@@ -16,10 +16,13 @@ BROKEN_PIPE = 13  # SIGPIPE's number, which Windows does not define
 @dataclass
 class _Request:
     signal: int | None = None
-    deferred: bool = False
 
 
-_request = _Request()
+class _ThisThread(threading.local):
+    defers = False
+
+
+_request, _this_thread = _Request(), _ThisThread()
 
 
 def requested() -> bool:
@@ -39,7 +42,7 @@ def request(number: int) -> None:
     """Stop as if by this signal. Only the first request raises, so none cuts a save in half."""
     if not requested():
         _request.signal = number
-        if not _request.deferred:
+        if not _this_thread.defers:
             raise KeyboardInterrupt
 
 
@@ -49,7 +52,7 @@ def on_signals() -> Iterator[None]:
     previous: dict[int, Callable[..., object] | int | None] = {}
     _request.signal = None
     if threading.current_thread() is threading.main_thread():
-        for number in _SIGNALS:
+        for number in SIGNALS:
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 previous[number] = signal.signal(number, lambda number, _: request(number))
     try:
@@ -63,8 +66,8 @@ def on_signals() -> Iterator[None]:
 @contextmanager
 def deferred() -> Iterator[None]:
     """Within this, a signal only makes `requested` true."""
-    before, _request.deferred = _request.deferred, True
+    before, _this_thread.defers = _this_thread.defers, True
     try:
         yield
     finally:
-        _request.deferred = before
+        _this_thread.defers = before

@@ -57,7 +57,7 @@
     byId("moves").replaceChildren(...rows);
     let verdict = "";
     if (frame.moves) {
-      const cost = frame.loss >= 0.05 ? `loses ${frame.loss.toFixed(1)} points` : "loses nothing";
+      const cost = frame.loss >= 0.05 ? `loses ${frame.lossText} points` : "loses nothing";
       verdict = `Move ${frame.number} ${cost}.${frame.exact ? " These values are exact." : ""}`;
     }
     Object.assign(byId("verdict"), { textContent: verdict, className: isMistake(frame) ? "mistake" : "" });

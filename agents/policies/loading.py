@@ -1,7 +1,6 @@
 """From a spec to a policy."""
 
 import os
-import pickle
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,9 +10,11 @@ from ripple_env.core.files import expanded
 from ripple_env.policies.baselines import Greedy, Random
 from ripple_env.policies.protocol import Policy, WithAct, checked_policy
 
-from ..user_code import import_attribute, source_file, user_code
+from ..user_code import forget_edited_modules, import_attribute, source_file, user_code
+from ..user_code.reads import Reads
 from .heuristic import Heuristic
 from .neural import Champion, NeuralPolicy
+from .pickled import load_pickle
 from .sb3 import load_zip
 from .search import Search
 
@@ -75,9 +76,11 @@ def load(spec: str | os.PathLike[str], seed: int = 0, *, trust: bool = False) ->
         if path.suffix not in (".zip", ".pkl"):
             return NeuralPolicy.load(path)
         _check_trust(path, trust)
-        policy = load_zip(path) if path.suffix == ".zip" else _load_pickle(path)
+        policy = load_zip(path) if path.suffix == ".zip" else load_pickle(path)
     else:
-        policy = made_from(import_attribute(spec), spec)
+        forget_edited_modules()
+        with Reads():  # so that the next load notices an edit
+            policy = made_from(import_attribute(spec), spec)
     return policy if hasattr(policy, "act") else WithAct(policy)
 
 
@@ -88,13 +91,6 @@ def _check_trust(path: Path, trust: bool) -> None:
             f"pass --trust to a command, or in Python give ripple_agents.load({str(path)!r}, "
             "trust=True) as the policy or opponent"
         )
-
-
-def _load_pickle(path: Path) -> Policy:
-    try:
-        return checked_policy(pickle.loads(path.read_bytes()))
-    except Exception as error:  # whatever unpickling a damaged or foreign file raises
-        raise BadValue(f"cannot load {path} as a pickled policy: {error!r}") from None
 
 
 def made_from(found: Any, spec: str) -> Policy:

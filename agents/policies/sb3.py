@@ -1,23 +1,28 @@
 """Users' Stable-Baselines3 models as policies. Torch loads only when one is used."""
 
 import copy
+import logging
 import multiprocessing
 import pickle
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from ripple_env.core.actions import ACTIONS
 from ripple_env.core.errors import BadType, BadValue, Refusal
+from ripple_env.core.text import printable
 from ripple_env.core.types import Array, Observation
 from ripple_env.policies.protocol import WithAct
 
 from ..archive import check_unpacked_size
+from ..user_code import pickling
 from .sb3_inputs import ModelInputs
 
 _SUPPORTED = "PPO, A2C, TRPO, MaskablePPO, RecurrentPPO, DQN or QRDQN"
+_ONLY_TORCH = "A model in JAX, as SBX's are, cannot be played: write a policy with act_batch for it"
+_SHARED_NAMES = 2  # the last of `statistics_files`, which any model in the folder may have written
 
 
 class Sb3Policy:
@@ -46,6 +51,8 @@ class Sb3Policy:
             if was_training:
                 network.set_training_mode(True)
         masked = np.where(observations["action_mask"], preferences.cpu().numpy(), -np.inf)
+        if np.isnan(masked).any():
+            raise ValueError("the model's values for its legal actions are NaN")
         return masked.argmax(axis=1), state
 
     def _preferences(self, seen: Any, state: Any) -> tuple[Any, Any]:
@@ -55,14 +62,20 @@ class Sb3Policy:
             return self._network.quantile_net(seen).mean(dim=1), state
         return self._network.get_distribution(seen).distribution.logits, state
 
+    def _identity(self) -> dict[str, Any]:
+        """What decides its moves, for its fingerprint. A network also holds its latest outputs."""
+        network = self._network
+        layers = [type(each) for each in network.modules()]
+        return {"layers": layers, "weights": dict(network.state_dict()), "inputs": self._inputs}
+
     def __getstate__(self) -> dict[str, Any]:
         # As bytes, since multiprocessing would otherwise share the live weights with a worker.
         network = copy.copy(self._network)
         network.optimizer = None
-        return vars(self) | {"_network": cloudpickle.dumps(network)}
+        return vars(self) | {"_network": pickling.dumps(network)}
 
     def __setstate__(self, values: dict[str, Any]) -> None:
-        vars(self).update(values, _network=pickle.loads(values["_network"]))
+        vars(self).update(values, _network=pickling.loads(values["_network"]))
         self._network.set_training_mode(False)
 
 
@@ -96,15 +109,18 @@ def from_sb3(model: Any, frozen: bool = False) -> Any:
     """
     if not hasattr(model, "policy") or not hasattr(model, "get_vec_normalize_env"):
         raise BadType(f"from_sb3 needs a model of {_SUPPORTED}, not {type(model).__name__}")
-    inputs, normaliser = _inputs_of(model.policy), model.get_vec_normalize_env()
-    if normaliser is not None:
+    # What `torch.compile` returns passes attributes on, so a copy of it would not be independent.
+    network = getattr(model.policy, "_orig_mod", model.policy)
+    inputs, normaliser = _inputs_of(network), model.get_vec_normalize_env()
+    advice = "If that was VecNormalize, load the model with env=VecNormalize.load(...)"
+    if normaliser is None:
+        _check_unchanged(inputs, vars(model), advice)
+    else:
+        if normaliser.norm_obs and model.num_timesteps and not _has_seen_any(normaliser):
+            raise BadValue(f"the model has a new VecNormalize, with no statistics. {advice}")
         inputs.normalise_as(normaliser)
-    _check_unchanged(
-        inputs,
-        model._last_obs if normaliser is None else getattr(normaliser, "old_obs", None),
-        "If that was VecNormalize, load the model with env=VecNormalize.load(...)",
-    )
-    policy = _policy(model.policy, inputs, type(model).__name__)
+        _check_unchanged(inputs, {"_last_obs": getattr(normaliser, "old_obs", None)}, advice)
+    policy = _policy(network, inputs, type(model).__name__)
     return copy.deepcopy(policy) if frozen else policy
 
 
@@ -116,10 +132,15 @@ def load_zip(path: Path) -> Any:
         saved, weights, _ = load_from_zip_file(path, device="cpu")
         if saved is None:
             raise BadValue("it holds no model")
+        if "policy" not in weights:
+            raise BadValue(f"it holds no torch network. {_ONLY_TORCH}")
         keywords = {key: value for key, value in saved["policy_kwargs"].items() if key != "device"}
         spaces = saved["observation_space"], saved["action_space"]
         network = saved["policy_class"](*spaces, lambda _: 0.0, **keywords)
-        network.load_state_dict(weights["policy"])
+        layers: Any = weights["policy"]
+        network.load_state_dict(
+            {name.removeprefix("_orig_mod."): each for name, each in layers.items()}
+        )
         network.set_training_mode(False)
         return _policy(network, _saved_inputs(path, network, saved), path.stem)
     except Refusal as error:
@@ -143,26 +164,51 @@ def statistics_files(path: Path) -> list[Path]:
 
 
 def _saved_inputs(path: Path, network: Any, saved: dict[str, Any]) -> ModelInputs:
-    inputs, last_seen = _inputs_of(network), saved.get("_last_obs")
-    file = next(filter(Path.is_file, statistics_files(path)), None)
-    if last_seen is None:  # loaded and saved again, so only its VecNormalize left a trace
-        normalised = saved.get("_last_original_obs") is not None
-    else:
-        normalised = not inputs.could_be_unchanged(last_seen)
-    if normalised and file is not None:
+    inputs, files = _inputs_of(network), statistics_files(path)
+    last_seen, original = saved.get("_last_obs"), saved.get("_last_original_obs")
+    normalised = (
+        original is not None if last_seen is None else not inputs.could_be_unchanged(last_seen)
+    )
+    if normalised and (file := next(filter(Path.is_file, files), None)):
         normaliser = pickle.loads(file.read_bytes())
-        if normaliser.observation_space != network.observation_space:
-            raise BadValue(f"the statistics in {file} are for other observations")
-        inputs.normalise_as(normaliser)
-        last_seen = normaliser.old_obs if normaliser.norm_obs else last_seen
-    advice = f"If that was VecNormalize, save it beside the zip as {statistics_files(path)[0].name}"
-    if normalised and file is None and last_seen is None:
-        raise BadValue(f"a wrapper may have changed its observations in training. {advice}")
-    _check_unchanged(inputs, last_seen, advice)
+        # An off-policy model that was loaded and saved again may or may not have had one. So it
+        # takes only a file that is named for it, or that last saw what the model last saw.
+        if (
+            last_seen is not None
+            or not _is_off_policy(saved)
+            or file not in files[-_SHARED_NAMES:]
+            or _are_equal(normaliser.old_obs, original)
+        ):
+            if normaliser.observation_space != network.observation_space:
+                raise BadValue(f"the statistics in {file} are for other observations")
+            inputs.normalise_as(normaliser)
+            saved = {"_last_obs": normaliser.old_obs if normaliser.norm_obs else last_seen}
+    advice = f"If that was VecNormalize, save it beside the zip as {files[0].name}"
+    _check_unchanged(inputs, saved, advice)
     return inputs
 
 
+def _is_off_policy(model: Mapping[str, Any]) -> bool:
+    return "buffer_size" in model
+
+
+def _has_seen_any(normaliser: Any) -> bool:
+    moments = normaliser.obs_rms
+    return all(
+        each.count >= 1 for each in (moments.values() if isinstance(moments, dict) else [moments])
+    )
+
+
+def _are_equal(ours: Any, theirs: Any) -> bool:
+    if isinstance(ours, Mapping) and isinstance(theirs, Mapping):
+        ours, theirs = ours["observation"], theirs["observation"]
+    return bool(np.array_equal(ours, theirs))
+
+
 def _inputs_of(network: Any) -> ModelInputs:
+    if not hasattr(network, "state_dict"):
+        kind = type(network)
+        raise BadType(f"{kind.__module__}.{kind.__name__} is no torch network. {_ONLY_TORCH}")
     inputs = ModelInputs(network.observation_space)
     if getattr(network.action_space, "n", None) != ACTIONS:
         raise BadValue(
@@ -174,9 +220,22 @@ def _inputs_of(network: Any) -> ModelInputs:
     return inputs
 
 
-def _check_unchanged(inputs: ModelInputs, last_seen: Any, advice: str) -> None:
-    """A model remembers its last observations, which give away a wrapper that we cannot repeat."""
-    if last_seen is not None and not inputs.could_be_unchanged(last_seen):
+def _check_unchanged(inputs: ModelInputs, model: Mapping[str, Any], advice: str) -> None:
+    """A model remembers its last observations, which give away a wrapper that we cannot repeat.
+
+    Loading it with `env=` clears them. Then only `_last_original_obs` is left, which an on-policy
+    model sets under `VecNormalize` alone, and an off-policy model always.
+    """
+    if (last_seen := model.get("_last_obs")) is not None:
+        changed = not inputs.could_be_unchanged(last_seen)
+    elif (changed := model.get("_last_original_obs") is not None) and _is_off_policy(model):
+        logging.getLogger("ripple_agents").warning(
+            "Warning: this model was once loaded with env=, so there is no telling whether a "
+            "wrapper changed its observations in training. It plays without one. %s",
+            printable(advice),
+        )
+        return
+    if changed:
         raise BadValue(
             "a wrapper changed the model's observations in training, so it would not play as it "
             f"was trained. {advice}. For any other wrapper, write a policy with act_batch"

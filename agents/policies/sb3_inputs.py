@@ -1,5 +1,6 @@
 """What a Stable-Baselines3 model was shown in training, so that it is shown the same in play."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -47,6 +48,10 @@ class ModelInputs:
         """Follow a `VecNormalize`'s statistics, which it updates in place."""
         if wrapper.norm_obs:
             moments = wrapper.obs_rms
+            space = wrapper.observation_space
+            space = space["observation"] if self._is_dict else space
+            if space.dtype.kind != "f" and (not self._is_dict or "observation" in moments):
+                _warn_of_integers()
             self._normaliser = {
                 "moments": moments if self._is_dict else {None: moments},
                 "epsilon": wrapper.epsilon,
@@ -81,6 +86,14 @@ class ModelInputs:
         scaled = (values - moments.mean) / np.sqrt(moments.var + self._normaliser["epsilon"])
         normalised: Array = np.clip(scaled, -clip, clip).astype(np.float32)
         return normalised
+
+
+def _warn_of_integers() -> None:
+    logging.getLogger("ripple_agents").warning(
+        'Warning: under VecNormalize, SB3 stores encoding="cards" as integers, so the model learns '
+        'from the whole parts of the normalised values. Train with "features" or "onehot", or '
+        "with norm_obs=False, or make the observations float32 before VecNormalize gets them."
+    )
 
 
 def _shapes(space: spaces.Space[Any]) -> Any:

@@ -52,6 +52,8 @@ class Search(BuiltInPolicy):
     def __init__(self, budget: int = BUDGET) -> None:
         self._budget = whole_number("budget", budget, RANKS, MAX_BUDGET)
         self._champion = Champion()
+        if self._budget != BUDGET and type(self) is Search:
+            self.name = f"{self.name} (budget {self._budget})"
 
     def _choose(self, seen: Array, masks: Array) -> Array:
         step = max(1, _LEAVES_AT_ONCE // self._budget)

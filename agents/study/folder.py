@@ -1,27 +1,36 @@
 """A study's folder: the runs that it keeps, and their policies."""
 
 import hashlib
+import os
 import re
-from dataclasses import asdict, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 from ripple_env.core.errors import BadValue
 from ripple_env.core.files import write_atomically
 
 from ..jobs.kept import KeptWork, remove_drafts
+from ..policies.pickled import policy_file
+from ..stored import as_json, from_json
+from ..user_code.fingerprint import Fingerprint
 from .results import Run
 from .testing import score_of
 from .trial import Outcome, Trial
 
-POLICY_FOLDER = "policies"
+POLICY_FOLDER, FAILED_FOLDER = "policies", "failed"
 _NAME_LENGTH = 40
 
 
-class Record(NamedTuple):
+@dataclass(frozen=True)
+class Record:
     run: Run
     versions: dict[str, str]
     seconds: float
     test_seconds: float
+    # Ripple 0.2 kept none of these.
+    budget: int | None = None
+    fingerprint: dict[str, Any] | None = None
+    source: str | None = None  # the algorithm's file, from the study's folder
 
 
 def key_of(algorithm: str, task: str, seed: int) -> str:
@@ -33,19 +42,36 @@ def key_of(algorithm: str, task: str, seed: int) -> str:
 
 
 class StudyFolder:
-    """`records` has the runs that are kept, and those that have failed since it was opened."""
+    """A failure is kept apart from the scores, so that it never replaces one.
+
+    `unwritten` has the error for each policy that could not be saved.
+    """
 
     def __init__(self, kept: KeptWork) -> None:
-        self._kept = kept
-        self.records = {name: self._read(name) for name in kept.names()}
+        self.kept, self.path = kept, kept.folder
+        self.unwritten: list[Exception] = []
+        self.scored = {key: self._read(key, key) for key in kept.names()}
+        failed = {
+            key: self._read(f"{FAILED_FOLDER}/{key}", key) for key in kept.names(FAILED_FOLDER)
+        }
+        self.failed = {
+            key: record
+            for key, record in failed.items()  # a kill may come between a score and the tidying
+            if key not in self.scored or self.scored[key].run.sha256 != record.run.sha256
+        }
 
-    def begin(self) -> None:
-        self._kept.begin()
-        remove_drafts(self._kept.folder / POLICY_FOLDER)
+    @property
+    def records(self) -> list[Record]:
+        return [*self.scored.values(), *self.failed.values()]
 
-    def add(self, trial: Trial, outcome: Outcome) -> Run:
-        """Take a run's outcome, and keep it unless it failed."""
-        key = key_of(trial.entry.name, trial.task, trial.seed)
+    def begin(self, steps: int) -> None:
+        self.kept.begin({"steps": steps})
+        remove_drafts(self.path / POLICY_FOLDER)
+        remove_drafts(self.kept.path(FAILED_FOLDER))
+
+    def add(self, trial: Trial, outcome: Outcome, fingerprint: Fingerprint | None) -> Run:
+        """Keep a run. What it replaces is removed only once it is whole."""
+        key, source = key_of(trial.entry.name, trial.task, trial.seed), trial.entry.source
         run = Run(
             trial.entry.name,
             trial.task,
@@ -53,33 +79,64 @@ class StudyFolder:
             None,
             None,
             outcome.curve,
-            trial.entry.sha256,
+            fingerprint.sha256 if fingerprint else None,
             overran=outcome.overran,
             error=outcome.error,
             traceback=outcome.traceback,
         )
         if outcome.policy is not None and run.error is None:
-            run = replace(run, policy=f"{POLICY_FOLDER}/{key}.pkl")
-            (self._kept.folder / POLICY_FOLDER).mkdir(exist_ok=True)
-            write_atomically(self._kept.folder / str(run.policy), outcome.policy)
-        record = Record(_scored(run), outcome.versions, outcome.seconds, outcome.test_seconds)
-        if run.error is None:
-            self._kept.write(key, record._asdict() | {"run": asdict(record.run)}, {})
-        self.records[key] = record
+            run = replace(run, policy=self._save_policy(key, outcome.policy))
+        imported = fingerprint.versions.items() if fingerprint else ()
+        record = Record(
+            _scored(run),
+            outcome.versions
+            | {name: each for name, each in imported if name not in outcome.versions},
+            outcome.seconds,
+            outcome.test_seconds,
+            trial.steps,
+            fingerprint.as_json() if fingerprint else None,
+            source and os.path.relpath(source[0], self.path.resolve()),
+        )
+        if run.error is not None:
+            self.kept.write(f"{FAILED_FOLDER}/{key}", as_json(record), {})
+            self.failed[key] = record
+            return record.run
+        self.kept.write(key, as_json(record), {})
+        if key in self.scored and self.scored[key].run.policy != run.policy:
+            for name in set(_policy_names(key)) - {run.policy}:
+                (self.path / name).unlink(missing_ok=True)
+        self.scored[key] = record
+        self.kept.path(f"{FAILED_FOLDER}/{key}.npz").unlink(missing_ok=True)
+        self.failed.pop(key, None)
         return record.run
 
-    def remove(self, key: str) -> None:
-        self._kept.path(f"{key}.npz").unlink()
-        (self._kept.folder / POLICY_FOLDER / f"{key}.pkl").unlink(missing_ok=True)
-        del self.records[key]
-
-    def _read(self, name: str) -> Record:
-        saved: Any = self._kept.read(name)
+    def _save_policy(self, key: str, pickled: bytes) -> str | None:
+        taken = self.scored[key].run.policy if key in self.scored else None
+        name = next(each for each in _policy_names(key) if each != taken)
         try:
-            run, *rest = (saved.meta[field] for field in Record._fields)
-            return Record(_scored(Run(**run)), *rest)
+            (self.path / POLICY_FOLDER).mkdir(exist_ok=True)
+            write_atomically(self.path / name, policy_file(pickled))
+        except OSError as error:
+            self.unwritten.append(error)
+            return None
+        return name
+
+    def _read(self, name: str, key: str) -> Record:
+        saved: Any = self.kept.read(name)
+        try:
+            run = _scored(from_json(Run, saved.meta["run"]))
+            record = from_json(Record, saved.meta | {"run": run})
         except (KeyError, TypeError, IndexError) as error:
-            raise BadValue(f"{self._kept.path(name)}.npz is damaged ({error!r})") from None
+            raise BadValue(f"{self.kept.path(name)}.npz is damaged ({error!r})") from None
+        budget = self.kept.setup.get("steps")
+        if key_of(run.algorithm, run.task, run.seed) != key or record.budget not in (None, budget):
+            raise self.kept.foreign(name)
+        return record
+
+
+def _policy_names(key: str) -> list[str]:
+    """A run that is made again takes the other name, so that a kill cannot mix up the two."""
+    return [f"{POLICY_FOLDER}/{key}{mark}.pkl" for mark in ("", "-redone")]
 
 
 def _scored(run: Run) -> Run:

@@ -7,6 +7,7 @@ from pathlib import Path
 from ripple_env.core.files import write_atomically
 
 from ..pages import render
+from ..tables import number
 from . import figure, tables
 from .reference import Beside, beside_references
 from .results import ALL_TASKS, Study
@@ -16,19 +17,19 @@ STUDY_FILE, REPORT_FILE = "study.json", "report.html"
 
 def write_outputs(study: Study, folder: Path) -> list[Exception]:
     """Write all that can be written, and return what went wrong."""
-    contents: dict[str, Callable[[], str | bytes]] = {STUDY_FILE: study._as_json}
+    writers: dict[str, Callable[[Path], None]] = {STUDY_FILE: study.save}
     if study.runs:
         shown = beside_references(study)
-        contents |= {
-            "table.csv": lambda: tables.csv_table(shown),
-            REPORT_FILE: lambda: _page(shown),
-            "figure.pdf": lambda: figure.whole_figure(shown, "pdf"),
-            "figure.png": lambda: figure.whole_figure(shown, "png"),
+        writers |= {
+            "table.csv": lambda path: write_atomically(path, tables.csv_table(shown)),
+            REPORT_FILE: lambda path: write_atomically(path, _page(shown)),
+            "figure.pdf": lambda path: write_atomically(path, figure.whole_figure(shown, "pdf")),
+            "figure.png": lambda path: write_atomically(path, figure.whole_figure(shown, "png")),
         }
     errors: list[Exception] = []
-    for name, content in contents.items():
+    for name, write in writers.items():
         try:
-            write_atomically(folder / name, content())
+            write(folder / name)
         except OSError as error:
             errors.append(error)
     return errors
@@ -43,8 +44,10 @@ def _page(shown: Beside) -> str:
         "study.html",
         shown=shown,
         panels=panels,
-        colours=figure.colours(shown),
-        remarks=tables.remarks(shown.study),
+        lines=figure.lines(shown),
+        remarks=tables.remarks(shown),
+        verdicts=tables.verdicts(shown),
+        number=number,
         comparisons={(each.algorithm, each.other): each for each in shown.comparisons},
         hashes=dict.fromkeys((run.algorithm, run.sha256) for run in shown.study.runs if run.sha256),
     )

@@ -1,20 +1,19 @@
 """What a study found, and its JSON file."""
 
 import itertools
-import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
-from ripple_env.core.errors import BadValue
-from ripple_env.core.files import PathLike, check_format, expanded, write_atomically
+from ripple_env.core.files import PathLike
 from ripple_env.tasks import TASKS
 
-from ..jobs.kept import read_json
+from .. import stored
 from . import statistics
 
 FORMAT_VERSION = 1
 ALL_TASKS = "all"
+FULL_SHARE = 0.8  # of the budget: a result from fewer steps is marked as short
 
 
 @dataclass(frozen=True)
@@ -33,10 +32,13 @@ class Run:
     error: str | None = None
     traceback: str | None = None
 
+    def is_short(self, budget: int) -> bool:
+        return self.error is None and self.curve[-1]["steps"] < FULL_SHARE * budget
+
 
 @dataclass(frozen=True)
 class Summary:
-    """The mean over seeds, or for the task "all" the interquartile mean over all the runs."""
+    """The mean over seeds, or for the task "all" the interquartile mean over the study's tasks."""
 
     algorithm: str
     task: str
@@ -47,6 +49,8 @@ class Summary:
     margin_ci: list[float] | None = None
     win_rate: float | None = None
     win_rate_ci: list[float] | None = None
+    failed: int = stored.optional(0)
+    short_steps: int | None = stored.optional()  # the fewest, if a run is far short of its budget
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,8 @@ class Study:
         comparisons: The probability of improvement, for each ordered pair of algorithms.
         versions: Of Ripple and the libraries, for each set of them that made a run.
         interrupted: Whether it was stopped before every run had ended.
-        timings: The seconds of each run, and of its tests. Only this varies between repeats.
+        timings: The seconds of each run and of its tests, and `reused_runs`. Only this varies
+            between repeats.
     """
 
     steps: int
@@ -89,11 +94,7 @@ class Study:
         Args:
             path: The file.
         """
-        write_atomically(path, self._as_json())
-
-    def _as_json(self) -> str:
-        values = {"format_version": FORMAT_VERSION, **asdict(self)}
-        return json.dumps(values, indent=1, allow_nan=False) + "\n"
+        stored.write_json(path, FORMAT_VERSION, stored.as_json(self))
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -102,16 +103,9 @@ class Study:
         Args:
             path: The file.
         """
-        values = read_json(expanded(path))
-        check_format(path, values.pop("format_version", None), FORMAT_VERSION)
-        kinds = {"runs": Run, "summary": Summary, "comparisons": Comparison}
-        try:
-            lists: dict[str, Any] = {
-                key: [kind(**each) for each in values[key]] for key, kind in kinds.items()
-            }
-            return cls(**values | lists)
-        except (KeyError, TypeError) as error:
-            raise BadValue(f"{path} is no study file: {error!r}") from None
+        return stored.load(
+            cls, path, FORMAT_VERSION, "study", runs=Run, summary=Summary, comparisons=Comparison
+        )
 
     def __str__(self) -> str:
         from .tables import terminal_text
@@ -133,9 +127,10 @@ def scored(runs: Sequence[Run], algorithm: str, task: str) -> list[Run]:
     ]
 
 
-def summarise(runs: Sequence[Run], tasks: Sequence[str]) -> list[Summary]:
+def summarise(runs: Sequence[Run], tasks: Sequence[str], budget: int = 0) -> list[Summary]:
     rows = []
     for algorithm in algorithms_in(runs):
+        own = [run for run in runs if run.algorithm == algorithm and run.task in tasks]
         for task in tasks:
             results = [run.curve[-1] for run in scored(runs, algorithm, task)]
             figures: list[Any] = [None, None]
@@ -146,12 +141,20 @@ def summarise(runs: Sequence[Run], tasks: Sequence[str]) -> list[Summary]:
                 )
                 shares = wins.interval and [min(max(end, 0), 1) for end in wins.interval]
                 figures = [*score, *margin, wins.value, shares]
-            rows.append(Summary(algorithm, task, len(results), *figures))
+            caveats = _caveats([run for run in own if run.task == task], budget)
+            rows.append(Summary(algorithm, task, len(results), *figures, **caveats))
         by_task = _scores(runs, algorithm, tasks)
         # An aggregate that left out a task could not be compared with the others.
         overall = statistics.interquartile_mean(by_task) if all(by_task) else (None, None)
-        rows.append(Summary(algorithm, ALL_TASKS, min(map(len, by_task)), *overall))
+        seeds = min(map(len, by_task))
+        rows.append(Summary(algorithm, ALL_TASKS, seeds, *overall, **_caveats(own, budget)))
     return rows
+
+
+def _caveats(runs: Sequence[Run], budget: int) -> dict[str, Any]:
+    short = [run.curve[-1]["steps"] for run in runs if run.is_short(budget)]
+    failed = sum(run.error is not None for run in runs)
+    return {"failed": failed, "short_steps": min(short, default=None)}
 
 
 def compare(runs: Sequence[Run], tasks: Sequence[str], firsts: Sequence[str]) -> list[Comparison]:

@@ -1,10 +1,10 @@
 """Statistics over training seeds, after Agarwal et al. (arXiv 2108.13264). Intervals are 95%."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import optimize, stats
 
 from ripple_env.core.types import Array
 
@@ -13,6 +13,7 @@ from ..arena.statistics import CONFIDENCE
 FEWEST_SEEDS = 3  # for an interval
 _RESAMPLES = 2000
 _TRIMMED = 0.25
+_TINY = 1e-9
 
 
 class Estimate(NamedTuple):
@@ -28,55 +29,112 @@ def mean(values: Sequence[float]) -> Estimate:
     return _student(float(np.mean(values)), error, len(values) - 1)
 
 
-def interquartile_mean(by_task: Sequence[Sequence[float]]) -> Estimate:
-    """The mean of the middle half of all the runs, with a stratified bootstrap's interval.
+def leads(ours: Sequence[float], theirs: Sequence[float]) -> bool | None:
+    """Is our mean the higher beyond chance, by Welch's test? None with too few seeds."""
+    sizes = np.array([len(ours), len(theirs)])
+    if sizes.min() < FEWEST_SEEDS:
+        return None
+    parts = np.array([np.var(ours, ddof=1), np.var(theirs, ddof=1)]) / sizes
+    gap = float(np.mean(ours) - np.mean(theirs))
+    _, interval = _student(gap, parts.sum() ** 0.5, _degrees_of_freedom(parts, sizes))
+    return interval is not None and interval[0] > 0
 
-    At five seeds the bootstrap's own percentiles cover too seldom. So its standard error is scaled
-    up to undo the bias of resampling few values, and gives a Student's interval. The degrees of
-    freedom are Satterthwaite's, from how much each task adds to the variance.
+
+def interquartile_mean(by_task: Sequence[Sequence[float]]) -> Estimate:
+    """The mean of the middle half of the runs, in which each task weighs the same.
+
+    At five seeds a stratified bootstrap's own percentiles cover too seldom. So its standard error
+    is scaled up to undo the bias of resampling few values, and gives a Student's interval. The
+    degrees of freedom are Satterthwaite's, from how much each task adds to the variance.
     """
     samples = [np.asarray(scores, float) for scores in by_task]
-    value, seeds = float(_interquartile_mean(*samples, axis=0)), min(map(len, samples))
-    if seeds < FEWEST_SEEDS:
+    value, sizes = float(_interquartile_mean(*samples)), np.array(list(map(len, samples)))
+    if sizes.min() < FEWEST_SEEDS:
         return Estimate(value, None)
-    error = np.std(_bootstrap(samples, _interquartile_mean), ddof=1) * (seeds / (seeds - 1)) ** 0.5
-    quartiles = np.quantile(np.concatenate(samples), [_TRIMMED, 1 - _TRIMMED])
-    parts = np.array([np.var(each.clip(*quartiles), ddof=1) * len(each) for each in samples])
-    tasks = parts.sum() ** 2 / np.square(parts).sum() if np.square(parts).any() else 1
-    return _student(value, error, tasks * (seeds - 1))
-
-
-def improvement(ours: Sequence[Sequence[float]], theirs: Sequence[Sequence[float]]) -> Estimate:
-    """The probability that one of our runs beats one of theirs on a random task; a tie is half."""
-
-    def probability(*samples: Array, axis: int) -> Any:
-        pairs = zip(samples[: len(ours)], samples[len(ours) :], strict=True)
-        signs = [np.sign(a[..., :, None] - b[..., None, :]).mean(axis=(-2, -1)) for a, b in pairs]
-        return (1 + np.mean(signs, axis=0)) / 2
-
-    samples = [np.asarray(scores, float) for scores in (*ours, *theirs)]
-    value = float(probability(*samples, axis=-1))
-    if min(map(len, samples)) < FEWEST_SEEDS:
-        return Estimate(value, None)
-    tails = [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]
-    return Estimate(value, np.quantile(_bootstrap(samples, probability), tails).tolist())
-
-
-def _interquartile_mean(*samples: Array, axis: int) -> Any:
-    return stats.trim_mean(np.concatenate(samples, axis=axis), _TRIMMED, axis=axis)
-
-
-def _bootstrap(samples: Sequence[Array], statistic: Callable[..., Any]) -> Any:
-    """The statistic's values when each sample is resampled by itself."""
-    return stats.bootstrap(
+    resampled = stats.bootstrap(
         samples,
-        statistic,
+        _interquartile_mean,
         n_resamples=_RESAMPLES,
         vectorized=True,
         axis=-1,
         method="percentile",
         rng=np.random.default_rng(0),
     ).bootstrap_distribution
+    quartiles = _quartiles(samples)
+    parts = np.array([np.var(each.clip(*quartiles), ddof=1) for each in samples]) / sizes
+    shrinkage = np.average(1 - 1 / sizes, weights=parts if parts.any() else None)
+    error = np.std(resampled, ddof=1) / shrinkage**0.5
+    return _student(value, error, _degrees_of_freedom(parts, sizes))
+
+
+def improvement(ours: Sequence[Sequence[float]], theirs: Sequence[Sequence[float]]) -> Estimate:
+    """The probability that one of our runs beats one of theirs on a random task; a tie is half.
+
+    The interval holds each probability that the estimate is close to, by the variance which that
+    probability implies. So, like Wilson's, it keeps its width when every run is on one side.
+    """
+    pairs = zip(ours, theirs, strict=True)
+    placements = [(_placements(a, b), _placements(b, a)) for a, b in pairs]
+    value = float(np.mean([each.mean() for each, _ in placements]))
+    m, n = np.array([(len(a), len(b)) for a, b in placements]).T
+    if min(*m, *n) < FEWEST_SEEDS:
+        return Estimate(value, None)
+
+    def usual(p: float) -> float:
+        """The variance over p (1 - p), if the two are about as widely spread."""
+        shared = ((m + n) / 2 - 1) * ((1 - p) / (2 - p) + p / (1 + p))
+        return float(np.sum((1 + shared) / (m * n)) / len(m) ** 2)
+
+    largest = float(np.sum(1 / np.minimum(m, n)) / len(m) ** 2)  # however they are spread
+    seen = sum(np.var(each, ddof=1) / len(each) for pair in placements for each in pair)
+    excess = max(1, seen / len(m) ** 2 / (usual(value) * value * (1 - value))) if seen else 1
+    critical = stats.norm.ppf((1 + CONFIDENCE) / 2)
+
+    def too_far(p: float) -> float:
+        variance = p * (1 - p) * min(excess * usual(p), largest)
+        return float((p - value) ** 2 - critical**2 * variance)
+
+    inside = min(max(value, _TINY), 1 - _TINY)
+    ends = [end if value == end else optimize.brentq(too_far, end, inside) for end in (0.0, 1.0)]
+    return Estimate(value, ends)
+
+
+def _placements(ours: Sequence[float], theirs: Sequence[float]) -> Array:
+    """For each of our scores, the share of theirs that are below it."""
+    ordered = np.sort(theirs)
+    twice: Array = np.searchsorted(ordered, ours, "left") + np.searchsorted(ordered, ours, "right")
+    return twice / (2 * len(ordered))
+
+
+def _ordered(samples: Sequence[Array]) -> tuple[Array, Array]:
+    """All the scores, ascending, and their weights. A run of the task with the fewest weighs 1."""
+    sizes = np.array([each.shape[-1] for each in samples])
+    scores = np.concatenate(samples, axis=-1)
+    order = scores.argsort(axis=-1)
+    return np.take_along_axis(scores, order, -1), np.repeat(sizes.min() / sizes, sizes)[order]
+
+
+def _interquartile_mean(*samples: Array, axis: int = -1) -> Any:
+    """It trims a whole number of runs from each end, as SciPy's `trim_mean` does."""
+    scores, weights = _ordered(samples)
+    total = len(samples) * min(each.shape[axis] for each in samples)
+    trimmed = int(_TRIMMED * total)
+    kept = np.diff(weights.cumsum(axis=axis).clip(trimmed, total - trimmed), prepend=trimmed)
+    return np.average(scores, axis=axis, weights=kept)
+
+
+def _quartiles(samples: Sequence[Array]) -> Array:
+    scores, weights = _ordered(samples)
+    middles = weights.cumsum() - weights / 2
+    places = middles[0] + np.ptp(middles) * np.array([_TRIMMED, 1 - _TRIMMED])
+    quartiles: Array = np.interp(places, middles, scores)
+    return quartiles
+
+
+def _degrees_of_freedom(parts: Array, sizes: Array) -> float:
+    """Satterthwaite's, for a sum of variances from samples of these sizes."""
+    noise = np.sum(np.square(parts) / (sizes - 1))
+    return float(parts.sum() ** 2 / noise if noise else sizes.min() - 1)
 
 
 def _student(value: float, error: float, freedom: float) -> Estimate:

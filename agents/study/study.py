@@ -3,9 +3,8 @@
 import contextlib
 import itertools
 import json
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from ripple_env.core.checks import one_of, whole_number
 from ripple_env.core.errors import BadValue
@@ -13,9 +12,10 @@ from ripple_env.core.files import PathLike, expanded
 from ripple_env.tasks import TASKS
 
 from ..jobs import backends, stopping
-from ..jobs.job import WorkersLost, raise_with_results
+from ..jobs.job import JobLost, WorkersLost, raise_with_results
 from ..jobs.kept import KeptWork
-from .entries import Algorithm, Entry, entry_for
+from .changes import OUTDATED, History, labelled
+from .entries import Algorithm, entry_for
 from .folder import StudyFolder, key_of
 from .report import write_outputs
 from .results import Run, Study, algorithms_in, compare, summarise, tasks_in
@@ -39,7 +39,7 @@ def run_study(
     """Train and test each algorithm on each task from each seed, and write the report.
 
     Each run has one core and a new process. A run that fails has an `error`, costs only itself, and
-    is tried again by the next call. After Ctrl-C the study says `interrupted`. If the workers are
+    is kept until a retry succeeds. After Ctrl-C the study says `interrupted`. If the workers are
     lost or an output cannot be written, the error has the study so far as its `results`.
 
     Args:
@@ -53,7 +53,7 @@ def run_study(
         workers: How many runs to make at once on this machine; one by default.
         scheduler: Run on the Dask cluster at this address instead.
         changed: What to do with finished runs of an algorithm whose code has changed since: "redo"
-            or "keep". By default that is refused.
+            or "keep". By default that is refused. Until a run is redone, it is shown apart.
         progress: Is called with the runs done, the runs in all, and the one that has just ended.
     """
     names = list(TASKS) if tasks is None else [tasks] if isinstance(tasks, str) else list(tasks)
@@ -65,70 +65,76 @@ def run_study(
     steps = whole_number("steps", steps, 1, MAX_STEPS)
     one_of("changed", changed, ("redo", "keep", None))
     backend = backends.elsewhere(workers, scheduler)
-    kept = KeptWork(expanded(out), "study", {"steps": steps})
+    kept = KeptWork(expanded(out), "study")
     entries = [entry_for(algorithm) for algorithm in algorithms]
-    if len({entry.name for entry in entries}) < len(entries):
-        raise BadValue("two of the algorithms have the same name")
+    given = {entry.name for entry in entries}
+    if min(len(given), len({entry.source or entry.name for entry in entries})) < len(entries):
+        raise BadValue("two of the algorithms have the same name, or are the same function")
 
     errors: list[Exception] = []
     with contextlib.ExitStack() as stack, contextlib.ExitStack() as working:
         running = working.enter_context(backend)
         stack.enter_context(kept.opened())
+        kept.check({"steps": steps}, usual={})
         folder = StudyFolder(kept)
-        _settle_changes(folder, entries, changed, kept.folder)
-        folder.begin()
-        trials = {
-            key_of(entry.name, task, seed): Trial(entry, task, seed, steps)
-            for seed, entry, task in itertools.product(range(seeds), entries, names)
+        histories = [History(entry, folder, given) for entry in entries]
+        for history in histories:
+            history.settle(changed, set(itertools.product(names, range(seeds))))
+        folder.begin(steps)
+        outdated = kept.setup.get(OUTDATED, {}) | {h.entry.name: h.outdated for h in histories}
+        if any(outdated.values()) or OUTDATED in kept.setup:
+            kept.amend(**{OUTDATED: outdated})
+        wanted = {
+            key_of(history.entry.name, task, seed): (
+                history,
+                Trial(history.entry, task, seed, steps),
+            )
+            for seed, history, task in itertools.product(range(seeds), histories, names)
         }
+        new = [
+            (history, trial)
+            for key, (history, trial) in wanted.items()
+            if key not in folder.scored or folder.scored[key].run.sha256 in history.outdated
+        ]
+        reused, ended = len(wanted) - len(new), 0
+        progress = progress or (lambda *_: None)
         try:
-            _run(trials, folder, running, progress or (lambda *_: None))
+            progress(reused, len(wanted), None)
+            for run in _run(new, folder, running):
+                ended += 1
+                progress(reused + ended, len(wanted), run)
         except KeyboardInterrupt:
             pass
         except (WorkersLost, OSError) as error:
             errors.append(error)
         with stopping.deferred():
             working.close()
-            study = _results(folder, steps, interrupted=not trials.keys() <= folder.records.keys())
-            errors += write_outputs(study, kept.folder)
+            study = _results(folder, steps, interrupted=ended < len(new))
+            study.timings.update(reused_runs=reused, new_runs=ended)
+            errors += folder.unwritten + write_outputs(study, kept.folder)
     raise_with_results(errors, study)
     return study
 
 
-def _settle_changes(
-    folder: StudyFolder, entries: Sequence[Entry], changed: str | None, path: Path
-) -> None:
-    hashes = {entry.name: entry.sha256 for entry in entries}
-    for key, (run, *_) in list(folder.records.items()):
-        if hashes.get(run.algorithm, run.sha256) == run.sha256 or changed == "keep":
-            continue
-        if changed is None:
-            raise BadValue(
-                f"{run.algorithm} has changed since its runs in {path} were made. Add --changed "
-                "redo to make them again, or --changed keep if the change does not affect them"
-            )
-        folder.remove(key)
-
-
 def _run(
-    trials: dict[str, Trial],
-    folder: StudyFolder,
-    backend: backends.Backend,
-    progress: Callable[[int, int, Run | None], None],
-) -> None:
-    new = [trial for key, trial in trials.items() if key not in folder.records]
-    progress(len(trials) - len(new), len(trials), None)
-    pending: dict[Future[Outcome], Trial] = {backend.submit(trial): trial for trial in new}
+    trials: Sequence[tuple[History, Trial]], folder: StudyFolder, backend: backends.Backend
+) -> Iterator[Run]:
+    """Keep each run as it ends."""
+    pending = {backend.submit(trial): (history, trial) for history, trial in trials}
     while pending:
         for future in backend.wait(pending):
-            run = folder.add(pending.pop(future), future.result())
-            progress(len(trials) - len(pending), len(trials), run)
+            history, trial = pending.pop(future)
+            try:
+                outcome = backend.result(future)
+            except JobLost as error:
+                outcome = Outcome(error=str(error))
+            yield folder.add(trial, outcome, history.take(outcome))
 
 
 def _results(folder: StudyFolder, steps: int, interrupted: bool) -> Study:
     order = list(TASKS)
     records = sorted(
-        folder.records.values(),
+        (replace(record, run=labelled(record.run, folder)) for record in folder.records),
         key=lambda each: (each.run.algorithm, order.index(each.run.task), each.run.seed),
     )
     runs = [record.run for record in records]
@@ -138,7 +144,7 @@ def _results(folder: StudyFolder, steps: int, interrupted: bool) -> Study:
         steps,
         {task: TASKS[task].id for task in tasks},
         runs,
-        summarise(runs, tasks),
+        summarise(runs, tasks, steps),
         compare(runs, tasks, algorithms_in(runs)),
         list(filter(None, versions.values())),
         interrupted,

@@ -1,4 +1,4 @@
-"""A study's table, for the terminal and as CSV."""
+"""A study's tables and sentences, for the terminal, the page and a spreadsheet."""
 
 import csv
 import io
@@ -7,17 +7,19 @@ from collections.abc import Sequence
 from ripple_env.core.text import printable
 
 from ..tables import CSV_MARK, csv_text, plus_minus, text_table
+from . import statistics
 from .reference import Beside, beside_references
-from .results import ALL_TASKS, Study
+from .results import ALL_TASKS, FULL_SHARE, Study, scored
 from .statistics import FEWEST_SEEDS
 
 _FIGURES = ("score", "margin", "win_rate")
 
 
-def remarks(study: Study) -> list[str]:
+def remarks(shown: Beside) -> list[str]:
     """What a reader must know before trusting the table."""
+    study, rows = shown.study, [row for row in shown.summary.values() if row.algorithm in shown.own]
     notes = ["Interrupted: these are the runs that had finished."] * study.interrupted
-    if any(row.score is not None and row.score_ci is None for row in study.summary):
+    if any(row.score is not None and row.score_ci is None for row in rows):
         notes.append(f"Too few seeds: a figure from fewer than {FEWEST_SEEDS} has no interval.")
     if failed := sum(run.error is not None for run in study.runs):
         notes.append(f"{failed} of {len(study.runs)} runs failed, and are left out of the figures.")
@@ -27,42 +29,87 @@ def remarks(study: Study) -> list[str]:
             f"{algorithm} ran past its budget of {study.steps:,} steps and was ended, in {ended} "
             "of its runs. Only what it had yielded by then counts."
         )
-    for row in study.summary:
-        if row.task == ALL_TASKS and row.score is None:
+    for row in (row for row in rows if row.task == ALL_TASKS):
+        if row.short_steps is not None:
+            notes.append(
+                f"{row.algorithm} has results far short of its budget, from under {FULL_SHARE:.0%} "
+                f"of {study.steps:,} steps. It stopped early, or trained in environments that are "
+                "not its task's, whose steps are not counted."
+            )
+        if row.score is None:
             notes.append(f"{row.algorithm} has no aggregate, since it lacks a score on some task.")
     return notes
 
 
+def verdicts(shown: Beside) -> list[str]:
+    """For each task on which algorithms meet: which one leads, and whether beyond chance."""
+    sentences = []
+    for task in shown.tasks:
+        scores = {
+            name: [run.curve[-1]["score"] for run in runs]
+            for name in shown.ranked
+            if (runs := scored(shown.runs, name, task))
+        }
+        if len(scores) < 2:
+            continue
+        best, *others = sorted(scores, key=lambda name: -statistics.mean(scores[name]).value)
+        leads = {name: statistics.leads(scores[best], scores[name]) for name in others}
+        if close := [name for name in others if leads[name] is False]:
+            verdict = f"but cannot be told apart from {', '.join(close)}"
+        elif None in leads.values():
+            verdict = "but there are too few seeds to say whether that is chance"
+        else:
+            verdict = "and its lead is beyond chance"
+        caveat = shown.caveat(best, task)
+        sentences.append(f"On {task}, {best}{f' ({caveat})' * bool(caveat)} is best, {verdict}.")
+    return sentences
+
+
 def terminal_text(study: Study) -> str:
-    lines = []
+    lines = ["Interrupted: no run had finished."] * study.interrupted
     if study.runs:
         shown = beside_references(study)
+        columns = [*shown.tasks, ALL_TASKS]
         lines = [
-            f"Scores after {study.steps:,} steps: 0 is random, and 1 is level with the champion. "
-            "Intervals are 95%, over seeds.",
-            _table(shown, [*shown.tasks, ALL_TASKS], "score", ".2f"),
+            f"Scores with a budget of {study.steps:,} steps: 0 is random, and 1 is level with the "
+            "champion. Intervals are 95%, over seeds.",
+            _table(shown, shown.ranked, columns, "score", ".2f"),
             "Margins against the champion, in points a round:",
-            _table(shown, shown.tasks, "margin", "+.1f"),
+            _table(shown, shown.ranked, shown.tasks, "margin", "+.1f"),
         ]
-    return "\n".join([*lines, *map(printable, remarks(study))]).rstrip()
+        if shown.apart:
+            lines += [
+                "The references had another budget, so nothing is compared with their scores:",
+                _table(shown, shown.apart, columns, "score", ".2f"),
+            ]
+        lines += map(printable, [*verdicts(shown), *remarks(shown)])
+    if (reused := study.timings.get("reused_runs")) is not None:
+        lines.append(f"Reused {reused:,} kept runs, and made {study.timings['new_runs']:,}.")
+    return "\n".join(lines).rstrip()
 
 
-def _table(shown: Beside, tasks: Sequence[str], figure: str, form: str) -> str:
-    rows = []
-    for algorithm in [*shown.own, *shown.references]:
-        figures = [vars(shown.summary[algorithm, task]) for task in tasks]
-        cells = [plus_minus(each[figure], each[f"{figure}_ci"], form) for each in figures]
-        rows.append([algorithm, *cells])
-    return text_table(["algorithm", *tasks], rows, names=1)
+def _table(
+    shown: Beside, algorithms: Sequence[str], tasks: Sequence[str], figure: str, form: str
+) -> str:
+    def cell(algorithm: str, task: str) -> str:
+        row, caveat = vars(shown.summary[algorithm, task]), shown.caveat(algorithm, task)
+        return plus_minus(row[figure], row[f"{figure}_ci"], form) + f" ({caveat})" * bool(caveat)
+
+    rows = [[name, *(cell(name, task) for task in tasks)] for name in algorithms]
+    return text_table(["algorithm", *map(shown.heading, tasks)], rows, names=1)
 
 
 def csv_table(shown: Beside) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     ends = [f"{figure}{end}" for figure in _FIGURES for end in ("", "_low", "_high")]
-    writer.writerow([f"{CSV_MARK}algorithm", "task", "seeds", *ends])
+    about = ["budget", "covers", "failed", "short_steps"]
+    writer.writerow([f"{CSV_MARK}algorithm", "task", "seeds", *ends, *about])
     for row in shown.summary.values():
         values = vars(row)
         figures = [(values[name], *(values[f"{name}_ci"] or (None, None))) for name in _FIGURES]
-        writer.writerow([csv_text(row.algorithm), row.task, row.seeds, *sum(figures, ())])
+        budget = shown.study.steps if row.algorithm in shown.own else shown.reference_steps
+        covers = " ".join(shown.tasks) if row.task == ALL_TASKS else row.task
+        first = csv_text(row.algorithm), row.task, row.seeds
+        writer.writerow([*first, *sum(figures, ()), budget, covers, row.failed, row.short_steps])
     return text.getvalue()

@@ -1,6 +1,8 @@
 """A task as an algorithm gets it: environments that come seeded, and that count their steps."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import gymnasium
@@ -8,7 +10,7 @@ import gymnasium
 from ripple_env.core.checks import one_of, whole_number
 from ripple_env.core.errors import BadValue
 from ripple_env.core.seeds import MAX_SEED, derive_seed
-from ripple_env.tasks import TASKS, TaskSupervisor, TaskVectorEnv
+from ripple_env.tasks import TASKS, TaskSupervisor, TaskVectorEnv, supervisors
 
 STANDARD_STEPS, MAX_STEPS = 1_000_000, 10**12
 OVERSHOOT_PERCENT = 5
@@ -91,10 +93,23 @@ class Task:
         self._supervise(envs)
         return envs
 
+    @contextmanager
+    def _counting_its_id(self) -> Iterator[None]:
+        """Within this, an environment that is made by the task's id is the task's too."""
+        supervisors[self._name] = self._next_meter
+        try:
+            yield
+        finally:
+            del supervisors[self._name]
+
     def _supervise(self, env: Any) -> None:
+        if getattr(env._settings.supervisor, "_task", None) is not self:
+            env._settings.supervisor = self._next_meter()
+
+    def _next_meter(self) -> "_Meter":
         self._check_process()
-        env._settings.supervisor = _Meter(self, self._environments)
         self._environments += 1
+        return _Meter(self, self._environments - 1)
 
     def _count(self, steps: int) -> None:
         self._check_process()

@@ -1,7 +1,6 @@
 """One run of a study: an algorithm learns one task from one seed, and is tested as it goes."""
 
 import contextlib
-import pickle
 import random
 import sys
 import time
@@ -9,7 +8,6 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
 
 from ripple_env.core.errors import BadValue, Refusal
@@ -21,7 +19,10 @@ from ..arena.entrants import Entrant, enter
 from ..arena.quick import PolicyFault, corrected_margin
 from ..jobs.job import CALL
 from ..provenance import versions
-from ..user_code import loaded_files, user_traceback
+from ..user_code import pickling, user_traceback
+from ..user_code.fingerprint import Fingerprint, listed
+from ..user_code.reads import Reads
+from ..user_code.values import Values
 from .entries import Entry
 from .task import OVERSHOOT_PERCENT, BudgetSpent, Task
 from .testing import TESTS, play_test
@@ -43,6 +44,14 @@ class Outcome:
     seconds: float = 0.0
     test_seconds: float = 0.0
     versions: dict[str, str] = field(default_factory=dict)
+    reads: Reads = field(default_factory=Reads)
+    globals: dict[str, str | None] = field(default_factory=dict)  # their hashes, as it began
+
+
+def edited_since_start(fingerprint: Fingerprint, reads: Reads) -> str | None:
+    """The cause of a run's failure, if it has met other files than the study began with."""
+    edited = fingerprint.edited(reads)
+    return f"{listed(edited)} changed while the study was running" if edited else None
 
 
 @dataclass(frozen=True)
@@ -74,14 +83,15 @@ class _Run:
         self._trial, self._task = trial, Task(trial.task, trial.seed, trial.steps)
         self._outcome = Outcome(versions=versions(*_LIBRARIES))
         self._copy: _Yielded | None = None  # the latest policy of which there is a copy
-        self._copies = 0
+        self._copies = self._last_yield = 0
         self._latest: tuple[int, Any] | None = None  # a later one, with its steps
 
     def carry_out(self) -> Outcome:
         outcome, start = self._outcome, time.monotonic()
         try:
-            self._learn()
-            self._finish()
+            with outcome.reads.in_every_thread(), self._task._counting_its_id():
+                self._learn()
+                self._finish()
         except (PolicyFault, _NoResult) as error:
             outcome.error, outcome.traceback = str(error), getattr(error, "traceback", None)
         outcome.seconds = time.monotonic() - start
@@ -100,6 +110,10 @@ class _Run:
         """What the algorithm yields. Only here does its own code run."""
         try:
             learn = self._trial.entry.load()
+            if fingerprint := self._trial.entry.fingerprint:
+                if edited_since_start(fingerprint, self._outcome.reads):
+                    return  # the study says so; there is no need to train first
+                self._outcome.globals = Values(learn, fingerprint.root, True).in_modules
             _seed_global_generators(self._trial.seed)
             yielded = learn(self._task, self._trial.seed)
             if isinstance(yielded, Iterator):
@@ -116,8 +130,13 @@ class _Run:
     def _take(self, policy: Any) -> None:
         steps, curve = self._task.steps_used, self._outcome.curve
         on_curve = not curve or self._slot(steps) > self._slot(curve[-1]["steps"])
-        self._latest = steps, policy
-        if on_curve or self._copies < _FREE_COPIES + _COPIES_PER_BUDGET * steps / self._task.steps:
+        may_be_last = abs(self._task.steps - steps) < steps - self._last_yield
+        self._latest, self._last_yield = (steps, policy), steps
+        if (
+            on_curve
+            or may_be_last
+            or self._copies < _FREE_COPIES + _COPIES_PER_BUDGET * steps / self._task.steps
+        ):
             self._copies += 1
             entrant = self._entrant(policy)
             if entrant.policy is None:
@@ -142,16 +161,22 @@ class _Run:
         if curve[-1]["steps"] == last.steps or len(curve) == CURVE_POINTS:
             curve.pop()
         curve.append(point)
-        self._outcome.policy = _self_contained(last.entrant.pickled)
+        if last.entrant.pickled is not None and len(last.entrant.pickled) <= MAX_UNPACKED_BYTES:
+            self._outcome.policy = last.entrant.pickled
 
     def _slot(self, steps: int) -> int:
         return min(steps * CURVE_POINTS // self._task.steps, CURVE_POINTS - 1)
 
     def _entrant(self, policy: Any) -> Entrant:
-        """The policy as it is now: a copy, if it can be pickled."""
+        """The policy as it is now: a copy, if it can be pickled with the globals that it uses."""
         start, entrant = time.monotonic(), replace(enter(policy), label="its policy")
+        if entrant.pickled is not None:
+            with contextlib.suppress(Exception):  # whatever pickling a module's globals raises
+                pickled = pickling.self_contained(policy)
+                pickling.loads(pickled)
+                entrant = replace(entrant, policy=None, pickled=pickled)
         self._outcome.test_seconds += time.monotonic() - start
-        return entrant if entrant.pickled is None else entrant.portable("be copied")
+        return entrant
 
     def _test(self, yielded: _Yielded, final: bool) -> dict[str, Any]:
         start, test = time.monotonic(), TESTS[self._trial.task]
@@ -179,15 +204,3 @@ def _seed_global_generators(seed: int) -> None:
     np.random.seed(seed)  # noqa: NPY002
     if torch := sys.modules.get("torch"):
         torch.manual_seed(seed)
-
-
-def _self_contained(pickled: bytes | None) -> bytes | None:
-    """The pickle with the classes from the user's file inside it, so that it outlives an edit."""
-    if pickled is None or len(pickled) > MAX_UNPACKED_BYTES:
-        return None
-    for module in loaded_files():
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        return bytes(cloudpickle.dumps(pickle.loads(pickled)))
-    except Exception:  # whatever pickling the file's own globals raises
-        return pickled

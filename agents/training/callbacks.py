@@ -26,17 +26,22 @@ _SENDINGS_PER_SNAPSHOT = 10
 
 
 class _Timer:
-    """Says when the steps have passed another multiple of `every`."""
+    """Says when the steps have passed another multiple of `every`.
+
+    `steps` runs on through calls of `learn`, each of which sets the model's own count back to 0.
+    """
 
     def __init__(self, every: int) -> None:
-        self._every, self._passed = every, 0
+        self._every, self.steps, self._models_count = every, 0, 0
 
-    def start(self, steps: int) -> None:
-        self._passed = steps // self._every
+    def start(self, models_count: int) -> None:
+        self.steps, self._models_count = self.steps or models_count, models_count
 
-    def is_due(self, steps: int) -> bool:
-        passed, self._passed = self._passed, steps // self._every
-        return self._passed > passed
+    def is_due(self, models_count: int) -> bool:
+        before = self.steps
+        self.steps += models_count - self._models_count
+        self._models_count = models_count
+        return self.steps // self._every > before // self._every
 
 
 class ResultsCallback(BaseCallback):
@@ -114,7 +119,8 @@ class EvaluationCallback(BaseCallback):
     """Plays the model against an opponent during training, and logs how it does.
 
     It logs `eval/margin`, corrected for luck, and `eval/win_rate`, each with the ends of its 95%
-    interval as `_low` and `_high`. `history` keeps each evaluation's steps and `Pairing`.
+    interval as `_low` and `_high`. `history` keeps each evaluation's `Pairing`, after its steps,
+    which run on through calls of `learn`.
 
     Args:
         opponent: A spec or a policy.
@@ -157,7 +163,7 @@ class EvaluationCallback(BaseCallback):
     def _evaluate(self) -> None:
         policy = from_sb3(self.model, frozen=True)
         pairing = quick_pairing(policy, self._opponent, self._rules, self._games, self._seed)
-        self.history.append((self.num_timesteps, pairing))
+        self.history.append((self._timer.steps, pairing))
         figures = {
             "margin": corrected_margin(pairing),
             "win_rate": [pairing.win_rate, *pairing.win_rate_ci],

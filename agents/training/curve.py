@@ -1,18 +1,23 @@
 """The picture of the learning curve."""
 
-import io
 from collections.abc import Mapping, Sequence
-from typing import Any
-
-from matplotlib.figure import Figure
+from typing import TYPE_CHECKING, Any
 
 from ripple_env.core.text import printable
+
+from ..plotting import picture
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _LOWEST_SHOWN = -20  # the first evaluations can be so poor that they would flatten the rest
 
 
 def draw_curve(evaluations: Sequence[Mapping[str, Any]]) -> bytes:
-    figure = Figure(figsize=(7, 4), layout="constrained")
+    return picture(lambda figure: _draw(figure, evaluations), (7, 4), "png")
+
+
+def _draw(figure: "Figure", evaluations: Sequence[Mapping[str, Any]]) -> None:
     axes = figure.subplots()
     for opponent in evaluations[-1]["margins"]:
         met = [each for each in evaluations if opponent in each["margins"]]
@@ -28,8 +33,4 @@ def draw_curve(evaluations: Sequence[Mapping[str, Any]]) -> bytes:
     axes.set_ylabel("margin (points a round)")
     axes.set_title("On deals not trained on: luck-corrected, with 95% intervals", fontsize=10)
     axes.grid(alpha=0.3)
-    for label in axes.legend(loc="lower right").get_texts():
-        label.set_parse_math(False)
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=110)
-    return picture.getvalue()
+    axes.legend(loc="lower right")

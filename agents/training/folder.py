@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import json
 import shutil
 import time
 from collections import defaultdict
@@ -12,13 +11,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ripple_env.core.errors import BadValue
-from ripple_env.core.files import check_format, write_atomically
+from ripple_env.core.files import check_format
 from ripple_env.core.types import Array
 
 from ..archive import read_archive
-from ..jobs.kept import holds_nothing, read_json, remove_drafts
+from ..jobs.kept import holds_nothing, remove_drafts
 from ..policies.loading import BEST_FILE, LATEST_FILE, RUN_FILE
 from ..provenance import versions
+from ..stored import from_json, read_json, write_json
 from . import events
 from .settings import Settings
 
@@ -50,14 +50,11 @@ class Checkpoint(NamedTuple):
         return cls(meta, dict(groups))
 
 
-def check_free(folder: Path, overwrite: bool) -> None:
-    """A new run needs an empty place, or leave to replace another run."""
-    if holds_nothing(folder):
-        return
-    if not (folder / RUN_FILE).is_file():
+def holds_run(folder: Path) -> bool:
+    """False for a place that is free. A folder with anything else in it is refused."""
+    if not (holds_nothing(folder) or (folder / RUN_FILE).is_file()):
         raise BadValue(f"{folder} already exists, and is no training run: choose another --out")
-    if not overwrite:
-        raise BadValue(f"{folder} already exists: use --resume, --overwrite or another --out")
+    return (folder / RUN_FILE).is_file()
 
 
 def dated_folder() -> Path:
@@ -99,23 +96,20 @@ def tidy(folder: Path) -> None:
 
 
 def write_run(folder: Path, settings: Settings, commands: list[str]) -> None:
-    run = {
-        "format_version": FORMAT_VERSION,
-        "commands": commands,
-        "settings": asdict(settings),
-        "versions": versions(*LIBRARIES),
-    }
-    write_atomically(folder / RUN_FILE, json.dumps(run, indent=1) + "\n")
+    run = {"commands": commands, "settings": asdict(settings), "versions": versions(*LIBRARIES)}
+    write_json(folder / RUN_FILE, FORMAT_VERSION, run)
 
 
 def read_run(folder: Path) -> tuple[Settings, list[str]]:
-    path = folder / RUN_FILE
+    path = folder / _READY_RUN / RUN_FILE  # a kill may have come before it was moved into place
+    if not path.is_file():
+        path = folder / RUN_FILE
     if not path.is_file():
         raise BadValue(f"{folder} is not a training run: it has no {RUN_FILE}")
     run = read_json(path)
     check_format(path, run.get("format_version"), FORMAT_VERSION)
     try:
-        return Settings(**run["settings"]), list(run["commands"])
+        return from_json(Settings, run["settings"]).with_every_rule(), list(run["commands"])
     except (KeyError, TypeError, ValueError) as error:
         raise BadValue(f"{path} is damaged: {error}") from None
 

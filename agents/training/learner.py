@@ -109,10 +109,12 @@ class Learner(MaskablePPO):
         seeds = consecutive_seeds(
             derive_seed(settings.seed, "training deals", steps), settings.games
         )
-        own_seeds = np.array_split(seeds, self.team.size)[self.team.rank]
+        own = np.array_split(np.arange(settings.games), self.team.size)[self.team.rank]
+        tables = table_rules(settings)
+        first = own[0] % len(tables)  # a game has the same table however many workers there are
         self.rollout_buffer = Rollout(
             settings if self._has_league else replace(settings, self_play=0),
-            SOURCES[settings.env](table_rules(settings), own_seeds),
+            SOURCES[settings.env](tables[first:] + tables[:first], seeds[own]),
             self.league,
             self._seed_for("league", settings, steps),
             self.watch,

@@ -1,10 +1,12 @@
 """How a run's workers come together: started by the leader on this machine, or by torchrun."""
 
 import os
+import secrets
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
@@ -22,6 +24,7 @@ from .launch import STORE_FILE, is_helper, launched_workers, variable
 from .team import LEADER, SILENCE_SECONDS, Team
 
 _LOOPBACK = {"linux": "lo", "darwin": "lo0"}.get(sys.platform)
+_POLL_SECONDS = 0.01
 _SILENCE = timedelta(seconds=SILENCE_SECONDS)
 
 
@@ -68,8 +71,8 @@ def _connect(store: distributed.Store, team: Team, on_one_machine: bool) -> Team
 
 def _keep_new_threads_from_preempting() -> None:
     """Gloo's threads inherit this policy. Under Linux's usual one, exchange is 4x slower."""
-    if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
-        with suppress(PermissionError):
+    with suppress(OSError):  # a sandbox may refuse, which costs only speed
+        if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
@@ -148,8 +151,26 @@ def _join_launch(size: int, workers: int | None, timeout: float) -> Team:
     def connect() -> Team:
         patience = _SILENCE + timedelta(seconds=timeout)
         store = next(distributed.rendezvous("env://", timeout=patience))[0]
-        # torchrun's store outlives a restart, and so do the addresses in it.
-        attempt = distributed.PrefixStore(os.getenv("TORCHELASTIC_RESTART_COUNT", ""), store)
+        attempt = distributed.PrefixStore(_name_of_attempt(store, team), store)
         return _connect(attempt, team, host in ("127.0.0.1", "::1", "localhost"))
 
     return _within(timeout, connect, f"at {host}:{port}")
+
+
+def _name_of_attempt(store: distributed.Store, team: Team) -> str:
+    """A name that these workers share, and that no workers before a restart had.
+
+    torchrun's store outlives a restart, and so do the addresses in it. Its count of restarts will
+    not do, since nodes count differently. So each worker asks the leader, under a random key.
+    """
+    own = secrets.token_hex(8)
+    if not team.leads:
+        store.set(f"ripple/question/{team.rank}", own)
+        name = store.get(f"ripple/answer/{own}").decode()
+        store.set(f"{name}/present/{team.rank}", "")
+        return name
+    for rank in range(1, team.size):
+        while not store.check([f"{own}/present/{rank}"]):  # an old question may still be there
+            store.set(f"ripple/answer/{store.get(f'ripple/question/{rank}').decode()}", own)
+            time.sleep(_POLL_SECONDS)
+    return own

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_MOMENTUM, _VARIANCE_MEMORY, _BASIS_MEMORY = 0.9, 0.99, 0.99
+_BETA1, _BETA2, _BASIS_BETA = 0.9, 0.99, 0.99
 _STEPS_PER_BASIS = 40
 _EPSILON = 1e-8
 
@@ -32,7 +32,7 @@ class Soap(torch.optim.Optimizer):
     """The SOAP optimiser, for SB3's `policy_kwargs={"optimizer_class": Soap}`.
 
     Args:
-        layers: The parameters. Any that is not a matrix gets plain Adam.
+        layers: The parameters, or groups of them. Any that is not a matrix gets plain Adam.
         lr: The learning rate.
     """
 
@@ -48,24 +48,27 @@ class Soap(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        for layer in self.param_groups[0]["params"]:
-            state, gradient = self.state_of(layer), layer.grad
-            if gradient is None:
-                continue
-            step = int(state["step"].add_(1))
-            if layer.ndim == 2:
-                state["left"].addmm_(gradient, gradient.T, beta=_BASIS_MEMORY)
-                state["right"].addmm_(gradient.T, gradient, beta=_BASIS_MEMORY)
-                if step % _STEPS_PER_BASIS == 0:
-                    _renew_bases(state)
-                gradient = state["left_basis"].T @ gradient @ state["right_basis"]
-            state["mean"].lerp_(gradient, 1 - _MOMENTUM)
-            state["square"].lerp_(gradient.square(), 1 - _VARIANCE_MEMORY)
-            change = state["mean"] / state["square"].sqrt().add_(_EPSILON)
-            if layer.ndim == 2:
-                change = state["left_basis"] @ change @ state["right_basis"].T
-            warm_up = (1 - _VARIANCE_MEMORY**step) ** 0.5 / (1 - _MOMENTUM**step)
-            layer.sub_(change, alpha=self.param_groups[0]["lr"] * warm_up)
+        for group in self.param_groups:
+            for layer in group["params"]:
+                if layer.grad is not None:
+                    self._move(layer, layer.grad, group["lr"])
+
+    def _move(self, layer: Tensor, gradient: Tensor, rate: float) -> None:
+        state = self.state_of(layer)
+        step = int(state["step"].add_(1))
+        if layer.ndim == 2:
+            state["left"].addmm_(gradient, gradient.T, beta=_BASIS_BETA)
+            state["right"].addmm_(gradient.T, gradient, beta=_BASIS_BETA)
+            if step % _STEPS_PER_BASIS == 0:
+                _renew_bases(state)
+            gradient = state["left_basis"].T @ gradient @ state["right_basis"]
+        state["mean"].lerp_(gradient, 1 - _BETA1)
+        state["square"].lerp_(gradient.square(), 1 - _BETA2)
+        change = state["mean"] / state["square"].sqrt().add_(_EPSILON)
+        if layer.ndim == 2:
+            change = state["left_basis"] @ change @ state["right_basis"].T
+        bias_correction = (1 - _BETA2**step) ** 0.5 / (1 - _BETA1**step)
+        layer.sub_(change, alpha=rate * bias_correction)
 
 
 def _renew_bases(state: dict[str, Tensor]) -> None:

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 
 from ripple_env import Rules
 from ripple_env.core.errors import BadValue
@@ -22,6 +21,7 @@ from ..archive import write_archive
 from ..arena.entrants import enter
 from ..arena.quick import corrected_margin, quick_pairing
 from ..jobs import stopping
+from ..jobs.blas import one_blas_thread
 from ..policies.loading import BEST_FILE, LATEST_FILE, load
 from ..policies.neural import Champion, NeuralPolicy
 from ..provenance import versions
@@ -102,7 +102,7 @@ class Run:
 
         With `overwrite`, the run that is in the folder stays until this one has made an update.
         """
-        with stopping.deferred(), threadpool_limits(1, "blas"):
+        with stopping.deferred(), one_blas_thread():
             self._warm_up()
             self._started, saved = time.monotonic() - self.seconds, self.seconds
             self._drawn = self.seconds

@@ -1,8 +1,10 @@
 """What a training run is asked to do. It imports nothing heavy, so that `--help` is quick."""
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
+
+LOCAL = ("env", "device", "threads")
 
 
 def _tunable(default: float, low: float, high: float, meaning: str) -> Any:
@@ -46,6 +48,18 @@ class Settings:
                 raise _refusal(f"{flag(name)} must be a positive number, not {value}")
         if self.seed < 0:
             raise _refusal(f"--seed must not be negative, not {self.seed}")
+
+    def with_every_rule(self) -> "Settings":
+        """With the rules checked at each table size, and defaults for those not given."""
+        from ripple_env import Rules
+
+        rules, *_ = (asdict(Rules(players, **self.rules)) for players in self.players)
+        return replace(self, rules={name: rules[name] for name in rules if name != "players"})
+
+    def by_flag(self) -> dict[str, Any]:
+        """The settings that make a run what it is. The others may differ between machines."""
+        values = asdict(self) | self.rules
+        return {flag(name): values[name] for name in values if name not in (*LOCAL, "rules")}
 
     def check_workers(self, workers: int) -> None:
         if workers > self.games:

@@ -19,9 +19,11 @@ from typing import Any
 from ripple_env.core.errors import BadValue, Refusal, UserCodeError
 from ripple_env.core.files import expanded
 
-from .siblings import check_siblings
+from .files import content_hash, is_installed
+from .imports import check_siblings
+from .reads import Reads, read_in_this_process, read_on_import, unrecorded
 
-_PREFIX = f"{__name__}.file_"
+FILE_MODULES = f"{__name__}.file_"
 _NOT_THE_USERS = (
     f"{Path(__file__).parents[1]}{os.sep}",
     "<frozen importlib",
@@ -65,9 +67,9 @@ def import_module_of(spec: str) -> ModuleType:
     if (path := source_file(spec)) is not None:
         name = _module_name(path.resolve())
         if name not in sys.modules:
-            _admit(path.resolve())
+            admit(path.resolve())
     try:
-        with user_code(spec):
+        with user_code(spec), Reads():
             return importlib.import_module(name)
     except UserCodeError as error:
         absent = getattr(error.__cause__, "name", None)
@@ -83,15 +85,44 @@ def import_attribute(spec: str) -> Any:
     return getattr(module, attribute)
 
 
-def loaded_files() -> list[ModuleType]:
-    return [module for name, module in sys.modules.items() if name.startswith(_PREFIX)]
+def users_modules() -> dict[str, ModuleType]:
+    """The modules in this process that are the user's own, and no script."""
+    return {
+        name: module
+        for name, module in list(sys.modules.items())
+        if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
+        and name not in ("__main__", "__mp_main__")
+        and os.path.isabs(file)  # noqa: PTH117  (torch has modules with a made-up file)
+        and not is_installed(file)
+    }
 
 
+def forget_edited_modules() -> None:
+    """If a file that a user's code has read has changed, the modules that we imported load again.
+
+    Otherwise a second call in one process, as in a notebook, would play the code of the first.
+    """
+    seen = read_in_this_process
+    with unrecorded():
+        inputs = seen.hashes.keys() - seen.written
+        if all(content_hash(path) == seen.hashes[path] for path in inputs):
+            return
+    for name, module in users_modules().items():
+        if name.startswith(FILE_MODULES) or module.__file__ in seen.hashes:
+            del sys.modules[name]
+    seen.hashes.clear()
+    read_on_import.clear()
+    importlib.invalidate_caches()
+
+
+@unrecorded()
 def _module_name(path: Path) -> str:
-    return f"{_PREFIX}{hashlib.sha256(path.read_bytes()).hexdigest()[:16]}_{bytes(path).hex()}"
+    text = hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+    return f"{FILE_MODULES}{text}_{bytes(path).hex()}"
 
 
-def _admit(path: Path) -> None:
+@unrecorded()
+def admit(path: Path) -> None:
     """Let a file import the modules beside it, as a script can."""
     added = str(path.parent) not in sys.path
     if added:
@@ -110,7 +141,7 @@ class _FileImporter:
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         loader: Any = self
-        return ModuleSpec(name, loader) if name.startswith(_PREFIX) else None
+        return ModuleSpec(name, loader) if name.startswith(FILE_MODULES) else None
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
@@ -119,9 +150,12 @@ class _FileImporter:
         path = Path(os.fsdecode(bytes.fromhex(module.__name__.rpartition("_")[2])))
         if not path.is_file() or _module_name(path) != module.__name__:
             raise ImportError(f"{path} is not here, or has changed since it was loaded")
-        _admit(path)
+        admit(path)
         module.__file__, module.__package__ = str(path), ""
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+        read_on_import.pop(str(path), None)  # that was another version of the file
+        with unrecorded():  # its name has its hash, so this text cannot differ unnoticed
+            text = path.read_bytes()
+        exec(compile(text, path, "exec"), vars(module))
 
 
 sys.meta_path.append(_FileImporter())

@@ -3,20 +3,19 @@
 import atexit
 import functools
 import hashlib
-import pickle
 import shutil
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Self
-
-import cloudpickle
 
 from ripple_env.core.errors import BadValue
 from ripple_env.core.files import write_atomically
 
-from . import import_attribute, import_module_of, source_file
-from .siblings import imported_siblings
+from . import import_attribute, import_module_of, pickling, source_file
+from .imports import imported_siblings
+from .reads import unrecorded
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,11 @@ class PortableCode:
     def of(cls, spec: str) -> Self:
         """From `file.py:attribute` or `module:attribute`."""
         found, module = import_attribute(spec), import_module_of(spec)
+        with unrecorded():
+            return cls._of(spec, found, module)
+
+    @classmethod
+    def _of(cls, spec: str, found: Any, module: ModuleType) -> Self:
         file = getattr(module, "__file__", None)
         path = Path(file).resolve() if file and Path(file).is_file() else None
         if module.__name__ == "__main__" or path is None:
@@ -42,23 +46,29 @@ class PortableCode:
     @classmethod
     def of_object(cls, found: Any, name: str, path: Path | None = None) -> Self:
         try:
-            pickled = cloudpickle.dumps(found)
+            pickled = pickling.dumps(found)
         except Exception as error:  # whatever the object's own pickling raises
             raise BadValue(f"{name} cannot be pickled ({error}): put it in a file") from None
         return cls(name, path.read_bytes() if path else pickled, (path,) if path else (), pickled)
 
     def load(self) -> Any:
         if self.pickled is not None:
-            return pickle.loads(self.pickled)
+            return pickling.loads(self.pickled)
         source, _, attribute = self.spec.rpartition(":")
         if not source.endswith(".py"):
             return import_attribute(self.spec)
-        # The original is better where there is one, since files beside it may be needed.
-        if not ((path := Path(source)).is_file() and path.read_bytes() == self.content):
-            path = _inbox() / f"{hashlib.sha256(self.content).hexdigest()}.py"
-            if not path.exists():
-                write_atomically(path, self.content)
-        return import_attribute(f"{path}:{attribute}")
+        return import_attribute(f"{self._file(Path(source))}:{attribute}")
+
+    @unrecorded()
+    def _file(self, original: Path) -> Path:
+        """The original, since files beside it may be needed; a copy, if it is absent or edited."""
+        if original.is_file() and original.read_bytes() == self.content:
+            return original
+        copy = _inbox() / hashlib.sha256(self.content).hexdigest() / original.name
+        if not copy.exists():
+            copy.parent.mkdir(exist_ok=True)
+            write_atomically(copy, self.content)
+        return copy
 
 
 @functools.cache

@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numba
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import cgutils, types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
@@ -61,7 +62,12 @@ def _digest(folder: Path) -> str:
     package = Path(__file__).parents[1]
     shared = [*package.glob("engine/*.py"), *package.glob("encodings/*.py")]
     shared += [package / "core" / "cards.py", package / "core" / "actions.py"]
-    digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())
+    # Numba numbers a function's cache files without a lock. Two kinds of processor that compiled
+    # at once into a shared folder could get each other's code, so each kind has its own names.
+    config = numba.config
+    processor = config.CPU_NAME or binding.get_host_cpu_name()
+    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    digest = hashlib.sha256(repr([config.BOUNDSCHECK, processor, features]).encode())
     for path in [*sorted(shared), *sorted(folder.glob("*.py"))]:
         digest.update(path.read_bytes())
     return digest.hexdigest()[:12]

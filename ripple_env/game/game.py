@@ -124,8 +124,14 @@ class Game:
         )
         if view.rules.players != cards[s.PLAYERS] or not restore_game(record, cards, buried):
             raise BadValue("the view has been altered: its cards do not add up")
-        record["totals"][0, : view.rules.players] = view.totals
-        return cls._of(record, view.rules)
+        totals = record["totals"][0, : view.rules.players]
+        for seat, total in enumerate(view.totals[: len(totals)]):
+            if abs(totals[seat]) == s.MAX_SHOWN_TOTAL and total / totals[seat] > 1:
+                totals[seat] = total  # the observation had to cut it short
+        game = cls._of(record, rules_of(record))
+        if altered := view._differences(game.view(view.seat)):
+            raise BadValue(f"the view has been altered: no game gave it this `{altered[0]}`")
+        return game
 
     @property
     def rules(self) -> Rules:

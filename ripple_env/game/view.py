@@ -1,6 +1,6 @@
 """What one seat knows."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -108,8 +108,20 @@ class View:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, View):
             return NotImplemented
-        pairs = ((getattr(self, each.name), getattr(other, each.name)) for each in fields(self))
-        return all(np.array_equal(a, b) if isinstance(a, np.ndarray) else a == b for a, b in pairs)
+        return not self._differences(other)
+
+    def _differences(self, other: "View") -> list[str]:
+        """The names of the fields in which two views differ."""
+        theirs = vars(other)
+        return [
+            name
+            for name, ours in vars(self).items()
+            if not (
+                np.array_equal(ours, theirs[name])
+                if isinstance(ours, np.ndarray) or isinstance(theirs[name], np.ndarray)
+                else ours == theirs[name]
+            )
+        ]
 
 
 def _piles(record: Array, players: int) -> tuple[tuple[int, ...], ...]:

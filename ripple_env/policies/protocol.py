@@ -112,6 +112,11 @@ def as_batch(view: View, encoding: str) -> Observation:
 
 def checked_array(observations: Observation, key: str, encoding: str) -> Array:
     """One array of a batch of observations, in the form that kernels need."""
+    if np.ndim(observations["action_mask"]) == 1:
+        raise BadValue(
+            "this is one observation, but a batch is needed. Make a batch of one with "
+            "{key: array[None] for key, array in observation.items()}"
+        )
     shape, dtype = ENCODINGS[encoding].layout(len(observations["action_mask"]))[key]
     array = np.asarray(observations[key])
     if array.shape != shape:
@@ -144,10 +149,12 @@ def has_memory(policy: Any) -> bool:
 
 def is_built_in(policy: Any) -> bool:
     """Is all of its code ours? A user's subclass of a built-in policy is the user's."""
-    ours = type(policy).__module__.startswith(("ripple_env.", "ripple_agents."))
+    ours = type(policy).__module__.startswith(_BUILT_IN_HOMES)
     return ours and isinstance(policy, BuiltInPolicy) and not vars(policy).keys() & _METHODS
 
 
+# Not all of `ripple_agents`: users' files load as modules of `ripple_agents.user_code`.
+_BUILT_IN_HOMES = ("ripple_env.policies.", "ripple_agents.policies.")
 _METHODS = {"act", "act_batch", "reset"}
 
 

@@ -1,0 +1,89 @@
+"""Pickles of users' objects, which leave the originals alone and load on a machine with no GPU."""
+
+import functools
+import io
+import pickle
+from typing import Any
+
+import cloudpickle
+
+from . import users_modules
+
+_CLASS_MAKERS = ("_make_skeleton_class", "_make_skeleton_enum")
+_TRACKING_ID = -2  # its place among those functions' arguments
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        """Let a class that is pickled by value load as a new class.
+
+        By default, loading it in this process gives the original class the copy's methods. They
+        have their own globals, so the user's class would no longer see a changed constant.
+        """
+        reduced = super().reducer_override(value)
+        if isinstance(reduced, tuple) and getattr(reduced[0], "__name__", "") in _CLASS_MAKERS:
+            arguments = list(reduced[1])
+            arguments[_TRACKING_ID] = None
+            return reduced[0], tuple(arguments), *reduced[2:]
+        return reduced
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if (module, name) == ("torch.storage", "_load_from_bytes"):
+            return _torch_storage
+        return _torch_device if (module, name) == ("torch", "device") else found
+
+
+def dumps(value: Any) -> bytes:
+    _Pickler(file := io.BytesIO()).dump(value)
+    return file.getvalue()
+
+
+def self_contained(value: Any) -> bytes:
+    """A pickle that holds the user's classes too, and the globals that they now use."""
+    registered = cloudpickle.list_registry_pickle_by_value()
+    modules = [
+        module
+        for name, module in users_modules().items()
+        if name == module.__name__ and name not in registered
+    ]
+    for module in modules:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return dumps(value)
+    finally:
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def loads(pickled: bytes) -> Any:
+    return _Unpickler(io.BytesIO(pickled)).load()
+
+
+def _torch_storage(saved: bytes) -> Any:
+    import torch
+
+    def place(storage: Any, device: str) -> Any:
+        return None if _is_here(device) else storage  # None leaves it to torch
+
+    return torch.load(io.BytesIO(saved), map_location=place, weights_only=False)
+
+
+def _torch_device(kind: str, *index: int) -> Any:
+    import torch
+
+    device = torch.device(kind, *index)
+    return device if _is_here(str(device)) else torch.device("cpu")
+
+
+@functools.cache
+def _is_here(device: str) -> bool:
+    import torch
+
+    try:
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError, ImportError):
+        return False
+    return True
