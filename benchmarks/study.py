@@ -1,5 +1,6 @@
 """What the study's scores and intervals rest on."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -51,4 +52,17 @@ def aggregate_coverage(quick: bool) -> str:
             studies = means + deviations * noise((repeats, len(TASKS), _SEEDS))
             lows, highs = np.array([statistics.interquartile_mean(each)[1] for each in studies]).T
             rows[-1].append(f"{np.mean((lows <= truth) & (truth <= highs)):.1%}")
-    return table(("tasks like those of", *shapes), rows)
+    return f"{table(('tasks like those of', *shapes), rows)}\n\n{_improvement_coverage(repeats)}"
+
+
+def _improvement_coverage(repeats: int) -> str:
+    generator, rows = np.random.default_rng(0), []
+    for tasks, truth in itertools.product((1, len(TASKS)), (0.5, 0.92)):
+        rows.append([str(tasks), str(truth)])
+        for spread in (1, 0.05):
+            shift = stats.norm.ppf(truth) * np.hypot(1, spread)
+            ours, theirs = generator.standard_normal((2, repeats, tasks, _SEEDS))
+            studies = zip(ours + shift, theirs * spread, strict=True)
+            lows, highs = np.array([statistics.improvement(*each)[1] for each in studies]).T
+            rows[-1].append(f"{np.mean((lows <= truth) & (truth <= highs)):.1%}")
+    return table(("tasks", "true probability", "equal spreads", "unequal"), rows)

@@ -77,3 +77,31 @@ def yields_a_cheat(task, seed):
     policy = Mixture(1)
     policy.act = lambda view: 17
     yield policy
+
+
+SKILL = {"now": 1}
+
+
+class SkillInAGlobal(Mixture):
+    def act_batch(self, observations):
+        self.skill = SKILL["now"]
+        return super().act_batch(observations)
+
+
+def spoils_its_global(task, seed):
+    SKILL["now"] = 1
+    for _ in stepping(task):
+        yield SkillInAGlobal(0)
+        if task.steps_used >= task.steps:
+            break
+    SKILL["now"] = 0
+
+
+def makes_its_own_environment(task, seed):
+    import gymnasium
+
+    for envs in (gymnasium.make_vec("ripple/Round-v0", 10), gymnasium.make_vec("Ripple-v0", 7)):
+        envs.step(envs.reset()[0]["action_mask"].argmax(axis=1))
+    for env in (gymnasium.make("ripple/Round-v0"), task.make()):
+        env.step(env.reset()[0]["action_mask"].argmax())
+    yield Mixture(1)

@@ -142,3 +142,8 @@ def test_the_champions_assessment_is_calibrated(players):
     assert np.polyfit(guess.margin[live], margins[live], 1)[0] == pytest.approx(1, abs=0.25)
     assert guess.win[live].mean() == pytest.approx(1 / players, abs=0.05)
     assert np.corrcoef(guess.win[live], margins[live])[0, 1] > 0.3
+
+
+def test_an_assessment_of_one_observation_asks_for_a_batch():
+    with pytest.raises(ValueError, match="a batch is needed"):
+        load("champion").assess(Game(seed=0).view().observation())

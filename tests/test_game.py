@@ -152,3 +152,11 @@ def test_an_illegal_action_names_the_phase_and_the_legal_moves():
 def test_bad_input_names_the_cause(attempt, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         attempt()
+
+
+@pytest.mark.parametrize(
+    "change", [{"totals": (5, 0)}, {"rules": Rules(block_party="same")}, {"turns": 7}, {"seat": 1}]
+)
+def test_a_view_with_any_other_field_altered_is_refused(change):
+    with pytest.raises(ValueError, match="has been altered"):
+        Game.from_view(dataclasses.replace(Game(seed=0).view(), **change))

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from dataclasses import replace
 
 import policies
 import pytest
@@ -96,7 +97,7 @@ def test_the_report_opens_each_worst_move_in_the_viewer(page, tmp_path):
     for index, move in enumerate(moves):
         page.select_option("#films", index=index)
         words = page.inner_text("#verdict").split()
-        assert (int(words[1]), float(words[3])) == pytest.approx((move.move, move.loss), abs=0.06)
+        assert (int(words[1]), words[3]) == (move.move, f"{move.loss:.1f}")
     assert len(moves) > 4
 
 
@@ -107,3 +108,25 @@ def test_a_studys_report_draws_every_panel(page, tmp_path):
     widths = page.evaluate("[...document.images].map((image) => image.naturalWidth)")
     assert len(widths) == len(study.tasks) + 1 and min(widths) > 300
     assert "ripple-ppo (reference" in page.inner_text("body")
+
+
+NAMES_AFTER_SCROLLING = """() => [...document.querySelectorAll(".scroll")].flatMap((table) => {
+  table.scrollLeft = 9999;
+  const names = [...table.querySelectorAll("tr > th.name:first-child")];
+  return names.map((name) => name.getBoundingClientRect()).map((box) => [box.left, box.right]);
+})"""
+
+
+def test_names_stay_beside_their_figures_on_a_phone(page, tmp_path):
+    policy, long = policies.Batched(), "/a_folder_with_no_break" * 6
+    policy.name = long
+    keywords = {"games": 8, "rounds": 1, "players": 4, "turn_limit": 3, "analyse": True}
+    evaluate(policy, "greedy", html=tmp_path / "tournament.html", **keywords)
+    study = Study.load(FIXTURES / "study-v1" / "study.json")
+    runs = [replace(run, algorithm=long, error=long if run.seed else None) for run in study.runs]
+    write_outputs(replace(study, runs=runs), tmp_path)
+    for name in ("tournament.html", "report.html"):
+        page.goto((tmp_path / name).as_uri())
+        places = page.evaluate(NAMES_AFTER_SCROLLING)
+        assert places and all(0 <= left < right < PHONE["width"] / 2 for left, right in places)
+        assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]

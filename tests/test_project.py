@@ -5,9 +5,12 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numba
 import pytest
 from helpers import ROOT, python
 from numba.core.codegen import get_host_cpu_features
+
+from ripple_env.engine import jit
 
 
 def test_only_the_game_folder_touches_records():
@@ -105,3 +108,11 @@ def test_lanes_are_permuted_alike_on_other_processors(features):
         pytest.skip("this processor cannot run that code")
     result = python("-c", TAKE, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES=features)
     assert result.stdout == "True\n" * 50, result.stderr
+
+
+def test_each_kind_of_processor_has_its_own_cache_files(monkeypatch):
+    digests = {jit._digest.__wrapped__(ROOT)}
+    for setting in ("CPU_NAME", "CPU_FEATURES"):
+        monkeypatch.setattr(numba.config, setting, "other")
+        digests.add(jit._digest.__wrapped__(ROOT))
+    assert len(digests) == 3

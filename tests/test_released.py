@@ -12,7 +12,7 @@ import pytest
 from helpers import FIXTURES, ROOT
 
 import ripple_env
-from ripple_agents import Results, Study, evaluate, load, run_study
+from ripple_agents import Results, Study, Task, evaluate, load, run_study
 from ripple_agents.arena.report import write_report
 from ripple_agents.cli import train
 from ripple_agents.training.folder import read_checkpoint
@@ -93,3 +93,10 @@ def test_a_tournaments_folder_carries_on_and_analysed_results_open(tmp_path):
     new = evaluate("heuristic", "greedy", progress=lambda games, _: done.append(games), **keywords)
     assert done == [4] and new.worst_moves == old.worst_moves
     assert new.pairings[0].margin_analysed == pytest.approx(old.pairings[0].margin_analysed)
+
+
+@pytest.mark.parametrize("task", ["round", "raw"])
+def test_a_studys_saved_networks_play(task):
+    path = FIXTURES / "own-code-v1" / "references" / f"ripple-ppo-{task}-seed0.pkl"
+    seen = Task(task).make_vec(8).reset()[0]
+    assert seen["action_mask"][range(8), load(path, trust=True).act_batch(seen)].all()

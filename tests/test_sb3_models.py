@@ -1,6 +1,8 @@
 """Any SB3 model plays as it was trained, or is refused with the reason."""
 
 import pickle
+from types import SimpleNamespace
+from zipfile import ZipFile
 
 import gymnasium
 import numpy as np
@@ -12,7 +14,15 @@ from sb3_contrib import ARS, QRDQN, TRPO, MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
 
-from ripple_agents import evaluate, from_sb3, load
+from ripple_agents import (
+    EvaluationCallback,
+    League,
+    PolicyFailure,
+    SelfPlayCallback,
+    evaluate,
+    from_sb3,
+    load,
+)
 from ripple_agents.training.onehot_policy import OneHotPolicy
 from ripple_agents.training.policy import RipplePolicy
 from ripple_env.sb3 import make_vec_env
@@ -143,3 +153,70 @@ def normalised_by_gymnasium():
 def test_what_cannot_be_played_faithfully_is_refused(make, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         from_sb3(make())
+
+
+def test_a_model_that_is_loaded_without_its_statistics_is_refused(tmp_path):
+    env, plain = FORMS["normalised flat"]("features"), FORMS["flat"]("features")
+    MaskablePPO("MlpPolicy", env, **ON_POLICY).learn(64).save(tmp_path / "model")
+    for other in (plain, VecNormalize(plain)):
+        with pytest.raises(ValueError, match=r"VecNormalize\.load"):
+            from_sb3(MaskablePPO.load(tmp_path / "model", env=other))
+    assert from_sb3(MaskablePPO.load(tmp_path / "model", env=env))._inputs._normaliser
+
+
+@pytest.mark.parametrize("form", ["flat", "normalised flat"])
+def test_a_dqn_that_was_saved_again_takes_only_its_own_statistics(form, tmp_path, caplog):
+    env, others = FORMS[form]("features"), FORMS["normalised flat"]("features")
+    model = DQN("MlpPolicy", env, seed=0, **OFF_POLICY).learn(64)
+    model.save(tmp_path / "first")
+    DQN.load(tmp_path / "first", env=env).save(tmp_path / "again")
+    others.reset()
+    (others if form == "flat" else env).save(tmp_path / "vecnormalize.pkl")
+    seen, again = make_vec_env(4, seed=1).reset(), load(tmp_path / "again.zip", trust=True)
+    assert same(again._inputs.prepare(seen), from_sb3(model)._inputs.prepare(seen))
+    assert ("no telling" in caplog.text) == (form == "flat")
+
+
+def test_values_that_are_nan_are_a_failure():
+    model = DQN("MlpPolicy", FORMS["flat"]("features"), **OFF_POLICY)
+    torch.nn.init.constant_(model.q_net.q_net[0].weight, np.nan)
+    with pytest.raises(PolicyFailure, match="NaN"):
+        evaluate(from_sb3(model), "greedy", games=2)
+
+
+def test_normalised_cards_get_a_warning(caplog):
+    for encoding in ("onehot", "cards"):
+        from_sb3(PPO("MlpPolicy", FORMS["normalised flat"](encoding), **ON_POLICY))
+        assert ("as integers" in caplog.text) == (encoding == "cards")
+
+
+def test_freezing_a_compiled_model_leaves_it_untouched(tmp_path):
+    model = PPO("MlpPolicy", FORMS["flat"]("features"), **ON_POLICY)
+    model.policy = torch.compile(model.policy, backend="eager")
+    frozen, seen = from_sb3(model, frozen=True), make_vec_env(4, seed=1).reset()
+    assert model.policy.optimizer is not None
+    model.save(tmp_path / "model")
+    assert same(load(tmp_path / "model.zip", trust=True).act_batch(seen), frozen.act_batch(seen))
+
+
+def test_a_model_in_jax_is_refused_by_name(tmp_path):
+    model = PPO("MlpPolicy", FORMS["flat"]("features"), **ON_POLICY)
+    model.save(tmp_path / "torch.zip")
+    with ZipFile(tmp_path / "torch.zip") as whole, ZipFile(tmp_path / "jax.zip", "w") as part:
+        part.writestr("data", whole.read("data"))  # SBX keeps its weights in there
+    with pytest.raises(ValueError, match="in JAX"):
+        load(tmp_path / "jax.zip", trust=True)
+    model.policy = SimpleNamespace()
+    with pytest.raises(TypeError, match="in JAX"):
+        from_sb3(model)
+
+
+def test_callbacks_count_their_steps_across_calls_of_learn():
+    league = League(snapshots=9)
+    model = MaskablePPO("MlpPolicy", make_vec_env(8, opponent=league, flat=True), n_steps=8)
+    evaluation = EvaluationCallback("greedy", every=96, games=2, rounds=1, turn_limit=2)
+    callbacks = [SelfPlayCallback(league, every=128), evaluation]
+    for _ in range(8):
+        model.learn(64, callback=callbacks)
+    assert league.snapshots_taken == 4
+    assert {steps for steps, _ in evaluation.history} == {*range(64, 513, 64), *range(96, 513, 96)}

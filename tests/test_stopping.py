@@ -4,12 +4,14 @@
 """
 
 import contextlib
+import errno
 import json
 import os
 import random
 import signal
 import subprocess
 import sys
+import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -21,12 +23,13 @@ import policies
 import psutil
 import pytest
 from helpers import contents, local_cluster, refusal
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from ripple_agents import PolicyFailure, Results, evaluate
 from ripple_agents.archive import read_archive
 from ripple_agents.arena import schedule
 from ripple_agents.cli.evaluate import main
-from ripple_agents.jobs import backends
+from ripple_agents.jobs import backends, stopping
 from ripple_agents.jobs.kept import locked
 from ripple_env import Replay
 
@@ -293,3 +296,41 @@ def test_a_changed_policy_cannot_carry_on(tmp_path):
     source.write_text("class Agent:\n    def act(self, view): return 16")
     with pytest.raises(ValueError, match="with hashes"):
         evaluate(f"{source}:Agent", "greedy", games=2, out=tmp_path / "kept")
+
+
+@pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK])
+def test_without_flock_a_stale_lock_is_named(number, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    with locked(tmp_path):
+        (marker,) = (path for path in tmp_path.iterdir() if path.stat().st_size)
+    marker.write_text("1\nanother-node\n")
+    with pytest.raises(ValueError, match=f"{marker} .*delete it"), locked(tmp_path):
+        pass
+    marker.unlink()
+    assert evaluate("greedy", "random", games=2, rounds=1, out=tmp_path).pairings
+
+
+def test_threads_leave_the_stop_flag_and_the_blas_limit_as_they_were():
+    inside, first_left = threading.Barrier(2), threading.Event()
+
+    def play(first):
+        def progress(done, total):
+            if not done:
+                inside.wait()
+                assert first or first_left.wait(60)
+
+        with stopping.deferred():
+            evaluate("greedy", "random", games=2, rounds=1, progress=progress)
+        first_left.set()
+
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(2) as pool:
+        before = threadpool_info()
+        first = pool.submit(play, True)
+        wait_for(lambda: inside.n_waiting)
+        pool.submit(play, False).result(), first.result()
+        assert threadpool_info() == before
+    with stopping.on_signals(), pytest.raises(KeyboardInterrupt):
+        stopping.request(signal.SIGINT)

@@ -1,22 +1,26 @@
 import csv
 import json
+import platform
 import shutil
+import tracemalloc
 from dataclasses import replace
 
 import algorithms
 import numpy as np
 import pytest
-from helpers import FIXTURES, contents, local_cluster, refusal
+from helpers import FIXTURES, contents, local_cluster, python, refusal
 from scipy import stats
 
 from ripple_agents import Study, Task, evaluate, load, run_study
 from ripple_agents.cli.study import main
+from ripple_agents.policies.pickled import policy_file
 from ripple_agents.study import algorithms as built_in
-from ripple_agents.study import statistics, testing, trial
+from ripple_agents.study import figure, statistics, testing, trial
 from ripple_agents.study.entries import BUILT_IN, entry_for
-from ripple_agents.study.reference import REFERENCE_FILE
+from ripple_agents.study.reference import REFERENCE_FILE, beside_references
 from ripple_agents.study.report import write_outputs
-from ripple_agents.study.results import summarise
+from ripple_agents.study.results import Run, summarise, tasks_in
+from ripple_agents.user_code import pickling
 from ripple_env.tasks import TASKS
 
 MINE = algorithms.__file__
@@ -202,3 +206,191 @@ def test_names_stay_text_in_the_report_and_the_table(tmp_path):
     with (tmp_path / "table.csv").open(encoding="utf-8-sig", newline="") as file:
         first = next(csv.DictReader(file))
     assert first["algorithm"].startswith("'=") and float(first["score"]) == study.summary[0].score
+
+
+def test_a_policy_is_tested_with_the_globals_that_it_was_yielded_with(short_tests):
+    assert outcome_of("spoils_its_global").curve[-1]["margin"] > -50  # with no skill, -90
+
+
+def test_the_steps_of_an_environment_made_by_the_tasks_id_count(short_tests):
+    assert outcome_of("makes_its_own_environment").curve[-1]["steps"] == 12
+
+
+def study_of(scores, steps=1_000_000, failed=(), used=None):
+    """A study with these scores, by algorithm and task."""
+    runs = []
+    for (algorithm, task), values in scores.items():
+        for seed, score in enumerate(values):
+            point = {"steps": steps if used is None else used, "score": score, "win_rate": 0.1}
+            point["margin"] = 88 * (score - 1)
+            runs.append(Run(algorithm, task, seed, score, point["margin"], [point], None))
+    runs += [Run(*each, 99, None, None, [], None, error="it broke") for each in failed]
+    tasks = {task: TASKS[task].id for task in tasks_in(runs)}
+    return Study(steps, tasks, runs, summarise(runs, list(tasks), steps), [], [], False, {})
+
+
+def test_tasks_weigh_the_same_whatever_their_seeds():
+    rng = np.random.default_rng(0)
+    many, few = rng.normal(0.89, 0.01, 9), rng.normal(0, 0.01, 3)
+    assert statistics.interquartile_mean([many, few]).value == pytest.approx(0.445, abs=0.01)
+    scores = list(rng.normal(size=(4, 3)))
+    repeated = statistics.interquartile_mean([np.tile(scores[0], 5), *scores[1:]])
+    assert repeated.value == pytest.approx(statistics.interquartile_mean(scores).value)
+
+
+def test_equal_seeds_give_the_released_figures():
+    reference = Study.load(REFERENCE_FILE)
+    for old, new in zip(reference.summary, summarise(reference.runs, list(TASKS)), strict=True):
+        assert [new.score, *new.score_ci] == pytest.approx([old.score, *old.score_ci], abs=1e-12)
+
+
+def test_the_aggregates_interval_covers_with_unequal_seeds():
+    rng, tasks = np.random.default_rng(0), [(0.2, 0.05, 3), (0.5, 0.1, 9), (0.8, 0.03, 5)]
+    truth = statistics._interquartile_mean(*(rng.normal(m, d, 99_999) for m, d, _ in tasks))
+    studies = ([rng.normal(*task) for task in tasks] for _ in range(300))
+    intervals = [statistics.interquartile_mean(each).interval for each in studies]
+    assert 0.92 <= np.mean([low <= truth <= high for low, high in intervals]) <= 0.99
+
+
+@pytest.mark.parametrize(("tasks", "truth", "spread"), [(1, 0.92, 1), (5, 0.92, 1), (5, 0.5, 0.05)])
+def test_the_interval_of_a_probability_of_improvement_covers(tasks, truth, spread):
+    rng, shift = np.random.default_rng(0), stats.norm.ppf(truth) * np.hypot(1, spread)
+    intervals = [
+        statistics.improvement(rng.normal(shift, 1, (tasks, 5)), rng.normal(0, spread, (tasks, 5)))[
+            1
+        ]
+        for _ in range(400)
+    ]
+    assert 0.93 <= np.mean([low <= truth <= high for low, high in intervals]) <= 0.995
+
+
+def test_a_probability_of_improvement_takes_little_memory():
+    ours, theirs = np.random.default_rng(0).normal(size=(2, 5, 1000))
+    tracemalloc.start()
+    low, high = statistics.improvement(ours, theirs).interval
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e6 and 0 < high - low < 0.03
+
+
+def test_rows_come_best_first_with_a_verdict_for_each_task():
+    scores = {
+        ("a", "round"): [0.1, 0.11, 0.12],
+        ("b", "round"): [1.09, 1.095, 1.1],
+        ("a", "six"): [0.9, 1.0, 1.1],
+        ("b", "six"): [0.8, 0.95, 1.1],
+    }
+    study = study_of(scores)
+    assert beside_references(study).ranked[:2] == ["b", "ripple-ppo (reference)"]
+    assert "On round, b is best, and its lead is beyond chance" in str(study)
+    assert "On six, a is best, but cannot be told apart from ripple-ppo" in str(study)
+    assert "2 of 5 tasks" in str(study) and " all" not in str(study)
+    other_budget = beside_references(study_of(scores, steps=200_000))
+    assert other_budget.ranked == ["b", "a"] and len(other_budget.apart) == len(BUILT_IN)
+    assert {each.other for each in other_budget.comparisons} == {"a", "b"}
+
+
+def test_failed_and_short_runs_are_marked_wherever_they_are_shown(tmp_path):
+    study = study_of({("a", "round"): [0.5]}, failed=[("a", "round")], used=0)
+    assert write_outputs(study, tmp_path) == []
+    label = figure.lines(beside_references(study))["a"]["label"]
+    for text in (str(study), (tmp_path / "report.html").read_text(), label):
+        assert "1 failed, only 0 steps" in text
+    with (tmp_path / "table.csv").open(encoding="utf-8-sig", newline="") as file:
+        first = next(csv.DictReader(file))
+    assert (first["failed"], first["short_steps"], first["covers"]) == ("1", "0", "round")
+
+
+def test_the_legend_is_whole_and_long_names_are_told_apart(monkeypatch):
+    names = [f"{'very/' * 20}{middle}/{'long/' * 9}algo.py:learn" for middle in "ab"]
+    shown, drawn = beside_references(study_of({(name, "round"): [0.5] for name in names})), []
+    picture = figure.picture
+    monkeypatch.setattr(
+        figure, "picture", lambda draw, *rest: picture(lambda f: drawn.append(f) or draw(f), *rest)
+    )
+    figure.whole_figure(shown, "png")
+    (whole,) = drawn
+    legend = whole.legends[0].get_window_extent()
+    assert legend.x0 >= 0 and legend.x1 <= whole.bbox.x1 and legend.y0 >= 0
+    texts = [each.get_text().replace("\n", "") for each in whole.legends[0].get_texts()]
+    assert all(any(name in text for text in texts) for name in names)
+    assert len({each.get_text() for each in whole.axes[-1].get_yticklabels()}) == len(shown.ranked)
+
+
+@pytest.mark.slow
+def test_figures_ignore_the_users_matplotlib_settings(tmp_path):
+    (tmp_path / "matplotlibrc").write_text("text.usetex: True\nsavefig.bbox: tight")
+    code = (
+        "import pathlib, sys; from ripple_agents import Study\n"
+        "from ripple_agents.study.report import write_outputs\n"
+        "assert not write_outputs(Study.load(sys.argv[1]), pathlib.Path(sys.argv[2]))"
+    )
+    study, plain = FIXTURES / "study-v1" / "study.json", tmp_path / "plain"
+    plain.mkdir()
+    assert not python("-c", code, study, ".", cwd=tmp_path, MPLBACKEND="absent_inline").stderr
+    write_outputs(Study.load(study), plain)
+    assert (tmp_path / "figure.png").read_bytes() == (plain / "figure.png").read_bytes()
+
+
+@pytest.mark.slow
+def test_a_run_that_dask_gives_up_on_fails_alone(tmp_path):
+    (tmp_path / "fatal.py").write_text(
+        "import os, signal, time, ripple_agents\n"
+        "def learn(task, seed):\n"
+        "    if seed == 0:\n"
+        "        os.kill(os.getppid(), signal.SIGKILL)  # its Dask worker\n"
+        "        time.sleep(99)\n"
+        "    yield ripple_agents.load('greedy')"
+    )
+    import dask
+
+    with dask.config.set({"distributed.scheduler.allowed-failures": 0}), local_cluster() as cluster:
+        keywords = {"tasks": "round", "seeds": 2, "steps": 1, "out": tmp_path / "study"}
+        study = run_study(
+            f"{tmp_path}/fatal.py:learn", scheduler=cluster.scheduler_address, **keywords
+        )
+    assert "Dask gave up" in study.runs[0].error and study.runs[1].score > 0.5
+    assert (tmp_path / "study" / "report.html").exists()
+
+
+@pytest.mark.slow
+def test_a_saved_policy_plays_without_the_modules_beside_its_algorithm(tmp_path):
+    code = tmp_path / "code"
+    code.mkdir()
+    shutil.copy(MINE, code / "beside.py")
+    (code / "algo.py").write_text("import beside\ndef learn(task, seed): yield beside.Mixture(1)")
+    study = run_study(f"{code}/algo.py:learn", tasks="round", seeds=1, steps=1, out=tmp_path / "s")
+    shutil.rmtree(code)
+    result = python(
+        "evaluate.py", tmp_path / "s" / study.runs[0].policy, "greedy", "--trust", "--games=4"
+    )
+    assert "cannot be told apart" in result.stdout, result.stderr
+
+
+def test_a_saved_policy_from_another_python_names_both_versions(tmp_path, monkeypatch):
+    class Local:
+        def act(self, view):
+            return 0
+
+    (tmp_path / "new.pkl").write_bytes(policy_file(pickling.dumps(Local())))
+    released = shutil.copytree(FIXTURES / "own-code-v1" / "study", tmp_path / "study")
+    with_code, without = sorted(released.glob("policies/*"))
+    ours = platform.python_version()
+    monkeypatch.setattr(platform, "python_version", lambda: "3.99.0")
+    for path, version in ((tmp_path / "new.pkl", ours), (with_code, "3.11.7")):
+        with pytest.raises(ValueError, match=f"Python {version}, which Python 3.99.0 cannot"):
+            load(path, trust=True)
+    assert load(without, trust=True).name == "greedy"
+
+
+def test_a_saved_policy_from_a_gpu_plays_on_a_cpu(tmp_path, monkeypatch):
+    import torch
+
+    policy = load(FIXTURES / "own-code-v1/references/ripple-ppo-round-seed0.pkl", trust=True)
+    policy.device = torch.device("cuda:99")
+    with monkeypatch.context() as gpu:
+        gpu.setattr(torch.serialization, "location_tag", lambda _: "cuda:99")
+        (tmp_path / "gpu.pkl").write_bytes(policy_file(pickling.dumps(policy)))
+    assert (tmp_path / "gpu.pkl").read_bytes().count(b"cuda:99") > 9
+    loaded, seen = load(tmp_path / "gpu.pkl", trust=True), Task("round").make_vec(8).reset()[0]
+    assert loaded.device.type == "cpu" and (loaded.act_batch(seen) == policy.act_batch(seen)).all()

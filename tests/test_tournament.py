@@ -1,6 +1,7 @@
 import csv
 import dataclasses
 import json
+import re
 import socket
 import tracemalloc
 from collections import Counter
@@ -8,9 +9,9 @@ from collections import Counter
 import numpy as np
 import policies
 import pytest
-from helpers import ROOT, local_cluster, python, refusal
+from helpers import FIXTURES, ROOT, local_cluster, python, refusal
 
-from ripple_agents import PolicyFailure, Results, evaluate
+from ripple_agents import PolicyFailure, Results, Search, evaluate
 from ripple_agents.arena import runner, schedule
 from ripple_agents.arena.report import write_report
 from ripple_agents.cli.evaluate import main
@@ -338,3 +339,60 @@ def test_bad_input_fails_before_any_game(arguments, cause, tmp_path, monkeypatch
             main, capsys, *arguments.format(port=silent.getsockname()[1]).split()
         )
     assert not list(tmp_path.iterdir())
+
+
+def test_a_search_with_another_budget_says_so():
+    results = evaluate(Search(budget=14), Search(), games=1, rounds=1, turn_limit=1)
+    assert (results.pairings[0].policy, results.pairings[0].opponent) == (
+        "search-v0 (budget 14)",
+        "search-v0",
+    )
+
+
+def both_forms(results, tmp_path):
+    write_report(results, tmp_path / "report.html")
+    return str(results), (tmp_path / "report.html").read_text()
+
+
+def test_a_bigger_table_says_who_holds_which_seats(tmp_path):
+    results = evaluate("heuristic", "greedy", mixed=True, players=4, games=40, rounds=1)
+    for text in both_forms(results, tmp_path):
+        assert "heuristic holds 2, greedy holds 2" in text and "even share is 25.0%" in text
+        assert f"won {2 * results.pairings[0].win_rate:.1%} of the games" in text
+    assert "its opponent the other 2" in str(evaluate("random", "greedy", players=3, games=3))
+
+
+def test_the_anchor_has_no_style_from_games_that_are_not_shown(tmp_path):
+    results = evaluate("heuristic", against="random", games=4, rounds=1)
+    text, page = both_forms(results, tmp_path)
+    assert results.policies[-1]["style"] is None and "\ngreedy" not in text
+    assert "greedy" not in page.partition("<h2>Round scores")[2].partition("<h2>Provenance")[0]
+
+
+def test_a_mixed_table_gives_each_policys_rows_once(tmp_path):
+    names = "heuristic", "greedy", "random"
+    results = evaluate(*names, mixed=True, players=3, games=6, rounds=1, turn_limit=4, analyse=True)
+    text, page = both_forms(results, tmp_path)
+    assert text.count("the others") == page.count("against the others") == 3
+    assert "own games" not in page
+
+
+def test_one_deal_shows_no_interval_and_zero_has_no_sign(tmp_path):
+    for text in both_forms(evaluate("greedy", "greedy", games=2, rounds=1), tmp_path):
+        assert not re.search(r"±|\[[-+\d]|[-+]0\.0\b", text.rpartition("</style>")[2])
+    assert not re.search(r"[-+]0\.0\b", str(evaluate("greedy", "greedy", games=8, rounds=1)))
+
+
+def test_the_head_to_head_names_the_margin_that_it_shows(tmp_path):
+    results = Results.load(FIXTURES / "tournament-v1" / "results.json")
+    pairing = dataclasses.replace(results.pairings[0], margin_analysed_ci=[1, 2])
+    page = both_forms(dataclasses.replace(results, pairings=[pairing]), tmp_path)[1]
+    assert "The row's analysed margin" in page
+
+
+@pytest.mark.slow
+def test_a_worker_finds_a_module_in_a_folder_with_a_colon(tmp_path):
+    (folder := tmp_path / "run 12:30").mkdir()
+    (folder / "algo.py").write_text((ROOT / "tests" / "policies.py").read_text())
+    result = python(ROOT / "evaluate.py", "algo:Batched", "greedy", "--games=2", cwd=folder)
+    assert result.returncode == 0, result.stderr

@@ -28,6 +28,7 @@ from ripple_agents.training.learner import Learner
 from ripple_agents.training.optimiser import _STEPS_PER_BASIS, Soap
 from ripple_agents.training.policy import AllSeatsPolicy
 from ripple_agents.training.settings import Settings
+from ripple_agents.training.team import Team
 from ripple_agents.training.torch_network import TorchNetwork, on_device
 from ripple_env import Game, Rules
 
@@ -362,6 +363,7 @@ def test_refusals_leave_the_run_as_it_was(done, tmp_path, capsys):
         ("--device cuda:99", "cannot use --device cuda:99"),
         ("--workers 0", "give 1 to 256"),
         ("--workers 3 --games 2", "3 workers cannot share 2 games"),
+        ("--players 2 3 6 --games 2", "too few"),
         ("--init greedy", "trained network"),
         ("--width 1", "--width"),
         ("--init champion --width 32", "whose width is 64"),
@@ -450,3 +452,74 @@ def test_tensorboard_drops_the_steps_that_a_kill_undid(done):
     run("--resume", done, "--steps", 3500)
     steps = [each.step for each in EventAccumulator(str(done)).Reload().Scalars("train/approx_kl")]
     assert steps == sorted(set(steps)) and steps[0] < 1000 < 3500 <= steps[-1]
+
+
+def test_soap_moves_each_group_at_its_own_rate():
+    layers = [torch.zeros(2, 2, requires_grad=True) for _ in range(2)]
+    optimiser = Soap([{"params": layers[:1]}, {"params": layers[1:], "lr": 0.3}], lr=0.1)
+    sum(layers).sum().backward()
+    optimiser.step()
+    assert [layer[0, 0].item() for layer in layers] == pytest.approx([-0.1, -0.3])
+
+
+@pytest.mark.parametrize("workers", [2, 3])
+def test_workers_have_the_tables_that_one_worker_has(workers):
+    def tables(team):
+        return Learner(small(games=4), team=team).rollout_buffer._games.players.tolist()
+
+    shared = [size for rank in range(workers) for size in tables(Team(rank, workers))]
+    assert shared == tables(Team()) == [2, 3, 6, 2]
+
+
+def stopped_early(arguments, monkeypatch):
+    with monkeypatch.context() as patch:
+        iterate = Learner.iterate
+        patch.setattr(
+            Learner, "iterate", lambda *a: iterate(*a) or signal.raise_signal(signal.SIGUSR1)
+        )
+        assert train.main(list(map(str, arguments))) == 128 + signal.SIGUSR1
+
+
+@pytest.mark.parametrize("restart", [None, "SLURM_RESTART_COUNT", "TORCHELASTIC_RESTART_COUNT"])
+def test_the_same_command_carries_on_to_its_first_length(restart, tmp_path, monkeypatch, capsys):
+    arguments = [*TINY, "--steps", 1500, "--out", tmp_path, *["--overwrite"] * bool(restart)]
+    stopped_early(arguments, monkeypatch)
+    kept = folder.read_checkpoint(tmp_path).meta["steps"]
+    if restart:
+        monkeypatch.setenv(restart, "1")
+    run(*arguments)
+    assert 0 < kept < 1500 <= folder.read_checkpoint(tmp_path).meta["steps"] < 2100
+    assert f"from the {kept:,} steps" in capsys.readouterr().out
+    assert len(folder.read_run(tmp_path)[1]) == 2
+    before = contents(tmp_path)
+    run(*arguments)
+    assert "has finished" in capsys.readouterr().out
+    message = refusal(train.main, capsys, *arguments, "--seed", 1)
+    assert "--seed 0 where" in message and ("never overwrites" in message) == bool(restart)
+    assert contents(tmp_path) == before
+
+
+def test_a_requeued_resume_adds_its_minutes_once(done, monkeypatch):
+    stopped_early(["--resume", done, "--minutes", 5], monkeypatch)
+    planned = folder.read_run(done)[0].minutes
+    monkeypatch.setenv("SLURM_RESTART_COUNT", "1")
+    stopped_early(["--resume", done, "--minutes", 5], monkeypatch)
+    assert folder.read_run(done)[0].minutes == planned
+
+
+def test_a_run_outlives_a_new_rule_option_and_a_new_setting(done):
+    recorded = json.loads((done / "run.json").read_text())
+    del recorded["settings"]["rules"]["ripple_start"], recorded["settings"]["epochs"]
+    (done / "run.json").write_text(json.dumps(recorded))
+    run(*TINY, "--steps", 1500, "--out", done)
+    run("--resume", done, "--ripple-start", "match", "--steps", 2100)
+
+
+def test_an_error_of_the_system_is_never_taken_for_a_closed_pipe(monkeypatch, capsys):
+    for number in (errno.EINVAL, errno.EIO, errno.EPIPE):
+
+        def fail(*_, number=number):
+            raise OSError(number, os.strerror(number))
+
+        monkeypatch.setattr(train, "_train", fail)
+        assert os.strerror(number) in refusal(train.main, capsys)

@@ -1,5 +1,7 @@
 """Training with several workers. Every address is this machine's own."""
 
+import errno
+import os
 import socket
 import subprocess
 import sys
@@ -9,10 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 from helpers import ROOT, TINY, contents, python, refusal, same
+from torch.distributed import HashStore
 
 from ripple_agents import load
 from ripple_agents.cli import train
-from ripple_agents.training import folder
+from ripple_agents.training import folder, meeting
+from ripple_agents.training.team import Team
 
 pytestmark = pytest.mark.slow
 
@@ -106,3 +110,56 @@ def test_a_meeting_point_that_never_answers(tmp_path, listener):
     result = python("train.py", "--meeting-timeout=0.5", "--out", out, **placed(1, port))
     assert f"did not all meet at 127.0.0.1:{port} within 0.5 s" in result.stderr
     assert result.returncode > 0 and "Traceback" not in result.stderr and not out.exists()
+
+
+def test_a_sandbox_that_refuses_a_scheduling_policy_still_trains(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(os, "sched_setscheduler", refuse, raising=False)
+    monkeypatch.setenv("MPLBACKEND", "absent_inline")
+    run(*TINY, "--steps=1000", "--workers=2", "--out", tmp_path)
+    assert steps_of(tmp_path) >= 1000
+
+
+DIES_ONCE = """
+import os, pathlib, sys
+from ripple_agents.cli import train
+from ripple_agents.training import learner, run
+
+run.CHECKPOINT_SECONDS, train.FINAL_ROUNDS, iterate = 0, 2, learner.Learner.iterate
+
+def dying(self, progress):
+    if self.team.rank == 1 and progress > 0.4 and not pathlib.Path("died").exists():
+        pathlib.Path("died").touch()
+        os._exit(9)
+    iterate(self, progress)
+
+learner.Learner.iterate = dying
+sys.exit(train.main())
+"""
+
+
+def test_a_restart_by_torchrun_carries_on_and_never_overwrites(tmp_path, free_port):
+    (tmp_path / "dying.py").write_text(DIES_ONCE)
+    result = python(
+        "-m", "torch.distributed.run", "--nproc-per-node=2", "--max-restarts=1",
+        "--master-addr=127.0.0.1", f"--master-port={free_port}", "--local-addr=127.0.0.1",
+        "dying.py", *TINY, "--steps=6000", "--out=run", "--overwrite", cwd=tmp_path,
+    )  # fmt: skip
+    assert result.returncode == 0 and "Carrying on from the 3," in result.stdout, result
+    assert steps_of(tmp_path / "run") >= 6000 and len(folder.read_run(tmp_path / "run")[1]) == 2
+
+
+def test_workers_meet_again_in_a_used_store_whatever_their_restart_counts():
+    store, names = HashStore(), []
+    for late in (0, 1, 2):
+
+        def join(rank, late=late):
+            time.sleep(0.1 * (rank == late))
+            return meeting._name_of_attempt(store, Team(rank, 3))
+
+        with ThreadPoolExecutor(3) as pool:
+            (name,) = set(pool.map(join, range(3)))
+        names.append(name)
+    assert len(set(names)) == 3

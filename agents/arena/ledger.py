@@ -27,7 +27,7 @@ _FIRST_COUNTERS = (
     "games rounds score corrected_score wins moves draws pile_draws ripples pairs block_parties "
     "bonus card_points went_out left_down analysed_score lost_flip lost_draw lost_place lost_ripple"
 )
-_GROWS = ("fingerprints",)  # the entries of a setup that change as the games are played
+_IDENTITY = ("hashes", "matches", "seed", "games", "mixed", "luck", "analyse")  # of a setup
 
 
 class Ledger:
@@ -56,7 +56,7 @@ class Ledger:
                 self._restore(*saved)
             except (KeyError, TypeError, ValueError, OSError) as error:
                 raise BadValue(f"{kept.path(name)}.* is damaged ({error})") from None
-            if not self._is_own(saved.meta.get("setup", {}), first):
+            if not self._is_own(saved.meta, first):
                 raise kept.foreign(name)
         self.reused = self.totals.played
 
@@ -120,12 +120,13 @@ class Ledger:
         self._rows_size += len(rows)
         self._rows_checksum = zlib.crc32(rows, self._rows_checksum)
 
-    def _is_own(self, setup: dict[str, Any], first: Chunk) -> bool:
+    def _is_own(self, meta: dict[str, Any], first: Chunk) -> bool:
         """A file of Ripple 0.2 names no setup, but its first game tells its seed and policies."""
         assert self._kept is not None
         seed, names, _ = self._games.get("game0", (None, [], b""))
         return (
-            all(self._kept.setup.get(key) == value for key, value in setup.items())
+            all(self._kept.setup.get(key) == each for key, each in meta.get("setup", {}).items())
+            and meta.get("rules", {}).items() <= asdict(first.rules).items()
             and self.totals.played <= self.totals.games
             and seed == first.seeds()[0]
             and set(names) == {side.label for side in first.sides}
@@ -134,7 +135,8 @@ class Ledger:
     def _state(self) -> tuple[dict[str, Any], dict[str, Any]]:
         assert self._kept is not None
         meta: dict[str, Any] = {
-            "setup": {key: each for key, each in self._kept.setup.items() if key not in _GROWS},
+            "setup": {key: self._kept.setup[key] for key in _IDENTITY},
+            "rules": self._kept.setup["rules"],
             "played": self.totals.played,
             "rows": [self._rows_size, self._rows_checksum],
             "worst": [asdict(move) for move in self.totals.worst],

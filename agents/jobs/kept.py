@@ -18,19 +18,21 @@ from ..stored import read_json, write_json
 
 FORMAT_VERSION = 1
 SETUP_FILE, LOCK_FILE, WORK_FOLDER = "setup.json", ".lock", "kept"
-_MARKER_FILE = ".locked"
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """The system frees the lock when its process ends, unless the file system has no locks."""
-    try:
-        lock = _acquired(FileLock(folder / LOCK_FILE, timeout=0), folder)
-    except (OSError, NotImplementedError) as error:
-        if getattr(error, "errno", errno.ENOSYS) not in _NO_LOCKS:
+    path = folder / LOCK_FILE
+    try:  # filelock's own fallback would take over another run's marker
+        lock = _acquired(FileLock(path, timeout=0, fallback_to_soft=False), folder)
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
             raise
-        lock = _acquired(SoftFileLock(folder / _MARKER_FILE, timeout=0), folder)
+        if not path.stat().st_size:  # that attempt left it; a marker names its process
+            path.unlink()
+        lock = _acquired(SoftFileLock(path, timeout=0), folder)
     try:
         yield
     finally:
@@ -42,7 +44,7 @@ def _acquired(lock: BaseFileLock, folder: Path) -> BaseFileLock:
         lock.acquire()
     except Timeout:
         message = f"another run is writing to {folder}"
-        if isinstance(lock, SoftFileLock):  # a FileLock can turn into one
+        if isinstance(lock, SoftFileLock):
             message += (
                 ", or one was killed there. This file system has no locks, so the file "
                 f"{lock.lock_file} stands for one: if no run is going, delete it"
@@ -55,9 +57,7 @@ def holds_nothing(folder: Path) -> bool:
     """Is the folder absent, or empty but for what a kill leaves before the first file is whole?"""
     if folder.exists() and not folder.is_dir():
         raise BadValue(f"{folder} is a file: --out needs a folder")
-    return all(
-        path.name in (LOCK_FILE, _MARKER_FILE) or path.match(DRAFTS) for path in folder.glob("*")
-    )
+    return all(path.name == LOCK_FILE or path.match(DRAFTS) for path in folder.glob("*"))
 
 
 def remove_drafts(folder: Path) -> None:

@@ -24,15 +24,15 @@ class History:
         """`given` has the names of all the algorithms of this command."""
         self._folder, self._own = folder, entry.fingerprint
         self.entry = entry = replace(entry, name=self._kept_name(entry, given))
-        self._records = [each for each in folder.records if each.run.algorithm == entry.name]
-        self._differences = self._compared(entry, self._records)
+        self._kept = [each for each in folder.records if each.run.algorithm == entry.name]
+        self._differences = self._compared(entry, self._kept)
         self.outdated: dict[str, int] = {}
 
     def settle(self, changed: str | None, wanted: Collection[tuple[str, int]]) -> None:
         """Decide on the runs of other code. `wanted` has this command's tasks and seeds."""
         name, unknown = self.entry.name, []
         before = self._folder.kept.setup.get(OUTDATED, {}).get(name, {})
-        for record, differences in zip(self._records, self._differences, strict=True):
+        for record, differences in zip(self._kept, self._differences, strict=True):
             run = record.run
             if not differences.changed:
                 unknown += differences.unknown if run.error is None else []

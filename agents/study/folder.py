@@ -84,8 +84,6 @@ class StudyFolder:
             error=outcome.error,
             traceback=outcome.traceback,
         )
-        if outcome.policy is not None and run.error is None:
-            run = replace(run, policy=self._save_policy(key, outcome.policy))
         imported = fingerprint.versions.items() if fingerprint else ()
         record = Record(
             _scored(run),
@@ -101,25 +99,29 @@ class StudyFolder:
             self.kept.write(f"{FAILED_FOLDER}/{key}", as_json(record), {})
             self.failed[key] = record
             return record.run
+        policy = f"{POLICY_FOLDER}/{key}.pkl"
+        if (
+            key in self.scored
+        ):  # the score goes first, so that the old one never gets the new policy
+            self.kept.write(key, as_json(record), {})
+            if outcome.policy is None:
+                (self.path / policy).unlink(missing_ok=True)
+        if outcome.policy is not None and self._saved(policy, outcome.policy):
+            record = replace(record, run=replace(record.run, policy=policy))
         self.kept.write(key, as_json(record), {})
-        if key in self.scored and self.scored[key].run.policy != run.policy:
-            for name in set(_policy_names(key)) - {run.policy}:
-                (self.path / name).unlink(missing_ok=True)
         self.scored[key] = record
         self.kept.path(f"{FAILED_FOLDER}/{key}.npz").unlink(missing_ok=True)
         self.failed.pop(key, None)
         return record.run
 
-    def _save_policy(self, key: str, pickled: bytes) -> str | None:
-        taken = self.scored[key].run.policy if key in self.scored else None
-        name = next(each for each in _policy_names(key) if each != taken)
+    def _saved(self, name: str, pickled: bytes) -> bool:
         try:
             (self.path / POLICY_FOLDER).mkdir(exist_ok=True)
             write_atomically(self.path / name, policy_file(pickled))
         except OSError as error:
             self.unwritten.append(error)
-            return None
-        return name
+            return False
+        return True
 
     def _read(self, name: str, key: str) -> Record:
         saved: Any = self.kept.read(name)
@@ -132,11 +134,6 @@ class StudyFolder:
         if key_of(run.algorithm, run.task, run.seed) != key or record.budget not in (None, budget):
             raise self.kept.foreign(name)
         return record
-
-
-def _policy_names(key: str) -> list[str]:
-    """A run that is made again takes the other name, so that a kill cannot mix up the two."""
-    return [f"{POLICY_FOLDER}/{key}{mark}.pkl" for mark in ("", "-redone")]
 
 
 def _scored(run: Run) -> Run:

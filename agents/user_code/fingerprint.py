@@ -78,7 +78,8 @@ class Fingerprint:
         fingerprint = cls(root, hashes, values=values, versions=versions() | _versions(libraries))
         for each in recordings:
             fingerprint = fingerprint.after(each)
-        return fingerprint
+        # A module may have been imported before the last edit of a file that it read.
+        return replace(fingerprint, files={path: content_hash(path) for path in fingerprint.files})
 
     @property
     def sha256(self) -> str:
@@ -128,8 +129,9 @@ class Fingerprint:
     def since(self, kept: "Fingerprint") -> Differences:
         """How this code, and the files as they are now, differ from what made some kept work."""
         changed, unknown, written = [], [], self.written | kept.written
+        elsewhere = {content for path, content in self.files.items() if path not in kept.files}
         for path, content in kept.files.items():
-            only_moved = path not in self.files and content in self.files.values()
+            only_moved = path not in self.files and content in elsewhere
             if path in written or (content and only_moved):
                 continue
             if content is None:
