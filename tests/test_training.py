@@ -24,11 +24,11 @@ from ripple_agents.cli import train
 from ripple_agents.network.architecture import MARGIN_GOAL, WIN_GOAL
 from ripple_agents.network.inputs import arrange
 from ripple_agents.training import fit_luck, folder, tune_heuristic
+from ripple_agents.training.group import ProcessGroup
 from ripple_agents.training.learner import Learner
 from ripple_agents.training.optimiser import _STEPS_PER_BASIS, Soap
 from ripple_agents.training.policy import AllSeatsPolicy
 from ripple_agents.training.settings import Settings
-from ripple_agents.training.team import Team
 from ripple_agents.training.torch_network import TorchNetwork, on_device
 from ripple_env import Game, Rules
 
@@ -464,11 +464,11 @@ def test_soap_moves_each_group_at_its_own_rate():
 
 @pytest.mark.parametrize("workers", [2, 3])
 def test_workers_have_the_tables_that_one_worker_has(workers):
-    def tables(team):
-        return Learner(small(games=4), team=team).rollout_buffer._games.players.tolist()
+    def tables(group):
+        return Learner(small(games=4), group=group).rollout_buffer._games.players.tolist()
 
-    shared = [size for rank in range(workers) for size in tables(Team(rank, workers))]
-    assert shared == tables(Team()) == [2, 3, 6, 2]
+    shared = [size for rank in range(workers) for size in tables(ProcessGroup(rank, workers))]
+    assert shared == tables(ProcessGroup()) == [2, 3, 6, 2]
 
 
 def stopped_early(arguments, monkeypatch):

@@ -15,8 +15,8 @@ from torch.distributed import HashStore
 
 from ripple_agents import load
 from ripple_agents.cli import train
-from ripple_agents.training import folder, meeting
-from ripple_agents.training.team import Team
+from ripple_agents.training import folder, rendezvous
+from ripple_agents.training.group import ProcessGroup
 
 pytestmark = pytest.mark.slow
 
@@ -130,7 +130,7 @@ from ripple_agents.training import learner, run
 run.CHECKPOINT_SECONDS, train.FINAL_ROUNDS, iterate = 0, 2, learner.Learner.iterate
 
 def dying(self, progress):
-    if self.team.rank == 1 and progress > 0.4 and not pathlib.Path("died").exists():
+    if self.group.rank == 1 and progress > 0.4 and not pathlib.Path("died").exists():
         pathlib.Path("died").touch()
         os._exit(9)
     iterate(self, progress)
@@ -157,7 +157,7 @@ def test_workers_meet_again_in_a_used_store_whatever_their_restart_counts():
 
         def join(rank, late=late):
             time.sleep(0.1 * (rank == late))
-            return meeting._name_of_attempt(store, Team(rank, 3))
+            return rendezvous._name_of_attempt(store, ProcessGroup(rank, 3))
 
         with ThreadPoolExecutor(3) as pool:
             (name,) = set(pool.map(join, range(3)))

@@ -13,13 +13,13 @@ from ..training.settings import LOCAL, TUNABLES, Settings, flag
 from .common import FAILED, RULE_FLAGS, BadFlag, Parser, given, path, progress_bar, run, say
 
 if TYPE_CHECKING:
+    from ..training.group import ProcessGroup
     from ..training.run import Run
-    from ..training.team import Team
 
 DEFAULT_MINUTES = 2.0
 FINAL_ROUNDS = 4000
 MOST_WORKERS, MOST_AUTOMATIC_WORKERS = 256, 8
-_LONGEST_MEETING = 86_400
+_LONGEST_RENDEZVOUS = 86_400
 _PLAIN = ("players", "seed", "opponent", "init", "env", "device", *(each.name for each in TUNABLES))
 
 
@@ -63,6 +63,7 @@ def _parser() -> Parser:
     )
     parser.add_argument(
         "--meeting-timeout",
+        "--rendezvous-timeout",
         type=float,
         default=60,
         metavar="SECONDS",
@@ -134,8 +135,8 @@ def _train(options: argparse.Namespace, words: Sequence[str]) -> int:
     from ..training import launch
 
     asked, workers = _settings(options), options.workers
-    if not 0 < options.meeting_timeout <= _LONGEST_MEETING:
-        raise BadFlag(f"--meeting-timeout must be above 0, and at most {_LONGEST_MEETING}")
+    if not 0 < options.meeting_timeout <= _LONGEST_RENDEZVOUS:
+        raise BadFlag(f"--meeting-timeout must be above 0, and at most {_LONGEST_RENDEZVOUS}")
     if not options.resume and set(asked.players[: asked.games]) != set(asked.players):
         raise BadFlag(f"{asked.games} games are too few for these --players: raise --games")
     if launch.is_helper() or launch.launched_workers() is not None:
@@ -148,25 +149,27 @@ def _train(options: argparse.Namespace, words: Sequence[str]) -> int:
             workers = min(launch.usable_cores(), MOST_AUTOMATIC_WORKERS, settings.games)
         settings.check_workers(workers or 1)
 
-    from ..training.meeting import check_agreement, meet
+    from ..training.rendezvous import check_agreement, rendezvous
 
-    with meet(workers, worker_command(__spec__.name, *words), options.meeting_timeout) as team:
+    with rendezvous(
+        workers, worker_command(__spec__.name, *words), options.meeting_timeout
+    ) as group:
         shared = {"--resume": bool(options.resume), "Ripple's version": __version__}
-        check_agreement(team, asked.by_flag() | shared)
-        restarted = any(team.gather(launch.is_restart()))  # only the node that failed may know
-        if team.leads:
-            return _lead(options, shlex.join(["ripple-train", *words]), team, restarted)
-        return _follow(options, team)
+        check_agreement(group, asked.by_flag() | shared)
+        restarted = any(group.all_gather(launch.is_restart()))  # only the node that failed may know
+        if group.leads:
+            return _lead(options, shlex.join(["ripple-train", *words]), group, restarted)
+        return _follow(options, group)
 
 
-def _follow(options: argparse.Namespace, team: "Team") -> int:
+def _follow(options: argparse.Namespace, group: "ProcessGroup") -> int:
     from ..jobs.job import WorkersLost
-    from ..training.briefing import briefed
+    from ..training.broadcast import receive_run
     from ..training.launch import is_helper
     from ..training.learner import Diverged
 
     try:
-        training = briefed(team, given(options, LOCAL), options.trust)
+        training = receive_run(group, given(options, LOCAL), options.trust)
         if training.progress < 1:
             training.train(lambda _: None)
     except (WorkersLost, Diverged):
@@ -176,22 +179,22 @@ def _follow(options: argparse.Namespace, team: "Team") -> int:
     return 0
 
 
-def _lead(options: argparse.Namespace, command: str, team: "Team", restarted: bool) -> int:
+def _lead(options: argparse.Namespace, command: str, group: "ProcessGroup", restarted: bool) -> int:
     from ..jobs.kept import locked
     from ..training import folder as files
-    from ..training.briefing import brief
+    from ..training.broadcast import send_run
     from ..training.run import Run
 
     if options.resume or _repeats_a_run(options, restarted):
-        return _carry_on(options, command, team, restarted)
+        return _carry_on(options, command, group, restarted)
     settings = _settings(options)
-    training = Run(options.out or Path(), settings, [command], trust=options.trust, team=team)
+    training = Run(options.out or Path(), settings, [command], trust=options.trust, group=group)
     if options.width not in (None, training.settings.width):
         raise BadFlag(
             f"--width {options.width} does not fit --init {options.init}, "
             f"whose width is {training.settings.width}"
         )
-    brief(training)
+    send_run(training)
     folder = training.folder = options.out or files.dated_folder()
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder):
@@ -201,12 +204,14 @@ def _lead(options: argparse.Namespace, command: str, team: "Team", restarted: bo
         return _carry_out(training, overwrite)
 
 
-def _carry_on(options: argparse.Namespace, command: str, team: "Team", restarted: bool) -> int:
+def _carry_on(
+    options: argparse.Namespace, command: str, group: "ProcessGroup", restarted: bool
+) -> int:
     from ripple_env.core.text import printable
 
     from ..jobs.kept import locked
     from ..training import folder as files
-    from ..training.briefing import brief
+    from ..training.broadcast import send_run
     from ..training.run import Run
 
     folder = options.resume or options.out
@@ -222,8 +227,8 @@ def _carry_on(options: argparse.Namespace, command: str, team: "Team", restarted
             settings = replace(
                 settings, **{name: getattr(_settings(options), name) for name in LOCAL}
             )
-        training = Run(folder, settings, [*commands, command], checkpoint, options.trust, team)
-        brief(training)
+        training = Run(folder, settings, [*commands, command], checkpoint, options.trust, group)
+        send_run(training)
         name, steps = printable(shlex.quote(str(folder))), training.learner.num_timesteps
         if training.progress >= 1:
             say(
@@ -255,7 +260,7 @@ def _carry_out(training: "Run", overwrite: bool = False) -> int:
     folder, steps = printable(shlex.quote(str(training.folder))), training.learner.num_timesteps
     say(f"Saved in {folder}: {steps:,} steps in {training.seconds:.0f} s.")
     if not finished:
-        workers = f" --workers {training.team.size}" * (training.team.size > 1)
+        workers = f" --workers {training.group.size}" * (training.group.size > 1)
         say(f"Interrupted. Carry on with --resume {folder}{workers}")
         return stopping.exit_status()
 

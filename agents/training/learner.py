@@ -21,13 +21,13 @@ from ripple_env.encodings import ENCODINGS
 from ripple_env.policies.protocol import Policy
 
 from ..policies.neural import NeuralPolicy, checked_weights
+from .group import ProcessGroup
 from .league import League
 from .optimiser import Soap
 from .policy import AllSeatsPolicy
 from .rollout import Minibatch, Rollout
 from .settings import Settings
 from .sources import SOURCES
-from .team import Team
 
 _FINAL_SHARE = 0.02  # of the learning rate and the entropy bonus, at the end of a run
 _VALUE_WEIGHT, _CLIP_RANGE = 12.0, 0.2
@@ -60,7 +60,7 @@ class Learner(MaskablePPO):
     """MaskablePPO that plays its own games, since SB3's environments know only one seat.
 
     `iterate` takes the place of `learn`, so that a run can save and stop between updates. In a
-    team, every worker has one, and they all make each call together.
+    group, every worker has one, and they all make each call together.
     """
 
     policy: AllSeatsPolicy
@@ -71,10 +71,10 @@ class Learner(MaskablePPO):
         settings: Settings,
         opponent: Policy | None = None,
         steps: int = 0,
-        team: Team | None = None,
+        group: ProcessGroup | None = None,
     ) -> None:
-        self.team = team or Team()
-        self.watch = self.team.watch
+        self.group = group or ProcessGroup()
+        self.watch = self.group.watch
         keep_freed_memory()
         super().__init__(
             AllSeatsPolicy,
@@ -109,7 +109,7 @@ class Learner(MaskablePPO):
         seeds = consecutive_seeds(
             derive_seed(settings.seed, "training deals", steps), settings.games
         )
-        own = np.array_split(np.arange(settings.games), self.team.size)[self.team.rank]
+        own = np.array_split(np.arange(settings.games), self.group.size)[self.group.rank]
         tables = table_rules(settings)
         first = own[0] % len(tables)  # a game has the same table however many workers there are
         self.rollout_buffer = Rollout(
@@ -122,13 +122,13 @@ class Learner(MaskablePPO):
 
     def _seed_for(self, purpose: str, settings: Settings, steps: int) -> int:
         seed = derive_seed(settings.seed, purpose, steps)
-        return derive_seed(seed, "worker", self.team.rank) if self.team.rank else seed
+        return derive_seed(seed, "worker", self.group.rank) if self.group.rank else seed
 
     def iterate(self, progress: float) -> None:
         """One rollout and one update, at this share of the way through the run."""
         steps, league = self.rollout_buffer.collect(self.policy), self.league
         own = steps, len(self.rollout_buffer.returns), list(league.loss_rates.values())
-        all_steps, usable, loss_rates = zip(*self.team.gather(own), strict=True)
+        all_steps, usable, loss_rates = zip(*self.group.all_gather(own), strict=True)
         self.num_timesteps += sum(all_steps)
         league.loss_rates.update(zip(league, np.mean(loss_rates, axis=0).tolist(), strict=True))
         self._current_progress_remaining = 1 - progress
@@ -157,7 +157,7 @@ class Learner(MaskablePPO):
         self.logger.record("train/explained_variance", explained)
 
     def _update(self) -> Tensor:
-        """SB3's update, with gradients averaged over the team. It returns the means of `_LOGGED`.
+        """SB3's update, with gradients averaged over the group. It returns the means of `_LOGGED`.
 
         SB3's own reads several figures back from the device after each minibatch. This reads none.
         """
@@ -171,7 +171,7 @@ class Learner(MaskablePPO):
                 loss, *others = self._losses(batch)
                 gradient.zero_()
                 loss.backward()  # type: ignore[no-untyped-call]
-                self.team.average(gradient)
+                self.group.all_reduce_mean(gradient)
                 gradient *= (self.max_grad_norm / (gradient.norm() + _EPSILON)).clamp(max=1)
                 self._step()
                 figures.append(torch.stack([loss, *others]).detach())
@@ -208,7 +208,7 @@ class Learner(MaskablePPO):
 
     def align_weights(self) -> None:
         """Give every worker the leader's weights, since machines may round differently."""
-        self.team.copy_leaders(list(self.policy.parameters()))
+        self.group.broadcast(list(self.policy.parameters()))
 
     def snapshot(self) -> NeuralPolicy:
         return NeuralPolicy(self.policy.export())
@@ -229,9 +229,7 @@ class Learner(MaskablePPO):
             "snapshots_taken": self.league.snapshots_taken,
             "seconds_by_part": dict(self.watch.seconds),
         }
-        arrays = {
-            f"{group}/{name}": array for group in groups for name, array in groups[group].items()
-        }
+        arrays = {f"{key}/{name}": array for key in groups for name, array in groups[key].items()}
         return meta, arrays
 
     def restore(self, meta: Mapping[str, Any], groups: Mapping[str, Mapping[str, Array]]) -> None:

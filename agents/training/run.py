@@ -28,9 +28,9 @@ from ..provenance import versions
 from . import folder as files
 from .curve import draw_curve
 from .events import EventLog
+from .group import LEADER, ProcessGroup
 from .learner import Diverged, Learner, table_rules
 from .settings import Settings
-from .team import LEADER, Team
 
 YARDSTICKS = ("greedy", "heuristic")
 CHECKPOINT_SECONDS, _CURVE_SECONDS = 10, 30
@@ -43,7 +43,7 @@ _FEWEST_ROUNDS, _MOST_ROUNDS = 240, 4800
 class Run:
     """A training run. The constructor checks the settings, and only `train` writes files.
 
-    Every worker of a team has one, and only the leader's writes.
+    Every worker of a group has one, and only the leader's writes.
     """
 
     def __init__(
@@ -53,11 +53,11 @@ class Run:
         commands: list[str],
         checkpoint: files.Checkpoint | None = None,
         trust: bool = False,
-        team: Team | None = None,
+        group: ProcessGroup | None = None,
     ) -> None:
-        self.team = team = team or Team()
-        settings.check_workers(team.size)
-        device = _set_up_torch(settings, team)
+        self.group = group = group or ProcessGroup()
+        settings.check_workers(group.size)
+        device = _set_up_torch(settings, group)
         self.folder, self._commands = folder, commands
         self.seconds = self._started = self._drawn = 0.0
         self._stop_agreed = False
@@ -77,14 +77,14 @@ class Run:
             settings = replace(settings, width=len(weights["slot"]))
         self.settings = settings
         if checkpoint is None:
-            self.learner = Learner(replace(settings, device=device), opponent, team=team)
+            self.learner = Learner(replace(settings, device=device), opponent, group=group)
             if weights is not None:
                 self.learner.policy.adopt(weights)
             return
         try:
             meta = checkpoint.meta
             self.learner = Learner(
-                replace(settings, device=device), opponent, int(meta["steps"]), team
+                replace(settings, device=device), opponent, int(meta["steps"]), group
             )
             self.learner.restore(meta, checkpoint.groups)
             self.seconds, self.evaluations = float(meta["seconds"]), list(meta["evaluations"])
@@ -106,18 +106,18 @@ class Run:
             self._warm_up()
             self._started, saved = time.monotonic() - self.seconds, self.seconds
             self._drawn = self.seconds
-            if overwrite := self.team.gather(overwrite)[LEADER]:
+            if overwrite := self.group.all_gather(overwrite)[LEADER]:
                 self.learner.iterate(self.progress)
-            self._compare_notes()
-            if self.team.leads:
+            self._synchronise()
+            if self.group.leads:
                 self._open_folder(overwrite)
             while self.progress < 1 and not self._stop_agreed:
                 self.learner.iterate(self.progress)
-                self._compare_notes()
+                self._synchronise()
                 self._log_scalars(self._scalars())
                 if self.progress >= 1 or self._evaluation_due():
                     self._evaluate()
-                    self._compare_notes()
+                    self._synchronise()
                 if self.seconds - saved > CHECKPOINT_SECONDS:
                     self._save(self.folder)
                     saved = self.seconds
@@ -141,11 +141,11 @@ class Run:
             self._save(place)
         self._log = EventLog(self.folder, self.learner.num_timesteps)
 
-    def _compare_notes(self) -> None:
+    def _synchronise(self) -> None:
         """All go by the leader's clock, and stop together if any one has been asked to."""
-        notes = self.team.gather([time.monotonic() - self._started, stopping.requested_by()])
-        self.seconds = notes[LEADER][0]
-        for _, signal in notes:
+        reports = self.group.all_gather([time.monotonic() - self._started, stopping.requested_by()])
+        self.seconds = reports[LEADER][0]
+        for _, signal in reports:
             if signal is not None:
                 stopping.request(signal)
                 self._stop_agreed = True
@@ -160,8 +160,8 @@ class Run:
         for opponent in YARDSTICKS:
             quick_pairing(self.learner.snapshot(), opponent, rules, games=2, seed=0)
         self.learner.snapshot().weights.compile_backward()
-        self.team.gather("ready")
-        self.team.on_the_clock = True
+        self.group.all_gather("ready")
+        self.group.on_the_clock = True
 
     def _scalars(self) -> dict[str, float]:
         scalars = {name: float(value) for name, value in self.learner.logger.name_to_value.items()}
@@ -200,16 +200,16 @@ class Run:
         pairings = list(itertools.product(self._rivals, tables))
         own = [
             (name, corrected_margin(quick_pairing(policy, self._rivals[name], rules, games, seed)))
-            for name, rules in pairings[self.team.rank :: self.team.size]
+            for name, rules in pairings[self.group.rank :: self.group.size]
         ]
-        found = list(itertools.chain(*self.team.gather(own)))
+        found = list(itertools.chain(*self.group.all_gather(own)))
         return {
             rival: np.mean([margin for name, margin in found if name == rival], axis=0).tolist()
             for rival in self._rivals
         }
 
     def _draw_curve(self) -> None:
-        if self.team.leads and self.evaluations:
+        if self.group.leads and self.evaluations:
             with self.learner.watch("evaluation"):
                 write_atomically(self.folder / files.CURVE_FILE, draw_curve(self.evaluations))
             self._drawn = self.seconds
@@ -223,7 +223,7 @@ class Run:
         return max(judged, default=float(np.finfo(np.float32).min))  # JSON has no infinity
 
     def _save(self, folder: Path) -> None:
-        if not self.team.leads:
+        if not self.group.leads:
             return
         meta, arrays = self.state()
         if not all(np.isfinite(array).all() for array in arrays.values()):
@@ -232,7 +232,7 @@ class Run:
         self._save_policy(self.learner.snapshot(), folder / LATEST_FILE)
 
     def _save_policy(self, policy: NeuralPolicy, path: Path) -> None:
-        if not self.team.leads:
+        if not self.group.leads:
             return
         provenance = {
             "commands": self._commands,
@@ -250,12 +250,12 @@ def _weights_of(spec: str, rules: Rules) -> Mapping[str, Any]:
     return policy.weights_for(rules) if isinstance(policy, Champion) else policy.weights
 
 
-def _set_up_torch(settings: Settings, team: Team) -> str:
+def _set_up_torch(settings: Settings, group: ProcessGroup) -> str:
     """Return this worker's device. The workers on a machine share out its GPUs."""
     torch.set_num_threads(settings.threads)
     device = settings.device
     if device in ("auto", "cuda") and torch.cuda.is_available():
-        device = f"cuda:{team.local_rank % torch.cuda.device_count()}"
+        device = f"cuda:{group.local_rank % torch.cuda.device_count()}"
     if device != "auto":
         try:
             torch.zeros(1, device=device).item()

@@ -20,8 +20,8 @@ from ripple_env.core.errors import BadValue
 
 from ..jobs.job import WorkersLost
 from ..jobs.processes import OWN_GROUP, worker_variables
+from .group import LEADER, SILENCE_SECONDS, ProcessGroup
 from .launch import STORE_FILE, is_helper, launched_workers, variable
-from .team import LEADER, SILENCE_SECONDS, Team
 
 _LOOPBACK = {"linux": "lo", "darwin": "lo0"}.get(sys.platform)
 _POLL_SECONDS = 0.01
@@ -29,27 +29,29 @@ _SILENCE = timedelta(seconds=SILENCE_SECONDS)
 
 
 @contextmanager
-def meet(workers: int | None, helper_command: Sequence[str], timeout: float) -> Iterator[Team]:
-    """Yields this process's team. It starts helpers unless the workers are already running."""
+def rendezvous(
+    workers: int | None, helper_command: Sequence[str], timeout: float
+) -> Iterator[ProcessGroup]:
+    """Yields this process's group. It starts helpers unless the workers are already running."""
     with ExitStack() as stack:
         if is_helper():
-            team = _join_leader()
+            group = _join_leader()
         elif (size := launched_workers()) is not None:
-            team = _join_launch(size, workers, timeout)
+            group = _join_launch(size, workers, timeout)
         elif workers is not None and workers > 1:
-            team = _start_helpers(workers, helper_command, timeout, stack)
+            group = _start_helpers(workers, helper_command, timeout, stack)
         else:
-            team = Team()
+            group = ProcessGroup()
         try:
-            yield team
+            yield group
         finally:
-            if team.size > 1:
+            if group.size > 1:
                 distributed.destroy_process_group()
 
 
-def check_agreement(team: Team, settings: Mapping[str, Any]) -> None:
+def check_agreement(group: ProcessGroup, settings: Mapping[str, Any]) -> None:
     """Refuse, on every worker, unless all were given the same settings."""
-    leaders, *others = team.gather(settings)
+    leaders, *others = group.all_gather(settings)
     for rank, theirs in enumerate(others, 1):
         for name in leaders | theirs:
             if leaders.get(name) != theirs.get(name):
@@ -59,14 +61,14 @@ def check_agreement(team: Team, settings: Mapping[str, Any]) -> None:
                 )
 
 
-def _connect(store: distributed.Store, team: Team, on_one_machine: bool) -> Team:
+def _connect(store: distributed.Store, group: ProcessGroup, on_one_machine: bool) -> ProcessGroup:
     if on_one_machine and _LOOPBACK:  # or gloo listens where other machines can reach it
         os.environ.setdefault("GLOO_SOCKET_IFNAME", _LOOPBACK)
     _keep_new_threads_from_preempting()
     distributed.init_process_group(
-        "gloo", store=store, rank=team.rank, world_size=team.size, timeout=_SILENCE
+        "gloo", store=store, rank=group.rank, world_size=group.size, timeout=_SILENCE
     )
-    return team
+    return group
 
 
 def _keep_new_threads_from_preempting() -> None:
@@ -76,9 +78,9 @@ def _keep_new_threads_from_preempting() -> None:
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
-def _within(timeout: float, connect: Callable[[], Team], where: str) -> Team:
+def _within(timeout: float, connect: Callable[[], ProcessGroup], where: str) -> ProcessGroup:
     """Connect in a thread, since torch heeds neither Ctrl-C nor its timeout while one is silent."""
-    outcome: Future[Team] = Future()
+    outcome: Future[ProcessGroup] = Future()
 
     def attempt() -> None:
         try:
@@ -99,9 +101,11 @@ def _within(timeout: float, connect: Callable[[], Team], where: str) -> Team:
         raise WorkersLost(f"the workers could not meet {where}: {cause}") from None
 
 
-def _start_helpers(size: int, command: Sequence[str], timeout: float, stack: ExitStack) -> Team:
+def _start_helpers(
+    size: int, command: Sequence[str], timeout: float, stack: ExitStack
+) -> ProcessGroup:
     # A store in a private file needs no port, which another run might hold.
-    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ripple-meeting-"))
+    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ripple-rendezvous-"))
     path, helpers = str(Path(folder, "store")), []
     for rank in range(1, size):
         place = {STORE_FILE: path, "RANK": str(rank), "WORLD_SIZE": str(size)}
@@ -118,10 +122,12 @@ def _start_helpers(size: int, command: Sequence[str], timeout: float, stack: Exi
         if not (helper.stdout and helper.stdout.read(1)):
             raise WorkersLost(f"a worker ended as it started, with exit status {helper.wait()}")
     store = distributed.FileStore(path, size)
-    return _within(timeout, lambda: _connect(store, Team(LEADER, size), True), "on this machine")
+    return _within(
+        timeout, lambda: _connect(store, ProcessGroup(LEADER, size), True), "on this machine"
+    )
 
 
-def _join_leader() -> Team:
+def _join_leader() -> ProcessGroup:
     threading.Thread(target=_end_with_leader, args=[os.dup(0)], daemon=True).start()
     with suppress(OSError):
         os.write(1, b"\n")  # ready
@@ -129,7 +135,7 @@ def _join_leader() -> Team:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     rank, size = variable("RANK"), variable("WORLD_SIZE")
     return _connect(
-        distributed.FileStore(os.environ[STORE_FILE], size), Team(rank, size, rank), True
+        distributed.FileStore(os.environ[STORE_FILE], size), ProcessGroup(rank, size, rank), True
     )
 
 
@@ -138,38 +144,38 @@ def _end_with_leader(pipe: int) -> None:
     os._exit(1)
 
 
-def _join_launch(size: int, workers: int | None, timeout: float) -> Team:
+def _join_launch(size: int, workers: int | None, timeout: float) -> ProcessGroup:
     if workers not in (None, size, variable("LOCAL_WORLD_SIZE", "1")):
         raise BadValue(f"--workers is {workers}, but torchrun has started {size}: leave it out")
-    team = Team(variable("RANK"), size, variable("LOCAL_RANK", "0"))
-    if team.rank >= size:
-        raise BadValue(f"RANK is {team.rank}, but WORLD_SIZE is only {size}")
+    group = ProcessGroup(variable("RANK"), size, variable("LOCAL_RANK", "0"))
+    if group.rank >= size:
+        raise BadValue(f"RANK is {group.rank}, but WORLD_SIZE is only {size}")
     if size == 1:
-        return team
+        return group
     host, port = os.environ["MASTER_ADDR"], variable("MASTER_PORT")
 
-    def connect() -> Team:
+    def connect() -> ProcessGroup:
         patience = _SILENCE + timedelta(seconds=timeout)
         store = next(distributed.rendezvous("env://", timeout=patience))[0]
-        attempt = distributed.PrefixStore(_name_of_attempt(store, team), store)
-        return _connect(attempt, team, host in ("127.0.0.1", "::1", "localhost"))
+        attempt = distributed.PrefixStore(_name_of_attempt(store, group), store)
+        return _connect(attempt, group, host in ("127.0.0.1", "::1", "localhost"))
 
     return _within(timeout, connect, f"at {host}:{port}")
 
 
-def _name_of_attempt(store: distributed.Store, team: Team) -> str:
+def _name_of_attempt(store: distributed.Store, group: ProcessGroup) -> str:
     """A name that these workers share, and that no workers before a restart had.
 
     torchrun's store outlives a restart, and so do the addresses in it. Its count of restarts will
     not do, since nodes count differently. So each worker asks the leader, under a random key.
     """
     own = secrets.token_hex(8)
-    if not team.leads:
-        store.set(f"ripple/question/{team.rank}", own)
+    if not group.leads:
+        store.set(f"ripple/question/{group.rank}", own)
         name = store.get(f"ripple/answer/{own}").decode()
-        store.set(f"{name}/present/{team.rank}", "")
+        store.set(f"{name}/present/{group.rank}", "")
         return name
-    for rank in range(1, team.size):
+    for rank in range(1, group.size):
         while not store.check([f"{own}/present/{rank}"]):  # an old question may still be there
             store.set(f"ripple/answer/{store.get(f'ripple/question/{rank}').decode()}", own)
             time.sleep(_POLL_SECONDS)

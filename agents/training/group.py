@@ -15,8 +15,8 @@ LEADER = 0
 SILENCE_SECONDS = 600  # for which a worker waits on one that neither answers nor hangs up
 
 
-class Team:
-    """All the workers make each call together. By default, a team is one worker alone."""
+class ProcessGroup:
+    """All the workers make each call together. By default, a group is one worker alone."""
 
     def __init__(self, rank: int = LEADER, size: int = 1, local_rank: int = 0) -> None:
         self.rank, self.size, self.local_rank = rank, size, local_rank
@@ -24,7 +24,7 @@ class Team:
         self.watch = Stopwatch()
         self.on_the_clock = False  # waiting for the others to start is not counted as exchange
 
-    def gather(self, value: Any) -> list[Any]:
+    def all_gather(self, value: Any) -> list[Any]:
         """Every worker's value, by rank."""
         if self.size == 1:
             return [value]
@@ -37,23 +37,23 @@ class Team:
         self._exchange(distributed.all_gather, texts, own)
         return [json.loads(each.numpy().tobytes()) for each in texts]
 
-    def leaders_bytes(self, data: bytes) -> bytes:
+    def broadcast_bytes(self, data: bytes) -> bytes:
         """What the leader gives, which must not be empty."""
         if self.size == 1:
             return data
-        size = self.gather(len(data))[LEADER]
+        size = self.all_gather(len(data))[LEADER]
         shared = _as_tensor(data if self.leads else bytes(size))
         self._exchange(distributed.broadcast, shared, LEADER)
         return shared.numpy().tobytes()
 
-    def average(self, tensor: Tensor) -> None:
+    def all_reduce_mean(self, tensor: Tensor) -> None:
         if self.size > 1:
             total = tensor.cpu()
             self._exchange(distributed.all_reduce, total)
             tensor.copy_(total / self.size)
 
     @torch.no_grad()
-    def copy_leaders(self, tensors: Sequence[Tensor]) -> None:
+    def broadcast(self, tensors: Sequence[Tensor]) -> None:
         if self.size > 1:
             joined = torch.cat([each.flatten() for each in tensors]).cpu()
             self._exchange(distributed.broadcast, joined, LEADER)
