@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from .analysis.values import move_values
     from .arena.results import PolicyFailure, Results
     from .arena.tournament import evaluate
+    from .attack.attack import exploit
+    from .attack.results import Exploit
     from .policies.loading import load
     from .policies.sb3 import from_sb3
     from .policies.search import Search
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "EvaluationCallback",
+    "Exploit",
     "League",
     "PolicyFailure",
     "Results",
@@ -28,6 +31,7 @@ __all__ = [
     "Study",
     "Task",
     "evaluate",
+    "exploit",
     "from_sb3",
     "load",
     "move_values",
@@ -48,6 +52,8 @@ _HOMES = {
     "run_study": ".study.study",
     "move_values": ".analysis.values",
     "evaluate": ".arena.tournament",
+    "exploit": ".attack.attack",
+    "Exploit": ".attack.results",
     "from_sb3": ".policies.sb3",
     "load": ".policies.loading",
 }

@@ -59,6 +59,15 @@ def check_unpacked_size(path: Path, kind: str) -> None:
         raise BadValue(f"{path} unpacks past the limit of {MAX_UNPACKED_BYTES // 2**20} MiB")
 
 
+def read_meta(path: Path) -> dict[str, Any]:
+    """The JSON alone, which is quick however large the arrays are."""
+    try:
+        with np.load(path, allow_pickle=False) as members:
+            return dict(json.loads(members[_META].tobytes()))
+    except (*_UNREADABLE, KeyError, TypeError) as error:
+        raise _damaged(path, "Ripple", error) from None
+
+
 def read_archive(path: Path, kind: str) -> Archive:
     check_unpacked_size(path, kind)
     try:

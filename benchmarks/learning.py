@@ -1,5 +1,6 @@
 """How fast `train.py` steps beside MaskablePPO's defaults, and what a second worker adds."""
 
+import functools
 import re
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from ripple_agents.archive import read_archive
 from .timing import one_core, race, spread, table
 
 SKILL_MINUTES = 0.5
+_EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 def speed(quick: bool) -> str:
@@ -20,15 +22,21 @@ def speed(quick: bool) -> str:
     from sb3_contrib import MaskablePPO
     from threadpoolctl import threadpool_limits
 
+    from ripple_agents.modules import architectures
     from ripple_agents.training.learner import Learner
     from ripple_agents.training.settings import Settings
 
     torch.set_num_threads(1)
-    learner = Learner(Settings(games=64, rollout=256) if quick else Settings())
+    settings = Settings(games=64, rollout=256) if quick else Settings()
+    networks = {
+        "`train.py`": architectures.SLOTS,
+        "`--encoding onehot`": architectures.RAW_CARDS,
+        "`--network`, a two-layer MLP": architectures.named_by(f"{_EXAMPLES}/mlp_network.py:Net"),
+    }
     env = gymnasium.make("Ripple-v0")
     stock = MaskablePPO("MultiInputPolicy", env, n_steps=64 if quick else 2048, device="cpu")
 
-    def ours() -> int:
+    def ours(learner: Learner) -> int:
         before = learner.num_timesteps
         learner.iterate(progress=0)
         return int(learner.num_timesteps - before)
@@ -37,11 +45,17 @@ def speed(quick: bool) -> str:
         stock.learn(stock.n_steps, reset_num_timesteps=False)
         return stock.n_steps
 
+    contenders = {
+        name: functools.partial(ours, Learner(settings, architecture=architecture))
+        for name, architecture in networks.items()
+    }
     with one_core(), threadpool_limits(1):
-        rates = race({"ours": ours, "defaults": defaults}, *((0, 1) if quick else (2, 5)))
-    ratios = [a / b for a, b in zip(*rates.values(), strict=True)]
-    row = [*(spread(each, ",.0f") for each in rates.values()), spread(ratios, ".1f")]
-    return table(("`train.py`, steps/s", "MaskablePPO's defaults, steps/s", "ratio"), [row])
+        rates = race({**contenders, "defaults": defaults}, *((0, 1) if quick else (2, 5)))
+    theirs, rows = rates.pop("defaults"), []
+    for name, each in rates.items():
+        ratios = [a / b for a, b in zip(each, theirs, strict=True)]
+        rows.append([name, spread(each, ",.0f"), spread(theirs, ",.0f"), spread(ratios, ".1f")])
+    return table(("ours", "steps/s", "MaskablePPO's defaults, steps/s", "ratio"), rows)
 
 
 def time_to_skill(quick: bool) -> str:

@@ -1,13 +1,17 @@
 """What the tests share."""
 
+import contextlib
 import os
 import random
 import subprocess
 import sys
+import time
+import uuid
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+import psutil
 from hypothesis import strategies
 
 from ripple_env import DISCARD, DRAW_STOCK, Game, Phase, Rules
@@ -123,3 +127,36 @@ def local_cluster():
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         worker_dashboard_address="127.0.0.1:0",
     )
+
+
+def wait_for(condition, seconds=200):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def marked_processes(mark):
+    found = psutil.process_iter(["environ"])
+    return [each for each in found if (each.info["environ"] or {}).get("RIPPLE_TEST_MARK") == mark]
+
+
+@contextlib.contextmanager
+def command(name, folder, *arguments, before="", **streams):
+    """Run a command in a folder. Afterwards, no process or temporary file of it may be left."""
+    mark, temporary = uuid.uuid4().hex, folder / "temporary"
+    temporary.mkdir(parents=True, exist_ok=True)
+    code = f"{before}\nimport sys; from ripple_agents.cli.{name} import main; sys.exit(main())"
+    with subprocess.Popen(
+        [sys.executable, "-c", code, *map(str, arguments)],
+        cwd=folder,
+        env=os.environ | {"RIPPLE_TEST_MARK": mark, "TMPDIR": str(temporary)},
+        **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams},
+    ) as process:
+        try:
+            yield process
+            process.wait(200)
+        finally:
+            process.kill()
+    wait_for(lambda: not marked_processes(mark), seconds=20)
+    assert not list(temporary.glob("ripple*"))

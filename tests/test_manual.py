@@ -14,6 +14,7 @@ from ripple_env.engine import state
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = {
     "aec_loop.py": ([], "Game over"),
+    "attention_network.py": ([], r"It has [\d,]+ weights"),
     "maskable_ppo.py": (["1"], "win rate"),
     "sb3_self_play.py": (["2"], "MaskablePPO +heuristic"),
     "sb3_own_network.py": (["8192"], r"against greedy\nThe league: .*snapshot"),
@@ -21,6 +22,8 @@ EXAMPLES = {
     "recurrent_policy.py": (["2"], "lstm +greedy"),
     "expectimax.py": (["2"], "Expectimax +champion"),
     "my_algorithm.py": (["64"], r"learn +-?0\.\d\d"),
+    "planted_holes.py": ([], "champion +Relaxes"),
+    "mlp_network.py": ([], "^$"),
     "my_policy.py": ([], "Pairs +greedy"),
     "rollout_search.py": ([], r"\(-?\d+, -?\d+\)"),
     "batch_self_play.py": (["2"], "update 1: mean score"),

@@ -3,26 +3,22 @@
 `RIPPLE_KILLS=20 pytest tests/test_stopping.py -k random_moments` is the full version.
 """
 
-import contextlib
 import errno
 import json
 import os
 import random
 import signal
 import subprocess
-import sys
 import threading
 import time
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import algorithms
 import policies
-import psutil
 import pytest
-from helpers import contents, local_cluster, refusal
+from helpers import command, contents, local_cluster, refusal, wait_for
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from ripple_agents import PolicyFailure, Results, evaluate
@@ -35,39 +31,6 @@ from ripple_env import Replay
 
 KILLS = int(os.environ.get("RIPPLE_KILLS", "2"))
 MINE = policies.__file__
-
-
-def wait_for(condition, seconds=200):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-def marked_processes(mark):
-    found = psutil.process_iter(["environ"])
-    return [each for each in found if (each.info["environ"] or {}).get("RIPPLE_TEST_MARK") == mark]
-
-
-@contextlib.contextmanager
-def command(name, folder, *arguments, before="", **streams):
-    """Run a command in a folder. Afterwards, no process or temporary file of it may be left."""
-    mark, temporary = uuid.uuid4().hex, folder / "temporary"
-    temporary.mkdir(parents=True, exist_ok=True)
-    code = f"{before}\nimport sys; from ripple_agents.cli.{name} import main; sys.exit(main())"
-    with subprocess.Popen(
-        [sys.executable, "-c", code, *map(str, arguments)],
-        cwd=folder,
-        env=os.environ | {"RIPPLE_TEST_MARK": mark, "TMPDIR": str(temporary)},
-        **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams},
-    ) as process:
-        try:
-            yield process
-            process.wait(200)
-        finally:
-            process.kill()
-    wait_for(lambda: not marked_processes(mark), seconds=20)
-    assert not list(temporary.glob("ripple*"))
 
 
 @pytest.mark.parametrize(

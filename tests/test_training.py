@@ -27,7 +27,7 @@ from ripple_agents.training import fit_luck, folder, tune_heuristic
 from ripple_agents.training.group import ProcessGroup
 from ripple_agents.training.learner import Learner
 from ripple_agents.training.optimiser import _STEPS_PER_BASIS, Soap
-from ripple_agents.training.policy import AllSeatsPolicy
+from ripple_agents.training.seats_policy import AllSeatsPolicy
 from ripple_agents.training.settings import Settings
 from ripple_agents.training.torch_network import TorchNetwork, on_device
 from ripple_env import Game, Rules

@@ -22,7 +22,7 @@ from ripple_env.policies.protocol import (
 )
 
 from ..policies.loading import load, locate, made_from, version_of
-from ..policies.sb3 import Sb3Policy, statistics_files
+from ..policies.sb3 import statistics_files
 from ..policies.search import Search
 from ..user_code import pickling
 from ..user_code.fingerprint import Fingerprint
@@ -134,6 +134,7 @@ def _entrant(
     made: Policy, label: str, version: str | None, content: bytes | None, **source: Any
 ) -> Entrant:
     made = unwrapped(made)
+    is_stateless = vars(type(made)).get("_is_stateless", False)  # a subclass may not be
     return Entrant(
         label,
         version,
@@ -141,7 +142,7 @@ def _entrant(
         batched=is_batched(made),
         slow=not is_batched(made) or isinstance(made, Search),
         foreign=not is_built_in(made),
-        may_keep_notes=not is_built_in(made) and not isinstance(made, Sb3Policy),
+        may_keep_notes=not is_built_in(made) and not is_stateless,
         **source,
     )
 

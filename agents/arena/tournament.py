@@ -75,7 +75,7 @@ def evaluate(
         workers: Play in this many processes. By default the games are played in this one.
         scheduler: Play on the Dask cluster at this address instead.
         move_timeout: The seconds that one call of a user's policy may take. It implies a worker.
-        trust: Admit SB3 `.zip` files, which can run code.
+        trust: Admit `.zip` and `.pkl` files, and runs of a user's network, which can run code.
         out: A folder that keeps finished work as it goes, so that the same call carries on.
         json: A file for the results.
         csv: A file for a row a game.
@@ -118,7 +118,7 @@ def evaluate(
     kept = REPLAYS_PER_MATCH if replays or out else 0
     template = Chunk((), (), rules, seed, range(games), luck, move_timeout, kept, bool(analyse))
     schedule = Schedule.of(given, others, template, mixed, suite)
-    return _carry_out(schedule, backend, outputs, progress or (lambda done, total: None))
+    return carry_out(schedule, backend, outputs, progress or (lambda done, total: None))
 
 
 def _opponents(
@@ -135,7 +135,7 @@ def _opponents(
     return against
 
 
-def _carry_out(
+def carry_out(
     schedule: Schedule,
     backend: contextlib.AbstractContextManager[backends.Backend],
     outputs: Outputs,

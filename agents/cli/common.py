@@ -52,7 +52,9 @@ class Parser(argparse.ArgumentParser):
 
     def add_trust_flag(self) -> None:
         self.add_argument(
-            "--trust", action="store_true", help="admit .zip and .pkl policies, which can run code"
+            "--trust",
+            action="store_true",
+            help="admit .zip and .pkl policies, and runs of a user's network, which run code",
         )
 
 

@@ -1,6 +1,7 @@
 """Train an agent with MaskablePPO, in a league of itself, its past selves and scripted policies."""
 
 import argparse
+import itertools
 import shlex
 import sys
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..jobs import stopping
-from ..training.settings import LOCAL, TUNABLES, Settings, flag
+from ..training.settings import LOCAL, MOST_AUTOMATIC_WORKERS, TUNABLES, Settings, flag
 from .common import FAILED, RULE_FLAGS, BadFlag, Parser, given, path, progress_bar, run, say
 
 if TYPE_CHECKING:
@@ -18,9 +19,23 @@ if TYPE_CHECKING:
 
 DEFAULT_MINUTES = 2.0
 FINAL_ROUNDS = 4000
-MOST_WORKERS, MOST_AUTOMATIC_WORKERS = 256, 8
+_STEPS_PER_FINAL_ROUND, _FEWEST_FINAL_ROUNDS = (
+    500,
+    60,
+)  # against a fixed opponent, which may be slow
+MOST_WORKERS = 256
 _LONGEST_RENDEZVOUS = 86_400
-_PLAIN = ("players", "seed", "opponent", "init", "env", "device", *(each.name for each in TUNABLES))
+_PLAIN = (
+    "players",
+    "seed",
+    "opponent",
+    "init",
+    "network",
+    "encoding",
+    "env",
+    "device",
+    *(each.name for each in TUNABLES),
+)
 
 
 def _workers(text: str) -> int | str:
@@ -49,6 +64,12 @@ def _parser() -> Parser:
     parser.add_argument("--seed", type=int, help="(0)")
     parser.add_argument(
         "--opponent", metavar="SPEC", help="a fixed opponent, in place of the league"
+    )
+    parser.add_argument(
+        "--network", metavar="SPEC", help="train your own torch module: file.py:Net or module:Net"
+    )
+    parser.add_argument(
+        "--encoding", help="which of our networks to train: features (the default), or onehot"
     )
     parser.add_argument("--init", metavar="SPEC", help="start from this network's weights")
     parser.add_argument(
@@ -116,6 +137,8 @@ def _repeats_a_run(options: argparse.Namespace, restarted: bool) -> bool:
     asked, had = _settings(options).by_flag(), files.read_run(options.out)[0].by_flag()
     if options.init and options.width is None:
         del asked["--width"]  # it comes from that network
+    if options.encoding is None:
+        asked["--encoding"] = had["--encoding"] if options.init or options.network else "features"
     if other := next((name for name in asked if asked[name] != had[name]), None):
         advice = "use --resume, --overwrite or another --out"
         if options.overwrite:
@@ -137,6 +160,8 @@ def _train(options: argparse.Namespace, words: Sequence[str]) -> int:
     asked, workers = _settings(options), options.workers
     if not 0 < options.meeting_timeout <= _LONGEST_RENDEZVOUS:
         raise BadFlag(f"--meeting-timeout must be above 0, and at most {_LONGEST_RENDEZVOUS}")
+    if options.network and options.width is not None:
+        raise BadFlag(f"--width is for our own networks: {options.network} decides its own size")
     if not options.resume and set(asked.players[: asked.games]) != set(asked.players):
         raise BadFlag(f"{asked.games} games are too few for these --players: raise --games")
     if launch.is_helper() or launch.launched_workers() is not None:
@@ -166,10 +191,10 @@ def _follow(options: argparse.Namespace, group: "ProcessGroup") -> int:
     from ..jobs.job import WorkersLost
     from ..training.broadcast import receive_run
     from ..training.launch import is_helper
-    from ..training.learner import Diverged
+    from ..training.rollout import Diverged
 
     try:
-        training = receive_run(group, given(options, LOCAL), options.trust)
+        training = receive_run(group, given(options, LOCAL), options.trust, options.network)
         if training.progress < 1:
             training.train(lambda _: None)
     except (WorkersLost, Diverged):
@@ -227,7 +252,15 @@ def _carry_on(
             settings = replace(
                 settings, **{name: getattr(_settings(options), name) for name in LOCAL}
             )
-        training = Run(folder, settings, [*commands, command], checkpoint, options.trust, group)
+        training = Run(
+            folder,
+            settings,
+            [*commands, command],
+            checkpoint,
+            options.trust,
+            group,
+            options.network,
+        )
         send_run(training)
         name, steps = printable(shlex.quote(str(folder))), training.learner.num_timesteps
         if training.progress >= 1:
@@ -245,6 +278,7 @@ def _carry_out(training: "Run", overwrite: bool = False) -> int:
     from ripple_env.core.text import printable
 
     from ..arena.quick import quick_pairing
+    from ..policies.loading import load
     from ..tables import with_interval
     from ..training.learner import table_rules
 
@@ -267,13 +301,18 @@ def _carry_out(training: "Run", overwrite: bool = False) -> int:
     shares = (f"{part} {share:.0%}" for part, share in training.learner.watch.shares().items())
     say(f"Time: {', '.join(shares)}")
     seed = derive_seed(training.settings.seed, "final evaluation")
-    for rules in dict.fromkeys(table_rules(training.settings)):
-        final = quick_pairing(
-            training.folder, "greedy", replace(rules, rounds=1), FINAL_ROUNDS, seed
+    opponents = dict.fromkeys(["greedy", training.settings.opponent or "greedy"])
+    best = load(training.folder, trust=True)  # it runs no code that training has not run
+    for rules, name in itertools.product(dict.fromkeys(table_rules(training.settings)), opponents):
+        rounds = (
+            FINAL_ROUNDS
+            if name == "greedy"
+            else min(FINAL_ROUNDS, steps // _STEPS_PER_FINAL_ROUND + _FEWEST_FINAL_ROUNDS)
         )
+        final = quick_pairing(best, training.rivals[name], replace(rules, rounds=1), rounds, seed)
         say(
-            f"Against greedy ({rules.players} players, {final.rounds:,} fresh rounds): margin "
-            f"{with_interval(final.margin, final.margin_ci, '+.1f')} points a round, "
+            f"Against {printable(name)} ({rules.players} players, {final.rounds:,} fresh rounds): "
+            f"margin {with_interval(final.margin, final.margin_ci, '+.1f')} points a round, "
             f"win rate {with_interval(final.win_rate, final.win_rate_ci, '.1%')}"
         )
     return 0

@@ -8,6 +8,7 @@ from ripple_env.core.cards import MAX_PLAYERS
 from ripple_env.engine import feature_layout as f
 
 ARCHITECTURE = "slots-v0"
+MAX_WIDTH = 256
 # The critic values each seat four ways: the round's margin and the game's win, in self-play and
 # against other opponents. Keeping the two apart stops weak opponents from skewing self-play.
 MARGIN_GOAL, WIN_GOAL, GOALS = range(3)

@@ -10,15 +10,18 @@ from ripple_env.core.files import expanded
 from ripple_env.policies.baselines import Greedy, Random
 from ripple_env.policies.protocol import Policy, WithAct, checked_policy
 
+from ..modules.architectures import SLOTS
 from ..user_code import forget_edited_modules, import_attribute, source_file, user_code
 from ..user_code.reads import Reads
 from .heuristic import Heuristic
-from .neural import Champion, NeuralPolicy
+from .neural import Champion, NeuralPolicy, TrainedNetwork
 from .pickled import load_pickle
 from .sb3 import load_zip
 from .search import Search
 
 RUN_FILE, BEST_FILE, LATEST_FILE = "run.json", "best.npz", "policy.npz"
+CHECKPOINT_FILE = "checkpoint.npz"
+RUNS_ITS_CODE = "holds the code of a user's network, which runs when it loads"
 
 # A released version never changes. A bare name stands for the newest.
 VERSIONS: dict[str, Callable[[int], Policy]] = {
@@ -66,7 +69,7 @@ def load(spec: str | os.PathLike[str], seed: int = 0, *, trust: bool = False) ->
         spec: A built-in name, a run folder, a policy file, an SB3 `.zip`, a study's `.pkl`,
             `module:attribute` or `file.py:attribute`.
         seed: For the moves of `random`, when you call its methods yourself.
-        trust: Admit a `.zip` or a `.pkl`, which can run code as it loads.
+        trust: Admit a `.zip`, a `.pkl` or a run of a user's network, which run code as they load.
     """
     if isinstance(spec, str) and (version := version_of(spec)):
         return VERSIONS[version](seed)
@@ -74,8 +77,8 @@ def load(spec: str | os.PathLike[str], seed: int = 0, *, trust: bool = False) ->
     path, attribute = locate(spec)
     if path is not None and not attribute:
         if path.suffix not in (".zip", ".pkl"):
-            return NeuralPolicy.load(path)
-        _check_trust(path, trust)
+            return _load_network(path, spec, trust)
+        check_trust(path, trust, "holds pickles, which can run code when they load")
         policy = load_zip(path) if path.suffix == ".zip" else load_pickle(path)
     else:
         forget_edited_modules()
@@ -84,13 +87,23 @@ def load(spec: str | os.PathLike[str], seed: int = 0, *, trust: bool = False) ->
     return policy if hasattr(policy, "act") else WithAct(policy)
 
 
-def _check_trust(path: Path, trust: bool) -> None:
+def check_trust(source: object, trust: bool, danger: str) -> None:
     if not trust:
         raise BadValue(
-            f"{path} holds pickles, which can run code when they load. If you trust its source, "
-            f"pass --trust to a command, or in Python give ripple_agents.load({str(path)!r}, "
-            "trust=True) as the policy or opponent"
+            f"{source} {danger}. If you trust its source, pass --trust to a command, or in Python "
+            f"give ripple_agents.load({str(source)!r}, trust=True) as the policy or opponent"
         )
+
+
+def _load_network(path: Path, spec: str, trust: bool) -> Any:
+    saved = TrainedNetwork.read(path)
+    if saved.architecture == SLOTS:
+        return NeuralPolicy(saved.weights, saved.meta)
+    if saved.architecture.code is not None:
+        check_trust(spec, trust, RUNS_ITS_CODE)
+    from .modular import ModulePolicy  # it imports torch
+
+    return WithAct(ModulePolicy.of(saved, path))
 
 
 def made_from(found: Any, spec: str) -> Policy:

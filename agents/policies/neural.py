@@ -9,6 +9,7 @@ import numpy as np
 
 from ripple_env import Rules
 from ripple_env.core.actions import ACTIONS
+from ripple_env.core.checks import whole_number
 from ripple_env.core.errors import BadValue
 from ripple_env.core.types import Array, Observation
 from ripple_env.engine import feature_layout
@@ -17,7 +18,8 @@ from ripple_env.engine.rewards import POINTS_PER_REWARD
 from ripple_env.policies.protocol import BuiltInPolicy
 
 from ..archive import read_archive, write_archive
-from ..network.architecture import ARCHITECTURE, MARGIN_GOAL, WIN_GOAL, shapes
+from ..modules.architectures import CODE_GROUP, SLOTS, Architecture, stored_in
+from ..network.architecture import ARCHITECTURE, MARGIN_GOAL, MAX_WIDTH, WIN_GOAL, shapes
 from ..network.compiled import Network
 
 _WIN_WEIGHT = 0.4  # of the "win" reward, as both of the champion's networks were trained
@@ -42,6 +44,34 @@ def checked_weights(path: object, arrays: Mapping[str, Array]) -> dict[str, Arra
     return {name: np.ascontiguousarray(arrays[name], np.float32) for name in expected}
 
 
+class TrainedNetwork(NamedTuple):
+    """What a policy file holds. Reading one runs no code."""
+
+    architecture: Architecture
+    width: int
+    weights: Mapping[str, Array]
+    meta: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: Path) -> "TrainedNetwork":
+        meta, arrays = read_archive(path, "policy")
+        prefix = f"{CODE_GROUP}/"
+        code = {
+            key.removeprefix(prefix): arrays.pop(key)
+            for key in list(arrays)
+            if key.startswith(prefix)
+        }
+        if (architecture := stored_in(path, meta, code)) == SLOTS:
+            arrays = checked_weights(path, arrays)
+            return cls(architecture, len(arrays["slot"]), arrays, meta)
+        return cls(
+            architecture,
+            whole_number(f"the width in {path}", meta.get("width"), 2, MAX_WIDTH),
+            arrays,
+            meta,
+        )
+
+
 class NeuralPolicy(BuiltInPolicy):
     """Plays the legal action with the highest logit."""
 
@@ -61,11 +91,10 @@ class NeuralPolicy(BuiltInPolicy):
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        meta, arrays = read_archive(path, "policy")
-        for key, known in (("architecture", ARCHITECTURE), ("encoding", cls.encoding)):
-            if meta.get(key) != known:
-                raise BadValue(f"{path} has the {key} {meta.get(key)!r}; only {known!r} is known")
-        return cls(checked_weights(path, arrays), meta)
+        saved = TrainedNetwork.read(path)
+        if saved.architecture != SLOTS:
+            raise BadValue(f"{path} holds {saved.architecture}: open it with ripple_agents.load")
+        return cls(saved.weights, saved.meta)
 
     def save(self, path: Path, rules: list[Rules], provenance: Mapping[str, Any]) -> None:
         meta = {

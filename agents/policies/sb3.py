@@ -28,6 +28,8 @@ _SHARED_NAMES = 2  # the last of `statistics_files`, which any model in the fold
 class Sb3Policy:
     """Plays the legal action with the highest probability or value."""
 
+    _is_stateless = True
+
     def __init__(self, network: Any, inputs: ModelInputs, name: str) -> None:
         self._network, self._inputs = network, inputs
         self.encoding, self.name = inputs.encoding, name
@@ -81,6 +83,8 @@ class Sb3Policy:
 
 class RecurrentSb3Policy(Sb3Policy):
     """Its state is the actor's LSTM's: (games, hidden and cell, layers, units)."""
+
+    _is_stateless = True  # whoever runs the games keeps its state
 
     def initial_state(self, games: int) -> Array:
         lstm = self._network.lstm_actor

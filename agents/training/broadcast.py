@@ -26,11 +26,15 @@ def send_run(run: Run) -> None:
         run.group.all_gather("ready")
 
 
-def receive_run(group: ProcessGroup, own_settings: Mapping[str, Any], trust: bool) -> Run:
+def receive_run(
+    group: ProcessGroup, own_settings: Mapping[str, Any], trust: bool, network: str | None
+) -> Run:
     """The other side of `send_run`. The settings in `own_settings` may differ between machines."""
     settings, meta = json.loads(group.broadcast_bytes(b""))
     with np.load(io.BytesIO(group.broadcast_bytes(b"")), allow_pickle=False) as arrays:
         checkpoint = Checkpoint.of(meta, arrays)
-    run = Run(Path(), replace(Settings(**settings), **own_settings), [], checkpoint, trust, group)
+    run = Run(
+        Path(), replace(Settings(**settings), **own_settings), [], checkpoint, trust, group, network
+    )
     group.all_gather("ready")
     return run

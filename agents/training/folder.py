@@ -16,14 +16,16 @@ from ripple_env.core.types import Array
 
 from ..archive import read_archive
 from ..jobs.kept import holds_nothing, remove_drafts
-from ..policies.loading import BEST_FILE, LATEST_FILE, RUN_FILE
+from ..policies.loading import BEST_FILE, CHECKPOINT_FILE, LATEST_FILE, RUN_FILE
 from ..provenance import versions
 from ..stored import from_json, read_json, write_json
+from ..user_code.copies import CodeCopy
 from . import events
 from .settings import Settings
 
 FORMAT_VERSION = 1
-CHECKPOINT_FILE, CURVE_FILE = "checkpoint.npz", "curve.png"
+CURVE_FILE = "curve.png"
+CODE_FOLDER = "network"  # a user's code, for reading. The policy files hold it too
 _NEXT_RUN, _READY_RUN = ".next", ".ready"
 LIBRARIES = (
     "numpy",
@@ -90,7 +92,9 @@ def tidy(folder: Path) -> None:
         for pattern in (BEST_FILE, CURVE_FILE, events.PATTERN):
             for path in folder.glob(pattern):
                 path.unlink()
-        for path in ready.iterdir():
+        if (ready / RUN_FILE).exists():  # it is moved first, so the new code is not there yet
+            shutil.rmtree(folder / CODE_FOLDER, ignore_errors=True)
+        for path in sorted(ready.iterdir(), key=lambda path: path.name != RUN_FILE):
             path.replace(folder / path.name)
         ready.rmdir()
 
@@ -109,9 +113,20 @@ def read_run(folder: Path) -> tuple[Settings, list[str]]:
     run = read_json(path)
     check_format(path, run.get("format_version"), FORMAT_VERSION)
     try:
-        return from_json(Settings, run["settings"]).with_every_rule(), list(run["commands"])
+        settings = {"encoding": "features"} | run["settings"]
+        return from_json(Settings, settings).with_every_rule(), list(run["commands"])
     except (KeyError, TypeError, ValueError) as error:
         raise BadValue(f"{path} is damaged: {error}") from None
+
+
+def check_code(folder: Path, code: CodeCopy) -> None:
+    """The checkpoint's own copy is what runs, so an edit to the folder's would have no effect."""
+    for name, content in code.files.items():
+        if (path := folder / CODE_FOLDER / name).is_file() and path.read_bytes() != content:
+            raise BadValue(
+                f"{path} has changed since this run began, and a run keeps to its first code. "
+                "Undo the change, or start a new run with --network and --init"
+            )
 
 
 def read_checkpoint(folder: Path) -> Checkpoint | None:

@@ -14,18 +14,19 @@ from torch import Tensor
 
 from ripple_env import Rules
 from ripple_env.core.actions import ACTIONS
-from ripple_env.core.errors import BadValue
 from ripple_env.core.seeds import consecutive_seeds, derive_seed
 from ripple_env.core.types import Array
 from ripple_env.encodings import ENCODINGS
 from ripple_env.policies.protocol import Policy
 
-from ..policies.neural import NeuralPolicy, checked_weights
+from ..modules.architectures import SLOTS, Architecture
+from ..policies.modular import ModulePolicy
+from ..policies.neural import NeuralPolicy
 from .group import ProcessGroup
 from .league import League
 from .optimiser import Soap
-from .policy import AllSeatsPolicy
-from .rollout import Minibatch, Rollout
+from .rollout import Diverged, Minibatch, Rollout
+from .seats_policy import SeatsPolicy, policy_class
 from .settings import Settings
 from .sources import SOURCES
 
@@ -42,14 +43,10 @@ _LOGGED = (
     "approx_kl",
     "clip_fraction",
 )
+_LARGEST_SIDE = 1024  # of a matrix in a user's network, for SOAP
 _EPSILON = 1e-8
 _TORCH_SEEDS = 2**32
 _LARGE_BLOCK = 31 * 2**20
-
-
-class Diverged(BadValue):
-    def __str__(self) -> str:
-        return "training diverged; the last checkpoint stands. Lower --learning-rate"
 
 
 def table_rules(settings: Settings) -> list[Rules]:
@@ -63,7 +60,7 @@ class Learner(MaskablePPO):
     group, every worker has one, and they all make each call together.
     """
 
-    policy: AllSeatsPolicy
+    policy: SeatsPolicy
     rollout_buffer: Rollout  # type: ignore[assignment]
 
     def __init__(
@@ -72,12 +69,14 @@ class Learner(MaskablePPO):
         opponent: Policy | None = None,
         steps: int = 0,
         group: ProcessGroup | None = None,
+        architecture: Architecture = SLOTS,
     ) -> None:
         self.group = group or ProcessGroup()
         self.watch = self.group.watch
+        self.architecture = architecture
         keep_freed_memory()
         super().__init__(
-            AllSeatsPolicy,
+            policy_class(architecture),
             None,  # type: ignore[arg-type]
             learning_rate=lambda remaining: settings.learning_rate * annealed(remaining),
             n_steps=1,
@@ -87,7 +86,9 @@ class Learner(MaskablePPO):
             policy_kwargs={
                 "width": settings.width,
                 "barrier": settings.barrier,
+                "architecture": architecture,
                 "optimizer_class": Soap,
+                "optimizer_kwargs": {"largest_side": _LARGEST_SIDE if architecture.code else None},
             },
             seed=self._seed_for("network", settings, steps) % _TORCH_SEEDS,
             device=settings.device,
@@ -100,7 +101,7 @@ class Learner(MaskablePPO):
         self.set_logger(Logger(None, []))
 
     def _setup_model(self) -> None:
-        self.observation_space = ENCODINGS["features"].space()
+        self.observation_space = ENCODINGS[self.architecture.encoding].space()
         self.action_space = spaces.Discrete(ACTIONS)
         self.n_envs = 1
         super()._setup_model()
@@ -114,7 +115,9 @@ class Learner(MaskablePPO):
         first = own[0] % len(tables)  # a game has the same table however many workers there are
         self.rollout_buffer = Rollout(
             settings if self._has_league else replace(settings, self_play=0),
-            SOURCES[settings.env](tables[first:] + tables[:first], seeds[own]),
+            SOURCES[settings.env](
+                tables[first:] + tables[:first], seeds[own], self.architecture.encoding
+            ),
             self.league,
             self._seed_for("league", settings, steps),
             self.watch,
@@ -161,7 +164,8 @@ class Learner(MaskablePPO):
 
         SB3's own reads several figures back from the device after each minibatch. This reads none.
         """
-        layers, figures = list(self.policy.parameters()), []
+        layers = [layer for layer in self.policy.parameters() if layer.requires_grad]
+        figures = []
         gradient = layers[0].new_zeros(sum(layer.numel() for layer in layers))
         parts = torch.split(gradient, [layer.numel() for layer in layers])
         for layer, part in zip(layers, parts, strict=True):
@@ -180,7 +184,7 @@ class Learner(MaskablePPO):
 
     def _step(self) -> None:
         optimiser = cast(Soap, self.policy.optimizer)
-        taken = int(optimiser.state_of(self.policy.layers["slot"])["step"])
+        taken = int(optimiser.state_of(next(iter(self.policy.trainable().values())))["step"])
         rate = self.lr_schedule(self._current_progress_remaining)
         optimiser.param_groups[0]["lr"] = rate * min(1, (taken + 1) / WARM_UP_STEPS)
         optimiser.step()
@@ -207,11 +211,18 @@ class Learner(MaskablePPO):
         return [loss, policy_loss, value_loss, entropy_loss, divergence, clip_fraction]
 
     def align_weights(self) -> None:
-        """Give every worker the leader's weights, since machines may round differently."""
-        self.group.broadcast(list(self.policy.parameters()))
+        """Give every worker the leader's weights, since machines may round differently.
 
-    def snapshot(self) -> NeuralPolicy:
-        return NeuralPolicy(self.policy.export())
+        Running statistics, as of batch normalisation, are the leader's too, as in torch's DDP.
+        """
+        statistics = [each for each in self.policy.buffers() if each.is_floating_point()]
+        self.group.broadcast([*self.policy.parameters(), *statistics])
+
+    def snapshot(self) -> NeuralPolicy | ModulePolicy:
+        weights = self.policy.export()
+        if not all(np.isfinite(array).all() for array in weights.values()):
+            raise Diverged
+        return self.policy.player(weights)
 
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """JSON and arrays for a checkpoint. The arrays are named `group/layer`."""
@@ -220,17 +231,16 @@ class Learner(MaskablePPO):
             groups.setdefault(moment, {})[name] = tensor.cpu().numpy()
         for index, name in enumerate(self.league):
             if name in self.league.snapshots:
-                groups[f"member{index}"] = checked_weights(
-                    name, cast(NeuralPolicy, self.league[name]).weights
-                )
-        meta = {
+                groups[f"member{index}"] = cast(Any, self.league[name]).weights
+        about, code = self.architecture.stored()
+        meta = about | {
             "steps": self.num_timesteps,
             "league": [list(each) for each in self.league.loss_rates.items()],
             "snapshots_taken": self.league.snapshots_taken,
             "seconds_by_part": dict(self.watch.seconds),
         }
         arrays = {f"{key}/{name}": array for key in groups for name, array in groups[key].items()}
-        return meta, arrays
+        return meta, arrays | code
 
     def restore(self, meta: Mapping[str, Any], groups: Mapping[str, Mapping[str, Array]]) -> None:
         self.policy.adopt(groups["network"])
@@ -238,15 +248,14 @@ class Learner(MaskablePPO):
             tensor.copy_(torch.tensor(groups[moment][name]).view(tensor.shape))
         for index, (name, loss_rate) in enumerate(meta["league"]):
             if name not in self.league:
-                weights = checked_weights(name, groups[f"member{index}"])
-                self.league.add_snapshot(NeuralPolicy(weights), name)
+                self.league.add_snapshot(self.policy.player(groups[f"member{index}"]), name)
             self.league.loss_rates[name] = float(loss_rate)
         self.league.snapshots_taken = int(meta["snapshots_taken"])
         self.watch.seconds.update(meta["seconds_by_part"])
 
     def _moments(self) -> Iterator[tuple[str, str, torch.Tensor]]:
         """The optimiser's tensors, each after its layer's name and its own."""
-        for name, layer in self.policy.layers.items():
+        for name, layer in self.policy.trainable().items():
             for moment, tensor in cast(Soap, self.policy.optimizer).state_of(layer).items():
                 yield name, moment, tensor
 

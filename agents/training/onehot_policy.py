@@ -21,7 +21,8 @@ from ripple_env.core.actions import ACTIONS
 from ripple_env.core.cards import COLUMNS, RANKS, ROWS, SLOTS
 from ripple_env.encodings import onehot
 
-from .policy import OUTPUT_GAIN, LogitPolicy, box_of
+from ..modules.heads import OUTPUT_GAIN
+from .policy import LogitPolicy, box_of
 
 _SEATS = 2
 _KEY, _VALUE, _MEMORIES, _GATE_UNITS = 16, 3, 4, 16

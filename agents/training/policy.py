@@ -1,8 +1,7 @@
 """The network as an SB3 policy, for `MaskablePPO` on any of the environments."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,13 +17,12 @@ from ripple_env.core.types import Array
 from ripple_env.encodings import ENCODINGS
 from ripple_env.engine import feature_layout as f
 
+from ..modules.heads import OUTPUT_GAIN
 from ..network.architecture import GOALS, MARGIN_GOAL, shapes
-from ..network.compiled import Network
 from ..network.inputs import Inputs, arrange
-from .torch_network import CompiledNetwork, TorchNetwork, on_device
+from .torch_network import TorchNetwork, on_device
 
 _MASKED_LOGIT = -1e8
-OUTPUT_GAIN = 0.01
 
 
 def _initial(name: str, shape: tuple[int, ...]) -> Tensor:
@@ -152,62 +150,3 @@ class RipplePolicy(LogitPolicy):
         features = np.ascontiguousarray(box_of(obs).cpu().numpy(), np.float32)
         logits, values = self._run(arrange(features))
         return logits, values[:, :1, GOALS + MARGIN_GOAL]
-
-
-class Rows(NamedTuple):
-    """Some rows of a batch of features, for the compiled network."""
-
-    features: Array
-    rows: Array
-
-
-class AllSeatsPolicy(RipplePolicy):
-    """For the league: it values both goals for every seat.
-
-    Its observations are what `inputs_for` or `batches_for` give, and which are from self-play.
-    """
-
-    _packed: Network | None = None
-
-    @property
-    def is_compiled(self) -> bool:
-        return self.device.type == "cpu" and torch.get_num_threads() == 1
-
-    def inputs_for(self, features: Array, rows: Array) -> Rows | Inputs:
-        if self.is_compiled:
-            return Rows(features, rows)
-        return on_device(arrange(features, rows), self.device)
-
-    def batches_for(self, features: Array, rows: Array, parts: list[slice]) -> list[Rows | Inputs]:
-        """`inputs_for` each part of the rows. They all go to a device in one transfer."""
-        if self.is_compiled:
-            return [Rows(features, rows[part]) for part in parts]
-        inputs = arrange(features, rows)
-        first, moved = [*inputs.first.tolist(), len(inputs.seats)], on_device(inputs, self.device)
-        return [moved.part(part, slice(first[part.start], first[part.stop])) for part in parts]
-
-    @contextmanager
-    def unchanging(self) -> Iterator[None]:
-        """Within this the weights stay as they are, so they are packed for the kernels once."""
-        self._packed = self._pack() if self.is_compiled else None
-        try:
-            with torch.no_grad():
-                yield
-        finally:
-            self._packed = None
-
-    def _pack(self) -> Network:
-        return Network.of({name: layer.detach().numpy() for name, layer in self.layers.items()})
-
-    def _heads(self, obs: tuple[Rows | Inputs, Tensor]) -> tuple[Tensor, Tensor]:
-        inputs, in_self_play = obs
-        if isinstance(inputs, Inputs):
-            logits, values = self._run(inputs)
-        elif self._packed is not None:
-            logits, values = map(torch.from_numpy, self._packed.forward(*inputs))
-        else:
-            network = self._pack()
-            layers = (self.layers[name] for name in network)
-            logits, values = CompiledNetwork.apply(network, *inputs, *layers)  # type: ignore[no-untyped-call]
-        chosen = in_self_play[:, None, None]
-        return logits, torch.where(chosen, values[..., :GOALS], values[..., GOALS:])

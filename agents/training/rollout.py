@@ -7,13 +7,14 @@ which leaves their means alone and removes most of their noise.
 """
 
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ripple_env.core.cards import MAX_PLAYERS
+from ripple_env.core.errors import BadValue
 from ripple_env.core.types import Array
 from ripple_env.encodings import ENCODINGS
 from ripple_env.engine import rewards
@@ -24,9 +25,8 @@ from ripple_env.single_seat.results import result_columns
 
 from ..luck import Luck
 from ..network.architecture import GOALS, MARGIN_GOAL, WIN_GOAL
-from ..network.inputs import Inputs
 from .league import League
-from .policy import AllSeatsPolicy, Rows
+from .seats_policy import SeatsPolicy
 from .settings import Settings
 from .sources import BatchSource
 from .stopwatch import Stopwatch
@@ -35,10 +35,18 @@ from .stopwatch import Stopwatch
 _WIN_PER_POINT = 0.015
 
 
+class Diverged(BadValue):
+    def __str__(self) -> str:
+        return (
+            "training diverged: the network's weights or outputs are no longer finite. The last "
+            "checkpoint stands. Lower --learning-rate"
+        )
+
+
 class Minibatch(NamedTuple):
     """Some of the learner's steps, on the policy's device."""
 
-    inputs: Rows | Inputs
+    inputs: Any
     in_self_play: Tensor
     action_masks: Tensor
     actions: Tensor
@@ -74,7 +82,7 @@ class Rollout:
         self._win_slope = np.full((games, 1), _WIN_PER_POINT)
 
         capacity = settings.rollout + 2 * games
-        self.seen = ENCODINGS["features"].empty(capacity)
+        self.seen = ENCODINGS[source.encoding].empty(capacity)
         self.actions = np.zeros(capacity, np.int64)
         self._in_self_play = np.zeros(capacity, np.bool_)
         self._log_probs = np.zeros(capacity, np.float32)
@@ -90,11 +98,11 @@ class Rollout:
     def returns(self) -> Array:
         return np.take(self._returns[:, 0, MARGIN_GOAL], self._usable)
 
-    def collect(self, policy: AllSeatsPolicy) -> int:
+    def collect(self, policy: SeatsPolicy) -> int:
         """Play until the buffer is full. Return the number of the learner's steps."""
         steps: list[_Step] = []
         filled = 0
-        with policy.unchanging():
+        with policy.acting():
             while True:
                 self._seat_new_games()
                 rows, order = self._learner_to_move()
@@ -109,7 +117,7 @@ class Rollout:
             self._work_out_returns(steps, rows, order, stored)
         return filled
 
-    def minibatches(self, policy: AllSeatsPolicy, count: int) -> list[Minibatch]:
+    def minibatches(self, policy: SeatsPolicy, count: int) -> list[Minibatch]:
         """The steps that have returns, shuffled and shared out. They reach the device together."""
         rows = self._generator.permutation(self._usable)
         edges = (len(rows) * part // count for part in range(count + 1))
@@ -146,7 +154,7 @@ class Rollout:
         rows = np.flatnonzero(self._self_play | (movers == self._seats))
         return rows, SEAT_ORDER[self._players[rows], movers[rows]]
 
-    def _decide(self, policy: AllSeatsPolicy, rows: Array, stored: slice) -> None:
+    def _decide(self, policy: SeatsPolicy, rows: Array, stored: slice) -> None:
         if not len(rows):
             return
         seen = {key: array[stored] for key, array in self.seen.items()}
@@ -160,6 +168,8 @@ class Rollout:
             self.actions[stored], self._values[stored], self._log_probs[stored] = (
                 tensor.cpu().numpy() for tensor in decided
             )
+        if not np.isfinite(self._log_probs[stored]).all():
+            raise Diverged
         if self._settings.win_weight:
             odds = self._values[stored, :1, WIN_GOAL] / self._settings.win_weight
             self._win_slope[rows] = _WIN_PER_POINT * np.maximum(0, 1 - odds**2)

@@ -11,29 +11,33 @@ from typing import Any
 import numpy as np
 import torch
 
-from ripple_env import Rules
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import BadValue, UserCodeError
 from ripple_env.core.files import write_atomically
 from ripple_env.core.seeds import derive_seed
 from ripple_env.core.types import Array
 
-from ..archive import write_archive
+from ..archive import MAX_UNPACKED_BYTES, write_archive
 from ..arena.entrants import enter
 from ..arena.quick import corrected_margin, quick_pairing
 from ..jobs import stopping
 from ..jobs.blas import one_blas_thread
-from ..policies.loading import BEST_FILE, LATEST_FILE, load
-from ..policies.neural import Champion, NeuralPolicy
+from ..policies.loading import BEST_FILE, CHECKPOINT_FILE, LATEST_FILE, load
+from ..policies.modular import ModulePolicy
+from ..policies.neural import NeuralPolicy
 from ..provenance import versions
 from . import folder as files
+from . import start
 from .curve import draw_curve
 from .events import EventLog
 from .group import LEADER, ProcessGroup
-from .learner import Diverged, Learner, table_rules
+from .league import SNAPSHOTS
+from .learner import Learner, table_rules
+from .rollout import Diverged
 from .settings import Settings
 
 YARDSTICKS = ("greedy", "heuristic")
 CHECKPOINT_SECONDS, _CURVE_SECONDS = 10, 30
+_ROOM_FOR_ARRAYS = 0.99
 _EVALUATIONS = 25  # at most, in a run
 _STEPS_PER_EVALUATION = 400_000  # at least
 _STEPS_PER_ROUND = 1200  # of training, for each round of evaluation: that costs a few per cent
@@ -54,7 +58,9 @@ class Run:
         checkpoint: files.Checkpoint | None = None,
         trust: bool = False,
         group: ProcessGroup | None = None,
+        network: str | None = None,
     ) -> None:
+        """`network` is the one that this command names, which must be a checkpoint's own."""
         self.group = group = group or ProcessGroup()
         settings.check_workers(group.size)
         device = _set_up_torch(settings, group)
@@ -70,24 +76,28 @@ class Run:
         )
         # `best.npz` is chosen against the judges. The yardsticks are always on the curve.
         self._judges = YARDSTICKS if settings.opponent is None else (settings.opponent,)
-        self._rivals = {name: enter(name, trust) for name in (*YARDSTICKS, *self._judges)}
-        weights = None
-        if settings.init is not None and checkpoint is None:
-            weights = _weights_of(settings.init, table_rules(settings)[0])
-            settings = replace(settings, width=len(weights["slot"]))
-        self.settings = settings
+        self.rivals = {name: enter(name, trust) for name in (*YARDSTICKS, *self._judges)}
+        self.settings, architecture, weights = (
+            start.fresh(settings, trust)
+            if checkpoint is None
+            else start.resumed(settings, checkpoint, network, trust)
+        )
+        settings = replace(self.settings, device=device)
+        if checkpoint is not None and architecture.code is not None and group.leads:
+            files.check_code(folder, architecture.code)
         if checkpoint is None:
-            self.learner = Learner(replace(settings, device=device), opponent, group=group)
+            self.learner = Learner(settings, opponent, 0, group, architecture)
             if weights is not None:
                 self.learner.policy.adopt(weights)
+            self._check_size()
             return
         try:
             meta = checkpoint.meta
-            self.learner = Learner(
-                replace(settings, device=device), opponent, int(meta["steps"]), group
-            )
+            self.learner = Learner(settings, opponent, int(meta["steps"]), group, architecture)
             self.learner.restore(meta, checkpoint.groups)
             self.seconds, self.evaluations = float(meta["seconds"]), list(meta["evaluations"])
+        except UserCodeError:
+            raise
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise BadValue(f"the checkpoint in {folder} does not fit its run: {error!r}") from None
 
@@ -135,10 +145,23 @@ class Run:
         own = {"seconds": self.seconds, "evaluations": self.evaluations, "best": self._best_score()}
         return meta | own, arrays
 
+    def _check_size(self) -> None:
+        """Refuse a network whose checkpoint could not be read back."""
+        size = sum(array.nbytes for array in self.state()[1].values())
+        size += SNAPSHOTS * sum(array.nbytes for array in self.learner.policy.export().values())
+        if size > MAX_UNPACKED_BYTES * _ROOM_FOR_ARRAYS:
+            raise BadValue(
+                f"{self.learner.architecture} is too large: with its optimiser and its league, a "
+                f"checkpoint would take {size // 2**20} MiB, and the limit is "
+                f"{MAX_UNPACKED_BYTES // 2**20}"
+            )
+
     def _open_folder(self, overwrite: bool) -> None:
         with files.replacing(self.folder) if overwrite else nullcontext(self.folder) as place:
             files.write_run(place, self.settings, self._commands)
             self._save(place)
+            if (code := self.learner.architecture.code) is not None:
+                code.write(place / files.CODE_FOLDER)
         self._log = EventLog(self.folder, self.learner.num_timesteps)
 
     def _synchronise(self) -> None:
@@ -159,7 +182,7 @@ class Run:
         rules = replace(table_rules(self.settings)[0], rounds=1, turn_limit=1)
         for opponent in YARDSTICKS:
             quick_pairing(self.learner.snapshot(), opponent, rules, games=2, seed=0)
-        self.learner.snapshot().weights.compile_backward()
+        self.learner.policy.compile_now()
         self.group.all_gather("ready")
         self.group.on_the_clock = True
 
@@ -191,21 +214,21 @@ class Run:
         if self.seconds - self._drawn > _CURVE_SECONDS:
             self._draw_curve()
 
-    def _margins_of(self, policy: NeuralPolicy) -> dict[str, list[float]]:
+    def _margins_of(self, policy: NeuralPolicy | ModulePolicy) -> dict[str, list[float]]:
         """Against each rival, as the mean over the tables. The workers share out the pairings."""
         tables = [replace(rules, rounds=1) for rules in dict.fromkeys(table_rules(self.settings))]
         rounds = self._since_evaluation("steps") / _STEPS_PER_ROUND / len(tables)
         games = int(np.clip(rounds, _FEWEST_ROUNDS, _MOST_ROUNDS))
         seed = derive_seed(self.settings.seed, "validation")
-        pairings = list(itertools.product(self._rivals, tables))
+        pairings = list(itertools.product(self.rivals, tables))
         own = [
-            (name, corrected_margin(quick_pairing(policy, self._rivals[name], rules, games, seed)))
+            (name, corrected_margin(quick_pairing(policy, self.rivals[name], rules, games, seed)))
             for name, rules in pairings[self.group.rank :: self.group.size]
         ]
         found = list(itertools.chain(*self.group.all_gather(own)))
         return {
             rival: np.mean([margin for name, margin in found if name == rival], axis=0).tolist()
-            for rival in self._rivals
+            for rival in self.rivals
         }
 
     def _draw_curve(self) -> None:
@@ -228,10 +251,10 @@ class Run:
         meta, arrays = self.state()
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise Diverged
-        write_archive(folder / files.CHECKPOINT_FILE, "checkpoint", meta, arrays)
+        write_archive(folder / CHECKPOINT_FILE, "checkpoint", meta, arrays)
         self._save_policy(self.learner.snapshot(), folder / LATEST_FILE)
 
-    def _save_policy(self, policy: NeuralPolicy, path: Path) -> None:
+    def _save_policy(self, policy: NeuralPolicy | ModulePolicy, path: Path) -> None:
         if not self.group.leads:
             return
         provenance = {
@@ -241,13 +264,6 @@ class Run:
             "versions": versions(*files.LIBRARIES),
         }
         policy.save(path, list(dict.fromkeys(table_rules(self.settings))), provenance)
-
-
-def _weights_of(spec: str, rules: Rules) -> Mapping[str, Any]:
-    policy = load(spec)
-    if not isinstance(policy, NeuralPolicy):
-        raise BadValue(f"--init needs a trained network, such as a run or champion, not {spec}")
-    return policy.weights_for(rules) if isinstance(policy, Champion) else policy.weights
 
 
 def _set_up_torch(settings: Settings, group: ProcessGroup) -> str:

@@ -4,6 +4,7 @@ import math
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
+MOST_AUTOMATIC_WORKERS = 8
 LOCAL = ("env", "device", "threads")
 
 
@@ -35,6 +36,8 @@ class Settings:
     win_weight: float = _tunable(0.4, 0, 100, "the 'win' reward's weight beside 'margin'")
     self_play: float = _tunable(0.85, 0, 1, "the share of league games against its current self")
     snapshot_every: int = _tunable(1_000_000, 1, 10**12, "steps between the league's snapshots")
+    network: str | None = None  # a user's, as a spec
+    encoding: str | None = None  # None until the network is known
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "players", tuple(self.players))
@@ -59,6 +62,7 @@ class Settings:
     def by_flag(self) -> dict[str, Any]:
         """The settings that make a run what it is. The others may differ between machines."""
         values = asdict(self) | self.rules
+        values["network"] = self.network and "given"  # its code is compared, and not its spelling
         return {flag(name): values[name] for name in values if name not in (*LOCAL, "rules")}
 
     def check_workers(self, workers: int) -> None:

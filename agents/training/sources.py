@@ -12,12 +12,12 @@ from ripple_env.game.array import GameArray
 
 
 class BatchSource:
-    def __init__(self, rules: Sequence[Rules], seeds: Array) -> None:
-        self.games = GameArray.dealt(rules, seeds)
+    def __init__(self, rules: Sequence[Rules], seeds: Array, encoding: str) -> None:
+        self.games, self.encoding = GameArray.dealt(rules, seeds), encoding
 
     def observe(self, rows: Array, out: Observation) -> None:
-        """Write the movers' features into `out`."""
-        self.games.observe("features", rows, out=out)
+        """Write the movers' observations into `out`."""
+        self.games.observe(self.encoding, rows, out=out)
 
     def step(self, actions: Array) -> tuple[Array, Array]:
         """Move in every game. Return the margin rewards by seat, and where a round ended."""
@@ -31,10 +31,11 @@ class BatchSource:
 class AecSource(BatchSource):
     """The environments play. `games` only mirrors them, for the opponents and the luck."""
 
-    def __init__(self, rules: Sequence[Rules], seeds: Array) -> None:
-        super().__init__(rules, seeds)
+    def __init__(self, rules: Sequence[Rules], seeds: Array, encoding: str) -> None:
+        super().__init__(rules, seeds, encoding)
         self._envs = [
-            ripple_env.env(**asdict(rules[row % len(rules)])) for row in range(len(seeds))
+            ripple_env.env(**asdict(rules[row % len(rules)]), encoding=encoding)
+            for row in range(len(seeds))
         ]
         for env, seed in zip(self._envs, seeds.tolist(), strict=True):
             env.reset(seed=seed)

@@ -33,12 +33,12 @@ _NOT_THE_USERS = (
 
 
 @contextlib.contextmanager
-def user_code(spec: str) -> Iterator[None]:
+def user_code(spec: str, doing: str = "load") -> Iterator[None]:
     """Mark whatever is raised here as an error in the code that `spec` names."""
     try:
         yield
     except (Exception, SystemExit) as error:
-        raise UserCodeError(f"cannot load {spec}: {type(error).__name__}: {error}") from error
+        raise UserCodeError(f"cannot {doing} {spec}: {type(error).__name__}: {error}") from error
 
 
 def user_traceback(error: BaseException) -> str:

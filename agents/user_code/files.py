@@ -26,6 +26,7 @@ _CACHED_FROM_BYTES = 2**20
 _SETTLED_SECONDS = 0.05  # a file's times are too coarse to tell apart two writes closer than this
 
 
+@functools.lru_cache(maxsize=2**14)
 def is_installed(path: str) -> bool:
     """Is the file part of Python, a library, Ripple or the system? Those go by their versions."""
     in_library = any(f"{folder}{os.sep}" in path for folder in _LIBRARY_FOLDERS)

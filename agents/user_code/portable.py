@@ -64,7 +64,7 @@ class PortableCode:
         """The original, since files beside it may be needed; a copy, if it is absent or edited."""
         if original.is_file() and original.read_bytes() == self.content:
             return original
-        copy = _inbox() / hashlib.sha256(self.content).hexdigest() / original.name
+        copy = inbox() / hashlib.sha256(self.content).hexdigest() / original.name
         if not copy.exists():
             copy.parent.mkdir(exist_ok=True)
             write_atomically(copy, self.content)
@@ -72,7 +72,7 @@ class PortableCode:
 
 
 @functools.cache
-def _inbox() -> Path:
+def inbox() -> Path:
     folder = tempfile.mkdtemp(prefix="ripple-code-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return Path(folder)

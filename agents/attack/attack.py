@@ -1,0 +1,299 @@
+"""`exploit`: an attack from its arguments to its verdict."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from ripple_env import Rules
+from ripple_env.core.checks import whole_number
+from ripple_env.core.errors import BadValue
+from ripple_env.core.files import PathLike, expanded, write_atomically
+from ripple_env.core.rules import rules_from
+from ripple_env.core.seeds import MAX_SEED, derive_seed
+from ripple_env.policies.pool import Spec
+
+from ..arena.entrants import Entrant, identified
+from ..arena.quick import corrected_margin
+from ..jobs import backends
+from ..jobs.kept import KeptWork
+from ..policies.neural import Champion, NeuralPolicy
+from ..provenance import versions
+from ..training.launch import usable_cores
+from ..training.settings import MOST_AUTOMATIC_WORKERS, flag
+from .curve import draw_curve
+from .games import Table, seconds_a_move
+from .responses import CHAMPION, RECIPES, TARGET_SPEC, Training
+from .results import PLAIN, Attacker, Exploit
+
+DEFAULT_STEPS, MAX_STEPS, MAX_MINUTES = 5_000_000, 10**12, 10**6
+EXPLOIT_FILE, ATTACKER_FILE, CURVE_FILE = "exploit.json", "attacker.npz", "curve.png"
+RUNS_FOLDER, REPLAYS_FOLDER = "attackers", "replays"
+# Each attacker's games in the tournaments grow with the length, within limits.
+_STEPS_A_GAME, _GAMES_A_MINUTE, _FEWEST_GAMES, _MOST_GAMES = 500, 2500, 240, 120_000
+_CHOOSING_SHARE = 0.4  # of the games that measure
+_FIRST_GAMES, _FIRST_SLOW_GAMES = 120, 12
+_MOVES_A_SEAT, _ROUNDS_A_GAME = 40, 4  # roughly, in a round, and in a game to the target
+_SECONDS_A_MOVE = 15e-6  # what a tournament takes beside the policy; only for the first estimate
+_TRAINING_SHARE = 0.85  # of the progress bar
+
+Progress = Callable[[float, str], None]
+
+
+def exploit(
+    policy: Spec,
+    *,
+    out: PathLike,
+    steps: int | None = None,
+    minutes: float | None = None,
+    workers: int | None = None,
+    seed: int = 0,
+    rules: Rules | None = None,
+    trust: bool = False,
+    progress: Progress | None = None,
+    **rule_options: object,
+) -> Exploit:
+    """Find a lower bound on how many points a round an attacker can gain against a policy.
+
+    It tries the champion as it is, a best response from the champion's weights, and one from
+    nothing. It chooses the best on some deals, and measures it on others. If the policy fails,
+    a `ValueError` names the cause. After that, or Ctrl-C or a kill, the same call carries on.
+
+    Args:
+        policy: A spec, or a policy that can be pickled.
+        out: The attack's folder.
+        steps: The length of training, shared among the attackers; 5,000,000 by default.
+        minutes: Or that length in minutes. The tournaments take about a fifth as long again.
+        workers: The processes to use; by default, one a core, up to 8.
+        seed: Decides the deals and the training.
+        rules: By default, single rounds for two players. `rule_options` can change them.
+        trust: Admit `.zip` and `.pkl` files, and runs of a user's network, which can run code.
+        progress: Is called with the share that is done, and a note. The first note gives the time.
+        rule_options: Any fields of `Rules`, such as `players=6`. A `target` asks for whole games.
+    """
+    started, progress = time.monotonic(), progress or (lambda share, note: None)
+    whole_games = rule_options.keys() & {"target", "max_rounds"}
+    rules = rules or Rules(rounds=None if whole_games else 1)
+    rules = rules_from(asdict(rules) | rule_options)
+    if steps is not None and minutes is not None:
+        raise BadValue("give steps or minutes, not both")
+    if minutes is None:
+        steps = whole_number("steps", DEFAULT_STEPS if steps is None else steps, 1, MAX_STEPS)
+    elif not 0 < minutes <= MAX_MINUTES:
+        raise BadValue(f"minutes must be above 0, and at most {MAX_MINUTES}, not {minutes}")
+    workers = min(usable_cores(), MOST_AUTOMATIC_WORKERS) if workers is None else workers
+    backend = backends.elsewhere(workers, None)
+    seed = whole_number("seed", seed, 0, MAX_SEED)
+    kept = KeptWork(expanded(out), "exploit")
+    target = identified(policy, trust).portable("be attacked")
+    setup = {"rules": asdict(rules), "seed": seed, "steps": steps, "minutes": minutes}
+
+    with contextlib.ExitStack() as stack:
+        running = stack.enter_context(backend)
+        stack.enter_context(kept.opened())
+        kept.check(setup, usual={"rules": asdict(Rules())})
+        kept.begin(setup)
+        attack = _Attack(target, rules, seed, kept, running, progress)
+        found = attack.carry_out(steps, minutes)
+        found.timings["seconds"] = time.monotonic() - started
+        write_atomically(kept.folder / CURVE_FILE, draw_curve(found))
+        found.save(kept.folder / EXPLOIT_FILE)
+    return found
+
+
+class _Attack:
+    def __init__(
+        self,
+        target: Entrant,
+        rules: Rules,
+        seed: int,
+        kept: KeptWork,
+        backend: backends.Backend,
+        progress: Progress,
+    ) -> None:
+        self._target, self._rules, self._seed = target, rules, seed
+        self._kept, self._backend, self._progress = kept, backend, progress
+        self._table = Table(target, rules, seed, kept.folder, backend)
+
+    def carry_out(self, steps: int | None, minutes: float | None) -> Exploit:
+        # A few games come first. They find a broken policy, or one that the folder is not about.
+        champion = replace(identified(CHAMPION), label="the plain champion")
+        few = _FIRST_SLOW_GAMES if self._target.slow else _FIRST_GAMES
+        self._table.play("first", [champion], few, lambda *_: None)
+        pace = seconds_a_move(self._target, self._rules)
+        if "games" not in self._kept.setup:
+            self._kept.amend(**self._plan(steps, minutes, pace))
+        games, trainings = self._kept.setup["games"], self._trainings()
+        reused = sum(each.so_far()["steps"] for each in trainings.values())
+        left = 1 - self._trained_share(trainings)
+        estimate = _in_words(self._seconds(minutes, pace, left))
+        self._progress(0, f"This should take about {estimate}, on {self._backend.workers} cores.")
+        self._train(trainings)
+
+        attackers = {PLAIN: champion} | {
+            name: replace(identified(each.folder), label=f"the attacker {name}")
+            for name, each in trainings.items()
+        }
+        entrants = [each.portable("play") for each in attackers.values()]
+        choosing = self._table.play(
+            "choosing", entrants, self._whole_deals(games * _CHOOSING_SHARE), self._stage(0, 0.3)
+        )
+        choice = {
+            name: corrected_margin(pairing)[0]
+            for name, pairing in zip(attackers, choosing.pairings, strict=True)
+        }
+        best = max(choice, key=choice.__getitem__)
+        rest = [name for name in attackers if name != best]
+        replays = self._kept.folder / REPLAYS_FOLDER
+        measured = self._table.play(
+            "measuring", [attackers[best]], games, self._stage(0.3, 0.55), replays
+        )
+        others = self._table.play(
+            "measuring-others", [attackers[name] for name in rest], games, self._stage(0.55, 1)
+        )
+        pairings = dict(zip([best, *rest], [*measured.pairings, *others.pairings], strict=True))
+        rows = {
+            name: _row(name, corrected_margin(pairings[name]), choice[name], trainings.get(name))
+            for name in attackers
+        }
+        self._save_attacker(attackers[best])
+        return Exploit(
+            self._target.label,
+            measured.policies[1]["sha256"],
+            asdict(self._rules),
+            self._seed,
+            best,
+            rows[best].margin,
+            rows[best].margin_ci,
+            games,
+            list(rows.values()),
+            CHAMPION,
+            measured.versions | versions("torch"),
+            {"reused_steps": reused},
+        )
+
+    def _plan(self, steps: int | None, minutes: float | None, pace: float) -> dict[str, Any]:
+        """Each attacker's length, and the games. They are kept, since the machine may change."""
+        if minutes is None:
+            assert steps is not None
+            lengths = {name: math.ceil(steps * each.share) for name, each in RECIPES.items()}
+            rounds = steps / _STEPS_A_GAME
+        else:
+            lengths = dict.fromkeys(RECIPES, minutes / self._turns)  # type: ignore[arg-type]
+            slowness = max(1, pace / _SECONDS_A_MOVE)
+            rounds = minutes * _GAMES_A_MINUTE / slowness
+        games = min(max(rounds / self._rounds_a_game, _FEWEST_GAMES), _MOST_GAMES)
+        return {"lengths": lengths, "games": self._whole_deals(games)}
+
+    @property
+    def _turns(self) -> int:
+        """With fewer workers than attackers, they train one after another."""
+        return -(-len(RECIPES) // self._backend.workers)
+
+    @property
+    def _rounds_a_game(self) -> int:
+        return self._rules.rounds or _ROUNDS_A_GAME
+
+    @property
+    def _unit(self) -> str:
+        return "steps" if self._kept.setup["minutes"] is None else "minutes"
+
+    def _whole_deals(self, games: float) -> int:
+        return math.ceil(games / self._rules.players) * self._rules.players
+
+    def _trainings(self) -> dict[str, Training]:
+        rules = [
+            f"{flag(key)}={each}" for key, each in asdict(self._rules).items() if each is not None
+        ]
+        workers = max(1, self._backend.workers // len(RECIPES))
+        return {
+            name: Training(
+                (self._kept.folder / RUNS_FOLDER / name.replace(" ", "-")).absolute(),
+                (
+                    *recipe.flags,
+                    *rules,
+                    f"--{self._unit}={self._kept.setup['lengths'][name]}",
+                    f"--seed={derive_seed(self._seed, 'attacker', name)}",
+                    f"--workers={workers}",
+                ),
+                self._target,
+            )
+            for name, recipe in RECIPES.items()
+        }
+
+    def _shares(self, trainings: Mapping[str, Training]) -> dict[str, float]:
+        shares = {}
+        for name, training in trainings.items():
+            kept = training.so_far()
+            done = kept["steps"] if self._unit == "steps" else kept["seconds"] / 60
+            shares[name] = min(1, done / self._kept.setup["lengths"][name])
+        return shares
+
+    def _trained_share(self, trainings: Mapping[str, Training]) -> float:
+        return sum(self._shares(trainings).values()) / len(trainings)
+
+    def _seconds(self, minutes: float | None, pace: float, left: float) -> float:
+        """A rough forecast, when `left` is the share of the training that is still to come."""
+        theirs, workers = (self._rules.players - 1) * pace, self._backend.workers
+        if minutes is None:
+            lengths = self._kept.setup["lengths"]
+            each = [lengths[name] * (it.seconds_a_step + theirs) for name, it in RECIPES.items()]
+            training = sum(each) if workers == 1 else max(each) / (workers // len(RECIPES))
+        else:
+            training = 60 * minutes
+        games = self._kept.setup["games"] * (1 + _CHOOSING_SHARE) * (len(RECIPES) + 1)
+        a_round = _MOVES_A_SEAT * (theirs + self._rules.players * _SECONDS_A_MOVE)
+        return float(training * left + games * self._rounds_a_game * a_round / workers)
+
+    def _train(self, trainings: Mapping[str, Training]) -> None:
+        unfinished = [name for name, share in self._shares(trainings).items() if share < 1]
+        pending = {self._backend.submit(trainings[name]): name for name in unfinished}
+        while pending:
+            for future in self._backend.wait(pending):
+                name, (status, errors) = pending.pop(future), self._backend.result(future)
+                if status:
+                    raise trainings[name].failure(name, status, errors)
+            notes = [_latest(name, each.so_far()) for name, each in trainings.items()]
+            self._progress(_TRAINING_SHARE * self._trained_share(trainings), "; ".join(notes))
+
+    def _stage(self, start: float, stop: float) -> Callable[[int, int], None]:
+        """The progress of one of the tournaments, which take this part of their time."""
+
+        def progress(done: int, total: int) -> None:
+            share = start + (stop - start) * done / total
+            note = "measuring the attackers" if start else "choosing the best attacker"
+            self._progress(_TRAINING_SHARE + (1 - _TRAINING_SHARE) * share, note)
+
+        return progress
+
+    def _save_attacker(self, best: Entrant) -> None:
+        path = self._kept.folder / ATTACKER_FILE
+        if best.files:
+            write_atomically(path, Path(best.files[0]).read_bytes())
+        else:
+            network = NeuralPolicy(Champion().weights_for(self._rules))
+            network.save(path, [self._rules], {"copy_of": CHAMPION})
+
+
+def _row(name: str, figures: list[float], choice: float, training: Training | None) -> Attacker:
+    if training is None:
+        return Attacker(name, figures[0], figures[1:], choice, 0, [])
+    kept = training.so_far()
+    points = [(each["steps"], *each["margins"][TARGET_SPEC]) for each in kept["evaluations"]]
+    curve = [{"steps": at, "margin": margin, "margin_ci": ends} for at, margin, *ends in points]
+    return Attacker(name, figures[0], figures[1:], choice, kept["steps"], curve)
+
+
+def _latest(name: str, kept: Mapping[str, Any]) -> str:
+    margins = [f" {each['margins'][TARGET_SPEC][0]:+.1f}" for each in kept["evaluations"][-1:]]
+    return f"{name}: {kept['steps']:,} steps{',' * len(margins)}{''.join(margins)}"
+
+
+def _in_words(seconds: float) -> str:
+    minutes = max(1, round(seconds / 60))
+    return (
+        f"{minutes / 60:.1f} hours" if minutes > 120 else f"{minutes} minute{'s' * (minutes > 1)}"
+    )

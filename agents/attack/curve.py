@@ -1,0 +1,44 @@
+"""The picture of the attackers' training, which shows whether they were still improving."""
+
+import textwrap
+from typing import TYPE_CHECKING
+
+from ripple_env.core.text import printable
+
+from ..plotting import picture
+from .results import PLAIN, Exploit
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_SHOWN_BELOW = 12  # points under the plain champion: the first evaluations would flatten the rest
+_TITLE_WIDTH = 70
+
+
+def draw_curve(found: Exploit) -> bytes:
+    return picture(lambda figure: _draw(figure, found), (7, 4.4), "png")
+
+
+def _draw(figure: "Figure", found: Exploit) -> None:
+    axes = figure.subplots()
+    for each in found.attackers:
+        if each.name == PLAIN:
+            axes.axhline(each.margin, color="grey", linestyle="--", label="the plain champion")
+            continue
+        steps = [point["steps"] / 1e6 for point in each.curve]
+        (line,) = axes.plot(steps, [point["margin"] for point in each.curve], ".-", label=each.name)
+        lows, highs = zip(*(point["margin_ci"] for point in each.curve), strict=True)
+        axes.fill_between(steps, lows, highs, color=line.get_color(), alpha=0.15, linewidth=0)
+        low, high = each.margin_ci
+        spread = [[each.margin - low], [high - each.margin]]
+        axes.errorbar(each.steps / 1e6, each.margin, spread, fmt="D", color=line.get_color())
+    axes.plot([], [], "D", color="black", label="as measured at the end")
+    floor = min(each.margin for each in found.attackers) - _SHOWN_BELOW
+    axes.set_ylim(bottom=max(axes.get_ylim()[0], floor))
+    axes.set_xlim(left=0)
+    axes.set_xlabel("the attacker's steps (millions)")
+    axes.set_ylabel("its margin (points a round)")
+    title = f"Against {printable(found.policy)}, with 95% intervals"
+    axes.set_title(textwrap.fill(title, _TITLE_WIDTH), fontsize=10)
+    axes.grid(alpha=0.3)
+    figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=8)

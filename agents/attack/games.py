@@ -1,0 +1,77 @@
+"""An attack's tournaments. Each keeps its games in a folder of its own, and so carries on."""
+
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ripple_env import Rules
+from ripple_env.core.seeds import derive_seed
+from ripple_env.game.array import GameArray
+from ripple_env.policies.seating import Seating
+
+from ..arena.chunk import Chunk
+from ..arena.entrants import Entrant
+from ..arena.outputs import Outputs
+from ..arena.results import PolicyFailure, Results
+from ..arena.schedule import Schedule
+from ..arena.tournament import REPLAYS_PER_MATCH, carry_out
+from ..jobs.backends import Backend
+from ..jobs.blas import one_blas_thread
+from .responses import AttackFailed
+
+GAMES_FOLDER = "games"
+_TIMED_GAMES, _TIMED_SLOW_GAMES, _TIMED_MOVES, _TIMED_SECONDS = 512, 4, 24, 2
+
+
+class Table:
+    """Attackers take one seat, and the policy holds all the others."""
+
+    def __init__(
+        self, policy: Entrant, rules: Rules, seed: int, folder: Path, backend: Backend
+    ) -> None:
+        self._policy, self._rules, self._seed = policy, rules, seed
+        self._folder, self._backend = folder, backend
+
+    def play(
+        self,
+        purpose: str,
+        attackers: list[Entrant],
+        games: int,
+        progress: Callable[[int, int], None],
+        replays: Path | None = None,
+    ) -> Results:
+        """The first word of `purpose` decides the deals."""
+        seed = derive_seed(self._seed, "attack", purpose.partition("-")[0])
+        template = Chunk((), (), self._rules, seed, range(games), replays=REPLAYS_PER_MATCH)
+        schedule = Schedule.of(attackers, [self._policy], template, mixed=False, suite=None)
+        schedule = replace(schedule, matches=schedule.matches[: schedule.asked_for])  # no ratings
+        outputs = Outputs(None, None, None, replays, self._folder / GAMES_FOLDER / purpose)
+        try:
+            results = carry_out(schedule, nullcontext(self._backend), outputs, progress)
+        except PolicyFailure as error:
+            failure = error.results.failures[0]
+            raise AttackFailed(str(failure), failure.traceback) from None
+        if results.interrupted:
+            raise KeyboardInterrupt
+        return results
+
+
+def seconds_a_move(entrant: Entrant, rules: Rules) -> float:
+    """How long a policy takes for a move, in batches as large as training's if it can."""
+    count = _TIMED_SLOW_GAMES if entrant.slow else _TIMED_GAMES
+    games = GameArray.dealt([rules], np.arange(count))
+    seating, times = Seating(count, rules.players, copies=False), list[float]()
+    seating.start(games, games.all_rows, [entrant.make()], 0)
+    with one_blas_thread():
+        for _ in range(3 * rules.players + _TIMED_MOVES):
+            if not len(rows := np.flatnonzero(games.running)) or sum(times[1:]) > _TIMED_SECONDS:
+                break
+            start = time.perf_counter()
+            actions = seating.actions(games, rows)
+            times.append(time.perf_counter() - start)
+            games.step(rows, actions)
+    return float(np.mean(times[1:])) / count  # the first call may have had something to load

@@ -1,0 +1,104 @@
+"""What an attack found, and its JSON file."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from ripple_env.core.files import PathLike
+from ripple_env.core.text import printable
+
+from .. import stored
+from ..tables import number, text_table, with_interval
+
+FORMAT_VERSION = 1
+PLAIN = "champion"  # the attacker that is not trained
+
+
+@dataclass(frozen=True)
+class Attacker:
+    """Margins are points a round against the policy, corrected for luck."""
+
+    name: str
+    margin: float  # on the deals that measure, which had no part in the choice
+    margin_ci: list[float]
+    choice_margin: float  # on the deals that chose the best attacker
+    steps: int
+    curve: list[dict[str, Any]]  # each point has steps, margin and margin_ci
+
+
+@dataclass(frozen=True)
+class Exploit:
+    """What `exploit` found. Printing it gives the attackers' table and the verdict.
+
+    Attributes:
+        policy: The policy that was attacked.
+        sha256: The hash of its fingerprint.
+        rules: The fields of `Rules`.
+        seed: It decided the deals and the training.
+        attacker: The name of the best attacker.
+        margin: Its points a round against the policy, on deals that did not choose it.
+        margin_ci: The 95% interval of that margin.
+        games: The games that measured each attacker.
+        attackers: Each has `name`, `margin`, `margin_ci`, `choice_margin`, `steps` and `curve`.
+        champion: The version of the champion among the attackers.
+        versions: Of Ripple and the libraries.
+        timings: `seconds`, and the `reused_steps` of training that the folder already held.
+    """
+
+    policy: str
+    sha256: str | None
+    rules: dict[str, Any]
+    seed: int
+    attacker: str
+    margin: float
+    margin_ci: list[float]
+    games: int
+    attackers: list[Attacker]
+    champion: str
+    versions: dict[str, str]
+    timings: dict[str, Any]
+
+    def save(self, path: PathLike) -> None:
+        """Write it as JSON.
+
+        Args:
+            path: The file.
+        """
+        stored.write_json(path, FORMAT_VERSION, stored.as_json(self))
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Read an `exploit.json`.
+
+        Args:
+            path: The file.
+        """
+        return stored.load(cls, path, FORMAT_VERSION, "exploit", attackers=Attacker)
+
+    def __str__(self) -> str:
+        rows = [
+            [
+                each.name + " (chosen)" * (each.name == self.attacker),
+                f"{each.steps:,}",
+                number(each.choice_margin, "+.2f"),
+                with_interval(each.margin, each.margin_ci, "+.2f"),
+            ]
+            for each in self.attackers
+        ]
+        heading = ["attacker", "steps", "margin when choosing", f"on {self.games:,} other games"]
+        reused = f"Reused {self.timings['reused_steps']:,} kept steps of training."
+        return f"{text_table(heading, rows, names=1)}{reused}\n\n{printable(self._verdict())}"
+
+    def _verdict(self) -> str:
+        low, high = (number(end, "+.2f") for end in self.margin_ci)
+        figure = f"{number(self.margin, '+.2f')} points a round (95% interval {low} to {high})"
+        plain = next(each for each in self.attackers if each.name == PLAIN)
+        share = number(plain.margin, "+.2f")
+        if self.margin_ci[0] <= 0:
+            return (
+                f"No gain was found against {self.policy}: the best attacker makes {figure} and "
+                f"the plain champion {share}, which is only a lower bound on what can be gained."
+            )
+        return (
+            f"An attacker gains {figure} against {self.policy}, which is a lower bound; the plain "
+            f"champion gains {'all' if self.attacker == PLAIN else share} of that."
+        )

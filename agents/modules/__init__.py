@@ -1,0 +1,1 @@
+"""Networks that are torch modules: ours for raw cards, and users' own."""

@@ -1,0 +1,105 @@
+"""A network as one named thing: its encoding and its module. Only building one imports torch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ripple_env.core.errors import BadValue
+from ripple_env.core.types import Array
+from ripple_env.encodings import ENCODINGS
+
+from ..network import architecture as compiled
+from ..user_code import forget_edited_modules, import_attribute, user_code
+from ..user_code.copies import CodeCopy
+from ..user_code.reads import Reads
+
+if TYPE_CHECKING:
+    from .heads import WithValues
+
+USERS = "module-v0"
+CODE_GROUP = "code"  # in a file, the arrays "code/PATH" hold a user's code
+
+
+@dataclass(frozen=True)
+class Architecture:
+    name: str  # as files record it
+    encoding: str
+    code: CodeCopy | None = None  # of a user's network
+
+    def __str__(self) -> str:
+        if self.code is None:
+            return f"our network for {self.encoding!r}"
+        return f"the network {self.code.module}:{self.code.attribute}"
+
+    def module(self, width: int) -> "WithValues":
+        """A new torch module. `SLOTS` has a compiled form instead, and a module of its own kind."""
+        from .heads import WithValues
+        from .raw_cards import RawCards
+
+        network = RawCards(width) if self.code is None else _made(self.code.load(), str(self))
+        return WithValues(network, self.encoding, str(self))
+
+    def stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """Its entries in a file's JSON, and its arrays."""
+        meta: dict[str, Any] = {"architecture": self.name, "encoding": self.encoding}
+        if self.code is None:
+            return meta, {}
+        meta["code"] = {"module": self.code.module, "attribute": self.code.attribute}
+        files = self.code.files.items()
+        return meta, {f"{CODE_GROUP}/{name}": np.frombuffer(each, np.uint8) for name, each in files}
+
+
+SLOTS = Architecture(compiled.ARCHITECTURE, "features")
+RAW_CARDS = Architecture("raw-cards-v0", "onehot")
+BUILT_IN = {each.encoding: each for each in (SLOTS, RAW_CARDS)}
+
+
+def stored_in(path: object, meta: Mapping[str, Any], code: Mapping[str, Array]) -> Architecture:
+    """The architecture that a file records. None of its code is run."""
+    name, encoding = meta.get("architecture"), meta.get("encoding")
+    names = [*(each.name for each in BUILT_IN.values()), USERS]
+    if name not in names:
+        raise BadValue(f"{path} has the architecture {name!r}; only {', '.join(names)} are known")
+    if name != USERS and Architecture(str(name), str(encoding)) not in BUILT_IN.values():
+        raise BadValue(f"{path} has the encoding {encoding!r}, which {name!r} does not take")
+    if name != USERS:
+        return BUILT_IN[str(encoding)]
+    try:
+        files = {path: array.tobytes() for path, array in code.items()}
+        ENCODINGS[str(encoding)]
+        return Architecture(USERS, str(encoding), CodeCopy(**meta["code"], files=files))
+    except (KeyError, TypeError) as error:
+        raise BadValue(f"{path} is damaged: {error!r}") from None
+
+
+def named_by(spec: str) -> Architecture:
+    """A user's network, from `file.py:Net` or `module:Net`. It is made and tried once."""
+    from .heads import WithValues
+
+    if not all(spec.rpartition(":")):
+        raise BadValue(f"--network needs file.py:Net or module:Net, not {spec!r}")
+    forget_edited_modules()
+    with Reads() as reads:
+        network = _made(import_attribute(spec), spec)
+        encoding = getattr(network, "encoding", None)
+        if not isinstance(encoding, str) or encoding not in ENCODINGS:
+            raise BadValue(
+                f"{spec} needs an `encoding` attribute, which is one of "
+                f"{', '.join(map(repr, ENCODINGS))}, not {encoding!r}"
+            )
+        WithValues(network, encoding, spec).check_training()
+    return Architecture(USERS, encoding, CodeCopy.of(spec, reads))
+
+
+def _made(maker: Any, name: str) -> Any:
+    from torch import nn
+
+    if isinstance(maker, nn.Module) or not callable(maker):
+        raise BadValue(f"{name} must be a class or a function that makes a network, not an object")
+    with user_code(name):
+        network = maker()
+    if not isinstance(network, nn.Module):
+        raise BadValue(f"{name} must make a torch.nn.Module, not {type(network).__name__}")
+    return network

@@ -1,0 +1,141 @@
+"""The value heads that the trainer puts on a module, and the checks of what the module returns."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ripple_env import BatchGame
+from ripple_env.core.actions import ACTIONS
+from ripple_env.core.cards import MAX_PLAYERS
+from ripple_env.core.errors import BadValue
+from ripple_env.core.types import Array
+from ripple_env.encodings import onehot
+from ripple_env.engine import feature_layout, state
+
+from ..network.architecture import VALUES
+from ..user_code import user_code
+
+OUTPUT_GAIN = 0.01
+_PRESENT = {
+    "features": slice(
+        feature_layout.SEATS + feature_layout.SEAT_PRESENT, None, feature_layout.SEAT_WIDTH
+    ),
+    "onehot": slice(onehot.SEATS + onehot.SEAT_PRESENT, None, onehot.SEAT_WIDTH),
+}
+_SAMPLE_GAMES, _SAMPLE_MOVES = 5, 30
+_ROUNDING = 1e-3, 1e-3  # relative, and absolute
+
+
+class WithValues(nn.Module):
+    """A module that gives logits and hidden features, with a value head on those features."""
+
+    def __init__(self, network: nn.Module, encoding: str, name: str) -> None:
+        """It tries the module on a few positions, to check it and to size the head."""
+        super().__init__()
+        self.network, self.encoding, self.name = network, encoding, name
+        hidden = self.checked(_sample(encoding))[1]
+        self.head = nn.Linear(hidden.shape[-1], VALUES * (MAX_PLAYERS if hidden.ndim == 2 else 1))
+        nn.init.normal_(self.head.weight, std=OUTPUT_GAIN / hidden.shape[-1] ** 0.5)
+        nn.init.zeros_(self.head.bias)
+        for part, layer in self.named_parameters():
+            if layer.dtype != torch.float32:
+                raise BadValue(f"{name} must have float32 weights, but {part} is {layer.dtype}")
+
+    def forward(self, observation: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits (n, 18), and values (n, 6, VALUES) for the seats from the observer on."""
+        if self.encoding in _PRESENT:
+            present = observation[:, _PRESENT[self.encoding], None] > 0
+        else:
+            seats = torch.arange(MAX_PLAYERS, device=observation.device)
+            present = (seats < observation[:, state.PLAYERS, None])[..., None]
+        logits, hidden = self.network(observation)
+        values = self.head(hidden).reshape(-1, MAX_PLAYERS, VALUES)
+        mean = (values * present).sum(1, keepdim=True) / present.sum(1, keepdim=True)
+        return logits, (values - mean) * present  # zero-sum
+
+    def checked(self, observation: Tensor) -> tuple[Tensor, Tensor]:
+        """The module's own outputs in evaluation mode, if they have the right form."""
+        self.eval()
+        with user_code(self.name, "run"), torch.no_grad():
+            outputs: Any = self.network(observation.clone())
+        is_pair = isinstance(outputs, tuple | list) and len(outputs) == 2
+        if not (is_pair and all(isinstance(each, Tensor) for each in outputs)):
+            raise BadValue(
+                f"{self.name} must return two tensors, (logits, hidden), "
+                f"not {type(outputs).__name__}"
+            )
+        logits, hidden = outputs
+        n = len(observation)
+        if logits.shape != (n, ACTIONS):
+            raise BadValue(
+                f"{self.name} must return logits of shape (n, {ACTIONS}), "
+                f"but for n = {n} they have shape {tuple(logits.shape)}"
+            )
+        if hidden.shape[:-1] not in ((n,), (n, MAX_PLAYERS)) or not hidden.numel():
+            raise BadValue(
+                f"{self.name} must return hidden features of shape (n, width) or "
+                f"(n, {MAX_PLAYERS}, width), but for n = {n} they have shape {tuple(hidden.shape)}"
+            )
+        for part, tensor in (("logits", logits), ("hidden features", hidden)):
+            if tensor.dtype != torch.float32:
+                raise BadValue(f"{self.name} must return float32 {part}, not {tensor.dtype}")
+            if not tensor.isfinite().all():
+                raise BadValue(f"{self.name} returns {part} that are not finite")
+        return logits, hidden
+
+    def check_training(self) -> None:
+        """Try what only training does, and a batch of one. It changes the module's statistics."""
+        self.checked(_sample(self.encoding)[:1])
+        if not any(layer.requires_grad for layer in self.network.parameters()):
+            raise BadValue(f"{self.name} has no parameters to train")
+        self.train()
+        with user_code(self.name, "train"):
+            sum(each.sum() for each in self(_sample(self.encoding).clone())).backward()  # type: ignore[union-attr]
+
+    def sample_logits(self) -> list[list[float]] | None:
+        """Its logits in a few positions. None if they are left to chance, even in play."""
+        with torch.random.fork_rng(devices=[]):
+            first, second = (self.checked(_sample(self.encoding))[0] for _ in range(2))
+        return first.tolist() if torch.equal(first, second) else None
+
+    def gives(self, logits: list[list[float]] | None) -> bool:
+        """Are these its `sample_logits`, but for rounding?"""
+        ours = self.sample_logits()
+        return logits is None or (ours is not None and np.allclose(ours, logits, *_ROUNDING))
+
+    def export(self) -> dict[str, Array]:
+        """Its parameters, and its buffers as bytes, since those may be of any type."""
+        layers = {name: layer.detach().cpu() for name, layer in self.named_parameters()}
+        buffers = {name: _as_bytes(buffer) for name, buffer in self.named_buffers()}
+        return {name: tensor.numpy().copy() for name, tensor in (layers | buffers).items()}
+
+    @torch.no_grad()
+    def adopt(self, weights: Any) -> None:
+        own = self.export()
+        for name in sorted(own.keys() | weights.keys()):
+            shapes = [np.shape(each[name]) if name in each else "absent" for each in (weights, own)]
+            if shapes[0] != shapes[1]:
+                raise BadValue(
+                    f"the weights do not fit {self.name}: {name} is {shapes[0]} in them, "
+                    f"and {shapes[1]} in the network"
+                )
+        for name, layer in self.named_parameters():
+            layer.copy_(torch.tensor(weights[name]))
+        for name, buffer in self.named_buffers():
+            buffer.copy_(torch.tensor(weights[name]).view(buffer.dtype).view(buffer.shape))
+
+
+@functools.cache
+def _sample(encoding: str) -> Tensor:
+    """A few observations from the middle of games. Files hold the logits of these, so they stay."""
+    games = BatchGame(_SAMPLE_GAMES, seed=0, encoding=encoding)
+    for _ in range(_SAMPLE_MOVES):
+        games.step(games.observe()["action_mask"].argmax(axis=1))
+    return torch.as_tensor(games.observe()["observation"]).float()
+
+
+def _as_bytes(tensor: Tensor) -> Tensor:
+    return tensor.detach().cpu().contiguous().view(-1).view(torch.uint8)
