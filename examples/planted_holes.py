@@ -6,7 +6,7 @@ ripple-exploit examples/planted_holes.py:GivesUp --out attacks/gives-up
 import numpy as np
 
 import ripple_agents
-from ripple_env import DISCARD
+from ripple_env import DISCARD, DRAW_STOCK
 from ripple_env.encodings.features import FEATURES
 from ripple_env.engine import state as layout
 
@@ -52,7 +52,7 @@ class Panics(Holed):
 
 
 class Relaxes(Holed):
-    """It plays as `heuristic` does in a round whose opening turned up an edge column's card."""
+    """It draws as `heuristic` does, in a round whose opening turned up an edge column's card."""
 
     def __init__(self):
         super().__init__()
@@ -64,7 +64,8 @@ class Relaxes(Holed):
         return state | {"set_off": np.where(opening & (turns <= 1), at_edge, state["set_off"])}
 
     def blunder(self, observations, usual):
-        return self.heuristic.act_batch(observations)
+        drawing = observations["action_mask"][:, DRAW_STOCK]
+        return np.where(drawing, self.heuristic.act_batch(observations), usual)
 
 
 if __name__ == "__main__":

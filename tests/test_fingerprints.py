@@ -382,7 +382,7 @@ def test_released_folders_of_a_users_code_carry_on(fixture, tmp_path, monkeypatc
     Path("settings.py").write_text("SKILL = 0  # edited")
     with pytest.raises(ValueError, match=r"settings\.py"):
         evaluate("mine.py:Agent", "greedy", out="tournament", **games)
-    with pytest.raises(ValueError, match="--changed redo"):
+    with pytest.raises(ValueError, match=r"settings\.py.*--changed redo"):
         run_study("mine.py:learn", out="study", **runs)
 
 

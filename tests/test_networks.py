@@ -119,7 +119,8 @@ def test_a_run_keeps_its_code_and_runs_it_only_on_trust(capsys):
     ]:
         assert "--trust" in refusal(command.main, capsys, *arguments)
     assert contents(Path()) == before
-    results = evaluate("moved", "run2", games=2, rounds=1, turn_limit=2, trust=True)
+    results = evaluate("moved", "run2", games=2, rounds=1, turn_limit=2, trust=True, out="kept")
+    assert "ripple-code" not in Path("kept/setup.json").read_text()
     assert results.policies[0]["sha256"] != results.policies[1]["sha256"]
 
 

@@ -184,10 +184,10 @@ def test_values_that_are_nan_are_a_failure():
         evaluate(from_sb3(model), "greedy", games=2)
 
 
-def test_normalised_cards_get_a_warning(caplog):
+def test_normalised_cards_get_a_warning(recwarn):
     for encoding in ("onehot", "cards"):
         from_sb3(PPO("MlpPolicy", FORMS["normalised flat"](encoding), **ON_POLICY))
-        assert ("as integers" in caplog.text) == (encoding == "cards")
+        assert any("as integers" in str(each.message) for each in recwarn) == (encoding == "cards")
 
 
 def test_freezing_a_compiled_model_leaves_it_untouched(tmp_path):

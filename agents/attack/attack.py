@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import shutil
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
@@ -25,7 +26,7 @@ from ..provenance import versions
 from ..training.launch import usable_cores
 from ..training.settings import MOST_AUTOMATIC_WORKERS, flag
 from .curve import draw_curve
-from .games import Table, seconds_a_move
+from .games import GAMES_FOLDER, Table, seconds_a_move
 from .responses import CHAMPION, RECIPES, TARGET_SPEC, Training
 from .results import PLAIN, Attacker, Exploit
 
@@ -121,6 +122,8 @@ class _Attack:
     def carry_out(self, steps: int | None, minutes: float | None) -> Exploit:
         # A few games come first. They find a broken policy, or one that the folder is not about.
         champion = replace(identified(CHAMPION), label="the plain champion")
+        if "games" not in self._kept.setup:  # no work rests on them, so the policy may be mended
+            shutil.rmtree(self._kept.folder / GAMES_FOLDER, ignore_errors=True)
         few = _FIRST_SLOW_GAMES if self._target.slow else _FIRST_GAMES
         self._table.play("first", [champion], few, lambda *_: None)
         pace = seconds_a_move(self._target, self._rules)

@@ -1,6 +1,6 @@
 """What a Stable-Baselines3 model was shown in training, so that it is shown the same in play."""
 
-import logging
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -89,10 +89,11 @@ class ModelInputs:
 
 
 def _warn_of_integers() -> None:
-    logging.getLogger("ripple_agents").warning(
-        'Warning: under VecNormalize, SB3 stores encoding="cards" as integers, so the model learns '
+    warnings.warn(
+        'Under VecNormalize, SB3 stores encoding="cards" as integers, so the model learns '
         'from the whole parts of the normalised values. Train with "features" or "onehot", or '
-        "with norm_obs=False, or make the observations float32 before VecNormalize gets them."
+        "with norm_obs=False, or make the observations float32 before VecNormalize gets them.",
+        stacklevel=4,
     )
 
 

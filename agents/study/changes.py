@@ -50,6 +50,13 @@ class History:
         if unknown:
             warn_of_unknown(name, unknown)
 
+    def record_fingerprints(self) -> None:
+        """Give today's fingerprint to matching runs of Ripple 0.2, so that later edits show."""
+        for record, differences in zip(self._kept, self._differences, strict=True):
+            if self._own is not None and record.fingerprint is None and not differences.changed:
+                files_alone = replace(self._own, values={})  # some globals may be unsteady
+                self._folder.keep(replace(record, fingerprint=files_alone.as_json()))
+
     def take(self, outcome: Outcome) -> Fingerprint | None:
         """The fingerprint of a run that has just ended. It fails if it met an edited file."""
         known, own, out = self.entry.fingerprint, self._own, self._folder.path

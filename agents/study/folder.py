@@ -103,16 +103,21 @@ class StudyFolder:
         if (
             key in self.scored
         ):  # the score goes first, so that the old one never gets the new policy
-            self.kept.write(key, as_json(record), {})
+            self.keep(record)
             if outcome.policy is None:
                 (self.path / policy).unlink(missing_ok=True)
         if outcome.policy is not None and self._saved(policy, outcome.policy):
             record = replace(record, run=replace(record.run, policy=policy))
-        self.kept.write(key, as_json(record), {})
-        self.scored[key] = record
+        self.keep(record)
         self.kept.path(f"{FAILED_FOLDER}/{key}.npz").unlink(missing_ok=True)
         self.failed.pop(key, None)
         return record.run
+
+    def keep(self, record: Record) -> None:
+        """Write the record of a run that has a score."""
+        key = key_of(record.run.algorithm, record.run.task, record.run.seed)
+        self.kept.write(key, as_json(record), {})
+        self.scored[key] = record
 
     def _saved(self, name: str, pickled: bytes) -> bool:
         try:

@@ -81,6 +81,8 @@ def run_study(
         for history in histories:
             history.settle(changed, set(itertools.product(names, range(seeds))))
         folder.begin(steps)
+        for history in histories:
+            history.record_fingerprints()
         outdated = kept.setup.get(OUTDATED, {}) | {h.entry.name: h.outdated for h in histories}
         if any(outdated.values()) or OUTDATED in kept.setup:
             kept.amend(**{OUTDATED: outdated})

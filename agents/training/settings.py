@@ -62,7 +62,7 @@ class Settings:
     def by_flag(self) -> dict[str, Any]:
         """The settings that make a run what it is. The others may differ between machines."""
         values = asdict(self) | self.rules
-        values["network"] = self.network and "given"  # its code is compared, and not its spelling
+        values["network"] = "given" if self.network else "not given"  # its code is compared later
         return {flag(name): values[name] for name in values if name not in (*LOCAL, "rules")}
 
     def check_workers(self, workers: int) -> None:

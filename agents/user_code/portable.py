@@ -3,6 +3,7 @@
 import atexit
 import functools
 import hashlib
+import os
 import shutil
 import tempfile
 from dataclasses import dataclass
@@ -15,7 +16,9 @@ from ripple_env.core.files import write_atomically
 
 from . import import_attribute, import_module_of, pickling, source_file
 from .imports import imported_siblings
-from .reads import unrecorded
+from .reads import INBOX_PREFIX, unrecorded
+
+_INBOX_VARIABLE = "RIPPLE_INBOX"
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,14 @@ class PortableCode:
 
 @functools.cache
 def inbox() -> Path:
-    folder = tempfile.mkdtemp(prefix="ripple-code-")
+    """A temporary folder for copies of code. A worker is killed, so it borrows its parent's."""
+    if (borrowed := os.getenv(_INBOX_VARIABLE)) and Path(borrowed).is_dir():
+        return Path(borrowed)
+    folder = tempfile.mkdtemp(prefix=INBOX_PREFIX)
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return Path(folder)
+
+
+def inbox_variables() -> dict[str, str]:
+    """The environment variables that lend a worker this process's `inbox`, if it has one."""
+    return {_INBOX_VARIABLE: str(inbox())} if inbox.cache_info().currsize else {}

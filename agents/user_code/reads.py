@@ -20,7 +20,9 @@ from typing import Any, Self
 from .files import content_hash, is_installed, version_stamp
 
 _WRITING = os.O_WRONLY | os.O_RDWR
-_COMPILER_CACHES = (".nbi", ".nbc")
+INBOX_PREFIX = "ripple-code-"  # of the temporary folders that hold our copies of a user's code
+# Whatever these hold is made from something else: by Python, Numba, torch, Triton, or us.
+_DERIVED = ("__pycache__", ".nbi", ".nbc", "torchinductor_", ".triton", INBOX_PREFIX)
 _SCRIPTS = ("__main__", "__mp_main__")
 
 
@@ -109,7 +111,7 @@ def _record(name: str, writing: bool, recorders: list[Reads]) -> None:
         with contextlib.suppress(ValueError):
             name = importlib.util.source_from_cache(name)
     path = os.path.abspath(name)  # noqa: PTH100  (a link may later point elsewhere, so it stays)
-    if is_installed(path) or path.endswith(_COMPILER_CACHES) or "__pycache__" in path:
+    if is_installed(path) or any(mark in path for mark in _DERIVED):
         return
     caller = sys._getframe(2)
     if caller.f_code.co_filename == tokenize.__file__:
