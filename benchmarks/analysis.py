@@ -66,7 +66,7 @@ def _measure(policy: str, rounds: int) -> list[str]:
     return [
         with_interval(*estimate(plain), "+.1f"),
         with_interval(*estimate(analysed), "+.2f"),
-        with_interval(*estimate(deals[:, 0, tally.LOST :].sum(axis=1)), ".2f"),
+        with_interval(*estimate(deals[:, 0, tally.LOST].sum(axis=1)), ".2f"),
         f"{plain.var() / analysed.var():.0f}x",
         f"{np.mean((lows <= analysed.mean()) & (analysed.mean() <= highs)):.0%} of {len(repeats)}",
         f"{(seconds[1] - seconds[0]) / rounds * 1000:.1f}",
