@@ -12,7 +12,7 @@ from .game.records import score_grid
 from .game.replay import Replay
 from .game.view import View
 from .policies.pool import Pool
-from .tasks import TASKS
+from .tasks import SELF_PLAY_TASKS, TASKS
 
 __version__ = "0.3.0"
 __all__ = [
@@ -48,6 +48,10 @@ for _name, _task in TASKS.items():
         kwargs={"_task": _name},
     )
 pettingzoo.register("aec", "ripple/ripple-v0", entry_point="ripple_env.aec:env")
+for _name, _task in SELF_PLAY_TASKS.items():
+    pettingzoo.register(
+        "aec", _task.id, entry_point="ripple_env.tasks:TaskAecEnv", kwargs={"_task": _name}
+    )
 
 
 def __getattr__(name: str) -> object:

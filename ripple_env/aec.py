@@ -17,6 +17,7 @@ from .encodings.cards import state_space
 from .engine.rewards import SUBSTITUTED
 from .game.game import ONLY_ROW, Game
 from .game.options import KEYWORDS, Options
+from .game.supervisor import UNSUPERVISED
 from .render import RENDER_FPS, RENDER_MODES, Renderer
 
 MAX_CYCLES = 2**62
@@ -41,6 +42,7 @@ class raw_env(AECEnv[str, Any, Any]):
         "render_fps": RENDER_FPS,
         "is_parallelizable": False,
     }
+    _supervisor = UNSUPERVISED
 
     def __init__(
         self,
@@ -88,10 +90,12 @@ class raw_env(AECEnv[str, Any, Any]):
             options: "deck" stacks the first round.
         """
         deck = self._options.reset_options(options, ["deck"]).get("deck")
+        if deck is not None:
+            self._supervisor.allow("a stacked deck")
         if seed is None and self._game is not None:
             self._game = self._game._successor(deck)
         else:
-            self._game = Game(self.rules, seed, deck)
+            self._game = Game(self.rules, self._supervisor.seed_for(seed, 0), deck)
         self.agents = self.possible_agents.copy()
         self.agent_selection = self.agents[self._game.current_player]
         self.rewards = dict.fromkeys(self.agents, 0.0)
@@ -134,6 +138,7 @@ class raw_env(AECEnv[str, Any, Any]):
 
     def state(self) -> Array:
         """Every card, hidden ones too, for centralised critics."""
+        self._supervisor.allow("state()")
         full: Array = self.game._as_array().full_states(ONLY_ROW)[0]
         return full
 
@@ -151,6 +156,8 @@ class raw_env(AECEnv[str, Any, Any]):
 
         agent, mask = self.agent_selection, np.empty(ACTIONS, _INT8)
         outcome = game._play(action, mask, self._options.substitute)  # type: ignore[arg-type]
+        if count := self._supervisor.count_moves:
+            count(1)
         self._steps_left -= 1
         self._cumulative_rewards[agent] = 0.0
         following = self.agent_selection = self.possible_agents[game._mover]

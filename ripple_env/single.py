@@ -137,7 +137,7 @@ class RippleEnv(gymnasium.Env[Any, int]):
         if self._why_no_step is not None:
             raise ResetNeeded(f"{self._why_no_step}: call reset() first")
         game, options = self.game, self._settings.options
-        self._settings.supervisor.count(1)
+        self._settings.supervisor.count_steps(1)
         illegal_action = self._move(game, action, options.substitute) & SUBSTITUTED != 0
         if illegal_action:
             options.note_substitution()
@@ -160,6 +160,8 @@ class RippleEnv(gymnasium.Env[Any, int]):
             action = whole_number("action", action, 0, ACTIONS - 1)
             saved = options.luck.of_moves(game._as_array(), ONLY_ROW, np.array([action]))
         outcome, reward = game._play(action, self._next_mask, substitute), 0.0
+        if count := self._settings.supervisor.count_moves:
+            count(1)
         if outcome:
             reward = game._rewards(options.reward, mover, outcome).item(self.seat)
             self._is_over = game.is_over

@@ -1,16 +1,23 @@
-"""The five benchmark tasks: single-seat environments in which nothing can be changed.
+"""The benchmark's tasks: games in which nothing can be changed.
 
-A released task never changes. A different one gets a new version.
+Five give the learner one seat against a fixed opponent, and three give it every seat. A released
+task never changes. A different one gets a new version.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from .core.checks import one_of
+from .aec import raw_env
+from .core.checks import one_of, whole_number
 from .core.errors import BadType, BadValue
 from .core.rules import Rules
+from .core.seeds import MAX_SEED, derive_seed, seed_or_random
+from .core.types import Array
+from .game.array import GameArray
+from .game.batch import BatchGame
+from .game.supervisor import UNSUPERVISED, Supervisor
+from .policies.protocol import built_in_version
 from .single import RippleEnv
-from .single_seat.settings import Supervisor
 from .vector import RippleVectorEnv
 
 TRAINING_OPPONENT = "heuristic-v0"
@@ -21,10 +28,22 @@ class TaskSpec(NamedTuple):
     rules: Rules
     reward: str = "margin"
     encodings: tuple[str, ...] = ("features",)  # the first is the default
+    self_play: bool = False
 
     def keywords(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """The environment's keywords, with the few that its user may choose."""
-        free = ["flat", "render_mode", *["encoding"] * (len(self.encodings) > 1)]
+        """A single-seat environment's keywords, with the few that its user may choose."""
+        own = self.chosen(given, ["flat", "render_mode", *["opponent"] * self.self_play])
+        if self.self_play and "opponent" not in own:
+            raise BadValue(
+                f"{self.id} is a self-play task, so it has no opponent of its own, and an "
+                "algorithm for the single-seat tasks does not fit it. Pass opponent=, with your own "
+                'policies or "random", or play every seat through make_batch or make_aec'
+            )
+        return {**vars(self.rules), "opponent": TRAINING_OPPONENT, **own}
+
+    def chosen(self, given: Mapping[str, Any], free: Collection[str]) -> dict[str, Any]:
+        """The reward, the encoding and those of the `free` keywords that were given."""
+        free = [*free, *["encoding"] * (len(self.encodings) > 1)]
         for name in given:
             if name not in free:
                 raise BadType(
@@ -32,40 +51,104 @@ class TaskSpec(NamedTuple):
                     f"takes only {', '.join(free)}. Ripple-v0 takes every keyword"
                 )
         one_of("encoding", given.get("encoding", self.encodings[0]), self.encodings)
-        fixed = {
-            "opponent": TRAINING_OPPONENT,
-            "reward": self.reward,
-            "encoding": self.encodings[0],
-        }
-        return {**vars(self.rules), **fixed, **given}
+        return {"reward": self.reward, "encoding": self.encodings[0], **given}
 
 
+_RAW, _ANY = ("onehot", "cards"), ("features", "onehot", "cards")
 TASKS = {
     "round": TaskSpec("ripple/Round-v0", Rules(rounds=1)),
-    "raw": TaskSpec("ripple/Raw-v0", Rules(rounds=1), encodings=("onehot", "cards")),
+    "raw": TaskSpec("ripple/Raw-v0", Rules(rounds=1), encodings=_RAW),
     "win": TaskSpec("ripple/Win-v0", Rules(), reward="win"),
     "six": TaskSpec("ripple/Six-v0", Rules(players=6, rounds=1)),
     "same": TaskSpec("ripple/Same-v0", Rules(rounds=1, block_party="same")),
 }
+SELF_PLAY_TASKS = {
+    "duel": TaskSpec("ripple/duel-v0", Rules(rounds=1), encodings=_ANY, self_play=True),
+    "table": TaskSpec("ripple/table-v0", Rules(4, rounds=1), encodings=_ANY, self_play=True),
+    "zero": TaskSpec("ripple/zero-v0", Rules(rounds=1), encodings=_RAW, self_play=True),
+}
+EVERY_TASK = TASKS | SELF_PLAY_TASKS
 
 
 class TaskSupervisor(Supervisor):
+    def __init__(self, task: str) -> None:
+        self._spec = EVERY_TASK[task]
+
     def allow(self, what: str) -> None:
-        raise BadValue(f"{what} would change the task, which is fixed. Ripple-v0 allows it")
+        if not (self._spec.self_play and what == "another opponent"):
+            raise BadValue(f"{what} would change the task, which is fixed. Ripple-v0 allows it")
+
+    def allow_opponents(self, policies: Iterable[Any]) -> None:
+        for policy in policies if self._spec.self_play else ():
+            if (version := built_in_version(policy)) not in (None, "random"):
+                raise BadValue(
+                    f"{self._spec.id} is learned from nothing, so it refuses the built-in opponent "
+                    f'{version}. Use your own policies, or "random", as in League({{"random": 1}})'
+                )
+
+    def for_copies(self) -> Supervisor:
+        return UNSUPERVISED
 
 
 # By task. A study's run puts its own here, to count the steps of environments made by their id.
 supervisors: dict[str, Callable[[], TaskSupervisor]] = {}
 
 
+def supervisor_for(task: str) -> TaskSupervisor:
+    return supervisors[task]() if task in supervisors else TaskSupervisor(task)
+
+
 class TaskEnv(RippleEnv):
     def __init__(self, *, _task: str, **keywords: Any) -> None:
-        super().__init__(**TASKS[_task].keywords(keywords))
-        self._settings.supervisor = supervisors.get(_task, TaskSupervisor)()
+        keywords = EVERY_TASK[_task].keywords(keywords)
+        super().__init__(**keywords, _supervisor=supervisor_for(_task))
 
 
 class TaskVectorEnv(RippleVectorEnv):
     def __init__(self, num_envs: int = 1, *, _task: str, **keywords: Any) -> None:
         mode = {key: keywords.pop(key) for key in keywords.keys() & {"autoreset_mode"}}
-        super().__init__(num_envs, **mode, **TASKS[_task].keywords(keywords))
-        self._settings.supervisor = supervisors.get(_task, TaskSupervisor)()
+        keywords = EVERY_TASK[_task].keywords(keywords)
+        super().__init__(num_envs, **mode, **keywords, _supervisor=supervisor_for(_task))
+
+
+class TaskAecEnv(raw_env):
+    def __init__(self, *, _task: str, **keywords: Any) -> None:
+        spec = SELF_PLAY_TASKS[_task]
+        chosen = spec.chosen(keywords, ["render_mode", "on_illegal", "max_cycles"])
+        super().__init__(**vars(spec.rules), **chosen)
+        self._supervisor = supervisor_for(_task)
+
+
+class TaskBatch(BatchGame):
+    """A self-play task's games. However they are copied, the copies have other hidden cards."""
+
+    def __init__(self, games: int, *, _task: str, **keywords: Any) -> None:
+        spec = SELF_PLAY_TASKS[_task]
+        chosen = spec.chosen(keywords, ["autoreset", "on_illegal", "threads"])
+        supervisor = supervisor_for(_task)
+        super().__init__(games, spec.rules, supervisor.seed_for(None, 0), **chosen)
+        self._games.supervisor = supervisor
+        self._secret, self._copies_made = seed_or_random(supervisor.seed_for(None, 1)), 0
+
+    def redeal(self, seed: int | None = None) -> None:
+        # With the seed as it is given, redealing a copy would show what the new cards are.
+        given = None if seed is None else whole_number("seed", seed, 0, MAX_SEED)
+        super().redeal(derive_seed(self._next_seed(), given))
+
+    def _copies(self, rows: Array) -> GameArray:
+        copies = super()._copies(rows)
+        copies.redeal(self._next_seed())
+        return copies
+
+    def _next_seed(self) -> int:
+        self._copies_made += 1
+        return derive_seed(self._secret, self._copies_made)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return object.__new__, (BatchGame,), vars(self.take(self._games.all_rows))
+
+    def _with(self, games: GameArray) -> BatchGame:
+        batch = object.__new__(BatchGame)
+        vars(batch).update(vars(self), _games=games)
+        del vars(batch)["_secret"], vars(batch)["_copies_made"]
+        return batch

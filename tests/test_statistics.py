@@ -16,6 +16,7 @@ from ripple_agents.luck import Luck
 from ripple_env import DISCARD, DRAW_STOCK, BatchGame, Game, Replay, Rules
 from ripple_env.engine.state import RESHUFFLED, STOCK_SIZE
 from ripple_env.game.array import GameArray
+from ripple_env.game.planning import branch
 
 ONE = np.zeros(1, np.int64)
 
@@ -94,7 +95,7 @@ def test_luck_is_unbiased_through_reshuffles_and_the_final_turning_up(rules):
 
 def test_search_branches_at_the_true_odds_after_a_reshuffle():
     game = after_reshuffle(players=4)
-    children, _, odds, _ = game._as_array().branch(ONE + DRAW_STOCK)
+    children, _, _, odds, _ = branch(game._as_array(), ONE, ONE + DRAW_STOCK)
     held = [children.view(row).held for row in range(len(odds))]
     assert odds == pytest.approx(game.view().stock_counts[held] / game.view().stock_size)
     assert odds.sum() == pytest.approx(1)

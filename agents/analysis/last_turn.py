@@ -14,8 +14,8 @@ from ripple_env.core.cards import COLUMNS, NO_CARD, RANKS, SLOTS
 from ripple_env.core.types import Array
 from ripple_env.engine import state as s
 from ripple_env.engine.chance import write_odds
-from ripple_env.engine.expectation import exact_mean_score
-from ripple_env.engine.jit import copy, inline, kernel, scratch, subroutine
+from ripple_env.engine.expectation import count_by_kind, exact_mean_score
+from ripple_env.engine.jit import inline, kernel, scratch, subroutine
 from ripple_env.engine.moves import allows_ripple, is_last_turn, is_ripple_move
 from ripple_env.engine.scoring import kind
 from ripple_env.engine.sight import encode_cards
@@ -104,14 +104,6 @@ def _score_of(cards: Array, action: int, pool: Array) -> Any:
     return _score_after(cards, action, held, pool)
 
 
-@inline
-def _count_by_kind(table: Array, pool: Array) -> None:
-    for rank in range(RANKS):
-        pool[rank] = 0
-    for rank in range(RANKS):
-        pool[kind(table, rank)] += s.face_down_pool(table, rank)
-
-
 @kernel
 def solve_last_turns(states: Array, rows: Array, solved: Array, own: Array) -> None:
     """Mark the games that are in a last turn, and write the mover's mean scores.
@@ -125,31 +117,7 @@ def solve_last_turns(states: Array, rows: Array, solved: Array, own: Array) -> N
         if not solved[index]:
             continue
         encode_cards(state, state["table"][s.MOVER], cards)
-        _count_by_kind(cards, pool)
+        count_by_kind(cards, pool)
         for action in range(own.shape[1]):
             if state["legal"] >> action & 1:
                 own[index, action] = _score_of(cards, action, pool)
-
-
-@kernel
-def mean_scores(states: Array, rows: Array, of_last_round: bool, scores: Array) -> None:
-    """Each seat's mean score if the grids were scored as they lie.
-
-    `of_last_round` takes them as they lay when the last round ended, before they were turned up.
-    """
-    table, grid = scratch(TABLE_SIZE, np.int16), scratch(SLOTS, np.int16)
-    pool = scratch(RANKS, np.int64)
-    for index in range(len(rows)):
-        state = states[rows[index]]
-        copy(table, 0, state["table"], 0, TABLE_SIZE)
-        if of_last_round:
-            for rank in range(RANKS):
-                table[s.UNSEEN + rank], table[s.STOCK_COUNTS + rank] = state["last_pool"][rank], 0
-        _count_by_kind(table, pool)
-        for seat in range(table[s.PLAYERS]):
-            for slot in range(SLOTS):
-                grid[slot] = table[seat * s.SEAT_SIZE + slot]
-                if of_last_round:
-                    hidden = state["last_down"][seat] >> slot & 1
-                    grid[slot] = NO_CARD if hidden else state["last_grids"][seat, slot]
-            scores[index, seat] = exact_mean_score(table, grid, pool)

@@ -5,21 +5,22 @@ critic says, and a move the mean of the positions after it, over every card that
 """
 
 import functools
-from typing import NamedTuple
+from typing import NamedTuple, overload
 
 import numpy as np
 
-from ripple_env import Game, Phase, View
+from ripple_env import BatchGame, Game, Phase, View
 from ripple_env.core.actions import ACTIONS
 from ripple_env.core.cards import OPENING_FLIPS, SLOTS
 from ripple_env.core.errors import BadType, BadValue
 from ripple_env.core.types import Array
 from ripple_env.engine.rewards import MARGIN_REWARD, POINTS_PER_REWARD
 from ripple_env.game.array import GameArray
+from ripple_env.game.planning import branch, chosen_moves, mean_rewards
 
 from ..network.architecture import MARGIN_GOAL
 from ..policies.neural import Champion
-from .last_turn import mean_scores, solve_last_turns
+from .last_turn import solve_last_turns
 
 ANALYST = "champion-v0"
 KINDS = ("flip", "draw", "place", "ripple")  # of decision, by phase
@@ -79,11 +80,11 @@ def judge_moves(games: GameArray, rows: Array, actions: Array) -> Array:
     rest = np.flatnonzero(~exact)
     for start in range(0, len(rest), _MOVES_AT_ONCE):
         part = rest[start : start + _MOVES_AT_ONCE]
-        children, parents, odds, scored = games.take(rows[part]).branch(actions[part])
-        outcomes = np.zeros((len(children), games.seats))
-        outcomes[~scored] = judge_positions(children, np.flatnonzero(~scored)).values
-        outcomes[scored] = _mean_margins(children, np.flatnonzero(scored))
-        np.add.at(values, part[parents], odds[:, None] * outcomes)
+        found = branch(games, rows[part], actions[part])
+        outcomes = mean_rewards(found) * POINTS_PER_REWARD
+        going_on = np.flatnonzero(~found.result.round_over)
+        outcomes[going_on] = judge_positions(found.games, going_on).values
+        np.add.at(values, part[found.moves], found.odds[:, None] * outcomes)
     return values
 
 
@@ -92,24 +93,37 @@ def scored_margins(games: GameArray, rows: Array) -> Array:
     return games.last_round_rewards(rows, MARGIN_REWARD) * POINTS_PER_REWARD
 
 
-def move_values(view: View) -> dict[int, float]:
+@overload
+def move_values(view: View) -> dict[int, float]: ...
+@overload
+def move_values(view: BatchGame) -> Array: ...
+def move_values(view: View | BatchGame) -> dict[int, float] | Array:
     """What each legal move is worth: the round's expected margin for the mover, in points.
 
     On the round's very last turn the values are exact. Elsewhere they are `champion-v0`'s critic's,
     one move ahead, over every card that the move could bring to light.
 
     Args:
-        view: The view of the seat that is to move.
+        view: The view of the seat that is to move, which gives a dict by action. Or a `BatchGame`,
+            which gives an array of shape (n, 18), with NaN for the masked moves.
     """
+    if isinstance(view, BatchGame):
+        return _movers_values(view._games)
     if not isinstance(view, View):
-        raise BadType(f"view must be a View, not {view!r}")
+        raise BadType(f"view must be a View or a BatchGame, not {view!r}")
     if not view.legal_actions:
         cause = "the game is over" if view.phase == Phase.OVER else f"seat {view.current_player} is"
         raise BadValue(f"seat {view.seat} is not to move: {cause}")
-    game = Game.from_view(view, seed=0)
-    actions = np.array(game.legal_actions())
-    values = judge_moves(game._as_array(), np.zeros_like(actions), actions)
-    return dict(zip(actions.tolist(), values[:, view.seat].tolist(), strict=True))
+    values = _movers_values(Game.from_view(view, seed=0)._as_array())[0].tolist()
+    return {action: values[action] for action in view.legal_actions}
+
+
+def _movers_values(games: GameArray) -> Array:
+    rows, actions = chosen_moves(games, None)
+    values = np.full((len(games), ACTIONS), np.nan)
+    by_seat = judge_moves(games, rows, actions)
+    values[rows, actions] = by_seat[np.arange(len(rows)), games.movers[rows]]
+    return values
 
 
 @functools.cache
@@ -124,10 +138,8 @@ def _solved(games: GameArray, rows: Array) -> tuple[Array, Array]:
     return exact, own
 
 
-def _mean_margins(games: GameArray, rows: Array, own: Array | None = None) -> Array:
-    """Of last turns in which the movers score `own`, or else of rounds that have just ended."""
-    scores = np.zeros((len(rows), games.seats))
-    games.run(mean_scores, rows, own is None, scores)
-    if own is not None:
-        scores[np.arange(len(rows)), games.movers[rows]] = own
+def _mean_margins(games: GameArray, rows: Array, own: Array) -> Array:
+    """Of last turns in which the movers score `own`."""
+    scores = games.mean_scores(rows, of_last_round=False)
+    scores[np.arange(len(rows)), games.movers[rows]] = own
     return games.rewards_for_points(rows, scores, MARGIN_REWARD) * POINTS_PER_REWARD

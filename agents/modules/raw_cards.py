@@ -40,7 +40,7 @@ _SLOT = _CARD + _OFFERS
 _SUMMARY = onehot.SEAT_WIDTH + len(_FEW_CARDS)
 
 
-class _Dense(nn.Module):
+class Dense(nn.Module):
     """A linear layer over the first dimension."""
 
     def __init__(self, inputs: int, units: int, gain: float = 1.0) -> None:
@@ -63,22 +63,22 @@ class RawCards(nn.Module):
         half, trunk = width // 2, 4 * width
         self.keys = nn.Parameter(torch.randn(RANKS, _KEY) / _KEY**0.5)
         self.values = nn.Parameter(torch.randn(_VALUE, RANKS) * _FIRST_VALUE_SPREAD)
-        self.gate = _Dense(2 * _SEEN + _COLUMN + len(_POSITIONS), _GATE_UNITS)
-        self.gate_out = _Dense(_GATE_UNITS, _MEMORIES)
-        self.rank = _Dense(_CARD, _RANK_UNITS)
-        self.slot = _Dense(2 * _SLOT + _COLUMN + len(_POSITIONS), width)
-        self.held = _Dense(_CARD, width)
-        self.column = _Dense(2 * width, width)
-        self.their_column = _Dense(_SLOT + _COLUMN, half)
-        self.seat = _Dense(half + 2 * _CARD + _MEMORIES + _SUMMARY + 2, width)
+        self.gate = Dense(2 * _SEEN + _COLUMN + len(_POSITIONS), _GATE_UNITS)
+        self.gate_out = Dense(_GATE_UNITS, _MEMORIES)
+        self.rank = Dense(_CARD, _RANK_UNITS)
+        self.slot = Dense(2 * _SLOT + _COLUMN + len(_POSITIONS), width)
+        self.held = Dense(_CARD, width)
+        self.column = Dense(2 * width, width)
+        self.their_column = Dense(_SLOT + _COLUMN, half)
+        self.seat = Dense(half + 2 * _CARD + _MEMORIES + _SUMMARY + 2, width)
         table = len(_RULES) + len(_TURN) + _SUMMARY + _RANK_UNITS + _READERS * _MEMORIES
-        self.trunk = _Dense(table + 3 * _CARD + 3 * width, trunk)
-        self.trunk2 = _Dense(trunk, trunk)
-        self.column_question = _Dense(width, width, OUTPUT_GAIN)
-        self.trunk_question = _Dense(trunk, width, OUTPUT_GAIN)
-        self.seat_mix, self.seat_context = _Dense(width, width), _Dense(trunk, width)
-        self.seat_out = _Dense(width, 1, OUTPUT_GAIN)
-        self.own_out, self.own_hidden = _Dense(trunk, OWN_LOGITS, OUTPUT_GAIN), _Dense(trunk, width)
+        self.trunk = Dense(table + 3 * _CARD + 3 * width, trunk)
+        self.trunk2 = Dense(trunk, trunk)
+        self.column_question = Dense(width, width, OUTPUT_GAIN)
+        self.trunk_question = Dense(trunk, width, OUTPUT_GAIN)
+        self.seat_mix, self.seat_context = Dense(width, width), Dense(trunk, width)
+        self.seat_out = Dense(width, 1, OUTPUT_GAIN)
+        self.own_out, self.own_hidden = Dense(trunk, OWN_LOGITS, OUTPUT_GAIN), Dense(trunk, width)
         self.register_buffer("positions", torch.tensor(_POSITIONS)[:, None, :, None])
         with torch.no_grad():  # so a rule that training never varies has no effect at all
             self.trunk.weight[:, : len(_RULES)] = 0
@@ -96,15 +96,15 @@ class RawCards(nn.Module):
         held, grids, piles = _ranks(observation, seats)
         unseen = _field(rest, onehot.UNSEEN, RANKS)
         by_rank, offers, columns, memories = self._relate(held, grids, piles, unseen)
-        in_hand, on_piles = _of_ranks(by_rank, held), _of_ranks(by_rank, piles)
+        in_hand, on_piles = of_ranks(by_rank, held), of_ranks(by_rank, piles)
         by_rank_in_slot = torch.cat([by_rank, offers])
-        own, theirs = (_of_ranks(by_rank_in_slot, each) for each in (grids[0], grids[1:]))
+        own, theirs = (of_ranks(by_rank_in_slot, each) for each in (grids[0], grids[1:]))
 
         by_slot = (-1, ROWS, COLUMNS, games)
         context = (each.expand(by_slot) for each in (columns[:, :1], self.positions))
         slots = (self.slot(own, own.flip(1), *context) + self.held(in_hand)[:, None, None]).relu_()
         pairs = slots.sum(1)
-        pairs = self.column(pairs, _beside(pairs)).relu()
+        pairs = self.column(pairs, beside(pairs)).relu()
 
         odds = unseen / unseen.sum(0).clamp(min=1 / 8)
         expected = (memories * odds[:, None]).sum(1)  # of a card that is drawn
@@ -148,10 +148,10 @@ class RawCards(nn.Module):
             torch.cat([self.values, torch.ones_like(self.values[:1])]), (1, 0)
         )
 
-        paired = _looked_up(alike.view(1, -1), grids[:, 0] * len(alike) + grids[:, 1])[0]
-        beside = _beside(paired)
-        columns = torch.stack([paired, beside, (1 - paired) * beside])
-        by_slot, seen = (-1, *grids.shape), _looked_up(values, grids)
+        paired = looked_up(alike.view(1, -1), grids[:, 0] * len(alike) + grids[:, 1])[0]
+        neighbours = beside(paired)
+        columns = torch.stack([paired, neighbours, (1 - paired) * neighbours])
+        by_slot, seen = (-1, *grids.shape), looked_up(values, grids)
         context = (each.expand(by_slot) for each in (columns[:, :, None], self.positions[:, None]))
         gates = self.gate_out(self.gate(seen, seen.flip(2), *context).relu())
 
@@ -190,12 +190,12 @@ def _ranks(observation: Tensor, seats: int) -> tuple[Tensor, Tensor, Tensor]:
     return ranks[onehot.HELD_CARD], grids, by_seat[:, SLOTS : SLOTS + 2].transpose(0, 1)
 
 
-def _looked_up(table: Tensor, index: Tensor) -> Tensor:
+def looked_up(table: Tensor, index: Tensor) -> Tensor:
     """(features, *index.shape), from a table (features, entries)."""
     return table.gather(1, index.reshape(1, -1).expand(len(table), -1)).view(-1, *index.shape)
 
 
-def _of_ranks(by_rank: Tensor, ranks: Tensor) -> Tensor:
+def of_ranks(by_rank: Tensor, ranks: Tensor) -> Tensor:
     """The features (features, ..., n) of some cards (..., n), from (features, 15, n)."""
     index = ranks.reshape(1, -1, ranks.shape[-1]).expand(len(by_rank), -1, -1)
     return by_rank.gather(1, index).view(-1, *ranks.shape)
@@ -207,7 +207,7 @@ def _by_reader(by_seat: Tensor) -> Tensor:
     return torch.cat([own[:, 0], next_seat[:, 0], rest.sum(1)])
 
 
-def _beside(columns: Tensor) -> Tensor:
+def beside(columns: Tensor) -> Tensor:
     """The sum of each column's neighbours, in (..., 5, n)."""
     steps = columns.new_ones(COLUMNS - 1)
     return (steps.diag(1) + steps.diag(-1)) @ columns

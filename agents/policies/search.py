@@ -17,6 +17,7 @@ from ripple_env.encodings.features import FEATURES
 from ripple_env.engine import rewards
 from ripple_env.engine import state as s
 from ripple_env.game.array import GameArray
+from ripple_env.game.planning import branch
 from ripple_env.policies.protocol import BuiltInPolicy
 
 from ..luck import Luck
@@ -86,8 +87,10 @@ class Search(BuiltInPolicy):
         """The value of each candidate to its searcher."""
         total = np.zeros(len(searchers))
         for depth in range(1, DEPTH + 1):
-            games, parents, odds, scored = nodes.games.branch(nodes.actions)
-            odds = odds * nodes.odds[parents]
+            games, parents, _, odds, result = branch(
+                nodes.games, nodes.games.all_rows, nodes.actions
+            )
+            odds, scored = odds * nodes.odds[parents], result.round_over
             candidate, win_value = nodes.candidate[parents], nodes.win_value[parents]
             seats, value = searchers[candidate], np.zeros(len(games))
 

@@ -7,13 +7,15 @@ from typing import Any, Self
 
 import gymnasium
 
+from ripple_env import BatchGame, raw_env, tasks
 from ripple_env.core.checks import one_of, whole_number
 from ripple_env.core.errors import BadValue
 from ripple_env.core.seeds import MAX_SEED, derive_seed
-from ripple_env.tasks import TASKS, TaskSupervisor, TaskVectorEnv, supervisors
+from ripple_env.game.supervisor import Supervisor, counting_other_moves
 
 STANDARD_STEPS, MAX_STEPS = 1_000_000, 10**12
 OVERSHOOT_PERCENT = 5
+SIMULATED_PER_STEP = 100
 _OTHER_PROCESS = (
     "a task cannot count the steps of an environment in another process: "
     "use task.make_vec or task.make_sb3, which are faster too"
@@ -27,21 +29,21 @@ class BudgetSpent(BaseException):
 class Task:
     """What a study passes to `learn(task, seed)`. Make one yourself to try an algorithm out.
 
-    `steps_used` counts the learner's steps in all the environments that it has made. A step that
-    would take that more than 5% past `steps` ends the run.
+    `steps_used` counts the steps in all the games that it has made, and `simulated_used` the moves
+    in any others. A move that would take either more than 5% past its limit ends the run.
 
     Args:
-        name: "round", "raw", "win", "six" or "same".
+        name: "round", "raw", "win", "six" or "same"; or for self-play, "duel", "table" or "zero".
         seed: The run's seed, with which every seed that an environment is given is hashed.
         steps: The budget.
     """
 
     def __init__(self, name: str, seed: int = 0, steps: int = STANDARD_STEPS) -> None:
-        one_of("task", name, TASKS)
-        self._name = name
+        one_of("task", name, tasks.EVERY_TASK)
+        self._name, self._spec = name, tasks.EVERY_TASK[name]
         self._seed = whole_number("seed", seed, 0, MAX_SEED)
         self._steps = whole_number("steps", steps, 1, MAX_STEPS)
-        self._steps_used = self._environments = 0
+        self._steps_used = self._simulated_used = self._environments = 0
         self._process = os.getpid()
 
     @property
@@ -51,71 +53,120 @@ class Task:
 
     @property
     def steps(self) -> int:
-        """The budget, in the learner's steps."""
+        """The budget, in steps."""
         return self._steps
 
     @property
     def steps_used(self) -> int:
-        """The learner's steps so far. Those that only reset a game do not count."""
+        """The learner's steps so far; in self-play, every seat's moves. A reset is no step."""
         return self._steps_used
+
+    @property
+    def simulated(self) -> int | None:
+        """The limit on simulated positions: 100 times `steps` in self-play, and otherwise None."""
+        return self._steps * SIMULATED_PER_STEP if self._spec.self_play else None
+
+    @property
+    def simulated_used(self) -> int:
+        """The rows that `expand` has returned, and the moves in games that are not the task's.
+
+        Outside a study, it counts only those that descend from the task's own batches.
+        """
+        return self._simulated_used
 
     def make(self, **keywords: Any) -> gymnasium.Env[Any, int]:
         """One game, as a Gymnasium environment.
 
         Args:
-            keywords: `flat`, and for "raw", `encoding`.
+            keywords: `flat`; `encoding`, where there is a choice; and in self-play, `opponent`.
         """
-        env = gymnasium.make(TASKS[self._name].id, **keywords)
-        self._supervise(env.unwrapped)
-        return env
+        with self._supervising():
+            if self._spec.self_play:
+                return tasks.TaskEnv(_task=self._name, **keywords)
+            return gymnasium.make(self._spec.id, **keywords)
 
     def make_vec(self, num_envs: int, **keywords: Any) -> gymnasium.vector.VectorEnv[Any, Any, Any]:
         """Many games, as a Gymnasium vector environment.
 
         Args:
             num_envs: The number of games.
-            keywords: `flat`, `autoreset_mode`, and for "raw", `encoding`.
+            keywords: Those of `make`, and `autoreset_mode`.
         """
-        envs = TaskVectorEnv(num_envs, _task=self._name, **keywords)
-        self._supervise(envs)
-        return envs
+        with self._supervising():
+            return tasks.TaskVectorEnv(num_envs, _task=self._name, **keywords)
 
     def make_sb3(self, n_envs: int, **keywords: Any) -> Any:
         """Many games, as a Stable-Baselines3 `VecEnv`.
 
         Args:
             n_envs: The number of games.
-            keywords: `flat`, and for "raw", `encoding`.
+            keywords: Those of `make`.
         """
         from ripple_env.sb3 import make_vec_env
 
-        envs = make_vec_env(n_envs, **TASKS[self._name].keywords(keywords))
-        self._supervise(envs)
-        return envs
+        return make_vec_env(n_envs, **self._spec.keywords(keywords), _supervisor=self._next_meter())
+
+    def make_batch(self, games: int, **keywords: Any) -> BatchGame:
+        """Many games of a self-play task, with every seat.
+
+        The batch refuses `state()`, forced cards and `put`, and its copies are redealt.
+
+        Args:
+            games: The number of games.
+            keywords: `encoding`, `autoreset`, `on_illegal` and `threads`.
+        """
+        self._check_self_play("make_batch")
+        with self._supervising():
+            return tasks.TaskBatch(games, _task=self._name, **keywords)
+
+    def make_aec(self, **keywords: Any) -> raw_env:
+        """One game of a self-play task, as a PettingZoo environment.
+
+        Args:
+            keywords: `encoding`, `on_illegal`, `render_mode` and `max_cycles`.
+        """
+        self._check_self_play("make_aec")
+        with self._supervising():
+            return tasks.TaskAecEnv(_task=self._name, **keywords)
+
+    def _check_self_play(self, method: str) -> None:
+        if not self._spec.self_play:
+            raise BadValue(
+                f"{method} is for the self-play tasks ({', '.join(tasks.SELF_PLAY_TASKS)}), but "
+                f"{self._name} gives the learner one seat: use make, make_vec or make_sb3, or "
+                "study this algorithm with --tasks self-play"
+            )
 
     @contextmanager
-    def _counting_its_id(self) -> Iterator[None]:
+    def _supervising(self) -> Iterator[None]:
         """Within this, an environment that is made by the task's id is the task's too."""
-        supervisors[self._name] = self._next_meter
+        before = dict(tasks.supervisors)
+        tasks.supervisors[self._name] = self._next_meter
         try:
             yield
         finally:
-            del supervisors[self._name]
+            del tasks.supervisors[self._name]
+            tasks.supervisors.update(before)
 
-    def _supervise(self, env: Any) -> None:
-        if getattr(env._settings.supervisor, "_task", None) is not self:
-            env._settings.supervisor = self._next_meter()
+    @contextmanager
+    def _counting_every_game(self) -> Iterator[None]:
+        """Within this, each move in this process is a step or a simulated position."""
+        with self._supervising(), counting_other_moves(self._count_simulated):
+            yield
 
     def _next_meter(self) -> "_Meter":
         self._check_process()
         self._environments += 1
         return _Meter(self, self._environments - 1)
 
-    def _count(self, steps: int) -> None:
+    def _count_steps(self, steps: int) -> None:
         self._check_process()
-        if (self._steps_used + steps) * 100 > self._steps * (100 + OVERSHOOT_PERCENT):
-            raise BudgetSpent
-        self._steps_used += steps
+        self._steps_used = _within(self._steps_used + steps, self._steps, "steps")
+
+    def _count_simulated(self, positions: int) -> None:
+        self._check_process()
+        used = self._simulated_used + positions
+        self._simulated_used = _within(used, self.simulated, "simulated positions")
 
     def _check_process(self) -> None:
         if os.getpid() != self._process:
@@ -128,13 +179,40 @@ class Task:
         vars(self).update(values, _process=None)  # a pickled copy would keep its own count
 
 
-class _Meter(TaskSupervisor):
+def _within(used: int, limit: int | None, unit: str) -> int:
+    if limit is not None and used * 100 > limit * (100 + OVERSHOOT_PERCENT):
+        raise BudgetSpent(f"{limit:,} {unit}")
+    return int(used)
+
+
+class _Meter(tasks.TaskSupervisor):
+    """The supervisor of one of a task's environments."""
+
     def __init__(self, task: Task, number: int) -> None:
+        super().__init__(task.name)
         self._task, self._number = task, number
+        self.count_moves = task._count_steps if self._spec.self_play else None
 
     def seed_for(self, seed: int | None, row: int) -> int:
-        given = f"game {row}" if seed is None else seed
+        given = f"game {row}" if seed is None else whole_number("seed", seed, 0, MAX_SEED)
         return derive_seed(self._task._seed, "training", self._task.name, self._number, given)
 
-    def count(self, steps: int) -> None:
-        self._task._count(steps)
+    def count_steps(self, steps: int) -> None:
+        if not self._spec.self_play:
+            self._task._count_steps(steps)
+
+    def for_copies(self) -> Supervisor:
+        return _Simulator(self._task)
+
+
+class _Simulator(Supervisor):
+    """The supervisor of copies of a task's games, which count even outside a study."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+
+    @property
+    def count_moves(self) -> Any:  # type: ignore[override]
+        # A study's test counts apart, and a copy may have been saved within a policy.
+        is_trial = Supervisor.count_moves is not None or self._task._process != os.getpid()
+        return Supervisor.count_moves if is_trial else self._task._count_simulated

@@ -89,7 +89,7 @@ class _Run:
     def carry_out(self) -> Outcome:
         outcome, start = self._outcome, time.monotonic()
         try:
-            with outcome.reads.in_every_thread(), self._task._counting_its_id():
+            with outcome.reads.in_every_thread(), self._task._counting_every_game():
                 self._learn()
                 self._finish()
         except (PolicyFault, _NoResult) as error:

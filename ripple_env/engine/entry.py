@@ -4,17 +4,20 @@ Those for many games take `rows`, the indices of the games meant, and every othe
 entry a row. Those for one game take an array of one record, which is the cheapest thing to pass.
 """
 
-from ..core.cards import NO_CARD
+import numpy as np
+
+from ..core.cards import NO_CARD, RANKS, SLOTS
 from ..core.types import Array
 from . import rng
 from . import state as s
 from .chance import card_revealed_by, copies_that_could_come, force_card, write_odds
-from .jit import inline, kernel
+from .expectation import count_by_kind, exact_mean_score
+from .jit import copy, inline, kernel, scratch
 from .moves import legal_or_lowest, move
 from .rewards import ROUND_ENDED, SUBSTITUTED, pay_move, pay_round, reward_for_points, win_share
 from .rounds import start_game, start_next_game
 from .sight import encode_action_mask, encode_full_state
-from .state import State
+from .state import TABLE_SIZE, State
 
 ALL_LEGAL = REFUSED = -1
 # The columns of the flags that `step_games` writes.
@@ -166,3 +169,33 @@ def force_cards(states: Array, rows: Array, actions: Array, ranks: Array, fairly
             bits = rng.stream(state["seed"], rng.FORCED_CARD, state["moves"])
             copies = copies_that_could_come(state["table"], action, rank)
             force_card(state, action, rank, rng.below(bits, copies) * fairly)
+
+
+@kernel
+def write_revealed(states: Array, rows: Array, actions: Array, out: Array) -> None:
+    for index in range(len(rows)):
+        out[index] = card_revealed_by(states[rows[index]], actions[index])
+
+
+@kernel
+def write_mean_scores(states: Array, rows: Array, of_last_round: bool, scores: Array) -> None:
+    """Each seat's mean score if the grids were scored as they lie.
+
+    `of_last_round` takes them as they lay when the last round ended, before they were turned up.
+    """
+    table, grid = scratch(TABLE_SIZE, np.int16), scratch(SLOTS, np.int16)
+    pool = scratch(RANKS, np.int64)
+    for index in range(len(rows)):
+        state = states[rows[index]]
+        copy(table, 0, state["table"], 0, TABLE_SIZE)
+        if of_last_round:
+            for rank in range(RANKS):
+                table[s.UNSEEN + rank], table[s.STOCK_COUNTS + rank] = state["last_pool"][rank], 0
+        count_by_kind(table, pool)
+        for seat in range(table[s.PLAYERS]):
+            for slot in range(SLOTS):
+                grid[slot] = table[seat * s.SEAT_SIZE + slot]
+                if of_last_round:
+                    hidden = state["last_down"][seat] >> slot & 1
+                    grid[slot] = NO_CARD if hidden else state["last_grids"][seat, slot]
+            scores[index, seat] = exact_mean_score(table, grid, pool)

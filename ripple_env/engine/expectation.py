@@ -6,10 +6,19 @@ from ..core.cards import COLUMNS, NO_CARD, RANKS
 from ..core.types import Array
 from .jit import copy, inline, scratch, subroutine
 from .scoring import ALL_LINKS, LINK_BONUS, block_bonus, kind, points
-from .state import SAME_RANK_BLOCKS
+from .state import SAME_RANK_BLOCKS, face_down_pool
 
 _POOL_ODDS_SIZE = COLUMNS * RANKS
 _MOST_PAIRS = COLUMNS + 1  # counting from none
+
+
+@inline
+def count_by_kind(table: Array, pool: Array) -> None:
+    """Write how many of the cards that could lie face down are of each kind."""
+    for rank in range(RANKS):
+        pool[rank] = 0
+    for rank in range(RANKS):
+        pool[kind(table, rank)] += face_down_pool(table, rank)
 
 
 @inline

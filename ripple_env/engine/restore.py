@@ -1,4 +1,4 @@
-"""Build a game from what one seat sees of it, with the hidden cards drawn afresh."""
+"""Build a game from what one seat sees of it, or draw its hidden cards afresh."""
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from .piles import clear_pile, push
 from .sight import SEAT_ORDER
 from .state import BOTTOM, State
 
-IMPOSSIBLE = -1
+IMPOSSIBLE = ALL_POSSIBLE = -1
+_HASH_MULTIPLIER = np.uint64(0x100000001B3)  # FNV's 64-bit prime
 
 
 @inline
@@ -179,11 +180,40 @@ def restore_game(states: Array, cards: Array, buried: Array) -> bool:
 
 
 @kernel
-def restore_games(states: Array, cards: Array) -> bool:
-    """`restore` each game from its observation alone, with its buried cards in order of rank."""
+def restore_games(states: Array, cards: Array, shuffle_buried: bool) -> int:
+    """`restore` each game from its observation alone. Return the first that is impossible.
+
+    Its buried cards lie in order of rank, or are shuffled.
+    """
     buried = scratch(BOTTOM, np.int8)
     for index in range(len(states)):
-        if list_buried(cards[index], buried) == IMPOSSIBLE:
-            return False
+        size = list_buried(cards[index], buried)
+        if size == IMPOSSIBLE:
+            return index
+        if shuffle_buried:
+            rng.shuffle(buried[:size], rng.stream(states[index]["seed"], rng.BURIED, 0))
         restore(states[index], cards[index], buried)
-    return True
+    return ALL_POSSIBLE
+
+
+@kernel
+def redeal_games(states: Array, seed: rng.Key) -> None:
+    """Give each game a new seed, and from it new hidden cards. Neither depends on the old ones."""
+    hidden = scratch(MAX_CARDS, np.int8)
+    for index in range(len(states)):
+        state = states[index]
+        table = state["table"]
+        # The position is mixed in, or a search that redeals at every move from one seed would
+        # meet nearly the same card each time.
+        position = np.uint64(0)
+        for value in table:
+            position = position * _HASH_MULTIPLIER + np.uint64(value)
+        state["seed"] = rng.draw(rng.stream(seed, rng.REDEAL, index) ^ position, 0)
+        _shuffled_hidden_cards(table, rng.stream(state["seed"], rng.RESAMPLE, 0), hidden)
+        dealt = 0
+        for seat in range(table[s.PLAYERS]):
+            for slot in range(SLOTS):
+                if state["down"][seat] >> slot & 1:
+                    state["grids"][seat, slot] = hidden[dealt]
+                    dealt += 1
+        copy(state["loose"], 0, hidden, dealt, table[s.STOCK_SIZE])

@@ -20,10 +20,11 @@ from ..core.types import Array, Observation
 from ..encodings import ENCODINGS
 from ..engine import entry
 from ..engine import state as s
-from ..engine.restore import restore_games
+from ..engine.restore import ALL_POSSIBLE, redeal_games, restore_games
 from ..engine.rewards import MARGIN_REWARD
 from ..engine.sight import FULL_STATE_SIZE, THE_MOVER
 from .records import NO_STACK, blank_records, copy_records, rules_of, rules_table
+from .supervisor import UNSUPERVISED
 from .view import View
 
 Answer = TypeVar("Answer")
@@ -47,6 +48,8 @@ class GameArray:
     It checks actions. It trusts seats, and `rows`, which is an int64 array that picks out games.
     """
 
+    supervisor = UNSUPERVISED
+
     def __init__(self, records: Array, seats: int, threads: int = 1) -> None:
         self._records = records
         self.seats = seats
@@ -65,12 +68,19 @@ class GameArray:
         return games
 
     @classmethod
-    def from_cards(cls, cards: Array) -> Self:
-        """Games that look like these "cards" observations, whose values are within bounds."""
+    def from_cards(cls, cards: Array, seeds: Array | None = None, seats: int = MAX_PLAYERS) -> Self:
+        """Games that look like these "cards" observations, whose values are within bounds.
+
+        Without `seeds`, all have the seed 0, and their piles' buried cards lie in order of rank.
+        """
         records = np.zeros(len(cards), s.STATE)
-        if not restore_games(records, cards):
-            raise BadValue("these observations show cards that no game of Ripple could")
-        return cls(records, MAX_PLAYERS)
+        if seeds is not None:
+            records["seed"] = seeds
+        if (row := restore_games(records, cards, seeds is not None)) != ALL_POSSIBLE:
+            raise BadValue(
+                f"no game of Ripple could give observation {row}: its cards do not add up"
+            )
+        return cls(records, seats)
 
     @classmethod
     def joined(cls, parts: Sequence["GameArray"]) -> Self:
@@ -116,12 +126,22 @@ class GameArray:
 
     def take(self, rows: Array) -> Self:
         """Copies of some games. A row may repeat."""
-        as_bytes = self._records.view(np.uint8).reshape(len(self), s.STATE.itemsize)
-        return type(self)(as_bytes[rows].view(s.STATE)[:, 0], self.seats, self.threads)
+        records = self._bytes().take(rows, axis=0).view(s.STATE)[:, 0]
+        copies = type(self)(records, self.seats, self.threads)
+        copies.supervisor = self.supervisor.for_copies()
+        return copies
 
-    def put(self, row: int, source: "GameArray") -> None:
-        """Replace a game by a copy of the first in `source`."""
-        self._records[row] = source._records[0]
+    def put(self, rows: Array | int, source: "GameArray") -> None:
+        """Replace some games by copies of those in `source`."""
+        self._bytes()[rows] = source._bytes()
+
+    def _bytes(self) -> Array:
+        """The records as rows of bytes, which NumPy copies far faster than it does fields."""
+        return self._records.view(np.uint8).reshape(len(self), s.STATE.itemsize)
+
+    def redeal(self, seed: int) -> None:
+        """Draw the hidden cards afresh, and with them the later deals and reshuffles."""
+        redeal_games(self._records, np.uint64(seed))
 
     def deal(self, rows: Array, seeds: ArrayLike | None = None, stacked: Array = NO_STACK) -> None:
         """Start new games, from `seeds` or else from the seeds that follow their own."""
@@ -157,6 +177,11 @@ class GameArray:
         self._spread(form.observe_many, (rows, seats, *arrays))
         return out
 
+    def action_masks(self) -> Array:
+        """(games, 18) booleans: each mover's legal actions."""
+        masks: Array = self._records["legal"][:, None] >> np.arange(ACTIONS) & 1 != 0
+        return masks
+
     def full_states(self, rows: Array) -> Array:
         states = np.full((len(rows), FULL_STATE_SIZE), NO_CARD, np.int16)
         entry.write_full_states(self._records, rows, states)
@@ -187,6 +212,8 @@ class GameArray:
         self, rows: Array, actions: Array, reward: int = MARGIN_REWARD, autoreset: bool = False
     ) -> StepResult:
         """Play a checked action in each game that is not over."""
+        if count := self.supervisor.count_moves:
+            count(np.count_nonzero(self._records["legal"][rows]))
         rewards = np.zeros((len(rows), self.seats))
         totals = np.empty((len(rows), self.seats), np.int32)
         flags = np.zeros((len(rows), entry.FLAGS), np.bool_)
@@ -211,23 +238,23 @@ class GameArray:
                 f"{f'game {row}: ' * (len(self) > 1)}rank {ranks[row]} ({RANK_NAMES[ranks[row]]}) "
                 f"cannot come with action {actions[row]}: {cause}"
             )
-        entry.force_cards(self._records, self.all_rows, actions, ranks, True)
+        self.swap_in(actions, ranks, fairly=True)
 
-    def branch(self, actions: Array) -> tuple[Self, Array, Array, Array]:
-        """Play a legal action in copies of each game, one for each rank that it could reveal.
+    def swap_in(self, actions: Array, ranks: Array, fairly: bool) -> None:
+        """`force_cards`, for ranks that are known to be possible."""
+        entry.force_cards(self._records, self.all_rows, actions, ranks, fairly)
 
-        Returns the copies, and for each its parent's row, its odds and whether its round ended.
-        """
-        odds = self.chances(self.all_rows, actions)
-        certain = odds.sum(axis=1) == 0
-        odds[certain, 0] = 1
-        parents, ranks = np.nonzero(odds)
-        odds = odds[parents, ranks]
-        children, actions = self.take(parents), actions[parents]
-        ranks = np.where(certain[parents], NO_CARD, ranks)
-        entry.force_cards(children._records, children.all_rows, actions, ranks, False)
-        scored = children.step(children.all_rows, actions).round_over
-        return children, parents, odds, scored
+    def revealed_by(self, rows: Array, actions: Array) -> Array:
+        """The hidden card that each legal action would bring to light, or NO_CARD."""
+        ranks = np.empty(len(rows), np.int64)
+        entry.write_revealed(self._records, rows, actions, ranks)
+        return ranks
+
+    def mean_scores(self, rows: Array, of_last_round: bool) -> Array:
+        """(rows, seats): mean scores over the face-down cards, now or as the last round ended."""
+        scores = np.zeros((len(rows), self.seats))
+        entry.write_mean_scores(self._records, rows, of_last_round, scores)
+        return scores
 
     def last_round_rewards(self, rows: Array, reward: int) -> Array:
         """(rows, seats): what each game's last finished round paid."""

@@ -2,24 +2,57 @@
 
 import copy
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.cards import NO_CARD, RANKS
-from ..core.checks import whole_number, whole_numbers
-from ..core.errors import BadValue
+from ..core.checks import true_or_false, whole_number, whole_numbers
+from ..core.errors import BadType, BadValue
 from ..core.rules import Rules, rules_or_default
-from ..core.seeds import MAX_GAMES, consecutive_seeds
+from ..core.seeds import MAX_GAMES, consecutive_seeds, seed_or_random
 from ..core.types import Array, Observation
 from ..encodings import ENCODINGS
+from ..engine.rewards import WIN_REWARD
+from . import planning
 from .array import GameArray, StepResult
 from .game import Game
+from .observed import games_from
 from .options import Options
 from .view import View
 
 MAX_THREADS = 256
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """What `BatchGame.expand` returns: a row for each outcome, by parent, action and rank.
+
+    Attributes:
+        games: The positions after the moves, with the parent's keywords but no autoreset. Their
+            hidden cards are guesses, and so are any that were turned up for scoring.
+        parents: Each outcome's row in the batch that was expanded.
+        actions: The move that was played.
+        cards: The rank that it brought to light, or -1.
+        odds: The probability of that rank, given the move; 1 where no card shows.
+        rewards: Of shape (rows, seats), as `step` pays them. Where the round ends, the exact mean
+            over the cards that were still face down.
+        round_over: Whether the move ended a round.
+        terminated: Whether it ended the game. In a game to a target, that rests on the guesses.
+        truncated: Whether it ended the game at `max_rounds`.
+    """
+
+    games: "BatchGame"
+    parents: Array
+    actions: Array
+    cards: Array
+    odds: Array
+    rewards: Array
+    round_over: Array
+    terminated: Array
+    truncated: Array
 
 
 class BatchGame:
@@ -77,9 +110,27 @@ class BatchGame:
                     f"the views must have the same rules, but view 0 has {games[0].rules} "
                     f"and view {index} has {game.rules}"
                 )
-        batch = cls(1, games[0].rules, 0, **keywords)
         joined = GameArray.joined([game._as_array() for game in games])
-        batch._games, joined.threads = joined, batch._games.threads
+        return cls._of(joined, games[0].rules, keywords)
+
+    @classmethod
+    def from_observations(cls, observations: Any, seed: int | None = 0, **keywords: Any) -> Self:
+        """A game for each observation, which looks the same from its seat. So `act_batch` can plan.
+
+        The hidden cards are guessed, and so is the order of the cards below the piles' top three.
+
+        Args:
+            observations: A batch in the "cards" encoding, from games with the same rules: the
+                dict, or its "observation" alone.
+            seed: Game `i` makes its guesses from `seed + i`.
+            keywords: Those of `BatchGame`, from `encoding` on.
+        """
+        return cls._of(*games_from(observations, seed), keywords)
+
+    @classmethod
+    def _of(cls, games: GameArray, rules: Rules, keywords: dict[str, Any]) -> Self:
+        batch = cls(1, rules, 0, **keywords)
+        batch._games, games.threads = games, batch._games.threads
         return batch
 
     def __len__(self) -> int:
@@ -131,6 +182,7 @@ class BatchGame:
         """
         games, actions = self._games, self._checked(actions)
         if cards is not None:
+            games.supervisor.allow("forcing a card")
             games.force_cards(
                 actions, whole_numbers("cards", cards, (len(self),), NO_CARD, RANKS - 1)
             )
@@ -138,6 +190,7 @@ class BatchGame:
 
     def state(self) -> Array:
         """Every card, hidden ones too, with a row a game, as the AEC environment's `state()`."""
+        self._games.supervisor.allow("state()")
         return self._games.full_states(self._games.all_rows)
 
     def reset(self, where: ArrayLike | None = None) -> None:
@@ -154,17 +207,76 @@ class BatchGame:
             )
         self._games.deal(np.flatnonzero(where))
 
-    def take(self, indices: ArrayLike) -> Self:
-        """A new batch of copies, with the same keywords, hidden cards and later deals.
+    def take(self, indices: ArrayLike) -> "BatchGame":
+        """A new batch of true copies, with the same keywords, hidden cards and later deals.
+
+        So stepping a copy gives away the cards that will really come. To plan without seeing them,
+        use `expand`, or `redeal` the copies.
 
         Args:
             indices: The games to copy. An index may repeat.
         """
-        count = whole_number("the number of games", np.size(indices), 0, MAX_GAMES)
-        rows = whole_numbers("indices", indices, (count,), 0, len(self) - 1)
-        batch = copy.copy(self)
-        batch._games = self._games.take(rows)
-        return batch
+        return self._with(self._copies(self._rows("indices", indices)))
+
+    def put(self, rows: ArrayLike, other: "BatchGame") -> None:
+        """Make some games copies of another batch's, so that a search tree has a home.
+
+        Args:
+            rows: Where each of the other batch's games goes. No row may repeat.
+            other: A batch with the same rules.
+        """
+        self._games.supervisor.allow("put()")
+        if not isinstance(other, BatchGame):
+            raise BadType(f"other must be a BatchGame, not {other!r}")
+        if other.rules != self.rules:
+            raise BadValue(
+                f"the batches must have the same rules, but this one has {self.rules} "
+                f"and the other has {other.rules}"
+            )
+        places = self._rows("rows", rows)
+        if not len(other) == len(places) == len(np.unique(places)):
+            raise BadValue(
+                f"rows must name a different game for each of the other batch's {len(other)}, "
+                f"but has {len(places)} rows, of which {len(np.unique(places))} differ"
+            )
+        self._games.put(places, other._copies(other._games.all_rows))
+
+    def redeal(self, seed: int | None = None) -> None:
+        """Draw every hidden card afresh, and the later deals too. What has been seen stays.
+
+        Args:
+            seed: With each game's row and what its mover sees, it decides the new cards. By
+                default, a random one.
+        """
+        self._games.redeal(seed_or_random(seed))
+
+    def expand(
+        self, moves: ArrayLike | None = None, seed: int | None = 0, sample: bool = False
+    ) -> Expansion:
+        """Play moves in copies of the games, once for each rank that they could bring to light.
+
+        Nothing in the result depends on the true hidden cards. A finished game gives no row.
+
+        Args:
+            moves: An action a game, or a mask of shape (n, 18). By default, every legal move.
+            seed: Decides the guesses at the hidden cards, as in `redeal`.
+            sample: Give each move one outcome, drawn at its odds, which `odds` still states.
+        """
+        reward, sample = self._options.reward, true_or_false("sample", sample)
+        if reward == WIN_REWARD or self._options.luck is not None:
+            raise BadValue(
+                'expand pays exact means, in points, so it refuses reward="win" and luck=True'
+            )
+        rows, actions = planning.chosen_moves(self._games, moves)
+        guessed = self._games.take(self._games.all_rows)
+        guessed.redeal(seed_or_random(seed))
+        found = planning.branch(guessed, rows, actions, reward, sample, fairly=True)
+        games, result = self._with(found.games), found.result
+        games._autoreset = False
+        rewards = planning.mean_rewards(found, reward)
+        moved = rows[found.moves], actions[found.moves], found.cards, found.odds
+        flags = result.round_over, result.terminated, result.truncated
+        return Expansion(games, *moved, rewards, *flags)
 
     def game(self, index: int) -> Game:
         """A copy of one game. Its history is empty, since a batch keeps only totals.
@@ -172,7 +284,22 @@ class BatchGame:
         Args:
             index: Its place in the batch.
         """
-        return Game._from_array(self._games, whole_number("index", index, 0, len(self) - 1))
+        rows = np.array([whole_number("index", index, 0, len(self) - 1)])
+        return Game._from_array(self._copies(rows), 0)
+
+    def _rows(self, name: str, rows: ArrayLike) -> Array:
+        count = whole_number("the number of games", np.size(rows), 0, MAX_GAMES)
+        return whole_numbers(name, rows, (count,), 0, len(self) - 1)
+
+    def _copies(self, rows: Array) -> GameArray:
+        """The copies that a user gets."""
+        return self._games.take(rows)
+
+    def _with(self, games: GameArray) -> "BatchGame":
+        """A batch of other games, with the same keywords."""
+        batch = copy.copy(self)
+        batch._games = games
+        return batch
 
     def _checked(self, actions: ArrayLike) -> Array:
         return self._games.checked_actions(self._games.all_rows, actions, self._options.substitute)

@@ -21,6 +21,7 @@ from ..engine.restore import restore_game
 from ..engine.rewards import ROUND_ENDED
 from .array import GameArray
 from .records import blank_records, copy_records, rules_of, stacked_deck
+from .supervisor import UNSUPERVISED
 from .view import View
 
 ONLY_ROW = np.zeros(1, np.int64)
@@ -206,6 +207,8 @@ class Game:
             self._as_array().force_cards(self._legal(action), ranks)
             self._actions = None
         self._play(action, np.empty(ACTIONS, np.int8))
+        if count := UNSUPERVISED.count_moves:
+            count(1)
 
     def _legal(self, action: int) -> Array:
         """A legal action, as an array of one."""

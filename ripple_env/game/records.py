@@ -35,7 +35,12 @@ def rules_table(rules: Rules) -> Array:
 
 def rules_of(record: Array) -> Rules:
     """The rules of the game in a one-record array."""
-    return _rules_from_fields(record["table"][0, s.PLAYERS :].tobytes())
+    return rules_in(record["table"][0])
+
+
+def rules_in(table: Array) -> Rules:
+    """The rules in a table, or in a "cards" observation."""
+    return _rules_from_fields(table[s.PLAYERS :].tobytes())
 
 
 @functools.lru_cache

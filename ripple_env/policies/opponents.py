@@ -9,6 +9,7 @@ from ..core.errors import BadValue
 from ..core.types import Array
 from ..game.array import GameArray
 from ..game.game import ONLY_ROW, Game
+from ..game.supervisor import UNSUPERVISED, Supervisor
 from .pool import Named, Pool, Spec, named_policy
 from .seating import NO_POLICY, Seating
 
@@ -18,8 +19,8 @@ Opponent: TypeAlias = Spec | Pool | Sequence[Spec]
 class Lineup:
     """A value of `opponent`, checked and loaded."""
 
-    def __init__(self, opponent: Opponent, players: int) -> None:
-        self.given = opponent
+    def __init__(self, opponent: Opponent, players: int, supervisor: Supervisor = UNSUPERVISED) -> None:
+        self.given, self._supervisor = opponent, supervisor
         self._others = players - 1
         self._fixed: list[Named] = []
         if isinstance(opponent, str) or not isinstance(opponent, Sequence | Pool):
@@ -30,13 +31,21 @@ class Lineup:
                     f"{players} players need one opponent or {self._others}, not {len(opponent)}"
                 )
             self._fixed = [named_policy(each) for each in opponent]
+        supervisor.allow_opponents(each.policy for each in self._fixed or self._members())
+
+    def _members(self) -> list[Named]:
+        """Those of a pool, as it is now."""
+        pool = self.given
+        return [Named(name, pool[name]) for name in pool] if isinstance(pool, Pool) else []
 
     def draw(self, games: GameArray, rows: Array) -> tuple[list[Named], Array]:
         """Some policies, and which of them sits at each place from the learner's left onwards."""
         if not isinstance(pool := self.given, Pool):
             return self._fixed, np.arange(self._others)[None].repeat(len(rows), 0)
         drawn = games.draw_opponents(rows, np.array(list(pool.probabilities.values())))
-        return [Named(name, pool[name]) for name in pool], drawn[:, None].repeat(self._others, 1)
+        members = self._members()
+        self._supervisor.allow_opponents(each.policy for each in members)
+        return members, drawn[:, None].repeat(self._others, 1)
 
 
 class Opponents:

@@ -153,6 +153,12 @@ def is_built_in(policy: Any) -> bool:
     return ours and isinstance(policy, BuiltInPolicy) and not vars(policy).keys() & _METHODS
 
 
+def built_in_version(policy: Any) -> str | None:
+    """The name of a policy that ships with Ripple. A network that a user has trained has none."""
+    policy = unwrapped(policy)
+    return vars(type(policy)).get("name") if is_built_in(policy) else None
+
+
 # Not all of `ripple_agents`: users' files load as modules of `ripple_agents.user_code`.
 _BUILT_IN_HOMES = ("ripple_env.policies.", "ripple_agents.policies.")
 _METHODS = {"act", "act_batch", "reset"}

@@ -47,7 +47,7 @@ class SingleSeatGames:
         self._max_steps = whole_number("max_episode_steps", limit, 1, NO_STEP_LIMIT)
         self.settings = SeatSettings(**keywords)
         self._games = GameArray.dealt([self.settings.rules], consecutive_seeds(None, games))
-        self.all_rows = self._games.all_rows
+        self._games.supervisor, self.all_rows = self.settings.supervisor, self._games.all_rows
         self._opponents = Opponents(self.settings.first_lineup, games, self._games.seats)
         self._seats = np.full(games, self.settings.seat or 0)
         self._steps = np.zeros(games, np.int64)
@@ -93,7 +93,7 @@ class SingleSeatGames:
             raise BadValue(f"actions must have shape {(len(games),)}, not {actions.shape}")
         rows = self.all_rows if resting is None else np.flatnonzero(~resting)
         actions = games.checked_actions(rows, actions[rows], options.substitute)
-        self.settings.supervisor.count(len(rows))
+        self.settings.supervisor.count_steps(len(rows))
         self._ready[rows] = False
         illegal_action, terminated, truncated = np.zeros((3, len(games)), np.bool_)
         illegal_action[rows] = self._move(rows, actions)

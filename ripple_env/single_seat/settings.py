@@ -11,22 +11,9 @@ from ..core.types import Array, Observation
 from ..encodings import ENCODINGS
 from ..game.options import KEYWORDS, Options
 from ..game.records import stacked_deck
+from ..game.supervisor import UNSUPERVISED, Supervisor
 from ..policies.opponents import Lineup, Opponent
 from ..render import Renderer
-
-
-class Supervisor:
-    """Watches over an environment. This one allows everything; a task's is stricter."""
-
-    def allow(self, what: str) -> None:
-        """Raise if the environment's user may not have this."""
-
-    def seed_for(self, seed: int | None, row: int) -> int | None:
-        """The seed to deal from, when a reset is given `seed` or is a game's first."""
-        return seed
-
-    def count(self, steps: int) -> None:
-        """The learner is about to take this many steps."""
 
 
 class ResetOptions(NamedTuple):
@@ -48,6 +35,7 @@ class SeatSettings:
         luck: bool = False,
         on_illegal: str = "substitute",
         render_mode: str | None = None,
+        _supervisor: Supervisor = UNSUPERVISED,
         **rules: Any,
     ) -> None:
         self.rules = rules_from(rules, (*KEYWORDS, "opponent", "seat", "flat", "luck"))
@@ -55,8 +43,8 @@ class SeatSettings:
         self.flat = true_or_false("flat", flat)
         self.seat = None if seat is None else whole_number("seat", seat, 0, self.rules.players - 1)
         self.renderer = Renderer(render_mode)
-        self.first_lineup = Lineup(opponent, self.rules.players)
-        self.supervisor = Supervisor()
+        self.first_lineup = Lineup(opponent, self.rules.players, _supervisor)
+        self.supervisor = _supervisor
 
     def observation_space(self) -> spaces.Space[Any]:
         encoding = ENCODINGS[self.options.encoding]
@@ -68,7 +56,7 @@ class SeatSettings:
 
     def new_lineup(self, opponent: Opponent) -> Lineup:
         self.supervisor.allow("another opponent")
-        return Lineup(opponent, self.rules.players)
+        return Lineup(opponent, self.rules.players, self.supervisor)
 
     def reset_options(self, options: Mapping[str, Any] | None) -> ResetOptions:
         options = self.options.reset_options(options, ["deck", "opponent"])

@@ -1,0 +1,167 @@
+"""`alphazero`: a batched tree search with chance nodes, whose results train the network.
+
+With so few simulations it follows Gumbel AlphaZero (Danihelka et al., 2022): the root tries moves
+that are sampled without replacement, and the target is the prior, sharpened by the moves' values.
+A move is expanded with every card that it could reveal, so its value has no sampling noise.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from ripple_env import BatchGame
+from ripple_env.core.actions import ACTIONS
+from ripple_env.core.cards import RANKS
+from ripple_env.core.types import Array, Observation
+
+from ..task import Task
+from .network import Network
+from .replay import Replay, Step
+from .schedule import games_for, stages
+
+ROOT_MOVES, SIMULATIONS = 4, 2  # moves that the root tries at once, and descents after that
+TEMPERATURE = 0.01  # in reward: half a point multiplies a move's odds by e
+PRIOR_WEIGHT = 0.7  # below 1, so that the policy never becomes certain
+
+
+class Tree:
+    """The searches of n games, in flat arrays with a row a node. The first n rows are the roots."""
+
+    def __init__(self, network: Network, games: BatchGame, masks: Array) -> None:
+        self.network, self.roots, self.size = network, np.arange(len(games)), 0
+        nodes, seats = len(games) * (1 + (ROOT_MOVES + SIMULATIONS) * RANKS), games.rules.players
+        self.games = games.take(np.zeros(nodes, np.int64))
+        self.logits, self.movers = np.empty((nodes, ACTIONS)), np.empty(nodes, np.int64)
+        self.guesses, self.values = np.empty((2, nodes, seats))  # the network's, and the search's
+        self.parents, self.moves = np.empty((2, nodes), np.int64)  # how each node is reached,
+        self.odds = np.empty(nodes)  # and how likely its card is
+        self.visits = np.zeros(nodes)
+        self.tries = np.zeros((nodes, ACTIONS))
+        self.move_values = np.zeros((nodes, ACTIONS, seats))
+        self._add(games)
+        self.logits[self.roots] = np.where(masks, self.logits[self.roots], -np.inf)
+
+    def search(self, noise: Array | float) -> Array:
+        """Return each root's best action. `noise`, of shape (n, 18), varies the moves it tries."""
+        liking = self.logits[self.roots] + noise
+        tried = (-liking).argsort(axis=1).argsort(axis=1) < ROOT_MOVES
+        tried &= np.isfinite(liking)
+        self._expand(self.roots, tried)
+        for _ in range(SIMULATIONS):
+            self._simulate(tried)
+        return np.where(tried, self.scores(self.roots) + noise, -np.inf).argmax(axis=1)
+
+    def scores(self, nodes: Array) -> Array:
+        """(nodes, 18): the improved policy's logits. An untried move has the tried ones' mean."""
+        tried, logits = self.tries[nodes] > 0, self.logits[nodes]
+        own = self.move_values[nodes, :, self.movers[nodes]]
+        prior = softmax(logits, axis=1) * tried
+        mean = (prior * own).sum(axis=1) / prior.sum(axis=1).clip(np.finfo(float).tiny)
+        scores: Array = PRIOR_WEIGHT * logits + tried * (own - mean[:, None]) / TEMPERATURE
+        return scores
+
+    def _simulate(self, tried: Array) -> None:
+        """Descend from each root to a move that is new, and expand it."""
+        nodes, allowed = self.roots, tried
+        while len(nodes):
+            policy = softmax(np.where(allowed, self.scores(nodes), -np.inf), axis=1)
+            tries = self.tries[nodes]
+            lag = policy - tries / (1 + tries.sum(axis=1, keepdims=True))
+            moves = np.where(allowed, lag, -np.inf).argmax(axis=1)
+            new = self.tries[nodes, moves] == 0
+            self._expand(nodes[new], moves[new, None] == np.arange(ACTIONS))
+            self.tries[nodes[~new], moves[~new]] += 1
+            nodes = self._outcomes(nodes[~new], moves[~new])
+            nodes = nodes[np.isfinite(self.logits[nodes]).any(axis=1)]  # unless the round is over
+            allowed = np.isfinite(self.logits[nodes])
+
+    def _outcomes(self, nodes: Array, moves: Array) -> Array:
+        """The chance nodes' choices: for each move, the card that has had the least of its due."""
+        chosen = np.full(self.size, -1)
+        chosen[nodes] = moves
+        below = np.arange(len(self.roots), self.size)
+        below = below[chosen[self.parents[below]] == self.moves[below]]
+        below = below[np.argsort((1 + self.visits[below]) / self.odds[below], kind="stable")]
+        outcomes = below[np.unique(self.parents[below], return_index=True)[1]]
+        self.visits[outcomes] += 1
+        return outcomes
+
+    def _expand(self, nodes: Array, masks: Array) -> None:
+        if not len(nodes):
+            return
+        found = self.games.take(nodes).expand(masks)
+        children = self._add(found.games)
+        self.parents[children], self.moves[children] = nodes[found.parents], found.actions
+        self.odds[children] = found.odds
+        self.tries[nodes] += masks
+        self._back_up(children, found.rewards + self.values[children])
+
+    def _add(self, games: BatchGame) -> Array:
+        nodes = np.arange(self.size, self.size + len(games))
+        self.size += len(games)
+        self.games.put(nodes, games)
+        self.movers[nodes] = games.current_player
+        self.logits[nodes], self.guesses[nodes] = self.network.judge(games)
+        self.values[nodes] = self.guesses[nodes]
+        return nodes
+
+    def _back_up(self, nodes: Array, changes: Array) -> None:
+        """Pass changes of value up to the roots. A node is worth its improved policy's mean."""
+        while len(nodes):
+            edges = self.parents[nodes], self.moves[nodes]
+            np.add.at(self.move_values, edges, self.odds[nodes, None] * changes)
+            nodes = np.unique(self.parents[nodes])
+            policy = softmax(np.where(self.tries[nodes], self.scores(nodes), -np.inf), axis=1)
+            values = np.einsum("na,nas->ns", policy, self.move_values[nodes])
+            changes, self.values[nodes] = values - self.values[nodes], values
+            below_root = nodes >= len(self.roots)
+            nodes, changes = nodes[below_root], changes[below_root]
+
+
+class Searcher:
+    """Plays the search's best move."""
+
+    encoding = "cards"
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+
+    def act_batch(self, observations: Observation) -> Array:
+        games = BatchGame.from_observations(observations, encoding=self.network.encoding)
+        return Tree(self.network, games, observations["action_mask"]).search(noise=0)
+
+
+def learn(
+    task: Task,
+    seed: int,
+    rate: float = 5e-3,
+    trace: float = 0.7,
+    width: int = 16,
+    games: int = 128,
+    rollout: int = 8,
+    updates: int = 8,
+    batch: int = 256,
+    kept: int = 8,
+) -> Iterator[Searcher]:
+    """`trace` is the lambda of the values' targets."""
+    encoding = "cards" if task.name == "zero" else "features"
+    table = task.make_batch(games_for(task, games, rollout), encoding=encoding)
+    network = Network(table, encoding, width, policy=True)
+    replay, generator = Replay(network, rate, kept, seed), np.random.default_rng(seed)
+
+    def move() -> Step:
+        seen, movers = table.observe(), table.current_player
+        masks = seen["action_mask"]
+        tree = Tree(network, table, masks)
+        actions = tree.search(generator.gumbel(size=masks.shape))
+        policy = np.exp(log_softmax(tree.scores(tree.roots), axis=1), dtype=np.float32)
+        values = tree.guesses[tree.roots], tree.values[tree.roots]
+        goes_on = ~table.step(actions).round_over
+        return Step(seen["observation"], masks, movers, *values, policy, goes_on)
+
+    for stage in stages(task, len(table) * rollout):
+        for _ in stage:
+            replay.add([move() for _ in range(rollout)], trace)
+            replay.fit(updates, batch, task)
+        yield Searcher(network)

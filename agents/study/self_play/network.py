@@ -1,0 +1,147 @@
+"""The small network of `td` and `alphazero`, which have it judge some fifty positions a move.
+
+Its weights are shared across slots, columns and seats. From raw cards it has to learn what matches
+what: all that it knows of how two ranks relate is the dot product of their learned keys.
+
+Tensors have their features first and their games last, so that every loop is a long one.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ripple_env import BatchGame, Phase
+from ripple_env.core.actions import ACTIONS
+from ripple_env.core.cards import COLUMNS, MAX_PLAYERS, RANKS, ROWS, SLOTS
+from ripple_env.core.types import Array
+from ripple_env.engine import feature_layout as f
+from ripple_env.engine import state as s
+
+from ...modules.heads import OUTPUT_GAIN
+from ...modules.raw_cards import Dense, beside, looked_up, of_ranks
+
+_AT_ONCE = 512  # positions, whose activations then stay in the processor's cache
+_KEY, _VALUE = 32, 3
+_FEW_CARDS = (0, 1, 2)  # face down
+_EDGE_AND_CENTRE = torch.tensor([[1.0, 0, 0, 0, 1], [0, 0, 1, 0, 0]])
+
+
+class Features(nn.Module):
+    """Sorts the "features" encoding into slots, seats and table."""
+
+    def __init__(self, players: int) -> None:
+        super().__init__()
+        self.players = players
+
+    def forward(self, observation: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Features of the slots (k, seats, 2, 5, n), the seats (k, seats, n) and the table (k, n)."""
+        x = observation[:, : f.SEATS + self.players * f.SEAT_WIDTH].T.contiguous()
+        seats = x[f.SEATS :].unflatten(0, (self.players, -1))
+        slots = seats[:, : f.SEAT_PRESENT].unflatten(1, (ROWS, COLUMNS, -1)).movedim(3, 0)
+        gains = torch.zeros_like(slots[:1])
+        gains[0, 0] = x[f.PLACEMENTS + f.PLACE_GAIN : f.SEATS : f.PLACEMENT_WIDTH].view(
+            ROWS, COLUMNS, -1
+        )
+        return torch.cat([slots, gains]), seats[:, f.SEAT_PRESENT :].transpose(0, 1), x[: f.UNSEEN]
+
+
+class Cards(nn.Module):
+    """The same from the "cards" encoding. Ranks count from 1 here, and 0 is no card."""
+
+    def __init__(self, players: int) -> None:
+        super().__init__()
+        self.players = players
+        self.keys = nn.Parameter(torch.randn(RANKS, _KEY) / _KEY**0.5)
+        self.values = nn.Parameter(torch.randn(_VALUE, RANKS) / _VALUE)
+
+    def forward(self, observation: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        x = observation.T.contiguous()
+        seats = x[: self.players * s.SEAT_SIZE].unflatten(0, (self.players, -1)).long()
+        grids = seats[:, :SLOTS].unflatten(1, (ROWS, COLUMNS)) + 1
+        tops, seconds, held = seats[:, s.PILE] + 1, seats[:, s.PILE + 1] + 1, x[s.HELD].long() + 1
+        keys = nn.functional.pad(self.keys, (0, 0, 1, 0))
+        alike = keys @ keys.T
+        values = torch.cat([self.values, torch.ones(1, RANKS)])
+        values = nn.functional.pad(values, (1, 0))
+
+        # How like each rank is to the cards in hand, on the piles, in the grids, and unseen.
+        unseen = nn.functional.pad(x[s.UNSEEN : s.STOCK_COUNTS].float(), (0, 0, 1, 0))
+        unseen = unseen / unseen.sum(0).clamp(min=1)
+        places = held, tops, seconds, grids[0], grids[1]
+        likeness = alike @ torch.stack([*map(_counted, places), unseen * RANKS])
+
+        paired = looked_up(alike.view(1, -1), grids * len(alike) + grids.flip(1))
+        slots = torch.cat([looked_up(values, grids), of_ranks(likeness, grids), paired])
+        down = seats[:, s.FACE_DOWN]
+        closer = x[s.CLOSER] == torch.arange(self.players)[:, None]
+        counts = torch.stack([down / COLUMNS, closer, *(down == few for few in _FEW_CARDS)])
+        piles = looked_up(values, tops), of_ranks(likeness, tops), looked_up(values, seconds)
+        phase = x[s.PHASE] == torch.arange(len(Phase))[:, None]
+        turn = torch.stack([x[s.TURNS] / (x[s.TURN_LIMIT] * self.players), closer.any(0)])
+        in_hand = looked_up(values, held), of_ranks(likeness, held)
+        return slots, torch.cat([counts, *piles]), torch.cat([phase, turn, *in_hand, values @ unseen])
+
+
+def _counted(ranks: Tensor) -> Tensor:
+    """(15, n): how many of some cards (..., n) have each rank."""
+    ranks = ranks.reshape(-1, ranks.shape[-1])
+    return torch.zeros(RANKS + 1, ranks.shape[1]).scatter_add_(0, ranks, torch.ones(ranks.shape))
+
+
+class Network(nn.Module):
+    """Gives logits (n, 18), and values (n, seats) from the mover leftwards, in units of reward."""
+
+    def __init__(self, games: BatchGame, encoding: str, width: int, policy: bool) -> None:
+        super().__init__()
+        self.encoding, self.players, self.has_policy = encoding, games.rules.players, policy
+        self.inputs = (Features if encoding == "features" else Cards)(self.players)
+        slot, seat, table = map(len, self.inputs(torch.as_tensor(games.observe()["observation"])))
+        wide = 3 * width
+        self.context = Dense(seat + table + self.players, wide)
+        self.slot, self.slot_context = Dense(2 * slot, width), Dense(wide, width)
+        self.column = Dense(2 * width + len(_EDGE_AND_CENTRE), width)
+        self.seat, self.table = Dense(wide + width, wide), Dense(3 * wide, wide)
+        self.value = Dense(wide, 1, OUTPUT_GAIN)
+        if policy:
+            self.move, self.move_context = Dense(2 * width, width), Dense(wide, width)
+            self.slot_logit = Dense(width, 1, OUTPUT_GAIN)
+            self.own_logits, self.pile_logit = Dense(wide, 2, OUTPUT_GAIN), Dense(wide, 1, OUTPUT_GAIN)
+
+    def forward(self, observation: Tensor) -> tuple[Tensor, Tensor]:
+        slots, seats, table = self.inputs(observation)
+        by_seat = (-1, *seats.shape[1:])
+        place = torch.eye(self.players)[..., None].expand(by_seat)
+        context = self.context(seats, table[:, None].expand(by_seat), place).relu()
+
+        slots = self.slot(slots, slots.flip(2))
+        slots = (slots + self.slot_context(context)[:, :, None, None]).relu_()
+        columns = slots.sum(2)
+        position = _EDGE_AND_CENTRE[:, None, :, None].expand(-1, *columns.shape[1:])
+        columns = self.column(columns, beside(columns), position).relu()
+        seats = self.seat(context, columns.sum(2) / ROWS).relu()
+        everyone = seats.mean(1, keepdim=True).expand_as(seats)
+        seats = seats + self.table(seats, seats.roll(-1, 1), everyone).relu()
+
+        values = self.value(seats)[0]
+        values = (values - values.mean(0)).T  # the game is zero-sum
+        if not self.has_policy:
+            return torch.zeros(len(values), ACTIONS), values
+        moves = self.move(slots[:, 0], columns[:, :1].expand_as(slots[:, 0]))
+        moves = (moves + self.move_context(seats[:, 0])[:, None, None]).relu_()
+        piles = nn.functional.pad(self.pile_logit(seats)[0], (0, 0, 0, MAX_PLAYERS - self.players))
+        parts = self.slot_logit(moves).flatten(0, 2), self.own_logits(seats[:, 0]), piles
+        return torch.cat(parts).T, values
+
+    @torch.inference_mode()
+    def judge(self, games: BatchGame) -> tuple[Array, Array]:
+        """Logits (n, 18), which are -inf where masked, and values (n, seats) by absolute seat.
+
+        A finished game has no more to pay, so its values are 0.
+        """
+        seen = games.observe()
+        parts = map(self, torch.as_tensor(seen["observation"]).split(_AT_ONCE))
+        logits, values = (torch.cat(each).numpy() for each in zip(*parts, strict=True))
+        legal = seen["action_mask"] > 0
+        places = (np.arange(self.players) - games.current_player[:, None]) % self.players
+        values = np.take_along_axis(values, places, axis=1) * legal.any(axis=1, keepdims=True)
+        return np.where(legal, logits, -np.inf), values

@@ -1,0 +1,73 @@
+"""`td`: TD(lambda) by self-play, with one move of expectimax, after Tesauro's TD-Gammon."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ripple_env import BatchGame
+from ripple_env.core.actions import ACTIONS
+from ripple_env.core.types import Array, Observation
+
+from ..task import Task
+from .network import Network
+from .replay import Replay, Step
+from .schedule import games_for, stages
+
+
+class Expectimax:
+    """Plays the move whose outcomes have the best mean value."""
+
+    encoding = "cards"
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+
+    def act_batch(self, observations: Observation) -> Array:
+        games = BatchGame.from_observations(observations, encoding=self.network.encoding)
+        return self.choose(games, observations["action_mask"])[0]
+
+    def choose(self, games: BatchGame, masks: Array) -> tuple[Array, Array]:
+        """Each mover's best action (n,), and what it is worth to every seat (n, seats)."""
+        tree, rows = games.expand(masks), np.arange(len(games))
+        outcomes = tree.odds[:, None] * (tree.rewards + self.network.judge(tree.games)[1])
+        moves = tree.parents * ACTIONS + tree.actions
+        values = np.stack([np.bincount(moves, each, masks.size) for each in outcomes.T], axis=1)
+        values = values.reshape(len(games), ACTIONS, -1)
+        best = np.where(masks, values[rows, :, games.current_player], -np.inf).argmax(axis=1)
+        return best, values[rows, best]
+
+
+def learn(
+    task: Task,
+    seed: int,
+    rate: float = 5e-3,
+    trace: float = 0.7,
+    exploration: float = 0.03,
+    width: int = 16,
+    games: int = 64,
+    rollout: int = 16,
+    updates: int = 8,
+    batch: int = 256,
+    kept: int = 8,
+) -> Iterator[Expectimax]:
+    """`trace` is lambda, and `exploration` the share of moves that are random."""
+    encoding = "cards" if task.name == "zero" else "features"
+    table = task.make_batch(games_for(task, games, rollout), encoding=encoding)
+    network = Network(table, encoding, width, policy=False)
+    player, replay = Expectimax(network), Replay(network, rate, kept, seed)
+    generator = np.random.default_rng(seed)
+
+    def move() -> Step:
+        seen, movers, values = table.observe(), table.current_player, network.judge(table)[1]
+        masks = seen["action_mask"]
+        best, backups = player.choose(table, masks)
+        at_random = (generator.random(masks.shape) + masks).argmax(axis=1)
+        actions = np.where(generator.random(len(table)) < exploration, at_random, best)
+        goes_on = ~table.step(actions).round_over & (actions == best)
+        return Step(seen["observation"], masks, movers, values, backups, masks, goes_on)
+
+    for stage in stages(task, len(table) * rollout):
+        for _ in stage:
+            replay.add([move() for _ in range(rollout)], trace)
+            replay.fit(updates, batch, task)
+        yield player

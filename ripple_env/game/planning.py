@@ -1,0 +1,92 @@
+"""Looking ahead from what the movers know: every outcome of some moves, with its odds."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.actions import ACTIONS, IllegalAction
+from ..core.cards import NO_CARD
+from ..core.errors import BadValue
+from ..core.seeds import MAX_GAMES
+from ..core.types import Array
+from ..engine.rewards import MARGIN_REWARD
+from .array import GameArray, StepResult
+
+
+class Branches(NamedTuple):
+    """The outcomes of some moves, each an array of shape (outcomes,), by move and then by rank."""
+
+    games: GameArray  # copies, in which the move has been played
+    moves: Array  # the index of that move
+    cards: Array  # the rank that it revealed, or NO_CARD
+    odds: Array
+    result: StepResult
+
+
+def chosen_moves(games: GameArray, moves: ArrayLike | None) -> tuple[Array, Array]:
+    """The rows and actions that `BatchGame.expand` is asked for, checked, by row and action."""
+    legal = games.action_masks()
+    if moves is None:
+        wanted = legal
+    elif (moves := np.asarray(moves)).shape == legal.shape and np.isin(moves, (0, 1)).all():
+        wanted = (moves != 0) & games.running[:, None]
+    elif moves.shape == (len(games),):
+        actions = games.checked_actions(games.all_rows, moves)
+        wanted = (actions[:, None] == np.arange(ACTIONS)) & legal
+    else:
+        raise BadValue(
+            f"moves must be an action a game, of shape ({len(games)},), or a mask of 0s and 1s, "
+            f"of shape {legal.shape}, not {moves.dtype} of shape {moves.shape}"
+        )
+    _check_size(np.count_nonzero(wanted), "at least ")
+    rows, actions = map(np.ascontiguousarray, np.nonzero(wanted))
+    if moves is not None and (fault := games.first_illegal(rows, actions)):
+        raise IllegalAction("game {}: {}".format(*fault))
+    return rows, actions
+
+
+def branch(
+    games: GameArray,
+    rows: Array,
+    actions: Array,
+    reward: int = MARGIN_REWARD,
+    sample: bool = False,
+    fairly: bool = False,
+) -> Branches:
+    """Play legal actions in copies of the games in `rows`, once for each rank that could show.
+
+    With `sample`, each is played once, and shows the card that lies there. `fairly` leaves the
+    other hidden cards evenly shuffled. A round that ends is scored on the cards as they lie.
+    """
+    odds = games.chances(rows, actions)
+    certain = ~odds.any(axis=1)
+    odds[certain, 0] = 1
+    if sample:
+        moves, ranks = np.arange(len(rows)), games.revealed_by(rows, actions).clip(0)
+    else:
+        _check_size(np.count_nonzero(odds))
+        moves, ranks = np.nonzero(odds)
+    children, actions = games.take(rows[moves]), actions[moves]
+    cards = np.where(certain[moves], NO_CARD, ranks)
+    children.swap_in(actions, cards, fairly)
+    result = children.step(children.all_rows, actions, reward)
+    return Branches(children, moves, cards, odds[moves, ranks], result)
+
+
+def mean_rewards(branches: Branches, reward: int = MARGIN_REWARD) -> Array:
+    """(outcomes, seats): what each pays, as the mean over the cards that were still face down."""
+    games, ended = branches.games, np.flatnonzero(branches.result.round_over)
+    rewards = np.zeros((len(games), games.seats))
+    if len(ended):
+        scores = games.mean_scores(ended, of_last_round=True)
+        rewards[ended] = games.rewards_for_points(ended, scores, reward)
+    return rewards
+
+
+def _check_size(outcomes: int, qualifier: str = "") -> None:
+    if outcomes > MAX_GAMES:
+        raise BadValue(
+            f"these moves have {qualifier}{outcomes:,} outcomes, but a batch holds at most "
+            f"{MAX_GAMES:,} games: expand fewer games or moves at once"
+        )
