@@ -11,19 +11,19 @@ from ripple_agents.study import statistics
 from ripple_agents.study.reference import REFERENCE_FILE
 from ripple_agents.study.results import Study, algorithms_in, scored
 from ripple_agents.tables import with_interval
-from ripple_env.tasks import TASKS
+from ripple_env.tasks import EVERY_TASK, TASKS
 
 from .timing import table
 
 _BASELINES = ("random", "greedy", "heuristic")
-_GAMES = {"round": 5760, "win": 1440, "six": 1440, "same": 5760}
+_GAMES = {"round": 5760, "win": 1440, "six": 1440, "same": 5760, "table": 5760}
 _SEEDS, _LONG_RUN = 5, 200_000
 
 
 def baselines(quick: bool) -> str:
     rows = []
     for task, games in _GAMES.items():
-        rules = TASKS[task].rules
+        rules = EVERY_TASK[task].rules
         results = evaluate(
             *_BASELINES, against="champion-v0", rules=rules, games=6 if quick else games, seed=303
         )

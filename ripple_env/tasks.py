@@ -36,8 +36,8 @@ class TaskSpec(NamedTuple):
         if self.self_play and "opponent" not in own:
             raise BadValue(
                 f"{self.id} is a self-play task, so it has no opponent of its own, and an "
-                "algorithm for the single-seat tasks does not fit it. Pass opponent=, with your own "
-                'policies or "random", or play every seat through make_batch or make_aec'
+                "algorithm for the single-seat tasks does not fit it. Pass opponent=, with your "
+                'own policies or "random", or play every seat through make_batch or make_aec'
             )
         return {**vars(self.rules), "opponent": TRAINING_OPPONENT, **own}
 

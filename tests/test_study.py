@@ -16,7 +16,7 @@ from ripple_agents.cli.study import main
 from ripple_agents.policies.pickled import policy_file
 from ripple_agents.study import algorithms as built_in
 from ripple_agents.study import figure, statistics, testing, trial
-from ripple_agents.study.entries import BUILT_IN, entry_for
+from ripple_agents.study.entries import SINGLE_SEAT, entry_for
 from ripple_agents.study.reference import REFERENCE_FILE, beside_references
 from ripple_agents.study.report import write_outputs
 from ripple_agents.study.results import Run, summarise, tasks_in
@@ -67,12 +67,12 @@ def test_a_bad_algorithm_is_named(name, cause, short_tests):
 
 @pytest.mark.parametrize(
     ("name", "task"),
-    [*zip(BUILT_IN, ["round", "six", "same", "raw"], strict=True), ("ripple-ppo", "win")],
+    [*zip(SINGLE_SEAT, ["round", "six", "same", "raw"], strict=True), ("ripple-ppo", "win")],
 )
 def test_a_built_in_algorithm_learns_within_any_budget(name, task):
     budget, seen = Task(task, steps=700), Task(task).make_vec(8).reset()[0]
     weights = []
-    for policy in entry_for(name).load()(budget, 0):
+    for policy in entry_for(name).load(task)(budget, 0):
         weights.append(sum(layer.abs().sum().item() for layer in policy._network.parameters()))
     assert 600 < budget.steps_used <= 700 and len(weights) == 10 and weights[0] != weights[-1]
     assert seen["action_mask"][range(8), policy.act_batch(seen)].all()

@@ -25,6 +25,13 @@ def quick_pairing(
     policy: Spec | Entrant, opponent: Spec | Entrant, rules: Rules, games: int, seed: int
 ) -> Pairing:
     """The figures that `evaluate` would give for these two."""
+    return pairing_with_moves(policy, opponent, rules, games, seed)[0]
+
+
+def pairing_with_moves(
+    policy: Spec | Entrant, opponent: Spec | Entrant, rules: Rules, games: int, seed: int
+) -> tuple[Pairing, list[float]]:
+    """`quick_pairing`, and the number of moves that each side made."""
     sides = [each if isinstance(each, Entrant) else enter(each) for each in (policy, opponent)]
     template = Chunk((), (), rules, seed, range(games))
     schedule = Schedule(sides, [(0, 1)], 1, template, mixed=False, suite=None)
@@ -33,7 +40,7 @@ def quick_pairing(
         if isinstance(played := play(chunk), Fault):
             raise PolicyFault(sides[played.side].label, played)
         totals.add(chunk, played)
-    return totals.pairing(0, 1, sides, template)
+    return totals.pairing(0, 1, sides, template), totals.moves.tolist()
 
 
 def corrected_margin(pairing: Pairing) -> list[float]:

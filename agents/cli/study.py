@@ -1,24 +1,36 @@
-"""Benchmark learning algorithms: train each on five tasks from several seeds, and report."""
+"""Benchmark learning algorithms: train each on some tasks from several seeds, and report."""
 
 import argparse
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .common import FAILED, Parser, complain, given, path, progress_bar, run, say, with_results
+from .common import (
+    FAILED,
+    BadFlag,
+    Parser,
+    complain,
+    given,
+    path,
+    progress_bar,
+    run,
+    say,
+    with_results,
+)
 
 if TYPE_CHECKING:
-    from ..study.results import Run
+    from ..study.results import Run, Study
 
-_PASSED_ON = ("out", "tasks", "seeds", "steps", "workers", "scheduler", "changed")
+_PASSED_ON = ("out", "tasks", "seeds", "first_seed", "steps", "workers", "scheduler", "changed")
 
 
 def _parser() -> Parser:
     parser = Parser(description=__doc__)
     parser.add_argument(
         "algorithms",
-        nargs="+",
+        nargs="*",
         metavar="ALGORITHM",
-        help="file.py:learn, module:learn, maskable-ppo, ppo, dqn or ripple-ppo",
+        help="file.py:learn, module:learn, maskable-ppo or ripple-ppo; for the single-seat tasks "
+        "also ppo and dqn, and for self-play td and alphazero",
     )
     parser.add_argument(
         "--out",
@@ -27,13 +39,26 @@ def _parser() -> Parser:
         metavar="DIR",
         help="keeps each finished run and gets the report; repeat the command to carry on",
     )
-    parser.add_argument("--tasks", nargs="+", metavar="TASK", help="round raw win six same (all)")
+    parser.add_argument(
+        "--tasks",
+        nargs="+",
+        metavar="TASK",
+        help="round raw win six same (these five); or duel table zero, or self-play for all three",
+    )
     parser.add_argument("--seeds", type=int, help="runs of each algorithm on each task (5)")
+    parser.add_argument("--first-seed", type=int, metavar="S", help="the first of the seeds (0)")
     parser.add_argument("--steps", type=int, help="each run's budget (1000000)")
     parser.add_argument(
         "--changed",
         choices=("redo", "keep"),
         help="what to do with finished runs of an algorithm whose code has changed since",
+    )
+    parser.add_argument(
+        "--merge",
+        nargs="+",
+        type=path,
+        metavar="DIR",
+        help="train nothing, but join these studies' runs in --out, and report on them all",
     )
     parser.add_worker_flags()
     return parser
@@ -43,10 +68,21 @@ def _name(each: "Run") -> str:
     return f"{each.algorithm} on {each.task}, seed {each.seed}"
 
 
+def _command(options: argparse.Namespace) -> int:
+    if options.merge is None:
+        if not options.algorithms:
+            raise BadFlag("name an ALGORITHM to study, or folders to --merge")
+        return _study(options)
+    if options.algorithms or given(options, _PASSED_ON).keys() - {"out"}:
+        raise BadFlag("--merge trains nothing, so it takes only folders and --out")
+    from ..study.merge import merge_studies
+
+    return _report(options, *with_results(lambda: merge_studies(options.merge, options.out)))
+
+
 def _study(options: argparse.Namespace) -> int:
     from ripple_env.core.text import printable
 
-    from ..study.report import REPORT_FILE
     from ..study.study import run_study
     from ..study.task import STANDARD_STEPS
 
@@ -70,13 +106,21 @@ def _study(options: argparse.Namespace) -> int:
         study, trouble = with_results(
             lambda: run_study(*options.algorithms, progress=progress, **given(options, _PASSED_ON))
         )
+    return _report(options, study, trouble) or FAILED * bool(failed)
+
+
+def _report(options: argparse.Namespace, study: "Study", trouble: Exception | None) -> int:
+    from ripple_env.core.text import printable
+
+    from ..study.report import REPORT_FILE
+
     say(study)
     if trouble is not None:
         complain(trouble)
     elif study.runs:
         say(f"\nThe report is {printable(str(options.out / REPORT_FILE))}")
-    return FAILED if trouble or failed else 0
+    return FAILED if trouble else 0
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return run(_parser(), arguments, _study)
+    return run(_parser(), arguments, _command)

@@ -1,14 +1,18 @@
 """An algorithm in a form that can be named in results and sent to another machine."""
 
+import functools
 import hashlib
 import importlib
 import inspect
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from ripple_env.core.errors import BadType, BadValue
+from ripple_env.tasks import SELF_PLAY_TASKS
 
 from ..user_code import forget_edited_modules
 from ..user_code.fingerprint import Fingerprint
@@ -17,36 +21,88 @@ from ..user_code.reads import Reads
 from .task import Task
 
 Algorithm: TypeAlias = str | Callable[[Task, int], Iterator[Any]]
-BUILT_IN = ("maskable-ppo", "ppo", "dqn", "ripple-ppo")
+SINGLE_SEAT = ("maskable-ppo", "ppo", "dqn", "ripple-ppo")
+SELF_PLAY = ("maskable-ppo", "ripple-ppo", "td", "alphazero")
+BUILT_IN = tuple(dict.fromkeys(SINGLE_SEAT + SELF_PLAY))
+_OUR_MARKS = re.compile(r" \((reference|earlier code)[^()]*\)$")
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A built-in algorithm never changes, so it has only a name."""
+    """A built-in algorithm never changes, so under its own name it needs no fingerprint."""
 
     name: str
     code: PortableCode | None = None
     fingerprint: Fingerprint | None = None
     first_format_hash: str | None = None  # as Ripple 0.2 made it, to compare with its folders
+    built_in: str | None = None
+    settings: dict[str, Any] | None = None  # a partial's keywords, as JSON
+    is_named: bool = False  # by its user
 
     @property
     def source(self) -> tuple[Path, str] | None:
         """The file and the attribute that a spec names, however it is spelled."""
-        if self.code is None or not self.code.files:
+        if self.code is None or not self.code.files or self.is_named:
             return None
         return self.code.files[0], self.name.rpartition(":")[2]
 
-    def load(self) -> Any:
+    def check_fits(self, task: str) -> None:
+        fitting = SELF_PLAY if task in SELF_PLAY_TASKS else SINGLE_SEAT
+        if self.built_in not in (None, *fitting):
+            kind, advice = (
+                ("self-play", "add --tasks self-play")
+                if self.built_in in SELF_PLAY
+                else ("single-seat", f"for self-play there are {', '.join(SELF_PLAY)}")
+            )
+            raise BadValue(f"{self.built_in} is for the {kind} tasks, and not for {task}: {advice}")
+
+    def load(self, task: str) -> Any:
         if self.code is not None:
             return self.code.load()
-        algorithms = importlib.import_module(".algorithms", __package__)  # it imports torch
-        return getattr(algorithms, self.name.replace("-", "_"))
+        name = str(self.built_in).replace("-", "_")  # these modules import torch
+        if task in SELF_PLAY_TASKS:
+            return importlib.import_module(f".self_play.{name}", __package__).learn
+        return getattr(importlib.import_module(".algorithms", __package__), name)
+
+
+def entries_for(algorithms: Sequence[Algorithm | Mapping[str, Algorithm]]) -> list[Entry]:
+    """Load each algorithm once, to prove that it loads, and describe it."""
+    entries = []
+    for each in algorithms:
+        if isinstance(each, Mapping):
+            entries += [_named(name, algorithm) for name, algorithm in each.items()]
+        else:
+            entries.append(entry_for(each))
+    for entry in entries:
+        if entry.name in BUILT_IN and entry.name != entry.built_in:
+            raise BadValue(
+                f"{entry.name} is the name of a built-in algorithm: give yours another, as in "
+                f'run_study({{"my-{entry.name}": learn}}, ...)'
+            )
+    names, sources = {each.name for each in entries}, {each.source or each.name for each in entries}
+    if min(len(names), len(sources)) < len(entries):
+        raise BadValue("two of the algorithms have the same name, or are the same function")
+    return entries
+
+
+def _named(name: str, algorithm: Algorithm) -> Entry:
+    if not isinstance(name, str) or not name.strip() or _OUR_MARKS.search(name):
+        raise BadValue(
+            f'an algorithm\'s name must be text that does not end in "(reference)" or '
+            f'"(earlier code)", not {name!r}'
+        )
+    entry = entry_for(algorithm)
+    if entry.built_in not in (None, name):  # so that the name cannot pass to another unnoticed
+        hashed = hashlib.sha256(entry.name.encode()).hexdigest()
+        values: dict[str, str | None] = {"the built-in algorithm": hashed}
+        entry = replace(entry, fingerprint=Fingerprint(Path.cwd(), {}, values=values))
+    return replace(entry, name=name, is_named=True)
 
 
 def entry_for(algorithm: Algorithm) -> Entry:
-    """Load an algorithm once, to prove that it loads, and describe it."""
-    if algorithm in BUILT_IN:
-        return Entry(str(algorithm))
+    if isinstance(algorithm, str) and algorithm in BUILT_IN:
+        return Entry(algorithm, built_in=algorithm)
     reads = Reads()
     if isinstance(algorithm, str):
         if not all(algorithm.rpartition(":")):
@@ -58,20 +114,46 @@ def entry_for(algorithm: Algorithm) -> Entry:
         with reads:
             name, code = algorithm, PortableCode.of(algorithm)
         learn, content = code.load(), [code.content, *map(Path.read_bytes, code.files[1:])]
-    elif inspect.isfunction(algorithm):
-        name, code = algorithm.__name__, PortableCode.of_object(algorithm, algorithm.__name__)
-        learn, content = algorithm, _first_format_content(algorithm) or [code.content]
+    elif inspect.isfunction(function := _inside_partial(algorithm)):
+        given = [f"{key}={value!r}" for key, value in (_settings(algorithm) or {}).items()]
+        name = function.__name__ + f"({', '.join(given)})" * bool(given)
+        code = PortableCode.of_object(algorithm, name)
+        learn, content = algorithm, _first_format_content(function) or [code.content]
     else:
-        raise BadType(f"an algorithm must be a name, a spec or a function, not {algorithm!r}")
-    if name in BUILT_IN:
-        raise BadValue(f"{name} is the name of a built-in algorithm: rename your function")
+        raise BadType(
+            "an algorithm must be a name, a spec, a function or a functools.partial of one, "
+            f"not {algorithm!r}"
+        )
     try:
         inspect.signature(learn).bind("task", "seed")
-    except TypeError as error:
-        raise BadType(f"{name} must be a function learn(task, seed): {error}") from None
+    except (TypeError, ValueError) as error:
+        cause = error.__cause__ or error
+        raise BadType(f"{name} must be a function learn(task, seed): {cause}") from None
     files = code.files if code.pickled is None else ()  # a script also holds the call of the study
     fingerprint = Fingerprint.of(reads, files, learn, module_globals=True)
-    return Entry(name, code, fingerprint, hashlib.sha256(b"".join(content)).hexdigest())
+    first_format_hash = hashlib.sha256(b"".join(content)).hexdigest()
+    return Entry(name, code, fingerprint, first_format_hash, settings=_settings(learn))
+
+
+def _inside_partial(algorithm: Any) -> Any:
+    return algorithm.func if isinstance(algorithm, functools.partial) else algorithm
+
+
+def _settings(algorithm: Any) -> dict[str, Any] | None:
+    """A partial's keywords. A value that JSON cannot hold is recorded as text."""
+
+    def plain(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else _ADDRESS.sub("", repr(value))
+
+    def recorded(value: Any) -> Any:
+        try:
+            return json.loads(json.dumps(value, default=plain, allow_nan=False))
+        except (TypeError, ValueError):  # such as infinity, or a dict whose keys are tuples
+            return _ADDRESS.sub("", repr(value))
+
+    if not isinstance(algorithm, functools.partial):
+        return None
+    return {key: recorded(value) for key, value in sorted(algorithm.keywords.items())}
 
 
 def _first_format_content(function: Any) -> list[bytes]:

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ripple_env.core.text import printable
-from ripple_env.tasks import TASKS
+from ripple_env.tasks import EVERY_TASK
 
 from ..plotting import picture
 from . import statistics
-from .reference import Beside
+from .reference import Beside, references
 from .results import ALL_TASKS, Run, scored
-from .testing import TESTS, score_of
+from .testing import TESTS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,31 +22,46 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and then more.
 _OWN_COLOURS = ("#d55e00", "#000000", "#7b3fbf", "#8c564b", "#17becf", "#7f7f00")
-_REFERENCE_COLOURS = ("#e69f00", "#56b4e9", "#cc79a7", "#009e73")
+_REFERENCE_COLOURS = {
+    "dqn": "#e69f00",
+    "maskable-ppo": "#56b4e9",
+    "ppo": "#cc79a7",
+    "ripple-ppo": "#009e73",
+    "td": "#0072b2",
+    "alphazero": "#b8a000",
+}
 _DASHES = ("solid", "dashed", "dotted")  # for when the colours run out
 _BASELINE, _WARNING = "#6b7280", "#a32014"
 _PANEL = 3.9, 3.0  # inches
 _ROW, _LEGEND_LINE = 0.26, 0.2  # inches, for an algorithm in the aggregate and in the legend
 _CHARACTERS_AN_INCH = 11  # in the legend, with room for wide ones
 _NAME_WIDTH = 24  # characters
-_LABEL_GAP = 0.055  # in score, between the labels of two baselines
+# The axes are linear within about this distance of the champion, and logarithmic beyond it.
+_NEAR_POINTS, _NEAR_SCORE = 2.0, 0.025
+_POINT_TICKS = (-20, -10, -5, -2, -1, 0, 1, 2, 5, 10, 20, 50, 100, 200)
+_SCORE_TICKS = (0, 0.5, 0.8, 0.9, 0.95, 1)
 
 
 def lines(shown: Beside) -> dict[str, dict[str, Any]]:
     """How each algorithm is drawn and labelled, best first. A long name also gets a number."""
-    references = sorted(set(shown.ranked) - set(shown.own))
-    colours = _OWN_COLOURS if references or shown.apart else _REFERENCE_COLOURS + _OWN_COLOURS
-    styles = dict(zip(shown.own, itertools.cycle(itertools.product(_DASHES, colours))))
-    styles |= zip(references, itertools.product(_DASHES, _REFERENCE_COLOURS), strict=False)
+    styles = dict(zip(shown.own, itertools.cycle(itertools.product(_DASHES, _OWN_COLOURS))))
+    for name in set(shown.ranked) - set(shown.own):
+        styles[name] = _DASHES[0], _REFERENCE_COLOURS[name.partition(" ")[0]]
+    if shown.study in references():
+        styles = {name: (_DASHES[0], _REFERENCE_COLOURS[name]) for name in shown.own}
     found = {}
     for place, name in enumerate(shown.ranked, 1):
         caveat, own = shown.caveat(name, ALL_TASKS), name in shown.own
+        simulation = shown.simulation(name)
+        caveat = "; ".join(filter(None, [caveat, simulation and f"simulates {simulation}"]))
         number = f"{place}. " * (len(printable(name)) > _NAME_WIDTH)
         found[name] = {
             "label": number + printable(name) + f" ({caveat})" * bool(caveat),
             "linestyle": styles[name][0],
             "color": styles[name][1],
             "linewidth": 2 if own else 1.2,
+            "marker": "D" if simulation else "o",
+            "markersize": 4,
             "zorder": 3 + own,
         }
     return found
@@ -93,31 +108,31 @@ def _draw(axes: "Axes", shown: Beside, task: str) -> None:
     if task == ALL_TASKS:
         _draw_aggregate(axes, shown)
         return
-    lowest = 0.0
+    baselines, ends = TESTS[task].baselines, [0.0]
     for algorithm, line in lines(shown).items():
         if runs := scored(shown.runs, algorithm, task):
-            lowest = min(lowest, _draw_curve(axes, runs, line))
+            ends += _draw_curve(axes, runs, line)
     if failed := sum(run.task == task and run.error is not None for run in shown.runs):
         axes.set_title(f"{failed} failed", loc="right", size=8, color=_WARNING)
-    label_height = np.inf
-    for name, margin in reversed([*TESTS[task].baselines.items(), ("champion", 0.0)]):
-        score = score_of(task, margin)
-        label_height = min(score, label_height - _LABEL_GAP)
-        axes.axhline(score, color=_BASELINE, linewidth=0.6, linestyle=":")
+    for name, margin in [*baselines.items(), ("champion", 0.0)]:
+        axes.axhline(-margin, color=_BASELINE, linewidth=0.6, linestyle=":")
         place = axes.get_yaxis_transform()
-        axes.text(1.01, label_height, name, color=_BASELINE, size=7, va="center", transform=place)
-    axes.set_title(TASKS[task].id, size=10)
-    axes.set_xlabel("the learner's steps", size=9)
-    axes.set_ylabel("score", size=9)
+        axes.text(1.01, -margin, name, color=_BASELINE, size=7, va="center", transform=place)
+    axes.set_title(EVERY_TASK[task].id, size=10)
+    axes.set_xlabel("steps", size=9)
+    axes.set_ylabel("points behind the champion", size=9)
+    axes.set_yscale("asinh", linear_width=_NEAR_POINTS)
+    axes.set_yticks(_POINT_TICKS, map(str, _POINT_TICKS))
+    axes.minorticks_off()
     axes.set_xlim(0, max(axes.get_xlim()[1], shown.study.steps))
-    axes.set_ylim(lowest - 0.08, 1.08)
+    axes.set_ylim(1.25 * max(*ends, -baselines["random"]), 1.25 * min(ends) - 0.5)
     axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
-def _draw_curve(axes: "Axes", runs: Sequence[Run], line: dict[str, Any]) -> float:
-    """Draw the mean over seeds, with its band, where all were tested. Return its lowest value."""
-    curves = [np.array([(each["steps"], each["score"]) for each in run.curve]).T for run in runs]
+def _draw_curve(axes: "Axes", runs: Sequence[Run], line: dict[str, Any]) -> list[float]:
+    """Draw the mean over seeds, with its band, where all were tested. Return the means."""
+    curves = [np.array([(each["steps"], -each["margin"]) for each in run.curve]).T for run in runs]
     start, stop = max(each[0, 0] for each in curves), min(each[0, -1] for each in curves)
     tested = np.unique(np.concatenate([each[0] for each in curves]))
     shared = tested[(tested >= start) & (tested < stop)]
@@ -125,12 +140,12 @@ def _draw_curve(axes: "Axes", runs: Sequence[Run], line: dict[str, Any]) -> floa
     points.append(statistics.mean([each[1, -1] for each in curves]))
     steps = [*shared, np.mean([each[0, -1] for each in curves])]
     means = [point.value for point in points]
-    axes.plot(steps, means, marker="o", markersize=3.5, markevery=[-1], **line)
+    axes.plot(steps, means, markevery=[-1], **line)
     if points[-1].interval is not None:
         lows, highs = np.array([point.interval for point in points]).T
         axes.fill_between(steps, lows, highs, color=line["color"], alpha=0.18, linewidth=0)
         axes.vlines(steps[-1], lows[-1], highs[-1], color=line["color"], linewidth=0.8)
-    return min(means)
+    return means
 
 
 def _draw_aggregate(axes: "Axes", shown: Beside) -> None:
@@ -147,7 +162,7 @@ def _draw_aggregate(axes: "Axes", shown: Beside) -> None:
                 solid_capstyle="butt",
             )
         if row.score is not None:
-            axes.plot(row.score, height, "o", color=colour, markersize=5)
+            axes.plot(row.score, height, styles[algorithm]["marker"], color=colour, markersize=5)
     labels = []
     for place, name in enumerate(names, 1):
         text, caveat = printable(name), shown.caveat(name, ALL_TASKS)
@@ -159,4 +174,14 @@ def _draw_aggregate(axes: "Axes", shown: Beside) -> None:
     for score in (0, 1):
         axes.axvline(score, color=_BASELINE, linewidth=0.6, linestyle=":")
     axes.set_title(shown.heading(ALL_TASKS).replace(ALL_TASKS, "All tasks"), size=10)
-    axes.set_xlabel("interquartile mean", size=9)
+    axes.set_xlabel("score, as the interquartile mean", size=9)
+    axes.set_xscale(
+        "function",
+        functions=(
+            lambda x: np.arcsinh((x - 1) / _NEAR_SCORE),
+            lambda x: 1 + np.sinh(x) * _NEAR_SCORE,
+        ),
+    )
+    scores = [shown.summary[name, ALL_TASKS].score or 0 for name in names]
+    axes.set_xticks(_SCORE_TICKS, map(str, _SCORE_TICKS))
+    axes.set_xlim(min(0, *scores) - 0.3, max(1, *scores) + 0.01)

@@ -71,7 +71,7 @@ class StudyFolder:
 
     def add(self, trial: Trial, outcome: Outcome, fingerprint: Fingerprint | None) -> Run:
         """Keep a run. What it replaces is removed only once it is whole."""
-        key, source = key_of(trial.entry.name, trial.task, trial.seed), trial.entry.source
+        source = trial.entry.source
         run = Run(
             trial.entry.name,
             trial.task,
@@ -80,9 +80,13 @@ class StudyFolder:
             None,
             outcome.curve,
             fingerprint.sha256 if fingerprint else None,
-            overran=outcome.overran,
+            overran=outcome.overran is not None,
             error=outcome.error,
             traceback=outcome.traceback,
+            limit_passed=outcome.overran,
+            simulated=outcome.simulated,
+            simulated_per_move=outcome.simulated_per_move,
+            settings=trial.entry.settings,
         )
         imported = fingerprint.versions.items() if fingerprint else ()
         record = Record(
@@ -95,19 +99,25 @@ class StudyFolder:
             fingerprint.as_json() if fingerprint else None,
             source and os.path.relpath(source[0], self.path.resolve()),
         )
-        if run.error is not None:
+        return self.store(record, outcome.policy and policy_file(outcome.policy))
+
+    def store(self, record: Record, policy: bytes | None) -> Run:
+        """Keep a run's record, and the content of its policy's file."""
+        key = key_of(record.run.algorithm, record.run.task, record.run.seed)
+        if record.run.error is not None:
             self.kept.write(f"{FAILED_FOLDER}/{key}", as_json(record), {})
             self.failed[key] = record
             return record.run
-        policy = f"{POLICY_FOLDER}/{key}.pkl"
-        if (
-            key in self.scored
-        ):  # the score goes first, so that the old one never gets the new policy
-            self.keep(record)
-            if outcome.policy is None:
-                (self.path / policy).unlink(missing_ok=True)
-        if outcome.policy is not None and self._saved(policy, outcome.policy):
-            record = replace(record, run=replace(record.run, policy=policy))
+        name, record = (
+            f"{POLICY_FOLDER}/{key}.pkl",
+            replace(record, run=replace(record.run, policy=None)),
+        )
+        if key in self.scored:
+            self.keep(record)  # the score goes first, so that the old one never gets the new policy
+            if policy is None:
+                (self.path / name).unlink(missing_ok=True)
+        if policy is not None and self._saved(name, policy):
+            record = replace(record, run=replace(record.run, policy=name))
         self.keep(record)
         self.kept.path(f"{FAILED_FOLDER}/{key}.npz").unlink(missing_ok=True)
         self.failed.pop(key, None)
@@ -119,10 +129,10 @@ class StudyFolder:
         self.kept.write(key, as_json(record), {})
         self.scored[key] = record
 
-    def _saved(self, name: str, pickled: bytes) -> bool:
+    def _saved(self, name: str, content: bytes) -> bool:
         try:
             (self.path / POLICY_FOLDER).mkdir(exist_ok=True)
-            write_atomically(self.path / name, policy_file(pickled))
+            write_atomically(self.path / name, content)
         except OSError as error:
             self.unwritten.append(error)
             return False

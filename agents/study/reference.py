@@ -1,15 +1,39 @@
 """A study as it is shown: best first, with the shipped reference results beside it."""
 
+import functools
+import gzip
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ripple_env.tasks import TASKS
+from ripple_env.tasks import EVERY_TASK, SELF_PLAY_TASKS, TASKS
 
 from .results import ALL_TASKS, Comparison, Run, Study, Summary, algorithms_in, compare, summarise
+from .task import STANDARD_STEPS
 
-REFERENCE_FILE = Path(__file__).with_name("reference.json")
+REFERENCE_FILE = Path(__file__).with_name("reference.json")  # the single-seat tasks, at 1M steps
+_COMPRESSED = Path(__file__).with_name("references")  # the others, each a study.json in gzip
+
+
+@functools.cache
+def references() -> list[Study]:
+    packed = sorted(_COMPRESSED.glob("*.json.gz"))
+    others = [Study._from_json(json.loads(gzip.decompress(each.read_bytes()))) for each in packed]
+    return [Study.load(REFERENCE_FILE), *others]
+
+
+def reference_runs(tasks: Sequence[str], mark: str = "reference") -> dict[int, list[Run]]:
+    """The shipped runs on these tasks, by budget, with a mark after their algorithms' names."""
+    runs: dict[int, list[Run]] = {}
+    for study in references():
+        runs.setdefault(study.steps, []).extend(
+            replace(run, algorithm=f"{run.algorithm} ({mark})")
+            for run in study.runs
+            if run.task in tasks
+        )
+    return runs
 
 
 class Beside(NamedTuple):
@@ -27,9 +51,17 @@ class Beside(NamedTuple):
 
     def heading(self, task: str) -> str:
         """A column's name. The aggregate's says how much of the benchmark it covers."""
-        if task != ALL_TASKS or len(self.tasks) == len(TASKS):
+        tracks = TASKS, SELF_PLAY_TASKS, EVERY_TASK
+        whole = next(len(track) for track in tracks if track.keys() >= set(self.tasks))
+        if task != ALL_TASKS or len(self.tasks) == whole:
             return task
-        return f"{len(self.tasks)} of {len(TASKS)} tasks"
+        return f"{len(self.tasks)} of {whole} tasks"
+
+    def simulation(self, algorithm: str, task: str = ALL_TASKS) -> str:
+        """How much an algorithm used the simulator, in positions; empty if it did not."""
+        row = self.summary[algorithm, task]
+        uses = {"a step": row.simulated_per_step, "a test move": row.simulated_per_move}
+        return ", ".join(f"{_rounded(count)} {unit}" for unit, count in uses.items() if count)
 
     def caveat(self, algorithm: str, task: str) -> str:
         """What must stand beside a figure wherever it is shown."""
@@ -39,15 +71,12 @@ class Beside(NamedTuple):
 
 
 def beside_references(study: Study) -> Beside:
-    reference, tasks = Study.load(REFERENCE_FILE), list(study.tasks)
-    alike = reference.steps == study.steps
-    mark = "reference" if alike else f"reference, {reference.steps:,} steps"
-    shipped = [
-        replace(run, algorithm=f"{run.algorithm} ({mark})")
-        for run in reference.runs
-        if run.task in tasks and study != reference
-    ]
-    rows = [*summarise(study.runs, tasks, study.steps), *summarise(shipped, tasks)]
+    tasks = list(study.tasks)
+    alike = any(each.steps == study.steps for each in references())
+    steps = study.steps if alike else STANDARD_STEPS
+    shipped = reference_runs(tasks, "reference" if alike else f"reference, {steps:,} steps")[steps]
+    shipped *= study not in references()
+    rows = [*summarise(study.runs, tasks, study.steps), *summarise(shipped, tasks, steps)]
     own, runs = algorithms_in(study.runs), [*study.runs, *shipped * alike]
     return Beside(
         study,
@@ -55,7 +84,7 @@ def beside_references(study: Study) -> Beside:
         own,
         _best_first(algorithms_in(runs), rows),
         [] if alike else _best_first(algorithms_in(shipped), rows),
-        reference.steps,
+        steps,
         runs,
         {(row.algorithm, row.task): row for row in rows},
         compare(runs, tasks, own),
@@ -66,3 +95,7 @@ def _best_first(algorithms: Sequence[str], rows: Sequence[Summary]) -> list[str]
     """By the aggregate. Those without one come last."""
     scores = {row.algorithm: row.score for row in rows if row.task == ALL_TASKS}
     return sorted(algorithms, key=lambda name: (scores[name] is None, -(scores[name] or 0)))
+
+
+def _rounded(count: float) -> str:
+    return f"{count:,.0f}" if count >= 10 else f"{count:.2g}"

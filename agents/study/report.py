@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ripple_env.core.files import write_atomically
+from ripple_env.tasks import SELF_PLAY_TASKS
 
 from ..pages import render
 from ..tables import number
@@ -22,6 +23,7 @@ def write_outputs(study: Study, folder: Path) -> list[Exception]:
         shown = beside_references(study)
         writers |= {
             "table.csv": lambda path: write_atomically(path, tables.csv_table(shown)),
+            "curves.csv": lambda path: write_atomically(path, tables.curves_table(study)),
             REPORT_FILE: lambda path: write_atomically(path, _page(shown)),
             "figure.pdf": lambda path: write_atomically(path, figure.whole_figure(shown, "pdf")),
             "figure.png": lambda path: write_atomically(path, figure.whole_figure(shown, "png")),
@@ -49,5 +51,8 @@ def _page(shown: Beside) -> str:
         verdicts=tables.verdicts(shown),
         number=number,
         comparisons={(each.algorithm, each.other): each for each in shown.comparisons},
+        simulators=list(filter(shown.simulation, shown.ranked)),
+        self_play=[task for task in shown.tasks if task in SELF_PLAY_TASKS],
+        settings={run.algorithm: run.settings for run in shown.study.runs if run.settings},
         hashes=dict.fromkeys((run.algorithm, run.sha256) for run in shown.study.runs if run.sha256),
     )

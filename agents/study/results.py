@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from ripple_env.core.files import PathLike
-from ripple_env.tasks import TASKS
+from ripple_env.tasks import EVERY_TASK
 
 from .. import stored
 from . import statistics
@@ -31,6 +31,11 @@ class Run:
     overran: bool = False  # it was ended for passing its budget
     error: str | None = None
     traceback: str | None = None
+    # Ripple 0.2 kept none of these.
+    limit_passed: str | None = stored.optional()  # as in "100,000 steps"
+    simulated: int | None = stored.optional()  # positions, as it learned
+    simulated_per_move: float | None = stored.optional()  # by its policy, in its last test
+    settings: dict[str, Any] | None = stored.optional()  # a partial's keywords
 
     def is_short(self, budget: int) -> bool:
         return self.error is None and self.curve[-1]["steps"] < FULL_SHARE * budget
@@ -51,6 +56,8 @@ class Summary:
     win_rate_ci: list[float] | None = None
     failed: int = stored.optional(0)
     short_steps: int | None = stored.optional()  # the fewest, if a run is far short of its budget
+    simulated_per_step: float = stored.optional(0.0)  # of the budget; the mean over the runs
+    simulated_per_move: float = stored.optional(0.0)
 
 
 @dataclass(frozen=True)
@@ -63,13 +70,16 @@ class Comparison:
     probability_ci: list[float] | None
 
 
+_LISTS: dict[str, type] = {"runs": Run, "summary": Summary, "comparisons": Comparison}
+
+
 @dataclass(frozen=True)
 class Study:
     """What `run_study` found. Printing it gives the table.
 
     Args:
         steps: The budget.
-        tasks: The Gymnasium id of each task that has a run, by its short name.
+        tasks: The registered id of each task that has a run, by its short name.
         runs: Every run, with its curve.
         summary: For each algorithm, a row a task, and one for "all".
         comparisons: The probability of improvement, for each ordered pair of algorithms.
@@ -103,9 +113,11 @@ class Study:
         Args:
             path: The file.
         """
-        return stored.load(
-            cls, path, FORMAT_VERSION, "study", runs=Run, summary=Summary, comparisons=Comparison
-        )
+        return stored.load(cls, path, FORMAT_VERSION, "study", **_LISTS)
+
+    @classmethod
+    def _from_json(cls, values: dict[str, Any]) -> Self:
+        return stored.from_json(cls, values, **_LISTS)
 
     def __str__(self) -> str:
         from .tables import terminal_text
@@ -118,7 +130,7 @@ def algorithms_in(runs: Sequence[Run]) -> list[str]:
 
 
 def tasks_in(runs: Sequence[Run]) -> list[str]:
-    return [task for task in TASKS if any(run.task == task for run in runs)]
+    return [task for task in EVERY_TASK if any(run.task == task for run in runs)]
 
 
 def scored(runs: Sequence[Run], algorithm: str, task: str) -> list[Run]:
@@ -127,7 +139,7 @@ def scored(runs: Sequence[Run], algorithm: str, task: str) -> list[Run]:
     ]
 
 
-def summarise(runs: Sequence[Run], tasks: Sequence[str], budget: int = 0) -> list[Summary]:
+def summarise(runs: Sequence[Run], tasks: Sequence[str], budget: int) -> list[Summary]:
     rows = []
     for algorithm in algorithms_in(runs):
         own = [run for run in runs if run.algorithm == algorithm and run.task in tasks]
@@ -154,7 +166,15 @@ def summarise(runs: Sequence[Run], tasks: Sequence[str], budget: int = 0) -> lis
 def _caveats(runs: Sequence[Run], budget: int) -> dict[str, Any]:
     short = [run.curve[-1]["steps"] for run in runs if run.is_short(budget)]
     failed = sum(run.error is not None for run in runs)
-    return {"failed": failed, "short_steps": min(short, default=None)}
+    scoring = [run for run in runs if run.error is None]
+    per_step = sum(run.simulated or 0 for run in scoring) / budget
+    per_move = sum(run.simulated_per_move or 0 for run in scoring)
+    return {
+        "failed": failed,
+        "short_steps": min(short, default=None),
+        "simulated_per_step": per_step / max(len(scoring), 1),
+        "simulated_per_move": per_move / max(len(scoring), 1),
+    }
 
 
 def compare(runs: Sequence[Run], tasks: Sequence[str], firsts: Sequence[str]) -> list[Comparison]:

@@ -3,19 +3,19 @@
 import contextlib
 import itertools
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ripple_env.core.checks import one_of, whole_number
 from ripple_env.core.errors import BadValue
 from ripple_env.core.files import PathLike, expanded
-from ripple_env.tasks import TASKS
+from ripple_env.tasks import EVERY_TASK, SELF_PLAY_TASKS, TASKS
 
 from ..jobs import backends, stopping
 from ..jobs.job import JobLost, WorkersLost, raise_with_results
 from ..jobs.kept import KeptWork
 from .changes import OUTDATED, History, labelled
-from .entries import Algorithm, entry_for
+from .entries import Algorithm, entries_for
 from .folder import StudyFolder, key_of
 from .report import write_outputs
 from .results import Run, Study, algorithms_in, compare, summarise, tasks_in
@@ -23,13 +23,16 @@ from .task import MAX_STEPS, STANDARD_STEPS
 from .trial import Outcome, Trial
 
 STANDARD_SEEDS, MAX_SEEDS = 5, 1000
+SEED_LIMIT = 2**32  # NumPy's global generator takes no more
+SELF_PLAY = "self-play"
 
 
 def run_study(
-    *algorithms: Algorithm,
+    *algorithms: Algorithm | Mapping[str, Algorithm],
     out: PathLike,
     tasks: str | Sequence[str] | None = None,
     seeds: int = STANDARD_SEEDS,
+    first_seed: int = 0,
     steps: int = STANDARD_STEPS,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -44,11 +47,13 @@ def run_study(
 
     Args:
         algorithms: Built-in names, `file.py:function`, `module:function`, or functions. Each is a
-            `learn(task, seed)` that yields policies.
+            `learn(task, seed)` that yields policies. A dict gives them names, and the keywords of
+            a `functools.partial` are recorded as its settings.
         out: The study's folder. It keeps each finished run, so another call runs only what is new.
             The results include every run that it holds.
-        tasks: Short names; by default, all five.
-        seeds: How many runs to make of each, from the seeds 0, 1 and so on.
+        tasks: Short names, or "self-play" for those three; by default, the five single-seat ones.
+        seeds: How many runs to make of each, from consecutive seeds.
+        first_seed: The first of those. Tune on others than 0 to 4, which a citable result uses.
         steps: Each run's budget.
         workers: How many runs to make at once on this machine; one by default.
         scheduler: Run on the Dask cluster at this address instead.
@@ -56,20 +61,20 @@ def run_study(
             or "keep". By default that is refused. Until a run is redone, it is shown apart.
         progress: Is called with the runs done, the runs in all, and the one that has just ended.
     """
-    names = list(TASKS) if tasks is None else [tasks] if isinstance(tasks, str) else list(tasks)
-    for name in names:
-        one_of("task", name, TASKS)
-    if not algorithms or not names:
-        raise BadValue("a study needs at least one algorithm and one task")
+    names = _task_names(tasks)
     seeds = whole_number("seeds", seeds, 1, MAX_SEEDS)
+    first_seed = whole_number("first_seed", first_seed, 0, SEED_LIMIT - seeds)
+    own_seeds = range(first_seed, first_seed + seeds)
     steps = whole_number("steps", steps, 1, MAX_STEPS)
     one_of("changed", changed, ("redo", "keep", None))
     backend = backends.elsewhere(workers, scheduler)
     kept = KeptWork(expanded(out), "study")
-    entries = [entry_for(algorithm) for algorithm in algorithms]
+    entries = entries_for(algorithms)
+    if not entries or not names:
+        raise BadValue("a study needs at least one algorithm and one task")
+    for entry, name in itertools.product(entries, names):
+        entry.check_fits(name)
     given = {entry.name for entry in entries}
-    if min(len(given), len({entry.source or entry.name for entry in entries})) < len(entries):
-        raise BadValue("two of the algorithms have the same name, or are the same function")
 
     errors: list[Exception] = []
     with contextlib.ExitStack() as stack, contextlib.ExitStack() as working:
@@ -79,7 +84,7 @@ def run_study(
         folder = StudyFolder(kept)
         histories = [History(entry, folder, given) for entry in entries]
         for history in histories:
-            history.settle(changed, set(itertools.product(names, range(seeds))))
+            history.settle(changed, set(itertools.product(names, own_seeds)))
         folder.begin(steps)
         for history in histories:
             history.record_fingerprints()
@@ -91,7 +96,7 @@ def run_study(
                 history,
                 Trial(history.entry, task, seed, steps),
             )
-            for seed, history, task in itertools.product(range(seeds), histories, names)
+            for seed, history, task in itertools.product(own_seeds, histories, names)
         }
         new = [
             (history, trial)
@@ -111,11 +116,19 @@ def run_study(
             errors.append(error)
         with stopping.deferred():
             working.close()
-            study = _results(folder, steps, interrupted=ended < len(new))
+            study = results_of(folder, steps, interrupted=ended < len(new))
             study.timings.update(reused_runs=reused, new_runs=ended)
             errors += folder.unwritten + write_outputs(study, kept.folder)
     raise_with_results(errors, study)
     return study
+
+
+def _task_names(tasks: str | Sequence[str] | None) -> list[str]:
+    names: list[str] = []
+    for name in TASKS if tasks is None else [tasks] if isinstance(tasks, str) else tasks:
+        one_of("task", name, [*EVERY_TASK, SELF_PLAY])
+        names += SELF_PLAY_TASKS if name == SELF_PLAY else [name]
+    return names
 
 
 def _run(
@@ -133,8 +146,8 @@ def _run(
             yield folder.add(trial, outcome, history.take(outcome))
 
 
-def _results(folder: StudyFolder, steps: int, interrupted: bool) -> Study:
-    order = list(TASKS)
+def results_of(folder: StudyFolder, steps: int, interrupted: bool) -> Study:
+    order = list(EVERY_TASK)
     records = sorted(
         (replace(record, run=labelled(record.run, folder)) for record in folder.records),
         key=lambda each: (each.run.algorithm, order.index(each.run.task), each.run.seed),
@@ -144,7 +157,7 @@ def _results(folder: StudyFolder, steps: int, interrupted: bool) -> Study:
     versions = {json.dumps(record.versions): record.versions for record in records}
     return Study(
         steps,
-        {task: TASKS[task].id for task in tasks},
+        {task: EVERY_TASK[task].id for task in tasks},
         runs,
         summarise(runs, tasks, steps),
         compare(runs, tasks, algorithms_in(runs)),

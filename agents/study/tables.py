@@ -2,17 +2,19 @@
 
 import csv
 import io
+from collections import Counter
 from collections.abc import Sequence
 
 from ripple_env.core.text import printable
 
 from ..tables import CSV_MARK, csv_text, plus_minus, text_table
 from . import statistics
-from .reference import Beside, beside_references
+from .reference import Beside, beside_references, reference_runs
 from .results import ALL_TASKS, FULL_SHARE, Study, scored
 from .statistics import FEWEST_SEEDS
 
 _FIGURES = ("score", "margin", "win_rate")
+_SIMULATED = ("simulated_per_step", "simulated_per_move")
 
 
 def remarks(shown: Beside) -> list[str]:
@@ -23,10 +25,13 @@ def remarks(shown: Beside) -> list[str]:
         notes.append(f"Too few seeds: a figure from fewer than {FEWEST_SEEDS} has no interval.")
     if failed := sum(run.error is not None for run in study.runs):
         notes.append(f"{failed} of {len(study.runs)} runs failed, and are left out of the figures.")
-    for algorithm in dict.fromkeys(run.algorithm for run in study.runs if run.overran):
-        ended = sum(run.overran and run.algorithm == algorithm for run in study.runs)
+    usual = f"{study.steps:,} steps"
+    overruns = Counter(
+        (run.algorithm, run.limit_passed or usual) for run in study.runs if run.overran
+    )
+    for (algorithm, limit), ended in overruns.items():
         notes.append(
-            f"{algorithm} ran past its budget of {study.steps:,} steps and was ended, in {ended} "
+            f"{algorithm} ran past its budget of {limit} and was ended, in {ended} "
             "of its runs. Only what it had yielded by then counts."
         )
     for row in (row for row in rows if row.task == ALL_TASKS):
@@ -71,16 +76,16 @@ def terminal_text(study: Study) -> str:
         shown = beside_references(study)
         columns = [*shown.tasks, ALL_TASKS]
         lines = [
-            f"Scores with a budget of {study.steps:,} steps: 0 is random, and 1 is level with the "
-            "champion. Intervals are 95%, over seeds.",
-            _table(shown, shown.ranked, columns, "score", ".2f"),
-            "Margins against the champion, in points a round:",
+            f"Margins against the champion after {study.steps:,} steps, in points a round. "
+            "Intervals are 95%, over seeds.",
             _table(shown, shown.ranked, shown.tasks, "margin", "+.1f"),
+            "Scores, where 0 is random and 1 is level with the champion:",
+            _table(shown, shown.ranked, columns, "score", ".2f"),
         ]
         if shown.apart:
             lines += [
-                "The references had another budget, so nothing is compared with their scores:",
-                _table(shown, shown.apart, columns, "score", ".2f"),
+                "The references had another budget, so nothing is compared with their margins:",
+                _table(shown, shown.apart, shown.tasks, "margin", "+.1f"),
             ]
         lines += map(printable, [*verdicts(shown), *remarks(shown)])
     if (reused := study.timings.get("reused_runs")) is not None:
@@ -96,14 +101,19 @@ def _table(
         return plus_minus(row[figure], row[f"{figure}_ci"], form) + f" ({caveat})" * bool(caveat)
 
     rows = [[name, *(cell(name, task) for task in tasks)] for name in algorithms]
-    return text_table(["algorithm", *map(shown.heading, tasks)], rows, names=1)
+    heading = ["algorithm", *map(shown.heading, tasks)]
+    if figure == "margin" and any(map(shown.simulation, algorithms)):
+        heading.append("simulated positions")
+        for row in rows:
+            row.append(shown.simulation(row[0]) or "none")
+    return text_table(heading, rows, names=1)
 
 
 def csv_table(shown: Beside) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     ends = [f"{figure}{end}" for figure in _FIGURES for end in ("", "_low", "_high")]
-    about = ["budget", "covers", "failed", "short_steps"]
+    about = ["budget", "covers", "failed", "short_steps", *_SIMULATED]
     writer.writerow([f"{CSV_MARK}algorithm", "task", "seeds", *ends, *about])
     for row in shown.summary.values():
         values = vars(row)
@@ -111,5 +121,22 @@ def csv_table(shown: Beside) -> str:
         budget = shown.study.steps if row.algorithm in shown.own else shown.reference_steps
         covers = " ".join(shown.tasks) if row.task == ALL_TASKS else row.task
         first = csv_text(row.algorithm), row.task, row.seeds
-        writer.writerow([*first, *sum(figures, ()), budget, covers, row.failed, row.short_steps])
+        last = row.failed, row.short_steps, *(values[name] for name in _SIMULATED)
+        writer.writerow([*first, *sum(figures, ()), budget, covers, *last])
+    return text.getvalue()
+
+
+def curves_table(study: Study) -> str:
+    """A row for each point of each curve: the study's, and the references' on its tasks."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    about = [f"{CSV_MARK}reference", "algorithm", "task", "budget", "seed", "failed"]
+    writer.writerow([*about, "steps", "margin", "margin_low", "margin_high", "score", "win_rate"])
+    shipped = [(1, *each) for each in sorted(reference_runs(list(study.tasks)).items())]
+    for is_reference, budget, runs in [(0, study.steps, study.runs), *shipped]:
+        for run in runs:
+            first = is_reference, csv_text(run.algorithm), run.task, budget, run.seed
+            for point in run.curve:
+                figures = point["margin"], *point["margin_ci"], point["score"], point["win_rate"]
+                writer.writerow([*first, int(run.error is not None), point["steps"], *figures])
     return text.getvalue()

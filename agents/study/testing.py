@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 from ripple_env.core.seeds import derive_seed
-from ripple_env.tasks import TASKS
+from ripple_env.game.supervisor import counting_other_moves
+from ripple_env.tasks import EVERY_TASK
 
 from ..arena.entrants import Entrant
-from ..arena.quick import quick_pairing
+from ..arena.quick import pairing_with_moves
 from ..arena.results import Pairing
 
 TEST_OPPONENT = "champion-v0"
@@ -20,12 +21,16 @@ class TaskTest(NamedTuple):
 
 # The margins are those of `python -m benchmarks baselines`.
 _ONE_ROUND = TaskTest(1920, 192, {"random": -87.9, "greedy": -34.3, "heuristic": -9.4})
+_DUEL = _ONE_ROUND._replace(final_games=3200, curve_games=128)
 TESTS = {
     "round": _ONE_ROUND,
     "raw": _ONE_ROUND,
     "win": TaskTest(600, 60, {"random": -88.9, "greedy": -34.3, "heuristic": -9.5}),
     "six": TaskTest(600, 48, {"random": -89.9, "greedy": -24.6, "heuristic": -4.0}),
     "same": TaskTest(1920, 192, {"random": -45.4, "greedy": -11.9, "heuristic": -4.6}),
+    "duel": _DUEL,
+    "table": _DUEL._replace(baselines={"random": -85.2, "greedy": -26.9, "heuristic": -5.6}),
+    "zero": _DUEL,
 }
 
 
@@ -34,6 +39,18 @@ def score_of(task: str, margin: float) -> float:
     return 1 - margin / TESTS[task].baselines["random"]
 
 
-def play_test(policy: Entrant, task: str, seed: int, games: int) -> Pairing:
-    """Each seed has its own deals, so that an interval over seeds includes the test's noise."""
-    return quick_pairing(policy, TEST_OPPONENT, TASKS[task].rules, games, derive_seed(seed, "test"))
+def play_test(policy: Entrant, task: str, seed: int, games: int) -> tuple[Pairing, float]:
+    """The figures, and the positions that the policy simulated for each of its moves.
+
+    Each seed has its own deals, so that an interval over seeds includes the test's noise.
+    """
+    counted = 0
+
+    def count(moves: int) -> None:
+        nonlocal counted
+        counted += int(moves)
+
+    with counting_other_moves(count):
+        rules, deals = EVERY_TASK[task].rules, derive_seed(seed, "test")
+        pairing, (own, others) = pairing_with_moves(policy, TEST_OPPONENT, rules, games, deals)
+    return pairing, (counted - own - others) / own

@@ -39,7 +39,9 @@ class Outcome:
     curve: list[dict[str, Any]] = field(default_factory=list)  # the last point is the result
     error: str | None = None
     traceback: str | None = None
-    overran: bool = False
+    overran: str | None = None  # the limit that it passed
+    simulated: int | None = None
+    simulated_per_move: float | None = None  # in its last test
     policy: bytes | None = None  # the last one, pickled
     seconds: float = 0.0
     test_seconds: float = 0.0
@@ -94,6 +96,7 @@ class _Run:
                 self._finish()
         except (PolicyFault, _NoResult) as error:
             outcome.error, outcome.traceback = str(error), getattr(error, "traceback", None)
+        outcome.simulated = self._task.simulated_used
         outcome.seconds = time.monotonic() - start
         return outcome
 
@@ -109,7 +112,7 @@ class _Run:
     def _policies(self) -> Generator[Any, None, None]:
         """What the algorithm yields. Only here does its own code run."""
         try:
-            learn = self._trial.entry.load()
+            learn = self._trial.entry.load(self._trial.task)
             if fingerprint := self._trial.entry.fingerprint:
                 if edited_since_start(fingerprint, self._outcome.reads):
                     return  # the study says so; there is no need to train first
@@ -119,8 +122,8 @@ class _Run:
             if isinstance(yielded, Iterator):
                 yield from yielded
                 return
-        except BudgetSpent:
-            self._outcome.overran = True
+        except BudgetSpent as spent:
+            self._outcome.overran = str(spent)
             return
         except (Exception, SystemExit) as error:
             cause = f"it raised {type(error).__name__}: {error}"
@@ -148,7 +151,7 @@ class _Run:
         curve, last = self._outcome.curve, self._copy
         if not curve and self._outcome.overran:
             raise _NoResult(
-                f"it was ended {OVERSHOOT_PERCENT}% past its budget of {self._task.steps:,} steps, "
+                f"it was ended {OVERSHOOT_PERCENT}% past its budget of {self._outcome.overran}, "
                 "before it had yielded a policy: shorten the rollout, or yield earlier"
             )
         if not curve:
@@ -181,7 +184,9 @@ class _Run:
     def _test(self, yielded: _Yielded, final: bool) -> dict[str, Any]:
         start, test = time.monotonic(), TESTS[self._trial.task]
         games = test.final_games if final else test.curve_games
-        pairing = play_test(yielded.entrant, self._trial.task, self._trial.seed, games)
+        pairing, self._outcome.simulated_per_move = play_test(
+            yielded.entrant, self._trial.task, self._trial.seed, games
+        )
         self._outcome.test_seconds += time.monotonic() - start
         margin, *interval = corrected_margin(pairing)
         return {

@@ -1,6 +1,7 @@
 """What a user's code consists of, by content, so that kept work is never credited to other code."""
 
 import contextlib
+import functools
 import hashlib
 import importlib.metadata
 import logging
@@ -214,6 +215,7 @@ def warn_of_unknown(label: str, names: Iterable[str]) -> None:
 
 
 def _folder_of(held: Any) -> Path:
+    held = held.func if isinstance(held, functools.partial) else held
     file = getattr(sys.modules.get(getattr(held, "__module__", "")), "__file__", None)
     return Path(file).absolute().parent if file and not is_installed(file) else Path.cwd()
 

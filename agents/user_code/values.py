@@ -42,6 +42,8 @@ class Values:
         if not isinstance(found, type | FunctionType):
             for name, value in _attributes(found).items():
                 self._name(f"the attribute {name}", value)
+        for name, value in found.keywords.items() if isinstance(found, functools.partial) else ():
+            self._name(f"the setting {name}", value)
         self._name(WHOLE, found)
         self.held = {name: _joined(each) for (name, at), each in self._named.items() if not at}
         self.in_modules = {

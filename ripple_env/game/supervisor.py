@@ -1,4 +1,4 @@
-"""How a benchmark task watches over games: what it allows, how it seeds them, and what it counts."""
+"""How a benchmark task watches over games: what it allows, seeds and counts."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager

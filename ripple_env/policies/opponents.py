@@ -19,7 +19,9 @@ Opponent: TypeAlias = Spec | Pool | Sequence[Spec]
 class Lineup:
     """A value of `opponent`, checked and loaded."""
 
-    def __init__(self, opponent: Opponent, players: int, supervisor: Supervisor = UNSUPERVISED) -> None:
+    def __init__(
+        self, opponent: Opponent, players: int, supervisor: Supervisor = UNSUPERVISED
+    ) -> None:
         self.given, self._supervisor = opponent, supervisor
         self._others = players - 1
         self._fixed: list[Named] = []

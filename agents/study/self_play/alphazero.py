@@ -16,11 +16,11 @@ from ripple_env.core.cards import RANKS
 from ripple_env.core.types import Array, Observation
 
 from ..task import Task
-from .network import Network
+from .network import Network, distinct_moves
 from .replay import Replay, Step
-from .schedule import games_for, stages
+from .schedule import games_for, scale, stages
 
-ROOT_MOVES, SIMULATIONS = 4, 2  # moves that the root tries at once, and descents after that
+ROOT_MOVES, SIMULATIONS = 4, 1  # moves that the root tries at once, and descents after that
 TEMPERATURE = 0.01  # in reward: half a point multiplies a move's odds by e
 PRIOR_WEIGHT = 0.7  # below 1, so that the policy never becomes certain
 
@@ -31,7 +31,7 @@ class Tree:
     def __init__(self, network: Network, games: BatchGame, masks: Array) -> None:
         self.network, self.roots, self.size = network, np.arange(len(games)), 0
         nodes, seats = len(games) * (1 + (ROOT_MOVES + SIMULATIONS) * RANKS), games.rules.players
-        self.games = games.take(np.zeros(nodes, np.int64))
+        self.games = games.take([0]).take(np.zeros(nodes, np.int64))  # room, to be filled
         self.logits, self.movers = np.empty((nodes, ACTIONS)), np.empty(nodes, np.int64)
         self.guesses, self.values = np.empty((2, nodes, seats))  # the network's, and the search's
         self.parents, self.moves = np.empty((2, nodes), np.int64)  # how each node is reached,
@@ -129,30 +129,31 @@ class Searcher:
 
     def act_batch(self, observations: Observation) -> Array:
         games = BatchGame.from_observations(observations, encoding=self.network.encoding)
-        return Tree(self.network, games, observations["action_mask"]).search(noise=0)
+        return Tree(self.network, games, distinct_moves(observations)).search(noise=0)
 
 
 def learn(
     task: Task,
     seed: int,
-    rate: float = 5e-3,
-    trace: float = 0.7,
+    rate: float = 1e-2,
+    trace: float = 0.9,
     width: int = 16,
     games: int = 128,
     rollout: int = 8,
-    updates: int = 8,
+    updates: int = 24,
     batch: int = 256,
     kept: int = 8,
 ) -> Iterator[Searcher]:
     """`trace` is the lambda of the values' targets."""
     encoding = "cards" if task.name == "zero" else "features"
+    rollout, batch = rollout * scale(task), batch * scale(task)
     table = task.make_batch(games_for(task, games, rollout), encoding=encoding)
     network = Network(table, encoding, width, policy=True)
     replay, generator = Replay(network, rate, kept, seed), np.random.default_rng(seed)
 
     def move() -> Step:
         seen, movers = table.observe(), table.current_player
-        masks = seen["action_mask"]
+        masks = distinct_moves(seen)
         tree = Tree(network, table, masks)
         actions = tree.search(generator.gumbel(size=masks.shape))
         policy = np.exp(log_softmax(tree.scores(tree.roots), axis=1), dtype=np.float32)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from ripple_env import BatchGame, Phase
 from ripple_env.core.actions import ACTIONS
 from ripple_env.core.cards import COLUMNS, MAX_PLAYERS, RANKS, ROWS, SLOTS
-from ripple_env.core.types import Array
+from ripple_env.core.types import Array, Observation
 from ripple_env.engine import feature_layout as f
 from ripple_env.engine import state as s
 
@@ -34,7 +34,7 @@ class Features(nn.Module):
         self.players = players
 
     def forward(self, observation: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Features of the slots (k, seats, 2, 5, n), the seats (k, seats, n) and the table (k, n)."""
+        """Those of the slots (k, seats, 2, 5, n), seats (k, seats, n) and table (k, n)."""
         x = observation[:, : f.SEATS + self.players * f.SEAT_WIDTH].T.contiguous()
         seats = x[f.SEATS :].unflatten(0, (self.players, -1))
         slots = seats[:, : f.SEAT_PRESENT].unflatten(1, (ROWS, COLUMNS, -1)).movedim(3, 0)
@@ -79,7 +79,11 @@ class Cards(nn.Module):
         phase = x[s.PHASE] == torch.arange(len(Phase))[:, None]
         turn = torch.stack([x[s.TURNS] / (x[s.TURN_LIMIT] * self.players), closer.any(0)])
         in_hand = looked_up(values, held), of_ranks(likeness, held)
-        return slots, torch.cat([counts, *piles]), torch.cat([phase, turn, *in_hand, values @ unseen])
+        return (
+            slots,
+            torch.cat([counts, *piles]),
+            torch.cat([phase, turn, *in_hand, values @ unseen]),
+        )
 
 
 def _counted(ranks: Tensor) -> Tensor:
@@ -96,16 +100,19 @@ class Network(nn.Module):
         self.encoding, self.players, self.has_policy = encoding, games.rules.players, policy
         self.inputs = (Features if encoding == "features" else Cards)(self.players)
         slot, seat, table = map(len, self.inputs(torch.as_tensor(games.observe()["observation"])))
-        wide = 3 * width
+        wide = 2 * width
         self.context = Dense(seat + table + self.players, wide)
-        self.slot, self.slot_context = Dense(2 * slot, width), Dense(wide, width)
-        self.column = Dense(2 * width + len(_EDGE_AND_CENTRE), width)
+        self.slot, self.slot_context = Dense(slot, width), Dense(wide, width)
+        self.column, self.position = Dense(2 * width, width), Dense(len(_EDGE_AND_CENTRE), width)
         self.seat, self.table = Dense(wide + width, wide), Dense(3 * wide, wide)
         self.value = Dense(wide, 1, OUTPUT_GAIN)
         if policy:
             self.move, self.move_context = Dense(2 * width, width), Dense(wide, width)
             self.slot_logit = Dense(width, 1, OUTPUT_GAIN)
-            self.own_logits, self.pile_logit = Dense(wide, 2, OUTPUT_GAIN), Dense(wide, 1, OUTPUT_GAIN)
+            self.own_logits, self.pile_logit = (
+                Dense(wide, 2, OUTPUT_GAIN),
+                Dense(wide, 1, OUTPUT_GAIN),
+            )
 
     def forward(self, observation: Tensor) -> tuple[Tensor, Tensor]:
         slots, seats, table = self.inputs(observation)
@@ -113,11 +120,10 @@ class Network(nn.Module):
         place = torch.eye(self.players)[..., None].expand(by_seat)
         context = self.context(seats, table[:, None].expand(by_seat), place).relu()
 
-        slots = self.slot(slots, slots.flip(2))
-        slots = (slots + self.slot_context(context)[:, :, None, None]).relu_()
-        columns = slots.sum(2)
-        position = _EDGE_AND_CENTRE[:, None, :, None].expand(-1, *columns.shape[1:])
-        columns = self.column(columns, beside(columns), position).relu()
+        slots = self.slot(slots).add_(self.slot_context(context)[:, :, None, None]).relu_()
+        columns = slots[:, :, 0] + slots[:, :, 1]
+        position = self.position(_EDGE_AND_CENTRE)[:, None, :, None]
+        columns = self.column(columns, beside(columns)).add_(position).relu_()
         seats = self.seat(context, columns.sum(2) / ROWS).relu()
         everyone = seats.mean(1, keepdim=True).expand_as(seats)
         seats = seats + self.table(seats, seats.roll(-1, 1), everyone).relu()
@@ -134,14 +140,22 @@ class Network(nn.Module):
 
     @torch.inference_mode()
     def judge(self, games: BatchGame) -> tuple[Array, Array]:
-        """Logits (n, 18), which are -inf where masked, and values (n, seats) by absolute seat.
+        """Logits (n, 18), -inf but for `distinct_moves`, and values (n, seats) by absolute seat.
 
         A finished game has no more to pay, so its values are 0.
         """
         seen = games.observe()
         parts = map(self, torch.as_tensor(seen["observation"]).split(_AT_ONCE))
         logits, values = (torch.cat(each).numpy() for each in zip(*parts, strict=True))
-        legal = seen["action_mask"] > 0
+        legal = distinct_moves(seen)
         places = (np.arange(self.players) - games.current_player[:, None]) % self.players
         values = np.take_along_axis(values, places, axis=1) * legal.any(axis=1, keepdims=True)
         return np.where(legal, logits, -np.inf), values
+
+
+def distinct_moves(seen: Observation) -> Array:
+    """The action mask, with one move for each wholly face-down column, whose rows are alike."""
+    masks: Array = seen["action_mask"] > 0
+    hidden = ~seen["observation_mask"][:, :SLOTS].reshape(-1, ROWS, COLUMNS).any(axis=1)
+    masks[:, COLUMNS:SLOTS] &= ~(hidden & masks[:, :COLUMNS])
+    return masks

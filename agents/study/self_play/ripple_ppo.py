@@ -37,7 +37,7 @@ def learn(
     task: Task,
     seed: int,
     rate: float = 6e-3,
-    entropy: float = 0.05,
+    entropy: float = 0.03,
     trace: float = 0.7,
     games: int = 128,
     rollout: int = 16,

@@ -9,9 +9,9 @@ from ripple_env.core.actions import ACTIONS
 from ripple_env.core.types import Array, Observation
 
 from ..task import Task
-from .network import Network
+from .network import Network, distinct_moves
 from .replay import Replay, Step
-from .schedule import games_for, stages
+from .schedule import games_for, scale, stages
 
 
 class Expectimax:
@@ -24,7 +24,7 @@ class Expectimax:
 
     def act_batch(self, observations: Observation) -> Array:
         games = BatchGame.from_observations(observations, encoding=self.network.encoding)
-        return self.choose(games, observations["action_mask"])[0]
+        return self.choose(games, distinct_moves(observations))[0]
 
     def choose(self, games: BatchGame, masks: Array) -> tuple[Array, Array]:
         """Each mover's best action (n,), and what it is worth to every seat (n, seats)."""
@@ -40,18 +40,19 @@ class Expectimax:
 def learn(
     task: Task,
     seed: int,
-    rate: float = 5e-3,
-    trace: float = 0.7,
+    rate: float = 1e-2,
+    trace: float = 0.9,
     exploration: float = 0.03,
     width: int = 16,
     games: int = 64,
     rollout: int = 16,
-    updates: int = 8,
+    updates: int = 24,
     batch: int = 256,
     kept: int = 8,
 ) -> Iterator[Expectimax]:
     """`trace` is lambda, and `exploration` the share of moves that are random."""
     encoding = "cards" if task.name == "zero" else "features"
+    rollout, batch = rollout * scale(task), batch * scale(task)
     table = task.make_batch(games_for(task, games, rollout), encoding=encoding)
     network = Network(table, encoding, width, policy=False)
     player, replay = Expectimax(network), Replay(network, rate, kept, seed)
@@ -59,7 +60,7 @@ def learn(
 
     def move() -> Step:
         seen, movers, values = table.observe(), table.current_player, network.judge(table)[1]
-        masks = seen["action_mask"]
+        masks = distinct_moves(seen)
         best, backups = player.choose(table, masks)
         at_random = (generator.random(masks.shape) + masks).argmax(axis=1)
         actions = np.where(generator.random(len(table)) < exploration, at_random, best)
