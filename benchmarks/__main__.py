@@ -7,12 +7,25 @@ from pathlib import Path
 
 from ripple_agents.provenance import versions
 
-from . import analysis, learning, luck, network, peers, races, recurrent, scale, startup, study
+from . import (
+    analysis,
+    learning,
+    luck,
+    network,
+    peers,
+    planning,
+    races,
+    recurrent,
+    scale,
+    startup,
+    study,
+)
 
 SPEED = (
     "memory",
     "races",
     "recurrent",
+    "planning",
     "training",
     "skill",
     "startup",
@@ -42,6 +55,7 @@ def main() -> None:
         "luck": luck.gain,
         "coverage": luck.coverage,
         "recurrent": recurrent.run,
+        "planning": planning.run,
         "rewards": luck.in_rewards,
         "analysis": lambda quick: analysis.run(quick, options.run),
         "baselines": study.baselines,

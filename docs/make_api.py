@@ -10,6 +10,7 @@ from ripple_agents.policies.neural import Champion
 from ripple_agents.training.onehot_policy import OneHotPolicy
 from ripple_agents.training.optimiser import Soap
 from ripple_agents.training.policy import RipplePolicy
+from ripple_env.game.batch import Expansion
 from ripple_env.sb3 import make_vec_env
 from ripple_env.single import RippleEnv
 from ripple_env.vector import RippleVectorEnv
@@ -19,7 +20,15 @@ INTRODUCTION = """# API reference
 `python docs/make_api.py` writes this page from the docstrings. Methods that only implement the
 interface of PettingZoo, SB3 or torch are left to those libraries' manuals.
 """
-IN_SUBMODULES = (RippleEnv, RippleVectorEnv, make_vec_env, RipplePolicy, OneHotPolicy, Soap)
+IN_SUBMODULES = (
+    Expansion,
+    RippleEnv,
+    RippleVectorEnv,
+    make_vec_env,
+    RipplePolicy,
+    OneHotPolicy,
+    Soap,
+)
 ONLY_THESE_METHODS = {
     ripple_env.raw_env: {"game", "state", "reset"},
     Soap: set(),

@@ -41,7 +41,7 @@ class Planner(First):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    ("name", "players", "size"), [("duel", 2, 790), ("table", 4, 790), ("zero", 2, 1186)]
+    ("name", "players", "size"), [("duel", 2, 788), ("table", 4, 788), ("zero", 2, 1186)]
 )
 def test_a_task_is_registered_with_pettingzoo(name, players, size):
     env = pettingzoo.make("aec", f"ripple/{name}-v0")
@@ -106,7 +106,7 @@ def test_in_a_study_every_other_games_moves_are_simulated(name):
         move_values(BatchGame(1))
         assert task.simulated_used >= 7 + 140
         batch = BatchGame(64, seed=0, encoding="cards")
-        for _ in range(6):
+        for _ in range(15):
             batch.step(batch.observe()["action_mask"].argmax(axis=1))
         before = task.simulated_used
         search.act_batch(batch.observe())
@@ -124,7 +124,7 @@ def test_passing_either_limit_ends_the_run():
         batch.expand()
     batch.step([0]), batch.step([1])
     with pytest.raises(BudgetSpent, match="2 steps"):
-        batch.step([0])
+        batch.step([2])
     assert (task.steps_used, task.simulated_used) == (2, 140)
 
 

@@ -186,11 +186,13 @@ def test_the_aggregates_interval_covers_at_five_seeds():
 def test_the_reference_results_are_whole_and_tell_algorithms_apart():
     reference = Study.load(REFERENCE_FILE)
     runs = {(run.algorithm, run.task, run.seed) for run in reference.runs if run.score is not None}
-    assert runs == {(a, task, seed) for a in BUILT_IN for task in TASKS for seed in range(5)}
+    assert runs == {(a, task, seed) for a in SINGLE_SEAT for task in TASKS for seed in range(5)}
     for run in reference.runs:
         assert run.score == pytest.approx(testing.score_of(run.task, run.margin))
     for task in TASKS:
-        rows = [row for row in summarise(reference.runs, [task]) if row.task == task]
+        rows = [
+            row for row in summarise(reference.runs, [task], reference.steps) if row.task == task
+        ]
         worst, *_, best = sorted(rows, key=lambda row: row.score)
         assert worst.score_ci[1] < best.score_ci[0]
 
@@ -240,7 +242,9 @@ def test_tasks_weigh_the_same_whatever_their_seeds():
 
 def test_equal_seeds_give_the_released_figures():
     reference = Study.load(REFERENCE_FILE)
-    for old, new in zip(reference.summary, summarise(reference.runs, list(TASKS)), strict=True):
+    for old, new in zip(
+        reference.summary, summarise(reference.runs, list(TASKS), reference.steps), strict=True
+    ):
         assert [new.score, *new.score_ci] == pytest.approx([old.score, *old.score_ci], abs=1e-12)
 
 
@@ -286,7 +290,7 @@ def test_rows_come_best_first_with_a_verdict_for_each_task():
     assert "On six, a is best, but cannot be told apart from ripple-ppo" in str(study)
     assert "2 of 5 tasks" in str(study) and " all" not in str(study)
     other_budget = beside_references(study_of(scores, steps=200_000))
-    assert other_budget.ranked == ["b", "a"] and len(other_budget.apart) == len(BUILT_IN)
+    assert other_budget.ranked == ["b", "a"] and len(other_budget.apart) == len(SINGLE_SEAT)
     assert {each.other for each in other_budget.comparisons} == {"a", "b"}
 
 

@@ -14,6 +14,7 @@ from ripple_env.core.errors import BadValue
 from ripple_env.core.types import Array
 from ripple_env.encodings import onehot
 from ripple_env.engine import feature_layout, state
+from ripple_env.game.supervisor import counting_other_moves
 
 from ..network.architecture import VALUES
 from ..user_code import user_code
@@ -132,8 +133,9 @@ class WithValues(nn.Module):
 def _sample(encoding: str) -> Tensor:
     """A few observations from the middle of games. Files hold the logits of these, so they stay."""
     games = BatchGame(_SAMPLE_GAMES, seed=0, encoding=encoding)
-    for _ in range(_SAMPLE_MOVES):
-        games.step(games.observe()["action_mask"].argmax(axis=1))
+    with counting_other_moves(lambda _: None):  # a study must not take these for planning
+        for _ in range(_SAMPLE_MOVES):
+            games.step(games.observe()["action_mask"].argmax(axis=1))
     return torch.as_tensor(games.observe()["observation"]).float()
 
 

@@ -110,7 +110,7 @@ def _differences(ours: Record, theirs: Record) -> list[str]:
         return []
     if ours.fingerprint is None or theirs.fingerprint is None:
         return ["its hash"]
-    a, b = (_hashes(each.fingerprint) for each in (ours, theirs))
+    a, b = _hashes(ours.fingerprint), _hashes(theirs.fingerprint)
     changed = [name for name in a if a[name] and b.get(name) not in (None, a[name])]
     # Runs may read different data, as their task or seed decides, but they share their modules.
     return changed or sorted(name for name in a.keys() ^ b.keys() if name.endswith(".py"))

@@ -182,7 +182,7 @@ class Task:
 def _within(used: int, limit: int | None, unit: str) -> int:
     if limit is not None and used * 100 > limit * (100 + OVERSHOOT_PERCENT):
         raise BudgetSpent(f"{limit:,} {unit}")
-    return int(used)
+    return used
 
 
 class _Meter(tasks.TaskSupervisor):

@@ -48,7 +48,7 @@ def play_test(policy: Entrant, task: str, seed: int, games: int) -> tuple[Pairin
 
     def count(moves: int) -> None:
         nonlocal counted
-        counted += int(moves)
+        counted += moves
 
     with counting_other_moves(count):
         rules, deals = EVERY_TASK[task].rules, derive_seed(seed, "test")

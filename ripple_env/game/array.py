@@ -213,7 +213,7 @@ class GameArray:
     ) -> StepResult:
         """Play a checked action in each game that is not over."""
         if count := self.supervisor.count_moves:
-            count(np.count_nonzero(self._records["legal"][rows]))
+            count(int(np.count_nonzero(self._records["legal"][rows])))
         rewards = np.zeros((len(rows), self.seats))
         totals = np.empty((len(rows), self.seats), np.int32)
         flags = np.zeros((len(rows), entry.FLAGS), np.bool_)

@@ -39,7 +39,7 @@ def chosen_moves(games: GameArray, moves: ArrayLike | None) -> tuple[Array, Arra
             f"moves must be an action a game, of shape ({len(games)},), or a mask of 0s and 1s, "
             f"of shape {legal.shape}, not {moves.dtype} of shape {moves.shape}"
         )
-    _check_size(np.count_nonzero(wanted), "at least ")
+    _check_size(int(wanted.sum()), "at least ")
     rows, actions = map(np.ascontiguousarray, np.nonzero(wanted))
     if moves is not None and (fault := games.first_illegal(rows, actions)):
         raise IllegalAction("game {}: {}".format(*fault))
@@ -60,12 +60,12 @@ def branch(
     other hidden cards evenly shuffled. A round that ends is scored on the cards as they lie.
     """
     odds = games.chances(rows, actions)
-    certain = ~odds.any(axis=1)
+    certain = odds.sum(axis=1) == 0
     odds[certain, 0] = 1
     if sample:
         moves, ranks = np.arange(len(rows)), games.revealed_by(rows, actions).clip(0)
     else:
-        _check_size(np.count_nonzero(odds))
+        _check_size(int(np.count_nonzero(odds)))
         moves, ranks = np.nonzero(odds)
     children, actions = games.take(rows[moves]), actions[moves]
     cards = np.where(certain[moves], NO_CARD, ranks)

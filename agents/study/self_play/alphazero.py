@@ -20,7 +20,7 @@ from .network import Network, distinct_moves
 from .replay import Replay, Step
 from .schedule import games_for, scale, stages
 
-ROOT_MOVES, SIMULATIONS = 4, 1  # moves that the root tries at once, and descents after that
+ROOT_MOVES, SIMULATIONS = 3, 1  # moves that the root tries at once, and descents after that
 TEMPERATURE = 0.01  # in reward: half a point multiplies a move's odds by e
 PRIOR_WEIGHT = 0.7  # below 1, so that the policy never becomes certain
 
@@ -50,7 +50,8 @@ class Tree:
         self._expand(self.roots, tried)
         for _ in range(SIMULATIONS):
             self._simulate(tried)
-        return np.where(tried, self.scores(self.roots) + noise, -np.inf).argmax(axis=1)
+        best: Array = np.where(tried, self.scores(self.roots) + noise, -np.inf).argmax(axis=1)
+        return best
 
     def scores(self, nodes: Array) -> Array:
         """(nodes, 18): the improved policy's logits. An untried move has the tried ones' mean."""
@@ -83,7 +84,7 @@ class Tree:
         below = np.arange(len(self.roots), self.size)
         below = below[chosen[self.parents[below]] == self.moves[below]]
         below = below[np.argsort((1 + self.visits[below]) / self.odds[below], kind="stable")]
-        outcomes = below[np.unique(self.parents[below], return_index=True)[1]]
+        outcomes: Array = below[np.unique(self.parents[below], return_index=True)[1]]
         self.visits[outcomes] += 1
         return outcomes
 
@@ -135,7 +136,7 @@ class Searcher:
 def learn(
     task: Task,
     seed: int,
-    rate: float = 1e-2,
+    rate: float = 6e-3,
     trace: float = 0.9,
     width: int = 16,
     games: int = 128,
@@ -146,7 +147,7 @@ def learn(
 ) -> Iterator[Searcher]:
     """`trace` is the lambda of the values' targets."""
     encoding = "cards" if task.name == "zero" else "features"
-    rollout, batch = rollout * scale(task), batch * scale(task)
+    rollout *= scale(task)
     table = task.make_batch(games_for(task, games, rollout), encoding=encoding)
     network = Network(table, encoding, width, policy=True)
     replay, generator = Replay(network, rate, kept, seed), np.random.default_rng(seed)

@@ -33,9 +33,9 @@ class UntilSteps(BaseCallback):
 def learn(
     task: Task,
     seed: int,
-    rate: float = 2e-3,
-    entropy: float = 0.02,
-    trace: float = 0.8,
+    rate: float = 4e-3,
+    entropy: float = 0.01,
+    trace: float = 0.7,
     games: int = 64,
     rollout: int = 32,
     minibatches: int = 8,

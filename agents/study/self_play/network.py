@@ -36,8 +36,8 @@ class Features(nn.Module):
     def forward(self, observation: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Those of the slots (k, seats, 2, 5, n), seats (k, seats, n) and table (k, n)."""
         x = observation[:, : f.SEATS + self.players * f.SEAT_WIDTH].T.contiguous()
-        seats = x[f.SEATS :].unflatten(0, (self.players, -1))
-        slots = seats[:, : f.SEAT_PRESENT].unflatten(1, (ROWS, COLUMNS, -1)).movedim(3, 0)
+        seats = x[f.SEATS :].view(self.players, f.SEAT_WIDTH, -1)
+        slots = torch.unflatten(seats[:, : f.SEAT_PRESENT], 1, (ROWS, COLUMNS, -1)).movedim(3, 0)
         gains = torch.zeros_like(slots[:1])
         gains[0, 0] = x[f.PLACEMENTS + f.PLACE_GAIN : f.SEATS : f.PLACEMENT_WIDTH].view(
             ROWS, COLUMNS, -1
@@ -56,8 +56,8 @@ class Cards(nn.Module):
 
     def forward(self, observation: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         x = observation.T.contiguous()
-        seats = x[: self.players * s.SEAT_SIZE].unflatten(0, (self.players, -1)).long()
-        grids = seats[:, :SLOTS].unflatten(1, (ROWS, COLUMNS)) + 1
+        seats = x[: self.players * s.SEAT_SIZE].view(self.players, s.SEAT_SIZE, -1).long()
+        grids = torch.unflatten(seats[:, :SLOTS], 1, (ROWS, COLUMNS)) + 1
         tops, seconds, held = seats[:, s.PILE] + 1, seats[:, s.PILE + 1] + 1, x[s.HELD].long() + 1
         keys = nn.functional.pad(self.keys, (0, 0, 1, 0))
         alike = keys @ keys.T
@@ -71,7 +71,8 @@ class Cards(nn.Module):
         likeness = alike @ torch.stack([*map(_counted, places), unseen * RANKS])
 
         paired = looked_up(alike.view(1, -1), grids * len(alike) + grids.flip(1))
-        slots = torch.cat([looked_up(values, grids), of_ranks(likeness, grids), paired])
+        slots = torch.cat([looked_up(values, grids), of_ranks(likeness, grids)])
+        slots = torch.cat([slots, slots.flip(2), paired])
         down = seats[:, s.FACE_DOWN]
         closer = x[s.CLOSER] == torch.arange(self.players)[:, None]
         counts = torch.stack([down / COLUMNS, closer, *(down == few for few in _FEW_CARDS)])
@@ -145,7 +146,7 @@ class Network(nn.Module):
         A finished game has no more to pay, so its values are 0.
         """
         seen = games.observe()
-        parts = map(self, torch.as_tensor(seen["observation"]).split(_AT_ONCE))
+        parts = map(self, torch.split(torch.as_tensor(seen["observation"]), _AT_ONCE))
         logits, values = (torch.cat(each).numpy() for each in zip(*parts, strict=True))
         legal = distinct_moves(seen)
         places = (np.arange(self.players) - games.current_player[:, None]) % self.players

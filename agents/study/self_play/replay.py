@@ -14,7 +14,7 @@ from ..task import Task
 from .network import Network
 from .schedule import rate_share
 
-_POLICY_WEIGHT = 0.003  # beside the squared error of values, which is small in units of reward
+_POLICY_WEIGHT = 0.001  # beside the squared error of values, which is small in units of reward
 _MASKED_LOGIT = -1e9
 
 

@@ -122,7 +122,7 @@ def _update(
     errors = values[:, : targets.shape[1], MARGIN_GOAL] - targets
     loss = VALUE_WEIGHT * errors.square().mean() - gain.mean() - entropy * entropies.mean()
     policy.optimizer.zero_grad()
-    loss.backward()
+    loss.backward()  # type: ignore[no-untyped-call]
     torch.nn.utils.clip_grad_norm_(policy.parameters(), MAX_GRADIENT_NORM)
     policy.optimizer.param_groups[0]["lr"] = rate
     policy.optimizer.step()

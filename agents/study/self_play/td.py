@@ -52,7 +52,7 @@ def learn(
 ) -> Iterator[Expectimax]:
     """`trace` is lambda, and `exploration` the share of moves that are random."""
     encoding = "cards" if task.name == "zero" else "features"
-    rollout, batch = rollout * scale(task), batch * scale(task)
+    rollout *= scale(task)
     table = task.make_batch(games_for(task, games, rollout), encoding=encoding)
     network = Network(table, encoding, width, policy=False)
     player, replay = Expectimax(network), Replay(network, rate, kept, seed)
