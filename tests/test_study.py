@@ -200,7 +200,7 @@ def test_the_reference_results_are_whole_and_tell_algorithms_apart():
 def test_names_stay_text_in_the_report_and_the_table(tmp_path):
     study, name = Study.load(FIXTURES / "study-v1" / "study.json"), "=$\\bad$<script>\x1b"
     runs = [replace(run, algorithm=name) for run in study.runs]
-    study = replace(study, runs=runs, summary=summarise(runs, list(study.tasks)))
+    study = replace(study, runs=runs, summary=summarise(runs, list(study.tasks), study.steps))
     assert write_outputs(study, tmp_path) == []
     page = (tmp_path / "report.html").read_text()
     assert "&lt;script&gt;" in page and "<script" not in page and "://" not in page
@@ -224,7 +224,7 @@ def study_of(scores, steps=1_000_000, failed=(), used=None):
     for (algorithm, task), values in scores.items():
         for seed, score in enumerate(values):
             point = {"steps": steps if used is None else used, "score": score, "win_rate": 0.1}
-            point["margin"] = 88 * (score - 1)
+            point |= {"margin": 88 * (score - 1), "margin_ci": [-99, 9]}
             runs.append(Run(algorithm, task, seed, score, point["margin"], [point], None))
     runs += [Run(*each, 99, None, None, [], None, error="it broke") for each in failed]
     tasks = {task: TASKS[task].id for task in tasks_in(runs)}

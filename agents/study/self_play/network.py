@@ -22,6 +22,7 @@ from ...modules.raw_cards import Dense, beside, looked_up, of_ranks
 
 _AT_ONCE = 512  # positions, whose activations then stay in the processor's cache
 _KEY, _VALUE = 32, 3
+_LEAK = 0.1
 _FEW_CARDS = (0, 1, 2)  # face down
 _EDGE_AND_CENTRE = torch.tensor([[1.0, 0, 0, 0, 1], [0, 0, 1, 0, 0]])
 
@@ -42,7 +43,11 @@ class Features(nn.Module):
         gains[0, 0] = x[f.PLACEMENTS + f.PLACE_GAIN : f.SEATS : f.PLACEMENT_WIDTH].view(
             ROWS, COLUMNS, -1
         )
-        return torch.cat([slots, gains]), seats[:, f.SEAT_PRESENT :].transpose(0, 1), x[: f.UNSEEN]
+        return (
+            torch.cat([slots, slots.flip(2), gains]),
+            seats[:, f.SEAT_PRESENT :].transpose(0, 1),
+            x[: f.UNSEEN],
+        )
 
 
 class Cards(nn.Module):
@@ -93,6 +98,11 @@ def _counted(ranks: Tensor) -> Tensor:
     return torch.zeros(RANKS + 1, ranks.shape[1]).scatter_add_(0, ranks, torch.ones(ranks.shape))
 
 
+def _leaky(x: Tensor) -> Tensor:
+    """With plain ReLUs, most of so few units switch off for good early in a run."""
+    return nn.functional.leaky_relu(x, _LEAK, inplace=not torch.is_grad_enabled())
+
+
 class Network(nn.Module):
     """Gives logits (n, 18), and values (n, seats) from the mover leftwards, in units of reward."""
 
@@ -119,22 +129,22 @@ class Network(nn.Module):
         slots, seats, table = self.inputs(observation)
         by_seat = (-1, *seats.shape[1:])
         place = torch.eye(self.players)[..., None].expand(by_seat)
-        context = self.context(seats, table[:, None].expand(by_seat), place).relu()
+        context = _leaky(self.context(seats, table[:, None].expand(by_seat), place))
 
-        slots = self.slot(slots).add_(self.slot_context(context)[:, :, None, None]).relu_()
+        slots = _leaky(self.slot(slots).add_(self.slot_context(context)[:, :, None, None]))
         columns = slots[:, :, 0] + slots[:, :, 1]
         position = self.position(_EDGE_AND_CENTRE)[:, None, :, None]
-        columns = self.column(columns, beside(columns)).add_(position).relu_()
-        seats = self.seat(context, columns.sum(2) / ROWS).relu()
+        columns = _leaky(self.column(columns, beside(columns)).add_(position))
+        seats = _leaky(self.seat(context, columns.sum(2) / ROWS))
         everyone = seats.mean(1, keepdim=True).expand_as(seats)
-        seats = seats + self.table(seats, seats.roll(-1, 1), everyone).relu()
+        seats = seats + _leaky(self.table(seats, seats.roll(-1, 1), everyone))
 
         values = self.value(seats)[0]
         values = (values - values.mean(0)).T  # the game is zero-sum
         if not self.has_policy:
             return torch.zeros(len(values), ACTIONS), values
         moves = self.move(slots[:, 0], columns[:, :1].expand_as(slots[:, 0]))
-        moves = (moves + self.move_context(seats[:, 0])[:, None, None]).relu_()
+        moves = _leaky(moves + self.move_context(seats[:, 0])[:, None, None])
         piles = nn.functional.pad(self.pile_logit(seats)[0], (0, 0, 0, MAX_PLAYERS - self.players))
         parts = self.slot_logit(moves).flatten(0, 2), self.own_logits(seats[:, 0]), piles
         return torch.cat(parts).T, values

@@ -26,23 +26,29 @@ class Expectimax:
         games = BatchGame.from_observations(observations, encoding=self.network.encoding)
         return self.choose(games, distinct_moves(observations))[0]
 
-    def choose(self, games: BatchGame, masks: Array) -> tuple[Array, Array]:
-        """Each mover's best action (n,), and what it is worth to every seat (n, seats)."""
+    def choose(
+        self, games: BatchGame, masks: Array, noise: Array | float = 0
+    ) -> tuple[Array, Array]:
+        """Each mover's action (n,), and what its best one is worth to every seat (n, seats).
+
+        `noise`, of shape (n, 18), is added to the moves' values as the action is chosen.
+        """
         tree, rows = games.expand(masks), np.arange(len(games))
         outcomes = tree.odds[:, None] * (tree.rewards + self.network.judge(tree.games)[1])
         moves = tree.parents * ACTIONS + tree.actions
         values = np.stack([np.bincount(moves, each, masks.size) for each in outcomes.T], axis=1)
         values = values.reshape(len(games), ACTIONS, -1)
-        best = np.where(masks, values[rows, :, games.current_player], -np.inf).argmax(axis=1)
-        return best, values[rows, best]
+        own = np.where(masks, values[rows, :, games.current_player], -np.inf)
+        return (own + noise).argmax(axis=1), values[rows, own.argmax(axis=1)]
 
 
 def learn(
     task: Task,
     seed: int,
-    rate: float = 1e-2,
+    rate: float = 6e-3,
     trace: float = 0.9,
     exploration: float = 0.03,
+    temperature: float = 0.01,
     width: int = 16,
     games: int = 64,
     rollout: int = 16,
@@ -50,7 +56,10 @@ def learn(
     batch: int = 256,
     kept: int = 8,
 ) -> Iterator[Expectimax]:
-    """`trace` is lambda, and `exploration` the share of moves that are random."""
+    """`trace` is lambda, and `exploration` the share of moves that are random.
+
+    The others are drawn from a softmax of their values, whose `temperature` is in units of reward.
+    """
     encoding = "cards" if task.name == "zero" else "features"
     rollout *= scale(task)
     table = task.make_batch(games_for(task, games, rollout), encoding=encoding)
@@ -61,10 +70,11 @@ def learn(
     def move() -> Step:
         seen, movers, values = table.observe(), table.current_player, network.judge(table)[1]
         masks = distinct_moves(seen)
-        best, backups = player.choose(table, masks)
+        noise = temperature * generator.gumbel(size=masks.shape)
+        chosen, backups = player.choose(table, masks, noise)
         at_random = (generator.random(masks.shape) + masks).argmax(axis=1)
-        actions = np.where(generator.random(len(table)) < exploration, at_random, best)
-        goes_on = ~table.step(actions).round_over & (actions == best)
+        actions = np.where(generator.random(len(table)) < exploration, at_random, chosen)
+        goes_on = ~table.step(actions).round_over & (actions == chosen)
         return Step(seen["observation"], masks, movers, values, backups, masks, goes_on)
 
     for stage in stages(task, len(table) * rollout):
