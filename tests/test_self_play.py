@@ -9,10 +9,10 @@ import numpy as np
 import pettingzoo
 import pytest
 import torch
-from helpers import legal_choice, same
+from helpers import FIXTURES, legal_choice, same
 from pettingzoo.test import api_test
 
-from ripple_agents import League, Search, Task, load, move_values
+from ripple_agents import League, Search, Task, evaluate, load, move_values
 from ripple_agents.study import testing, trial
 from ripple_agents.study.entries import SELF_PLAY, entry_for
 from ripple_agents.study.self_play import alphazero, td
@@ -229,7 +229,7 @@ def test_a_run_counts_its_test_apart(monkeypatch):
     assert outcome.overran == "300 simulated positions" and outcome.error is None
 
 
-@pytest.mark.parametrize("task", ["table", "zero"])
+@pytest.mark.parametrize("task", ["table", pytest.param("zero", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", SELF_PLAY)
 def test_a_reference_algorithm_fits_any_budget(name, task):
     budget = Task(task, steps=640)
@@ -244,12 +244,16 @@ def test_a_reference_algorithm_fits_any_budget(name, task):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["td", "alphazero"])
 def test_a_planner_learns_at_four_seats(name):
-    from ripple_agents import evaluate
-
     torch.manual_seed(0)
     learn = importlib.import_module(f"ripple_agents.study.self_play.{name}").learn
-    *_, policy = learn(Task("table", steps=25_000), 0)
+    *_, policy = learn(Task("table", steps=40_000), 0, games=32, updates=12)
     assert evaluate(policy, "greedy", games=120, players=4, rounds=1).pairings[0].margin > 0
+
+
+@pytest.mark.parametrize("name", ["td-duel-seed0", "alphazero-zero-seed0"])
+def test_a_saved_planner_still_plays_as_it_learned_to(name):
+    policy = load(FIXTURES / "self-play-v1" / f"{name}.pkl", trust=True)
+    assert evaluate(policy, "greedy", games=40, rounds=1).pairings[0].margin_corrected > 15
 
 
 def test_returns_add_later_errors_in_each_movers_order():
