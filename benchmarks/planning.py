@@ -1,6 +1,8 @@
 """A one-move expectimax in a tournament, through `act_batch` and through `act`."""
 
+import functools
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,8 +18,8 @@ from .timing import one_core, table
 _REPEATS = 3
 
 
-def _best_moves(games: BatchGame, critic: Champion) -> Array:
-    """For two players, by the champion's critic."""
+def _by_champion(critic: Champion, games: BatchGame) -> Array:
+    """Each mover's best action, with two players."""
     tree, masks = games.expand(), games.observe()["action_mask"]
     movers = games.current_player[tree.parents]
     later = critic.assess(tree.games.observe()).margin / POINTS_PER_REWARD
@@ -29,22 +31,24 @@ def _best_moves(games: BatchGame, critic: Champion) -> Array:
     return best
 
 
+def _by_td(player: Any, games: BatchGame) -> Array:
+    best: Array = player.choose(games, games.observe()["action_mask"])[0]
+    return best
+
+
 class _OneAtATime:
-    def __init__(self) -> None:
-        self._critic = Champion()
+    def __init__(self, choose: Callable[[BatchGame], Array]) -> None:
+        self._choose = choose
 
     def act(self, view: View) -> int:
-        return int(_best_moves(BatchGame.from_views([view]), self._critic)[0])
+        return int(self._choose(BatchGame.from_views([view]))[0])
 
 
-class _Batched:
+class _Batched(_OneAtATime):
     encoding = "cards"
 
-    def __init__(self) -> None:
-        self._critic = Champion()
-
     def act_batch(self, observations: Observation) -> Array:
-        return _best_moves(BatchGame.from_observations(observations), self._critic)
+        return self._choose(BatchGame.from_observations(observations))
 
 
 def _rounds_a_second(policy: Any, rounds: int) -> float:
@@ -53,12 +57,28 @@ def _rounds_a_second(policy: Any, rounds: int) -> float:
     return rounds / (time.process_time() - start)
 
 
-def run(quick: bool) -> str:
-    policies = (_Batched(), 2 if quick else 480), (_OneAtATime(), 2 if quick else 60)
-    with one_core():
-        for policy, _ in policies:
-            _rounds_a_second(policy, 2)  # compiles
-        rates = np.array([[_rounds_a_second(*each) for each in policies] for _ in range(_REPEATS)])
+def _race(choose: Callable[[BatchGame], Array], quick: bool) -> list[str]:
+    policies = (_Batched(choose), 2 if quick else 240), (_OneAtATime(choose), 2 if quick else 40)
+    for policy, _ in policies:
+        _rounds_a_second(policy, 2)  # compiles
+    repeats = range(1 if quick else _REPEATS)
+    rates = np.array([[_rounds_a_second(*each) for each in policies] for _ in repeats])
     columns = *rates.T, rates[:, 0] / rates[:, 1]
-    row = [f"{np.median(each):.1f} ({each.min():.1f} to {each.max():.1f})" for each in columns]
-    return table(("`act_batch`, rounds/s", "`act`, rounds/s", "ratio"), [row])
+    return [f"{np.median(each):.1f} ({each.min():.1f} to {each.max():.1f})" for each in columns]
+
+
+def run(quick: bool) -> str:
+    import torch
+
+    from ripple_agents.study.self_play import td
+
+    with one_core():
+        torch.set_num_threads(1)
+        torch.manual_seed(0)
+        *_, player = td.learn(ripple_agents.Task("duel", steps=160 if quick else 40_000), 0)
+        critics: dict[str, Callable[[BatchGame], Array]] = {
+            "`td`'s small network": functools.partial(_by_td, player),
+            "the champion's": functools.partial(_by_champion, Champion()),
+        }
+        rows = [[name, *_race(choose, quick)] for name, choose in critics.items()]
+    return table(("critic", "`act_batch`, rounds/s", "`act`, rounds/s", "ratio"), rows)

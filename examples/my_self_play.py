@@ -1,6 +1,7 @@
 """A self-play algorithm for `ripple-study FILE:learn --tasks duel table`, in NumPy alone.
 
-It is TD(0) with a linear value function and one move of expectimax. Usage: my_self_play.py [STEPS]
+It is TD(0) with one move of expectimax. Its value function has only eight weights, so it stays
+weak: put your network in its place. Usage: my_self_play.py [STEPS]
 """
 
 import sys
@@ -12,7 +13,8 @@ import ripple_agents
 from ripple_env import BatchGame
 from ripple_env.engine import feature_layout as f
 
-GAMES, MEMORY, RIDGE = 64, 0.98, 1.0
+GAMES, MEMORY, RIDGE = 64, 0.9, 0.1
+SUMMARY = [f.SEAT_TO_MOVE, f.SEAT_SCORE, f.SEAT_HELD_WANT, f.SEAT_DRAW_ODDS]
 
 
 def seat_features(games: BatchGame) -> np.ndarray:
@@ -20,7 +22,8 @@ def seat_features(games: BatchGame) -> np.ndarray:
     players, seen = games.rules.players, games.observe()
     seats = seen["observation"][:, f.SEATS :].reshape(len(games), 6, f.SEAT_WIDTH)
     places = (np.arange(players) - games.current_player[:, None]) % players
-    own = seats[np.arange(len(games))[:, None], places, f.SEAT_PRESENT :]
+    own = seats[np.arange(len(games))[:, None], places]
+    own = np.concatenate([own[..., SUMMARY], own[..., SUMMARY] * own[..., [f.SEAT_TO_MOVE]]], -1)
     return (own - own.mean(axis=1, keepdims=True)) * seen["action_mask"].any(axis=1)[:, None, None]
 
 
@@ -45,7 +48,7 @@ class Planner:
 
 
 def learn(task: ripple_agents.Task, seed: int) -> Iterator[Planner]:
-    games, size = task.make_batch(GAMES), f.SEAT_WIDTH - f.SEAT_PRESENT
+    games, size = task.make_batch(GAMES), 2 * len(SUMMARY)
     planner, generator = Planner(np.zeros(size)), np.random.default_rng(seed)
     squares, products = np.zeros((size, size)), np.zeros(size)
     while task.steps_used + GAMES <= task.steps:

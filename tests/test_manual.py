@@ -22,7 +22,7 @@ EXAMPLES = {
     "recurrent_policy.py": (["2"], "lstm +greedy"),
     "expectimax.py": (["2"], "Expectimax +champion"),
     "my_algorithm.py": (["64"], r"learn +-?0\.\d\d"),
-    "my_self_play.py": (["128"], r"128 steps, and [\d,]+ simulated(.|\n)*Planner +greedy"),
+    "my_self_play.py": (["640"], r"640 steps, and [\d,]+ simulated(.|\n)*Planner +greedy"),
     "planted_holes.py": ([], "champion +Relaxes"),
     "mlp_network.py": ([], "^$"),
     "my_policy.py": ([], "Pairs +greedy"),

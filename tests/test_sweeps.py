@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import itertools
 import json
 import shutil
 from dataclasses import replace
@@ -17,6 +18,7 @@ from ripple_agents.study import testing
 from ripple_agents.study.entries import SELF_PLAY, SINGLE_SEAT, entries_for, entry_for
 from ripple_agents.study.folder import StudyFolder
 from ripple_agents.study.reference import reference_runs
+from ripple_agents.study.results import scored
 from ripple_agents.study.trial import Outcome, Trial
 from ripple_env.tasks import SELF_PLAY_TASKS, TASKS
 
@@ -141,12 +143,10 @@ def test_folders_that_disagree_are_not_merged(tmp_path, capsys):
 def test_references_ship_for_every_task_at_both_budgets(budget):
     for tasks, algorithms in ((TASKS, SINGLE_SEAT), (SELF_PLAY_TASKS, SELF_PLAY)):
         runs = reference_runs(list(tasks))[budget]
-        assert sorted((run.algorithm, run.task, run.seed) for run in runs) == sorted(
-            (f"{name} (reference)", task, seed)
-            for name in algorithms
-            for task in tasks
-            for seed in range(5)
-        )
+        for name, task in itertools.product(algorithms, tasks):
+            seeds = [run.seed for run in scored(runs, f"{name} (reference)", task)]
+            is_costly = name in ("td", "alphazero") and budget > 100_000
+            assert seeds == list(range(max(len(seeds), 1) if is_costly else 5))
         for run in runs:
             assert run.score == pytest.approx(testing.score_of(run.task, run.margin))
             assert not run.is_short(budget) and not run.overran

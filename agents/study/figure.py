@@ -143,7 +143,7 @@ def _draw_curve(axes: "Axes", runs: Sequence[Run], line: dict[str, Any]) -> list
     axes.plot(steps, means, markevery=[-1], **line)
     if points[-1].interval is not None:
         lows, highs = np.array([point.interval for point in points]).T
-        axes.fill_between(steps, lows, highs, color=line["color"], alpha=0.18, linewidth=0)
+        axes.fill_between(steps, lows, highs, color=line["color"], alpha=0.13, linewidth=0)
         axes.vlines(steps[-1], lows[-1], highs[-1], color=line["color"], linewidth=0.8)
     return means
 
