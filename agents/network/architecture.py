@@ -13,6 +13,7 @@ MAX_WIDTH = 256
 # against other opponents. Keeping the two apart stops weak opponents from skewing self-play.
 MARGIN_GOAL, WIN_GOAL, GOALS = range(3)
 VALUES = 2 * GOALS
+WIN_WEIGHT = 0.4  # of the "win" reward in a champion's values
 OPPONENTS = MAX_PLAYERS - 1
 
 POSITION = 2  # is a column at the edge? in the centre?
@@ -23,6 +24,7 @@ COLUMN_INPUTS = 2 * f.SLOT_WIDTH + POSITION
 SEAT_INPUTS = SUMMARY + 2  # and: is it the next seat? the previous one?
 TABLE_INPUTS = f.PLACEMENTS + SUMMARY
 OWN_LOGITS = 3  # discard, the stock, one's own pile
+UNBIASED = ("column", "seat_mix")  # each is summed into another layer, which has the bias
 
 
 def layer_shapes(width: int) -> dict[str, tuple[int, int]]:
@@ -67,10 +69,5 @@ _NUMBERS: Any = np.arange(len(layer_shapes(2)))
 def shapes(width: int) -> dict[str, tuple[int, ...]]:
     """The shape of every array of a network of this width."""
     layers = layer_shapes(width)
-    summed_into_another = ("column", "seat_mix")
-    biases = {
-        f"{name}_bias": shape[:1]
-        for name, shape in layers.items()
-        if name not in summed_into_another
-    }
+    biases = {f"{name}_bias": shape[:1] for name, shape in layers.items() if name not in UNBIASED}
     return {**layers, **biases}

@@ -26,7 +26,7 @@ from .architecture import (
     TABLE_INPUTS,
 )
 
-_POSITIONS = np.array([[1, 0], [0, 0], [0, 1], [0, 0], [1, 0]], np.float32)
+COLUMN_POSITIONS = np.array([[1, 0], [0, 0], [0, 1], [0, 0], [1, 0]], np.float32)
 _NEIGHBOURS = (np.eye(COLUMNS, k=1) + np.eye(COLUMNS, k=-1)).astype(np.float32)
 
 
@@ -106,7 +106,7 @@ def _write_own(seen: Array, index: int, own: Array, table: Array) -> None:
             _copy(out, at, seen, f.SEATS + source * f.SLOT_WIDTH, f.SLOT_WIDTH)
             placement = f.PLACEMENTS + source * f.PLACEMENT_WIDTH
             _copy(out, at + f.SLOT_WIDTH, seen, placement, f.PLACEMENT_WIDTH)
-        _copy(out, 2 * ONE_SLOT, _POSITIONS[slot % COLUMNS], 0, POSITION)
+        _copy(out, 2 * ONE_SLOT, COLUMN_POSITIONS[slot % COLUMNS], 0, POSITION)
 
 
 @inline
@@ -138,7 +138,7 @@ def write_inputs(
             beside = _column(seat, column - 1) + _column(seat, column + 1)
             store(out, 0, f.SLOT_WIDTH, _column(seat, column))
             store(out, f.SLOT_WIDTH, f.SLOT_WIDTH, beside)
-            _copy(out, 2 * f.SLOT_WIDTH, _POSITIONS[column], 0, POSITION)
+            _copy(out, 2 * f.SLOT_WIDTH, COLUMN_POSITIONS[column], 0, POSITION)
         _copy(seats[index], 0, seat, f.SEAT_PRESENT, SUMMARY)
         seats[index, SUMMARY] = place[index] == 0
         seats[index, SUMMARY + 1] = index + 1 == len(seats) or game[index + 1] != game[index]

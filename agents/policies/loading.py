@@ -87,6 +87,19 @@ def load(spec: str | os.PathLike[str], seed: int = 0, *, trust: bool = False) ->
     return policy if hasattr(policy, "act") else WithAct(policy)
 
 
+def load_built_in_network(spec: str | os.PathLike[str]) -> NeuralPolicy:
+    """A champion, or a run or a policy file of the network for "features". It runs no code."""
+    spec, policy = os.fspath(spec), None
+    if version_of(spec):
+        policy = load(spec)
+    elif (found := locate(spec))[0] and not found[1] and found[0].suffix not in (".zip", ".pkl"):
+        saved = TrainedNetwork.read(found[0])
+        policy = NeuralPolicy(saved.weights, saved.meta) if saved.architecture == SLOTS else None
+    if not isinstance(policy, NeuralPolicy):
+        raise BadValue(f'{spec} is neither a champion nor a run of the built-in "features" network')
+    return policy
+
+
 def check_trust(source: object, trust: bool, danger: str) -> None:
     if not trust:
         raise BadValue(

@@ -19,10 +19,9 @@ from ripple_env.policies.protocol import BuiltInPolicy
 
 from ..archive import read_archive, write_archive
 from ..modules.architectures import CODE_GROUP, SLOTS, Architecture, stored_in
-from ..network.architecture import ARCHITECTURE, MARGIN_GOAL, MAX_WIDTH, WIN_GOAL, shapes
+from ..network.architecture import ARCHITECTURE, MARGIN_GOAL, MAX_WIDTH, WIN_GOAL, WIN_WEIGHT, shapes
 from ..network.compiled import Network
 
-_WIN_WEIGHT = 0.4  # of the "win" reward, as both of the champion's networks were trained
 _PRESENT = slice(
     feature_layout.SEATS + feature_layout.SEAT_PRESENT, None, feature_layout.SEAT_WIDTH
 )
@@ -180,7 +179,7 @@ class Champion(NeuralPolicy):
         totals = weights.sum(axis=1, keepdims=True)
         players = features[:, _PRESENT].sum(axis=1)
         # The "win" reward is 1 for the winner and -1 / (players - 1) for each of the others.
-        win = (values[:, 0, WIN_GOAL] / _WIN_WEIGHT * (players - 1) + 1) / players
+        win = (values[:, 0, WIN_GOAL] / WIN_WEIGHT * (players - 1) + 1) / players
         return Assessment(
             weights / np.where(totals, totals, 1),
             values[:, 0, MARGIN_GOAL].astype(float) * POINTS_PER_REWARD,
@@ -189,3 +188,6 @@ class Champion(NeuralPolicy):
 
     def weights_for(self, rules: Rules) -> Mapping[str, Array]:
         return self._for_same_blocks.weights if rules.block_party == "same" else self.weights
+
+    def critic_for(self, rules: Rules) -> Mapping[str, Array]:
+        return self.weights_for(rules)

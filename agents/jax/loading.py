@@ -1,0 +1,77 @@
+"""A champion, or a run of the built-in network, as a pure function."""
+
+import os
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ripple_env import Rules
+from ripple_env.core.errors import BadValue
+from ripple_env.engine import feature_layout
+from ripple_env.engine.rewards import POINTS_PER_REWARD
+
+from ..network.architecture import MARGIN_GOAL
+from ..policies.loading import load_built_in_network
+from ..policies.neural import TIE_BREAK, Champion
+from .network import Weights, forward
+
+
+def load(spec: str | os.PathLike[str]) -> Callable[[Array], tuple[Array, Array]]:
+    """A network as a function from "features" observations to `logits, margin`.
+
+    Observations have shape (..., 788). The logits, (..., 18), are unmasked, and the policy plays
+    the highest legal one. The margin, (...), is what the observer can expect of this round, in
+    points. The function works under `jit`, `vmap` and `scan`.
+
+    Args:
+        spec: Either champion, or a run or a policy file of the built-in "features" network.
+    """
+    policy = load_built_in_network(spec)
+    if isinstance(policy, Champion):
+        usual, same = (
+            _compiled(policy.weights_for(rules), policy.critic_for(rules))
+            for rules in (Rules(), Rules(block_party="same"))
+        )
+    else:
+        usual = same = _compiled(policy.weights, policy.weights)
+
+    @jax.jit
+    def evaluate(observation: Array) -> tuple[Array, Array]:
+        if observation.shape[-1:] != (feature_layout.SIZE,):
+            raise BadValue(
+                f'the network needs the "features" encoding, of shape (..., {feature_layout.SIZE}), '
+                f"not {observation.shape}"
+            )
+        features = jnp.float32(observation.reshape(-1, feature_layout.SIZE))
+        is_same = features[:, feature_layout.SAME_RANK_BLOCKS, None] > 0
+        if usual is same:
+            outputs = usual(features)
+        else:
+            outputs = _where(~is_same, usual, features) + _where(is_same, same, features)
+        outputs = outputs.reshape(*observation.shape[:-1], outputs.shape[-1])
+        return outputs[..., :-1], outputs[..., -1]
+
+    function: Callable[[Array], tuple[Array, Array]] = evaluate
+    return function
+
+
+def _compiled(policy: Weights, critic: Weights) -> Callable[[Array], Array]:
+    """A function from features to (n, 19): the logits, and then the margin."""
+    shared = policy is critic
+    policy, critic = dict(policy), dict(critic)
+
+    def outputs(features: Array) -> Array:
+        with jax.default_matmul_precision("highest"):  # or a GPU rounds enough to change moves
+            logits, values = forward(policy, features)
+            values = values if shared else forward(critic, features)[1]
+        return jnp.hstack([logits + TIE_BREAK, values[:, :1, MARGIN_GOAL] * POINTS_PER_REWARD])
+
+    return outputs
+
+
+def _where(rows: Array, network: Callable[[Array], Array], features: Array) -> Array:
+    """The network's outputs in these rows, and 0 in the others. With no row, it does not run."""
+    nothing = jnp.zeros_like(jax.eval_shape(network, features))
+    return jax.lax.cond(rows.any(), lambda: network(features) * rows, lambda: nothing)

@@ -1,0 +1,80 @@
+"""The JAX game's steps a second beside Pgx's games, and the time that each takes to compile."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from .timing import Work, one_core, race, spread, table
+
+LEDUC, BACKGAMMON = "leduc_holdem", "backgammon"
+_ROWS = (
+    ("cards", 2, LEDUC),
+    ("cards", 6, LEDUC),
+    ("onehot", 2, LEDUC),
+    ("features", 2, BACKGAMMON),
+    ("features", 6, BACKGAMMON),
+)
+_GAMES_ON_CPU, _GAMES_ON_GPU = 4096, 2**20
+_BURN_IN = 200  # steps, after which the games are no longer in the same phase
+
+
+def random_play(init: Callable[..., Any], step: Callable[..., Any], games: int) -> Work:
+    """Random legal moves in a batch, with the choice of move compiled into the step."""
+    import jax
+
+    def advance(state: Any, key: Any) -> tuple[Any, Any]:
+        key, for_actions, for_deals = jax.random.split(key, 3)
+        # One number a game: a draw for each action would cost more than some games' whole step.
+        passed = state.legal_action_mask.cumsum(1)
+        actions = (passed <= jax.random.uniform(for_actions, (games, 1)) * passed[:, -1:]).sum(1)
+        return jax.vmap(step)(state, actions, jax.random.split(for_deals, games)), key
+
+    compiled, key = jax.jit(advance), jax.random.key(0)
+    carried = jax.jit(jax.vmap(init))(jax.random.split(key, games)), key
+
+    def work() -> int:
+        nonlocal carried
+        carried = compiled(*carried)
+        carried[0].observation.block_until_ready()
+        return games
+
+    return work
+
+
+def pgx_game(name: str, games: int) -> Work:
+    import pgx
+    from pgx.experimental import auto_reset
+
+    env = pgx.make(name)
+    return random_play(env.init, auto_reset(env.step, env.init), games)
+
+
+def run(quick: bool) -> str:
+    if quick:
+        return "It needs JAX and Pgx."
+    with one_core():
+        import jax
+
+        from ripple_env.jax import Ripple
+
+        on_cpu = jax.default_backend() == "cpu"
+        games = _GAMES_ON_CPU if on_cpu else _GAMES_ON_GPU
+        contenders, compiling = {}, {}
+        for encoding, players, _ in _ROWS:
+            name, started = f"{encoding}, {players} seats", time.perf_counter()
+            env = Ripple(players, encoding=encoding, autoreset=True)
+            work = contenders[name] = random_play(env.init, env.step, games)
+            work()
+            compiling[name] = time.perf_counter() - started
+            for _ in range(_BURN_IN):
+                work()
+        peers = {LEDUC: games, BACKGAMMON: games if on_cpu else games // 16}
+        contenders |= {name: pgx_game(name, size) for name, size in peers.items()}
+        rates = race(contenders, 0.4 if on_cpu else 0.1, 15 if on_cpu else 5)
+    rows = []
+    for name, (*_, peer) in zip(compiling, _ROWS, strict=True):
+        ratios = [ours / theirs for ours, theirs in zip(rates[name], rates[peer], strict=True)]
+        speeds = spread(rates[name], ",.0f"), f"Pgx {peer}", spread(rates[peer], ",.0f")
+        rows.append([name, *speeds, spread(ratios, ".2f"), f"{compiling[name]:.1f}"])
+    heading = ("JAX game", "steps/s", "beside", "steps/s", "ratio", "compiles in (s)")
+    return f"{games:,} games on {jax.devices()[0].device_kind}\n\n{table(heading, rows)}"

@@ -1,0 +1,102 @@
+"""The "cards" and "onehot" encodings of a table, for its first seat."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ..core.actions import Phase
+from ..core.cards import MAX_PLAYERS, NO_CARD, RANKS
+from ..encodings import onehot
+from ..engine.feature_layout import Field
+from ..engine.scoring import ALL_LINKS, LINK_BONUS
+from ..engine.state import MAX_SHOWN_TOTAL, NOBODY, OVER, PILE_DEPTH
+from .table import Options, Table
+
+
+def lay_out(fields: Sequence[Field], shape: tuple[int, ...], values: Mapping[str, Any]) -> Array:
+    """(*shape, size): the values side by side, in the order of an encoding's fields."""
+    columns = []
+    for field in fields:
+        value = jnp.asarray(values[field.name], jnp.float32)
+        value = jnp.broadcast_to(value, shape) if field.size == 1 else value
+        columns.append(value.reshape(*shape, field.size))
+    return jnp.concatenate(columns, axis=-1)
+
+
+def at_six_seats(rows: Array, empty: int = 0) -> Array:
+    return jnp.pad(rows, ((0, MAX_PLAYERS - len(rows)), (0, 0)), constant_values=empty)
+
+
+def is_seat(table: Table, seat: Array) -> Array:
+    """(players,): True for this seat's row."""
+    return (table.first_seat + np.arange(table.players)) % table.players == seat
+
+
+def face_down(table: Table) -> Array:
+    return (table.grids == NO_CARD).sum(1)
+
+
+def shown_totals(table: Table) -> Array:
+    return jnp.clip(table.totals, -MAX_SHOWN_TOTAL, MAX_SHOWN_TOTAL)
+
+
+def rule_flags(options: Options) -> dict[str, Any]:
+    return {
+        "match_by_points": options.match_by_points,
+        "same_rank_blocks": options.same_rank_blocks,
+        "capped_bonus": options.five_pair_bonus < ALL_LINKS * LINK_BONUS,
+        "any_ripple_start": options.any_ripple_start,
+    }
+
+
+def observation_mask(table: Table) -> Array:
+    return at_six_seats(table.grids != NO_CARD).ravel()
+
+
+def _visible_cards(table: Table) -> Array:
+    """(6, 13): each seat's slots, and the top of its pile."""
+    return at_six_seats(jnp.hstack([table.grids, table.piles[:, :PILE_DEPTH]]), NO_CARD)
+
+
+def encode_cards(options: Options, table: Table) -> Array:
+    counters = jnp.stack([table.pile_sizes, shown_totals(table), face_down(table)], axis=1)
+    mover, closer = ((seat - table.first_seat) % table.players for seat in (table.mover, table.closer))
+    entries = (
+        jnp.hstack([_visible_cards(table), at_six_seats(counters)]).ravel(),
+        *(table.unseen, table.stock_counts, table.phase, mover),
+        jnp.where(table.closer == NOBODY, NOBODY, closer),
+        *(table.first_seat, table.held, table.held_from_stock, table.stock_size, table.reshuffled),
+        *(table.turns, table.round, jnp.array([table.players, *options])),
+    )
+    return jnp.hstack(entries, dtype=jnp.int16)
+
+
+def encode_onehot(options: Options, table: Table) -> Array:
+    seats = {
+        "present": 1,
+        "to_move": is_seat(table, table.mover) & (table.phase != OVER),
+        "closer": is_seat(table, table.closer),
+        "face_down": face_down(table) / 8,
+        "pile_size": table.pile_sizes / 32,
+        "total": table.totals / 128,
+    }
+    values = rule_flags(options) | {
+        "unseen": table.unseen / 8,
+        "stock_counts": table.stock_counts / 8,
+        "phase": table.phase == np.arange(len(Phase)),
+        "held_from_stock": table.held_from_stock,
+        "stock_size": table.stock_size / 128,
+        "reshuffled": table.reshuffled,
+        "turns": table.turns / 128,
+        "rounds_left": jnp.maximum(options.rounds - table.round, 0) / 8,
+        "target": options.target / 128,
+        "turn_limit": options.turn_limit / 128,
+        "seats": at_six_seats(lay_out(onehot.SEAT_FIELDS, (table.players,), seats)),
+    }
+    cards = jnp.hstack([table.held, _visible_cards(table).ravel()])
+    planes = cards[:, None] == np.arange(RANKS, dtype=np.int8)
+    rest = jnp.clip(lay_out(onehot.FIELDS[1:], (), values), -onehot.BOUND, onehot.BOUND)
+    return jnp.hstack([planes.ravel(), rest], dtype=jnp.float16)

@@ -1,0 +1,188 @@
+"""The "features" encoding of a table, for its first seat. `engine.feature_layout` defines it.
+
+An array *by kind* has an entry for NO_CARD, which is 0, and then one for each rank.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ..core.actions import Phase
+from ..core.cards import COLUMNS, MAX_PLAYERS, MEAN_POINTS, MIN_PLAYERS, NO_CARD, RANKS, ROWS, SLOTS
+from ..core.rules import Rules
+from ..engine import feature_layout as f
+from ..engine.scoring import LINK_BONUS
+from ..engine.state import MAX_SHOWN_TOTAL, NOBODY, OVER
+from .encodings import at_six_seats, face_down, is_seat, lay_out, rule_flags, shown_totals
+from .scoring import block_bonus, count_links, kinds, linked, look_up, pair_kinds, partners, points
+from .table import Options, Table
+
+_RANKS = np.arange(RANKS, dtype=np.int8)
+_WANT_BASE, _WANT_UNIT, _EXTENSION_WANT = 20, 40, 0.25
+
+
+class _Survey(NamedTuple):
+    """How the cards relate."""
+
+    kinds: Array  # (players, 10), like the next four
+    pairs: Array  # the kind of the slot's pair
+    costs: Array  # the card's points, or their mean if it is face down
+    live: Array  # the kind, if the card is live
+    pair_wants: Array  # the want for a card that would pair this one
+    wants: Array  # (players, 15): by kind, like the next two
+    live_counts: Array
+    can_ripple: Array
+    odds: Array  # (15,): by kind, that it is the next stock card; and the next three
+    held: Array  # is it the held card's?
+    tops: Array  # how many piles have it on top
+    seconds: Array
+
+
+def _by_kind(cards: Array, values: Array | bool = True) -> Array:
+    """(..., cards, 15): each card's value at its kind, and 0 at the others."""
+    at_kind = (cards[..., None] == np.arange(NO_CARD, RANKS, dtype=np.int8)) & (cards[..., None] >= 0)
+    return at_kind * jnp.asarray(values)[..., None]
+
+
+def _beside(by_slot: Array, edge: int) -> tuple[Array, Array]:
+    """The values to each slot's left and right."""
+    column = np.arange(SLOTS) % COLUMNS
+    left, right = jnp.roll(by_slot, 1, axis=-1), jnp.roll(by_slot, -1, axis=-1)
+    return jnp.where(column == 0, edge, left), jnp.where(column == COLUMNS - 1, edge, right)
+
+
+def _links_beside(options: Options, pairs: Array, new_pairs: Array) -> Array:
+    """The links that pairs of these kinds would have, each in its own slot's column."""
+    left, right = _beside(pairs, NO_CARD)
+    return jnp.int32(linked(options, left, new_pairs)) + linked(options, right, new_pairs)
+
+
+def _survey(options: Options, table: Table) -> _Survey:
+    grids, pairs = kinds(options, table.grids), jnp.tile(pair_kinds(options, table.grids), ROWS)
+    unpaired, pool = pairs == NO_CARD, table.stock_pool
+    costs = jnp.where(grids == NO_CARD, np.float32(MEAN_POINTS), points(table.grids))
+    live = jnp.where(unpaired | options.same_rank_blocks, grids, NO_CARD)
+    saved = costs + partners(costs) + _links_beside(options, pairs, grids) * LINK_BONUS
+    pair_wants = jnp.where(unpaired & (grids != NO_CARD), (_WANT_BASE + saved) / _WANT_UNIT, 0)
+    can_grow = options.same_rank_blocks & ~unpaired & jnp.logical_or(*_beside(unpaired, False))
+    return _Survey(
+        *(grids, pairs, costs, live, pair_wants),
+        wants=_by_kind(grids, jnp.where(can_grow, _EXTENSION_WANT, pair_wants)).max(1),
+        live_counts=_by_kind(live).sum(1),
+        can_ripple=_by_kind(grids, partners(grids) == NO_CARD).any(1),
+        odds=_by_kind(kinds(options, _RANKS), pool).sum(0) / jnp.maximum(pool.sum(), 1),
+        held=_by_kind(kinds(options, table.held)),
+        tops=_by_kind(kinds(options, table.piles[:, 0])).sum(0),
+        seconds=_by_kind(kinds(options, table.piles[:, 1])).sum(0),
+    )
+
+
+def _describe_cards(options: Options, found: _Survey, cards: Array) -> Array:
+    by_kind = {
+        "odds": found.odds * 8,
+        "my_want": found.wants[0],
+        "my_ripple": found.can_ripple[0],
+        "next_want": found.wants[1],
+        "next_ripple": found.can_ripple[1],
+        "later_want": found.wants[2:].max(0, initial=0),
+        "twins": jnp.maximum(found.held + found.tops + found.seconds - 1, 0) / 4,
+    }
+    values = {name: look_up(each, kinds(options, cards)) for name, each in by_kind.items()}
+    return lay_out(f.CARD_FIELDS, cards.shape, values | {"points": points(cards) / 10})
+
+
+def _describe_slots(table: Table, found: _Survey) -> Array:
+    def want_of(seat: int) -> Array:
+        # A seat's want for its own card counts only if another live card is behind it.
+        is_own = np.arange(table.players)[:, None] == seat
+        alone = is_own & (look_up(found.live_counts[seat], found.live) == 1)
+        return look_up(found.wants[seat], jnp.where(alone, NO_CARD, found.kinds))
+
+    values = {
+        "face_down": found.kinds == NO_CARD,
+        "paired": found.pairs != NO_CARD,
+        "points": points(table.grids) / 10,
+        "odds": look_up(found.odds, found.live) * 8,
+        "held_matches": look_up(found.held, found.live),
+        "top_matches": look_up(found.tops, found.live) > 0,
+        "my_want": want_of(0),
+        "next_want": want_of(1),
+    }
+    return lay_out(f.SLOT_FIELDS, table.grids.shape, values)
+
+
+def _describe_placements(options: Options, table: Table, found: _Survey) -> Array:
+    grid, pairs, costs = found.kinds[0], found.pairs[0], found.costs[0]
+    held, unpaired = kinds(options, table.held), pairs == NO_CARD
+    links = count_links(options, pairs[:COLUMNS])
+    other_links = links - _links_beside(options, pairs, pairs)
+    now = unpaired * (costs + partners(costs)) - block_bonus(options, links)
+    after = jnp.where(
+        partners(grid) == held,
+        -block_bonus(options, other_links + _links_beside(options, pairs, held)),
+        partners(costs) + points(table.held) - block_bonus(options, other_links),
+    )
+    around = jnp.stack([*_beside(grid, NO_CARD), *_beside(partners(grid), NO_CARD)])
+    values = {
+        "gain": ((held != NO_CARD) & (table.mover == table.first_seat)) * (now - after) / 20,
+        "pair_want": partners(found.pair_wants[0]),
+        "second_matches": unpaired & (look_up(found.seconds, partners(grid)) > 0),
+        "card_beside": (around == grid).sum(0) * (grid != NO_CARD) / 2,
+        "held_beside": (around == held).sum(0) * (held != NO_CARD) / 2,
+        "pairs_beside": jnp.stack(_beside(~unpaired, False)).sum(0) / 2,
+    }
+    return lay_out(f.PLACEMENT_FIELDS, (SLOTS,), values)
+
+
+def _describe_seats(options: Options, table: Table, found: _Survey) -> Array:
+    totals, pairs = shown_totals(table), found.pairs[:, :COLUMNS]
+    rivals = jnp.where(np.eye(table.players, dtype=bool), MAX_SHOWN_TOTAL, totals).min(1)
+    bonuses = block_bonus(options, count_links(options, pairs))
+    values = {
+        "slots": _describe_slots(table, found),
+        "present": 1,
+        "to_move": is_seat(table, table.mover) & (table.phase != OVER),
+        "closer": is_seat(table, table.closer),
+        "face_down": face_down(table) / COLUMNS,
+        "one_left": face_down(table) == 1,
+        "pairs": (pairs != NO_CARD).sum(1) / COLUMNS,
+        "score": ((found.costs * (found.pairs == NO_CARD)).sum(1) - bonuses) / 50,
+        "total": totals / options.target,
+        "lead": (rivals - totals) / 100,
+        "draw_odds": (found.odds * (found.wants > 0)).sum(1) * 2,
+        "draw_want": (found.odds * found.wants).sum(1) * 2,
+        "held_want": (found.wants * found.held).max(1),
+        "held_ripple": (found.can_ripple & found.held).any(1),
+        "top_want": (found.wants * (found.tops > 0)).max(1),
+        "has_top": table.piles[:, 0] != NO_CARD,
+        "has_second": table.piles[:, 1] != NO_CARD,
+        "top": _describe_cards(options, found, table.piles[:, 0]),
+        "second": _describe_cards(options, found, table.piles[:, 1]),
+    }
+    return lay_out(f.SEAT_FIELDS, (table.players,), values)
+
+
+def encode_features(options: Options, table: Table) -> Array:
+    found, pool = _survey(options, table), table.stock_pool
+    values = rule_flags(options) | {
+        "phase": table.phase == np.arange(len(Phase)),
+        "holding": table.held != NO_CARD,
+        "held": _describe_cards(options, found, table.held),
+        "closed": table.closer != NOBODY,
+        "fewest_down": face_down(table)[1:].min() / COLUMNS,
+        "players": (table.players - MIN_PLAYERS) / (MAX_PLAYERS - MIN_PLAYERS),
+        "draw_points": (pool * points(_RANKS)).sum() / jnp.maximum(pool.sum(), 1) / 10,
+        "turns_used": table.turns / (options.turn_limit * table.players),
+        "stock_size": table.stock_size / 100,
+        "reshuffled": table.reshuffled,
+        "unseen": table.unseen / 8,
+        "stock_counts": table.stock_counts / 8,
+        "rounds_left": (options.rounds > 0) / jnp.maximum(options.rounds - table.round, 1),
+        "target": (options.target - Rules.target) / Rules.target,
+        "turn_limit": (options.turn_limit - Rules.turn_limit) / Rules.turn_limit,
+        "placements": _describe_placements(options, table, found),
+        "seats": at_six_seats(_describe_seats(options, table, found)),
+    }
+    return jnp.clip(lay_out(f.FIELDS, (), values), -f.BOUND, f.BOUND)

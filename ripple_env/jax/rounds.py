@@ -1,0 +1,77 @@
+"""The end of a round: turning the cards up, scoring them, paying, and dealing again."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ..core.cards import NO_CARD
+from ..engine.rewards import POINTS_PER_REWARD
+from ..engine.state import COPIES, OVER
+from .branches import choose, rarely
+from .moves import rank_at
+from .scoring import score
+from .table import Options, Table, count_ranks, deal
+
+
+class Ending(NamedTuple):
+    """What a move settled. All is zero or False unless it ended a round."""
+
+    scores: Array  # (players,), by seat
+    totals: Array  # (players,), by seat
+    terminated: Array
+    truncated: Array
+
+
+def turn_up(grids: Array, pool: Array, key: Array) -> Array:
+    """Shuffle the pool by rank, and deal it to the face-down slots."""
+    cards = np.arange(COPIES[len(grids)].sum())
+    order = jnp.argsort(jnp.where(cards < pool.sum(), jax.random.uniform(key, cards.shape), 1))
+    face_down = grids == NO_CARD
+    dealt = order[jnp.cumsum(face_down).reshape(grids.shape) - 1]
+    return jnp.where(face_down, rank_at(pool, dealt), grids)
+
+
+def _score_round(options: Options, grids: Array, pool: Array, key: Array) -> tuple[Array, ...]:
+    """The grids face up, their scores, and the cards that were turned up, by rank."""
+    shown = turn_up(grids, pool, jax.random.fold_in(key, 1))  # the key gave the move's card too
+    return shown, score(options, shown), count_ranks(jnp.where(grids == NO_CARD, shown, NO_CARD))
+
+
+def finish(options: Options, table: Table, round_ends: Array, key: Array) -> tuple[Table, Ending]:
+    """If the round ends, score it, and then deal again or end the game."""
+    grids, scores, turned_up = rarely(
+        round_ends,
+        _score_round,
+        (options, table.grids, table.face_down_pool, key),
+        (table.grids, jnp.zeros_like(table.totals), jnp.zeros_like(table.unseen)),
+    )
+    table = table._replace(
+        grids=grids, unseen=table.unseen - turned_up, totals=table.totals + scores
+    )
+    totals, played = table.by_seat(table.totals), table.round + 1
+    to_target = jnp.equal(options.rounds, 0)
+    decided = jnp.where(to_target, abs(totals).max() >= options.target, played == options.rounds)
+    terminated = round_ends & decided
+    truncated = round_ends & ~decided & to_target & (played == options.max_rounds)
+    ending = Ending(table.by_seat(scores), totals * round_ends, terminated, truncated)
+    over = terminated | truncated
+    table = table._replace(phase=jnp.where(over, OVER, table.phase))
+    return choose(round_ends & ~over, deal(totals, played), table), ending
+
+
+def margins(scores: Array) -> Array:
+    """For each seat, the mean of the others' scores less its own."""
+    return (scores.sum() - scores) / (len(scores) - 1) - scores
+
+
+def pay(reward: str, ending: Ending) -> Array:
+    """(players,): each seat's reward."""
+    if reward != "win":
+        points = margins(ending.scores) if reward == "margin" else -ending.scores
+        return jnp.float32(points / POINTS_PER_REWARD)
+    won = ending.totals == ending.totals.min()
+    shares = jnp.where(won, 1 / won.sum(), -1 / jnp.maximum((~won).sum(), 1))
+    return jnp.float32(jnp.where((ending.terminated | ending.truncated) & ~won.all(), shares, 0))
