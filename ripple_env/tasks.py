@@ -75,8 +75,11 @@ class TaskSupervisor(Supervisor):
         self._spec = EVERY_TASK[task]
 
     def allow(self, what: str) -> None:
-        if not (self._spec.self_play and what == "another opponent"):
-            raise BadValue(f"{what} would change the task, which is fixed. Ripple-v0 allows it")
+        raise BadValue(f"{what} would change the task, which is fixed. Ripple-v0 allows it")
+
+    def allow_new_opponent(self) -> None:
+        if not self._spec.self_play:
+            super().allow_new_opponent()
 
     def allow_opponents(self, policies: Iterable[Any]) -> None:
         for policy in policies if self._spec.self_play else ():

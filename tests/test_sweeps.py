@@ -145,8 +145,7 @@ def test_references_ship_for_every_task_at_both_budgets(budget):
         runs = reference_runs(list(tasks))[budget]
         for name, task in itertools.product(algorithms, tasks):
             seeds = [run.seed for run in scored(runs, f"{name} (reference)", task)]
-            is_costly = name in ("td", "alphazero") and budget > 100_000
-            assert seeds == list(range(max(len(seeds), 1) if is_costly else 5))
+            assert seeds == list(range(5))
         for run in runs:
             assert run.score == pytest.approx(testing.score_of(run.task, run.margin))
             assert not run.is_short(budget) and not run.overran

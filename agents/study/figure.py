@@ -120,7 +120,7 @@ def _draw(axes: "Axes", shown: Beside, task: str) -> None:
         axes.text(1.01, -margin, name, color=_BASELINE, size=7, va="center", transform=place)
     axes.set_title(EVERY_TASK[task].id, size=10)
     axes.set_xlabel("steps", size=9)
-    axes.set_ylabel("points behind the champion", size=9)
+    axes.set_ylabel("points behind champion-v0", size=9)
     axes.set_yscale("asinh", linear_width=_NEAR_POINTS)
     axes.set_yticks(_POINT_TICKS, map(str, _POINT_TICKS))
     axes.minorticks_off()

@@ -76,10 +76,10 @@ def terminal_text(study: Study) -> str:
         shown = beside_references(study)
         columns = [*shown.tasks, ALL_TASKS]
         lines = [
-            f"Margins against the champion after {study.steps:,} steps, in points a round. "
+            f"Margins against champion-v0 after {study.steps:,} steps, in points a round. "
             "Intervals are 95%, over seeds.",
             _table(shown, shown.ranked, shown.tasks, "margin", "+.1f"),
-            "Scores, where 0 is random and 1 is level with the champion:",
+            "Scores, where 0 is random and 1 is level with champion-v0:",
             _table(shown, shown.ranked, columns, "score", ".2f"),
         ]
         if shown.apart:

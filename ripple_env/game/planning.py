@@ -32,8 +32,8 @@ def chosen_moves(games: GameArray, moves: ArrayLike | None) -> tuple[Array, Arra
     elif (moves := np.asarray(moves)).shape == legal.shape and np.isin(moves, (0, 1)).all():
         wanted = (moves != 0) & games.running[:, None]
     elif moves.shape == (len(games),):
-        actions = games.checked_actions(games.all_rows, moves)
-        wanted = (actions[:, None] == np.arange(ACTIONS)) & legal
+        actions = games.checked_actions(games.all_rows, moves, substitute=True)  # checked below
+        wanted = (actions[:, None] == np.arange(ACTIONS)) & games.running[:, None]
     else:
         raise BadValue(
             f"moves must be an action a game, of shape ({len(games)},), or a mask of 0s and 1s, "
@@ -69,7 +69,8 @@ def branch(
         moves, ranks = np.nonzero(odds)
     children, actions = games.take(rows[moves]), actions[moves]
     cards = np.where(certain[moves], NO_CARD, ranks)
-    children.swap_in(actions, cards, fairly)
+    if not sample:
+        children.swap_in(actions, cards, fairly)
     result = children.step(children.all_rows, actions, reward)
     return Branches(children, moves, cards, odds[moves, ranks], result)
 

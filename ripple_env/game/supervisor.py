@@ -15,6 +15,10 @@ class Supervisor:
     def allow(self, what: str) -> None:
         """Raise if the games' user may not have this."""
 
+    def allow_new_opponent(self) -> None:
+        """Raise if an environment's opponent may not be changed."""
+        self.allow("another opponent")
+
     def allow_opponents(self, policies: Iterable[Any]) -> None:
         """Raise if the learner may not meet these."""
 

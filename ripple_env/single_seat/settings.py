@@ -55,7 +55,7 @@ class SeatSettings:
         return seen["observation"] if self.flat else seen
 
     def new_lineup(self, opponent: Opponent) -> Lineup:
-        self.supervisor.allow("another opponent")
+        self.supervisor.allow_new_opponent()
         return Lineup(opponent, self.rules.players, self.supervisor)
 
     def reset_options(self, options: Mapping[str, Any] | None) -> ResetOptions:
