@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.actions import ACTIONS, IllegalAction, actions_in, explain_illegal
-from ..core.cards import MAX_PLAYERS, NO_CARD, RANK_NAMES, RANKS
+from ..core.cards import MAX_PLAYERS, NO_CARD, RANK_NAMES, RANKS, SLOTS
 from ..core.checks import whole_numbers
 from ..core.errors import BadValue
 from ..core.rules import Rules
@@ -244,6 +244,20 @@ class GameArray:
         """`force_cards`, for ranks that are known to be possible."""
         entry.force_cards(self._records, self.all_rows, actions, ranks, fairly)
 
+    def force_face_down(self, row: int, grids: Array) -> None:
+        """Give one game's face-down slots these ranks, (seats, 10), which must be possible."""
+        record = self._records[row]
+        down, table = _slots_in(record["down"][: len(grids)]), record["table"]
+        record["grids"][: len(grids)][down] = grids[down]
+        if not table[s.RESHUFFLED]:  # the stock has all the other unseen cards
+            others = table[s.UNSEEN : s.STOCK_COUNTS] - np.bincount(grids[down], minlength=RANKS)
+            record["loose"][: table[s.STOCK_SIZE]] = np.repeat(np.arange(RANKS), others)
+
+    def turned_up_last(self, row: int) -> tuple[Array, Array]:
+        """The slots (seats, 10) that a game's last scoring turned up, and their pool by rank."""
+        record = self._records[row]
+        return _slots_in(record["last_down"][: self.seats]), record["last_pool"].copy()
+
     def revealed_by(self, rows: Array, actions: Array) -> Array:
         """The hidden card that each legal action would bring to light, or NO_CARD."""
         ranks = np.empty(len(rows), np.int64)
@@ -289,6 +303,11 @@ class GameArray:
         kernel(*own)
         for future in pending:
             future.result()
+
+
+def _slots_in(bits: Array) -> Array:
+    slots: Array = bits[:, None] >> np.arange(SLOTS) & 1 != 0
+    return slots
 
 
 @functools.cache
