@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 from .timing import Work, one_core, race, spread, table
@@ -15,28 +16,34 @@ _ROWS = (
     ("features", 6, BACKGAMMON),
 )
 _GAMES_ON_CPU, _GAMES_ON_GPU = 4096, 2**20
-_BURN_IN = 200  # steps, after which the games are no longer in the same phase
+_STEPS_A_CALL = 16
+_BURN_IN = 12  # calls, after which the games are no longer in the same phase
 
 
 def random_play(init: Callable[..., Any], step: Callable[..., Any], games: int) -> Work:
-    """Random legal moves in a batch, with the choice of move compiled into the step."""
+    """Random legal moves in a batch, in a compiled loop as in training."""
     import jax
+    import jax.numpy as jnp
 
-    def advance(state: Any, key: Any) -> tuple[Any, Any]:
-        key, for_actions, for_deals = jax.random.split(key, 3)
+    def advance(state: Any, key: Any) -> tuple[Any, None]:
+        for_actions, for_deals = jax.random.split(key)
         # One number a game: a draw for each action would cost more than some games' whole step.
-        passed = state.legal_action_mask.cumsum(1)
+        legal = jnp.float32(state.legal_action_mask)
+        passed = legal @ jnp.tri(legal.shape[1]).T
         actions = (passed <= jax.random.uniform(for_actions, (games, 1)) * passed[:, -1:]).sum(1)
-        return jax.vmap(step)(state, actions, jax.random.split(for_deals, games)), key
+        return jax.vmap(step)(state, actions, jax.random.split(for_deals, games)), None
 
-    compiled, key = jax.jit(advance), jax.random.key(0)
+    def loop(state: Any, key: Any) -> tuple[Any, Any]:
+        keys = jax.random.split(key, 1 + _STEPS_A_CALL)
+        return jax.lax.scan(advance, state, keys[1:])[0], keys[0]
+
+    compiled, key = jax.jit(loop), jax.random.key(0)
     carried = jax.jit(jax.vmap(init))(jax.random.split(key, games)), key
 
     def work() -> int:
         nonlocal carried
-        carried = compiled(*carried)
-        carried[0].observation.block_until_ready()
-        return games
+        carried = jax.block_until_ready(compiled(*carried))
+        return games * _STEPS_A_CALL
 
     return work
 
@@ -49,15 +56,16 @@ def pgx_game(name: str, games: int) -> Work:
     return random_play(env.init, auto_reset(env.step, env.init), games)
 
 
-def run(quick: bool) -> str:
+def run(quick: bool, on_gpu: bool = False) -> str:
     if quick:
         return "It needs JAX and Pgx."
-    with one_core():
+    on_cpu = not on_gpu
+    with one_core() if on_cpu else nullcontext():
         import jax
 
         from ripple_env.jax import Ripple
 
-        on_cpu = jax.default_backend() == "cpu"
+        jax.config.update("jax_platforms", "cpu" if on_cpu else "cuda")
         games = _GAMES_ON_CPU if on_cpu else _GAMES_ON_GPU
         contenders, compiling = {}, {}
         for encoding, players, _ in _ROWS:

@@ -2,10 +2,10 @@
 
 import os
 import random
-from typing import Any
 
 import gymnasium
 
+from .jax_speed import LEDUC, pgx_game
 from .timing import Work, aec_loop, gymnasium_loop
 
 DISTRIBUTIONS = ("pettingzoo", "open_spiel", "pgx", "jax", "rlcard")
@@ -56,25 +56,4 @@ def rlcard_game(name: str) -> Work:
 
 def pgx_leduc(games: int) -> Work:
     os.environ["JAX_PLATFORMS"] = "cpu"
-    import jax
-    import pgx
-    from pgx.experimental import act_randomly, auto_reset
-
-    env = pgx.make("leduc_holdem")
-    move = jax.vmap(auto_reset(env.step, env.init))
-
-    def advance(state: Any, key: Any) -> tuple[Any, Any]:
-        key, for_actions, for_deals = jax.random.split(key, 3)
-        actions = act_randomly(for_actions, state.legal_action_mask)
-        return move(state, actions, jax.random.split(for_deals, games)), key
-
-    compiled, key = jax.jit(advance), jax.random.PRNGKey(0)
-    carried = jax.jit(jax.vmap(env.init))(jax.random.split(key, games)), key
-
-    def step() -> int:
-        nonlocal carried
-        carried = compiled(*carried)
-        carried[0].observation.block_until_ready()
-        return games
-
-    return step
+    return pgx_game(LEDUC, games)

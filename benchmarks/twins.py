@@ -48,15 +48,17 @@ def compare(rules: Rules, reward: str, games: int, steps: int, seed: int) -> Cou
     envs = {name: Ripple(**asdict(rules), encoding=name, reward=reward) for name in ENCODINGS}
     env, key = envs["cards"], jax.random.key(seed)
 
-    @jax.jit
-    @jax.vmap
-    def step(state: Any, action: Any, card: Any, scored: Any, seat: Any, again: Any) -> Any:
+    def advance(state: Any, action: Any, card: Any, scored: Any, seat: Any, again: Any) -> Any:
         state = jax.lax.cond(again, lambda: env.init(key), lambda: state)
         after = env._next_state(state, action, key, card, scored)
         seen = {name: each.observe(after, seat) for name, each in envs.items()}
         return after, env.chances(state, action), seen
 
-    engine, generator = GameArray.dealt([rules], seed * games + np.arange(games)), np.random.default_rng(seed)
+    step = jax.jit(jax.vmap(advance))
+    engine, generator = (
+        GameArray.dealt([rules], seed * games + np.arange(games)),
+        np.random.default_rng(seed),
+    )
     state, rows = jax.vmap(env.init)(jax.random.split(key, games)), engine.all_rows
     counts, records = Counter[str](), engine._records
     same = functools.partial(np.testing.assert_allclose, rtol=0, atol=TOLERANCE)
@@ -73,7 +75,14 @@ def compare(rules: Rules, reward: str, games: int, steps: int, seed: int) -> Cou
         state, chances, seen = step(state, actions, cards, scored, seats, again)
 
         same(chances, np.column_stack([odds, cards == NO_CARD]))
-        for name in ("rewards", "totals", "round_over", "terminated", "truncated", "illegal_action"):
+        for name in (
+            "rewards",
+            "totals",
+            "round_over",
+            "terminated",
+            "truncated",
+            "illegal_action",
+        ):
             same(getattr(state, name), getattr(result, name), err_msg=name)
         movers = engine.observe("cards", rows)
         same(state.current_player, engine.movers)
@@ -94,7 +103,9 @@ def compare(rules: Rules, reward: str, games: int, steps: int, seed: int) -> Cou
             running & result.truncated,
             result.illegal_action,
         )
-        counts.update({name: int(each.sum()) for name, each in zip(_COUNTED, happened, strict=True)})
+        counts.update(
+            {name: int(each.sum()) for name, each in zip(_COUNTED, happened, strict=True)}
+        )
     return counts
 
 

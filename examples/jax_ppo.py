@@ -1,7 +1,7 @@
 """Self-play PPO for two players, compiled from end to end, with several seeds at once.
 
-    python jax_ppo.py                                         # writes jax_ppo.npz
-    ripple-evaluate jax_ppo.py:Trained --against greedy       # its first seed
+python jax_ppo.py                                         # writes jax_ppo.npz
+ripple-evaluate jax_ppo.py:Trained --against greedy       # its first seed
 """
 
 import argparse
@@ -78,7 +78,9 @@ def collect(weights, state, key):
         target = reward + sign * ahead
         return value + LAMBDA * (target - value), target
 
-    state, (*steps, values, rewards, signs) = jax.lax.scan(move, state, jax.random.split(key, ROLLOUT))
+    state, (*steps, values, rewards, signs) = jax.lax.scan(
+        move, state, jax.random.split(key, ROLLOUT)
+    )
     last = network(weights, state.observation, state.legal_action_mask)[1]
     targets = jax.lax.scan(look_back, last, (values, rewards, signs), reverse=True)[1]
     return state, [x.reshape(-1, *x.shape[2:]) for x in (*steps, targets - values, targets)]
@@ -159,4 +161,6 @@ if __name__ == "__main__":
     print(f"Compiled in {ready - started:.0f} s, and trained in {time.monotonic() - ready:.0f} s.")
     if options.test_rounds:
         policies, against = map(Trained, range(options.seeds)), ["greedy", "champion-v0"]
-        print(ripple_agents.evaluate(*policies, against=against, games=options.test_rounds, rounds=1))
+        print(
+            ripple_agents.evaluate(*policies, against=against, games=options.test_rounds, rounds=1)
+        )

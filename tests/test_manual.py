@@ -38,11 +38,19 @@ def snippets(page):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if snippets(page)], ids=lambda page: page.name
+    "page",
+    [
+        pytest.param(page, marks=[pytest.mark.slow] * (page.stem == "jax-and-openspiel"))
+        for page in PAGES
+        if snippets(page)
+    ],
+    ids=lambda page: page.name,
 )
 def test_every_python_snippet_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for snippet in snippets(page):
+        for library in re.findall(r"^import (jax|pyspiel)$", snippet, re.MULTILINE):
+            pytest.importorskip(library, reason="needs an extra")
         exec(compile(snippet, page.name, "exec"), {"__name__": "snippet"})
 
 
@@ -85,8 +93,17 @@ def test_the_documented_cards_are_the_layout():
     assert [getattr(state, name) for _, name in rows] == [int(index) for index, _ in rows]
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path",
+    [
+        path
+        for path in sorted(ROOT.glob("examples/*.py"))
+        if not path.name.startswith(("jax", "openspiel"))
+    ],
+    ids=lambda path: path.name,
+)
 def test_examples(path, tmp_path, monkeypatch, capsys):
+    """Those for JAX and OpenSpiel run with those libraries' tests."""
     monkeypatch.chdir(tmp_path)
     framework = path.stem.partition("_")[0]
     if framework in ("tianshou", "torchrl"):

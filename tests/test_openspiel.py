@@ -141,3 +141,10 @@ def test_bad_parameters_are_refused(text, cause):
 def test_the_example_runs():
     done = python("examples/openspiel_mcts.py", 2, 4)
     assert done.returncode == 0 and "MCTSBot" in done.stdout, done.stderr
+
+
+def test_games_and_states_survive_pickling_as_alphazeros_workers_need():
+    game = pickle.loads(pickle.dumps(pyspiel.load_game("python_ripple(players=3,reward=margin)")))
+    state = game.new_initial_state().child(4).child(13)
+    twin = pickle.loads(pickle.dumps(state)).clone()
+    assert str(twin) == str(state) and twin.view().grids[0, 0, 4] == 13 and game.num_players() == 3

@@ -116,3 +116,16 @@ def test_each_kind_of_processor_has_its_own_cache_files(monkeypatch):
         monkeypatch.setattr(numba.config, setting, "other")
         digests.add(jit._digest.__wrapped__(ROOT))
     assert len(digests) == 3
+
+
+@pytest.mark.parametrize(
+    ("module", "library", "extra"),
+    [
+        ("ripple_env.jax", "jax", "jax"),
+        ("ripple_agents.jax", "jax", "jax"),
+        ("ripple_env.openspiel", "pyspiel", "openspiel"),
+    ],
+)
+def test_without_its_extra_an_import_says_what_to_install(module, library, extra):
+    result = python("-c", f"import sys; sys.modules['{library}'] = None; import {module}")
+    assert f'pip install ".[{extra}]"' in result.stderr.splitlines()[-1]

@@ -1,4 +1,4 @@
-"""The built-in network in JAX, and the recipe that trains `champion-v1` with it."""
+"""The built-in network in JAX: a champion, or a training run, as a pure function."""
 
 from ripple_env.core.extras import needs_extra
 

@@ -37,7 +37,6 @@ def load(spec: str | os.PathLike[str]) -> Callable[[Array], tuple[Array, Array]]
     else:
         usual = same = _compiled(policy.weights, policy.weights)
 
-    @jax.jit
     def evaluate(observation: Array) -> tuple[Array, Array]:
         if observation.shape[-1:] != (feature_layout.SIZE,):
             raise BadValue(
@@ -53,7 +52,7 @@ def load(spec: str | os.PathLike[str]) -> Callable[[Array], tuple[Array, Array]]
         outputs = outputs.reshape(*observation.shape[:-1], outputs.shape[-1])
         return outputs[..., :-1], outputs[..., -1]
 
-    function: Callable[[Array], tuple[Array, Array]] = evaluate
+    function: Callable[[Array], tuple[Array, Array]] = jax.jit(evaluate)
     return function
 
 

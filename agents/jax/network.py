@@ -17,26 +17,22 @@ from ..network.inputs import COLUMN_POSITIONS
 Weights = Mapping[str, Any]
 
 
-def forward(weights: Weights, features: Array, seats: int = MAX_PLAYERS) -> tuple[Array, Array]:
-    """Logits (n, 18), and values (n, 6, VALUES) for the seats from the observer on.
-
-    Args:
-        weights: The arrays of `architecture.shapes`.
-        features: (n, 788).
-        seats: No game has more players than this. Fewer seats take less time.
-    """
+def forward(weights: Weights, features: Array) -> tuple[Array, Array]:
+    """From features (n, 788): logits (n, 18), and values (n, 6, VALUES) from the observer on."""
 
     def layer(name: str, x: Array) -> Array:
         return x @ weights[name].T + weights.get(f"{name}_bias", 0)
 
     relu, games, width = jax.nn.relu, len(features), len(weights["slot"])
-    by_seat = features[:, f.SEATS :].reshape(games, MAX_PLAYERS, f.SEAT_WIDTH)[:, :seats]
-    grids = by_seat[..., : f.SEAT_PRESENT].reshape(games, seats, ROWS, COLUMNS, f.SLOT_WIDTH)
+    by_seat = features[:, f.SEATS :].reshape(games, MAX_PLAYERS, f.SEAT_WIDTH)
+    grids = by_seat[..., : f.SEAT_PRESENT].reshape(games, MAX_PLAYERS, ROWS, COLUMNS, f.SLOT_WIDTH)
     summaries = by_seat[..., f.SEAT_PRESENT :]
     present = by_seat[..., f.SEAT_PRESENT, None]
     players = present.sum(1, keepdims=True)
 
-    placements = features[:, f.PLACEMENTS : f.SEATS].reshape(games, ROWS, COLUMNS, f.PLACEMENT_WIDTH)
+    placements = features[:, f.PLACEMENTS : f.SEATS].reshape(
+        games, ROWS, COLUMNS, f.PLACEMENT_WIDTH
+    )
     own = _join(grids[:, 0], placements)
     slots = relu(layer("slot", _join(own, own[:, ::-1], COLUMN_POSITIONS)))
     columns = slots.sum(1)
@@ -44,7 +40,7 @@ def forward(weights: Weights, features: Array, seats: int = MAX_PLAYERS) -> tupl
 
     theirs = grids[:, 1:].sum(2)
     theirs = relu(layer("their_column", _join(theirs, _neighbours(theirs), COLUMN_POSITIONS)))
-    place = np.arange(1, seats)[:, None]
+    place = np.arange(1, MAX_PLAYERS)[:, None]
     opponents = _join(theirs.sum(2), summaries[:, 1:], place == 1, place == players - 1)
     opponents = relu(layer("seat", opponents)) * present[:, 1:]
     mean_opponent = opponents.sum(1) / (players[:, 0] - 1)
@@ -61,10 +57,7 @@ def forward(weights: Weights, features: Array, seats: int = MAX_PLAYERS) -> tupl
     their_outputs, own_outputs = layer("seat_out", mixed) * present[:, 1:], layer("own_out", trunk)
     values = jnp.concatenate([own_outputs[:, None, OWN_LOGITS:], their_outputs[..., 1:]], axis=1)
     values = (values - values.sum(1, keepdims=True) / players) * present  # zero-sum
-    empty_seats = ((0, 0), (0, MAX_PLAYERS - seats))
-    pile_logits = jnp.pad(their_outputs[..., 0], empty_seats)
-    logits = _join(slot_logits, own_outputs[:, :OWN_LOGITS], pile_logits)
-    return logits, jnp.pad(values, (*empty_seats, (0, 0)))
+    return _join(slot_logits, own_outputs[:, :OWN_LOGITS], their_outputs[..., 0]), values
 
 
 def _join(first: Array, *others: Any) -> Array:

@@ -32,7 +32,8 @@ def rarely(needed: Array, function: Callable[..., Tree], inputs: Any, otherwise:
         size, counts = -(-games // _CHUNKS), jnp.cumsum(needed)
 
         def fill_chunk(chunk: Array, outputs: Any) -> Any:
-            rows = rows_of(counts, chunk * size + jnp.arange(size))
+            numbers = chunk * size + jnp.arange(size)  # past the last, the row is out of range
+            rows = jnp.searchsorted(counts, numbers, side="right", method="scan_unrolled")
             found = jax.vmap(function)(*jax.tree.map(lambda x: x.at[rows].get(mode="clip"), inputs))
             return jax.tree.map(lambda x, new: x.at[rows].set(new, mode="drop"), outputs, found)
 
@@ -43,8 +44,3 @@ def rarely(needed: Array, function: Callable[..., Tree], inputs: Any, otherwise:
     branch.def_vmap(for_many)
     result: Tree = branch(needed, inputs, otherwise)
     return result
-
-
-def rows_of(counts: Array, items: Array) -> Array:
-    """The row that holds each numbered item, given the rows' running count of items."""
-    return jnp.searchsorted(counts, items, side="right", method="scan_unrolled")

@@ -12,7 +12,7 @@ from ..core.cards import MAX_PLAYERS, NO_CARD, RANKS
 from ..encodings import onehot
 from ..engine.feature_layout import Field
 from ..engine.scoring import ALL_LINKS, LINK_BONUS
-from ..engine.state import MAX_SHOWN_TOTAL, NOBODY, OVER, PILE_DEPTH
+from ..engine.state import MAX_SHOWN_TOTAL, NOBODY, OVER, PILE_DEPTH, PILE_SIZE, SEAT_SIZE
 from .table import Options, Table
 
 
@@ -26,8 +26,10 @@ def lay_out(fields: Sequence[Field], shape: tuple[int, ...], values: Mapping[str
     return jnp.concatenate(columns, axis=-1)
 
 
-def at_six_seats(rows: Array, empty: int = 0) -> Array:
-    return jnp.pad(rows, ((0, MAX_PLAYERS - len(rows)), (0, 0)), constant_values=empty)
+def at_six_seats(rows: Array, empty: Any = 0) -> Array:
+    """The rows end to end, followed by an `empty` one for each empty seat."""
+    others = np.full((MAX_PLAYERS - len(rows), rows.shape[1]), empty, rows.dtype)
+    return jnp.concatenate([rows.ravel(), others.ravel()])
 
 
 def is_seat(table: Table, seat: Array) -> Array:
@@ -53,19 +55,22 @@ def rule_flags(options: Options) -> dict[str, Any]:
 
 
 def observation_mask(table: Table) -> Array:
-    return at_six_seats(table.grids != NO_CARD).ravel()
+    return at_six_seats(table.grids != NO_CARD)
 
 
 def _visible_cards(table: Table) -> Array:
-    """(6, 13): each seat's slots, and the top of its pile."""
-    return at_six_seats(jnp.hstack([table.grids, table.piles[:, :PILE_DEPTH]]), NO_CARD)
+    """(players, 13): each seat's slots, and the top of its pile."""
+    return jnp.hstack([table.grids, table.piles[:, :PILE_DEPTH]])
 
 
 def encode_cards(options: Options, table: Table) -> Array:
     counters = jnp.stack([table.pile_sizes, shown_totals(table), face_down(table)], axis=1)
-    mover, closer = ((seat - table.first_seat) % table.players for seat in (table.mover, table.closer))
+    seats = jnp.hstack([_visible_cards(table), counters], dtype=jnp.int16)
+    mover, closer = (
+        (seat - table.first_seat) % table.players for seat in (table.mover, table.closer)
+    )
     entries = (
-        jnp.hstack([_visible_cards(table), at_six_seats(counters)]).ravel(),
+        at_six_seats(seats, np.where(np.arange(SEAT_SIZE) < PILE_SIZE, NO_CARD, 0)),
         *(table.unseen, table.stock_counts, table.phase, mover),
         jnp.where(table.closer == NOBODY, NOBODY, closer),
         *(table.first_seat, table.held, table.held_from_stock, table.stock_size, table.reshuffled),
@@ -97,6 +102,9 @@ def encode_onehot(options: Options, table: Table) -> Array:
         "seats": at_six_seats(lay_out(onehot.SEAT_FIELDS, (table.players,), seats)),
     }
     cards = jnp.hstack([table.held, _visible_cards(table).ravel()])
-    planes = cards[:, None] == np.arange(RANKS, dtype=np.int8)
+    planes = (
+        jnp.asarray(np.eye(1 + RANKS, RANKS, -1, np.float16)).at[cards - NO_CARD].get(mode="clip")
+    )
+    empty_seats = np.zeros(onehot.PLANES - planes.size, np.float16)
     rest = jnp.clip(lay_out(onehot.FIELDS[1:], (), values), -onehot.BOUND, onehot.BOUND)
-    return jnp.hstack([planes.ravel(), rest], dtype=jnp.float16)
+    return jnp.hstack([planes.ravel(), empty_seats, rest], dtype=jnp.float16)

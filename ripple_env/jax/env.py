@@ -114,7 +114,7 @@ class Ripple:
             card: The rank that the action brings to light. -1 or 14 leaves it to chance.
         """
         self._check(state, action=action, card=card)
-        following: State = self._step(state, action, key, card)
+        following: State = self._step(state, jnp.int32(action), key, jnp.int32(card))
         return following
 
     def chances(self, state: State, action: Any) -> Array:
@@ -130,7 +130,9 @@ class Ripple:
         self._check(state, seat=seat)
         if isinstance(seat, int | np.integer):
             whole_number("seat", seat, 0, self.num_players - 1)
-        return self._encode(self._options, seen_by(state._table, jnp.int32(seat) % self.num_players))
+        return self._encode(
+            self._options, seen_by(state._table, jnp.int32(seat) % self.num_players)
+        )
 
     def _check(self, state: State, **integers: Any) -> None:
         """Shapes and types are known while tracing, so these mistakes can still be refused."""
@@ -146,7 +148,9 @@ class Ripple:
     def _played(self, table: Table, action: Array) -> Array:
         legal = legal_actions(self._options, table)
         is_legal = (legal & (np.arange(ACTIONS) == action)).any()
-        return jnp.int32(jnp.where(is_legal, action, jnp.where(legal, np.arange(ACTIONS), ACTIONS).min()))
+        return jnp.int32(
+            jnp.where(is_legal, action, jnp.where(legal, np.arange(ACTIONS), ACTIONS).min())
+        )
 
     def _first_state(self) -> State:
         flags = ("terminated", "truncated", "round_over", "illegal_action", "impossible_card")

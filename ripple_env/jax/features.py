@@ -42,7 +42,9 @@ class _Survey(NamedTuple):
 
 def _by_kind(cards: Array, values: Array | bool = True) -> Array:
     """(..., cards, 15): each card's value at its kind, and 0 at the others."""
-    at_kind = (cards[..., None] == np.arange(NO_CARD, RANKS, dtype=np.int8)) & (cards[..., None] >= 0)
+    at_kind = (cards[..., None] == np.arange(NO_CARD, RANKS, dtype=np.int8)) & (
+        cards[..., None] >= 0
+    )
     return at_kind * jnp.asarray(values)[..., None]
 
 

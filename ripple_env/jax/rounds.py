@@ -7,13 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..core.cards import NO_CARD
+from ..core.cards import MAX_CARDS, NO_CARD
 from ..engine.rewards import POINTS_PER_REWARD
 from ..engine.state import COPIES, OVER
 from .branches import choose, rarely
 from .moves import rank_at
 from .scoring import score
 from .table import Options, Table, count_ranks, deal
+
+_CARD_BITS = MAX_CARDS.bit_length()
 
 
 class Ending(NamedTuple):
@@ -27,10 +29,11 @@ class Ending(NamedTuple):
 
 def turn_up(grids: Array, pool: Array, key: Array) -> Array:
     """Shuffle the pool by rank, and deal it to the face-down slots."""
-    cards = np.arange(COPIES[len(grids)].sum())
-    order = jnp.argsort(jnp.where(cards < pool.sum(), jax.random.uniform(key, cards.shape), 1))
-    face_down = grids == NO_CARD
-    dealt = order[jnp.cumsum(face_down).reshape(grids.shape) - 1]
+    cards, face_down = np.arange(COPIES[len(grids)].sum(), dtype=np.uint32), grids == NO_CARD
+    # Each card draws a lot, and lots never tie. Counting the lower ones is far quicker than a sort.
+    lots = jax.random.bits(key, cards.shape, jnp.uint32) << _CARD_BITS | cards
+    own = lots[jnp.cumsum(face_down).reshape(grids.shape) - 1]
+    dealt = ((lots < own[..., None]) & (cards < pool.sum())).sum(-1)
     return jnp.where(face_down, rank_at(pool, dealt), grids)
 
 

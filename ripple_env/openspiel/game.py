@@ -74,6 +74,10 @@ class RippleGame(pyspiel.Game):  # type: ignore[misc]
         )
         super().__init__(_TYPE, info, params)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """OpenSpiel's own pickling would lose the attributes."""
+        return RippleGame, (self.get_parameters(),)
+
     def new_initial_state(self) -> "RippleState":
         return RippleState(self, _opening(self.rules, self.reward))
 
