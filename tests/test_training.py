@@ -523,3 +523,41 @@ def test_an_error_of_the_system_is_never_taken_for_a_closed_pipe(monkeypatch, ca
 
         monkeypatch.setattr(train, "_train", fail)
         assert os.strerror(number) in refusal(train.main, capsys)
+
+
+def test_the_champions_recipe_values_moves_as_the_analysis_does(monkeypatch):
+    from ripple_agents import move_values
+    from ripple_agents.training.champion import self_play
+
+    monkeypatch.setattr(self_play, "GAMES", 8)
+    monkeypatch.setattr(self_play, "_LENGTHS", (1,))
+    champion, rules = load("champion"), Rules(3, rounds=1)
+    policy, critic = champion.weights_for(rules), champion.critic_for(rules)
+    games = self_play.SelfPlay([rules], seed=0)
+    games.burn_in(policy, 0.1, steps=20)
+    views = [games._games.view(row) for row in range(8)]
+    samples = games.collect(policy, critic, 0.1)
+    for view, tried, advantages in zip(
+        views, samples.tried[-8:], samples.advantages[-8:], strict=True
+    ):
+        values, moves = move_values(view), np.flatnonzero(tried)
+        expected = [values[move] - values[champion.act(view)] for move in moves]
+        assert len(moves) > 1 and advantages[moves] == pytest.approx(expected, abs=1e-2)
+    assert abs(samples.values.sum(axis=1)[:, 0]).max() < 1e-4 and not samples.values[:, 3:].any()
+
+
+def test_the_champions_recipe_learns_and_goes_on_from_its_files(tmp_path, monkeypatch):
+    from ripple_agents.training.champion import __main__ as recipe
+    from ripple_agents.training.champion import self_play
+
+    monkeypatch.setattr(self_play, "GAMES", 32)
+    monkeypatch.setattr(recipe, "_BURN_IN", 40)
+    monkeypatch.setattr(recipe, "_TAUGHT", 1)
+    monkeypatch.setattr(recipe, "time", SimpleNamespace(monotonic=itertools.count(0, 2).__next__))
+    errors = [now.error for now in recipe.train([Rules()], 1, 5e-3, 0, [])]
+    assert np.mean(errors[-5:]) < 0.7 * np.mean(errors[:5])
+    first, second = str(tmp_path / "first"), str(tmp_path / "second")
+    recipe.main(["--minutes=0.01", "--out", first])
+    recipe.main(["--minutes=0.01", "--learning-rate=0", "--init", first, "--out", second])
+    before, after = (load(f"{folder}/critic.npz") for folder in (first, second))
+    assert same(before.weights, after.weights) and len(after.meta["provenance"]["commands"]) == 2

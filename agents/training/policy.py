@@ -25,7 +25,7 @@ from .torch_network import TorchNetwork, on_device
 _MASKED_LOGIT = -1e8
 
 
-def _initial(name: str, shape: tuple[int, ...]) -> Tensor:
+def initial_layer(name: str, shape: tuple[int, ...]) -> Tensor:
     if name.endswith("_bias"):
         return torch.zeros(shape)
     weights: Tensor = torch.randn(shape) / shape[1] ** 0.5
@@ -134,7 +134,7 @@ class RipplePolicy(LogitPolicy):
     def _build_network(self) -> None:
         self._check_encoding("features")
         layers = shapes(self.width).items()
-        self.layers = nn.ParameterDict({name: _initial(name, shape) for name, shape in layers})
+        self.layers = nn.ParameterDict({name: initial_layer(name, shape) for name, shape in layers})
 
     def export(self) -> dict[str, Array]:
         return {name: layer.detach().cpu().numpy().copy() for name, layer in self.layers.items()}

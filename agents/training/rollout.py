@@ -32,7 +32,7 @@ from .sources import BatchSource
 from .stopwatch import Stopwatch
 
 # How much a point of margin moves the expected "win" reward in an even game. Any value is unbiased.
-_WIN_PER_POINT = 0.015
+WIN_PER_POINT = 0.015
 
 
 class Diverged(BadValue):
@@ -79,7 +79,7 @@ class Rollout:
         self._seats = np.zeros(games, np.int64)  # the learner's, where it holds only one
         self._self_play = np.zeros(games, np.bool_)
         self._dealt = self._games.all_rows  # the games whose opponents are yet to be seated
-        self._win_slope = np.full((games, 1), _WIN_PER_POINT)
+        self._win_slope = np.full((games, 1), WIN_PER_POINT)
 
         capacity = settings.rollout + 2 * games
         self.seen = ENCODINGS[source.encoding].empty(capacity)
@@ -172,7 +172,7 @@ class Rollout:
             raise Diverged
         if self._settings.win_weight:
             odds = self._values[stored, :1, WIN_GOAL] / self._settings.win_weight
-            self._win_slope[rows] = _WIN_PER_POINT * np.maximum(0, 1 - odds**2)
+            self._win_slope[rows] = WIN_PER_POINT * np.maximum(0, 1 - odds**2)
 
     def _advance(self, rows: Array, chosen: Array) -> tuple[Array, Array]:
         """Move in every game. Return the rewards, and whether each goal's episode goes on."""
