@@ -9,8 +9,10 @@ from ripple_agents.provenance import versions
 
 from . import (
     analysis,
+    jax_speed,
     learning,
     luck,
+    mistakes,
     network,
     peers,
     planning,
@@ -19,11 +21,13 @@ from . import (
     scale,
     startup,
     study,
+    twins,
 )
 
 SPEED = (
     "memory",
     "races",
+    "jax",
     "recurrent",
     "planning",
     "training",
@@ -31,7 +35,17 @@ SPEED = (
     "startup",
     "scale",
 )  # memory first: it reads a peak
-STATISTICS = ("luck", "rewards", "coverage", "analysis", "baselines", "aggregate", "network")
+STATISTICS = (
+    "luck",
+    "rewards",
+    "coverage",
+    "analysis",
+    "mistakes",
+    "baselines",
+    "aggregate",
+    "network",
+    "twins",
+)
 
 
 def main() -> None:
@@ -44,10 +58,14 @@ def main() -> None:
     )
     parser.add_argument("--plot", type=Path, default=Path("build/scale.png"), help="(%(default)s)")
     parser.add_argument("--run", type=Path, help="a training run for `analysis`, or it makes one")
+    parser.add_argument("--gpu", action="store_true", help="run `jax` on a GPU, not on one core")
     options = parser.parse_args()
     parts = {
         "memory": scale.memory,
         "races": races.run,
+        "jax": lambda quick: jax_speed.run(quick, options.gpu),
+        "twins": twins.run,
+        "mistakes": mistakes.run,
         "training": learning.speed,
         "skill": learning.time_to_skill,
         "startup": startup.run,
@@ -65,9 +83,10 @@ def main() -> None:
     chosen = options.parts or (SPEED + STATISTICS if options.quick else SPEED)
     if unknown := set(chosen) - set(parts):
         parser.error(f"unknown part {unknown.pop()!r}: choose from {', '.join(parts)}")
-    with_peers = "races" in chosen and not options.quick
+    needs = {"races": peers.DISTRIBUTIONS, "jax": ("jax", "pgx"), "twins": ("jax",)}
+    extras = [] if options.quick else [name for part in chosen for name in needs.get(part, ())]
     try:
-        used = versions("numpy", "numba", "torch", "sb3-contrib", *peers.DISTRIBUTIONS * with_peers)
+        used = versions("numpy", "numba", "torch", "sb3-contrib", *extras)
     except ImportError as error:
         parser.error(f"{error}: run `make bench`, or install the `peers` extra")
     print(f"{platform.system()} on {platform.machine()}, {os.cpu_count()} cores")

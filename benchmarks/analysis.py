@@ -12,6 +12,7 @@ from ripple_agents.arena.chunk import Chunk, Played
 from ripple_agents.arena.entrants import enter
 from ripple_agents.arena.match import play
 from ripple_agents.cli import train
+from ripple_agents.policies.versions import NEWEST_CHAMPION
 from ripple_agents.tables import with_interval
 from ripple_env import Rules
 
@@ -22,13 +23,13 @@ _REPEAT_DEALS = 12
 
 def run(quick: bool, trained: Path | None) -> str:
     """`trained` is a training run. Without one, it makes one."""
-    rounds, rows = 4 if quick else 1920, []
+    rounds, rows = 4 if quick else 3840, []
     with tempfile.TemporaryDirectory() as folder, one_core():
         policies = {"`greedy`": "greedy", "`heuristic`": "heuristic"}
         if not quick:
-            policies["a training run"] = str(trained or folder)
+            policies["a one-minute run"] = str(trained or folder)
             if trained is None:
-                train.main(["--steps=2000000", "--seed=201", "--out", folder])
+                train.main(["--minutes=1", "--seed=201", "--out", folder])
         for name, policy in policies.items():
             ripple_agents.evaluate(policy, "champion", games=2, rounds=1, analyse=True)
             rows.append([name, *_measure(policy, rounds)])
@@ -45,13 +46,13 @@ def run(quick: bool, trained: Path | None) -> str:
 
 def _measure(policy: str, rounds: int) -> list[str]:
     sides, played, seconds = (enter(policy), enter("champion")), [], []
-    for analyse in (False, True):
+    for analyst in (None, NEWEST_CHAMPION):
         start = time.process_time()
         for first in range(0, rounds, 960):
             games = range(first, min(first + 960, rounds))
-            chunk = play(Chunk(sides, (0, 1), Rules(rounds=1), 202, games, analyse=analyse))
+            chunk = play(Chunk(sides, (0, 1), Rules(rounds=1), 202, games, analyst=analyst))
             assert isinstance(chunk, Played)
-            played += [chunk.by_side()] * analyse
+            played += [chunk.by_side()] * bool(analyst)
         seconds.append(time.process_time() - start)
     deals = np.concatenate(played).reshape(-1, 2, 2, tally.COUNTERS).mean(axis=1)
     ahead = deals[:, 1] - deals[:, 0]

@@ -32,8 +32,8 @@ def gain(quick: bool) -> str:
     games, rows = 24 if quick else 4800, []
     for name, policy, opponent, count, players in (
         ("`heuristic` - `greedy`", "heuristic", "greedy", games, 2),
-        ("`champion` - `heuristic`", "champion", "heuristic", games, 2),
-        ("the same, 6 seats", "champion", "heuristic", games // 2, 6),
+        ("`champion-v0` - `heuristic`", "champion-v0", "heuristic", games, 2),
+        ("the same, 6 seats", "champion-v0", "heuristic", games // 2, 6),
         (
             "`heuristic` through `act` - `greedy`",
             _OneAtATime("heuristic"),

@@ -78,7 +78,7 @@ def run(quick: bool) -> str:
         *_, player = td.learn(ripple_agents.Task("duel", steps=160 if quick else 40_000), 0)
         critics: dict[str, Callable[[BatchGame], Array]] = {
             "`td`'s small network": functools.partial(_by_td, player),
-            "the champion's": functools.partial(_by_champion, Champion()),
+            "`champion-v0`'s": functools.partial(_by_champion, Champion()),
         }
         rows = [[name, *_race(choose, quick)] for name, choose in critics.items()]
     return table(("critic", "`act_batch`, rounds/s", "`act`, rounds/s", "ratio"), rows)

@@ -11,10 +11,12 @@ import pytest
 import reference
 from helpers import OPTIONS, dawdle, position, refusal
 
+from benchmarks.mistakes import FAULTS, Faulty
 from ripple_agents import Results, evaluate, load, move_values
 from ripple_agents.analysis import viewer
+from ripple_agents.analysis.analyst import analyst_named
+from ripple_agents.analysis.mistakes import MISTAKES, kinds_of
 from ripple_agents.analysis.review import review
-from ripple_agents.analysis.values import judge_positions
 from ripple_agents.cli import play, replay
 from ripple_env import DISCARD, DRAW_STOCK, TAKE_PILE, Game, Phase, Replay, Rules
 from ripple_env.game.game import ONLY_ROW
@@ -147,7 +149,7 @@ def test_the_turn_limits_last_turn_is_exact_unless_going_out_could_prolong_it():
         game = Game(Rules(rounds=1, turn_limit=3), seed=0)
         for action in [0, 1, 2, 0, 1, 2, 11, 10, 11, flips[0], 11, 10, 11, flips[1], 11, 10]:
             game.step(action)
-        return judge_positions(game._as_array(), ONLY_ROW).exact[0]
+        return analyst_named().judge_positions(game._as_array(), ONLY_ROW).exact[0]
 
     assert at_limit([3, 10]) and not at_limit([3, 4])
 
@@ -200,8 +202,8 @@ def test_a_planted_fault_is_found(kind):
         lost[kind][0] > 0.9 * lost["total"][0] > 0
         and pairing.opponent_points_lost["total"][0] < 0.4
     )
-    assert results.worst_moves[0].kind == kind and results.analysis == "champion-v0"
-    assert "Erring loses most in" in str(results)
+    assert results.worst_moves[0].kind == kind and results.analysis == "champion-v1"
+    assert "Erring loses most where it" in str(results)
 
 
 @pytest.mark.parametrize(
@@ -216,6 +218,57 @@ def test_the_analysed_margin_agrees_with_the_others_with_less_noise(keywords):
     )
     _, fewest, most = pairing.points_lost["total"]
     assert fewest < -pairing.margin_analysed_ci[0] and most > -pairing.margin_analysed_ci[1]
+
+
+@pytest.mark.parametrize("kind", FAULTS)
+def test_a_planted_mistake_is_named_and_the_kinds_add_up(kind):
+    results = evaluate(Faulty(kind), against="champion", games=60, rounds=1, analyse=True)
+    mistakes, total = results.pairings[0].mistakes, results.pairings[0].points_lost["total"][0]
+    assert sum(mean for mean, _, _ in mistakes.values()) == pytest.approx(total)
+    assert next(iter(mistakes)) == kind and mistakes[kind][0] > 0.7 * total > 0
+    assert f"Faulty loses most where it {kind}: " in str(results)
+
+
+@pytest.mark.parametrize(
+    ("drawn", "played", "better", "kind"),
+    [
+        (8, DISCARD, 6, "missed a pair"),
+        (8, 9, 6, "missed a Block Party"),
+        (2, 0, DISCARD, "broke a pair"),
+        (12, DISCARD, 2, "fed the next player"),
+        (2, DISCARD, 2, "discarded a useful card"),
+        (2, 2, DISCARD, "kept a poor card"),
+        (2, 2, 1, "chose a worse slot"),
+        (2, 1, 3, "left a card face down too long"),
+        (2, 3, 1, "turned up a card too soon"),
+    ],
+)
+def test_a_loss_is_sorted_by_what_the_better_move_would_have_done(drawn, played, better, kind):
+    """Seat 0 shows 5 8 9 . 8 over 5 . . . ., and seat 1 wants a queen."""
+    hands = [5, 8, 9, 1, 8, 5, 1, 1, 1, 1, 12, 3, 4, 6, 6, 6, 6, 6, 6, 6]
+    game = Game(seed=0, deck=[*hands, 8, 10, 5, 10, drawn])
+    for action in [0, 1, 2, 0, 1, 2, 11, 4, 11, DISCARD, 11, 5, 11, DISCARD, 11]:
+        game.step(action)
+    found = kinds_of(game._as_array(), ONLY_ROW, np.array([played]), np.array([better]))
+    assert MISTAKES[found[0]] == kind
+
+
+def test_either_champion_analyses_and_other_rules_are_called_rough(caplog, capsys, tmp_path):
+    view = position(Rules(), 0, 30, stalling=0.3).view()
+    assert move_values(view) == move_values(view, "champion-v1") != move_values(view, "champion-v0")
+    with pytest.raises(ValueError, match="unknown analyst 'greedy'"):
+        evaluate("greedy", "random", analyst="greedy")
+    assert "rough" not in caplog.text + str(
+        evaluate("greedy", "random", games=2, rounds=1, analyse=True)
+    )
+
+    game = position(Rules(match_by="points", turn_limit=7), 0, 30)
+    Replay.of(game).save(tmp_path / "game.json")
+    move_values(game.view())
+    replay.main([str(tmp_path / "game.json"), "--analyse"])
+    results = evaluate("greedy", "random", games=2, rules=game.rules, analyst="champion-v1")
+    for text in (caplog.text, capsys.readouterr().out, str(results)):
+        assert "champion-v1 was not trained for match_by=points, turn_limit=7, so its" in text
 
 
 def test_a_tournaments_analysis_is_that_of_its_replays(tmp_path):
@@ -234,7 +287,7 @@ def test_a_tournaments_analysis_is_that_of_its_replays(tmp_path):
         saved = Replay.load(path)
         seat, notes = (
             saved.players.index("greedy"),
-            list(review(Game(saved.rules, saved.seed), saved.actions)),
+            list(review(analyst_named(), Game(saved.rules, saved.seed), saved.actions)),
         )
         totals = saved.game().totals
         lost += sum(note.loss for note in notes if note.view.seat == seat)

@@ -11,7 +11,7 @@ from helpers import FIXTURES, position
 from ripple_agents import Study, evaluate, move_values
 from ripple_agents.cli import replay
 from ripple_agents.study.report import write_outputs
-from ripple_env import Game, Replay, Rules
+from ripple_env import DISCARD, Game, Replay, Rules
 from ripple_env.core.cards import RANK_NAMES
 
 NAME = "</script><img src=x onerror=alert(1)>"
@@ -86,6 +86,57 @@ def test_the_viewer_steps_through_a_whole_game_as_its_movers_saw_it(players, pag
     assert page.locator("#chart circle").count() > 0
 
 
+def viewer_of(game, page, folder, *flags):
+    Replay.of(game, ["Ann with a long name", "Bo"]).save(folder / "game.json")
+    assert (
+        replay.main([str(folder / "game.json"), "--html", str(folder / "game.html"), *flags]) == 0
+    )
+    page.goto((folder / "game.html").as_uri())
+
+
+def test_the_plot_draws_a_mistake_as_a_fall_of_its_cost_and_its_parts_add_up(page, tmp_path):
+    game = position(Rules(rounds=1), 3, 999, stalling=0.2)
+    viewer_of(game, page, tmp_path)
+    page.select_option("#whose", "1")
+    costs = []
+    while page.is_enabled("#mistake"):
+        page.click("#mistake")
+        verdict = page.inner_text("#verdict")
+        assert ". Bo " in verdict and "Better: " in verdict
+        costs.append(float(verdict.split()[3]))
+        assert page.locator("#verdict").bounding_box()["y"] < 150
+    paths = page.eval_on_selector_all(
+        "#chart .fall", "all => all.map((it) => it.getAttribute('d'))"
+    )
+    falls = [float(d.split("V")[1]) - float(d.split("V")[0].split()[1]) for d in paths]
+    falls = [fall for fall in falls if fall > 0]  # Ann's mistakes are rises for Bo
+    scale = max(falls) / max(costs)
+    assert len(costs) > 5 and [fall / scale for fall in falls] == pytest.approx(costs, abs=0.15)
+    *parts, final = map(float, page.locator("#sums td:last-child").all_inner_texts())
+    assert sum(parts) == pytest.approx(final, abs=0.3) and final == game.totals[0] - game.totals[1]
+
+
+def test_the_viewer_says_what_it_shows(page, tmp_path):
+    game = position(Rules(target=900, max_rounds=1, turn_limit=50), 5, 999, stalling=1)
+    viewer_of(game, page, tmp_path, "--first", "100")
+    assert page.inner_text("#about").startswith(
+        "2 players, to 900 points, turn_limit=50, max_rounds=1. Seed 5. Moves 100 to 206 of 206. "
+    )
+    stories = page.evaluate("JSON.parse(document.getElementById('viewer-data').textContent)")
+    assert sum("shuffled" in frame["story"] for frame in stories["films"][0]["frames"]) == 1
+    page.focus("#seat")
+    page.keyboard.press("ArrowRight")
+    assert page.inner_text("#verdict").startswith("Move 101 ") and page.input_value("#seat") == "0"
+    page.keyboard.press("End")
+    top = RANK_NAMES[game.view().discards[1][-1]]
+    assert Replay.of(game).actions[-1] == DISCARD and "max_rounds cuts" in page.inner_text("#title")
+    assert (
+        page.inner_text("#story")
+        == f"Bo discards the {top}. No one has gone out by the turn limit."
+    )
+    assert page.locator(".seat .stack .card").all_inner_texts()[1].strip() == top
+
+
 def test_the_report_opens_each_worst_move_in_the_viewer(page, tmp_path):
     policy = policies.Batched()
     policy.name = NAME
@@ -99,6 +150,14 @@ def test_the_report_opens_each_worst_move_in_the_viewer(page, tmp_path):
         words = page.inner_text("#verdict").split()
         assert (int(words[1]), words[3]) == (move.move, f"{move.loss:.1f}")
     assert len(moves) > 4
+    verdict = page.inner_text("#verdict")
+    page.click("h1")
+    page.keyboard.press("Home")
+    assert page.inner_text("#verdict") == verdict
+    page.click("#title")
+    page.keyboard.press("Home")
+    page.keyboard.press("ArrowRight")
+    assert page.inner_text("#verdict") != verdict
 
 
 def test_a_studys_report_draws_every_panel(page, tmp_path):

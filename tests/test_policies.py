@@ -99,7 +99,7 @@ def test_random_is_even_seeded_and_leaves_the_global_generator_alone():
 
 
 def test_search_departs_from_the_champion_and_works_after_a_reshuffle():
-    search, champion, changed = Search(), load("champion"), 0
+    search, champion, changed = Search(), load("champion-v0"), 0
     game = position(Rules(players=4), 0, 170, stalling=1)
     assert game.view().stock_counts is not None
     for _ in range(400):
@@ -233,10 +233,14 @@ def test_a_file_that_unpacks_too_far_is_refused(tmp_path, monkeypatch):
         load(tmp_path / "policy.npz")
 
 
-def test_the_champion_records_how_it_was_made():
-    champion = load("champion")
-    assert isinstance(champion, NeuralPolicy)
-    assert champion.meta["provenance"]["commands"][0].startswith("ripple-train --steps")
+@pytest.mark.parametrize(
+    ("version", "command"),
+    [("champion-v0", "ripple-train --steps"), ("champion-v1", "python -m ripple_agents.")],
+)
+def test_the_champion_records_how_it_was_made(version, command):
+    champion = load(version)
+    assert isinstance(champion, NeuralPolicy) and champion.name == version
+    assert champion.meta["provenance"]["commands"][0].startswith(command)
     assert {rules["players"] for rules in champion.meta["rules"]} >= {2, 4, 6}
 
 

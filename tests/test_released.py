@@ -100,3 +100,39 @@ def test_a_studys_saved_networks_play(task):
     path = FIXTURES / "own-code-v1" / "references" / f"ripple-ppo-{task}-seed0.pkl"
     seen = Task(task).make_vec(8).reset()[0]
     assert seen["action_mask"][range(8), load(path, trust=True).act_batch(seen)].all()
+
+
+def test_the_first_analyst_gives_the_released_figures():
+    old = Results.load(FIXTURES / "tournament-v1" / "results.json")
+    new = evaluate("heuristic", "greedy", games=4, rounds=1, analyst="champion-v0")
+    for name in ("points_lost", "opponent_points_lost"):
+        for kind, figures in getattr(old.pairings[0], name).items():
+            assert getattr(new.pairings[0], name)[kind] == pytest.approx(figures, abs=1e-2)
+    assert new.pairings[0].margin_analysed == pytest.approx(
+        old.pairings[0].margin_analysed, abs=1e-2
+    )
+
+
+def test_in_an_older_folder_champion_is_the_first_and_it_stays_the_analyst(tmp_path):
+    out = shutil.copytree(FIXTURES / "champion-v0" / "tournament", tmp_path / "tournament")
+    old, keywords = Results.load(out / "results.json"), {"games": 2, "rounds": 1, "analyse": True}
+    new = evaluate("champion", "greedy", out=out, html=tmp_path / "report.html", **keywords)
+    assert (new.policies[0]["version"], new.analysis) == ("champion-v0", "champion-v0")
+    assert new.timings["new_games"] == 0 and new.pairings[0].mistakes is None
+    assert new.pairings[0].points_lost == old.pairings[0].points_lost
+    assert "greedy loses most in placing" in str(new)
+    with pytest.raises(ValueError, match="analyst champion-v0 where this one has champion-v1"):
+        evaluate("champion", "greedy", out=out, analyst="champion-v1", **keywords)
+    for _ in range(2):
+        new = evaluate("champion", "greedy", out=tmp_path / "new", **keywords)
+        assert (new.policies[0]["version"], new.analysis) == ("champion-v1", "champion-v1")
+        assert new.pairings[0].mistakes
+
+
+def test_an_older_run_goes_on_against_the_first_champion(tmp_path, monkeypatch):
+    run, met = shutil.copytree(FIXTURES / "champion-v0" / "run", tmp_path / "run"), []
+    monkeypatch.setattr(train, "_report_strength", met.append)
+    for steps in ("1200", "1800"):
+        assert train.main(["--resume", str(run), "--steps", steps]) == 0
+        assert met[-1].learner.league["fixed"].name == "champion-v0"
+        assert met[-1].rivals["champion"].version == "champion-v0"

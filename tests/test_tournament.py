@@ -273,7 +273,7 @@ def test_the_suite_is_fixed_and_results_say_what_played(tmp_path, monkeypatch):
         20261225,
     )
     monkeypatch.setitem(schedule.SUITES, "v0", schedule.SUITES["v0"]._replace(games=4))
-    assert main(["champion", "--suite", "v0", "--json", str(tmp_path / "out.json")]) == 0
+    assert main(["champion-v0", "--suite", "v0", "--json", str(tmp_path / "out.json")]) == 0
     saved = json.loads((tmp_path / "out.json").read_text())
     assert (saved["format_version"], saved["suite"], saved["luck"], saved["seed"]) == (
         1,

@@ -12,7 +12,8 @@ from ripple_env.game.array import GameArray
 from ripple_env.game.game import ONLY_ROW
 from ripple_env.render.words import move_offer
 
-from .values import judge_moves, judge_positions, scored_margins
+from .analyst import Analyst, scored_margins
+from .mistakes import MISTAKES, kinds_of
 
 MISTAKE = 0.5  # points: a smaller loss is within the critic's own error
 _COSTLIEST = 3
@@ -26,6 +27,7 @@ class Note(NamedTuple):
     view: View  # the mover's, before the move
     action: int
     choice: int  # the champion's move; on the last turn, the best one
+    kind: str  # of mistake, if it is one
     exact: bool
     before: Array
     values: dict[int, Array]  # after each legal move, before its card is known
@@ -37,19 +39,21 @@ class Note(NamedTuple):
         return float((self.values[self.choice] - self.values[self.action])[self.view.seat])
 
 
-def review(game: Game, actions: Sequence[int], first_number: int = 1) -> Iterator[Note]:
+def review(
+    analyst: Analyst, game: Game, actions: Sequence[int], first_number: int = 1
+) -> Iterator[Note]:
     """A note on each of the actions, as they would be played from this position."""
     game = game.clone()
     for start in range(0, len(actions), _POSITIONS_AT_ONCE):
-        yield from _review(game, actions[start : start + _POSITIONS_AT_ONCE], first_number + start)
+        part = actions[start : start + _POSITIONS_AT_ONCE]
+        yield from _review(analyst, game, part, first_number + start)
 
 
-def review_last_round(replay: Replay) -> list[Note]:
+def review_last_round(analyst: Analyst, replay: Replay) -> list[Note]:
     """The notes on the round that the replay's last move belongs to."""
     moves = moves_of_round(replay, len(replay.actions) - 1)
-    return list(
-        review(game_before(replay, moves.start), replay.actions[moves.start :], moves.start + 1)
-    )
+    game, actions = game_before(replay, moves.start), replay.actions[moves.start :]
+    return list(review(analyst, game, actions, moves.start + 1))
 
 
 def moves_of_round(replay: Replay, index: int) -> range:
@@ -66,7 +70,9 @@ def game_before(replay: Replay, index: int) -> Game:
     return replace(replay, actions=replay.actions[:index]).game()
 
 
-def _review(game: Game, actions: Sequence[int], first_number: int) -> Iterator[Note]:
+def _review(
+    analyst: Analyst, game: Game, actions: Sequence[int], first_number: int
+) -> Iterator[Note]:
     views, positions, scored = [], [game._as_array().take(ONLY_ROW)], []
     for action in actions:
         views.append(game.view())
@@ -75,10 +81,11 @@ def _review(game: Game, actions: Sequence[int], first_number: int) -> Iterator[N
         positions.append(game._as_array().take(ONLY_ROW))
         scored.append(len(game.history) > rounds)
     games = GameArray.joined(positions)
-    verdicts = judge_positions(games, np.flatnonzero(games.running))
+    verdicts = analyst.judge_positions(games, np.flatnonzero(games.running))
+    kinds = kinds_of(games, games.all_rows[:-1], np.array(actions), verdicts.choices[: len(views)])
     rows = np.repeat(np.arange(len(views)), [len(view.legal_actions) for view in views])
     legal = np.concatenate([view.legal_actions for view in views])
-    after_moves = iter(judge_moves(games, rows, legal))
+    after_moves = iter(analyst.judge_moves(games, rows, legal))
     for row, (view, action) in enumerate(zip(views, actions, strict=True)):
         values = {each: next(after_moves) for each in view.legal_actions}
         after = (
@@ -87,10 +94,8 @@ def _review(game: Game, actions: Sequence[int], first_number: int) -> Iterator[N
             else verdicts.values[row + 1]
         )
         choice, exact = int(verdicts.choices[row]), bool(verdicts.exact[row])
-        luck = after - values[action]
-        yield Note(
-            first_number + row, view, action, choice, exact, verdicts.values[row], values, luck
-        )
+        kind, before, luck = MISTAKES[kinds[row]], verdicts.values[row], after - values[action]
+        yield Note(first_number + row, view, action, choice, kind, exact, before, values, luck)
 
 
 def coaching(notes: Sequence[Note], seat: int, names: Sequence[str]) -> str:
@@ -104,5 +109,7 @@ def coaching(notes: Sequence[Note], seat: int, names: Sequence[str]) -> str:
     mistakes = [note for note in own[:_COSTLIEST] if note.loss >= MISTAKE]
     for note in mistakes:
         played, better = (move_offer(note.view, each, names) for each in (note.action, note.choice))
-        lines.append(f"  Move {note.number} cost {note.loss:.1f}: {played}. Better: {better}.")
+        lines.append(
+            f"  Move {note.number} cost {note.loss:.1f} ({note.kind}): {played}. Better: {better}."
+        )
     return "\n".join(lines if mistakes else [*lines, f"  No move cost {MISTAKE} points or more."])

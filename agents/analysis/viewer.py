@@ -1,33 +1,34 @@
 """A game as the viewer's page needs it. The page holds no rules: it draws what is written here."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
-from ripple_env import Game, View
+from ripple_env import Game, Replay, Rules, View
 from ripple_env.core.cards import NO_CARD, POINTS, RANK_NAMES
 from ripple_env.core.errors import BadValue
 from ripple_env.game.records import appraise
-from ripple_env.render.narration import ending, scored_view
+from ripple_env.render.narration import ending, play_and_show
 from ripple_env.render.words import move_offer, move_story, status
 
 from ..pages import render
-from .review import MISTAKE, Note, review
-from .values import ANALYST
+from .analyst import Analyst, caveat
+from .review import MISTAKE, Note, game_before, review
 
 MAX_MOVES = 5000
 
 
-def page(game: Game, actions: Sequence[int], names: Sequence[str], first_number: int) -> str:
-    """One self-contained page, which shows the actions from this position."""
-    if len(actions) > MAX_MOVES:
+def page(analyst: Analyst, replay: Replay, names: Sequence[str], moves: range) -> str:
+    """One self-contained page, which shows the actions with these indices."""
+    if len(moves) > MAX_MOVES:
         raise BadValue(
-            f"a page holds at most {MAX_MOVES:,} moves, not {len(actions):,}: "
+            f"a page holds at most {MAX_MOVES:,} moves, not {len(moves):,}: "
             "show a part, with --first and --last"
         )
-    return render("game.html", viewer=viewer([film(game, actions, names, first_number)]))
+    return render("game.html", viewer=viewer(analyst, [film(analyst, replay, names, moves)]))
 
 
-def viewer(films: Sequence[dict[str, Any]]) -> dict[str, Any]:
+def viewer(analyst: Analyst, films: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """All the data of a page's viewer."""
     cards = [
         {"name": name, "free": not points} for name, points in zip(RANK_NAMES, POINTS, strict=True)
@@ -36,30 +37,54 @@ def viewer(films: Sequence[dict[str, Any]]) -> dict[str, Any]:
         "cards": cards,
         "faceDown": NO_CARD,
         "mistake": MISTAKE,
-        "analyst": ANALYST,
+        "analyst": analyst.version,
         "films": films,
     }
 
 
-def film(
-    game: Game, actions: Sequence[int], names: Sequence[str], first_number: int
-) -> dict[str, Any]:
+def film(analyst: Analyst, replay: Replay, names: Sequence[str], moves: range) -> dict[str, Any]:
     """A frame before each move, one for each round's scoring, and one for where the game stops."""
-    frames, story, game = [], "", game.clone()
-    for note in list(review(game, actions, first_number)):
+    frames, story, game = [], "", game_before(replay, moves.start)
+    actions = replay.actions[moves.start : moves.stop]
+    for note in list(review(analyst, game, actions, moves.start + 1)):
         frames.append(_table(note.view, status(note.view, names), story) | _analysis(note, names))
-        rounds = len(game.history)
-        game.step(note.action)
+        scored = play_and_show(game, note.action)
         story = move_story(note.view, note.action, game, names)
-        if len(game.history) > rounds:
-            title = f"End of round {note.view.round + 1}"
-            title += f". {ending(game, names)}" if game.is_over else ""
+        if scored is not None:
+            story += " No one has gone out by the turn limit." * (scored.closer is None)
             scores = {"scores": game.history[-1].scores}
-            frames.append(_table(scored_view(note.view, game), title, story) | scores)
+            frames.append(_table(scored, _end_of_round(scored, game, names), story) | scores)
             story = ""
+        elif game.view().stock_size > note.view.stock_size:
+            story += " The stock is empty, so the piles below their top cards are shuffled into it."
     if not frames or "scores" not in frames[-1]:
         frames.append(_table(game.view(), status(game.view(), names), story))
-    return {"names": names, "frames": frames, "title": "", "start": 0}
+    if not game.is_over and moves.stop == len(replay.actions):
+        frames[-1]["story"] += " The replay stops here, before the end of the game."
+    about = f"{_about(replay, moves)} {caveat(analyst.version, replay.rules)}".strip()
+    return {"names": names, "frames": frames, "title": "", "start": 0, "about": about}
+
+
+def _about(replay: Replay, moves: range) -> str:
+    rules, usual = asdict(replay.rules), asdict(Rules())
+    players, rounds = rules.pop("players"), rules.pop("rounds")
+    length = f"{rounds} round{'s' * (rounds > 1)}" if rounds else f"to {rules.pop('target')} points"
+    changed = [f"{name}={value}" for name, value in rules.items() if value != usual[name]]
+    shown = (
+        f"Moves {moves.start + 1} to {moves.stop} of {len(replay.actions)}" if moves else "No moves"
+    )
+    return (
+        f"{players} players, {length}, {', '.join(changed) or 'the usual rules'}. "
+        f"Seed {replay.seed}{', with a stacked deck' * bool(replay.deck)}. {shown}."
+    )
+
+
+def _end_of_round(scored: View, game: Game, names: Sequence[str]) -> str:
+    title = f"End of round {scored.round + 1}"
+    if not game.is_over:
+        return title
+    cut_off = bool(game._as_array().truncated[0])
+    return f"{title}{', where max_rounds cuts the game off' * cut_off}. {ending(game, names)}"
 
 
 def loss_of(points: float) -> dict[str, Any]:
@@ -72,8 +97,12 @@ def _table(view: View, title: str, story: str) -> dict[str, Any]:
     for grid, pile, total in zip(view.grids, view.discards, view.totals, strict=True):
         _, pairs, links = appraise(grid, view.rules)
         marks = [
-            "party" if links[max(column - 1, 0) : column + 1].any() else "pair" if paired else ""
-            for column, paired in enumerate(pairs)
+            " ".join(["party", *["left"] * left, *["right"] * right])
+            if left or right
+            else "pair" * paired
+            for paired, left, right in zip(
+                pairs.tolist(), [False, *links.tolist()], [*links.tolist(), False], strict=True
+            )
         ]
         top = pile[-1] if pile else None
         seats.append(
@@ -105,9 +134,12 @@ def _analysis(note: Note, names: Sequence[str]) -> dict[str, Any]:
     return {
         "number": note.number,
         "moves": moves,
+        "kind": note.kind,
         "exact": note.exact,
         **loss_of(note.loss),
-        "before": note.before.round(2).tolist(),
-        "after": note.values[note.action].round(2).tolist(),
-        "luck": note.luck.round(2).tolist(),
+        # By seat. `champion` minus `before` is the critic's correction of its own value.
+        "before": note.before.round(3).tolist(),
+        "champion": note.values[note.choice].round(3).tolist(),
+        "after": note.values[note.action].round(3).tolist(),
+        "luck": note.luck.round(3).tolist(),
     }

@@ -10,8 +10,9 @@ from ripple_env.core.types import Array
 from ripple_env.engine.state import PHASE
 from ripple_env.game.array import GameArray
 
+from ..analysis.analyst import Analyst, scored_margins
+from ..analysis.mistakes import DECISIONS, MISTAKES, kinds_of
 from ..analysis.review import MISTAKE
-from ..analysis.values import KINDS, judge_moves, judge_positions, scored_margins
 from .results import WorstMove
 
 WORST_MOVES = 5  # that are kept for each policy
@@ -28,11 +29,12 @@ class Slip(NamedTuple):
 
 
 class Audit:
-    """`lost` is (games, seats, kinds), and `luck` is (games, seats), in points of margin."""
+    """In points of margin: `luck` (games, seats), and `lost` and `mistakes` by kind too."""
 
-    def __init__(self, games: GameArray, sides: Array) -> None:
-        self._games, self._sides = games, sides
-        self.lost = np.zeros((*sides.shape, len(KINDS)))
+    def __init__(self, analyst: Analyst, games: GameArray, sides: Array) -> None:
+        self._analyst, self._games, self._sides = analyst, games, sides
+        self.lost = np.zeros((*sides.shape, len(DECISIONS)))
+        self.mistakes = np.zeros((*sides.shape, len(MISTAKES)))
         self.luck = np.zeros(sides.shape)
         self._expected = np.full(sides.shape, np.nan)  # after a move whose luck is still to come
         self._worst = np.zeros((len(games), sides.max() + 1, len(Slip._fields)))
@@ -40,13 +42,13 @@ class Audit:
     def before(self, rows: Array, actions: Array) -> None:
         """Judge the moves that are about to be played."""
         games, index = self._games, np.arange(len(rows))
-        values, choices, exact = judge_positions(games, rows)
+        values, choices, exact = self._analyst.judge_positions(games, rows)
         self._settle(rows, values)
         # A move that shows no card and is the champion's own has neither luck nor loss.
         by_chance = exact | games.chances(rows, actions).any(axis=1)
         differs = np.flatnonzero(actions != choices)
         needed = np.union1d(index[by_chance], differs)
-        judged = judge_moves(
+        judged = self._analyst.judge_moves(
             games, rows[np.r_[needed, differs]], np.r_[actions[needed], choices[differs]]
         )
         played = np.zeros_like(values)
@@ -54,7 +56,7 @@ class Audit:
         self._expected[rows[by_chance]] = played[by_chance]
         if len(differs):
             gaps = judged[len(needed) :] - played[differs]
-            self._count_losses(rows[differs], gaps, choices[differs])
+            self._count_losses(rows[differs], gaps, actions[differs], choices[differs])
 
     def after(self, scored: Array) -> None:
         """Take the scores of the rounds that have just ended."""
@@ -70,11 +72,12 @@ class Audit:
         self.luck[rows] += np.nan_to_num(values - self._expected[rows])
         self._expected[rows] = np.nan
 
-    def _count_losses(self, rows: Array, gaps: Array, better: Array) -> None:
+    def _count_losses(self, rows: Array, gaps: Array, played: Array, better: Array) -> None:
         seats = self._games.movers[rows]
         losses, sides = gaps[np.arange(len(rows)), seats], self._sides[rows, seats]
         phases = self._games.observe("cards", rows)["observation"][:, PHASE]
         self.lost[rows, seats, phases] += losses
+        self.mistakes[rows, seats, kinds_of(self._games, rows, played, better)] += losses
         worse = losses > self._worst[rows, sides, 0]
         slips = np.c_[losses, rows, self._games.moves_played(rows) + 1, phases, better]
         self._worst[rows[worse], sides[worse]] = slips[worse]

@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from typing import Any
@@ -13,6 +13,7 @@ from ripple_env.core.text import printable
 
 from ..jobs import backends
 from ..jobs.kept import SETUP_FILE, KeptWork
+from ..policies.versions import FIRST_CHAMPION, NEWEST_CHAMPION
 from ..user_code.fingerprint import Differences, Fingerprint, listed, warn_of_unknown
 from .chunk import Chunk, Fault
 from .entrants import Entrant
@@ -20,9 +21,15 @@ from .ledger import Ledger
 from .match import ChunkJob
 from .schedule import Schedule
 
-_USUAL_SETUP = {"rules": asdict(Rules())}
+_USUAL_SETUP = {"rules": asdict(Rules()), "analyst": FIRST_CHAMPION}
 _SLOW_REPLAYS = 4  # games, where a policy has no batched form
 _ADVICE = "Undo the change, or choose another --out"
+
+
+def champions_of(setup: Mapping[str, Any]) -> tuple[str, str]:
+    """What `champion` stands for in a folder with this setup, and its analyst, if none is named."""
+    champion = setup.get("champion", FIRST_CHAMPION if setup else NEWEST_CHAMPION)
+    return champion, setup.get("analyst", champion)
 
 
 def continued(schedule: Schedule, kept: KeptWork) -> Schedule:
@@ -109,7 +116,7 @@ def check_moves(
             schedule.entrants[each].label for each in sorted(by_users[number] - checked)
         )
         checked |= by_users[number]
-        first = replace(next(schedule.chunks(number, 0)), luck=False, analyse=False)
+        first = replace(next(schedule.chunks(number, 0)), luck=False, analyst=None)
         count = (
             min(len(games), _SLOW_REPLAYS) if any(side.slow for side in first.sides) else len(games)
         )

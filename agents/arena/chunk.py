@@ -28,7 +28,7 @@ class Chunk:
     luck: bool = True
     move_timeout: float | None = None
     replays: int = 0  # games of the match whose actions are kept
-    analyse: bool = False
+    analyst: str | None = None  # the version that analyses the moves
 
     def seeds(self) -> Array:
         first = derive_seed(self.seed, "evaluation deals") % _DEAL_SEEDS

@@ -15,7 +15,8 @@ from ripple_env.game.array import GameArray
 from ripple_env.policies.protocol import Policy
 from ripple_env.policies.seating import Referee, Seating
 
-from ..analysis.values import KINDS
+from ..analysis.analyst import analyst_named
+from ..analysis.mistakes import DECISIONS
 from ..jobs.job import CALL, TRAIL_SIZE, too_slow
 from ..luck import Luck
 from ..user_code import user_traceback
@@ -72,7 +73,9 @@ class _Match(Referee):
         self._seconds = np.zeros(len(chunk.sides))
         self._luck = np.zeros(self._sides.shape)
         self._log: MoveLog | None = None
-        self._audit = Audit(self._games, self._sides) if chunk.analyse else None
+        self._audit = None
+        if chunk.analyst:
+            self._audit = Audit(analyst_named(chunk.analyst), self._games, self._sides)
         self._worst: list[WorstMove] = []
         self._reads = [Reads() for _ in chunk.sides]
 
@@ -83,7 +86,7 @@ class _Match(Referee):
         to_keep = max(chunk.replays - chunk.games.start, 0)
         # A user's policy may fail in any game, and its earlier moves are then reported.
         to_log = (
-            len(games) if chunk.analyse or any(side.foreign for side in chunk.sides) else to_keep
+            len(games) if chunk.analyst or any(side.foreign for side in chunk.sides) else to_keep
         )
         together = all(side.batched for side in chunk.sides)
         for group in [games.all_rows] if together else games.all_rows[:, None]:
@@ -104,6 +107,7 @@ class _Match(Referee):
             saved = self._audit.luck * (games.seats - 1) / games.seats
             counts[..., tally.ANALYSED_SCORE] = counts[..., tally.SCORE] + saved
             counts[..., tally.LOST] = self._audit.lost
+            counts[..., tally.LOST_BY_MISTAKE] = self._audit.mistakes
         return Played(
             self._sides, counts, self._histograms, self._seconds, kept, self._worst, self._reads
         )
@@ -117,7 +121,7 @@ class _Match(Referee):
                 seed, players = int(self._seeds[row]), [labels[each] for each in self._sides[row]]
                 actions = list(log.actions_of(row))
                 self._worst.append(
-                    WorstMove(label, loss, KINDS[phase], move, better, seed, players, actions)
+                    WorstMove(label, loss, DECISIONS[phase], move, better, seed, players, actions)
                 )
         self._worst = costliest(self._worst)
 

@@ -54,6 +54,7 @@ def write_report(results: Results, path: str | os.PathLike[str]) -> None:
     order = [each.policy for each in results.ratings] + [each["policy"] for each in policies]
     policies.sort(key=lambda each: order.index(each["policy"]))
     ends = [0, *(end for each in results.ratings for end in each.rating_ci)]
+    mistakes = terminal.sides(results, "mistakes")
     page = render(
         "tournament.html",
         results=results,
@@ -71,6 +72,11 @@ def write_report(results: Results, path: str | os.PathLike[str]) -> None:
         win_heading=terminal.win_heading(results),
         kinds=list(dict.fromkeys(cell["kind"] for cell in cells.values())),
         losses=terminal.sides(results, "points_lost"),
+        mistakes=mistakes,
+        mistake_kinds=sorted(
+            mistakes[0][2] if mistakes else (),
+            key=lambda kind: -sum(lost[kind][0] for *_, lost in mistakes),
+        ),
         styles=terminal.sides(results, "style"),
         diagnoses=terminal.diagnoses(results),
         headings=terminal.STYLE_HEADINGS,

@@ -34,6 +34,9 @@ class Pairing:
     margin_analysed_ci: list[float] | None = optional()
     points_lost: dict[str, list[float]] | None = optional()
     opponent_points_lost: dict[str, list[float]] | None = optional()
+    # The same points by kind of mistake, costliest first.
+    mistakes: dict[str, list[float]] | None = optional()
+    opponent_mistakes: dict[str, list[float]] | None = optional()
 
     def surest_margin(self) -> tuple[float, list[float]]:
         """The margin with the narrowest interval, and that interval. The verdict rests on it."""

@@ -8,7 +8,6 @@ from concurrent.futures import Future
 from dataclasses import asdict, replace
 
 from .. import luck as luck_correction
-from ..analysis.values import ANALYST
 from ..jobs.backends import Backend
 from ..jobs.kept import KeptWork
 from ..user_code.fingerprint import listed
@@ -121,9 +120,9 @@ class Runner:
             ratings=totals.rate(finished, entrants, anchor),
             failures=list(self._failures.values()),
             interrupted=done < games,
-            analysis=ANALYST if schedule.template.analyse else None,
+            analysis=schedule.template.analyst,
             worst_moves=costliest(move for match in asked_for for move in match.worst)
-            if schedule.template.analyse
+            if schedule.template.analyst
             else None,
             timings={
                 "seconds": time.monotonic() - self._started,

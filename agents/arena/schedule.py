@@ -94,6 +94,7 @@ class Schedule:
             "mixed": self.mixed,
             "suite": self.suite,
             "luck": template.luck,
-            "analyse": template.analyse,
+            "analyse": template.analyst is not None,
+            **({"analyst": template.analyst} if template.analyst else {}),
             "copied": [entrant.label for entrant in self.entrants if entrant.needs_instances],
         }

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ripple_env import Rules
 from ripple_env.core.text import printable
 
+from ..analysis.analyst import caveat
 from ..tables import plus_minus, text_table, with_interval
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ _DECISIONS = {
     "ripple": "deciding whether to ripple",
 }
 _NOTICEABLE = 0.1  # points a round
+_MISTAKES_NAMED = 3
 _BRIEF_STYLE = ("card_points", "bonus", "ripples", "went_out", "left_face_down")
 
 
@@ -123,16 +125,29 @@ def diagnoses(results: "Results") -> list[str]:
     sentences, rows = [], sides(results, "points_lost")
     for policy in dict.fromkeys(row[0] for row in rows):
         own = [lost for name, _, lost in rows if name == policy]
-        means = {kind: sum(lost[kind][0] for lost in own) / len(own) for kind in own[0]}
-        total, kind = means.pop("total"), max(_DECISIONS, key=means.__getitem__)
+        sorted_out = [lost for name, _, lost in sides(results, "mistakes") if name == policy]
+        total = (by_decision := _means(own)).pop("total")
+        means = _means(sorted_out) if len(sorted_out) == len(own) else by_decision
+        kind, *others = sorted(means, key=lambda kind: -means[kind])[:_MISTAKES_NAMED]
+        share = f"{means[kind]:.2f} of its {total:.2f} points a round"
+        share += ", on average over its pairings" * (len(own) > 1)
         if means[kind] < _NOTICEABLE:
             sentences.append(f"{policy} loses next to nothing in any kind of decision.")
+        elif means is by_decision:
+            sentences.append(f"{policy} loses most in {_DECISIONS[kind]}: {share}.")
         else:
+            rest = [f"{each} ({means[each]:.2f})" for each in others if means[each] >= _NOTICEABLE]
             sentences.append(
-                f"{policy} loses most in {_DECISIONS[kind]}: {means[kind]:.2f} of its "
-                f"{total:.2f} points a round{', on average over its pairings' * (len(own) > 1)}."
+                f"{policy} loses most where it {kind}: {share}."
+                + f" Next, it {' and '.join(rest)}." * bool(rest)
             )
+    if results.analysis and (rough := caveat(results.analysis, Rules(**results.rules))):
+        sentences.append(rough)
     return sentences
+
+
+def _means(figures: Sequence[dict[str, list[float]]]) -> dict[str, float]:
+    return {kind: sum(each[kind][0] for each in figures) / len(figures) for kind in figures[0]}
 
 
 def summary(results: "Results") -> str:

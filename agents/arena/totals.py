@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ripple_env.core.types import Array
 
-from ..analysis.values import KINDS
+from ..analysis.mistakes import DECISIONS, MISTAKES
 from . import statistics, tally
 from .audit import costliest
 from .chunk import Chunk, Played
@@ -76,7 +76,7 @@ class Totals:
             style=_style_figures(ours),
             opponent_style=_style_figures(self.sums[:, other]),
         )
-        if template.analyse:
+        if template.analyst:
             analysed = self.margin(side, other, tally.ANALYSED_SCORE)
             pairing = replace(
                 pairing,
@@ -84,6 +84,8 @@ class Totals:
                 margin_analysed_ci=analysed.interval,
                 points_lost=_points_lost(ours),
                 opponent_points_lost=_points_lost(self.sums[:, other]),
+                mistakes=_mistakes(ours),
+                opponent_mistakes=_mistakes(self.sums[:, other]),
             )
         low, high = pairing.surest_margin()[1]
         verdict = "better" if low > 0 else "worse" if high < 0 else "cannot be told apart"
@@ -91,8 +93,19 @@ class Totals:
 
 
 def _points_lost(sums: Array) -> dict[str, list[float]]:
-    by_kind = dict(zip(KINDS, sums[:, tally.LOST].T, strict=True))
-    by_kind["total"] = sums[:, tally.LOST].sum(axis=1)
+    by_kind = dict(zip(DECISIONS, sums[:, tally.LOST].T, strict=True))
+    return _per_round(sums, by_kind | {"total": sums[:, tally.LOST].sum(axis=1)})
+
+
+def _mistakes(sums: Array) -> dict[str, list[float]] | None:
+    """Costliest first. None if some kept games are older than these counters."""
+    if np.isnan(lost := sums[:, tally.LOST_BY_MISTAKE]).any():
+        return None
+    figures = _per_round(sums, dict(zip(MISTAKES, lost.T, strict=True)))
+    return dict(sorted(figures.items(), key=lambda each: -each[1][0]))
+
+
+def _per_round(sums: Array, by_kind: dict[str, Array]) -> dict[str, list[float]]:
     estimates = {
         kind: statistics.ratio(lost, sums[:, tally.ROUNDS], _WIDEST_MARGIN)
         for kind, lost in by_kind.items()

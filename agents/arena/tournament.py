@@ -4,7 +4,7 @@ import contextlib
 import math
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from ripple_env import Rules
 from ripple_env.core.checks import one_of, whole_number
@@ -14,13 +14,15 @@ from ripple_env.core.rules import rules_from, rules_or_default
 from ripple_env.core.seeds import MAX_SEED
 from ripple_env.policies.pool import Spec
 
+from ..analysis.analyst import analyst_version
 from ..jobs import backends, stopping
 from ..jobs.job import WorkersLost, raise_with_results
 from ..jobs.kept import KeptWork
 from ..policies.loading import NEWEST
+from ..policies.versions import NEWEST_CHAMPION, pinned
 from . import carrying_on
 from .chunk import Chunk
-from .entrants import identified
+from .entrants import Entrant, identified
 from .ledger import Ledger
 from .outputs import Outputs
 from .results import PolicyFailure, Results
@@ -42,6 +44,7 @@ def evaluate(
     suite: str | None = None,
     luck: bool = True,
     analyse: bool = False,
+    analyst: str | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
     move_timeout: float | None = None,
@@ -70,8 +73,10 @@ def evaluate(
         mixed: Seat all the policies at one table.
         suite: "v0" fixes the opponents, deals and rules, for papers.
         luck: Work out the margin corrected for luck too.
-        analyse: Price every move with `champion-v0`: the points lost by kind of decision, a margin
-            corrected with its critic, and each policy's worst moves.
+        analyse: Price every move: the points lost by kind of decision and of mistake, a margin
+            corrected with the analyst's critic, and each policy's worst moves.
+        analyst: "champion-v0" or "champion-v1", which implies `analyse`. By default it is the
+            newest, or the one with which `out` began.
         workers: Play in this many processes. By default the games are played in this one.
         scheduler: Play on the Dask cluster at this address instead.
         move_timeout: The seconds that one call of a user's policy may take. It implies a worker.
@@ -105,8 +110,13 @@ def evaluate(
     in_process = (workers, scheduler, move_timeout) == (None, None, None)
     backend = backends.in_process() if in_process else backends.elsewhere(workers, scheduler)
 
-    given = [identified(spec, trust) for spec in policies or NEWEST]
-    others = [identified(spec, trust) for spec in opponents]
+    champion, usual_analyst = carrying_on.champions_of(
+        KeptWork(expanded(out), "tournament").setup if out else {}
+    )
+    if analyse or analyst is not None:
+        analyst = analyst_version(usual_analyst if analyst in (None, "champion") else analyst)
+    given = [_entered(spec, trust, champion) for spec in policies or NEWEST]
+    others = [_entered(spec, trust, champion) for spec in opponents]
     if against is None and suite is None:
         others = [each for each in others if each.version != given[0].version]
     if not in_process or suite or out:
@@ -116,9 +126,15 @@ def evaluate(
     paths = [expanded(path) if path else None for path in (json, csv, html, replays, out)]
     outputs = Outputs(*paths)
     kept = REPLAYS_PER_MATCH if replays or out else 0
-    template = Chunk((), (), rules, seed, range(games), luck, move_timeout, kept, bool(analyse))
+    template = Chunk((), (), rules, seed, range(games), luck, move_timeout, kept, analyst)
     schedule = Schedule.of(given, others, template, mixed, suite)
     return carry_out(schedule, backend, outputs, progress or (lambda done, total: None))
+
+
+def _entered(spec: Spec, trust: bool, champion: str) -> Entrant:
+    if isinstance(spec, str) and (version := pinned(spec, champion)) != spec:
+        return replace(identified(version), label=spec)
+    return identified(spec, trust)
 
 
 def _opponents(
@@ -160,7 +176,8 @@ def carry_out(
             carrying_on.check_moves(schedule, ledgers, kept, running)
             carrying_on.note_versions(kept, schedule.versions())
             code = {"fingerprints": carrying_on.fingerprints_of(schedule.entrants)}
-            kept.begin(schedule.setup() | {"versions": schedule.versions()} | code)
+            began_with = {"versions": schedule.versions(), "champion": NEWEST_CHAMPION}
+            kept.begin(schedule.setup() | began_with | code)
             kept.amend(**code)
         outputs.prepare()
         runner = Runner(schedule, ledgers, kept)

@@ -10,7 +10,8 @@ from ripple_env.core.text import printable
 from ripple_env.render.words import seat_names
 
 from ..analysis import viewer
-from ..analysis.review import game_before, moves_of_round
+from ..analysis.analyst import Analyst, analyst_named
+from ..analysis.review import moves_of_round
 from .results import Results, WorstMove
 
 FILES = "worst-*.json"
@@ -35,16 +36,19 @@ def replay_of(move: WorstMove, rules: Rules) -> Replay:
 def for_viewer(results: Results) -> dict[str, Any] | None:
     order = [each["policy"] for each in results.policies]
     moves = sorted(results.worst_moves or (), key=lambda move: order.index(move.policy))
-    return viewer.viewer([_film(move, Rules(**results.rules)) for move in moves]) if moves else None
+    if not moves:
+        return None
+    analyst, rules = analyst_named(results.analysis), Rules(**results.rules)
+    return viewer.viewer(analyst, [_film(analyst, move, rules) for move in moves])
 
 
-def _film(move: WorstMove, rules: Rules) -> dict[str, Any]:
+def _film(analyst: Analyst, move: WorstMove, rules: Rules) -> dict[str, Any]:
     """The round that holds the move, which opens at that move."""
     replay, index = replay_of(move, rules), move.move - 1
     moves = moves_of_round(replay, index)
     start, stop = max(moves.start, index - _MOVES_SHOWN), min(moves.stop, index + _MOVES_SHOWN)
     names = seat_names(rules.players, move.players)
     title = f"{printable(move.policy)} loses {move.loss:.1f} points: {move.kind}, move {move.move}"
-    film = viewer.film(game_before(replay, start), move.actions[start:stop], names, start + 1)
+    film = viewer.film(analyst, replay, names, range(start, stop))
     film["frames"][index - start] |= viewer.loss_of(move.loss)  # the two may round differently
     return film | {"title": title, "start": index - start}

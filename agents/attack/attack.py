@@ -17,17 +17,20 @@ from ripple_env.core.rules import rules_from
 from ripple_env.core.seeds import MAX_SEED, derive_seed
 from ripple_env.policies.pool import Spec
 
+from ..arena.carrying_on import champions_of
 from ..arena.entrants import Entrant, identified
 from ..arena.quick import corrected_margin
 from ..jobs import backends
 from ..jobs.kept import KeptWork
-from ..policies.neural import Champion, NeuralPolicy
+from ..policies.loading import load
+from ..policies.neural import NeuralPolicy
+from ..policies.versions import NEWEST_CHAMPION
 from ..provenance import versions
 from ..training.launch import usable_cores
 from ..training.settings import MOST_AUTOMATIC_WORKERS, flag
 from .curve import draw_curve
 from .games import GAMES_FOLDER, Table, seconds_a_move
-from .responses import CHAMPION, RECIPES, TARGET_SPEC, Training
+from .responses import RECIPES, TARGET_SPEC, Training
 from .results import PLAIN, Attacker, Exploit
 
 DEFAULT_STEPS, MAX_STEPS, MAX_MINUTES = 5_000_000, 10**12, 10**6
@@ -96,7 +99,7 @@ def exploit(
         running = stack.enter_context(backend)
         stack.enter_context(kept.opened())
         kept.check(setup, usual={"rules": asdict(Rules())})
-        kept.begin(setup)
+        kept.begin(setup | {"champion": NEWEST_CHAMPION})
         attack = _Attack(target, rules, seed, kept, running, progress)
         found = attack.carry_out(steps, minutes)
         found.timings["seconds"] = time.monotonic() - started
@@ -117,11 +120,12 @@ class _Attack:
     ) -> None:
         self._target, self._rules, self._seed = target, rules, seed
         self._kept, self._backend, self._progress = kept, backend, progress
+        self._champion = champions_of(kept.setup)[0]
         self._table = Table(target, rules, seed, kept.folder, backend)
 
     def carry_out(self, steps: int | None, minutes: float | None) -> Exploit:
         # A few games come first. They find a broken policy, or one that the folder is not about.
-        champion = replace(identified(CHAMPION), label="the plain champion")
+        champion = replace(identified(self._champion), label="the plain champion")
         if "games" not in self._kept.setup:  # no work rests on them, so the policy may be mended
             shutil.rmtree(self._kept.folder / GAMES_FOLDER, ignore_errors=True)
         few = _FIRST_SLOW_GAMES if self._target.slow else _FIRST_GAMES
@@ -173,7 +177,7 @@ class _Attack:
             rows[best].margin_ci,
             games,
             list(rows.values()),
-            CHAMPION,
+            self._champion,
             measured.versions | versions("torch"),
             {"reused_steps": reused},
         )
@@ -216,7 +220,7 @@ class _Attack:
             name: Training(
                 (self._kept.folder / RUNS_FOLDER / name.replace(" ", "-")).absolute(),
                 (
-                    *recipe.flags,
+                    *(each.format(champion=self._champion) for each in recipe.flags),
                     *rules,
                     f"--{self._unit}={self._kept.setup['lengths'][name]}",
                     f"--seed={derive_seed(self._seed, 'attacker', name)}",
@@ -277,8 +281,8 @@ class _Attack:
         if best.files:
             write_atomically(path, Path(best.files[0]).read_bytes())
         else:
-            network = NeuralPolicy(Champion().weights_for(self._rules))
-            network.save(path, [self._rules], {"copy_of": CHAMPION})
+            network = NeuralPolicy(load(self._champion).weights_for(self._rules))
+            network.save(path, [self._rules], {"copy_of": self._champion})
 
 
 def _row(name: str, figures: list[float], choice: float, training: Training | None) -> Attacker:

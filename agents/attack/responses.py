@@ -20,7 +20,6 @@ from ..user_code import pickling
 from ..user_code.fingerprint import listed
 from ..user_code.reads import Reads
 
-CHAMPION = "champion-v0"
 TARGET_SPEC = f"{__name__}:target"  # so any policy can be the opponent, and the folder can move
 _TARGET_FILE = "RIPPLE_TARGET_FILE"
 _TRAINER = "ripple_agents.cli.train"
@@ -30,7 +29,7 @@ _SHARED_FLAGS = ("--opponent", TARGET_SPEC, "--win-weight=0")
 
 class Recipe(NamedTuple):
     share: float  # of `steps`. The champion's network is the wider, so this takes about equal time
-    flags: tuple[str, ...]
+    flags: tuple[str, ...]  # {champion} stands for the attack's
     seconds_a_step: float  # on one core of a server, and only for the first estimate
 
 
@@ -38,7 +37,7 @@ RECIPES = {
     # It starts strong, but explores little, and so misses a hole that odd play opens.
     "from the champion": Recipe(
         0.35,
-        (f"--init={CHAMPION}", "--learning-rate=0.001", "--entropy=0.008", "--barrier=0.1"),
+        ("--init={champion}", "--learning-rate=0.001", "--entropy=0.008", "--barrier=0.1"),
         90e-6,
     ),
     "from nothing": Recipe(0.65, (), 45e-6),

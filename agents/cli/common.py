@@ -13,6 +13,7 @@ from typing import Any, NoReturn, TextIO
 
 from ..jobs import stopping
 from ..plotting import without_backend
+from ..policies.versions import CHAMPIONS
 
 FAILED, BAD_INPUT = 1, 2
 # A pipe's reader has gone, or the terminal has.
@@ -49,6 +50,13 @@ class Parser(argparse.ArgumentParser):
         where = self.add_mutually_exclusive_group()
         where.add_argument("--workers", type=int, help="processes on this machine (1)")
         where.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler")
+
+    def add_analyst_flag(self) -> None:
+        self.add_argument(
+            "--analyst",
+            metavar="VERSION",
+            help=f"analyse with {' or '.join(CHAMPIONS)} (the newest)",
+        )
 
     def add_trust_flag(self) -> None:
         self.add_argument(

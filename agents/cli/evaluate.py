@@ -31,6 +31,7 @@ _PASSED_ON = (
     "out",
     "against",
     "analyse",
+    "analyst",
     "replays",
 )
 
@@ -66,6 +67,7 @@ def _parser() -> Parser:
     parser.add_argument(
         "--analyse", action="store_true", help="price every move, and find where points are lost"
     )
+    parser.add_analyst_flag()
     parser.add_argument(
         "--move-timeout", type=float, metavar="SECONDS", help="for your own policies"
     )

@@ -84,6 +84,7 @@ def _play(options: argparse.Namespace) -> int:
     from ripple_env.render.narration import ending, play_and_tell
     from ripple_env.render.words import seat_names
 
+    from ..analysis.analyst import analyst_named, caveat
     from ..analysis.review import coaching, review_last_round
     from ..policies.loading import load
     from .prompt import HELP, ask_person
@@ -112,8 +113,9 @@ def _play(options: argparse.Namespace) -> int:
             rounds = len(game.history)
             print(play_and_tell(game, action, names))
             if len(game.history) > rounds:
-                notes = review_last_round(Replay.of(game))
-                print("\n".join(coaching(notes, seat, names) for seat in people), end="\n\n")
+                notes = review_last_round(analyst := analyst_named(), Replay.of(game))
+                lines = [coaching(notes, seat, names) for seat in people]
+                print("\n".join([*lines, caveat(analyst.version, game.rules)]).strip(), end="\n\n")
         print(ending(game, names))
     except EOFError:
         pass

@@ -8,8 +8,8 @@ from ripple_env.game.game import ONLY_ROW
 from ripple_env.render.text import score_sheet, seats_text
 from ripple_env.render.words import move_offer, pile_owner
 
-from ..analysis.values import ANALYST, judge_positions, move_values
-from ..policies.loading import load
+from ..analysis.analyst import analyst_named
+from ..analysis.values import move_values
 
 HELP = (
     "A column of two equal cards is a pair and scores 0. Side-by-side pairs subtract 20 for each\n"
@@ -43,10 +43,11 @@ def spellings(view: View, action: int, names: Sequence[str]) -> list[str]:
 
 
 def _hint(game: Game, offers: Mapping[int, str]) -> str:
-    values, verdict = move_values(game.view()), judge_positions(game._as_array(), ONLY_ROW)
-    source = "exactly" if verdict.exact[0] else "in the champion's opinion"
+    analyst, values = analyst_named(), move_values(game.view())
+    exact = analyst.judge_positions(game._as_array(), ONLY_ROW).exact[0]
+    source = "exactly" if exact else f"in the opinion of {analyst.version}"
     ranked = sorted(values, key=values.__getitem__, reverse=True)
-    choice = offers[load(ANALYST).act(game.view())].strip()
+    choice = offers[analyst.champion.act(game.view())].strip()
     return "\n".join(
         [
             f"Your expected margin for this round after each move, {source}:",

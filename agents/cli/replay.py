@@ -5,7 +5,7 @@ import contextlib
 import itertools
 from collections.abc import Sequence
 
-from .common import Parser, path, run, say
+from .common import BadFlag, Parser, path, run, say
 from .play import display_name
 
 
@@ -23,6 +23,7 @@ def _parser() -> Parser:
     )
     form.add_argument("--html", type=path, metavar="FILE", help="write a page with a viewer")
     form.add_argument("--gif", type=path, metavar="FILE", help="write a GIF instead")
+    parser.add_analyst_flag()
     return parser
 
 
@@ -35,6 +36,10 @@ def _replay(options: argparse.Namespace) -> int:
     from ripple_env.render.text import seats_text
     from ripple_env.render.words import seat_names
 
+    from ..analysis.analyst import analyst_named, caveat
+
+    if options.analyst and (options.gif or options.step):
+        raise BadFlag("--analyst is for --analyse and --html")
     replay = Replay.load(options.file)
     names = seat_names(replay.rules.players, [display_name(seat) for seat in replay.players])
     moves = len(replay.actions)
@@ -53,14 +58,18 @@ def _replay(options: argparse.Namespace) -> int:
         from ..analysis.viewer import page
 
         check_writable(options.html, [options.file])
-        write_atomically(options.html, page(game, actions, names, first))
+        write_atomically(
+            options.html,
+            page(analyst_named(options.analyst), replay, names, range(first - 1, last)),
+        )
         return 0
-    if options.analyse:
+    if options.analyse or options.analyst:
         from ..analysis.review import coaching, review
-        from ..analysis.values import ANALYST
 
-        say(f"Points of margin, in the opinion of {ANALYST}.")
-        notes = review(game, actions, first)
+        analyst = analyst_named(options.analyst)
+        heading = f"Points of margin, in the opinion of {analyst.version}."
+        say(f"{heading} {caveat(analyst.version, replay.rules)}".strip())
+        notes = review(analyst, game, actions, first)
         for number, in_round in itertools.groupby(notes, lambda note: note.view.round):
             kept = list(in_round)
             say(f"\nRound {number + 1}, moves {kept[0].number} to {kept[-1].number}")

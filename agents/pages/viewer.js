@@ -4,6 +4,7 @@
   const byId = (id) => document.getElementById(id);
   const data = JSON.parse(byId("viewer-data").textContent);
   const NOTABLE_LUCK = 1; // points
+  const LEG_ENDS = [0, 0.5, 0.5, 1]; // as shares of a move's width: its cost is a straight fall
   let film, at;
 
   function element(tag, className, ...children) {
@@ -21,7 +22,8 @@
 
   const signed = (value) => (value < -0.05 ? "-" : "+") + Math.abs(value).toFixed(1);
   const isMistake = (frame) => frame.loss >= data.mistake;
-  const nextMistake = () => film.frames.findIndex((frame, index) => index > at && isMistake(frame));
+  const isFollowed = (frame) => ["", String(frame.mover)].includes(byId("whose").value);
+  const nextMistake = () => film.frames.findIndex((frame, index) => index > at && isMistake(frame) && isFollowed(frame));
 
   function card(rank, slot = "") {
     const label = element("i", "", String(slot));
@@ -57,10 +59,28 @@
     byId("moves").replaceChildren(...rows);
     let verdict = "";
     if (frame.moves) {
-      const cost = frame.loss >= 0.05 ? `loses ${frame.lossText} points` : "loses nothing";
-      verdict = `Move ${frame.number} ${cost}.${frame.exact ? " These values are exact." : ""}`;
+      const [played, chosen] = ["played", "chosen"].map((mark) => frame.moves.find((move) => move[mark]).text);
+      const loses = frame.loss >= 0.05, cost = loses ? `loses ${frame.lossText} points` : "loses nothing";
+      const who = film.names[frame.mover] + (isMistake(frame) ? ` ${frame.kind}` : "");
+      verdict = `Move ${frame.number} ${cost}${frame.exact ? ", exactly" : ""}. ${who}: ${played}.${loses ? ` Better: ${chosen}.` : ""}`;
     }
     Object.assign(byId("verdict"), { textContent: verdict, className: isMistake(frame) ? "mistake" : "" });
+  }
+
+  function showSums(moves, paths, seat) {
+    const leg = (part, counts = () => true) =>
+      paths.reduce((sum, path, step) => sum + (counts(moves[step]) ? path[part + 1] - path[part] : 0), 0);
+    const isScored = film.frames[moves.at(-1).index + 1]?.scores;
+    const rows = [
+      ["", `Expected before move ${moves[0].number}`, paths[0][0]],
+      ["error", "▼ This seat's moves", leg(1, (move) => move.mover === seat)],
+      ["error", "△ The others' moves", leg(1, (move) => move.mover !== seat)],
+      ["luck", "● Luck of the cards", leg(2)],
+      ["", "Left over, in grey: the critic correcting itself", leg(0)],
+      ["", isScored ? "The round's final margin" : `Expected after move ${moves.at(-1).number}`, paths.at(-1).at(-1)],
+    ];
+    const cells = (text, value) => [text, signed(value)].map((cell) => element("td", "", cell));
+    byId("sums").replaceChildren(...rows.map(([colour, ...row]) => element("tr", colour, ...cells(...row))));
   }
 
   function showChart() {
@@ -69,9 +89,11 @@
       .map((frame, index) => ({ ...frame, index }))
       .filter((frame) => frame.moves && frame.round === film.frames[at].round);
     chart.replaceChildren();
+    byId("sums").replaceChildren();
     if (!moves.length) return;
-    // Each move goes from its position's value to the move's own, and from there by luck.
-    const paths = moves.map((move) => [move.before[seat], move.after[seat], move.after[seat] + move.luck[seat]]);
+    // A move has three legs: the critic's correction, the move's cost, and the luck of its card.
+    const paths = moves.map((move) => [move.before[seat], move.champion[seat], move.after[seat], move.after[seat] + move.luck[seat]]);
+    showSums(moves, paths, seat);
     const low = Math.min(-5, ...paths.flat()), high = Math.max(5, ...paths.flat());
     const [left, right, top, bottom] = [38, chart.clientWidth - 8, 10, chart.clientHeight - 10];
     const x = (step) => left + (step / moves.length) * (right - left);
@@ -83,17 +105,17 @@
     }
     const cursor = x(Math.min(at - moves[0].index, moves.length));
     chart.append(shape("path", { d: `M${cursor} ${top}V${bottom}`, stroke: "#1f2430", "stroke-dasharray": "3 3" }));
-    const points = paths.flatMap((path, step) => path.map((value, part) => `${x(step + part / 2)},${y(value)}`));
+    const points = paths.flatMap((path, step) => path.map((value, part) => `${x(step + LEG_ENDS[part])},${y(value)}`));
     chart.append(shape("polyline", { points: points.join(" "), fill: "none", stroke: "#6b7280", "stroke-width": 1.5 }));
     moves.forEach((move, step) => {
-      const [before, moved, after] = paths[step].map(y), middle = x(step + 0.5);
+      const [, best, moved, after] = paths[step].map(y), middle = x(step + 0.5);
       if (Math.abs(move.luck[seat]) >= NOTABLE_LUCK) {
         chart.append(shape("path", { d: `M${middle} ${moved}L${x(step + 1)} ${after}`, stroke: "var(--luck)", "stroke-width": 2 }));
         chart.append(shape("circle", { cx: x(step + 1), cy: after, r: 2.6, fill: "var(--luck)" }));
       }
       if (isMistake(move)) {
-        const own = move.mover === seat, d = `M${middle} ${moved + (own ? 5 : -5)}l-5 ${own ? -9 : 9}h10z`;
-        chart.append(shape("path", { d: `M${x(step)} ${before}L${middle} ${moved}`, stroke: "var(--error)", "stroke-width": 2 }));
+        const own = move.mover === seat, d = `M${middle} ${moved + (own ? 9 : -9)}l-4 ${own ? -7 : 7}h8z`;
+        chart.append(shape("path", { class: "fall", d: `M${middle} ${best}V${moved}`, stroke: "var(--error)", "stroke-width": 2.5 }));
         chart.append(shape("path", { d, stroke: "var(--error)", fill: own ? "var(--error)" : "#fff" }));
       }
     });
@@ -109,9 +131,11 @@
     byId("title").textContent = frame.title;
     byId("story").textContent = frame.story;
     byId("position").value = at;
+    const focused = document.activeElement;
     byId("previous").disabled = at === 0;
     byId("next").disabled = at === film.frames.length - 1;
     byId("mistake").disabled = nextMistake() < 0;
+    if (focused.disabled) byId("viewer").focus({ preventScroll: true }); // or it would take the keys with it
     byId("middle").replaceChildren(stack(frame.stock ? data.faceDown : null, `stock: ${frame.stock}`), stack(frame.held, "in hand"));
     byId("seats").replaceChildren(...frame.seats.map((seat, number) => seatPanel(frame, seat, number)));
     showMoves(frame);
@@ -122,6 +146,9 @@
     film = data.films[number];
     byId("position").max = film.frames.length - 1;
     byId("seat").replaceChildren(...film.names.map((name, seat) => new Option(name, seat)));
+    byId("whose").replaceChildren(new Option("by anyone", ""), ...film.names.map((name, seat) => new Option(`by ${name}`, seat)));
+    byId("about").textContent = film.about;
+    byId("films").value = number;
     byId("seat").value = film.frames[film.start].mover;
     show(film.start);
   }
@@ -134,8 +161,10 @@
     m: () => nextMistake() >= 0 && show(nextMistake()),
   };
   steps.M = steps.m;
-  document.addEventListener("keydown", (event) => {
-    if (!steps[event.key] || event.altKey || event.ctrlKey || event.metaKey || event.target.matches("select")) return;
+  // In a report, the keys are the page's until the reader has clicked or tabbed into the viewer.
+  const inReport = Boolean(data.films[0].title);
+  (inReport ? byId("viewer") : document).addEventListener("keydown", (event) => {
+    if (!steps[event.key] || event.altKey || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
     steps[event.key]();
   });
@@ -144,11 +173,12 @@
   byId("mistake").onclick = steps.m;
   byId("position").oninput = (event) => show(Number(event.target.value));
   byId("seat").onchange = showChart;
-  byId("films").onchange = (event) => {
-    openFilm(event.target.value);
-    event.target.blur(); // so that the arrow keys step through the game again
+  byId("whose").onchange = (event) => {
+    if (event.target.value) byId("seat").value = event.target.value;
+    show(at);
   };
-  byId("films").hidden = !data.films[0].title;
+  byId("films").onchange = (event) => openFilm(event.target.value);
+  byId("films").hidden = !inReport;
   byId("films").append(...data.films.map((each, number) => new Option(each.title, number)));
   window.addEventListener("resize", showChart);
   openFilm(0);

@@ -14,7 +14,7 @@ from ..modules.architectures import SLOTS
 from ..user_code import forget_edited_modules, import_attribute, source_file, user_code
 from ..user_code.reads import Reads
 from .heuristic import Heuristic
-from .neural import Champion, NeuralPolicy, TrainedNetwork
+from .neural import Champion, ChampionV1, NeuralPolicy, TrainedNetwork
 from .pickled import load_pickle
 from .sb3 import load_zip
 from .search import Search
@@ -29,6 +29,7 @@ VERSIONS: dict[str, Callable[[int], Policy]] = {
     "greedy": lambda seed: Greedy(),
     "heuristic-v0": lambda seed: Heuristic(),
     "champion-v0": lambda seed: Champion(),
+    "champion-v1": lambda seed: ChampionV1(),
     "search-v0": lambda seed: Search(),
 }
 NEWEST = {version.partition("-")[0]: version for version in VERSIONS}

@@ -19,7 +19,14 @@ from ripple_env.policies.protocol import BuiltInPolicy
 
 from ..archive import read_archive, write_archive
 from ..modules.architectures import CODE_GROUP, SLOTS, Architecture, stored_in
-from ..network.architecture import ARCHITECTURE, MARGIN_GOAL, MAX_WIDTH, WIN_GOAL, WIN_WEIGHT, shapes
+from ..network.architecture import (
+    ARCHITECTURE,
+    MARGIN_GOAL,
+    MAX_WIDTH,
+    WIN_GOAL,
+    WIN_WEIGHT,
+    shapes,
+)
 from ..network.compiled import Network
 
 _PRESENT = slice(
@@ -95,14 +102,21 @@ class NeuralPolicy(BuiltInPolicy):
             raise BadValue(f"{path} holds {saved.architecture}: open it with ripple_agents.load")
         return cls(saved.weights, saved.meta)
 
-    def save(self, path: Path, rules: list[Rules], provenance: Mapping[str, Any]) -> None:
+    def save(
+        self,
+        path: Path,
+        rules: list[Rules],
+        provenance: Mapping[str, Any],
+        dtype: type = np.float32,
+    ) -> None:
         meta = {
             "architecture": ARCHITECTURE,
             "encoding": self.encoding,
             "rules": [asdict(each) for each in rules],
             "provenance": provenance,
         }
-        write_archive(path, "policy", meta, checked_weights(path, self.weights))
+        weights = checked_weights(path, self.weights)
+        write_archive(path, "policy", meta, {name: weights[name].astype(dtype) for name in weights})
 
     def evaluate(self, features: Array) -> tuple[Array, Array]:
         """Logits and values for a batch of features, as `Network.forward` gives them."""
@@ -140,7 +154,7 @@ class Assessment(NamedTuple):
 
 
 class Champion(NeuralPolicy):
-    """The shipped networks: one for the usual rules, and one for `block_party="same"`."""
+    """The first shipped networks: one for the usual rules, and one for `block_party="same"`."""
 
     name = "champion-v0"
 
@@ -160,6 +174,10 @@ class Champion(NeuralPolicy):
             rows = np.flatnonzero(same)
             logits[rows], values[rows] = self._for_same_blocks.weights.forward(features, rows)
         return logits, values
+
+    def values(self, features: Array) -> Array:
+        """The critic's values, as `evaluate` gives them."""
+        return self.evaluate(features)[1]
 
     def assess(self, observations: Observation) -> Assessment:
         """Its `probabilities` of each action, and the observer's expected `margin` and `win`.
@@ -191,3 +209,26 @@ class Champion(NeuralPolicy):
 
     def critic_for(self, rules: Rules) -> Mapping[str, Array]:
         return self.weights_for(rules)
+
+
+class _Critic(Champion):
+    name = "champion-v1-critic"
+
+
+class ChampionV1(Champion):
+    """It has a critic apart from its policy, which has learned from weak play too."""
+
+    name = "champion-v1"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._critic = _Critic()
+
+    def evaluate(self, features: Array) -> tuple[Array, Array]:
+        return super().evaluate(features)[0], self.values(features)
+
+    def values(self, features: Array) -> Array:
+        return self._critic.values(features)
+
+    def critic_for(self, rules: Rules) -> Mapping[str, Array]:
+        return self._critic.weights_for(rules)

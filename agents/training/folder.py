@@ -17,6 +17,7 @@ from ripple_env.core.types import Array
 from ..archive import read_archive
 from ..jobs.kept import holds_nothing, remove_drafts
 from ..policies.loading import BEST_FILE, CHECKPOINT_FILE, LATEST_FILE, RUN_FILE
+from ..policies.versions import FIRST_CHAMPION
 from ..provenance import versions
 from ..stored import from_json, read_json, write_json
 from ..user_code.copies import CodeCopy
@@ -113,7 +114,7 @@ def read_run(folder: Path) -> tuple[Settings, list[str]]:
     run = read_json(path)
     check_format(path, run.get("format_version"), FORMAT_VERSION)
     try:
-        settings = {"encoding": "features"} | run["settings"]
+        settings = {"encoding": "features", "champion": FIRST_CHAMPION} | run["settings"]
         return from_json(Settings, settings).with_every_rule(), list(run["commands"])
     except (KeyError, TypeError, ValueError) as error:
         raise BadValue(f"{path} is damaged: {error}") from None

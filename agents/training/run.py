@@ -24,6 +24,7 @@ from ..jobs.blas import one_blas_thread
 from ..policies.loading import BEST_FILE, CHECKPOINT_FILE, LATEST_FILE, load
 from ..policies.modular import ModulePolicy
 from ..policies.neural import NeuralPolicy
+from ..policies.versions import pinned
 from ..provenance import versions
 from . import folder as files
 from . import start
@@ -72,11 +73,14 @@ class Run:
         opponent = (
             None
             if settings.opponent is None
-            else load(settings.opponent, settings.seed, trust=trust)
+            else load(pinned(settings.opponent, settings.champion), settings.seed, trust=trust)
         )
         # `best.npz` is chosen against the judges. The yardsticks are always on the curve.
         self._judges = YARDSTICKS if settings.opponent is None else (settings.opponent,)
-        self.rivals = {name: enter(name, trust) for name in (*YARDSTICKS, *self._judges)}
+        self.rivals = {
+            name: enter(pinned(name, settings.champion), trust)
+            for name in (*YARDSTICKS, *self._judges)
+        }
         self.settings, architecture, weights = (
             start.fresh(settings, trust)
             if checkpoint is None

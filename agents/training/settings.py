@@ -4,6 +4,8 @@ import math
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
+from ..policies.versions import NEWEST_CHAMPION
+
 MOST_AUTOMATIC_WORKERS = 8
 LOCAL = ("env", "device", "threads")
 
@@ -38,6 +40,7 @@ class Settings:
     snapshot_every: int = _tunable(1_000_000, 1, 10**12, "steps between the league's snapshots")
     network: str | None = None  # a user's, as a spec
     encoding: str | None = None  # None until the network is known
+    champion: str = NEWEST_CHAMPION  # what a bare `champion` stands for in this run
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "players", tuple(self.players))
@@ -63,7 +66,8 @@ class Settings:
         """The settings that make a run what it is. The others may differ between machines."""
         values = asdict(self) | self.rules
         values["network"] = "given" if self.network else "not given"  # its code is compared later
-        return {flag(name): values[name] for name in values if name not in (*LOCAL, "rules")}
+        unflagged = (*LOCAL, "rules", "champion")
+        return {flag(name): values[name] for name in values if name not in unflagged}
 
     def check_workers(self, workers: int) -> None:
         if workers > self.games:

@@ -12,6 +12,7 @@ from ..modules import architectures
 from ..modules.architectures import CODE_GROUP, SLOTS, Architecture
 from ..policies.loading import RUNS_ITS_CODE, check_trust, load, locate, version_of
 from ..policies.neural import Champion, NeuralPolicy, TrainedNetwork
+from ..policies.versions import pinned
 from ..user_code.fingerprint import listed
 from .folder import Checkpoint
 from .settings import Settings
@@ -43,7 +44,8 @@ def fresh(settings: Settings, trust: bool) -> Start:
     if settings.init is None:
         return Start(replace(settings, encoding=(asked or SLOTS).encoding), asked or SLOTS)
 
-    first = _trained(settings.init, Rules(settings.players[0], **settings.rules))
+    rules = Rules(settings.players[0], **settings.rules)
+    first = _trained(pinned(settings.init, settings.champion), rules)
     found = first.architecture
     if asked is None and found.code is not None:
         check_trust(settings.init, trust, RUNS_ITS_CODE)

@@ -7,7 +7,7 @@ from PIL import GifImagePlugin, Image, ImageChops
 
 from ..core.errors import BadValue
 from ..game.game import Game
-from .narration import ending, scored_view
+from .narration import ending, play_and_show
 from .picture import table_picture
 from .words import move_story
 
@@ -23,11 +23,9 @@ def _frames(
     yield table_picture(game.view(), game.history, names), _MOVE_MILLISECONDS
     for action in actions:
         before, rounds = game.view(), len(game.history)
-        game.step(action)
+        scored = play_and_show(game, action)
         story = move_story(before, action, game, names)
-        if len(game.history) > rounds:
-            # The game has moved on to the next deal, so show the grids as they were scored.
-            scored = scored_view(before, game)
+        if scored is not None:
             picture = table_picture(
                 scored, game.history, names, story, f"End of round {rounds + 1}"
             )

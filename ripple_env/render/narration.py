@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..core.actions import Phase
-from ..game.game import Game
+import numpy as np
+
+from ..core.actions import DISCARD, Phase
+from ..core.cards import NO_CARD
+from ..game.game import ONLY_ROW, Game
 from ..game.view import View
 from .text import round_text, score_sheet
 from .words import move_story
@@ -29,14 +32,22 @@ def ending(game: Game, names: Sequence[str]) -> str:
     return f"Game over: {' and '.join(winners)} {verb}, with {min(game.totals)}."
 
 
-def scored_view(before: View, after: Game) -> View:
-    """The table as a round was scored, from the view before its last move and the game after."""
-    result = after.history[-1]
+def play_and_show(game: Game, action: int) -> View | None:
+    """Play an action. If it ends a round, give the table as it was scored, before the next deal."""
+    before, rounds = game.view(), len(game.history)
+    came_out = int(game._as_array().revealed_by(ONLY_ROW, np.array([action]))[0])
+    game.step(action)
+    if len(game.history) == rounds:
+        return None
+    known = before.held if action == DISCARD else int(before.grids[before.seat].flat[action])
+    piles = list(before.discards)
+    piles[before.seat] += (came_out if known in (None, NO_CARD) else known,)
     return replace(
         before,
         phase=Phase.OVER,
-        grids=result.grids,
+        grids=game.history[-1].grids,
+        discards=tuple(piles),
         held=None,
-        closer=result.closer,
-        totals=after.totals,
+        closer=game.history[-1].closer,
+        totals=game.totals,
     )

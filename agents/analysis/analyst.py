@@ -1,0 +1,142 @@
+"""What positions and moves are worth: each seat's expected margin for the round, in points.
+
+On a round's very last turn the values are exact. Elsewhere a position is worth what a champion's
+critic says, and a move the mean of the positions after it, over every card that it could reveal.
+"""
+
+import functools
+from dataclasses import asdict, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ripple_env import Rules
+from ripple_env.core.actions import ACTIONS
+from ripple_env.core.cards import OPENING_FLIPS, SLOTS
+from ripple_env.core.checks import one_of
+from ripple_env.core.types import Array
+from ripple_env.engine.rewards import MARGIN_REWARD, POINTS_PER_REWARD
+from ripple_env.game.array import GameArray
+from ripple_env.game.planning import branch, mean_rewards
+
+from ..network.architecture import MARGIN_GOAL
+from ..policies.loading import load
+from ..policies.neural import Champion
+from ..policies.versions import CHAMPIONS, FIRST_CHAMPION, NEWEST_CHAMPION, pinned
+from .last_turn import solve_last_turns
+
+_PLAIN_RANKS = np.array([5, 6, 4])  # of middling points; the least seen stands in for any card
+_MOVES_AT_ONCE = 256  # each has up to 14 outcomes
+
+
+class Verdicts(NamedTuple):
+    """On some positions, with a row for each."""
+
+    values: Array  # (rows, seats)
+    choices: Array  # the champion's move; on the last turn, the best one
+    exact: Array  # is it the last turn?
+
+
+class Analyst:
+    def __init__(self, version: str) -> None:
+        self.version = version
+        self.champion: Champion = load(version)
+
+    def judge_positions(self, games: GameArray, rows: Array) -> Verdicts:
+        """For games that are not over."""
+        exact, own = _solved(games, rows)
+        choices = own.argmin(axis=1)
+        if len(rest := rows[~exact]):
+            choices[~exact] = self.champion.act_batch(games.observe("features", rest))
+        return Verdicts(self._values(games, rows, exact, own), choices, exact)
+
+    def judge_moves(self, games: GameArray, rows: Array, actions: Array) -> Array:
+        """(rows, seats): the values after these legal moves. A row may repeat."""
+        values = np.zeros((len(rows), games.seats))
+        distinct, repeats = np.unique(rows, return_inverse=True)
+        exact, own = (array[repeats] for array in _solved(games, distinct))
+        values[exact] = _mean_margins(games, rows[exact], own[exact, actions[exact]])
+        rest = np.flatnonzero(~exact)
+        for start in range(0, len(rest), _MOVES_AT_ONCE):
+            part = rest[start : start + _MOVES_AT_ONCE]
+            found = branch(games, rows[part], actions[part])
+            outcomes = mean_rewards(found) * POINTS_PER_REWARD
+            going_on = np.flatnonzero(~found.result.round_over)
+            outcomes[going_on] = self._values(
+                found.games, going_on, *_solved(found.games, going_on)
+            )
+            np.add.at(values, part[found.moves], found.odds[:, None] * outcomes)
+        return values
+
+    def _values(self, games: GameArray, rows: Array, exact: Array, own: Array) -> Array:
+        values = np.zeros((len(rows), games.seats))
+        values[exact] = _mean_margins(games, rows[exact], own[exact].min(axis=1))
+        if len(rest := rows[~exact]):
+            values[~exact] = self._ask_critic(games, rest)
+        return values
+
+    def _ask_critic(self, games: GameArray, rows: Array) -> Array:
+        seen = games.observe("features", rows)
+        places = (np.arange(games.seats) - games.movers[rows, None]) % games.seats
+        critic = self.champion.values(seen["observation"])[..., MARGIN_GOAL]
+        values: Array = np.take_along_axis(critic, places, 1) * POINTS_PER_REWARD
+        if self.version == FIRST_CHAMPION:
+            face_up = seen["observation_mask"][:, :SLOTS].sum(axis=1)
+            if len(last_flips := np.flatnonzero(face_up == OPENING_FLIPS - 1)):
+                values[last_flips] = self._after_last_flips(games.take(rows[last_flips]))
+        return values
+
+    def _after_last_flips(self, games: GameArray) -> Array:
+        """The values once each mover has made its last opening flip, with a plain card coming up.
+
+        The first champion's critic does not notice a bad opening before it is complete.
+        """
+        actions = self.champion.act_batch(games.observe("features", games.all_rows))
+        odds = games.chances(games.all_rows, actions)
+        games.force_cards(actions, _PLAIN_RANKS[odds[:, _PLAIN_RANKS].argmax(axis=1)])
+        games.step(games.all_rows, actions)
+        return self._ask_critic(games, games.all_rows)
+
+
+_analyst = functools.cache(Analyst)
+
+
+def analyst_version(name: str | None) -> str:
+    """The champion that a name stands for; by default, the newest."""
+    one_of("analyst", "champion" if name is None else name, ("champion", *CHAMPIONS))
+    return pinned(name or "champion", NEWEST_CHAMPION)
+
+
+def analyst_named(name: str | None = None) -> Analyst:
+    return _analyst(analyst_version(name))
+
+
+def caveat(version: str, rules: Rules) -> str:
+    """A sentence if the analyst was not trained for these rules, and otherwise nothing."""
+    trained = Rules(rules.players, rounds=rules.rounds, block_party=rules.block_party)
+    trained = replace(trained, max_rounds=rules.max_rounds)
+    if rules.rounds:
+        trained = replace(trained, target=rules.target)
+    others = [f"{name}={value}" for name, value in asdict(rules).items() - asdict(trained).items()]
+    if not others:
+        return ""
+    return f"{version} was not trained for {', '.join(sorted(others))}, so its values are rough."
+
+
+def scored_margins(games: GameArray, rows: Array) -> Array:
+    """(rows, seats): the margins of the rounds that have just ended."""
+    return games.last_round_rewards(rows, MARGIN_REWARD) * POINTS_PER_REWARD
+
+
+def _solved(games: GameArray, rows: Array) -> tuple[Array, Array]:
+    """Which games are in a last turn, and in those, the mover's mean score after each action."""
+    exact, own = np.zeros(len(rows), np.bool_), np.full((len(rows), ACTIONS), np.inf)
+    games.run(solve_last_turns, rows, exact, own)
+    return exact, own
+
+
+def _mean_margins(games: GameArray, rows: Array, own: Array) -> Array:
+    """Of last turns in which the movers score `own`."""
+    scores = games.mean_scores(rows, of_last_round=False)
+    scores[np.arange(len(rows)), games.movers[rows]] = own
+    return games.rewards_for_points(rows, scores, MARGIN_REWARD) * POINTS_PER_REWARD
