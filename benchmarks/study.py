@@ -8,8 +8,9 @@ from scipy import stats
 
 from ripple_agents import evaluate
 from ripple_agents.study import statistics
+from ripple_agents.study.findings import algorithms_in, scored
 from ripple_agents.study.reference import REFERENCE_FILE
-from ripple_agents.study.results import Study, algorithms_in, scored
+from ripple_agents.study.results import Study
 from ripple_agents.tables import with_interval
 from ripple_env.tasks import EVERY_TASK, TASKS
 

@@ -11,7 +11,7 @@ def load_policy(spec: str | os.PathLike[str]) -> Any:
 
 
 def luck_correction() -> Any:
-    """`luck-v0`, which `luck=True` means for ever."""
+    """`luck=True` removes the luck, always with `luck-v0`."""
     from ripple_agents.luck import Luck
 
     return Luck()

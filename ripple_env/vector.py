@@ -132,11 +132,11 @@ class RippleVectorEnv(VectorEnv[Any, Array, Array]):
         return seen, outcome.rewards, outcome.terminated, outcome.truncated, infos | extra
 
     def action_masks(self) -> Array:
-        """The legal actions as booleans, with a row a game."""
+        """The legal actions as booleans, of shape (games, 18)."""
         return self._games.action_masks(self._all)
 
     def state(self) -> Array:
-        """Every card, hidden ones too, with a row a game."""
+        """Every card, hidden ones too, in an array of shape (games, size)."""
         return self._games.states(self._all)
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:

@@ -17,9 +17,9 @@ from ripple_agents.policies.pickled import policy_file
 from ripple_agents.study import algorithms as built_in
 from ripple_agents.study import figure, statistics, testing, trial
 from ripple_agents.study.entries import SINGLE_SEAT, entry_for
+from ripple_agents.study.findings import Run, summarise, tasks_in
 from ripple_agents.study.reference import REFERENCE_FILE, beside_references
 from ripple_agents.study.report import write_outputs
-from ripple_agents.study.results import Run, summarise, tasks_in
 from ripple_agents.user_code import pickling
 from ripple_env.tasks import TASKS
 

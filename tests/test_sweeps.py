@@ -16,9 +16,9 @@ from ripple_agents.cli.study import main
 from ripple_agents.jobs.kept import KeptWork
 from ripple_agents.study import testing
 from ripple_agents.study.entries import SELF_PLAY, SINGLE_SEAT, entries_for, entry_for
+from ripple_agents.study.findings import scored
 from ripple_agents.study.folder import StudyFolder
 from ripple_agents.study.reference import reference_runs
-from ripple_agents.study.results import scored
 from ripple_agents.study.trial import Outcome, Trial
 from ripple_env.tasks import SELF_PLAY_TASKS, TASKS
 

@@ -332,7 +332,7 @@ def test_results_are_the_same_in_another_process(tmp_path):
 def test_bad_input_fails_before_any_game(arguments, cause, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(backends, "CONNECT_SECONDS", 0.3)
-    monkeypatch.setattr(runner.Runner, "run", lambda *_: pytest.fail("a game was played"))
+    monkeypatch.setattr(runner.MatchRunner, "run", lambda *_: pytest.fail("a game was played"))
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         assert cause in refusal(

@@ -13,7 +13,7 @@ from ripple_env.game.array import GameArray
 from ..analysis.analyst import Analyst, scored_margins
 from ..analysis.mistakes import DECISIONS, MISTAKES, kinds_of
 from ..analysis.review import MISTAKE
-from .results import WorstMove
+from .findings import WorstMove
 
 WORST_MOVES = 5  # that are kept for each policy
 

@@ -15,7 +15,7 @@ from ..jobs import backends
 from ..jobs.kept import SETUP_FILE, KeptWork
 from ..policies.versions import FIRST_CHAMPION, NEWEST_CHAMPION
 from ..user_code.fingerprint import Differences, Fingerprint, listed, warn_of_unknown
-from .chunk import Chunk, Fault
+from .chunk import Chunk, FailedMove
 from .entrants import Entrant
 from .ledger import Ledger
 from .match import ChunkJob
@@ -139,7 +139,7 @@ def _player(backend: backends.Backend) -> Callable[[Chunk], list[bytes] | None]:
 
     def play(chunk: Chunk) -> list[bytes] | None:
         played = backend.result(backend.submit(ChunkJob(chunk)))
-        return None if isinstance(played, Fault) else list(played.actions.values())
+        return None if isinstance(played, FailedMove) else list(played.actions.values())
 
     return play
 

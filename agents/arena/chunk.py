@@ -11,7 +11,7 @@ from ripple_env.core.types import Array
 from ..user_code.reads import Reads
 from . import tally
 from .entrants import Entrant
-from .results import WorstMove
+from .findings import WorstMove
 
 _DEAL_SEEDS = 10**14  # short enough for a spreadsheet to keep every digit
 
@@ -46,7 +46,7 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class Fault:
+class FailedMove:
     """A policy failed at move `move` (from 1) of `Game(rules, seed)`, after `actions` if known."""
 
     side: int

@@ -38,7 +38,7 @@ class Entrant:
     batched: bool
     slow: bool  # so it gets smaller chunks of games
     foreign: bool  # it runs a user's code
-    may_keep_notes: bool  # so no instance that we make may meet a deal twice
+    may_be_stateful: bool  # so no instance that we make may meet a deal twice
     # It is made from the first of these that it has, or else from its version.
     policy: Policy | None = None
     pickled: bytes | None = None
@@ -53,7 +53,7 @@ class Entrant:
 
     @property
     def needs_instances(self) -> bool:
-        return self.may_keep_notes and self.policy is None
+        return self.may_be_stateful and self.policy is None
 
     def portable(self, why: str) -> "Entrant":
         """This entrant, as one that `make` makes afresh in any process."""
@@ -142,7 +142,7 @@ def _entrant(
         batched=is_batched(made),
         slow=not is_batched(made) or isinstance(made, Search),
         foreign=not is_built_in(made),
-        may_keep_notes=not is_built_in(made) and not is_stateless,
+        may_be_stateful=not is_built_in(made) and not is_stateless,
         **source,
     )
 

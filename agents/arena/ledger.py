@@ -17,8 +17,8 @@ from ..jobs.kept import KeptWork
 from ..stored import from_json
 from . import tally
 from .chunk import Chunk, Played
+from .findings import WorstMove
 from .gamelog import csv_rows
-from .results import WorstMove
 from .totals import Totals
 
 _BLOCK = 2**20

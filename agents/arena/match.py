@@ -17,17 +17,17 @@ from ripple_env.policies.seating import Referee, Seating
 
 from ..analysis.analyst import analyst_named
 from ..analysis.mistakes import DECISIONS
-from ..jobs.job import CALL, TRAIL_SIZE, too_slow
+from ..jobs.job import CALL, STATUS_SIZE, too_slow
 from ..luck import Luck
 from ..user_code import user_traceback
 from ..user_code.reads import Reads
 from . import tally
 from .audit import Audit, costliest
-from .chunk import Chunk, Fault, Played
+from .chunk import Chunk, FailedMove, Played
+from .findings import WorstMove
 from .movelog import MoveLog
-from .results import WorstMove
 
-# The rest of the trail says whose call is under way, for when it never returns.
+# The rest of the status says whose call is under way, for when it never returns.
 _SIDE, _SEED, _SEAT, _MOVE, _TIMED = range(CALL + 1, CALL + 6)
 _UNWATCHED = nullcontext()
 
@@ -37,33 +37,33 @@ class ChunkJob:
     chunk: Chunk
     needs_fresh_process = False
 
-    def run(self, trail: Array) -> Played | Fault:
-        return play(self.chunk, trail)
+    def run(self, status: Array) -> Played | FailedMove:
+        return play(self.chunk, status)
 
-    def time_limit(self, trail: Array) -> float | None:
-        return self.chunk.move_timeout if trail[_TIMED] else None
+    def time_limit(self, status: Array) -> float | None:
+        return self.chunk.move_timeout if status[_TIMED] else None
 
-    def blame(self, trail: Array, cause: str) -> Fault:
-        side, seed, seat, move = trail[_SIDE:_TIMED].tolist()
-        return Fault(side, seed, seat, move, cause)
+    def blame(self, status: Array, cause: str) -> FailedMove:
+        side, seed, seat, move = status[_SIDE:_TIMED].tolist()
+        return FailedMove(side, seed, seat, move, cause)
 
 
-class _Failed(Exception):
-    def __init__(self, fault: Fault, game_is_known: bool) -> None:
+class _ChunkAborted(Exception):
+    def __init__(self, fault: FailedMove, game_is_known: bool) -> None:
         self.fault = fault
         self.game_is_known = game_is_known  # or else any game of a batch may be the cause
 
 
-def play(chunk: Chunk, trail: Array | None = None) -> Played | Fault:
+def play(chunk: Chunk, status: Array | None = None) -> Played | FailedMove:
     try:
-        return _Match(chunk, np.zeros(TRAIL_SIZE, np.int64) if trail is None else trail).play()
-    except _Failed as failure:
+        return _Match(chunk, np.zeros(STATUS_SIZE, np.int64) if status is None else status).play()
+    except _ChunkAborted as failure:
         return failure.fault
 
 
 class _Match(Referee):
-    def __init__(self, chunk: Chunk, trail: Array) -> None:
-        self._chunk, self._trail, self._calls = chunk, trail, 0
+    def __init__(self, chunk: Chunk, status: Array) -> None:
+        self._chunk, self._status, self._calls = chunk, status, 0
         self._seeds, self._places = chunk.seeds(), chunk.places()
         self._sides = np.array(chunk.lineup)[self._places]
         self._games = GameArray.dealt([chunk.rules], self._seeds)
@@ -128,7 +128,7 @@ class _Match(Referee):
     def _instances(self) -> tuple[list[Policy], Array]:
         """The policies that play, and which of them holds each seat of each game.
 
-        One that may keep notes gets an instance for each place in each rotation. So no instance
+        One that may be stateful gets an instance for each place in each rotation. So no instance
         sees two seats' cards, or meets a deal twice.
         """
         chunk, numbers = self._chunk, {}
@@ -146,7 +146,7 @@ class _Match(Referee):
     def _actions(self, rows: Array) -> Array:
         try:
             return self._seating.actions(self._games, rows)
-        except _Failed as failure:
+        except _ChunkAborted as failure:
             if len(rows) > 1 and not failure.game_is_known:  # blame one that fails alone too
                 for row in rows[self._sides[rows, self._games.movers[rows]] == failure.fault.side]:
                     self._seating.actions(self._games, np.array([row]))
@@ -175,35 +175,35 @@ class _Match(Referee):
         seconds, limit = time.perf_counter() - start, self._chunk.move_timeout
         self._seconds[side] += seconds
         if limit is not None and seconds > limit and self._chunk.sides[side].foreign:
-            raise _Failed(self._fault(row, seat, too_slow(limit)), game_is_known=True)
+            raise _ChunkAborted(self._fault(row, seat, too_slow(limit)), game_is_known=True)
         return answer
 
     def blame(self, row: int, seat: int, error: Refusal) -> Exception:
-        return _Failed(self._fault(row, seat, str(error)), isinstance(error, IllegalAction))
+        return _ChunkAborted(self._fault(row, seat, str(error)), isinstance(error, IllegalAction))
 
     def _watched(
         self, row: int, seat: int, timed: bool, method: Callable[..., Any], *arguments: Any
     ) -> Any:
-        """Run a policy's code. If it is a user's, leave a trail, and turn errors into faults."""
+        """Run a policy's code. If it is a user's, say so in the status, and catch its errors."""
         side = self._sides[row, seat]
         entrant = self._chunk.sides[side]
         if not (entrant.foreign if timed else entrant.runs_users_code):
             return method(*arguments)
         self._calls += 1
         move = self._games.moves_played(row) + 1
-        self._trail[CALL : _TIMED + 1] = self._calls, side, self._seeds[row], seat, move, timed
+        self._status[CALL : _TIMED + 1] = self._calls, side, self._seeds[row], seat, move, timed
         try:
             with self._reads[side] if entrant.fingerprint else _UNWATCHED:
                 return method(*arguments)
         except (Exception, SystemExit) as error:
             cause = f"it raised {type(error).__name__}: {error}"
             fault = self._fault(row, seat, cause, user_traceback(error))
-            raise _Failed(fault, game_is_known=False) from None
+            raise _ChunkAborted(fault, game_is_known=False) from None
         finally:
-            self._trail[CALL] = 0
+            self._status[CALL] = 0
 
-    def _fault(self, row: int, seat: int, cause: str, traceback: str | None = None) -> Fault:
+    def _fault(self, row: int, seat: int, cause: str, traceback: str | None = None) -> FailedMove:
         moves = int(self._games.moves_played(row))
         actions = list(self._log.actions_of(row)) if moves and self._log else []
         side, seed = int(self._sides[row, seat]), int(self._seeds[row])
-        return Fault(side, seed, int(seat), moves + 1, cause, actions, traceback)
+        return FailedMove(side, seed, int(seat), moves + 1, cause, actions, traceback)

@@ -4,18 +4,18 @@ from ripple_env import Rules
 from ripple_env.core.errors import BadValue
 from ripple_env.policies.pool import Spec
 
-from .chunk import Chunk, Fault
+from .chunk import Chunk, FailedMove
 from .entrants import Entrant, enter
+from .findings import Pairing
 from .match import play
-from .results import Pairing
 from .schedule import Schedule
 from .totals import Totals
 
 
-class PolicyFault(BadValue):
+class QuickPairingFailed(BadValue):
     """A policy failed in a quick pairing."""
 
-    def __init__(self, label: str, fault: Fault) -> None:
+    def __init__(self, label: str, fault: FailedMove) -> None:
         where = f"seed {fault.seed}, seat {fault.seat}, move {fault.move}"
         super().__init__(f"{label} failed at {where}: {fault.cause}")
         self.traceback = fault.traceback
@@ -37,8 +37,8 @@ def pairing_with_moves(
     schedule = Schedule(sides, [(0, 1)], 1, template, mixed=False, suite=None)
     totals = Totals((0, 1), games, rules.players)
     for chunk in schedule.chunks(0, first_game=0):
-        if isinstance(played := play(chunk), Fault):
-            raise PolicyFault(sides[played.side].label, played)
+        if isinstance(played := play(chunk), FailedMove):
+            raise QuickPairingFailed(sides[played.side].label, played)
         totals.add(chunk, played)
     return totals.pairing(0, 1, sides, template), totals.moves.tolist()
 

@@ -1,96 +1,16 @@
-"""What a tournament found, and its JSON file."""
+"""A tournament's results: its findings, with their JSON file and their text."""
 
 import os
-from dataclasses import dataclass
-from typing import Any, Self
-
-from ripple_env.core.text import printable
+from typing import Self
 
 from .. import stored
-from ..stored import optional
+from .findings import Failure, Findings, Pairing, Rating, WorstMove
+from .terminal import summary
 
 FORMAT_VERSION = 1
 
 
-@dataclass(frozen=True)
-class Pairing:
-    """`policy` against `opponent`. Margins are points a round, and intervals are 95%."""
-
-    policy: str
-    opponent: str
-    games: int
-    rounds: int
-    win_rate: float
-    win_rate_ci: list[float]
-    margin: float
-    margin_ci: list[float]
-    margin_corrected: float | None
-    margin_corrected_ci: list[float] | None
-    verdict: str  # on the policy's margin: "better", "worse" or "cannot be told apart"
-    style: dict[str, Any] | None = optional()  # how each side played in these games
-    opponent_style: dict[str, Any] | None = optional()
-    # With analysis. Each kind of decision, and "total", has [mean, low, high] in points a round.
-    margin_analysed: float | None = optional()
-    margin_analysed_ci: list[float] | None = optional()
-    points_lost: dict[str, list[float]] | None = optional()
-    opponent_points_lost: dict[str, list[float]] | None = optional()
-    # The same points by kind of mistake, costliest first.
-    mistakes: dict[str, list[float]] | None = optional()
-    opponent_mistakes: dict[str, list[float]] | None = optional()
-
-    def surest_margin(self) -> tuple[float, list[float]]:
-        """The margin with the narrowest interval, and that interval. The verdict rests on it."""
-        known = [(self.margin, self.margin_ci)]
-        if self.margin_corrected is not None and self.margin_corrected_ci is not None:
-            known.insert(0, (self.margin_corrected, self.margin_corrected_ci))
-        if self.margin_analysed is not None and self.margin_analysed_ci is not None:
-            known.append((self.margin_analysed, self.margin_analysed_ci))
-        return min(known, key=lambda estimate: estimate[1][1] - estimate[1][0])
-
-
-@dataclass(frozen=True)
-class Rating:
-    policy: str
-    rating: float
-    rating_ci: list[float]
-
-
-@dataclass(frozen=True)
-class Failure:
-    """The policy failed at move `move` of `Game(rules, seed)`, after `actions` if known."""
-
-    policy: str
-    opponents: list[str]
-    seed: int
-    seat: int
-    move: int
-    cause: str
-    actions: list[int] | None
-    traceback: str | None = optional()  # if it raised
-
-    def __str__(self) -> str:
-        return printable(
-            f"{self.policy} failed against {', '.join(self.opponents)} "
-            f"at seed {self.seed}, seat {self.seat}, move {self.move}: {self.cause}"
-        )
-
-
-@dataclass(frozen=True)
-class WorstMove:
-    """Move `move` (from 1) of `Game(rules, seed)`, in which `actions` were played."""
-
-    policy: str
-    loss: float
-    kind: str
-    move: int
-    better: int  # the action that it is compared with
-    seed: int
-    players: list[str]
-    actions: list[int]
-
-
-@dataclass(frozen=True)
-class Results:
+class Results(Findings):
     """What `evaluate` found. Printing it gives the table.
 
     Attributes:
@@ -110,22 +30,6 @@ class Results:
         analysis: The version of the champion that analysed the moves, or None.
         worst_moves: With analysis, each policy's costliest moves; costliest first.
     """
-
-    suite: str | None
-    rules: dict[str, Any]
-    seed: int
-    mixed: bool
-    luck: str | None
-    versions: dict[str, str]
-    policies: list[dict[str, Any]]
-    pairings: list[Pairing]
-    anchor_pairings: list[Pairing]
-    ratings: list[Rating]
-    failures: list[Failure]
-    interrupted: bool
-    timings: dict[str, Any]
-    analysis: str | None = optional()
-    worst_moves: list[WorstMove] | None = optional()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write them as JSON.
@@ -155,8 +59,6 @@ class Results:
         )
 
     def __str__(self) -> str:
-        from .terminal import summary
-
         return summary(self)
 
 

@@ -14,16 +14,17 @@ from ..user_code.fingerprint import listed
 from . import totals
 from .audit import costliest
 from .carrying_on import fingerprints_of
-from .chunk import Chunk, Fault, Played
+from .chunk import Chunk, FailedMove, Played
+from .findings import Failure, Pairing
 from .ledger import Ledger
 from .match import ChunkJob
-from .results import Failure, Pairing, Results
+from .results import Results
 from .schedule import ANCHOR, Schedule
 
 _QUEUED_PER_WORKER = 4
 
 
-class Runner:
+class MatchRunner:
     def __init__(
         self, schedule: Schedule, ledgers: Sequence[Ledger], kept: KeptWork | None
     ) -> None:
@@ -41,7 +42,7 @@ class Runner:
             if number not in self._failures
         )
         window = max(backend.workers * _QUEUED_PER_WORKER, 1)
-        pending: deque[tuple[int, Chunk, Future[Played | Fault]]] = deque()
+        pending: deque[tuple[int, Chunk, Future[Played | FailedMove]]] = deque()
         while True:
             progress(*self._games_done())
             for number, chunk in itertools.islice(chunks, window - len(pending)):
@@ -55,13 +56,13 @@ class Runner:
             result = backend.result(future)
             if isinstance(result, Played):
                 result = self._take_reads(number, chunk, result) or result
-            if isinstance(result, Fault):
+            if isinstance(result, FailedMove):
                 labels, details = [side.label for side in chunk.sides], asdict(result)
                 self._failures[number] = Failure(labels.pop(details.pop("side")), labels, **details)
             else:
                 self._ledgers[number].add(chunk, result)
 
-    def _take_reads(self, match: int, chunk: Chunk, played: Played) -> Fault | None:
+    def _take_reads(self, match: int, chunk: Chunk, played: Played) -> FailedMove | None:
         """Add what the policies have read to their fingerprints. An edited file is a fault."""
         for side, number in enumerate(self._schedule.matches[match]):
             entrant, reads = self._entrants[number], played.reads[side]
@@ -70,7 +71,7 @@ class Runner:
             if edited := entrant.fingerprint.edited(reads):
                 cause = f"{listed(edited)} changed while the tournament was being played"
                 seat = played.sides[0].tolist().index(side)
-                return Fault(side, int(chunk.seeds()[0]), seat, 1, cause)
+                return FailedMove(side, int(chunk.seeds()[0]), seat, 1, cause)
             grown = entrant.fingerprint.after(reads, self._kept.folder if self._kept else None)
             self._entrants[number] = replace(entrant, fingerprint=grown)
         if self._kept is not None:

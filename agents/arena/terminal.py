@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ripple_env import Rules
 from ripple_env.core.text import printable
 
 from ..analysis.analyst import caveat
 from ..tables import plus_minus, text_table, with_interval
-
-if TYPE_CHECKING:
-    from .results import Results
+from .findings import Findings
 
 STYLE_HEADINGS = {
     "score": "score",
@@ -38,7 +36,7 @@ _BRIEF_STYLE = ("card_points", "bonus", "ripples", "went_out", "left_face_down")
 class Figures:
     """Writes a tournament's figures. One deal has no spread, so its figures get no interval."""
 
-    def __init__(self, results: "Results") -> None:
+    def __init__(self, results: Findings) -> None:
         self.has_intervals = all(each.games > results.rules["players"] for each in results.pairings)
 
     def with_interval(
@@ -50,7 +48,7 @@ class Figures:
         return plus_minus(value, interval if self.has_intervals else None)
 
 
-def setting(results: "Results") -> str:
+def setting(results: Findings) -> str:
     usual = asdict(Rules())
     parts = [f"suite {results.suite}"] if results.suite else []
     parts.append(f"{results.rules['players']} players" + (" at a mixed table" * results.mixed))
@@ -61,7 +59,7 @@ def setting(results: "Results") -> str:
     return ", ".join([*parts, f"seed {results.seed}"])
 
 
-def how_to_read(results: "Results") -> list[str]:
+def how_to_read(results: Findings) -> list[str]:
     """What a margin is, who holds which seats, and what an even win rate is."""
     intervals = (
         "intervals are 95%" if Figures(results).has_intervals else "one deal gives no interval"
@@ -93,17 +91,17 @@ def how_to_read(results: "Results") -> list[str]:
     ]
 
 
-def win_heading(results: "Results") -> str:
+def win_heading(results: Findings) -> str:
     return "lower total" if results.mixed and len(results.pairings) > 1 else "win rate"
 
 
-def playing(results: "Results") -> list[str]:
+def playing(results: Findings) -> list[str]:
     """The policies of the pairings that were asked for, in the order in which they were given."""
     paired = {name for each in results.pairings for name in (each.policy, each.opponent)}
     return [each["policy"] for each in results.policies if each["policy"] in paired]
 
 
-def sides(results: "Results", field: str) -> list[tuple[str, str, Any]]:
+def sides(results: Findings, field: str) -> list[tuple[str, str, Any]]:
     """For each side of each match: the policy, whom it met, and its value of a pairing's field.
 
     A mixed table is one match, however many pairs it compares.
@@ -120,7 +118,7 @@ def sides(results: "Results", field: str) -> list[tuple[str, str, Any]]:
     return [(*names, value) for names, value in rows.items() if value is not None]
 
 
-def diagnoses(results: "Results") -> list[str]:
+def diagnoses(results: Findings) -> list[str]:
     """A sentence for each policy, on where it loses most, on average over its pairings."""
     sentences, rows = [], sides(results, "points_lost")
     for policy in dict.fromkeys(row[0] for row in rows):
@@ -150,7 +148,7 @@ def _means(figures: Sequence[dict[str, list[float]]]) -> dict[str, float]:
     return {kind: sum(each[kind][0] for each in figures) / len(figures) for kind in figures[0]}
 
 
-def summary(results: "Results") -> str:
+def summary(results: Findings) -> str:
     figures = Figures(results)
     lines = [setting(results), *map(printable, how_to_read(results)), ""]
     if results.pairings:
@@ -185,7 +183,7 @@ def summary(results: "Results") -> str:
     return "\n".join(lines).rstrip()
 
 
-def _pairings(results: "Results", figures: Figures) -> str:
+def _pairings(results: Findings, figures: Figures) -> str:
     margins = {"margin": "margin", "luck-corrected": "margin_corrected"}
     margins |= {"analysed": "margin_analysed"} if results.analysis else {}
     rows = [
@@ -199,7 +197,7 @@ def _pairings(results: "Results", figures: Figures) -> str:
     return text_table(["policy", "opponent", win_heading(results), *margins], rows, names=2)
 
 
-def _styles(results: "Results", figures: Figures) -> str:
+def _styles(results: Findings, figures: Figures) -> str:
     styles = {each["policy"]: each["style"] or {} for each in results.policies}
     rated = {
         each.policy: figures.with_interval(each.rating, each.rating_ci, "+.0f")

@@ -14,7 +14,7 @@ from . import statistics, tally
 from .audit import costliest
 from .chunk import Chunk, Played
 from .entrants import Entrant
-from .results import Pairing, Rating, WorstMove
+from .findings import Pairing, Rating, WorstMove
 
 # Deals are summed into at most this many groups, so memory does not grow with the games. Groups
 # are as independent as the deals are, and this many estimate a variance to a few per cent.

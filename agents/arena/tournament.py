@@ -26,7 +26,7 @@ from .entrants import Entrant, identified
 from .ledger import Ledger
 from .outputs import Outputs
 from .results import PolicyFailure, Results
-from .runner import Runner
+from .runner import MatchRunner
 from .schedule import SUITES, Schedule
 from .totals import Totals
 
@@ -180,7 +180,7 @@ def carry_out(
             kept.begin(schedule.setup() | began_with | code)
             kept.amend(**code)
         outputs.prepare()
-        runner = Runner(schedule, ledgers, kept)
+        runner = MatchRunner(schedule, ledgers, kept)
         try:
             runner.run(running, progress)
         except KeyboardInterrupt:

@@ -12,7 +12,8 @@ from ripple_env.render.words import seat_names
 from ..analysis import viewer
 from ..analysis.analyst import Analyst, analyst_named
 from ..analysis.review import moves_of_round
-from .results import Results, WorstMove
+from .findings import WorstMove
+from .results import Results
 
 FILES = "worst-*.json"
 _NAME_LENGTH = 40

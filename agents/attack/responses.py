@@ -71,7 +71,7 @@ class Training:
     target: Entrant
     needs_fresh_process = True
 
-    def run(self, trail: Array) -> tuple[int, str]:
+    def run(self, status: Array) -> tuple[int, str]:
         """The trainer's exit status, and its errors."""
         # The trainer is no worker of the torchrun that may have started this command.
         variables = {name: each for name, each in worker_variables().items() if name != "RANK"}
@@ -90,10 +90,10 @@ class Training:
             )
         return ended.returncode, ended.stderr
 
-    def time_limit(self, trail: Array) -> None:
+    def time_limit(self, status: Array) -> None:
         return None
 
-    def blame(self, trail: Array, cause: str) -> tuple[int, str]:
+    def blame(self, status: Array, cause: str) -> tuple[int, str]:
         return 1, cause
 
     def so_far(self) -> dict[str, Any]:

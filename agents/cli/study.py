@@ -18,7 +18,8 @@ from .common import (
 )
 
 if TYPE_CHECKING:
-    from ..study.results import Run, Study
+    from ..study.findings import Run
+    from ..study.results import Study
 
 _PASSED_ON = ("out", "tasks", "seeds", "first_seed", "steps", "workers", "scheduler", "changed")
 

@@ -40,8 +40,8 @@ def load(spec: str | os.PathLike[str]) -> Callable[[Array], tuple[Array, Array]]
     def evaluate(observation: Array) -> tuple[Array, Array]:
         if observation.shape[-1:] != (feature_layout.SIZE,):
             raise BadValue(
-                f'the network needs the "features" encoding, of shape (..., {feature_layout.SIZE}), '
-                f"not {observation.shape}"
+                'the network needs the "features" encoding, '
+                f"of shape (..., {feature_layout.SIZE}), not {observation.shape}"
             )
         features = jnp.float32(observation.reshape(-1, feature_layout.SIZE))
         is_same = features[:, feature_layout.SAME_RANK_BLOCKS, None] > 0

@@ -13,7 +13,7 @@ from ripple_env.core.checks import whole_number
 from ripple_env.core.errors import BadValue
 
 from .blas import one_blas_thread
-from .job import TRAIL_SIZE, Job, JobLost, WorkersLost
+from .job import STATUS_SIZE, Job, JobLost, WorkersLost
 from .processes import Workers
 
 MAX_WORKERS = 256
@@ -60,7 +60,7 @@ def elsewhere(workers: int | None, scheduler: str | None) -> AbstractContextMana
 def in_process() -> Iterator[Backend]:
     def submit(job: Job) -> Future[Any]:
         future: Future[Any] = Future()
-        future.set_result(job.run(np.zeros(TRAIL_SIZE, np.int64)))
+        future.set_result(job.run(np.zeros(STATUS_SIZE, np.int64)))
         return future
 
     with one_blas_thread():

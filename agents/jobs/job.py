@@ -1,4 +1,4 @@
-"""What a job is, and the trail on which it says what it is doing."""
+"""What a job is, and the status in which it says what it is doing."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -6,9 +6,10 @@ from typing import Any, Protocol
 from ripple_env.core.errors import Refusal
 from ripple_env.core.types import Array
 
-# A trail is an int64 array that outlives the job's process. While a user's code is running, the job
-# keeps a number other than 0 at CALL, and changes it with each call. The other entries are its own.
-CALL, TRAIL_SIZE = 0, 8
+# A status is an int64 array in a file, which outlives the job's process. While a user's code is
+# running, the job keeps a number other than 0 at CALL, and changes it with each call. The other
+# entries are its own.
+CALL, STATUS_SIZE = 0, 8
 
 
 class Job(Protocol):
@@ -17,13 +18,13 @@ class Job(Protocol):
     @property
     def needs_fresh_process(self) -> bool: ...
 
-    def run(self, trail: Array) -> Any: ...
+    def run(self, status: Array) -> Any: ...
 
-    def time_limit(self, trail: Array) -> float | None:
-        """The seconds that the call which the trail shows may take."""
+    def time_limit(self, status: Array) -> float | None:
+        """The seconds that the call which the status shows may take."""
 
-    def blame(self, trail: Array, cause: str) -> Any:
-        """The result, given that the call which the trail shows never returned."""
+    def blame(self, status: Array, cause: str) -> Any:
+        """The result, given that the call which the status shows never returned."""
 
 
 class WorkersLost(Refusal, RuntimeError):

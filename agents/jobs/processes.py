@@ -1,7 +1,7 @@
 """Running jobs in worker processes, so that a user's code that hangs or crashes can be named.
 
-Parent and worker speak pickle over the worker's standard streams, and share the job's trail. The
-standard library's pools cannot end one stuck worker, and none that we know of keeps a trail.
+Parent and worker speak pickle over the worker's standard streams, and share the job's status file.
+The standard library's pools cannot end one stuck worker, and none that we know of has such a file.
 """
 
 import contextlib
@@ -24,7 +24,7 @@ import numpy as np
 
 from ..plotting import BACKEND_VARIABLE
 from ..user_code.portable import inbox_variables
-from .job import CALL, TRAIL_SIZE, Job, WorkersLost, too_slow
+from .job import CALL, STATUS_SIZE, Job, WorkersLost, too_slow
 from .stopping import SIGNALS
 
 TRIES = 3  # for a job whose worker is killed from outside
@@ -71,9 +71,9 @@ class _Died(Exception):
 
 class _Worker:
     def __init__(self) -> None:
-        descriptor, path = tempfile.mkstemp(prefix="ripple-trail-")
+        descriptor, path = tempfile.mkstemp(prefix="ripple-status-")
         os.close(descriptor)
-        self.trail = np.memmap(path, np.int64, "w+", shape=(TRAIL_SIZE,))
+        self.job_status = np.memmap(path, np.int64, "w+", shape=(STATUS_SIZE,))
         self._process = subprocess.Popen(
             worker_command(f"{__package__}.worker", path),
             stdin=subprocess.PIPE,
@@ -93,18 +93,18 @@ class _Worker:
 
     def run(self, job: Job, unwanted: Callable[[], bool]) -> Any:
         """The job's result. If the process ends first, `_Died` has its exit status."""
-        self.trail[:] = 0
+        self.job_status[:] = 0
         answer = self._talker.submit(self._exchange, pickle.dumps(job))
         call, since = 0, time.monotonic()
         while not wait([answer], _POLL_SECONDS).done and self._process.poll() is None:
             if unwanted():
                 raise CancelledError
-            trail = np.array(self.trail)
-            if trail[CALL] != call or not call:
-                call, since = trail[CALL], time.monotonic()
-            elif (limit := job.time_limit(trail)) and time.monotonic() - since > limit:
+            job_status = np.array(self.job_status)
+            if job_status[CALL] != call or not call:
+                call, since = job_status[CALL], time.monotonic()
+            elif (limit := job.time_limit(job_status)) and time.monotonic() - since > limit:
                 self.close()
-                return job.blame(trail, too_slow(limit))
+                return job.blame(job_status, too_slow(limit))
         if self._process.poll() is not None:
             self.close()  # a process that it started may still hold the pipe open
         try:
@@ -146,10 +146,10 @@ class Workers:
             try:
                 result = worker.run(job, unwanted)
             except _Died as death:
-                status, trail = death.args[0], np.array(worker.trail)
+                status, job_status = death.args[0], np.array(worker.job_status)
                 worker.close()
-                if trail[CALL] and not (tries_left and status in _FROM_OUTSIDE):
-                    return job.blame(trail, f"it ended its process, with exit status {status}")
+                if job_status[CALL] and not (tries_left and status in _FROM_OUTSIDE):
+                    return job.blame(job_status, f"it ended its process, with exit status {status}")
                 continue
             except BaseException:
                 worker.close()

@@ -1,7 +1,7 @@
 """Ends a worker and all that it has started, once told to or once the parent has gone.
 
 It is a process of its own, since a worker inside a long C call cannot notice anything. It runs as
-a script, with the standard library alone: `reaper.py WORKER_ID TRAIL_FILE`.
+a script, with the standard library alone: `reaper.py WORKER_ID STATUS_FILE`.
 """
 
 import contextlib
@@ -11,7 +11,7 @@ import subprocess
 import sys
 
 
-def reap(worker: int, trail: str) -> None:
+def reap(worker: int, status: str) -> None:
     os.read(0, 1)  # a byte from the parent, or the end of input when it dies
     with contextlib.suppress(OSError):
         if sys.platform == "win32":
@@ -19,7 +19,7 @@ def reap(worker: int, trail: str) -> None:
         else:
             os.killpg(worker, signal.SIGKILL)
     with contextlib.suppress(OSError):
-        os.remove(trail)  # noqa: PTH107
+        os.remove(status)  # noqa: PTH107
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A worker process: `worker.py TRAIL_FILE`. It reads pickled jobs and writes pickled answers."""
+"""A worker process: `worker.py STATUS_FILE`. It reads pickled jobs and writes pickled answers."""
 
 import contextlib
 import os
@@ -11,17 +11,17 @@ import numpy as np
 from ripple_env.core.errors import BadValue, Refusal
 
 
-def serve(trail_path: str) -> None:
+def serve(status_path: str) -> None:
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     # A policy that prints or reads must not meet the pickles.
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    trail = np.asarray(np.memmap(trail_path, np.int64, "r+"))
+    status = np.asarray(np.memmap(status_path, np.int64, "r+"))
     with contextlib.suppress(OSError):  # both sides have it mapped; Windows leaves it to the reaper
-        os.remove(trail_path)  # noqa: PTH107
+        os.remove(status_path)  # noqa: PTH107
     while requests.peek(1):
         try:
-            answer = pickle.load(requests).run(trail)
+            answer = pickle.load(requests).run(status)
         except Refusal as error:
             answer = BadValue(str(error))
         except Exception:

@@ -9,8 +9,8 @@ from ripple_env.core.errors import BadValue
 
 from ..user_code.fingerprint import Differences, Fingerprint, listed, warn_of_unknown
 from .entries import Entry
+from .findings import Run
 from .folder import Record, StudyFolder
-from .results import Run
 from .trial import Outcome, edited_since_start
 
 # In `setup.json`. For each algorithm, it numbers the hashes of runs that are waiting to be redone.

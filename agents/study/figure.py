@@ -12,8 +12,8 @@ from ripple_env.tasks import EVERY_TASK
 
 from ..plotting import picture
 from . import statistics
+from .findings import ALL_TASKS, Run, scored
 from .reference import Beside, references
-from .results import ALL_TASKS, Run, scored
 from .testing import TESTS
 
 if TYPE_CHECKING:

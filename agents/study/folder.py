@@ -13,7 +13,7 @@ from ..jobs.kept import KeptWork, remove_drafts
 from ..policies.pickled import policy_file
 from ..stored import as_json, from_json
 from ..user_code.fingerprint import Fingerprint
-from .results import Run
+from .findings import Run
 from .testing import score_of
 from .trial import Outcome, Trial
 

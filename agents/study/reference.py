@@ -10,7 +10,18 @@ from typing import NamedTuple
 
 from ripple_env.tasks import EVERY_TASK, SELF_PLAY_TASKS, TASKS
 
-from .results import ALL_TASKS, Comparison, Run, Study, Summary, algorithms_in, compare, summarise
+from ..stored import from_json
+from .findings import (
+    ALL_TASKS,
+    LISTS,
+    Comparison,
+    Findings,
+    Run,
+    Summary,
+    algorithms_in,
+    compare,
+    summarise,
+)
 from .task import STANDARD_STEPS
 
 REFERENCE_FILE = Path(__file__).with_name("reference.json")  # the single-seat tasks, at 1M steps
@@ -18,10 +29,10 @@ _COMPRESSED = Path(__file__).with_name("references")  # the others, each a study
 
 
 @functools.cache
-def references() -> list[Study]:
+def references() -> list[Findings]:
     packed = sorted(_COMPRESSED.glob("*.json.gz"))
-    others = [Study._from_json(json.loads(gzip.decompress(each.read_bytes()))) for each in packed]
-    return [Study.load(REFERENCE_FILE), *others]
+    files = [REFERENCE_FILE.read_bytes(), *(gzip.decompress(each.read_bytes()) for each in packed)]
+    return [from_json(Findings, json.loads(each), **LISTS) for each in files]
 
 
 def reference_runs(tasks: Sequence[str], mark: str = "reference") -> dict[int, list[Run]]:
@@ -39,7 +50,7 @@ def reference_runs(tasks: Sequence[str], mark: str = "reference") -> dict[int, l
 class Beside(NamedTuple):
     """The reference rows cover the study's own tasks, so that the aggregates compare."""
 
-    study: Study
+    study: Findings
     tasks: list[str]
     own: list[str]  # the names of the study's algorithms
     ranked: list[str]  # those, and the references if they had the same budget; best first
@@ -70,7 +81,7 @@ class Beside(NamedTuple):
         return ", ".join([*[f"{row.failed} failed"] * bool(row.failed), *short])
 
 
-def beside_references(study: Study) -> Beside:
+def beside_references(study: Findings) -> Beside:
     tasks = list(study.tasks)
     alike = any(each.steps == study.steps for each in references())
     steps = study.steps if alike else STANDARD_STEPS

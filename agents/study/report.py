@@ -10,8 +10,9 @@ from ripple_env.tasks import SELF_PLAY_TASKS
 from ..pages import render
 from ..tables import number
 from . import figure, tables
+from .findings import ALL_TASKS
 from .reference import Beside, beside_references
-from .results import ALL_TASKS, Study
+from .results import Study
 
 STUDY_FILE, REPORT_FILE = "study.json", "report.html"
 

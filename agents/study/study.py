@@ -16,9 +16,10 @@ from ..jobs.job import JobLost, WorkersLost, raise_with_results
 from ..jobs.kept import KeptWork
 from .changes import OUTDATED, History, labelled
 from .entries import Algorithm, entries_for
+from .findings import Run, algorithms_in, compare, summarise, tasks_in
 from .folder import StudyFolder, key_of
 from .report import write_outputs
-from .results import Run, Study, algorithms_in, compare, summarise, tasks_in
+from .results import Study
 from .task import MAX_STEPS, STANDARD_STEPS
 from .trial import Outcome, Trial
 

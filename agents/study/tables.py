@@ -9,8 +9,8 @@ from ripple_env.core.text import printable
 
 from ..tables import CSV_MARK, csv_text, plus_minus, text_table
 from . import statistics
+from .findings import ALL_TASKS, FULL_SHARE, Findings, scored
 from .reference import Beside, beside_references, reference_runs
-from .results import ALL_TASKS, FULL_SHARE, Study, scored
 from .statistics import FEWEST_SEEDS
 
 _FIGURES = ("score", "margin", "win_rate")
@@ -70,7 +70,7 @@ def verdicts(shown: Beside) -> list[str]:
     return sentences
 
 
-def terminal_text(study: Study) -> str:
+def terminal_text(study: Findings) -> str:
     lines = ["Interrupted: no run had finished."] * study.interrupted
     if study.runs:
         shown = beside_references(study)
@@ -126,7 +126,7 @@ def csv_table(shown: Beside) -> str:
     return text.getvalue()
 
 
-def curves_table(study: Study) -> str:
+def curves_table(study: Findings) -> str:
     """A row for each point of each curve: the study's, and the references' on its tasks."""
     text = io.StringIO()
     writer = csv.writer(text)

@@ -7,8 +7,8 @@ from ripple_env.game.supervisor import counting_other_moves
 from ripple_env.tasks import EVERY_TASK
 
 from ..arena.entrants import Entrant
+from ..arena.findings import Pairing
 from ..arena.quick import pairing_with_moves
-from ..arena.results import Pairing
 
 TEST_OPPONENT = "champion-v0"
 

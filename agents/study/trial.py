@@ -16,7 +16,7 @@ from ripple_env.policies.protocol import checked_policy
 
 from ..archive import MAX_UNPACKED_BYTES
 from ..arena.entrants import Entrant, enter
-from ..arena.quick import PolicyFault, corrected_margin
+from ..arena.quick import QuickPairingFailed, corrected_margin
 from ..jobs.job import CALL
 from ..provenance import versions
 from ..user_code import pickling, user_traceback
@@ -64,14 +64,14 @@ class Trial:
     steps: int
     needs_fresh_process = True  # so that nothing left by one run can change another
 
-    def run(self, trail: Array) -> Outcome:
-        trail[CALL] = 1
-        return _Run(self).carry_out()
+    def run(self, status: Array) -> Outcome:
+        status[CALL] = 1
+        return _RunUnderWay(self).carry_out()
 
-    def time_limit(self, trail: Array) -> None:
+    def time_limit(self, status: Array) -> None:
         return None
 
-    def blame(self, trail: Array, cause: str) -> Outcome:
+    def blame(self, status: Array, cause: str) -> Outcome:
         return Outcome(error=cause)
 
 
@@ -80,7 +80,7 @@ class _Yielded(NamedTuple):
     entrant: Entrant
 
 
-class _Run:
+class _RunUnderWay:
     def __init__(self, trial: Trial) -> None:
         self._trial, self._task = trial, Task(trial.task, trial.seed, trial.steps)
         self._outcome = Outcome(versions=versions(*_LIBRARIES))
@@ -94,7 +94,7 @@ class _Run:
             with outcome.reads.in_every_thread(), self._task._counting_every_game():
                 self._learn()
                 self._finish()
-        except (PolicyFault, _NoResult) as error:
+        except (QuickPairingFailed, _NoResult) as error:
             outcome.error, outcome.traceback = str(error), getattr(error, "traceback", None)
         outcome.simulated = self._task.simulated_used
         outcome.seconds = time.monotonic() - start

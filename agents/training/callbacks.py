@@ -15,8 +15,8 @@ from ripple_env.core.seeds import MAX_SEED, derive_seed
 from ripple_env.policies.pool import Spec
 
 from ..arena.entrants import enter
+from ..arena.findings import Pairing
 from ..arena.quick import corrected_margin, quick_pairing
-from ..arena.results import Pairing
 from ..arena.tournament import MAX_GAMES
 from ..policies.sb3 import from_sb3
 from .league import League

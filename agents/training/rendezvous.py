@@ -94,7 +94,7 @@ def _within(timeout: float, connect: Callable[[], ProcessGroup], where: str) -> 
     except TimeoutError:
         raise WorkersLost(
             f"the workers did not all meet {where} within {timeout:g} s. "
-            "Check that all have started, or raise --meeting-timeout"
+            "Check that all have started, or raise --rendezvous-timeout"
         ) from None
     except (RuntimeError, ValueError) as error:
         cause = str(error).splitlines()[0]

@@ -149,7 +149,7 @@ class BatchGame:
     def observe(
         self, seats: ArrayLike | None = None, out: Observation | None = None
     ) -> Observation:
-        """The observations and masks, with a row a game.
+        """The observations and masks, each of shape (games, size).
 
         Args:
             seats: Who looks: one seat for all the games, or one a game. By default, the movers.
@@ -173,7 +173,7 @@ class BatchGame:
     def step(self, actions: ArrayLike, cards: ArrayLike | None = None) -> StepResult:
         """Play one action in each game. If it raises, no game has changed.
 
-        The result has `rewards` and `totals`, each with a column a seat, and the flags
+        The result has `rewards` and `totals`, each of shape (games, players), and the flags
         `round_over`, `terminated`, `truncated` and `illegal_action`.
 
         Args:
@@ -189,7 +189,7 @@ class BatchGame:
         return self._options.step(games, games.all_rows, actions, self._autoreset)
 
     def state(self) -> Array:
-        """Every card, hidden ones too, with a row a game, as the AEC environment's `state()`."""
+        """Every card, hidden ones too, (games, size), as the AEC environment's `state()`."""
         self._games.supervisor.allow("state()")
         return self._games.full_states(self._games.all_rows)
 

@@ -1,0 +1,151 @@
+"""What a study found: its runs, and their summaries."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ripple_env.tasks import EVERY_TASK
+
+from .. import stored
+from . import statistics
+
+ALL_TASKS = "all"
+FULL_SHARE = 0.8  # of the budget: a result from fewer steps is marked as short
+
+
+@dataclass(frozen=True)
+class Run:
+    """One algorithm on one task from one seed. A run that failed has an `error` and no score."""
+
+    algorithm: str
+    task: str
+    seed: int
+    score: float | None
+    margin: float | None
+    curve: list[dict[str, Any]]  # each has steps, margin, margin_ci, score, win_rate and games
+    sha256: str | None  # of a user's code
+    policy: str | None = None  # its file, in the study's folder
+    overran: bool = False  # it was ended for passing its budget
+    error: str | None = None
+    traceback: str | None = None
+    # Ripple 0.2 kept none of these.
+    limit_passed: str | None = stored.optional()  # as in "100,000 steps"
+    simulated: int | None = stored.optional()  # positions, as it learned
+    simulated_per_move: float | None = stored.optional()  # by its policy, in its last test
+    settings: dict[str, Any] | None = stored.optional()  # a partial's keywords
+
+    def is_short(self, budget: int) -> bool:
+        return self.error is None and self.curve[-1]["steps"] < FULL_SHARE * budget
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The mean over seeds, or for the task "all" the interquartile mean over the study's tasks."""
+
+    algorithm: str
+    task: str
+    seeds: int  # that have a score; for "all", on the task with the fewest
+    score: float | None
+    score_ci: list[float] | None  # None with too few seeds
+    margin: float | None = None
+    margin_ci: list[float] | None = None
+    win_rate: float | None = None
+    win_rate_ci: list[float] | None = None
+    failed: int = stored.optional(0)
+    short_steps: int | None = stored.optional()  # the fewest, if a run is far short of its budget
+    simulated_per_step: float = stored.optional(0.0)  # of the budget; the mean over the runs
+    simulated_per_move: float = stored.optional(0.0)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The probability that a run of `algorithm` scores above one of `other`, on a random task."""
+
+    algorithm: str
+    other: str
+    probability: float
+    probability_ci: list[float] | None
+
+
+LISTS: dict[str, type] = {"runs": Run, "summary": Summary, "comparisons": Comparison}
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The fields of `Study`, which describes them. Its text is made from these."""
+
+    steps: int
+    tasks: dict[str, str]
+    runs: list[Run]
+    summary: list[Summary]
+    comparisons: list[Comparison]
+    versions: list[dict[str, str]]
+    interrupted: bool
+    timings: dict[str, Any]
+
+
+def algorithms_in(runs: Sequence[Run]) -> list[str]:
+    return list(dict.fromkeys(run.algorithm for run in runs))
+
+
+def tasks_in(runs: Sequence[Run]) -> list[str]:
+    return [task for task in EVERY_TASK if any(run.task == task for run in runs)]
+
+
+def scored(runs: Sequence[Run], algorithm: str, task: str) -> list[Run]:
+    return [
+        run for run in runs if (run.algorithm, run.task) == (algorithm, task) and run.error is None
+    ]
+
+
+def summarise(runs: Sequence[Run], tasks: Sequence[str], budget: int) -> list[Summary]:
+    rows = []
+    for algorithm in algorithms_in(runs):
+        own = [run for run in runs if run.algorithm == algorithm and run.task in tasks]
+        for task in tasks:
+            results = [run.curve[-1] for run in scored(runs, algorithm, task)]
+            figures: list[Any] = [None, None]
+            if results:
+                score, margin, wins = (
+                    statistics.mean([each[name] for each in results])
+                    for name in ("score", "margin", "win_rate")
+                )
+                shares = wins.interval and [min(max(end, 0), 1) for end in wins.interval]
+                figures = [*score, *margin, wins.value, shares]
+            caveats = _caveats([run for run in own if run.task == task], budget)
+            rows.append(Summary(algorithm, task, len(results), *figures, **caveats))
+        by_task = _scores(runs, algorithm, tasks)
+        # An aggregate that left out a task could not be compared with the others.
+        overall = statistics.interquartile_mean(by_task) if all(by_task) else (None, None)
+        seeds = min(map(len, by_task))
+        rows.append(Summary(algorithm, ALL_TASKS, seeds, *overall, **_caveats(own, budget)))
+    return rows
+
+
+def _caveats(runs: Sequence[Run], budget: int) -> dict[str, Any]:
+    short = [run.curve[-1]["steps"] for run in runs if run.is_short(budget)]
+    failed = sum(run.error is not None for run in runs)
+    scoring = [run for run in runs if run.error is None]
+    per_step = sum(run.simulated or 0 for run in scoring) / budget
+    per_move = sum(run.simulated_per_move or 0 for run in scoring)
+    return {
+        "failed": failed,
+        "short_steps": min(short, default=None),
+        "simulated_per_step": per_step / max(len(scoring), 1),
+        "simulated_per_move": per_move / max(len(scoring), 1),
+    }
+
+
+def compare(runs: Sequence[Run], tasks: Sequence[str], firsts: Sequence[str]) -> list[Comparison]:
+    """Each of the algorithms `firsts` with every other, where both have a score on every task."""
+    scores = {algorithm: _scores(runs, algorithm, tasks) for algorithm in algorithms_in(runs)}
+    return [
+        Comparison(ours, theirs, *statistics.improvement(scores[ours], scores[theirs]))
+        for ours, theirs in itertools.permutations(scores, 2)
+        if ours in firsts and all(scores[ours]) and all(scores[theirs])
+    ]
+
+
+def _scores(runs: Sequence[Run], algorithm: str, tasks: Sequence[str]) -> list[list[float]]:
+    return [[run.curve[-1]["score"] for run in scored(runs, algorithm, task)] for task in tasks]
