@@ -15,7 +15,7 @@ from ripple_agents.jax import load  # noqa: E402
 from ripple_env.jax import Ripple  # noqa: E402
 
 pytestmark = pytest.mark.slow
-KEY = jax.random.key(0)
+KEY = np.zeros(2, np.uint32)  # raw, or collecting would start JAX's threads before others fork
 
 
 @pytest.fixture(scope="module")

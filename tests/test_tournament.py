@@ -273,7 +273,7 @@ def test_the_suite_is_fixed_and_results_say_what_played(tmp_path, monkeypatch):
         20261225,
     )
     monkeypatch.setitem(schedule.SUITES, "v0", schedule.SUITES["v0"]._replace(games=4))
-    assert main(["champion-v0", "--suite", "v0", "--json", str(tmp_path / "out.json")]) == 0
+    assert main(["champion", "--suite", "v0", "--json", str(tmp_path / "out.json")]) == 0
     saved = json.loads((tmp_path / "out.json").read_text())
     assert (saved["format_version"], saved["suite"], saved["luck"], saved["seed"]) == (
         1,
@@ -282,7 +282,7 @@ def test_the_suite_is_fixed_and_results_say_what_played(tmp_path, monkeypatch):
         20261225,
     )
     assert (
-        saved["policies"][0]["version"] == "champion-v0"
+        saved["policies"][0]["version"] == "champion-v1"
         and len(saved["policies"][0]["sha256"]) == 64
     )
     assert [each["opponent"] for each in saved["pairings"]] == [
@@ -373,7 +373,7 @@ def test_a_mixed_table_gives_each_policys_rows_once(tmp_path):
     names = "heuristic", "greedy", "random"
     results = evaluate(*names, mixed=True, players=3, games=6, rounds=1, turn_limit=4, analyse=True)
     text, page = both_forms(results, tmp_path)
-    assert text.count("the others") == page.count("against the others") == 3
+    assert text.count("the others") == page.count("against the others") / 2 == 3  # in two tables
     assert "own games" not in page
 
 

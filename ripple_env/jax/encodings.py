@@ -1,5 +1,6 @@
 """The "cards" and "onehot" encodings of a table, for its first seat."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -26,9 +27,9 @@ def lay_out(fields: Sequence[Field], shape: tuple[int, ...], values: Mapping[str
     return jnp.concatenate(columns, axis=-1)
 
 
-def at_six_seats(rows: Array, empty: Any = 0) -> Array:
-    """The rows end to end, followed by an `empty` one for each empty seat."""
-    others = np.full((MAX_PLAYERS - len(rows), rows.shape[1]), empty, rows.dtype)
+def at_six_seats(rows: Array) -> Array:
+    """The rows end to end, followed by zeros for each empty seat."""
+    others = np.zeros((MAX_PLAYERS - len(rows), rows.shape[1]), rows.dtype)
     return jnp.concatenate([rows.ravel(), others.ravel()])
 
 
@@ -58,23 +59,22 @@ def observation_mask(table: Table) -> Array:
     return at_six_seats(table.grids != NO_CARD)
 
 
-def _visible_cards(table: Table) -> Array:
-    """(players, 13): each seat's slots, and the top of its pile."""
-    return jnp.hstack([table.grids, table.piles[:, :PILE_DEPTH]])
-
-
 def encode_cards(options: Options, table: Table) -> Array:
     counters = jnp.stack([table.pile_sizes, shown_totals(table), face_down(table)], axis=1)
-    seats = jnp.hstack([_visible_cards(table), counters], dtype=jnp.int16)
+    seats = zip(table.grids, table.piles[:, :PILE_DEPTH], counters, strict=True)
+    empty_seat = np.where(np.arange(SEAT_SIZE) < PILE_SIZE, NO_CARD, 0)
     mover, closer = (
-        (seat - table.first_seat) % table.players for seat in (table.mover, table.closer)
+        (each - table.first_seat) % table.players for each in (table.mover, table.closer)
+    )
+    turn = (
+        *(table.phase, mover, jnp.where(table.closer == NOBODY, NOBODY, closer), table.first_seat),
+        *(table.held, table.held_from_stock, table.stock_size, table.reshuffled),
+        *(table.turns, table.round),
     )
     entries = (
-        at_six_seats(seats, np.where(np.arange(SEAT_SIZE) < PILE_SIZE, NO_CARD, 0)),
-        *(table.unseen, table.stock_counts, table.phase, mover),
-        jnp.where(table.closer == NOBODY, NOBODY, closer),
-        *(table.first_seat, table.held, table.held_from_stock, table.stock_size, table.reshuffled),
-        *(table.turns, table.round, jnp.array([table.players, *options])),
+        *itertools.chain(*seats),
+        np.tile(empty_seat, MAX_PLAYERS - table.players),
+        *(table.unseen, table.stock_counts, *turn, np.array([table.players, *options])),
     )
     return jnp.hstack(entries, dtype=jnp.int16)
 
@@ -101,7 +101,7 @@ def encode_onehot(options: Options, table: Table) -> Array:
         "turn_limit": options.turn_limit / 128,
         "seats": at_six_seats(lay_out(onehot.SEAT_FIELDS, (table.players,), seats)),
     }
-    cards = jnp.hstack([table.held, _visible_cards(table).ravel()])
+    cards = jnp.hstack([table.held, jnp.hstack([table.grids, table.piles[:, :PILE_DEPTH]]).ravel()])
     planes = (
         jnp.asarray(np.eye(1 + RANKS, RANKS, -1, np.float16)).at[cards - NO_CARD].get(mode="clip")
     )

@@ -31,13 +31,16 @@ class _Survey(NamedTuple):
     costs: Array  # the card's points, or their mean if it is face down
     live: Array  # the kind, if the card is live
     pair_wants: Array  # the want for a card that would pair this one
-    wants: Array  # (players, 15): by kind, like the next two
-    live_counts: Array
+    wants: Array  # (players, 15): by kind, like the next
     can_ripple: Array
     odds: Array  # (15,): by kind, that it is the next stock card; and the next three
     held: Array  # is it the held card's?
     tops: Array  # how many piles have it on top
     seconds: Array
+
+
+def _bounded(value: Array) -> Array:
+    return jnp.clip(value, -f.BOUND, f.BOUND)
 
 
 def _by_kind(cards: Array, values: Array | bool = True) -> Array:
@@ -72,7 +75,6 @@ def _survey(options: Options, table: Table) -> _Survey:
     return _Survey(
         *(grids, pairs, costs, live, pair_wants),
         wants=_by_kind(grids, jnp.where(can_grow, _EXTENSION_WANT, pair_wants)).max(1),
-        live_counts=_by_kind(live).sum(1),
         can_ripple=_by_kind(grids, partners(grids) == NO_CARD).any(1),
         odds=_by_kind(kinds(options, _RANKS), pool).sum(0) / jnp.maximum(pool.sum(), 1),
         held=_by_kind(kinds(options, table.held)),
@@ -83,7 +85,7 @@ def _survey(options: Options, table: Table) -> _Survey:
 
 def _describe_cards(options: Options, found: _Survey, cards: Array) -> Array:
     by_kind = {
-        "odds": found.odds * 8,
+        "odds": _bounded(found.odds * 8),
         "my_want": found.wants[0],
         "my_ripple": found.can_ripple[0],
         "next_want": found.wants[1],
@@ -98,15 +100,16 @@ def _describe_cards(options: Options, found: _Survey, cards: Array) -> Array:
 def _describe_slots(table: Table, found: _Survey) -> Array:
     def want_of(seat: int) -> Array:
         # A seat's want for its own card counts only if another live card is behind it.
+        live = found.live[seat]
+        alone = (live != NO_CARD) & ((live == live[:, None]).sum(1, dtype=jnp.int8) == 1)
         is_own = np.arange(table.players)[:, None] == seat
-        alone = is_own & (look_up(found.live_counts[seat], found.live) == 1)
-        return look_up(found.wants[seat], jnp.where(alone, NO_CARD, found.kinds))
+        return jnp.where(is_own & alone, 0, look_up(found.wants[seat], found.kinds))
 
     values = {
         "face_down": found.kinds == NO_CARD,
         "paired": found.pairs != NO_CARD,
         "points": points(table.grids) / 10,
-        "odds": look_up(found.odds, found.live) * 8,
+        "odds": look_up(_bounded(found.odds * 8), found.live),
         "held_matches": look_up(found.held, found.live),
         "top_matches": look_up(found.tops, found.live) > 0,
         "my_want": want_of(0),
@@ -151,10 +154,10 @@ def _describe_seats(options: Options, table: Table, found: _Survey) -> Array:
         "one_left": face_down(table) == 1,
         "pairs": (pairs != NO_CARD).sum(1) / COLUMNS,
         "score": ((found.costs * (found.pairs == NO_CARD)).sum(1) - bonuses) / 50,
-        "total": totals / options.target,
-        "lead": (rivals - totals) / 100,
+        "total": _bounded(totals / options.target),
+        "lead": _bounded((rivals - totals) / 100),
         "draw_odds": (found.odds * (found.wants > 0)).sum(1) * 2,
-        "draw_want": (found.odds * found.wants).sum(1) * 2,
+        "draw_want": _bounded((found.odds * found.wants).sum(1) * 2),
         "held_want": (found.wants * found.held).max(1),
         "held_ripple": (found.can_ripple & found.held).any(1),
         "top_want": (found.wants * (found.tops > 0)).max(1),
@@ -182,9 +185,9 @@ def encode_features(options: Options, table: Table) -> Array:
         "unseen": table.unseen / 8,
         "stock_counts": table.stock_counts / 8,
         "rounds_left": (options.rounds > 0) / jnp.maximum(options.rounds - table.round, 1),
-        "target": (options.target - Rules.target) / Rules.target,
-        "turn_limit": (options.turn_limit - Rules.turn_limit) / Rules.turn_limit,
+        "target": _bounded((options.target - Rules.target) / Rules.target),
+        "turn_limit": _bounded((options.turn_limit - Rules.turn_limit) / Rules.turn_limit),
         "placements": _describe_placements(options, table, found),
         "seats": at_six_seats(_describe_seats(options, table, found)),
     }
-    return jnp.clip(lay_out(f.FIELDS, (), values), -f.BOUND, f.BOUND)
+    return lay_out(f.FIELDS, (), values)

@@ -47,11 +47,9 @@ def pick(pool: Array, key: Array) -> Array:
 
 def rank_at(pool: Array, index: Array) -> Array:
     """The rank of the card with this index, if the pool's cards lay in order."""
-    rank, passed = jnp.zeros_like(index, jnp.int8), 0
-    for lower in range(RANKS - 1):
-        passed += jnp.int32(pool[lower])
-        rank += index >= passed
-    return rank
+    # A product, since XLA on a CPU is slow at `cumsum`.
+    passed = jnp.float32(pool) @ np.tri(RANKS, dtype=np.float32).T
+    return (passed <= index[..., None]).sum(-1, dtype=jnp.int8)
 
 
 def play(options: Options, table: Table, action: Array, card: Array) -> tuple[Table, Array]:

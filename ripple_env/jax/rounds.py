@@ -31,7 +31,8 @@ def turn_up(grids: Array, pool: Array, key: Array) -> Array:
     """Shuffle the pool by rank, and deal it to the face-down slots."""
     cards, face_down = np.arange(COPIES[len(grids)].sum(), dtype=np.uint32), grids == NO_CARD
     # Each card draws a lot, and lots never tie. Counting the lower ones is far quicker than a sort.
-    lots = jax.random.bits(key, cards.shape, jnp.uint32) << _CARD_BITS | cards
+    # The key's first number gave the move's own card.
+    lots = jax.random.bits(key, (1 + len(cards),), jnp.uint32)[1:] << _CARD_BITS | cards
     own = lots[jnp.cumsum(face_down).reshape(grids.shape) - 1]
     dealt = ((lots < own[..., None]) & (cards < pool.sum())).sum(-1)
     return jnp.where(face_down, rank_at(pool, dealt), grids)
@@ -39,7 +40,7 @@ def turn_up(grids: Array, pool: Array, key: Array) -> Array:
 
 def _score_round(options: Options, grids: Array, pool: Array, key: Array) -> tuple[Array, ...]:
     """The grids face up, their scores, and the cards that were turned up, by rank."""
-    shown = turn_up(grids, pool, jax.random.fold_in(key, 1))  # the key gave the move's card too
+    shown = turn_up(grids, pool, key)
     return shown, score(options, shown), count_ranks(jnp.where(grids == NO_CARD, shown, NO_CARD))
 
 

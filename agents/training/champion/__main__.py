@@ -70,6 +70,15 @@ def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(f"python -m {__package__}", description=__doc__)
     parser.add_argument("--block-party", choices=CHOICES["block_party"], default="any")
     parser.add_argument("--minutes", type=float, required=True)
+    parser.add_argument(
+        "--players",
+        type=int,
+        nargs="+",
+        choices=set(_PLAYERS),
+        default=_PLAYERS,
+        metavar="N",
+        help="the table sizes, which take turns",
+    )
     parser.add_argument("--learning-rate", type=float, default=2.5e-3, help="it falls to 0")
     parser.add_argument("--init", type=Path, help="an earlier --out to go on from, with a new seed")
     parser.add_argument("--seed", type=int, default=0)
@@ -85,7 +94,7 @@ def main(arguments: Sequence[str]) -> None:
 
     torch.set_num_threads(1)
     keep_freed_memory()
-    tables, reported = [Rules(each, block_party=options.block_party) for each in _PLAYERS], 0
+    tables, reported = [Rules(each, block_party=options.block_party) for each in options.players], 0
     about = {
         "commands": [*before["commands"], shlex.join([*parser.prog.split(), *arguments])],
         "versions": versions("numpy", "numba", "torch"),

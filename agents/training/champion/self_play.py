@@ -51,6 +51,7 @@ class SelfPlay:
         rules = [replace(each, rounds=rounds) for rounds in _LENGTHS for each in tables]
         seeds = consecutive_seeds(derive_seed(seed, "training deals"), GAMES)
         self._games, self._generator = GameArray.dealt(rules, seeds), np.random.default_rng(seed)
+        self._games.seats = MAX_PLAYERS  # so that rewards have the shape of values
         self._styles = Styles(self._games, self._generator)
 
     def burn_in(self, policy: Network, temperature: float, steps: int) -> None:
