@@ -18,7 +18,8 @@ from ripple_env.vector import RippleVectorEnv
 INTRODUCTION = """# API reference
 
 `python docs/make_api.py` writes this page from the docstrings. Methods that only implement the
-interface of PettingZoo, SB3 or torch are left to those libraries' manuals.
+interface of PettingZoo, SB3 or torch are left to those libraries' manuals. The names in the
+extras are in [JAX and OpenSpiel](jax-and-openspiel.md).
 """
 IN_SUBMODULES = (
     Expansion,
