@@ -20,6 +20,7 @@ from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
 from ..core.types import Array
+from .compiler import Helper, KernelCompiler
 
 if numba.config.DISABLE_JIT:
     raise ImportError("Ripple's engine must be compiled: unset NUMBA_DISABLE_JIT")
@@ -33,17 +34,13 @@ _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrap
 
 def inline(function: Function) -> Function:
     """Compile a helper that only kernels call, into its callers."""
-    return cast(
-        Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
-    )
+    return cast(Function, Helper(function, forceinline=True, **_OPTIONS))
 
 
 def subroutine(function: Function) -> Function:
     """Compile a helper that only kernels call, and that is too large or too rare to inline."""
     # Unless it is given, Numba takes `forceinline` from the first caller, which can cost minutes.
-    return cast(
-        Function, numba.njit(forceinline=False, no_cpython_wrapper=True, **_OPTIONS)(function)
-    )
+    return cast(Function, Helper(function, forceinline=False, **_OPTIONS))
 
 
 def kernel(function: Function) -> Function:
@@ -51,7 +48,7 @@ def kernel(function: Function) -> Function:
     # Numba names a cache file after its function and notices changes to that one source file
     # alone. A digest in the name makes it notice changes to the callees too.
     function.__qualname__ += "_" + _digest(Path(inspect.getfile(function)).parent)
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(pipeline_class=KernelCompiler, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # no writable cache folder: compile in each process
         compiled.enable_caching()
     return cast(Function, compiled)

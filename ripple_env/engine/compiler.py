@@ -1,0 +1,124 @@
+"""Numba's compiler, less the work that our kernels do not need. That halves the first wait.
+
+Numba optimises every function and generates its machine code, and then does both again inside
+each caller. Here a helper stops at unoptimised LLVM code, and only a whole kernel goes further.
+This rests on Numba's internals, which is why `pyproject.toml` bounds its version.
+"""
+
+import gc
+import logging
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from llvmlite import binding
+from numba.core import typed_passes, types, untyped_passes
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler, DefaultPassBuilder
+from numba.core.registry import CPUDispatcher
+
+# Kernels have no `with`, closures, array expressions or unrolled literals.
+_NEEDLESS_PASSES = (
+    untyped_passes.WithLifting,
+    untyped_passes.InlineClosureLikes,
+    untyped_passes.MakeFunctionToJitFunction,
+    untyped_passes.InlineInlinables,
+    untyped_passes.FindLiterallyCalls,
+    untyped_passes.LiteralUnroll,
+    typed_passes.NopythonRewrites,
+)
+
+log = logging.getLogger("ripple_env.compiling")
+
+
+class _HelperLibrary(JITCodeLibrary):
+    """A helper's own code, as it was lowered. Its callees are linked in by the kernel."""
+
+    def add_llvm_module(self, module: Any) -> None:
+        module.data_layout = self.codegen._data_layout
+        self._final_module.link_in(module)
+
+    def finalize(self) -> None:
+        self._finalized = True
+
+
+class _KernelLibrary(JITCodeLibrary):
+    def add_llvm_module(self, module: Any) -> None:
+        module.data_layout = self.codegen._data_layout
+        self._final_module.link_in(module)
+
+    def finalize(self) -> None:
+        self._exported = {function.name for function in self._final_module.functions if not function.is_declaration}
+        self._linking_libraries = list(_callees_first(self, set()))[::-1]
+        super().finalize()
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if not function.is_declaration and function.name not in self._exported:
+                function.linkage = binding.Linkage.internal  # so it is dropped once it is inlined
+        passes, builder = self.codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+def _callees_first(library: Any, seen: set[Any]) -> Iterator[Any]:
+    for callee in library._linking_libraries:
+        if callee not in seen:
+            seen.add(callee)
+            if isinstance(callee, _HelperLibrary):
+                yield from _callees_first(callee, seen)
+            yield callee
+
+
+class _Compiler(Compiler):
+    def define_pipelines(self) -> list[Any]:
+        pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.passes = [each for each in pipeline.passes if each[0] not in _NEEDLESS_PASSES]
+        pipeline.finalize()
+        return [pipeline]
+
+
+class _HelperCompiler(_Compiler):
+    def compile_extra(self, func: Callable[..., Any]) -> Any:
+        state = self.state
+        state.library = _HelperLibrary(state.targetctx.codegen(), func.__qualname__)
+        state.flags.no_compile = True
+        # With no machine code there is no entry point, but callers look a function up by that.
+        result = super().compile_extra(func)._replace(entry_point=object())
+        state.targetctx.insert_user_function(result.entry_point, result.fndesc, [result.library])
+        return result
+
+
+class KernelCompiler(_Compiler):
+    """The `pipeline_class` of a function that Python calls. It runs only if the cache misses."""
+
+    def compile_extra(self, func: Callable[..., Any]) -> Any:
+        log.info("compiling %s.%s", func.__module__, func.__name__)
+        state = self.state
+        state.library = _KernelLibrary(state.targetctx.codegen(), func.__qualname__)
+        state.library.enable_object_caching()
+        collecting = gc.isenabled()
+        gc.disable()  # compiling makes millions of objects, and frees few
+        try:
+            return super().compile_extra(func)
+        finally:
+            if collecting:
+                gc.enable()
+
+
+class Helper(CPUDispatcher):
+    """A function that only kernels call."""
+
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        options |= {"nopython": True, "no_cpython_wrapper": True}
+        super().__init__(function, {}, options, pipeline_class=_HelperCompiler)
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        # Otherwise it is compiled again for each constant, and for each width of integer.
+        return super().get_call_template(tuple(map(_widened, args)), kws)
+
+    def add_overload(self, result: Any) -> None:
+        self.overloads[tuple(result.signature.args)] = result
+
+
+def _widened(kind: Any) -> Any:
+    kind = types.unliteral(kind)
+    return types.int64 if isinstance(kind, types.Integer) and kind.signed else kind
