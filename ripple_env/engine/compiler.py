@@ -8,6 +8,7 @@ This rests on Numba's internals, which is why `pyproject.toml` bounds its versio
 import gc
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import binding
@@ -24,10 +25,17 @@ _NEEDLESS_PASSES = (
     untyped_passes.InlineInlinables,
     untyped_passes.FindLiterallyCalls,
     untyped_passes.LiteralUnroll,
+    untyped_passes.LiteralPropagationSubPipelinePass,
+    untyped_passes.RewriteSemanticConstants,
+    untyped_passes.DeadBranchPrune,
+    untyped_passes.RewriteDynamicRaises,
     typed_passes.NopythonRewrites,
+    typed_passes.IRLegalization,
+    typed_passes.AnnotateTypes,
 )
 
 log = logging.getLogger("ripple_env.compiling")
+_signatures: dict[Any, Any] = {}
 
 
 class _HelperLibrary(JITCodeLibrary):
@@ -95,13 +103,41 @@ class KernelCompiler(_Compiler):
         state = self.state
         state.library = _KernelLibrary(state.targetctx.codegen(), func.__qualname__)
         state.library.enable_object_caching()
-        collecting = gc.isenabled()
-        gc.disable()  # compiling makes millions of objects, and frees few
-        try:
+        with _without_collecting(), _remembering_calls():
             return super().compile_extra(func)
-        finally:
-            if collecting:
-                gc.enable()
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Compiling makes millions of objects and frees few, so the collector would search in vain."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
+@contextmanager
+def _remembering_calls() -> Iterator[None]:
+    """Numba tries dozens of overloads for each `+` and `[]`, however often it has met their types.
+
+    Its compiler lock is held, so nobody else's function is typed meanwhile.
+    """
+    resolve = types.BaseFunction.get_call_type
+
+    def remembered(function: Any, context: Any, args: Any, kws: Any) -> Any:
+        call = function, tuple(args), tuple(dict(kws).items())
+        if call not in _signatures:
+            _signatures[call] = resolve(function, context, args, kws)
+        return _signatures[call]
+
+    types.BaseFunction.get_call_type = remembered
+    try:
+        yield
+    finally:
+        types.BaseFunction.get_call_type = resolve
 
 
 class Helper(CPUDispatcher):
