@@ -59,6 +59,7 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, default=Path("build/scale.png"), help="(%(default)s)")
     parser.add_argument("--run", type=Path, help="a training run for `analysis`, or it makes one")
     parser.add_argument("--gpu", action="store_true", help="run `jax` on a GPU, not on one core")
+    parser.add_argument("--beside", type=Path, help="another checkout, whose `startup` to compare")
     options = parser.parse_args()
     parts = {
         "memory": scale.memory,
@@ -68,7 +69,7 @@ def main() -> None:
         "mistakes": mistakes.run,
         "training": learning.speed,
         "skill": learning.time_to_skill,
-        "startup": startup.run,
+        "startup": lambda quick: startup.run(quick, options.beside),
         "scale": lambda quick: scale.run(quick, options.plot),
         "luck": luck.gain,
         "coverage": luck.coverage,

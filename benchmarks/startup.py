@@ -1,6 +1,7 @@
 """Start-up times, and the cost of a clone."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -12,28 +13,60 @@ from ripple_env import Game
 
 from .timing import spread, table
 
+ROOT = Path(__file__).parents[1]
 FIRST_STEP = "import ripple_env; env = ripple_env.env(); env.reset(); env.last(); env.step(0)"
 _CLONES = 20_000
 
 
-def _seconds(*arguments: str | Path, cache: str | None = None) -> float:
-    environment = os.environ | ({"NUMBA_CACHE_DIR": cache} if cache else {})
-    start = time.perf_counter()
-    subprocess.run([sys.executable, *arguments], env=environment, check=True, capture_output=True)
+def _seconds(*arguments: str | Path, folder: str | None = None, **variables: str) -> float:
+    command, start = [sys.executable, *arguments], time.perf_counter()
+    subprocess.run(command, cwd=folder, env=os.environ | variables, check=True, capture_output=True)
     return time.perf_counter() - start
 
 
-def run(quick: bool) -> str:
+def _cold_seconds(checkout: Path, arguments: list[str]) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        # The working folder comes first on the path, so these links outrank what is installed.
+        for name, source in (("ripple_env", "ripple_env"), ("ripple_agents", "agents")):
+            Path(folder, name).symlink_to(checkout.resolve() / source, target_is_directory=True)
+        return _seconds(*arguments, folder=folder, NUMBA_CACHE_DIR=f"{folder}/cache")
+
+
+def _cold_starts(beside: Path | None) -> str:
+    def command(name: str, flags: str) -> list[str]:
+        return ["-c", f"from ripple_agents.cli.{name} import main; exit(main())", *flags.split()]
+
+    example = re.findall("```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
+    tasks = {
+        "the README's example": ["-c", example[0]],
+        "a tournament of two games": command("evaluate", "champion greedy --games 2"),
+        "`train.py --steps 20000`": command("train", "--steps 20000"),
+    }
+    if beside is None:
+        rows = [[name, f"{_cold_seconds(ROOT, task):.1f}"] for name, task in tasks.items()]
+        return table(("from a cold cache", "seconds"), rows)
+    rows = []
+    for name, task in tasks.items():
+        laps = [(_cold_seconds(ROOT, task), _cold_seconds(beside, task)) for _ in range(3)]
+        ours, theirs = ([lap[side] for lap in laps] for side in range(2))
+        ratios = [mine / other for mine, other in laps]
+        rows.append([name, spread(ours, ".1f"), spread(theirs, ".1f"), spread(ratios, ".2f")])
+    return table(("from a cold cache", "seconds", "the other checkout", "ratio"), rows)
+
+
+def run(quick: bool, beside: Path | None) -> str:
+    if beside is not None and not (beside / "ripple_env").is_dir():
+        sys.exit(f"{beside} is not a checkout of Ripple")
+    return _warm_starts(quick) if quick else f"{_cold_starts(beside)}\n\n{_warm_starts(quick)}"
+
+
+def _warm_starts(quick: bool) -> str:
     laps, rows = range(1 if quick else 5), []
-    if not quick:
-        with tempfile.TemporaryDirectory() as folder:
-            cold = [_seconds("-c", FIRST_STEP, cache=f"{folder}/{lap}") for lap in range(2)]
-        rows.append(["import to first step, cold cache (s)", spread(cold, ".1f")])
     _seconds("-c", FIRST_STEP)
     warm = [_seconds("-c", FIRST_STEP) for _ in laps]
     rows.append(["import to first step, warm cache (s)", spread(warm, ".2f")])
     for script in ("train.py", "evaluate.py"):
-        times = [_seconds(Path(__file__).parents[1] / script, "--help") for _ in laps]
+        times = [_seconds(ROOT / script, "--help") for _ in laps]
         rows.append([f"`{script} --help` (s)", spread(times, ".2f")])
     game = Game(seed=0)
     for _ in range(100):

@@ -1,3 +1,4 @@
+import logging
 import os
 import signal
 
@@ -6,6 +7,9 @@ from hypothesis import settings
 
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ.setdefault(variable, "1")  # the tests run side by side
+
+# Whether a command says that it is compiling depends on the tests that ran before it.
+logging.getLogger("ripple_env.compiling").disabled = True
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

@@ -1,16 +1,20 @@
 """The layers, the launchers, and how kernels are compiled and cached."""
 
 import ast
+import gc
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numba
+import numpy as np
 import pytest
 from helpers import ROOT, python
 from numba.core.codegen import get_host_cpu_features
 
+from ripple_agents.cli.common import COMPILING
 from ripple_env.engine import jit
+from ripple_env.engine.compiler import KernelCompiler
 
 
 def test_only_the_game_folder_touches_records():
@@ -84,6 +88,29 @@ def test_it_works_with_nowhere_to_write_a_cache(copy_of_package, tmp_path):
     result = python("-c", SCORE, cwd=tmp_path, HOME=blocked, XDG_CACHE_HOME=blocked)
     assert (result.stdout, result.stderr) == ("-2\n", "")
     assert not list(tmp_path.rglob("*.nbi"))
+
+
+@pytest.mark.slow
+def test_a_command_says_once_that_it_is_compiling_and_not_the_next_time(tmp_path):
+    command = ROOT / "evaluate.py", "random", "greedy", "--games=2", "--rounds=1", "--no-luck"
+    cold, warm = (python(*command, cwd=tmp_path, NUMBA_CACHE_DIR="cache") for _ in range(2))
+    assert cold.stderr.splitlines()[0] == COMPILING and cold.stderr.count(COMPILING) == 1
+    assert COMPILING not in warm.stderr and warm.stdout == cold.stdout != ""
+
+
+def test_compiling_leaves_numba_and_the_collector_as_they_were():
+    resolve = numba.types.BaseFunction.get_call_type
+
+    @jit.subroutine
+    def double(number):
+        return 2 * number
+
+    def add(numbers):
+        return double(numbers[0]) + double(1) + double(2)
+
+    assert numba.njit(pipeline_class=KernelCompiler)(add)(np.array([100], np.int8)) == 206
+    assert len(double.overloads) == 1
+    assert numba.types.BaseFunction.get_call_type is resolve and gc.isenabled()
 
 
 TAKE = """

@@ -3,6 +3,7 @@
 import argparse
 import errno
 import io
+import logging
 import os
 import select
 import sys
@@ -16,6 +17,7 @@ from ..plotting import without_backend
 from ..policies.versions import CHAMPIONS
 
 FAILED, BAD_INPUT = 1, 2
+COMPILING = "Compiling the code that this command needs, for some seconds. It happens once."
 # A pipe's reader has gone, or the terminal has.
 _NO_LISTENER = (errno.EPIPE, errno.EIO, *[errno.EINVAL] * (sys.platform == "win32"))
 
@@ -136,12 +138,34 @@ def run(
                 stream.reconfigure(errors="backslashreplace")
     options = parser.parse_args(arguments)
     sys.path.append(os.getcwd())  # noqa: PTH109  (for module:attribute, as under `python -m`)
-    with stopping.on_signals(), without_backend():
+    with stopping.on_signals(), without_backend(), _explaining_the_wait():
         try:
             status = _reported(command, options)
         except KeyboardInterrupt:
             return stopping.exit_status()
         return stopping.exit_status() if stopping.requested() else status
+
+
+class _CompilingNotice(logging.Handler):
+    given = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not self.given:
+            self.given = True
+            say(COMPILING, sys.stderr)
+
+
+@contextmanager
+def _explaining_the_wait() -> Iterator[None]:
+    log, notice = logging.getLogger("ripple_env.compiling"), _CompilingNotice()
+    level = log.level
+    log.setLevel(logging.INFO)
+    log.addHandler(notice)
+    try:
+        yield
+    finally:
+        log.removeHandler(notice)
+        log.setLevel(level)
 
 
 def _reported(command: Callable[[argparse.Namespace], int], options: argparse.Namespace) -> int:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ripple_env import Game
 from ripple_env.core.checks import whole_number
 from ripple_env.core.errors import BadValue
 
@@ -69,6 +70,7 @@ def in_process() -> Iterator[Backend]:
 
 @contextmanager
 def in_workers(count: int) -> Iterator[Backend]:
+    Game(seed=0)  # on a cold cache this process compiles first, so that it can explain the wait
     workers, threads = Workers(), ThreadPoolExecutor(count)
     try:
         yield Backend(lambda job: threads.submit(workers.run, job), count)

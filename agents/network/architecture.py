@@ -1,9 +1,5 @@
 """The network's layers and their shapes. They are frozen, as `ARCHITECTURE`."""
 
-from typing import Any
-
-import numpy as np
-
 from ripple_env.core.cards import MAX_PLAYERS
 from ripple_env.engine import feature_layout as f
 
@@ -47,8 +43,7 @@ def layer_shapes(width: int) -> dict[str, tuple[int, int]]:
     }
 
 
-# The layers' numbers, in that order. For each plain int, Numba would compile its callee again.
-_NUMBERS: Any = np.arange(len(layer_shapes(2)))
+# The layers' numbers, in that order.
 (
     SLOT,
     COLUMN,
@@ -63,7 +58,7 @@ _NUMBERS: Any = np.arange(len(layer_shapes(2)))
     SEAT_CONTEXT,
     SEAT_OUT,
     OWN_OUT,
-) = _NUMBERS
+) = range(len(layer_shapes(2)))
 
 
 def shapes(width: int) -> dict[str, tuple[int, ...]]:

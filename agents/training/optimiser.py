@@ -4,6 +4,7 @@ The features are strongly correlated, and Adam alone crawls along the directions
 apart. Torch ships no such optimiser.
 """
 
+import inspect
 from collections.abc import Iterable
 from typing import Any
 
@@ -37,6 +38,10 @@ class Soap(torch.optim.Optimizer):
         lr: The learning rate.
         largest_side: A longer side of a matrix keeps its own basis, which saves time and memory.
     """
+
+    # Torch wraps these to hide them from its compiler, and the wrapper takes a second to import it.
+    add_param_group = inspect.unwrap(torch.optim.Optimizer.add_param_group)
+    zero_grad = inspect.unwrap(torch.optim.Optimizer.zero_grad)
 
     def __init__(self, layers: Iterable[Any], lr: float, largest_side: int | None = None) -> None:
         super().__init__(layers, {"lr": lr, "largest_side": largest_side})

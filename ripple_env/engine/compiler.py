@@ -17,7 +17,7 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, DefaultPassBuilder
 from numba.core.registry import CPUDispatcher
 
-# Kernels have no `with`, closures, array expressions or unrolled literals.
+# Kernels have no `with`, closures, array expressions, branches on types or references to count.
 _NEEDLESS_PASSES = (
     untyped_passes.WithLifting,
     untyped_passes.InlineClosureLikes,
@@ -38,24 +38,23 @@ log = logging.getLogger("ripple_env.compiling")
 _signatures: dict[Any, Any] = {}
 
 
-class _HelperLibrary(JITCodeLibrary):
-    """A helper's own code, as it was lowered. Its callees are linked in by the kernel."""
-
+class _Library(JITCodeLibrary):  # type: ignore[misc]
     def add_llvm_module(self, module: Any) -> None:
+        """Take the code as it was lowered, where Numba would optimise each function first."""
         module.data_layout = self.codegen._data_layout
         self._final_module.link_in(module)
 
+
+class _HelperLibrary(_Library):
     def finalize(self) -> None:
-        self._finalized = True
+        self._finalized = True  # its callees are linked in by the kernel
 
 
-class _KernelLibrary(JITCodeLibrary):
-    def add_llvm_module(self, module: Any) -> None:
-        module.data_layout = self.codegen._data_layout
-        self._final_module.link_in(module)
-
+class _KernelLibrary(_Library):
     def finalize(self) -> None:
-        self._exported = {function.name for function in self._final_module.functions if not function.is_declaration}
+        own = self._final_module.functions
+        self._exported = {function.name for function in own if not function.is_declaration}
+        # LLVM links in only what is called already, so callers must come before their callees.
         self._linking_libraries = list(_callees_first(self, set()))[::-1]
         super().finalize()
 
@@ -76,7 +75,7 @@ def _callees_first(library: Any, seen: set[Any]) -> Iterator[Any]:
             yield callee
 
 
-class _Compiler(Compiler):
+class _Compiler(Compiler):  # type: ignore[misc]
     def define_pipelines(self) -> list[Any]:
         pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
         pipeline.passes = [each for each in pipeline.passes if each[0] not in _NEEDLESS_PASSES]
@@ -92,6 +91,9 @@ class _HelperCompiler(_Compiler):
         # With no machine code there is no entry point, but callers look a function up by that.
         result = super().compile_extra(func)._replace(entry_point=object())
         state.targetctx.insert_user_function(result.entry_point, result.fndesc, [result.library])
+        if not state.flags.forceinline:
+            function = result.library.get_function(result.fndesc.llvm_func_name)
+            function.add_function_attribute("noinline")
         return result
 
 
@@ -140,7 +142,7 @@ def _remembering_calls() -> Iterator[None]:
         types.BaseFunction.get_call_type = resolve
 
 
-class Helper(CPUDispatcher):
+class Helper(CPUDispatcher):  # type: ignore[misc]
     """A function that only kernels call."""
 
     def __init__(self, function: Callable[..., Any], **options: Any) -> None:

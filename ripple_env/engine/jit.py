@@ -39,7 +39,6 @@ def inline(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """Compile a helper that only kernels call, and that is too large or too rare to inline."""
-    # Unless it is given, Numba takes `forceinline` from the first caller, which can cost minutes.
     return cast(Function, Helper(function, forceinline=False, **_OPTIONS))
 
 
