@@ -41,12 +41,13 @@ def test_launchers(launcher):
 
 
 @pytest.mark.slow
-def test_the_rules_hold_under_bounds_checks():
+def test_the_rules_and_the_network_hold_under_bounds_checks():
     tests = [
         "tests/test_rules.py",
         "tests/test_game.py",
         "tests/test_encodings.py",
         "tests/test_chance.py",
+        "tests/test_network.py",
     ]
     result = python(
         "-m", "pytest", "-q", "-x", "-k", "not assessment", *tests, NUMBA_BOUNDSCHECK="1"

@@ -1,19 +1,19 @@
 """Where the kernels keep the layers' inputs and outputs for one block of games."""
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ripple_env.core.cards import COLUMNS, SLOTS
 from ripple_env.core.types import Array
-from ripple_env.engine.jit import CACHE_LINE, inline, matrix, scratch, subroutine
+from ripple_env.engine.jit import CACHE_LINE, in_python, inline, matrices, subroutine
 from ripple_env.engine.lanes import LANES
 
 from . import architecture as a
 
 BLOCK = 40  # games at a time, so that their activations stay in the cache
 MOST_OPPONENTS = BLOCK * a.OPPONENTS
-_WIDTHS_A_GAME, _WIDTHS_AN_OPPONENT = 49, 6  # the learned units in `Activations`
 
 
 class Activations(NamedTuple):
@@ -40,54 +40,61 @@ class Activations(NamedTuple):
     own_outputs: Array
 
 
+_Shapes: Any = Activations
+
 # The columns of a network's layout, which has a row a layer.
 UNITS, INPUTS, START = range(3)
 
 
-def space_for(width: int, games: int) -> int:
-    """More values than `lay_out` can take for this many games."""
-    inputs = SLOTS * a.OWN_INPUTS + a.TABLE_INPUTS + a.OWN_LOGITS + a.VALUES
-    their_inputs = COLUMNS * a.COLUMN_INPUTS + a.SEAT_INPUTS + 1 + a.VALUES
-    own, theirs = inputs + _WIDTHS_A_GAME * width, their_inputs + _WIDTHS_AN_OPPONENT * width
-    return games * (own + a.OPPONENTS * theirs) + LANES * (len(Activations._fields) + 1)
+@inline
+def _shapes(width: int, games: int, opponents: int) -> Any:
+    """`Activations`, with each matrix's shape in its place."""
+    half, seat, trunk = width // 2, 2 * width, 4 * width
+    return _Shapes(
+        slot_inputs=(SLOTS * games, a.OWN_INPUTS),
+        slots=(SLOTS * games, width),
+        slot_sums=(COLUMNS * games, width),
+        beside=(COLUMNS * games, width),
+        columns=(COLUMNS * games, width),
+        questions=(COLUMNS * games, width),
+        their_inputs=(COLUMNS * opponents, a.COLUMN_INPUTS),
+        their_columns=(COLUMNS * opponents, half),
+        seat_inputs=(opponents, half + a.SEAT_INPUTS),
+        seats=(opponents, seat),
+        mixed_seats=(opponents, width),
+        seat_outputs=(opponents, 1 + a.VALUES),
+        trunk_inputs=(games, a.TABLE_INPUTS + width + 2 * seat),
+        first_trunk=(games, trunk),
+        second_trunk=(games, trunk),
+        trunk=(games, trunk),
+        trunk_question=(games, width),
+        seat_context=(games, width),
+        own_outputs=(games, a.OWN_LOGITS + a.VALUES),
+    )
 
 
 @inline
-def _next(used: Array, rows: int, columns: int) -> tuple[int, int, int]:
-    """The start and the shape of the next matrix. Each starts a cache line."""
-    start = used[0]
-    used[0] += (rows * columns + LANES - 1) // LANES * LANES
-    return start, rows, columns
+def _size(shapes: Any) -> int:
+    size = 0
+    for rows, columns in shapes:
+        size += (rows * columns + LANES - 1) // LANES * LANES  # each starts a cache line
+    return size
+
+
+@functools.cache
+def space_for(width: int, games: int) -> int:
+    """The most values that `lay_out` can take for this many games."""
+    shapes = in_python(_shapes)(width, games, games * a.OPPONENTS)
+    return LANES + in_python(_size)(shapes)
 
 
 @subroutine
 def lay_out(space: Array, width: int, games: int, opponents: int, clear: bool) -> Activations:
-    used = scratch(1, np.intp)
-    used[0] = -np.intp(space.ctypes.data) % CACHE_LINE // space.itemsize
-    half, seat, trunk = width // 2, 2 * width, 4 * width
-    activations = Activations(
-        slot_inputs=matrix(space, *_next(used, SLOTS * games, a.OWN_INPUTS)),
-        slots=matrix(space, *_next(used, SLOTS * games, width)),
-        slot_sums=matrix(space, *_next(used, COLUMNS * games, width)),
-        beside=matrix(space, *_next(used, COLUMNS * games, width)),
-        columns=matrix(space, *_next(used, COLUMNS * games, width)),
-        questions=matrix(space, *_next(used, COLUMNS * games, width)),
-        their_inputs=matrix(space, *_next(used, COLUMNS * opponents, a.COLUMN_INPUTS)),
-        their_columns=matrix(space, *_next(used, COLUMNS * opponents, half)),
-        seat_inputs=matrix(space, *_next(used, opponents, half + a.SEAT_INPUTS)),
-        seats=matrix(space, *_next(used, opponents, seat)),
-        mixed_seats=matrix(space, *_next(used, opponents, width)),
-        seat_outputs=matrix(space, *_next(used, opponents, 1 + a.VALUES)),
-        trunk_inputs=matrix(space, *_next(used, games, a.TABLE_INPUTS + width + 2 * seat)),
-        first_trunk=matrix(space, *_next(used, games, trunk)),
-        second_trunk=matrix(space, *_next(used, games, trunk)),
-        trunk=matrix(space, *_next(used, games, trunk)),
-        trunk_question=matrix(space, *_next(used, games, width)),
-        seat_context=matrix(space, *_next(used, games, width)),
-        own_outputs=matrix(space, *_next(used, games, a.OWN_LOGITS + a.VALUES)),
-    )
-    for index in range(used[0] if clear else 0):
+    shapes = _shapes(width, games, opponents)
+    start: Any = -np.intp(space.ctypes.data) % CACHE_LINE // space.itemsize
+    for index in range(start + _size(shapes) if clear else 0):
         space[np.uintp(index)] = 0
+    activations: Activations = matrices(space, start, shapes)
     return activations
 
 

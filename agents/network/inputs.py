@@ -11,7 +11,7 @@ import numpy as np
 from ripple_env.core.cards import COLUMNS, MAX_PLAYERS, SLOTS
 from ripple_env.core.types import Array
 from ripple_env.engine import feature_layout as f
-from ripple_env.engine.jit import inline, kernel, subroutine
+from ripple_env.engine.jit import in_python, inline, kernel, subroutine
 from ripple_env.engine.lanes import LANES, Lanes, load, store
 from ripple_env.engine.state import partner
 
@@ -144,5 +144,5 @@ def write_inputs(
         seats[index, SUMMARY + 1] = index + 1 == len(seats) or game[index + 1] != game[index]
 
 
-_find_opponents = kernel(find_opponents.py_func)  # type: ignore[attr-defined]
-_write_inputs = kernel(write_inputs.py_func)  # type: ignore[attr-defined]
+_find_opponents = kernel(in_python(find_opponents))
+_write_inputs = kernel(in_python(write_inputs))

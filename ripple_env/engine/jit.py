@@ -42,6 +42,11 @@ def subroutine(function: Function) -> Function:
     return cast(Function, Helper(function, forceinline=False, **_OPTIONS))
 
 
+def in_python(helper: Function) -> Function:
+    """A helper as it was written, for Python to call or for `kernel` to compile."""
+    return cast(Function, cast(Helper, helper).py_func)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and cache it on disk."""
     # Numba names a cache file after its function and notices changes to that one source file
@@ -75,6 +80,8 @@ if TYPE_CHECKING:
 
     def matrix(array: Array, at: int, rows: int, columns: int) -> Array: ...
 
+    def matrices(array: Array, at: int, shapes: Any) -> Any: ...
+
     def copy(target: Array, at: int, source: Array, start: int, count: int) -> None: ...
 
     def prefetch(array: Array, index: int, size: int) -> None: ...
@@ -105,22 +112,41 @@ else:
 
         It has the type of its own slices, so that a subroutine is compiled once for them all.
         """
-        view_type = types.Array(array.dtype, 2, "A")
 
         def generate(context, builder, signature, arguments):
-            whole, shape = context.make_array(array)(context, builder, arguments[0]), arguments[2:]
-            if context.enable_boundscheck:
-                end = builder.add(arguments[1], builder.mul(*shape))
-                cgutils.do_boundscheck(
-                    context, builder, builder.sub(end, end.type(1)), whole.nitems
-                )
-            view = context.make_array(view_type)(context, builder)
-            strides = [builder.mul(shape[1], whole.itemsize), whole.itemsize]
-            data = builder.gep(whole.data, [arguments[1]])
-            populate_array(view, data, list(shape), strides, whole.itemsize, meminfo=None)
-            return view._getvalue()
+            return _view(context, builder, array, *arguments)
 
-        return view_type(array, types.intp, types.intp, types.intp), generate
+        return types.Array(array.dtype, 2, "A")(array, types.intp, types.intp, types.intp), generate
+
+    @intrinsic
+    def matrices(typing_context, array, at, shapes):
+        """A `matrix` for each of a named tuple of shapes, each a whole number of cache lines on."""
+        kind = types.NamedUniTuple(
+            types.Array(array.dtype, 2, "A"), len(shapes), shapes.instance_class
+        )
+        line = CACHE_LINE * 8 // array.dtype.bitwidth
+
+        def generate(context, builder, signature, arguments):
+            whole, start, views = arguments[0], arguments[1], []
+            for shape in cgutils.unpack_tuple(builder, arguments[2]):
+                rows, columns = cgutils.unpack_tuple(builder, shape)
+                views.append(_view(context, builder, array, whole, start, rows, columns))
+                size = builder.add(builder.mul(rows, columns), start.type(line - 1))
+                start = builder.add(start, builder.and_(size, start.type(-line)))
+            return context.make_tuple(builder, kind, views)
+
+        return kind(array, types.intp, shapes), generate
+
+    def _view(context, builder, array_type, array, at, rows, columns):
+        whole = context.make_array(array_type)(context, builder, array)
+        if context.enable_boundscheck:
+            end = builder.add(at, builder.mul(rows, columns))
+            cgutils.do_boundscheck(context, builder, builder.sub(end, end.type(1)), whole.nitems)
+        view = context.make_array(types.Array(array_type.dtype, 2, "A"))(context, builder)
+        strides = [builder.mul(columns, whole.itemsize), whole.itemsize]
+        data = builder.gep(whole.data, [at])
+        populate_array(view, data, [rows, columns], strides, whole.itemsize, meminfo=None)
+        return view._getvalue()
 
     @intrinsic
     def copy(typing_context, target, at, source, start, count):

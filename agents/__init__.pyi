@@ -1,0 +1,16 @@
+from .analysis.values import move_values as move_values
+from .arena.results import PolicyFailure as PolicyFailure
+from .arena.results import Results as Results
+from .arena.tournament import evaluate as evaluate
+from .attack.attack import exploit as exploit
+from .attack.results import Exploit as Exploit
+from .policies.loading import load as load
+from .policies.sb3 import from_sb3 as from_sb3
+from .policies.search import Search as Search
+from .study.results import Study as Study
+from .study.study import run_study as run_study
+from .study.task import Task as Task
+from .training.callbacks import EvaluationCallback as EvaluationCallback
+from .training.callbacks import ResultsCallback as ResultsCallback
+from .training.callbacks import SelfPlayCallback as SelfPlayCallback
+from .training.league import League as League
