@@ -6,6 +6,7 @@ from pathlib import Path
 
 import ripple_agents
 import ripple_env
+from ripple_agents.arena.findings import Pairing
 from ripple_agents.policies.neural import Champion
 from ripple_agents.training.onehot_policy import OneHotPolicy
 from ripple_agents.training.optimiser import Soap
@@ -21,7 +22,14 @@ INTRODUCTION = """# API reference
 interface of PettingZoo, SB3 or torch are left to those libraries' manuals. The names in the
 extras are in [JAX and OpenSpiel](jax-and-openspiel.md).
 """
+CONSTANTS = {
+    "DISCARD": "put the held card on one's own pile",
+    "DRAW_STOCK": "draw from the stock",
+    "TAKE_PILE": "take the top of one's own pile; add k for the pile k seats to the left",
+    "ACTION_NAMES": "the name of each action, of which 0 to 9 are the slots",
+}
 IN_SUBMODULES = (
+    Pairing,
     Expansion,
     RippleEnv,
     RippleVectorEnv,
@@ -33,6 +41,7 @@ IN_SUBMODULES = (
 ONLY_THESE_METHODS = {
     ripple_env.raw_env: {"game", "state", "reset"},
     Soap: set(),
+    Pairing: set(),
     RipplePolicy: set(),
 }
 SECTION = re.compile(r"\n\n(?:Args|Attributes):\n")
@@ -68,6 +77,16 @@ def entries(name, thing):
             yield entry(f"{thing.__name__}.{member}", getattr(thing, member), 3)
 
 
+def constants(public):
+    """The table of the public names that are not classes or functions."""
+    rows = []
+    for name, value in public.items():
+        if not callable(value):
+            shown = value if isinstance(value, int) else f"{len(value)} strings"
+            rows.append(f"| `{name}` | {shown} | {CONSTANTS[name.rpartition('.')[2]]} |\n")
+    return f"\n## Actions\n\n| name | value | meaning |\n|---|---|---|\n{''.join(rows)}"
+
+
 def reference():
     public = {
         f"{package.__name__}.{name}": getattr(package, name)
@@ -79,7 +98,7 @@ def reference():
         part for name, thing in public.items() if callable(thing) for part in entries(name, thing)
     ]
     champion = entry('load("champion").assess', Champion.assess, 2)
-    return "".join([INTRODUCTION, *parts, champion])
+    return "".join([INTRODUCTION, constants(public), *parts, champion])
 
 
 if __name__ == "__main__":

@@ -40,6 +40,25 @@ def test_golden_games_play_and_look_the_same(name):
     assert fingerprint(Replay.load(FIXTURES / name)) == GOLDEN["games"][name]
 
 
+def onehot_and_search(replay):
+    """A digest of every seat's "onehot" observations, and `search-v0`'s move in each position."""
+    env, search = ripple_env.env(**vars(replay.rules), encoding="onehot"), load("search-v0")
+    digest, moves = hashlib.sha256(), ""
+    env.reset(replay.seed)
+    for action in replay.actions[:300]:
+        moves += np.base_repr(search.act(env.game.view()), 18)
+        env.step(action)
+        for agent in env.agents:
+            digest.update((env.observe(agent)["observation"] + 0).tobytes())
+    return {"onehot_sha256": digest.hexdigest(), "search_moves": moves}
+
+
+@pytest.mark.parametrize("name", GOLDEN["games"])
+def test_onehot_and_search_are_as_they_were_released(name):
+    golden = json.loads((FIXTURES / "golden-onehot-search.json").read_text())
+    assert onehot_and_search(Replay.load(FIXTURES / name)) == golden[name]
+
+
 def test_released_weights_are_untouched():
     for name, expected in GOLDEN["weights"].items():
         assert (

@@ -160,6 +160,12 @@ def test_the_verdict_rests_on_the_narrower_interval():
     assert wide.surest_margin() == (3, [1, 5])
     assert replace(wide, margin_corrected=1, margin_corrected_ci=[0.5, 2]).surest_margin()[0] == 1
 
+    few = {"games": 16, "rounds": 1, "seed": 3}
+    close = evaluate("champion-v0", "heuristic", **few).pairings[0]
+    assert close.margin_ci[0] < 0 < close.margin_corrected_ci[0] and close.verdict == "better"
+    plain = evaluate("champion-v0", "heuristic", luck=False, **few).pairings[0]
+    assert plain.verdict == "cannot be told apart"
+
 
 @pytest.mark.parametrize("reward", ["margin", "score"])
 def test_luck_in_the_reward_keeps_its_mean_and_cuts_its_variance(reward):

@@ -10,7 +10,34 @@ from ..stored import optional
 
 @dataclass(frozen=True)
 class Pairing:
-    """`policy` against `opponent`. Margins are points a round, and intervals are 95%."""
+    """The figures of one policy against another.
+
+    Margins are in points a round, and higher is better for `policy`. Each `_ci` is a 95% interval,
+    as `[low, high]`.
+
+    Attributes:
+        policy: Its spec or name.
+        opponent: Likewise. It holds all the other seats, unless the table is mixed.
+        games: How many whole games were played.
+        rounds: How many rounds those had.
+        win_rate: The share of the games that `policy` won. A shared win counts as its share.
+        win_rate_ci: Its interval.
+        margin: The opponent's points minus the policy's.
+        margin_ci: Its interval.
+        margin_corrected: The margin with the luck removed, or None with `luck=False`.
+        margin_corrected_ci: Its interval, or None.
+        verdict: "better", "worse" or "cannot be told apart", by the narrowest margin's interval.
+        style: How `policy` played in these games.
+        opponent_style: The same for `opponent`.
+        margin_analysed: The margin with the luck removed by the analyst's critic. This and the
+            rest are None without `analyse=True`.
+        margin_analysed_ci: Its interval.
+        points_lost: The policy's regret a round, as `[mean, low, high]`, for "flip", "draw",
+            "place", "ripple" and "total".
+        opponent_points_lost: The same for `opponent`.
+        mistakes: The same points by kind of mistake, costliest first.
+        opponent_mistakes: The same for `opponent`.
+    """
 
     policy: str
     opponent: str
@@ -22,15 +49,13 @@ class Pairing:
     margin_ci: list[float]
     margin_corrected: float | None
     margin_corrected_ci: list[float] | None
-    verdict: str  # on the policy's margin: "better", "worse" or "cannot be told apart"
-    style: dict[str, Any] | None = optional()  # how each side played in these games
+    verdict: str
+    style: dict[str, Any] | None = optional()
     opponent_style: dict[str, Any] | None = optional()
-    # With analysis. Each kind of decision, and "total", has [mean, low, high] in points a round.
     margin_analysed: float | None = optional()
     margin_analysed_ci: list[float] | None = optional()
     points_lost: dict[str, list[float]] | None = optional()
     opponent_points_lost: dict[str, list[float]] | None = optional()
-    # The same points by kind of mistake, costliest first.
     mistakes: dict[str, list[float]] | None = optional()
     opponent_mistakes: dict[str, list[float]] | None = optional()
 

@@ -9,7 +9,15 @@ from .errors import BadValue
 
 
 class Phase(IntEnum):
-    """What the player to move has to decide."""
+    """What the player to move has to decide. It is an `IntEnum`.
+
+    Attributes:
+        FLIP: 0. Which face-down card to turn up, at the start of a round.
+        DRAW: 1. Whether to draw from the stock or take the top of a pile.
+        PLACE: 2. Which slot the drawn card goes in, or whether to discard it.
+        RIPPLE: 3. Whether to place the card that the last placement freed, or discard it.
+        OVER: 4. Nothing, since the game has ended.
+    """
 
     FLIP = 0
     DRAW = 1
