@@ -29,7 +29,7 @@ class Lstm(nn.Module):
         return logits.masked_fill(illegal, -1e8), (hidden, cell)
 
     def initial_state(self, games):
-        """A row a game. Whoever runs the games keeps a row for each seat of each."""
+        """Arrays of shape (games, ...). The caller keeps a row for each seat of each game."""
         return {key: np.zeros((games, UNITS), np.float32) for key in ("hidden", "cell")}
 
     @torch.no_grad()

@@ -1,17 +1,19 @@
 """The README, the docs and the examples."""
 
+import importlib
 import re
 import runpy
 import sys
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, TINY
 
 from ripple_env.encodings import onehot
 from ripple_env.engine import feature_layout as f
 from ripple_env.engine import state
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+TUTORIAL = ROOT / "docs" / "tutorial.md"
 EXAMPLES = {
     "aec_loop.py": ([], "Game over"),
     "attention_network.py": ([], r"It has [\d,]+ weights"),
@@ -42,7 +44,7 @@ def snippets(page):
     [
         pytest.param(page, marks=[pytest.mark.slow] * (page.stem == "jax-and-openspiel"))
         for page in PAGES
-        if snippets(page)
+        if snippets(page) and page != TUTORIAL
     ],
     ids=lambda page: page.name,
 )
@@ -54,10 +56,33 @@ def test_every_python_snippet_runs(page, tmp_path, monkeypatch):
         exec(compile(snippet, page.name, "exec"), {"__name__": "snippet"})
 
 
+def test_the_tutorial_runs_from_top_to_bottom(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("ripple_agents.cli.train.FINAL_ROUNDS", 4)
+    shorter = {
+        "--minutes 2 --workers auto": " ".join(["--steps=600", *TINY]),
+        r"--games \d+": "--games 2",
+    }
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", TUTORIAL.read_text(), re.DOTALL):
+        if language == "python":
+            exec(compile(code, TUTORIAL.name, "exec"), {"__name__": "snippet"})
+            continue
+        for long, short in shorter.items():
+            code = re.sub(long, short, code)
+        command, *flags = code.removeprefix("ripple-").split()
+        assert importlib.import_module(f"ripple_agents.cli.{command}").main(flags) == 0
+    said = "margin was.*Saved in runs/first.*corrected.*loses most.*opens with slot.*Against greedy"assert re.search(said, capsys.readouterr().out, re.DOTALL)
+    assert (tmp_path / "runs/first/curve.png").is_file() and (tmp_path / "report.html").is_file()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\(([^):#]+)(?:#[^)]*)?\)", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for target, anchor in re.findall(r"\]\(([^):#]*)(?:#([^)]*))?\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
 
 
 @pytest.mark.parametrize(

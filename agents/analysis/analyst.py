@@ -30,7 +30,7 @@ _MOVES_AT_ONCE = 256  # each has up to 14 outcomes
 
 
 class Verdicts(NamedTuple):
-    """On some positions, with a row for each."""
+    """The analyst's judgement of n positions. The first axis of each array has length n."""
 
     values: Array  # (rows, seats)
     choices: Array  # the champion's move; on the last turn, the best one

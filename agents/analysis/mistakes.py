@@ -16,7 +16,7 @@ DECISIONS = ("flip", "draw", "place", "ripple")  # by phase
 
 
 class _Move(NamedTuple):
-    """What a move does, as far as the mover can know. Each array has an entry a position."""
+    """What a move does, as far as the mover can know. Each array has shape (positions,)."""
 
     flips: Array
     takes_a_pile: Array

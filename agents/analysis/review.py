@@ -21,7 +21,7 @@ _POSITIONS_AT_ONCE = 256
 
 
 class Note(NamedTuple):
-    """One move. The arrays are expected margins for the round, with an entry a seat."""
+    """One move. The arrays are expected margins for the round, of shape (seats,)."""
 
     number: int  # from 1, in the whole game
     view: View  # the mover's, before the move

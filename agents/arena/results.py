@@ -21,7 +21,7 @@ class Results(Findings):
         luck: The version of the luck correction, or None.
         versions: Of Ripple and the libraries.
         policies: Each has `policy`, `version`, `sha256` and `style`.
-        pairings: Each has the keys of a pairing in the JSON file as its attributes.
+        pairings: A `Pairing` for each policy and opponent.
         anchor_pairings: Those played only to tie the ratings to `greedy`.
         ratings: Each has `policy`, `rating` and `rating_ci`; best first.
         failures: Each has the keys of a failure in the JSON file as its attributes.

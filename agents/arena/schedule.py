@@ -47,7 +47,7 @@ class Schedule:
         mixed: bool,
         suite: str | None,
     ) -> Self:
-        """Each policy meets each opponent. With no opponents, the policies meet each other."""
+        """Each policy plays each opponent. With no opponents, the policies play each other."""
         entrants, given = [*policies, *opponents], range(len(policies))
         matches: list[tuple[int, ...]] = list(
             itertools.product(given, range(len(policies), len(entrants)))

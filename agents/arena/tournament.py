@@ -64,9 +64,9 @@ def evaluate(
     has the finished pairings as its `results`.
 
     Args:
-        policies: Specs or policies. Every pair plays. One alone meets the built-in policies, and
-            with none those meet each other.
-        against: One or more opponents. Each policy meets each of these, and no other policy.
+        policies: Specs or policies. Every pair plays. A single policy plays the built-in ones,
+            and with none given, those play each other.
+        against: One or more opponents. Each policy plays each of these, and no other policy.
         games: Whole games a pairing, over all rotations; 1,000 by default.
         rules: The rules, which `rule_options` can change.
         seed: Decides the deals; 0 by default.
@@ -83,7 +83,7 @@ def evaluate(
         trust: Admit `.zip` and `.pkl` files, and runs of a user's network, which can run code.
         out: A folder that keeps finished work as it goes, so that the same call carries on.
         json: A file for the results.
-        csv: A file for a row a game.
+        csv: A CSV file, which gets one row for each game.
         html: A file for a report on one page.
         replays: A folder for the first ten games of each pairing, and for the worst moves.
         progress: Is called with the games done and the games in all.

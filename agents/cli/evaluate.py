@@ -43,15 +43,15 @@ def _parser() -> Parser:
         nargs="*",
         metavar="SPEC",
         help="random, greedy, heuristic, champion, search, a run folder, a policy file, "
-        "module:attribute or file.py:attribute. One alone meets the built-in policies; "
-        "with none, they meet each other",
+        "module:attribute or file.py:attribute. A single policy plays the built-in ones; "
+        "with none given, those play each other",
     )
     parser.add_argument(
         "--against",
         nargs="+",
         action="extend",
         metavar="SPEC",
-        help="each policy meets these, and not the other policies",
+        help="each policy plays these, and not the other policies",
     )
     parser.add_argument(
         "--games", type=int, help="whole games a pairing, over all rotations (1000)"
@@ -78,7 +78,7 @@ def _parser() -> Parser:
         "--out", type=path, metavar="DIR", help="keep finished work here; repeat to carry on"
     )
     output.add_argument("--json", type=path, metavar="FILE", help="all the figures")
-    output.add_argument("--csv", type=path, metavar="FILE", help="a row a game")
+    output.add_argument("--csv", type=path, metavar="FILE", help="one row for each game")
     output.add_argument("--html", type=path, metavar="FILE", help="a report on one page")
     output.add_argument(
         "--replays",

@@ -21,7 +21,7 @@ _CARDS_SIZE, _HIDDEN_SIZE, _DEEP_SIZE = CARD_SIZE * LANES, HIDDEN * LANES, DEEP 
 
 @inline
 def _layer(inputs: Array, sources: int, weights: Array, bias: Array, out: Array) -> None:
-    """A dense layer with ReLU. Inputs and outputs have a row a unit and a lane a rank."""
+    """A dense layer with ReLU, on arrays of shape (units, LANES) with a lane for each rank."""
     for unit in range(len(weights)):
         for lane in range(LANES):
             total = bias[unit]

@@ -42,7 +42,7 @@ class Activations(NamedTuple):
 
 _Shapes: Any = Activations
 
-# The columns of a network's layout, which has a row a layer.
+# The columns of a network's layout, which has shape (layers, 3).
 UNITS, INPUTS, START = range(3)
 
 

@@ -112,7 +112,7 @@ def _hidden_layers(
 
 @kernel
 def backward(
-    transposed: Array,  # the packed weights, but with a row a unit
+    transposed: Array,  # the packed weights, each layer's of shape (units, inputs)
     layout: Array,
     features: Array,
     rows: Array,

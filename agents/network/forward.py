@@ -28,7 +28,7 @@ FIRST_PILE_LOGIT = SLOTS + a.OWN_LOGITS
 
 @inline
 def layer_of(packed: Array, layout: Array, layer: int) -> tuple[Array, Array]:
-    """A layer's weights, with a row an input, and its bias as one more row."""
+    """A layer's weights, of shape (inputs, units), and its bias, of shape (1, units)."""
     start, inputs, units = layout[layer, START], layout[layer, INPUTS], layout[layer, UNITS]
     return matrix(packed, start, inputs, units), matrix(packed, start + inputs * units, 1, units)
 

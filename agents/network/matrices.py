@@ -99,7 +99,7 @@ def multiply(x: Array, weights: Array, onto: Array, floor: Any, out: Array) -> N
 def add_row(target: Array, source: Array, scale: Any) -> None:
     """`target += source * scale`, for one row of each."""
     at = 0
-    while at < len(source):  # LLVM would unroll a `for`, which costs more than these few laps
+    while at < len(source):  # LLVM would unroll a `for`, which costs more than it saves here
         count = min(LANES, len(source) - at)
         total = multiply_add(load(source, at, count), scale, load(target, at, count))
         store(target, at, count, total)

@@ -146,11 +146,11 @@ def _choose_highest(logits: Array, masks: Array, out: Array) -> None:
 
 
 class Assessment(NamedTuple):
-    """The champion's opinion of some positions, with a row or an entry for each."""
+    """The champion's opinion of some positions."""
 
     probabilities: Array  # (games, 18): of its playing each action
-    margin: Array  # the observer's expected margin for this round, in points
-    win: Array  # the observer's probability of winning the game
+    margin: Array  # (games,): the observer's expected margin for this round, in points
+    win: Array  # (games,): the observer's probability of winning the game
 
 
 class Champion(NeuralPolicy):

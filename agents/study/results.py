@@ -18,7 +18,7 @@ class Study(Findings):
         steps: The budget.
         tasks: The registered id of each task that has a run, by its short name.
         runs: Every run, with its curve.
-        summary: For each algorithm, a row a task, and one for "all".
+        summary: For each algorithm, one row for each task, and one for "all".
         comparisons: The probability of improvement, for each ordered pair of algorithms.
         versions: Of Ripple and the libraries, for each set of them that made a run.
         interrupted: Whether it was stopped before every run had ended.

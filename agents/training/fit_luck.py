@@ -37,7 +37,7 @@ LEARNING_RATE = 1e-2
 
 
 class Events(NamedTuple):
-    """Chance events, a row each."""
+    """Chance events, in arrays of shape (events, ...)."""
 
     setting: Array
     by_rank: Array  # (events, LANES, CARD_SIZE)

@@ -93,12 +93,12 @@ def _within(timeout: float, connect: Callable[[], ProcessGroup], where: str) -> 
         return outcome.result(timeout)
     except TimeoutError:
         raise WorkersLost(
-            f"the workers did not all meet {where} within {timeout:g} s. "
+            f"not every worker reached the rendezvous {where} within {timeout:g} s. "
             "Check that all have started, or raise --rendezvous-timeout"
         ) from None
     except (RuntimeError, ValueError) as error:
         cause = str(error).splitlines()[0]
-        raise WorkersLost(f"the workers could not meet {where}: {cause}") from None
+        raise WorkersLost(f"the workers' rendezvous failed {where}: {cause}") from None
 
 
 def _start_helpers(

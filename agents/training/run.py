@@ -36,7 +36,7 @@ from .learner import Learner, table_rules
 from .rollout import Diverged
 from .settings import Settings
 
-YARDSTICKS = ("greedy", "heuristic")
+BASELINES = ("greedy", "heuristic")
 CHECKPOINT_SECONDS, _CURVE_SECONDS = 10, 30
 _ROOM_FOR_ARRAYS = 0.99
 _EVALUATIONS = 25  # at most, in a run
@@ -75,11 +75,11 @@ class Run:
             if settings.opponent is None
             else load(pinned(settings.opponent, settings.champion), settings.seed, trust=trust)
         )
-        # `best.npz` is chosen against the judges. The yardsticks are always on the curve.
-        self._judges = YARDSTICKS if settings.opponent is None else (settings.opponent,)
+        # `best.npz` is chosen against the judges. The baselines are always on the curve.
+        self._judges = BASELINES if settings.opponent is None else (settings.opponent,)
         self.rivals = {
             name: enter(pinned(name, settings.champion), trust)
-            for name in (*YARDSTICKS, *self._judges)
+            for name in (*BASELINES, *self._judges)
         }
         self.settings, architecture, weights = (
             start.fresh(settings, trust)
@@ -184,7 +184,7 @@ class Run:
     def _warm_up(self) -> None:
         """Compile the kernels off the clock, so that a first run gets its full time too."""
         rules = replace(table_rules(self.settings)[0], rounds=1, turn_limit=1)
-        for opponent in YARDSTICKS:
+        for opponent in BASELINES:
             quick_pairing(self.learner.snapshot(), opponent, rules, games=2, seed=0)
         self.learner.policy.compile_now()
         self.group.all_gather("ready")

@@ -166,7 +166,7 @@ class BatchGame:
         """(games, 14): the odds by rank of the card that each move would show; zeros for none.
 
         Args:
-            actions: An action a game.
+            actions: Integers of shape (games,).
         """
         return self._games.chances(self._games.all_rows, self._checked(actions))
 
@@ -177,7 +177,7 @@ class BatchGame:
         `round_over`, `terminated`, `truncated` and `illegal_action`.
 
         Args:
-            actions: An action a game.
+            actions: Integers of shape (games,).
             cards: The rank that each move is to bring to light. -1 leaves it to chance.
         """
         games, actions = self._games, self._checked(actions)
@@ -258,7 +258,7 @@ class BatchGame:
         Nothing in the result depends on the true hidden cards. A finished game gives no row.
 
         Args:
-            moves: An action a game, or a mask of shape (n, 18). By default, every legal move.
+            moves: Actions of shape (n,), or a mask of shape (n, 18). By default, every legal move.
             seed: Decides the guesses at the hidden cards, as in `redeal`.
             sample: Give each move one outcome, drawn at its odds, which `odds` still states.
         """

@@ -36,7 +36,7 @@ def chosen_moves(games: GameArray, moves: ArrayLike | None) -> tuple[Array, Arra
         wanted = (actions[:, None] == np.arange(ACTIONS)) & games.running[:, None]
     else:
         raise BadValue(
-            f"moves must be an action a game, of shape ({len(games)},), or a mask of 0s and 1s, "
+            f"moves must be actions of shape ({len(games)},), or a mask of 0s and 1s, "
             f"of shape {legal.shape}, not {moves.dtype} of shape {moves.shape}"
         )
     _check_size(int(wanted.sum()), "at least ")

@@ -60,7 +60,7 @@ def _rules_from_fields(fields: bytes) -> Rules:
 
 
 def blank_records(rules: Rules, seeds: ArrayLike) -> Array:
-    """A record a seed, not yet dealt."""
+    """One record for each seed, not yet dealt."""
     seeds = np.asarray(seeds, np.uint64)
     states = np.zeros(len(seeds), s.STATE)
     states["seed"] = seeds

@@ -38,7 +38,7 @@ class Options(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Arrays with a row a seat run leftwards from `first_seat`, who in play is the mover."""
+    """Arrays of shape (seats, ...) run leftwards from `first_seat`, who in play is the mover."""
 
     grids: Array  # (players, 10): ranks, or NO_CARD where face down
     piles: Array  # (players, cards): topmost first, and then NO_CARD

@@ -1,4 +1,4 @@
-"""`random` and `greedy`, the fixed yardsticks."""
+"""`random` and `greedy`, the fixed baselines."""
 
 from typing import Any
 

@@ -44,7 +44,7 @@ class BuiltInPolicy:
         return int(self.act_batch(as_batch(view, self.encoding))[0])
 
     def act_batch(self, observations: Observation) -> Array:
-        """An action a game. It is meaningless where the mask is all 0."""
+        """The actions, of shape (games,). One is meaningless where its mask is all 0."""
         return self._choose(*self._checked(observations))
 
     def _checked(self, observations: Observation) -> tuple[Array, Array]:

@@ -37,7 +37,7 @@ def grid_lines(grid: Array, rules: Rules) -> list[str]:
 
 
 def score_sheet(history: Sequence[RoundResult], totals: Sequence[int], names: Sequence[str]) -> str:
-    """A column a player, a row a round, and the total."""
+    """A table with a column for each player, a row for each round, and the totals."""
     rows: list[Sequence[object]] = [["Round", *names]]
     rows += [[number, *result.scores] for number, result in enumerate(history, 1)]
     rows.append(["Total", *totals])

@@ -29,7 +29,7 @@ _NO_OPTIONS = ResetOptions(NO_STACK, None)
 
 
 class Outcome(NamedTuple):
-    """What a step did for the learner, with an entry a game."""
+    """What a step did for the learner. All but `finished` have shape (games,)."""
 
     rewards: Array
     terminated: Array

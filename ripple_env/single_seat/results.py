@@ -14,7 +14,7 @@ from ..game.array import GameArray
 def result_columns(
     games: GameArray, rows: Array, seats: Array, opponents: Array
 ) -> dict[str, Array]:
-    """The results of finished games for these seats, with an entry a game in each array."""
+    """The results of finished games for these seats, in arrays of shape (games,)."""
     margin, points, win = np.empty(len(rows)), np.empty(len(rows)), np.empty(len(rows))
     rounds = np.empty(len(rows), np.int64)
     games.run(_write_results, rows, seats, margin, points, win, rounds)

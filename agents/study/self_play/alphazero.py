@@ -26,7 +26,7 @@ PRIOR_WEIGHT = 0.7  # below 1, so that the policy never becomes certain
 
 
 class Tree:
-    """The searches of n games, in flat arrays with a row a node. The first n rows are the roots."""
+    """The searches of n games, in arrays of shape (nodes, ...). The first n nodes are the roots."""
 
     def __init__(self, network: Network, games: BatchGame, masks: Array) -> None:
         self.network, self.roots, self.size = network, np.arange(len(games)), 0

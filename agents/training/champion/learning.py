@@ -30,7 +30,7 @@ Loss = Callable[..., tuple[Tensor, Tensor]]
 def value_loss(
     logits: Tensor, values: Tensor, tried: Tensor, advantages: Tensor, targets: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Its figure is the margins' squared error, in points. Both pairs of heads learn alike."""
+    """The loss, and for the log, the margins' squared error. Both pairs of heads learn alike."""
     errors = values.unflatten(2, (VALUES // GOALS, GOALS)) - targets[:, :, None]  # type: ignore[no-untyped-call]
     players = (targets != 0).any(dim=2).sum(dim=1, keepdim=True).clamp(min=1)
     squares = ((errors * POINTS_PER_REWARD).square().mean(dim=2).sum(dim=1) / players).mean(dim=0)
@@ -38,7 +38,7 @@ def value_loss(
 
 
 def policy_loss(temperature: float) -> Loss:
-    """The expected regret, less the entropy. Its figure is the likeliest move's regret."""
+    """The expected regret minus the entropy, and for the log, the likeliest move's regret."""
 
     def loss(
         logits: Tensor, values: Tensor, tried: Tensor, advantages: Tensor, targets: Tensor
@@ -66,7 +66,7 @@ class Student:
         self._optimiser, self._steps = Soap(self._layers.values(), lr=0), 0
 
     def learn(self, samples: Samples, order: Array, loss: Loss, rate: float) -> float:
-        """One pass over the samples in this order. It returns the mean of the loss's figure."""
+        """One pass over the samples in this order. It returns the mean of the logged value."""
         figures = []
         for rows in np.array_split(order, max(len(order) // _BATCH, 1)):
             trace = self._network.trace(samples.features, rows)
