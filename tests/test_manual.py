@@ -71,7 +71,8 @@ def test_the_tutorial_runs_from_top_to_bottom(tmp_path, monkeypatch, capsys):
             code = re.sub(long, short, code)
         command, *flags = code.removeprefix("ripple-").split()
         assert importlib.import_module(f"ripple_agents.cli.{command}").main(flags) == 0
-    said = "margin was.*Saved in runs/first.*corrected.*loses most.*opens with slot.*Against greedy"assert re.search(said, capsys.readouterr().out, re.DOTALL)
+    said = "margin was.*Saved in runs/first.*corrected.*loses most.*opens with slot.*Against greedy"
+    assert re.search(said, capsys.readouterr().out, re.DOTALL)
     assert (tmp_path / "runs/first/curve.png").is_file() and (tmp_path / "report.html").is_file()
 
 

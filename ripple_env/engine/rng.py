@@ -9,10 +9,9 @@ from .jit import inline, subroutine
 
 Key: TypeAlias = Any  # np.uint64
 
-# The purposes.
-DEAL, RESHUFFLE, NEXT_GAME, SEAT, POLICY, RESAMPLE, OPPONENT, FORCED_CARD, REDEAL, BURIED = range(
-    10
-)
+# The purposes of the random streams. Seeds depend on these numbers.
+DEAL, RESHUFFLE, NEXT_GAME, SEAT, POLICY = range(5)
+RESAMPLE, OPPONENT, FORCED_CARD, REDEAL, BURIED = range(5, 10)
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 _MULTIPLIERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)

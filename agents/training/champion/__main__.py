@@ -24,9 +24,8 @@ from .self_play import GAMES, STEPS, Samples, SelfPlay
 
 _PLAYERS = (2, 2, 2, 2, 2, 2, 2, 3, 3, 4, 4, 5, 6, 6, 6, 6)
 _TEMPERATURES = 0.3, 0.08  # in points, at the start and at the end
-_TAUGHT = (
-    0.05  # the first share of a run from nothing, in which `champion-v0` plays and values the moves
-)
+# The first share of a run from nothing, in which `champion-v0` plays and values the moves.
+_TAUGHT = 0.05
 _BURN_IN = 300
 _REPORTS = 20
 _FILES = ("policy", "critic")

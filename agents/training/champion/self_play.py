@@ -27,10 +27,8 @@ from .styles import Styles
 GAMES, STEPS = 1024, 16  # side by side, and in each between updates
 _LENGTHS = (None, None, None, 1, 1, 1, 1, 3)  # of the games, in rounds
 _LAMBDA = 0.85
-_LIKELY, _MOST_LIKELY = (
-    0.03,
-    3,
-)  # a move is tried with odds of this share of the best's, up to so many
+# A move is tried if its probability is at least this share of the best's, up to so many moves.
+_LIKELY, _MOST_LIKELY = 0.03, 3
 _EXPLORATION = 4  # one more is drawn with the logits divided by this
 _NEAR_BEST = 0.5  # points: a move that loses more ends the trace, since it is not the policy's
 # A loop of moves agrees with any value, so backups alone never rule it out. From this share of the
