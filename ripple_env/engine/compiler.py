@@ -46,6 +46,13 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
 
 
 class _HelperLibrary(_Library):
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            is_helper = not function.is_declaration and not function.linkage
+            if is_helper and "alwaysinline" not in function.attributes:
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
+
     def finalize(self) -> None:
         self._finalized = True  # its callees are linked in by the kernel
 
@@ -91,9 +98,6 @@ class _HelperCompiler(_Compiler):
         # With no machine code there is no entry point, but callers look a function up by that.
         result = super().compile_extra(func)._replace(entry_point=object())
         state.targetctx.insert_user_function(result.entry_point, result.fndesc, [result.library])
-        if not state.flags.forceinline:
-            function = result.library.get_function(result.fndesc.llvm_func_name)
-            function.add_function_attribute("noinline")
         return result
 
 
