@@ -1,5 +1,6 @@
 """A network as one named thing: its encoding and its module. Only building one imports torch."""
 
+import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -36,9 +37,11 @@ class Architecture:
     def module(self, width: int) -> "WithValues":
         """A new torch module. `SLOTS` has a compiled form instead, and a module of its own kind."""
         from .heads import WithValues
-        from .raw_cards import RawCards
 
-        network = RawCards(width) if self.code is None else _made(self.code.load(), str(self))
+        if self.code is None:
+            network = pkgutil.resolve_name(f"{__package__}.{_MODULES[self]}")(width)
+        else:
+            network = _made(self.code.load(), str(self))
         return WithValues(network, self.encoding, str(self))
 
     def stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -53,19 +56,22 @@ class Architecture:
 
 SLOTS = Architecture(compiled.ARCHITECTURE, "features")
 RAW_CARDS = Architecture("raw-cards-v0", "onehot")
-BUILT_IN = {each.encoding: each for each in (SLOTS, RAW_CARDS)}
+# Our torch modules, by their place in this package. Each takes a width.
+_MODULES = {RAW_CARDS: "raw_cards:RawCards"}
+_OURS = {each.name: each for each in (SLOTS, *_MODULES)}
+BUILT_IN = {each.encoding: each for each in _OURS.values()}  # what `--encoding` trains
 
 
 def stored_in(path: object, meta: Mapping[str, Any], code: Mapping[str, Array]) -> Architecture:
     """The architecture that a file records. None of its code is run."""
     name, encoding = meta.get("architecture"), meta.get("encoding")
-    names = [*(each.name for each in BUILT_IN.values()), USERS]
+    names = [*_OURS, USERS]
     if name not in names:
         raise BadValue(f"{path} has the architecture {name!r}; only {', '.join(names)} are known")
-    if name != USERS and Architecture(str(name), str(encoding)) not in BUILT_IN.values():
+    if name != USERS and _OURS[str(name)].encoding != encoding:
         raise BadValue(f"{path} has the encoding {encoding!r}, which {name!r} does not take")
     if name != USERS:
-        return BUILT_IN[str(encoding)]
+        return _OURS[str(name)]
     try:
         files = {path: array.tobytes() for path, array in code.items()}
         ENCODINGS[str(encoding)]

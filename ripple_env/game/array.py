@@ -23,7 +23,7 @@ from ..engine import state as s
 from ..engine.restore import ALL_POSSIBLE, redeal_games, restore_games
 from ..engine.rewards import MARGIN_REWARD
 from ..engine.sight import FULL_STATE_SIZE, THE_MOVER
-from .records import NO_STACK, blank_records, copy_records, rules_of, rules_table
+from .records import NO_STACK, blank_records, copy_records, rules_of, write_rules
 from .supervisor import UNSUPERVISED
 from .view import View
 
@@ -62,7 +62,7 @@ class GameArray:
         """A game for each seed. Several `rules` are shared out in turn."""
         records = blank_records(rules[0], seeds)
         for index in range(1, len(rules)):
-            records["table"][index :: len(rules)] = rules_table(rules[index])
+            write_rules(records[index :: len(rules)], rules[index])
         games = cls(records, max(each.players for each in rules), threads)
         entry.start_games(records, games.all_rows, NO_STACK, False)
         return games

@@ -33,6 +33,11 @@ def rules_table(rules: Rules) -> Array:
     return table
 
 
+def write_rules(records: Array, rules: Rules) -> None:
+    """Set the rules of some records that are not yet dealt. `rules_of` reads them back."""
+    records["table"] = rules_table(rules)
+
+
 def rules_of(record: Array) -> Rules:
     """The rules of the game in a one-record array."""
     return rules_in(record["table"][0])
@@ -64,7 +69,7 @@ def blank_records(rules: Rules, seeds: ArrayLike) -> Array:
     seeds = np.asarray(seeds, np.uint64)
     states = np.zeros(len(seeds), s.STATE)
     states["seed"] = seeds
-    states["table"] = rules_table(rules)
+    write_rules(states, rules)
     return states
 
 
