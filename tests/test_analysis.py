@@ -5,6 +5,7 @@ import io
 import itertools
 import random
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -204,6 +205,13 @@ def test_a_planted_fault_is_found(kind):
     )
     assert results.worst_moves[0].kind == kind and results.analysis == "champion-v1"
     assert "Erring loses most where it" in str(results)
+
+
+def test_a_loss_beyond_any_margin_lies_within_its_interval():
+    stallers = [SimpleNamespace(act=lambda view: view.legal_actions[0], name=name) for name in "ab"]
+    pairing = evaluate(*stallers, games=6, rounds=1, analyse=True).pairings[0]
+    mean, low, high = pairing.points_lost["total"]
+    assert low < mean < high and mean > 180
 
 
 @pytest.mark.parametrize(

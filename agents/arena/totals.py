@@ -20,6 +20,7 @@ from .findings import Pairing, Rating, WorstMove
 # are as independent as the deals are, and this many estimate a variance to a few per cent.
 GROUPS = 1000
 _WIDEST_MARGIN = tally.HIGHEST_SCORE - tally.LOWEST_SCORE
+_MOST_LOST = 10**6  # it only keeps the interval of a single deal finite
 
 
 class Totals:
@@ -106,11 +107,13 @@ def _mistakes(sums: Array) -> dict[str, list[float]] | None:
 
 
 def _per_round(sums: Array, by_kind: dict[str, Array]) -> dict[str, list[float]]:
-    estimates = {
-        kind: statistics.ratio(lost, sums[:, tally.ROUNDS], _WIDEST_MARGIN)
-        for kind, lost in by_kind.items()
-    }
-    return {kind: [value, *interval] for kind, (value, interval) in estimates.items()}
+    figures, rounds = {}, sums[:, tally.ROUNDS]
+    for kind, lost in by_kind.items():
+        # A policy that stalls loses the same points on every turn, and so far more than any margin.
+        stalls = (abs(lost) > _WIDEST_MARGIN * rounds).any()
+        value, interval = statistics.ratio(lost, rounds, _MOST_LOST if stalls else _WIDEST_MARGIN)
+        figures[kind] = [value, *interval]
+    return figures
 
 
 def _style_figures(sums: Array) -> dict[str, Any]:

@@ -47,11 +47,11 @@ class WithValues(nn.Module):
 
     def forward(self, observation: Tensor) -> tuple[Tensor, Tensor]:
         """Logits (n, 18), and values (n, 6, VALUES) for the seats from the observer on."""
-        if self.encoding in _PRESENT:
-            present = observation[:, _PRESENT[self.encoding], None] > 0
-        else:
+        if self.encoding == "cards":
             seats = torch.arange(MAX_PLAYERS, device=observation.device)
             present = (seats < observation[:, state.PLAYERS, None])[..., None]
+        else:
+            present = observation[:, _PRESENT[self.encoding], None] > 0
         logits, hidden = self.network(observation)
         values = self.head(hidden).reshape(-1, MAX_PLAYERS, VALUES)
         mean = (values * present).sum(1, keepdim=True) / present.sum(1, keepdim=True)
