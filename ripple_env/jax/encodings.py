@@ -13,7 +13,16 @@ from ..core.cards import MAX_PLAYERS, NO_CARD, RANKS
 from ..encodings import onehot
 from ..engine.feature_layout import Field
 from ..engine.scoring import ALL_LINKS, LINK_BONUS
-from ..engine.state import MAX_SHOWN_TOTAL, NOBODY, OVER, PILE_DEPTH, PILE_SIZE, SEAT_SIZE
+from ..engine.state import (
+    MAX_SHOWN_TOTAL,
+    NOBODY,
+    OVER,
+    PILE_DEPTH,
+    PILE_SIZE,
+    SEAT_SIZE,
+    TABLE_SIZE,
+    TARGET,
+)
 from .table import Options, Table
 
 
@@ -60,6 +69,7 @@ def observation_mask(table: Table) -> Array:
 
 
 def encode_cards(options: Options, table: Table) -> Array:
+    in_table = options[: TABLE_SIZE - TARGET]  # the layout is frozen, so a later option stays out
     counters = jnp.stack([table.pile_sizes, shown_totals(table), face_down(table)], axis=1)
     seats = zip(table.grids, table.piles[:, :PILE_DEPTH], counters, strict=True)
     empty_seat = np.where(np.arange(SEAT_SIZE) < PILE_SIZE, NO_CARD, 0)
@@ -74,7 +84,7 @@ def encode_cards(options: Options, table: Table) -> Array:
     entries = (
         *itertools.chain(*seats),
         np.tile(empty_seat, MAX_PLAYERS - table.players),
-        *(table.unseen, table.stock_counts, *turn, np.array([table.players, *options])),
+        *(table.unseen, table.stock_counts, *turn, np.array([table.players, *in_table])),
     )
     return jnp.hstack(entries, dtype=jnp.int16)
 
