@@ -9,7 +9,7 @@ from ripple_env.core.types import Array
 from ripple_env.engine import state as s
 from ripple_env.engine.chance import card_revealed_by
 from ripple_env.engine.jit import inline, kernel, scratch, subroutine
-from ripple_env.engine.lanes import LANES
+from ripple_env.engine.lanes import LANES, load, store
 from ripple_env.engine.moves import legal_or_lowest
 
 from .events import CARD_SIZE, POINTS_PER_UNIT, SETTING_SIZE, describe
@@ -23,11 +23,10 @@ _CARDS_SIZE, _HIDDEN_SIZE, _DEEP_SIZE = CARD_SIZE * LANES, HIDDEN * LANES, DEEP 
 def _layer(inputs: Array, sources: int, weights: Array, bias: Array, out: Array) -> None:
     """A dense layer with ReLU, on arrays of shape (units, LANES) with a lane for each rank."""
     for unit in range(len(weights)):
-        for lane in range(LANES):
-            total = bias[unit]
-            for source in range(sources):
-                total += weights[unit, source] * inputs[source * LANES + lane]
-            out[unit * LANES + lane] = max(total, np.float32(0))
+        total = bias[unit] + weights[unit, 0] * load(inputs, 0, LANES)
+        for source in range(1, sources):
+            total += weights[unit, source] * load(inputs, source * LANES, LANES)
+        store(out, unit * LANES, LANES, max(total, np.float32(0)))
 
 
 @subroutine

@@ -8,7 +8,7 @@ from ..core.cards import COLUMNS, MAX_PLAYERS, MIN_PLAYERS, NO_CARD, POINTS, RAN
 from ..core.types import Array
 from ..engine import feature_layout as f
 from ..engine import state as s
-from ..engine.jit import CACHE_LINE, copy, inline, kernel, prefetch, scratch, subroutine
+from ..engine.jit import CACHE_LINE, copy, inline, kernel, prefetch, scratch
 from ..engine.lanes import LANES, Lanes, constant, load, store, store_groups, take, where
 from ..engine.scoring import ALL_LINKS, LINK_BONUS
 from ..engine.sight import observe
@@ -239,7 +239,7 @@ def _fetch(out: Array, ahead: int) -> int:
     return ahead + _FETCH_SIZE
 
 
-@subroutine
+@inline
 def encode_features(cards: Array, out: Array) -> None:
     found = Survey(
         odds=scratch(KEYS, np.float32),
