@@ -60,19 +60,28 @@ def speed(quick: bool) -> str:
 
 def time_to_skill(quick: bool) -> str:
     length = ["--steps=2000", "--rollout=2000"] if quick else [f"--minutes={SKILL_MINUTES}"]
+    seeds, counts = ([0], [1]) if quick else ([0, 1, 2], [1, 2])
+    runs = [
+        [_train(*length, f"--seed={seed}", f"--workers={workers}") for workers in counts]
+        for seed in seeds
+    ]
     rows = []
-    for seed in range(1 if quick else 3):
-        rates: list[float] = []
-        for workers in (1,) if quick else (1, 2):
-            rate, margin, shares = _train(*length, f"--seed={seed}", f"--workers={workers}")
-            rates.append(rate)
-            ratio = f"{rate / rates[0]:.2f}"
-            rows.append([str(seed), str(workers), f"{rate:,.0f}", ratio, margin, shares])
-    heading = ("seed", "workers", "steps/s", "ratio", "margin over `greedy`", "where the time went")
+    for index, workers in enumerate(counts):
+        rates, margins, shares = zip(*(each[index] for each in runs), strict=True)
+        ratios = [rate / each[0][0] for rate, each in zip(rates, runs, strict=True)]
+        figures = spread(rates, ",.0f"), spread(ratios, ".2f"), spread(margins, "+.1f")
+        rows.append([str(workers), *figures, shares[-1]])
+    heading = (
+        "workers",
+        "steps/s",
+        "ratio",
+        "margin over `greedy`",
+        "where the last run's time went",
+    )
     return table(heading, rows)
 
 
-def _train(*flags: str) -> tuple[float, str, str]:
+def _train(*flags: str) -> tuple[float, float, str]:
     """A run's steps a second, its final margin, and where its time went."""
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, str(Path(__file__).parents[1] / "train.py"), *flags]
@@ -80,6 +89,6 @@ def _train(*flags: str) -> tuple[float, str, str]:
             [*command, "--out", folder], capture_output=True, text=True, check=True
         ).stdout
         meta = read_archive(Path(folder, "checkpoint.npz"), "checkpoint").meta
-    found = re.search(r"Time: (.*)\n.*margin (.*?) points", output)
+    found = re.search(r"Time: (.*)\n.*margin (\S+) ", output)
     assert found, output
-    return meta["steps"] / meta["seconds"], found[2], found[1]
+    return meta["steps"] / meta["seconds"], float(found[2]), found[1]
