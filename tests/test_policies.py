@@ -260,3 +260,20 @@ def test_playing_imports_no_torch():
     )
     result = python("-c", code)
     assert result.returncode == 0, result.stderr
+
+
+def test_the_champion_plays_each_row_of_a_mixed_batch_with_that_tables_network():
+    champion, rows, expected = load("champion-v1"), [], []
+    tables = [Rules(n, block_party=rule) for n in range(2, 7) for rule in ("any", "same")]
+    for rules in tables:
+        rows.append(position(rules, 0, 30).view().observation()["observation"])
+        policy, critic = (
+            weights(rules).forward(rows[-1][None], np.arange(1))
+            for weights in (champion.weights_for, champion.critic_for)
+        )
+        expected.append((policy[0][0], critic[1][0]))
+        assert champion.evaluate(rows[-1][None])[0] == pytest.approx(policy[0], abs=2e-3)
+    logits, values = champion.evaluate(np.array(rows))
+    assert logits == pytest.approx(np.array([each[0] for each in expected]), abs=2e-3)
+    assert values == pytest.approx(np.array([each[1] for each in expected]), abs=1e-5)
+    assert len({id(champion.weights_for(rules)) for rules in tables}) == 3

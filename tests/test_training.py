@@ -561,3 +561,7 @@ def test_the_champions_recipe_learns_and_goes_on_from_its_files(tmp_path, monkey
     recipe.main(["--minutes=0.01", "--learning-rate=0", "--init", first, "--out", second])
     before, after = (load(f"{folder}/critic.npz") for folder in (first, second))
     assert same(before.weights, after.weights) and len(after.meta["provenance"]["commands"]) == 2
+    third, kept = str(tmp_path / "third"), ROOT / "agents/weights/champion-v1.npz"
+    recipe.main(["--minutes=0.01", "--init", first, f"--keep-policy={kept}", "--out", third])
+    assert same(load(f"{third}/policy.npz").weights, load(kept).weights)
+    assert not same(load(f"{third}/critic.npz").weights, before.weights)

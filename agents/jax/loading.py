@@ -14,7 +14,7 @@ from ripple_env.engine.rewards import POINTS_PER_REWARD
 
 from ..network.architecture import MARGIN_GOAL
 from ..policies.loading import load_built_in_network
-from ..policies.neural import TIE_BREAK, Champion
+from ..policies.neural import CROWDED, IS_CROWDED, TIE_BREAK, Champion
 from .network import Weights, forward
 
 
@@ -30,12 +30,14 @@ def load(spec: str | os.PathLike[str]) -> Callable[[Array], tuple[Array, Array]]
     """
     policy = load_built_in_network(spec)
     if isinstance(policy, Champion):
-        usual, same = (
+        usual, crowded, same = (
             _compiled(policy.weights_for(rules), policy.critic_for(rules))
-            for rules in (Rules(), Rules(block_party="same"))
+            for rules in (Rules(), Rules(CROWDED), Rules(block_party="same"))
         )
+        has_crowded = policy.weights_for(Rules(CROWDED)) is not policy.weights
     else:
-        usual = same = _compiled(policy.weights, policy.weights)
+        usual = crowded = same = _compiled(policy.weights, policy.weights)
+        has_crowded = False
 
     def evaluate(observation: Array) -> tuple[Array, Array]:
         if observation.shape[-1:] != (feature_layout.SIZE,):
@@ -48,7 +50,11 @@ def load(spec: str | os.PathLike[str]) -> Callable[[Array], tuple[Array, Array]]
         if usual is same:
             outputs = usual(features)
         else:
-            outputs = _where(~is_same, usual, features) + _where(is_same, same, features)
+            is_crowded = (features[:, IS_CROWDED, None] > 0) & ~is_same & has_crowded
+            outputs = _where(is_same, same, features)
+            outputs += _where(~is_same & ~is_crowded, usual, features)
+            if has_crowded:
+                outputs += _where(is_crowded, crowded, features)
         outputs = outputs.reshape(*observation.shape[:-1], outputs.shape[-1])
         return outputs[..., :-1], outputs[..., -1]
 

@@ -32,6 +32,9 @@ from ..network.compiled import Network
 _PRESENT = slice(
     feature_layout.SEATS + feature_layout.SEAT_PRESENT, None, feature_layout.SEAT_WIDTH
 )
+CROWDED = 5  # from this many players on, `champion-v1` has other networks
+IS_CROWDED = _PRESENT.start + (CROWDED - 1) * _PRESENT.step  # the feature that says so
+_WEIGHTS = Path(__file__).parents[1] / "weights"
 # Mirrored slots tie exactly, and rounding, which varies by machine, must not pick between them.
 TIE_BREAK = np.arange(ACTIONS, dtype=np.float32) * -1e-4
 
@@ -159,10 +162,9 @@ class Champion(NeuralPolicy):
     name = "champion-v0"
 
     def __init__(self) -> None:
-        folder = Path(__file__).parents[1] / "weights"
-        usual = NeuralPolicy.load(folder / f"{self.name}.npz")
+        usual = NeuralPolicy.load(_WEIGHTS / f"{self.name}.npz")
         super().__init__(usual.weights, usual.meta)
-        self._for_same_blocks = NeuralPolicy.load(folder / f"{self.name}-same.npz")
+        self._for_same_blocks = NeuralPolicy.load(_WEIGHTS / f"{self.name}-same.npz")
 
     def _forward(self, features: Array) -> tuple[Array, Array]:
         same = features[:, feature_layout.SAME_RANK_BLOCKS]
@@ -211,11 +213,34 @@ class Champion(NeuralPolicy):
         return self.weights_for(rules)
 
 
-class _Critic(Champion):
+class _WithCrowdedTables(Champion):
+    """It has a third network, for crowded tables under the usual Block Party rule."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._for_crowds = NeuralPolicy.load(_WEIGHTS / f"{self.name}-crowded.npz")
+
+    def _forward(self, features: Array) -> tuple[Array, Array]:
+        if not np.count_nonzero(crowded := features[:, IS_CROWDED]):
+            return super()._forward(features)
+        rows = np.flatnonzero(crowded > features[:, feature_layout.SAME_RANK_BLOCKS])
+        if len(rows) == len(features):
+            return self._for_crowds._forward(features)
+        logits, values = super()._forward(features)
+        logits[rows], values[rows] = self._for_crowds.weights.forward(features, rows)
+        return logits, values
+
+    def weights_for(self, rules: Rules) -> Mapping[str, Array]:
+        if rules.players >= CROWDED and rules.block_party != "same":
+            return self._for_crowds.weights
+        return super().weights_for(rules)
+
+
+class _Critic(_WithCrowdedTables):
     name = "champion-v1-critic"
 
 
-class ChampionV1(Champion):
+class ChampionV1(_WithCrowdedTables):
     """It has a critic apart from its policy, which has learned from weak play too."""
 
     name = "champion-v1"

@@ -41,7 +41,12 @@ class Progress(NamedTuple):
 
 
 def train(
-    tables: list[Rules], minutes: float, first_rate: float, seed: int, init: list[Network]
+    tables: list[Rules],
+    minutes: float,
+    first_rate: float,
+    seed: int,
+    init: list[Network],
+    critic_only: bool = False,
 ) -> Iterator[Progress]:
     """Each iteration learns from its own positions, and once more from those of the last."""
     torch.manual_seed(seed)
@@ -59,7 +64,7 @@ def train(
         newest = games.collect(*playing, temperature)
         samples, last = Samples(*map(np.concatenate, zip(last, newest, strict=True))), newest
         order = generator.permutation(len(samples.features))
-        regret = policy.learn(samples, order, policy_loss(temperature), rate)
+        regret = policy.learn(samples, order, policy_loss(temperature), 0 if critic_only else rate)
         error = critic.learn(samples, order, value_loss, rate) ** 0.5
         share, positions = (time.monotonic() - started) / (60 * minutes), positions + GAMES * STEPS
         yield Progress(min(share, 1), positions, policy.average, critic.average, regret, error)
@@ -80,6 +85,12 @@ def main(arguments: Sequence[str]) -> None:
     )
     parser.add_argument("--learning-rate", type=float, default=2.5e-3, help="it falls to 0")
     parser.add_argument("--init", type=Path, help="an earlier --out to go on from, with a new seed")
+    parser.add_argument(
+        "--keep-policy",
+        type=Path,
+        metavar="FILE",
+        help="with --init: train only the critic, for this policy file",
+    )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, required=True, help="a new folder for the two files")
     options = parser.parse_args(arguments)
@@ -87,7 +98,11 @@ def main(arguments: Sequence[str]) -> None:
         parser.error("--minutes must be above 0")
     if options.out.exists():
         parser.error(f"{options.out} already exists")
+    if options.keep_policy and not options.init:
+        parser.error("--keep-policy needs --init, for the critic")
     init = [NeuralPolicy.load(options.init / f"{name}.npz") for name in _FILES if options.init]
+    if options.keep_policy:
+        init[0] = NeuralPolicy.load(options.keep_policy)
     before: dict[str, Any] = init[0].meta["provenance"] if init else {"commands": [], "steps": 0}
     options.out.mkdir(parents=True)
 
@@ -105,6 +120,7 @@ def main(arguments: Sequence[str]) -> None:
             options.learning_rate,
             options.seed,
             [each.weights for each in init],
+            critic_only=bool(options.keep_policy),
         ):
             if int(now.share * _REPORTS) > reported:
                 reported = int(now.share * _REPORTS)
@@ -113,14 +129,10 @@ def main(arguments: Sequence[str]) -> None:
                     f"{now.regret:.4f} points a move, and the critic errs by {now.error:.3f}",
                     flush=True,
                 )
+                provenance = about | {"steps": before["steps"] + now.positions}
                 for name, weights in zip(_FILES, (now.policy, now.critic), strict=True):
-                    path, provenance = (
-                        options.out / f"{name}.npz",
-                        about | {"steps": before["steps"] + now.positions},
-                    )
-                    NeuralPolicy(weights).save(
-                        path, list(dict.fromkeys(tables)), provenance, np.float16
-                    )
+                    path, rules = options.out / f"{name}.npz", list(dict.fromkeys(tables))
+                    NeuralPolicy(weights).save(path, rules, provenance, np.float16)
 
 
 if __name__ == "__main__":
