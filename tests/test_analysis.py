@@ -279,6 +279,13 @@ def test_either_champion_analyses_and_other_rules_are_called_rough(caplog, capsy
         assert "champion-v1 was not trained for match_by=points, turn_limit=7, so its" in text
 
 
+def test_a_crowded_tables_losses_come_with_their_limit():
+    for players, analyst, warned in ((4, "v1", False), (5, "v1", True), (5, "v0", False)):
+        keywords = {"games": players, "players": players, "rounds": 1, "turn_limit": 2}
+        results = evaluate("greedy", "random", analyst=f"champion-{analyst}", **keywords)
+        assert ("judge a strong policy by its margin" in str(results)) == warned
+
+
 def test_a_tournaments_analysis_is_that_of_its_replays(tmp_path):
     results = evaluate(
         "greedy",

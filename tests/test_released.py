@@ -60,7 +60,8 @@ def test_onehot_and_search_are_as_they_were_released(name):
 
 
 def test_released_weights_are_untouched():
-    for name, expected in GOLDEN["weights"].items():
+    later = json.loads((FIXTURES / "weights-champion-v1.json").read_text())
+    for name, expected in (GOLDEN["weights"] | later).items():
         assert (
             hashlib.sha256((ROOT / "agents" / "weights" / name).read_bytes()).hexdigest()
             == expected

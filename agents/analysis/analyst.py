@@ -21,7 +21,7 @@ from ripple_env.game.planning import branch, mean_rewards
 
 from ..network.architecture import MARGIN_GOAL
 from ..policies.loading import load
-from ..policies.neural import Champion
+from ..policies.neural import CROWDED, Champion
 from ..policies.versions import CHAMPIONS, FIRST_CHAMPION, NEWEST_CHAMPION, pinned
 from .last_turn import solve_last_turns
 
@@ -121,6 +121,16 @@ def caveat(version: str, rules: Rules) -> str:
     if not others:
         return ""
     return f"{version} was not trained for {', '.join(sorted(others))}, so its values are rough."
+
+
+def blind_spot(version: str, rules: Rules) -> str:
+    """A sentence if the analyst's policy knows more than its critic, and otherwise nothing."""
+    if version == FIRST_CHAMPION or rules.players < CROWDED or rules.block_party == "same":
+        return ""
+    return (
+        f"At {CROWDED} seats or more, the points lost can be up to two a round too low, "
+        "so judge a strong policy by its margin."
+    )
 
 
 def scored_margins(games: GameArray, rows: Array) -> Array:

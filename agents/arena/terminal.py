@@ -7,7 +7,7 @@ from typing import Any
 from ripple_env import Rules
 from ripple_env.core.text import printable
 
-from ..analysis.analyst import caveat
+from ..analysis.analyst import blind_spot, caveat
 from ..tables import plus_minus, text_table, with_interval
 from .findings import Findings
 
@@ -139,8 +139,9 @@ def diagnoses(results: Findings) -> list[str]:
                 f"{policy} loses most where it {kind}: {share}."
                 + f" Next, it {' and '.join(rest)}." * bool(rest)
             )
-    if results.analysis and (rough := caveat(results.analysis, Rules(**results.rules))):
-        sentences.append(rough)
+    if results.analysis:
+        rules = Rules(**results.rules)
+        sentences += filter(None, [each(results.analysis, rules) for each in (caveat, blind_spot)])
     return sentences
 
 
