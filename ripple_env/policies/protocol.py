@@ -60,7 +60,7 @@ class BuiltInPolicy:
         return self._choose(seen["observation"], seen["action_mask"])
 
     def _act_in(self, game: Game) -> int:
-        """`_act_at` for one game."""
+        """`_act_at` for one game. A policy that overrides that must override this too."""
         seen = game._observe(ENCODINGS[self.encoding], game._mover)
         return int(self._choose(seen["observation"][None], seen["action_mask"][None]).item())
 
