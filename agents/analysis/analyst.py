@@ -21,7 +21,7 @@ from ripple_env.game.planning import branch, mean_rewards
 
 from ..network.architecture import MARGIN_GOAL
 from ..policies.loading import load
-from ..policies.neural import CROWDED, Champion
+from ..policies.neural import CROWDED, Champion, is_crowded
 from ..policies.versions import CHAMPIONS, FIRST_CHAMPION, NEWEST_CHAMPION, pinned
 from .last_turn import solve_last_turns
 
@@ -125,7 +125,7 @@ def caveat(version: str, rules: Rules) -> str:
 
 def blind_spot(version: str, rules: Rules) -> str:
     """A sentence if the analyst's policy knows more than its critic, and otherwise nothing."""
-    if version == FIRST_CHAMPION or rules.players < CROWDED or rules.block_party == "same":
+    if version == FIRST_CHAMPION or not is_crowded(rules):
         return ""
     return (
         f"At {CROWDED} seats or more, the points lost can be up to two a round too low, "

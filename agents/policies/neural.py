@@ -7,11 +7,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ripple_env import Rules
+from ripple_env import Game, Rules
 from ripple_env.core.actions import ACTIONS
 from ripple_env.core.checks import whole_number
 from ripple_env.core.errors import BadValue
 from ripple_env.core.types import Array, Observation
+from ripple_env.encodings.features import FEATURES
 from ripple_env.engine import feature_layout
 from ripple_env.engine.jit import kernel
 from ripple_env.engine.rewards import POINTS_PER_REWARD
@@ -132,6 +133,10 @@ class NeuralPolicy(BuiltInPolicy):
     def _forward(self, features: Array) -> tuple[Array, Array]:
         return self._network.forward(features, np.arange(len(features)))
 
+    def _act_in(self, game: Game) -> int:
+        seen = game._observe(FEATURES, game._mover)  # so that no batch kernel has to be compiled
+        return int(self._choose(seen["observation"][None], seen["action_mask"][None]).item())
+
     def _choose(self, seen: Array, masks: Array) -> Array:
         actions = np.empty(len(masks), np.int64)
         _choose_highest(self._forward(seen)[0], masks, actions)
@@ -213,6 +218,10 @@ class Champion(NeuralPolicy):
         return self.weights_for(rules)
 
 
+def is_crowded(rules: Rules) -> bool:
+    return rules.players >= CROWDED and rules.block_party != "same"
+
+
 class _WithCrowdedTables(Champion):
     """It has a third network, for crowded tables under the usual Block Party rule."""
 
@@ -231,7 +240,7 @@ class _WithCrowdedTables(Champion):
         return logits, values
 
     def weights_for(self, rules: Rules) -> Mapping[str, Array]:
-        if rules.players >= CROWDED and rules.block_party != "same":
+        if is_crowded(rules):
             return self._for_crowds.weights
         return super().weights_for(rules)
 

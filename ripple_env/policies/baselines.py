@@ -15,7 +15,7 @@ from ..engine.scoring import matches, points, score
 from ..engine.sight import encode_action_mask, encode_cards
 from ..engine.state import TABLE_SIZE
 from ..game.array import GameArray
-from ..game.game import ONLY_ROW, Game
+from ..game.game import Game
 from .protocol import BuiltInPolicy, checked_array
 
 # Greedy counts in hundredths of a point, so that its ties are exact.
@@ -53,9 +53,6 @@ class Random(BuiltInPolicy):
         actions = np.empty(len(rows), np.int64)
         games.run(_sample_games, rows, actions)
         return actions
-
-    def _act_in(self, game: Game) -> int:
-        return int(self._act_at(game._as_array(), ONLY_ROW).item())
 
 
 class Greedy(BuiltInPolicy):

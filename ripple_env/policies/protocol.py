@@ -11,7 +11,7 @@ from ..core.types import Array, Observation
 from ..encodings import ENCODINGS, encoding_named
 from ..encodings.cards import CARDS
 from ..game.array import GameArray
-from ..game.game import Game
+from ..game.game import ONLY_ROW, Game
 from ..game.view import View
 
 
@@ -60,9 +60,8 @@ class BuiltInPolicy:
         return self._choose(seen["observation"], seen["action_mask"])
 
     def _act_in(self, game: Game) -> int:
-        """`_act_at` for one game. A policy that overrides that must override this too."""
-        seen = game._observe(ENCODINGS[self.encoding], game._mover)
-        return int(self._choose(seen["observation"][None], seen["action_mask"][None]).item())
+        """`_act_at` for one game. A policy overrides it where that can save calls."""
+        return int(self._act_at(game._as_array(), ONLY_ROW).item())
 
     def _choose(self, seen: Array, masks: Array) -> Array:
         raise NotImplementedError
