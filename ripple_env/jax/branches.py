@@ -33,7 +33,7 @@ def rarely(needed: Array, function: Callable[..., Tree], inputs: Any, otherwise:
 
         def fill_chunk(chunk: Array, outputs: Any) -> Any:
             numbers = chunk * size + jnp.arange(size)  # past the last, the row is out of range
-            rows = jnp.searchsorted(counts, numbers, side="right", method="scan_unrolled")
+            rows = jnp.searchsorted(counts, numbers, side="right")
             found = jax.vmap(function)(*jax.tree.map(lambda x: x.at[rows].get(mode="clip"), inputs))
             return jax.tree.map(lambda x, new: x.at[rows].set(new, mode="drop"), outputs, found)
 
