@@ -2,6 +2,7 @@ import dataclasses
 import io
 import json
 import zipfile
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ import ripple_agents
 from ripple_agents import Search, archive, load
 from ripple_agents.policies.neural import NeuralPolicy
 from ripple_env import BatchGame, Game, Phase, Rules
+from ripple_env.single import RippleEnv
 
 NAMES = ["random", "greedy", "heuristic", "champion", "search"]
 POLICY_FILE = FIXTURES / "run-v1" / "policy.npz"
@@ -277,3 +279,15 @@ def test_the_champion_plays_each_row_of_a_mixed_batch_with_that_tables_network()
     assert logits == pytest.approx(np.array([each[0] for each in expected]), abs=2e-3)
     assert values == pytest.approx(np.array([each[1] for each in expected]), abs=1e-5)
     assert len({id(champion.weights_for(rules)) for rules in tables}) == 3
+
+
+@pytest.mark.parametrize("rules", [Rules(), Rules(6), Rules(5, block_party="same")])
+def test_the_champion_moves_in_the_gymnasium_environment_as_it_does_from_a_view(rules):
+    champion, games = load("champion"), []
+    for opponent in (champion, SimpleNamespace(act=champion.act)):
+        env = RippleEnv(opponent=opponent, **dataclasses.asdict(rules) | {"rounds": 1})
+        (_, info), done, rng = env.reset(seed=3), False, np.random.default_rng(0)
+        while not done:
+            *_, done, _, info = env.step(rng.choice(np.flatnonzero(info["action_mask"])))
+        games.append(env.state())
+    assert np.array_equal(*games)

@@ -16,6 +16,7 @@ from ripple_env.encodings.features import FEATURES
 from ripple_env.engine import feature_layout
 from ripple_env.engine.jit import kernel
 from ripple_env.engine.rewards import POINTS_PER_REWARD
+from ripple_env.game.game import ONLY_ROW
 from ripple_env.policies.protocol import BuiltInPolicy
 
 from ..archive import read_archive, write_archive
@@ -99,6 +100,10 @@ class NeuralPolicy(BuiltInPolicy):
     def weights(self, weights: Mapping[str, Array]) -> None:
         self._network = Network.of(weights)
 
+    def weights_for(self, rules: Rules) -> Network:
+        """The network that plays under these rules."""
+        return self._network
+
     @classmethod
     def load(cls, path: Path) -> Self:
         saved = TrainedNetwork.read(path)
@@ -135,12 +140,17 @@ class NeuralPolicy(BuiltInPolicy):
 
     def _act_in(self, game: Game) -> int:
         seen = game._observe(FEATURES, game._mover)  # so that no batch kernel has to be compiled
-        return int(self._choose(seen["observation"][None], seen["action_mask"][None]).item())
+        logits, _ = self.weights_for(game.rules).forward(seen["observation"][None], ONLY_ROW)
+        return int(_highest(logits, seen["action_mask"][None]).item())
 
     def _choose(self, seen: Array, masks: Array) -> Array:
-        actions = np.empty(len(masks), np.int64)
-        _choose_highest(self._forward(seen)[0], masks, actions)
-        return actions
+        return _highest(self._forward(seen)[0], masks)
+
+
+def _highest(logits: Array, masks: Array) -> Array:
+    actions = np.empty(len(masks), np.int64)
+    _choose_highest(logits, masks, actions)
+    return actions
 
 
 @kernel
@@ -211,7 +221,7 @@ class Champion(NeuralPolicy):
             win.astype(float).clip(0, 1),
         )
 
-    def weights_for(self, rules: Rules) -> Mapping[str, Array]:
+    def weights_for(self, rules: Rules) -> Network:
         return self._for_same_blocks.weights if rules.block_party == "same" else self.weights
 
     def critic_for(self, rules: Rules) -> Mapping[str, Array]:
@@ -239,7 +249,7 @@ class _WithCrowdedTables(Champion):
         logits[rows], values[rows] = self._for_crowds.weights.forward(features, rows)
         return logits, values
 
-    def weights_for(self, rules: Rules) -> Mapping[str, Array]:
+    def weights_for(self, rules: Rules) -> Network:
         if is_crowded(rules):
             return self._for_crowds.weights
         return super().weights_for(rules)

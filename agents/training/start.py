@@ -11,7 +11,7 @@ from ripple_env.core.types import Array
 from ..modules import architectures
 from ..modules.architectures import CODE_GROUP, SLOTS, Architecture
 from ..policies.loading import RUNS_ITS_CODE, check_trust, load, locate, version_of
-from ..policies.neural import Champion, NeuralPolicy, TrainedNetwork
+from ..policies.neural import NeuralPolicy, TrainedNetwork
 from ..policies.versions import pinned
 from ..user_code.fingerprint import listed
 from .folder import Checkpoint
@@ -85,5 +85,5 @@ def _trained(spec: str, rules: Rules) -> TrainedNetwork:
     policy = load(spec)
     if not isinstance(policy, NeuralPolicy):
         raise BadValue(f"--init needs a trained network, such as a run or champion, not {spec}")
-    weights = policy.weights_for(rules) if isinstance(policy, Champion) else policy.weights
+    weights = policy.weights_for(rules)
     return TrainedNetwork(SLOTS, len(weights["slot"]), weights, {})
