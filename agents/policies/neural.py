@@ -1,6 +1,6 @@
 """A trained network as a policy, and its file."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -171,6 +171,22 @@ class Assessment(NamedTuple):
     win: Array  # (games,): the observer's probability of winning the game
 
 
+def _forward_where(
+    chosen: Array,
+    network: Network,
+    otherwise: Callable[[Array], tuple[Array, Array]],
+    features: Array,
+) -> tuple[Array, Array]:
+    """Logits and values: `network`'s in the chosen rows, and those of `otherwise` in the rest."""
+    (rows,) = chosen.nonzero()
+    if len(rows) == len(features):
+        return network.forward(features, rows)
+    logits, values = otherwise(features)
+    if len(rows):
+        logits[rows], values[rows] = network.forward(features, rows)
+    return logits, values
+
+
 class Champion(NeuralPolicy):
     """The first shipped networks: one for the usual rules, and one for `block_party="same"`."""
 
@@ -183,14 +199,7 @@ class Champion(NeuralPolicy):
 
     def _forward(self, features: Array) -> tuple[Array, Array]:
         same = features[:, feature_layout.SAME_RANK_BLOCKS]
-        count = np.count_nonzero(same)
-        if count == len(features):
-            return self._for_same_blocks._forward(features)
-        logits, values = super()._forward(features)
-        if count:
-            rows = np.flatnonzero(same)
-            logits[rows], values[rows] = self._for_same_blocks.weights.forward(features, rows)
-        return logits, values
+        return _forward_where(same, self._for_same_blocks.weights, super()._forward, features)
 
     def values(self, features: Array) -> Array:
         """The critic's values, as `evaluate` gives them."""
@@ -240,14 +249,8 @@ class _WithCrowdedTables(Champion):
         self._for_crowds = NeuralPolicy.load(_WEIGHTS / f"{self.name}-crowded.npz")
 
     def _forward(self, features: Array) -> tuple[Array, Array]:
-        if not np.count_nonzero(crowded := features[:, IS_CROWDED]):
-            return super()._forward(features)
-        rows = np.flatnonzero(crowded > features[:, feature_layout.SAME_RANK_BLOCKS])
-        if len(rows) == len(features):
-            return self._for_crowds._forward(features)
-        logits, values = super()._forward(features)
-        logits[rows], values[rows] = self._for_crowds.weights.forward(features, rows)
-        return logits, values
+        crowded = features[:, IS_CROWDED] > features[:, feature_layout.SAME_RANK_BLOCKS]
+        return _forward_where(crowded, self._for_crowds.weights, super()._forward, features)
 
     def weights_for(self, rules: Rules) -> Network:
         if is_crowded(rules):
