@@ -20,7 +20,7 @@ def agreement(quick: bool) -> str:
 
     champion, positions, other_moves, largest_gap = ripple_agents.load("champion"), 0, 0, 0.0
     for index, rules in enumerate(_TABLES):
-        games = BatchGame(_GAMES, rules, seed=index * _GAMES)
+        games = BatchGame(_GAMES, rules, seed=index)
         weights = {name: torch.tensor(each) for name, each in champion.weights_for(rules).items()}
         for _ in range(1 if quick else 400):
             seen = games.observe()

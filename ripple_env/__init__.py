@@ -14,7 +14,7 @@ from .game.view import View
 from .policies.pool import Pool
 from .tasks import SELF_PLAY_TASKS, TASKS
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "ACTION_NAMES",
     "DISCARD",

@@ -11,7 +11,7 @@ from .aec import raw_env
 from .core.checks import one_of, whole_number
 from .core.errors import BadType, BadValue
 from .core.rules import Rules
-from .core.seeds import MAX_SEED, derive_seed, seed_or_random
+from .core.seeds import MAX_SEED, consecutive_seeds, derive_seed, seed_or_random
 from .core.types import Array
 from .game.array import GameArray
 from .game.batch import BatchGame
@@ -129,7 +129,8 @@ class TaskBatch(BatchGame):
         spec = SELF_PLAY_TASKS[_task]
         chosen = spec.chosen(keywords, ["autoreset", "on_illegal", "threads"])
         supervisor = supervisor_for(_task)
-        super().__init__(games, spec.rules, supervisor.seed_for(None, 0), **chosen)
+        seeds = consecutive_seeds(supervisor.seed_for(None, 0), games)
+        super().__init__(games, spec.rules, seeds, **chosen)
         self._games.supervisor = supervisor
         self._secret, self._copies_made = seed_or_random(supervisor.seed_for(None, 1)), 0
 

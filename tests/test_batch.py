@@ -12,7 +12,7 @@ from ripple_env.policies.baselines import Random
 @pytest.mark.parametrize("encoding", ["cards", "features", "onehot"])
 def test_a_batch_plays_the_games_that_its_seeds_deal(players, encoding):
     rules, rng = Rules(players, rounds=2, turn_limit=5), np.random.default_rng(0)
-    batch = BatchGame(3, rules, seed=7, encoding=encoding)
+    batch = BatchGame(3, rules, seed=range(7, 10), encoding=encoding)
     games, finished = [Game(rules, 7 + index) for index in range(3)], 0
     for _ in range(250):
         seats = rng.integers(players, size=3)
@@ -108,3 +108,18 @@ def test_substitution_is_flagged_and_charged_to_the_mover():
     assert result.illegal_action.tolist() == [False, True]
     assert result.rewards.tolist() == [[0, 0], [-0.02, 0]]
     assert same(batch.observe(), twin.observe())
+
+
+def test_batches_from_different_seeds_share_no_deal():
+    views, seen = [Game(seed=0).view()] * 256, BatchGame(256, encoding="cards").observe()
+    for make in (
+        lambda seed: BatchGame(256, seed=seed),
+        lambda seed: BatchGame.from_views(views, seed),
+        lambda seed: BatchGame.from_observations(seen, seed),
+    ):
+        deals = [row.tobytes() for seed in (0, 1, 256) for row in make(seed).state()]
+        assert len(set(deals)) == len(deals) and same(make(1).state(), make(1).state())
+        assert same(make(range(256)).state()[1:], make(np.arange(1, 257)).state()[:-1])
+        for seeds, cause in (([1, 2], "one each"), ([-1] * 256, "from 0"), ("seed", "integer")):
+            with pytest.raises((ValueError, TypeError), match=cause):
+                make(seeds)

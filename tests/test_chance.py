@@ -57,7 +57,7 @@ def test_a_batch_from_views_branches_like_its_games():
         at_phase(Phase.PLACE, Rules()).view(),
         Game(seed=0).view(),
     ]
-    batch = BatchGame.from_views(views, seed=5, encoding="cards")
+    batch = BatchGame.from_views(views, seed=[5, 6, 7], encoding="cards")
     games = [Game.from_view(view, 5 + index) for index, view in enumerate(views)]
     children, rows = batch.take([0, 1, 1, 2, 0]), [0, 1, 1, 2, 0]
     actions = [DRAW_STOCK, DISCARD, int(views[1].grids[views[1].seat].argmin()), 3, DRAW_STOCK]

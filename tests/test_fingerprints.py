@@ -8,6 +8,7 @@ import textwrap
 from dataclasses import replace
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 from helpers import FIXTURES, contents, python, refusal
@@ -18,7 +19,8 @@ from ripple_agents.arena import schedule, tally
 from ripple_agents.cli import evaluate as evaluate_command
 from ripple_agents.cli import study as study_command
 from ripple_agents.jobs import backends
-from ripple_agents.study import testing
+from ripple_agents.study import repeat, testing
+from ripple_agents.study.entries import entry_for
 from ripple_agents.user_code import users_modules
 from ripple_agents.user_code.fingerprint import Fingerprint
 from ripple_agents.user_code.reads import Reads
@@ -162,14 +164,6 @@ def test_other_weights_and_other_moves_are_refused(monkeypatch):
         with monkeypatch.context() as changed, pytest.raises(ValueError, match=cause):
             changed.setenv(variable, value)
             evaluate("mine.py:Agent", "greedy", **FEW)
-
-
-def test_a_policy_that_plays_by_chance_carries_on_with_a_warning(caplog):
-    Path("dice.py").write_text(
-        "import random\nclass Dice:\n    act = lambda self, view: random.choice(view.legal_actions)"
-    )
-    first, again = (evaluate("dice.py:Dice", "greedy", **FEW) for _ in range(2))
-    assert first.pairings == again.pairings and "no telling" in caplog.text
 
 
 def test_a_policy_whose_moves_depend_on_its_batch_carries_on(caplog):
@@ -370,14 +364,13 @@ def test_a_folder_outlives_a_new_rule_option_and_a_new_counter(monkeypatch):
 
 
 @pytest.mark.parametrize("fixture", ["own-code-v1", "fingerprints-v1"])
-def test_released_folders_of_a_users_code_carry_on(fixture, tmp_path, monkeypatch, caplog):
+def test_released_folders_of_a_users_code_carry_on(fixture, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(FIXTURES / fixture, tmp_path / "old"))
     games, runs = {"games": 4, "rounds": 1}, {"tasks": "round", "seeds": 2, "steps": 100}
     assert evaluate("mine.py:Agent", "greedy", out="tournament", **games).timings["new_games"] == 0
     old = Study.load("study/study.json")
     assert run_study("./mine.py:learn", out="study", **runs).runs == old.runs
     if sys.version_info[:2] == (3, 11):  # which compiled the policy's code
-        assert caplog.text.count("no telling") == 2 * (fixture == "own-code-v1")
         assert load(Path("study", old.runs[0].policy), trust=True).encoding == "cards"
     Path("settings.py").write_text("SKILL = 0  # edited")
     with pytest.raises(ValueError, match=r"settings\.py"):
@@ -425,7 +418,7 @@ def test_objects_with_tensors_carry_on_in_another_process(project):
 
 @pytest.mark.slow
 def test_a_study_in_workers_that_meets_an_edit_or_a_value_that_is_never_the_same(
-    project, monkeypatch, caplog
+    project, monkeypatch
 ):
     monkeypatch.setattr(backends, "in_workers", IN_WORKERS)
     Path("clock.py").write_text(
@@ -438,4 +431,235 @@ def test_a_study_in_workers_that_meets_an_edit_or_a_value_that_is_never_the_same
     Path("helper.py").write_text("N = 0")
     forget_modules(project)
     assert run_study("clock.py:learn", **ONE_RUN).timings["reused_runs"] == 1
-    assert "the value of BEGAN in clock.py" in caplog.text
+    assert Path("helper.py").read_text() == "N = 0"
+
+
+# What no file tells: each way of learning a skill of 0 or 90, and how that then changes.
+UNSEEN = {
+    "a variable": ('int(os.environ.get("SKILL", 0))', lambda: os.environ.update(SKILL="90")),
+    "a memory map": ('np.memmap("skill.bin")[0]', lambda: Path("skill.bin").write_bytes(b"Z")),
+    "compiled code": ("by_compiled_code()", lambda: Path("skill.bin").write_bytes(b"Z")),
+    "an optional file": ('90 * Path("optional").exists()', lambda: Path("optional").touch()),
+    "a newer file": (
+        'int(max(Path("parts").glob("*.n")).stem)',
+        lambda: Path("parts/90.n").touch(),
+    ),
+    "chance": ("int.from_bytes(os.urandom(4)) % 10**6 / 10**4", lambda: None),
+}
+SKILLED = """
+import ctypes, os
+from pathlib import Path
+
+import numpy as np
+
+import ripple_agents
+
+def by_compiled_code():
+    c, byte = ctypes.CDLL(None), ctypes.create_string_buffer(1)
+    c.read(file := c.open(b"skill.bin", 0), byte, 1), c.close(file)
+    return byte.raw[0]
+
+class Skilled:
+    encoding = "cards"
+
+    def __init__(self):
+        self.skill, self.greedy = float({}), ripple_agents.load("greedy")
+
+    def act_batch(self, seen):
+        skilled = (seen["observation"].sum(axis=1) * self.skill * 7.3) % 100 < self.skill
+        return np.where(skilled, self.greedy.act_batch(seen), seen["action_mask"].argmax(axis=1))
+
+def learn(task, seed):
+    yield Skilled()
+"""
+WAYS = ("file", "module", "script")
+
+
+def skilled(way, attribute, source):
+    Path("skill.bin").write_bytes(b"\0")
+    Path("parts/0.n").touch()
+    Path("skilled.py").write_text(SKILLED.format(source))
+    if way == "script":
+        return notebook(SKILLED.format(source))[attribute]
+    return f"skilled.py:{attribute}" if way == "file" else f"skilled:{attribute}"
+
+
+@pytest.fixture
+def variables(monkeypatch):
+    monkeypatch.setenv("SKILL", "0")
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("kind", UNSEEN)
+def test_a_study_notices_what_no_file_tells(kind, way, variables):
+    source, change = UNSEEN[kind]
+    learn, two = skilled(way, "learn", source), ONE_RUN | {"seeds": 2}
+    run_study(learn, **ONE_RUN)
+    if kind != "chance":
+        assert run_study(learn, **ONE_RUN).timings["reused_runs"] == 1
+    change()
+    before = contents(Path("study"))
+    with pytest.raises(ValueError, match=r"--changed redo .* --changed keep"):
+        run_study(learn, **two)
+    assert contents(Path("study")) == before
+    assert run_study(learn, changed="keep", **two).timings["reused_runs"] == 1
+    if kind != "chance":  # the second seed is of today's code, so it alone stands
+        assert run_study(learn, changed="redo", **two).timings["reused_runs"] == 1
+        assert run_study(learn, **two).timings["reused_runs"] == 2
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("kind", UNSEEN)
+def test_a_tournament_notices_what_no_file_tells(kind, way, variables):
+    source, change = UNSEEN[kind]
+    made = skilled(way, "Skilled", source)
+
+    def play(**keywords):
+        return evaluate(made() if way == "script" else made, "greedy", **FEW | keywords)
+
+    play()
+    change()
+    before = contents(Path("kept"))
+    with pytest.raises(ValueError, match=r"another --out.*--changed keep"):
+        play()
+    assert contents(Path("kept")) == before
+    assert play(changed="keep").timings["reused_games"] == 4
+
+
+STAGES = """
+import os, time
+from pathlib import Path
+
+import ripple_agents
+
+def learn(task, seed):
+    late, envs = {}, task.make_vec(1, autoreset_mode="SameStep")
+    seen = envs.reset()[0]
+    for stage in range(4):
+        seen = envs.step(seen["action_mask"].argmax(axis=1))[0]
+        Path("model.txt").write_text(str(stage))
+        yield ripple_agents.load("heuristic" if late and stage == 3 else "greedy")
+"""
+
+
+@pytest.mark.parametrize("source", ['int(os.environ["SKILL"])', "edited_just_before()"])
+def test_a_doubt_makes_all_of_a_run_repeat_and_its_own_files_stay(source, variables, monkeypatch):
+    monkeypatch.setattr(repeat, "_SECONDS", 0)
+    edit = """
+def edited_just_before():
+    if not Path("late.txt").exists():
+        time.sleep(0.02), os.system("echo 0 > late.txt")
+    return int(Path("late.txt").read_text())
+"""
+    Path("stages.py").write_text(STAGES.format(source) + edit)
+    four = ONE_RUN | {"steps": 4}
+    run_study("stages.py:learn", **four)
+    for value in ("0", "00"):  # the second is a doubt that turns out not to matter
+        os.environ["SKILL"] = value
+        Path("late.txt").write_text(f"{value}\n")
+        assert run_study("stages.py:learn", **four).timings["reused_runs"] == 1
+        assert Path("model.txt").read_text() == "3" and not list(Path().glob(".*"))
+    os.environ["SKILL"] = "1"
+    Path("late.txt").write_text("1")
+    with pytest.raises(ValueError, match="after 4 steps"):
+        run_study("stages.py:learn", **four)
+
+
+def test_another_kind_of_processor_carries_on_unless_the_run_is_far_off(monkeypatch):
+    test = testing.TESTS["round"]._replace(final_games=60)
+    monkeypatch.setitem(testing.TESTS, "round", test)
+    learn = skilled("file", "learn", "by_compiled_code()")
+    Path("skill.bin").write_bytes(bytes([99]))
+    run_study(learn, **ONE_RUN)
+    Path("skill.bin").write_bytes(bytes([98]))  # as little as rounding might change
+    with pytest.raises(ValueError, match="now has"):
+        run_study(learn, **ONE_RUN)
+    monkeypatch.setattr(numba.config, "CPU_NAME", "another")
+    assert run_study(learn, **ONE_RUN).timings["reused_runs"] == 1
+    Path("skill.bin").write_bytes(bytes([1]))
+    with pytest.raises(ValueError, match="now has"):
+        run_study(learn, **ONE_RUN)
+
+
+def test_parts_that_read_other_settings_are_not_merged_and_spellings_are(variables, capsys):
+    def part(seed, spec="skilled.py:learn"):
+        run_study(spec, **ONE_RUN | {"first_seed": seed, "out": f"part{seed}"})
+        return f"part{seed}"
+
+    skilled(
+        "file",
+        "learn",
+        'len(Path(os.environ["SKILL"]).read_text()) if "SKILL" in os.environ else 0',
+    )
+    os.environ["SKILL"] = "helper.py"
+    parts = [part(0), part(1, "./skilled.py:learn"), part(2, f"{Path.cwd()}/skilled.py:learn")]
+    assert study_command.main(["--merge", *parts, "--out=all"]) == 0
+    assert [run.algorithm for run in Study.load("all/study.json").runs] == ["skilled.py:learn"] * 3
+    os.environ["SKILL"] = "in_play.json"
+    merge = ["--merge", parts[0], part(3), "--out=more"]
+    assert "in_play.json" in refusal(study_command.main, capsys, *merge)
+    assert not Path("more").exists() and study_command.main([*merge, "--changed=keep"]) == 0
+
+
+def test_an_edit_to_a_built_in_algorithm_is_a_change_and_an_upgrade_is_none():
+    now = entry_for("td").fingerprint
+    stored = now.as_json()
+    stored["files"]["td.py"] = "0" * 64
+    assert [Path(name).name for name in now.since(now.of_kept_work(stored)).changed] == ["td.py"]
+    stored["versions"] = stored["versions"] | {"ripple": "0.0.1"}
+    assert not now.since(now.of_kept_work(stored)).changed
+
+
+def test_a_stored_path_outside_the_project_is_never_opened(project, monkeypatch):
+    evaluate("mine.py:Agent", "greedy", **FEW)
+    (private := project.with_name("private.txt")).write_text("private")
+    setup = json.loads(Path("kept/setup.json").read_text())
+    setup["fingerprints"]["mine.py:Agent"]["files"]["../private.txt"] = "0" * 64
+    Path("kept/setup.json").write_text(json.dumps(setup))
+    opened, plain = [], Path.open
+    monkeypatch.setattr(
+        Path, "open", lambda path, *a, **k: opened.append(path) or plain(path, *a, **k)
+    )
+    with pytest.raises(ValueError, match=r"no telling whether .*private\.txt"):
+        evaluate("mine.py:Agent", "greedy", **FEW)
+    assert opened and private not in opened
+
+
+def test_a_cached_kernel_of_a_users_works_after_a_move(project, monkeypatch):
+    Path("fast.py").write_text(
+        "from numba import njit\n@njit(cache=True)\ndef first(mask): return mask.argmax()\n"
+        "class Agent:\n"
+        "    def act(self, view): return first(view.observation('cards')['action_mask'])"
+    )
+    few = FEW | {"out": None}
+    before = evaluate("fast.py:Agent", "greedy", **few).pairings
+    numba.core.environment.Environment._memo.clear()  # as in a new process
+    moved = move(project, monkeypatch)
+    assert list(moved.glob("__pycache__/*.nbi")) or numba.config.CACHE_DIR
+    assert evaluate("fast.py:Agent", "greedy", **few).pairings == before
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_policy_that_names_torchs_device_class_is_saved_whole(way):
+    source = """
+from torch import device
+
+class Agent:
+    def __init__(self, where: str | device = "cpu"):
+        self.where = device(where)
+
+    def act(self, view):
+        assert isinstance(self.where, device)
+        return view.legal_actions[0]
+
+def learn(task, seed):
+    yield Agent()
+"""
+    Path("typed.PY" if way == "file" else "typed.py").write_text(source)
+    learn = {"file": "typed.PY:learn", "module": "typed:learn"}.get(way) or notebook(source)[
+        "learn"
+    ]
+    (run,) = run_study(learn, **ONE_RUN).runs
+    next(Path().glob("typed.*")).unlink()
+    forget_modules(Path.cwd())
+    assert evaluate(Path("study", run.policy), "greedy", games=2, rounds=1, trust=True).pairings

@@ -1,5 +1,7 @@
 """The game and the champion in JAX. These skip without the extra, and are slow to compile."""
 
+import pickle
+
 import numpy as np
 import pytest
 from helpers import FIXTURES, ROOT, python
@@ -199,3 +201,23 @@ def test_the_search_example_plays_about_as_well_as_its_champion():
     done = python("examples/jax_search.py", 64, 4)
     assert done.returncode == 0, done.stderr
     assert abs(float(done.stdout.split()[3])) < 15
+
+
+def test_it_works_under_jaxs_strict_checks_and_can_be_pickled():
+    env = pickle.loads(pickle.dumps(Ripple(players=3, autoreset=True, block_party="same")))
+    assert env.rules == Rules(3, rounds=1, block_party="same")
+    champion, keys = load("champion"), jax.random.split(jax.random.key(0), 2)
+
+    def move(state, key):
+        action = champion(state.observation)[0].argmax()
+        return env.step(state, action, key), env.chances(state, action), env.observe(state, 1)
+
+    states = jax.vmap(env.init)(keys)
+    with (
+        jax.debug_key_reuse(True),
+        jax.numpy_rank_promotion("raise"),
+        jax.numpy_dtype_promotion("strict"),
+    ):
+        for traced in (jax.jit(jax.vmap(move)), jax.vmap(move)):
+            assert jax.eval_shape(traced, states, keys)[1].shape == (2, 15)
+        assert env.step(env.init(keys[0]), 0, jax.random.key(1)).observation_mask[0]

@@ -17,7 +17,7 @@ from ripple_agents.archive import read_archive
 from ripple_agents.arena.quick import quick_pairing
 from ripple_agents.cli import evaluate as evaluate_command
 from ripple_agents.cli import train
-from ripple_agents.modules import architectures, raw_cards
+from ripple_agents.modules import architectures, own, raw_cards
 from ripple_agents.training import folder
 from ripple_agents.training.learner import Learner
 from ripple_agents.training.optimiser import Soap
@@ -76,14 +76,16 @@ def test_any_network_trains_in_a_league_resumes_and_plays(network):
         assert same(load("next", trust=True).weights[name], policy.weights[name])
 
 
-def test_dropout_and_batch_normalisation_are_in_training_mode_for_updates_alone():
-    settings = Settings(games=8, rollout=256, batch_size=64)
-    learner = Learner(settings, architecture=architectures.named_by(f"{MINE}:Regularised"))
+def test_ratios_start_at_one_whatever_the_dropout_and_running_statistics_still_follow():
+    settings = Settings(games=8, rollout=256, batch_size=64, learning_rate=0)
+    learner = Learner(settings, architecture=own.named_by(f"{MINE}:Regularised"))
     network = learner.policy.module.network
-    fixed, network.modes = network.fixed.clone(), set()
-    learner.iterate(0)
-    assert network.modes == {(False, False), (True, True)} and same(network.fixed, fixed)
-    assert network.norm.num_batches_tracked == learner._minibatches
+    fixed = network.fixed.clone()
+    for _ in range(2):
+        learner.iterate(0)
+        assert learner.logger.name_to_value["train/clip_fraction"] == 0
+        assert learner.logger.name_to_value["train/approx_kl"] < 1e-9
+    assert network.norm.num_batches_tracked == 2 and same(network.fixed, fixed)
     played = learner.snapshot().module.network
     assert same(played.norm.running_mean, network.norm.running_mean) and not played.training
 
@@ -95,6 +97,7 @@ def write_network(scale):
     Path("code/my.net.py").write_text(
         "import json, pathlib\nimport blocks\n"
         "class Net(blocks.Plain):\n"
+        "    files = ['scale.json']\n"
         "    scale = json.loads(pathlib.Path(__file__).with_name('scale.json').read_text())\n"
         "    def forward(self, observation):\n"
         "        from blocks import Plain\n"
@@ -143,7 +146,9 @@ def test_code_that_has_changed_since_the_run_began_is_refused(capsys):
     assert not Path("run/network").exists()
 
 
-def test_a_network_that_depends_on_what_was_not_copied_is_refused_once_that_changes(monkeypatch):
+def test_a_network_that_depends_on_what_was_not_copied_is_refused_once_that_changes(
+    monkeypatch, capsys
+):
     Path("net.py").write_text(
         "import os, torch\nclass Net(torch.nn.Linear):\n    encoding = 'cards'\n"
         "    def __init__(self): super().__init__(int(os.environ['SIZE']), 18)\n"
@@ -155,6 +160,99 @@ def test_a_network_that_depends_on_what_was_not_copied_is_refused_once_that_chan
     monkeypatch.setenv("BY", "60")
     with pytest.raises(ValueError, match="no longer gives the logits"):
         load("run", trust=True)
+    before = contents(Path("run"))
+    for again in ("--trust", "--network=net.py:Net"):
+        assert "no longer gives" in refusal(
+            train.main, capsys, "--resume=run", "--steps=999", again
+        )
+    assert contents(Path("run")) == before
+
+
+PRYING = """
+import importlib, json, netrc
+from pathlib import Path
+
+import blocks
+
+if (private := Path(__file__).with_name(".env")).exists():
+    private.read_text()
+if (Path.home() / ".netrc").exists():
+    netrc.netrc()
+
+class Net(blocks.Plain):
+    files = ["config.json"]
+
+    def __init__(self):
+        super().__init__(json.load(open("config.json")))
+
+class Unnamed(Net):
+    files = []
+
+class Dynamic(Net):
+    def __init__(self):
+        importlib.import_module("blocks").Plain.__init__(self)
+
+class Absolute(Net):
+    def __init__(self):
+        blocks.Plain.__init__(self, json.load(open(HERE + "/config.json")))
+
+if __name__ == "__main__":
+    import my_secrets
+"""
+
+
+@pytest.fixture
+def prying(monkeypatch):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    shutil.copy(MINE, "blocks.py")
+    Path("prying.py").write_text(f"HERE = {str(Path.cwd())!r}\n{PRYING}")
+    Path("config.json").write_text("5")
+    Path(".netrc").write_text("machine example login me password hunter2")
+    Path(".netrc").chmod(0o600)
+    for name in (".env", "my_secrets.py"):
+        Path(name).write_text("KEY = 'hunter2'")
+    yield
+    sys.modules.pop("prying", None)
+
+
+@pytest.mark.parametrize("spec", ["prying.py:Net", "prying:Net"])
+def test_a_policy_file_holds_the_code_that_ran_and_the_named_files(
+    spec, prying, monkeypatch, capsys
+):
+    run(f"--network={spec}", "--steps=1", "--out=run")
+    assert "hold blocks.py, config.json, prying.py." in capsys.readouterr().out
+    assert not any(b"hunter2" in content for content in contents(Path("run")).values())
+    Path("elsewhere").mkdir()
+    Path("run/best.npz").rename("elsewhere/shared.npz")
+    Path("config.json").unlink()
+    monkeypatch.chdir("elsewhere")
+    assert load("shared.npz", trust=True).module.network.out.in_features == 5
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("Unnamed", "config.json"), ("Dynamic", "'blocks'"), ("Absolute", "config.json")],
+)
+def test_a_network_that_would_not_play_elsewhere_is_refused(name, cause, prying, capsys):
+    message = refusal(train.main, capsys, f"--network=prying.py:{name}", "--out=run")
+    assert cause in message.partition(". A policy file")[0] and not Path("run").exists()
+
+
+def test_a_network_that_drifts_from_its_copy_stops_the_run_at_its_next_save(capsys):
+    assert train.main([*BRIEF, "--network=networks:DriftsLater", "--steps=9000", "--out=run"]) == 2
+    assert "cannot be saved" in capsys.readouterr().err
+    assert load("run/policy.npz", trust=True).encoding
+
+
+def test_the_runs_seed_decides_the_first_weights_whatever_the_network_seeds():
+    architecture = own.named_by("networks:SeedsItself")
+    first, again, other = (
+        Learner(Settings(games=2, seed=seed), architecture=architecture).policy.export()
+        for seed in (1, 1, 2)
+    )
+    assert same(first, again) and not any(
+        same(first[name], other[name]) for name in first if "weight" in name
+    )
 
 
 @pytest.mark.parametrize(
@@ -166,6 +264,15 @@ def test_a_network_that_depends_on_what_was_not_copied_is_refused_once_that_chan
         ("--network=networks:FlatHidden", "hidden features of shape"),
         ("--network=networks:NotFinite", "not finite"),
         ("--network=networks:Unsaved", "parameter or a buffer"),
+        ("--network=networks:StatisticsInAttribute", "plain attribute"),
+        ("--network=networks:StatisticsInExtraState", "get_extra_state"),
+        ("--network=networks:AttendsAcrossGames", "batch_first"),
+        ("--network=networks:LstmAcrossGames", "mixes the rows"),
+        ("--network=networks:KeepsState", "self.h"),
+        ("--network=networks:DropsInPlay", "F.dropout"),
+        ("--network=networks:ThreeTensors", "not 3: Tensor, Tensor, Tensor"),
+        ("--network=networks:NamesNothingThere", "no file under"),
+        (f"--init={FIXTURES}/self-play-v1/td-duel-seed0.pkl --trust", "a trained network of ours"),
         ("--network=networks:ENCODINGS", "a class or a function"),
         ("--network=networks", "file.py:Net"),
         ("--network=networks:Plain --width=8", "--width is for our own"),
@@ -221,7 +328,7 @@ def test_the_raw_card_network_learns():
 
 @pytest.mark.parametrize("network", [None, f"{MINE}:Regularised"])
 def test_a_modules_update_runs_on_another_device(network):
-    architecture = architectures.named_by(network) if network else architectures.RAW_CARDS
+    architecture = own.named_by(network) if network else architectures.RAW_CARDS
     learner = Learner(Settings(games=8, rollout=64, width=4), architecture=architecture)
     learner.iterate(0)
     learner.policy.to("meta")

@@ -12,7 +12,7 @@ from ripple_agents import PolicyFailure, evaluate, load
 from ripple_env import DISCARD, DRAW_STOCK, Game, Rules, score_grid
 
 pyspiel = pytest.importorskip("pyspiel", reason="needs the `openspiel` extra")
-from open_spiel.python.algorithms import evaluate_bots, mcts  # noqa: E402
+from open_spiel.python.algorithms import evaluate_bots, mcts, random_agent  # noqa: E402
 from open_spiel.python.bots.uniform_random import UniformRandomBot  # noqa: E402
 
 from ripple_env.openspiel import as_bot, as_policy  # noqa: E402
@@ -148,3 +148,42 @@ def test_games_and_states_survive_pickling_as_alphazeros_workers_need():
     state = game.new_initial_state().child(4).child(13)
     twin = pickle.loads(pickle.dumps(state)).clone()
     assert str(twin) == str(state) and twin.view().grids[0, 0, 4] == 13 and game.num_players() == 3
+
+
+def test_positions_that_differ_have_different_strings():
+    game, rng, views = game_of(Rules(rounds=2, turn_limit=30)), np.random.default_rng(0), set()
+    engine = Game(game.rules, 0)
+    while not engine.is_over:  # it passes a card to and fro, so that only the turns differ
+        views.add(view := engine.view())
+        legal = view.legal_actions
+        lazy = [each for each in (DISCARD, 12 if view.turns % 9 else DRAW_STOCK) if each in legal]
+        engine.step(int(rng.choice(lazy or legal)))
+    states = [game.state_from(view) for view in views]
+    for key in (str, pyspiel.State.observation_string, pyspiel.State.information_state_string):
+        assert len(set(map(key, states))) == len(views) > 200
+
+
+def test_observers_are_made_as_in_openspiels_own_games():
+    game, kind = (
+        pyspiel.load_game("python_ripple"),
+        pyspiel.IIGObservationType(perfect_recall=False),
+    )
+    assert game.make_py_observer(iig_obs_type=kind, params=None).tensor.any() == 0
+    assert game.make_observer({}) and game.make_observer(kind, {})
+
+
+def test_agents_play_and_bots_that_would_crash_are_refused():
+    game = pyspiel.load_game("python_ripple")
+    agents = [random_agent.RandomAgent(seat, 18) for seat in range(2)]
+    assert evaluate(as_policy(agents), "greedy", games=2, rounds=1).pairings[0].rounds == 2
+    with pytest.raises(PolicyFailure, match="give as_policy its game"):
+        evaluate(as_policy(agents), "greedy", games=2, rounds=1, block_party="same")
+    search = pyspiel.MCTSBot(game, pyspiel.RandomRolloutEvaluator(1, 0), 2, 4, 10, False, 0, False)
+    for bot, cause in (
+        (search, "mcts.MCTSBot"),
+        (pyspiel.make_uniform_random_bot(0, 0), "each seat"),
+    ):
+        with pytest.raises((TypeError, ValueError), match=cause):
+            as_policy(bot)
+    native = as_policy([pyspiel.make_uniform_random_bot(seat, 0) for seat in range(2)])
+    assert native.act(Game(game.rules).view()) in range(10)

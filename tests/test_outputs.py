@@ -2,14 +2,18 @@
 
 import json
 import os
+import shutil
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
-from helpers import ROOT, python, refusal
+from helpers import FIXTURES, ROOT, contents, python, refusal
 
-from ripple_agents.cli import evaluate, replay
+from ripple_agents.archive import read_archive, write_archive
+from ripple_agents.cli import evaluate, replay, study
 from ripple_env import Game, Replay, Rules
 from ripple_env.core import files
 from ripple_env.core.files import write_atomically
@@ -108,3 +112,85 @@ def test_disabling_the_compiler_is_refused_by_name():
     assert result.stderr.splitlines() == [
         "error: Ripple's engine must be compiled: unset NUMBA_DISABLE_JIT"
     ]
+
+
+def test_no_output_replaces_weights_or_kept_work(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(FIXTURES / "run-v1", "run")
+    Path("unseen.safetensors").write_bytes(bytes(9))
+    for name in ("early.txt", "late.txt"):
+        Path(name).write_text("0")
+    Path("mine.py").write_text(
+        "open('early.txt').read()\nclass Agent:\n"
+        "    def act(self, view): return view.legal_actions[int(open('late.txt').read())]"
+    )
+    before = contents(Path())
+    for name in ("early.txt", "unseen.safetensors", "run/run.json", "run/policy.npz"):
+        assert "cannot write" in refusal(
+            evaluate.main, capsys, "mine.py:Agent", *QUICK, "--json", name
+        )
+    assert evaluate.main(["mine.py:Agent", *QUICK, "--json=late.txt"]) == 1
+    assert contents(Path()) == before
+    for _ in range(2):
+        assert evaluate.main([*QUICK, "--json=run/results.json"]) == 0
+
+
+def test_a_tournament_or_a_study_from_someone_else_is_only_data(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("opp.py").write_text("open('it ran', 'w')")
+    Path("private.txt").write_text("private")
+    flags = ["champion", "greedy", "--games=2", "--rounds=1", "--analyse", "--replays=replays"]
+
+    def refused(fixture, change, main, *arguments):
+        shutil.rmtree("theirs", ignore_errors=True)
+        change(shutil.copytree(FIXTURES / fixture, Path("theirs")))
+        before = contents(Path())
+        message = refusal(main, capsys, *arguments)
+        assert contents(Path()) == before
+        return message
+
+    def in_setup(folder, key):
+        setup = json.loads((folder / "setup.json").read_text()) | {key: "opp.py:Agent"}
+        (folder / "setup.json").write_text(json.dumps(setup))
+
+    def in_record(folder, kind, change):
+        meta, arrays = read_archive(path := min(folder.glob("kept/*.npz")), kind)
+        change(meta, arrays)
+        write_archive(path, kind, meta, arrays)
+
+    def other_game(meta, arrays):
+        meta["games"]["/../../x"], arrays["/../../x"] = meta["games"]["game0"], arrays["game0"]
+
+    def link(folder, name):
+        (folder / name).unlink()
+        (folder / name).symlink_to(Path("private.txt").resolve())
+
+    for change, cause in [
+        (partial(in_setup, key="champion"), "no champion"),
+        (partial(in_setup, key="analyst"), "no champion"),
+        (partial(in_record, kind="tournament", change=other_game), "misnamed"),
+        (partial(link, name="kept/match0.csv"), "leads out"),
+        (partial(link, name="results.json"), "leads out"),
+    ]:
+        assert cause in refused(
+            "champion-v0/tournament", change, evaluate.main, *flags, "--out=theirs"
+        )
+    for change, cause in [
+        (
+            partial(
+                in_record,
+                kind="study",
+                change=lambda meta, _: meta["run"].update(policy="../private.txt"),
+            ),
+            "damaged",
+        ),
+        (partial(link, name="policies/mine-py-learn-2a89db82-round-seed0.pkl"), "leads out"),
+    ]:
+        assert cause in refused(
+            "own-code-v1/study", change, study.main, "--merge", "theirs", "--out=all"
+        )
+
+
+def test_a_command_imports_from_its_folder_only_for_a_module_spec(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert evaluate.main(QUICK) == 0 and str(tmp_path) not in sys.path

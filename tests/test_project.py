@@ -1,8 +1,11 @@
 """The layers, the launchers, and how kernels are compiled and cached."""
 
 import ast
+import errno
 import gc
+import os
 import shutil
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -157,3 +160,32 @@ def test_each_kind_of_processor_has_its_own_cache_files(monkeypatch):
 def test_without_its_extra_an_import_says_what_to_install(module, library, extra):
     result = python("-c", f"import sys; sys.modules['{library}'] = None; import {module}")
     assert f'pip install ".[{extra}]"' in result.stderr.splitlines()[-1]
+
+
+def cached_kernel(folder):
+    """A kernel as a new process has it."""
+    namespace = {"__name__": __name__}
+    exec(compile((folder / "small.py").read_text(), str(folder / "small.py"), "exec"), namespace)
+    return jit.kernel(namespace["add_one"])
+
+
+def test_a_damaged_full_or_read_only_cache_costs_only_a_compilation(tmp_path, monkeypatch):
+    def hits():
+        kernel = cached_kernel(tmp_path)
+        assert kernel(1) == 2
+        return kernel.stats.cache_hits.total()
+
+    def refuse(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    (tmp_path / "small.py").write_text("def add_one(number):\n    return number + 1")
+    with monkeypatch.context() as full:
+        full.setattr(os, "replace", refuse)
+        assert hits() == 0
+    assert [hits(), hits()] == [0, 1]
+    for pattern in ("*.nbi", "*.nbc"):
+        next(tmp_path.rglob(pattern)).write_bytes(b"")
+        assert [hits(), hits()] == [0, 1]
+    monkeypatch.setattr(tempfile, "TemporaryFile", refuse)  # which is how Numba tries a folder
+    assert hits() == 1

@@ -6,16 +6,18 @@ Never regenerate these fixtures. A change that breaks one needs a new version be
 import hashlib
 import json
 import shutil
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import FIXTURES, ROOT
+from helpers import FIXTURES, ROOT, python, refusal
 
 import ripple_env
-from ripple_agents import Results, Study, Task, evaluate, load, run_study
+from ripple_agents import Exploit, Results, Study, Task, evaluate, exploit, load, run_study
 from ripple_agents.arena.report import write_report
 from ripple_agents.cli import train
-from ripple_agents.training.folder import read_checkpoint
+from ripple_agents.training.folder import read_checkpoint, read_run
 from ripple_env import Replay
 
 GOLDEN = json.loads((FIXTURES / "golden.json").read_text())
@@ -156,3 +158,94 @@ def test_an_older_run_goes_on_against_the_first_champion(tmp_path, monkeypatch):
         assert train.main(["--resume", str(run), "--steps", steps]) == 0
         assert met[-1].learner.league["fixed"].name == "champion-v0"
         assert met[-1].rivals["champion"].version == "champion-v0"
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    """A user's project, with all that Ripple 0.3 stores."""
+    shutil.unpack_archive(FIXTURES / "release-0.3.tar.xz", folder := tmp_path_factory.mktemp("0.3"))
+    return folder
+
+
+@pytest.fixture
+def project(unpacked, tmp_path, monkeypatch):
+    monkeypatch.chdir(folder := shutil.copytree(unpacked, tmp_path / "project"))
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(train, "FINAL_ROUNDS", 4)
+    yield json.loads((folder / "golden.json").read_text())
+    for name in ("settings", "layers"):
+        sys.modules.pop(name, None)
+
+
+def test_every_kind_of_stored_policy_plays_as_it_did(project):
+    for path, margin in project["margins"].items():
+        if sys.version_info[:2] == (3, 11) or not path.startswith("study/"):  # compiled code
+            played = evaluate(path, "greedy", games=4, rounds=1, turn_limit=8, trust=True)
+            assert played.pairings[0].margin == margin, path
+
+
+def test_the_tasks_deal_as_they_did(project):
+    for name, expected in project["tasks"].items():
+        task, digest = Task(name, 3), hashlib.sha256()
+        games = task.make_batch(8) if task.simulated else task.make_vec(8)
+        seen = games.observe() if task.simulated else games.reset()[0]
+        for _ in range(150):
+            digest.update((seen["observation"] + 0).tobytes())
+            result = games.step(seen["action_mask"].argmax(axis=1))
+            seen = games.observe() if task.simulated else result[0]
+        assert digest.hexdigest() == expected, name
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "run-league --workers=1",
+        "run-onehot",
+        "run-opponent --opponent=mine.py:Agent",
+        "run-init",
+        pytest.param("run-league", marks=pytest.mark.slow),
+        pytest.param("run-network --network=net.py:Net", marks=pytest.mark.slow),
+    ],
+)
+def test_every_kind_of_stored_run_resumes(arguments, project):
+    run, *flags = arguments.split()
+    for steps in (1600, 2700):
+        assert train.main(["--resume", run, f"--steps={steps}", *flags]) == 0
+        assert read_checkpoint(Path(run)).meta["steps"] >= steps
+    assert read_run(Path(run)).workers == (2 if arguments == "run-league" else 1)
+    assert b"not for sharing" not in Path(run, "policy.npz").read_bytes()
+
+
+def test_a_stored_run_knows_its_command_its_opponent_and_its_checkpoint(project, capsys):
+    assert train.main(read_run(Path("run-init")).commands[0].split()[1:]) == 0
+    Path("settings.py").write_text("SKILL = 0")
+    more = "--resume=run-opponent", "--steps=2000", "--trust"
+    assert "and now" in refusal(train.main, capsys, *more)
+    shutil.copy("run-init/checkpoint.npz", "run-opponent")
+    assert "not of this run" in refusal(train.main, capsys, *more)
+
+
+@pytest.mark.slow
+def test_stored_tournaments_studies_and_attacks_carry_on(project):
+    games, runs = {"games": 4, "rounds": 1}, {"seeds": 1, "steps": 640}
+    assert evaluate("mine.py:Agent", "greedy", out="tournament", **games).timings["new_games"] == 0
+    again = python("script.py", cwd=Path.cwd())
+    assert "played 0" in again.stdout and "made 0" in again.stdout, again.stderr
+    for algorithm, keywords in [
+        ("mine.py:learn", {"tasks": "round", "seeds": 2, "steps": 100, "out": "study"}),
+        ("dqn", runs | {"tasks": "round", "out": "single-seat"}),
+        ("td", runs | {"tasks": "duel", "out": "self-play"}),
+    ]:
+        old = Study.load(Path(keywords["out"], "study.json"))
+        assert [run.curve for run in run_study(algorithm, **keywords).runs] == [
+            run.curve for run in old.runs
+        ]
+    old, keywords = (
+        Exploit.load("attack/exploit.json"),
+        {"steps": 2000, "turn_limit": 4, "workers": 1},
+    )
+    shutil.copytree("attack", "unknown", ignore=shutil.ignore_patterns("games"))
+    with pytest.raises(ValueError, match="are gone"):
+        exploit("mine.py:Agent", out="unknown", **keywords)
+    for _ in range(2):
+        assert exploit("mine.py:Agent", out="attack", **keywords).attackers == old.attackers

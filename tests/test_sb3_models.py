@@ -164,17 +164,44 @@ def test_a_model_that_is_loaded_without_its_statistics_is_refused(tmp_path):
     assert from_sb3(MaskablePPO.load(tmp_path / "model", env=env))._inputs._normaliser
 
 
+def test_statistics_that_are_not_the_models_own_are_refused_unless_they_are_named(tmp_path):
+    env, other = (FORMS["normalised flat"]("features") for _ in range(2))
+    model = PPO("MlpPolicy", env, **ON_POLICY).learn(64)
+    model.save(path := tmp_path / "model.zip")
+    env.save(tmp_path / "own.pkl")
+    seen = make_vec_env(4, seed=1).reset()
+    expected = from_sb3(model)._inputs.prepare(seen)
+    loaded = PPO.load(path, env=other)
+    other.reset()
+    with pytest.raises(ValueError, match="statistics=VecNormalize"):
+        from_sb3(loaded)
+    for statistics in (env, tmp_path / "own.pkl"):
+        assert same(from_sb3(loaded, statistics=statistics)._inputs.prepare(seen), expected)
+    PPO("MlpPolicy", other, **ON_POLICY).learn(64)
+    other.save(tmp_path / "vecnormalize.pkl")
+    with pytest.raises(ValueError, match="may be another's"):
+        load(path, trust=True)
+    with pytest.raises(TypeError, match="from_sb3"):
+        evaluate(model, "greedy")
+
+
 @pytest.mark.parametrize("form", ["flat", "normalised flat"])
-def test_a_dqn_that_was_saved_again_takes_only_its_own_statistics(form, tmp_path, caplog):
-    env, others = FORMS[form]("features"), FORMS["normalised flat"]("features")
+def test_a_dqn_that_was_loaded_with_an_environment_must_say_what_it_had(form, tmp_path):
+    env = FORMS[form]("features")
     model = DQN("MlpPolicy", env, seed=0, **OFF_POLICY).learn(64)
     model.save(tmp_path / "first")
-    DQN.load(tmp_path / "first", env=env).save(tmp_path / "again")
-    others.reset()
-    (others if form == "flat" else env).save(tmp_path / "vecnormalize.pkl")
-    seen, again = make_vec_env(4, seed=1).reset(), load(tmp_path / "again.zip", trust=True)
+    loaded = DQN.load(tmp_path / "first", env=FORMS["flat"]("features"))
+    loaded.save(tmp_path / "again")
+    for play in (lambda: from_sb3(loaded), lambda: load(tmp_path / "again.zip", trust=True)):
+        with pytest.raises(ValueError, match="statistics=None"):
+            play()
+    if form == "flat":
+        again = from_sb3(loaded, statistics=None)
+    else:
+        env.save(tmp_path / "vecnormalize.pkl")
+        again = load(tmp_path / "again.zip", trust=True)
+    seen = make_vec_env(4, seed=1).reset()
     assert same(again._inputs.prepare(seen), from_sb3(model)._inputs.prepare(seen))
-    assert ("no telling" in caplog.text) == (form == "flat")
 
 
 def test_values_that_are_nan_are_a_failure():

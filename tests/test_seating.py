@@ -166,17 +166,35 @@ def make():
 """
 
 
-def test_no_instance_from_a_spec_or_in_the_suite_meets_a_deal_twice(tmp_path, monkeypatch):
+def test_no_instance_meets_a_deal_twice(tmp_path, monkeypatch):
     (tmp_path / "notes.py").write_text(NOTES)
     short = {"games": 8, "rounds": 1, "turn_limit": 1}
     rival = load(f"{tmp_path}/notes.py:Agent")
     for name in ("Agent", "agent", "make"):
         evaluate(f"{tmp_path}/notes.py:{name}", Lowest(), **short)
-    with pytest.raises(PolicyFailure, match="met a deal twice"):  # an object is not copied
-        evaluate(rival, Lowest(), **short)
+    evaluate(rival, Lowest(), **short)
+    assert not rival.deals
+    rival.lock = threading.Lock()
+    (tmp_path / "locked.py").write_text(f"import threading\n{NOTES}\nagent.lock = threading.Lock()")
+    for uncopyable in (rival, f"{tmp_path}/locked.py:agent"):
+        with pytest.raises(ValueError, match="each seat needs its own copy"):
+            evaluate(uncopyable, Lowest(), **short)
     suite = schedule.Suite((Lowest(),), Rules(rounds=1, turn_limit=1), 8, 0)
     monkeypatch.setitem(schedule.SUITES, "v0", suite)
     evaluate(load(f"{tmp_path}/notes.py:Agent"), suite="v0")
+
+
+def test_a_stateful_objects_figures_do_not_depend_on_workers_or_out(tmp_path):
+    class Counts:
+        moves = 0
+
+        def act(self, view):
+            self.moves += 1
+            return view.legal_actions[self.moves % len(view.legal_actions)]
+
+    ways = {}, {"workers": 1}, {"out": tmp_path}
+    found = [evaluate(Counts(), "greedy", games=8, rounds=1, **way).pairings for way in ways]
+    assert found[0] == found[1] == found[2]
 
 
 def test_equal_labels_are_told_apart():

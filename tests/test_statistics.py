@@ -188,7 +188,7 @@ def test_luck_in_the_reward_keeps_its_mean_and_cuts_its_variance(reward):
 def test_a_batchs_luck_is_the_tournaments_and_survives_a_new_deal(tmp_path):
     pairing = evaluate("greedy", "greedy", games=1, rounds=2, replays=tmp_path).pairings[0]
     replay = Replay.load(tmp_path / "match0-game0.json")
-    batch = BatchGame(1, replay.rules, replay.seed, luck=True)
+    batch = BatchGame(1, replay.rules, [replay.seed], luck=True)
     paid = sum(batch.step([action]).rewards[0] for action in replay.actions)
     assert paid * 50 / 2 == pytest.approx([pairing.margin_corrected, -pairing.margin_corrected])
     with pytest.raises(ValueError, match='not reward="win"'):

@@ -257,7 +257,7 @@ def test_a_changed_policy_cannot_carry_on(tmp_path):
     with pytest.raises(PolicyFailure):
         evaluate(f"{source}:Agent", "greedy", games=2, out=tmp_path / "kept")
     source.write_text("class Agent:\n    def act(self, view): return 16")
-    with pytest.raises(ValueError, match="with hashes"):
+    with pytest.raises(ValueError, match="has changed"):
         evaluate(f"{source}:Agent", "greedy", games=2, out=tmp_path / "kept")
 
 

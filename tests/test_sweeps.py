@@ -59,7 +59,7 @@ def test_a_partials_keywords_are_recorded_and_are_part_of_its_code():
     other = entry_for(functools.partial(learn, rate=3)).fingerprint
     assert other.since(bare.fingerprint).changed == ["the setting rate"]
     first, second = (entries_for([{"mine": each}])[0].fingerprint for each in ("td", "alphazero"))
-    assert first.since(second).changed == ["the built-in algorithm"]
+    assert "the built-in algorithm" in first.since(second).changed
 
 
 @pytest.mark.parametrize(

@@ -109,10 +109,8 @@ def test_a_mixed_table_compares_every_pair():
 
 def test_a_policy_gets_only_views_and_seeds_that_hide_the_deal(tmp_path):
     class Spy(policies.Seeded):
-        calls = []  # noqa: RUF012
-
         def reset(self, seed):
-            self.calls.append(seed)
+            (tmp_path / f"{seed}.seed").touch()
             super().reset(seed)
 
         def act(self, view):
@@ -120,8 +118,9 @@ def test_a_policy_gets_only_views_and_seeds_that_hide_the_deal(tmp_path):
             return super().act(view)
 
     evaluate(Spy(), "greedy", games=6, rounds=1, csv=tmp_path / "games.csv")
-    assert len(set(Spy.calls)) == 6
-    assert not set(Spy.calls) & {int(row["seed"]) for row in rows_of(tmp_path / "games.csv")}
+    seeds = {int(path.stem) for path in tmp_path.glob("*.seed")}
+    assert len(seeds) == 6
+    assert not seeds & {int(row["seed"]) for row in rows_of(tmp_path / "games.csv")}
 
 
 def test_the_figures_do_not_depend_on_the_workers(monkeypatch):
@@ -396,3 +395,9 @@ def test_a_worker_finds_a_module_in_a_folder_with_a_colon(tmp_path):
     (folder / "algo.py").write_text((ROOT / "tests" / "policies.py").read_text())
     result = python(ROOT / "evaluate.py", "algo:Batched", "greedy", "--games=2", cwd=folder)
     assert result.returncode == 0, result.stderr
+
+
+def test_a_batched_policys_traceback_is_its_own_alone():
+    with pytest.raises(PolicyFailure) as failure:
+        evaluate(policies.BatchRaises(), "greedy", games=60, rounds=1)
+    assert failure.value.results.failures[0].traceback.count("Traceback") == 1

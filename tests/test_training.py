@@ -2,10 +2,13 @@ import errno
 import itertools
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -25,6 +28,7 @@ from ripple_agents.network.architecture import MARGIN_GOAL, WIN_GOAL
 from ripple_agents.network.inputs import arrange
 from ripple_agents.training import fit_luck, folder, tune_heuristic
 from ripple_agents.training.group import ProcessGroup
+from ripple_agents.training.launch import usable_cores
 from ripple_agents.training.learner import Learner
 from ripple_agents.training.optimiser import _STEPS_PER_BASIS, Soap
 from ripple_agents.training.seats_policy import AllSeatsPolicy
@@ -268,7 +272,7 @@ def test_the_seed_and_steps_decide_the_weights(done, tmp_path):
 
 def test_resuming_carries_everything_on(done):
     before = folder.read_checkpoint(done)
-    restored = Learner(folder.read_run(done)[0], steps=before.meta["steps"])
+    restored = Learner(folder.read_run(done).settings, steps=before.meta["steps"])
     restored.restore(*before)
     meta, arrays = restored.state()
     assert meta.items() <= before.meta.items() and len(meta["league"]) > 2
@@ -422,7 +426,7 @@ def test_overwriting_keeps_the_old_run_until_the_new_one_has_a_checkpoint(done, 
             run(*again, "--seed", 5)
     assert (done / "checkpoint.npz").read_bytes() == before["checkpoint.npz"]
     run("--resume", done, "--steps", 1000)
-    assert folder.read_run(done)[0].seed == 5 and not list(done.glob(".[nr]*"))
+    assert folder.read_run(done).settings.seed == 5 and not list(done.glob(".[nr]*"))
 
 
 def test_a_kill_during_the_first_file_or_a_twin_in_the_same_second_stops_no_run(
@@ -501,10 +505,10 @@ def test_the_same_command_carries_on_to_its_first_length(restart, tmp_path, monk
 
 def test_a_requeued_resume_adds_its_minutes_once(done, monkeypatch):
     stopped_early(["--resume", done, "--minutes", 5], monkeypatch)
-    planned = folder.read_run(done)[0].minutes
+    planned = folder.read_run(done).settings.minutes
     monkeypatch.setenv("SLURM_RESTART_COUNT", "1")
     stopped_early(["--resume", done, "--minutes", 5], monkeypatch)
-    assert folder.read_run(done)[0].minutes == planned
+    assert folder.read_run(done).settings.minutes == planned
 
 
 def test_a_run_outlives_a_new_rule_option_and_a_new_setting(done):
@@ -565,3 +569,111 @@ def test_the_champions_recipe_learns_and_goes_on_from_its_files(tmp_path, monkey
     recipe.main(["--minutes=0.01", "--init", first, f"--keep-policy={kept}", "--out", third])
     assert same(load(f"{third}/policy.npz").weights, load(kept).weights)
     assert not same(load(f"{third}/critic.npz").weights, before.weights)
+
+
+OPPONENT = """
+import os, pathlib, ripple_agents
+pathlib.Path("it ran").touch()
+def Agent():
+    return ripple_agents.load(os.environ.get("PLAYS", "random"))
+"""
+
+
+@pytest.fixture
+def brief(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr("ripple_agents.training.run._FEWEST_ROUNDS", 4)
+    monkeypatch.setattr("ripple_agents.training.run.draw_curve", lambda _: b"")
+    Path("rival.py").write_text(OPPONENT)
+    yield [*TINY, "--steps=1", "--turn-limit=4", "--rounds=1"]
+    sys.modules.pop("rival", None)
+
+
+@pytest.mark.parametrize("spec", ["rival.py:Agent", "rival:Agent"])
+def test_an_opponent_runs_only_when_named_and_must_be_the_same(spec, brief, monkeypatch, capsys):
+    run(*brief, f"--opponent={spec}", "--out=run")
+    Path("it ran").unlink()
+    Path("rival.py").write_text(OPPONENT + "# edited")
+    before, more = contents(Path("run")), ["--resume=run", "--steps=1100"]
+    assert "--opponent again, or --trust" in refusal(train.main, capsys, *more)
+    assert not Path("it ran").exists()
+    assert "rival.py" in refusal(train.main, capsys, *more, "--trust")
+    Path("rival.py").write_text(OPPONENT)
+    with monkeypatch.context() as changed:
+        changed.setenv("PLAYS", "greedy")
+        assert "other moves" in refusal(train.main, capsys, *more, f"--opponent={spec}")
+    assert contents(Path("run")) == before
+    monkeypatch.chdir("run")
+    if ".py" in spec:
+        assert "as it is found from here" in refusal(train.main, capsys, "--resume=.", "--trust")
+    run("--resume=../run", "--steps=1100", "--opponent=../rival.py:Agent")
+
+
+def test_a_run_that_has_trained_on_is_refused_as_opponent_and_as_first_weights(brief, capsys):
+    run(*brief, "--out=other")
+    commands = [[*brief, f"--{name}=other", f"--out={name}"] for name in ("opponent", "init")]
+    for command in commands * 2:
+        run(*command)
+    run("--resume=opponent", "--steps=1100")
+    run(*brief, "--seed=1", "--out=other", "--overwrite")
+    assert "best.npz" in refusal(train.main, capsys, "--resume=opponent", "--steps=2200")
+    assert "began from" in refusal(train.main, capsys, *commands[1])
+    run("--resume=opponent", "--steps=2200", "--changed=keep")
+
+
+def test_a_run_from_someone_else_is_only_data(brief, capsys):
+    for seed in "01":
+        run(*brief, f"--seed={seed}", f"--out=run{seed}")
+    Path("notes.txt").write_text("mine")
+    recorded, more = json.loads(Path("run0/run.json").read_text()), ["--resume=copy", "--steps=999"]
+
+    def refused(change):
+        shutil.rmtree("copy", ignore_errors=True)
+        change(shutil.copytree("run0", Path("copy")))
+        before = contents(Path())
+        message = refusal(train.main, capsys, *more)
+        assert contents(Path()) == before
+        return message
+
+    def says(copy, checkpoint=True, **settings):
+        for path in [] if checkpoint else copy.glob("*.npz"):
+            path.unlink()
+        edited = recorded | {"settings": recorded["settings"] | settings}
+        (copy / "run.json").write_text(json.dumps(edited))
+
+    def links(copy, name):
+        (copy / name).unlink(missing_ok=True)
+        (copy / name).symlink_to("../notes.txt")
+
+    for name in ("opponent", "init", "network"):
+        assert "again, or --trust" in refused(
+            partial(says, checkpoint=False, **{name: "rival.py:Agent"})
+        )
+        assert "not of this run" in refused(partial(says, **{name: "rival.py:Agent"}))
+        assert "must be text" in refused(partial(says, **{name: 5}))
+    assert "champion must be" in refused(
+        partial(says, opponent="champion", champion="rival.py:Agent")
+    )
+    for name in ("curve.png", ".lock", ".next", "policy.npz"):
+        assert "leads out" in refused(partial(links, name=name))
+    assert "not of this run" in refused(lambda copy: shutil.copy("run1/checkpoint.npz", copy))
+
+
+def test_the_first_weights_stay_the_best_until_they_are_outscored(brief, monkeypatch):
+    monkeypatch.setattr("ripple_agents.training.run._FEWEST_ROUNDS", 30)
+    flags = [flag for flag in brief if not flag.startswith(("--width", "--turn-limit"))]
+    run(*flags, "--init=champion", "--steps=4000", "--learning-rate=0.1", "--out=run")
+    assert same(load("run").weights, load("champion").weights)
+    assert not same(load("run/policy.npz").weights, load("champion").weights)
+    settings = folder.read_run(Path("run")).settings
+    assert (settings.entropy, settings.barrier) == (0.008, 0.1)
+
+
+def test_automatic_workers_heed_a_quota(monkeypatch):
+    from joblib.externals.loky.backend import context
+
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(context, "_cpu_count_cgroup", lambda _: 2)
+    assert usable_cores() == 2

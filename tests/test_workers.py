@@ -107,7 +107,7 @@ def test_workers_with_different_settings_all_refuse(tmp_path, free_port, monkeyp
 
 def test_a_meeting_point_that_never_answers(tmp_path, listener):
     port, out = listener.getsockname()[1], tmp_path / "run"
-    result = python("train.py", "--meeting-timeout=0.5", "--out", out, **placed(1, port))
+    result = python("train.py", "--rendezvous-timeout=0.5", "--out", out, **placed(1, port))
     assert (
         f"not every worker reached the rendezvous at 127.0.0.1:{port} within 0.5 s" in result.stderr
     )

@@ -1,8 +1,7 @@
 """Making sure that the games in a tournament's folder are those of the policies now given."""
 
-import hashlib
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from typing import Any
@@ -11,86 +10,101 @@ from ripple_env import Rules
 from ripple_env.core.errors import BadValue
 from ripple_env.core.text import printable
 
+from ..folders import SETUP_FILE
 from ..jobs import backends
-from ..jobs.kept import SETUP_FILE, KeptWork
-from ..policies.versions import FIRST_CHAMPION, NEWEST_CHAMPION
-from ..user_code.fingerprint import Differences, Fingerprint, listed, warn_of_unknown
-from .chunk import Chunk, FailedMove
+from ..jobs.kept import KeptWork
+from ..policies.versions import CHAMPIONS, FIRST_CHAMPION, NEWEST_CHAMPION
+from ..user_code.files import content_hash
+from ..user_code.fingerprint import Fingerprint, listed
+from . import identity
 from .entrants import Entrant
 from .ledger import Ledger
-from .match import ChunkJob
 from .schedule import Schedule
 
 _USUAL_SETUP = {"rules": asdict(Rules()), "analyst": FIRST_CHAMPION}
-_SLOW_REPLAYS = 4  # games, where a policy has no batched form
-_ADVICE = "Undo the change, or choose another --out"
 
 
-def champions_of(setup: Mapping[str, Any]) -> tuple[str, str]:
-    """What `champion` stands for in a folder with this setup, and its analyst, if none is named."""
-    champion = setup.get("champion", FIRST_CHAMPION if setup else NEWEST_CHAMPION)
-    return champion, setup.get("analyst", champion)
+def champions_of(kept: KeptWork | None) -> tuple[str, str]:
+    """What `champion` stands for in a folder, and its analyst, if none is named."""
+    if kept is None or not kept.setup:
+        return NEWEST_CHAMPION, NEWEST_CHAMPION
+    champion = kept.setup.get("champion", FIRST_CHAMPION)
+    for name in (names := (champion, kept.setup.get("analyst", champion))):
+        if name not in CHAMPIONS:
+            raise BadValue(f"{kept.folder / SETUP_FILE} is damaged: {name!r} is no champion")
+    return names
 
 
-def continued(schedule: Schedule, kept: KeptWork) -> Schedule:
-    """The schedule with the folder's labels, and with all that is known of its policies' files.
-
-    It refuses a folder of another tournament, or of other code.
-    """
-    labels = kept.setup.get("policies", [])
-    if len(labels) != len(schedule.entrants):
-        kept.check(schedule.setup(), _USUAL_SETUP)
-        return schedule
-    try:
-        found = [
-            _compared(each, label, kept)
-            for each, label in zip(schedule.entrants, labels, strict=True)
-        ]
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise BadValue(f"{kept.folder / SETUP_FILE} is damaged ({error!r})") from None
-    schedule = replace(schedule, entrants=[entrant for entrant, _ in found])
-    kept.check(
-        {key: each for key, each in schedule.setup().items() if key != "hashes"}, _USUAL_SETUP
-    )
-    for entrant, differences in found:
-        if differences.changed:
-            raise BadValue(
-                f"{kept.folder} holds games of other code, with hashes that {entrant.label} no "
-                f"longer has. This has changed: {listed(differences.changed)}. {_ADVICE}"
-            )
-    for entrant, differences in found:
-        if differences.unknown:
-            warn_of_unknown(entrant.label, differences.unknown)
+def with_kept_labels(schedule: Schedule, kept: KeptWork) -> Schedule:
+    """The schedule with the folder's labels. It refuses a folder of another tournament."""
+    with identity.reading(kept.folder / SETUP_FILE):
+        if len(labels := kept.setup.get("policies", [])) == len(schedule.entrants):
+            pairs = zip(schedule.entrants, labels, strict=True)
+            schedule = replace(schedule, entrants=[_relabelled(*each, kept) for each in pairs])
+    setup = {key: each for key, each in schedule.setup().items() if key != "hashes"}
+    kept.check(setup, _USUAL_SETUP)
     return schedule
 
 
-def _compared(entrant: Entrant, label: str, kept: KeptWork) -> tuple[Entrant, Differences]:
-    """The entrant takes the kept label if it is that policy, as after its folder has moved."""
-    ours, stored = entrant.fingerprint, kept.setup.get("fingerprints", {}).get(label)
-    if ours is not None and stored is not None:
-        theirs = Fingerprint.from_json(stored, ours.root)
-        differences = ours.since(theirs)
-        entrant = replace(entrant, fingerprint=ours.including(theirs))
+def _relabelled(entrant: Entrant, label: str, kept: KeptWork) -> Entrant:
+    """An entrant takes the kept label if it is that policy, as after its folder has moved."""
+    if entrant.code is not None and entrant.label.split(":")[-1] != label.split(":")[-1]:
+        return entrant
+    if (theirs := _kept_fingerprint(entrant, label, kept)) and entrant.fingerprint:
+        is_same = not entrant.fingerprint.since(theirs).changed
     else:
-        differences = _since_first_format(entrant, kept.setup["hashes"][label])
-    same_attribute = entrant.code is None or entrant.label.split(":")[-1] == label.split(":")[-1]
-    if same_attribute and not differences.changed and (stored or not differences.unknown):
-        entrant = replace(entrant, label=label)
-    return entrant, differences
+        is_same = kept.setup["hashes"][label] == _first_hash(entrant)
+    return replace(entrant, label=label) if is_same else entrant
 
 
-def _since_first_format(entrant: Entrant, sha256: str) -> Differences:
-    """For a built-in policy, or a folder of Ripple 0.2, which has one hash for each policy."""
-    if entrant.code is not None:
-        ours, unknown = (
-            hashlib.sha256(entrant.code.content).hexdigest(),
-            ["what it imports and reads"],
-        )
-    elif entrant.version is None and not entrant.files:
-        return Differences([], ["the object"])  # the hash of its pickle differed from run to run
-    else:
-        ours, unknown = str(entrant.sha256), []
-    return Differences([] if ours == sha256 else [entrant.label], unknown)
+def _kept_fingerprint(entrant: Entrant, label: str, kept: KeptWork) -> Fingerprint | None:
+    with identity.reading(kept.folder / SETUP_FILE):
+        stored = kept.setup.get("fingerprints", {}).get(label)
+        return entrant.fingerprint.of_kept_work(stored) if entrant.fingerprint and stored else None
+
+
+def _first_hash(entrant: Entrant) -> str | None:
+    """All that is kept of a built-in policy, and all that Ripple 0.2 kept of any."""
+    file = entrant.code and entrant.code.file
+    return content_hash(str(file)) if file else entrant.sha256
+
+
+def checked(
+    schedule: Schedule, ledgers: Sequence[Ledger], kept: KeptWork, backend: backends.Backend
+) -> Schedule:
+    """Refuse other code. The result has all that is known of the policies' files."""
+    if not kept.setup:
+        return schedule
+    theirs, hashes = dict[int, Fingerprint](), kept.setup["hashes"]
+    for number, entrant in enumerate(schedule.entrants):
+        if (found := _kept_fingerprint(entrant, entrant.label, kept)) and entrant.fingerprint:
+            identity.check_files(entrant.label, entrant.fingerprint, found, kept.folder)
+            theirs[number] = found
+        elif (entrant.version or entrant.files) and hashes[entrant.label] != _first_hash(entrant):
+            raise identity.OtherCode(kept.folder, f"this has changed: {entrant.label}")
+
+    # With nothing left to play, a few games are not worth a worker's start, unless they may crash.
+    is_safe = not any(each.runs_users_code for each in schedule.entrants) or not backend.workers
+    here = is_safe and all(each.finished for each in ledgers)
+    unchecked = set(range(len(schedule.entrants)))
+    for number, match in enumerate(schedule.matches):
+        if (games := ledgers[number].first_games()) and unchecked & set(match):
+            unchecked -= set(match)
+            sides = {side: theirs[each] for side, each in enumerate(match) if each in theirs}
+            with backends.in_process() if here else nullcontext(backend) as quickest:
+                identity.check_moves(
+                    next(schedule.chunks(number, 0)),
+                    identity.checksums(games),
+                    ledgers[number].rounding,
+                    sides,
+                    quickest,
+                    kept.folder,
+                )
+    entrants = list(schedule.entrants)
+    for number, found in theirs.items():
+        ours = entrants[number].fingerprint
+        entrants[number] = replace(entrants[number], fingerprint=ours and ours.including(found))
+    return replace(schedule, entrants=entrants)
 
 
 def fingerprints_of(entrants: Sequence[Entrant]) -> dict[str, Any]:
@@ -98,53 +112,7 @@ def fingerprints_of(entrants: Sequence[Entrant]) -> dict[str, Any]:
     return {each.label: each.fingerprint.as_json() for each in entrants if each.fingerprint}
 
 
-def check_moves(
-    schedule: Schedule, ledgers: Sequence[Ledger], kept: KeptWork, backend: backends.Backend
-) -> None:
-    """Play a few kept games of each user's policy again, for what a fingerprint cannot see."""
-    # With nothing left to play, these few games are not worth a worker's start.
-    here = all(each.finished for each in ledgers) and schedule.template.move_timeout is None
-    checked: set[int] = set()
-    by_users = [
-        {entrant for entrant in match if schedule.entrants[entrant].runs_users_code}
-        for match in schedule.matches
-    ]
-    for number in sorted(range(len(ledgers)), key=lambda number: len(by_users[number])):
-        if not (games := ledgers[number].first_games()) or by_users[number] <= checked:
-            continue
-        labels = listed(
-            schedule.entrants[each].label for each in sorted(by_users[number] - checked)
-        )
-        checked |= by_users[number]
-        first = replace(next(schedule.chunks(number, 0)), luck=False, analyst=None)
-        count = (
-            min(len(games), _SLOW_REPLAYS) if any(side.slow for side in first.sides) else len(games)
-        )
-        few = replace(first, games=range(count))
-        with backends.in_process() if here else nullcontext(backend) as quickest:
-            if _player(quickest)(few) == games[:count]:
-                continue
-        play = _player(backend)
-        if (again := play(few)) is None or again != play(few):
-            warn_of_unknown(labels, ["its play, which is left to chance or has failed"])
-        elif again != games[:count] and play(first) != games:  # its moves may depend on its batch
-            raise BadValue(
-                f"{kept.folder} holds games of other code: {labels} now makes other moves in them. "
-                f"Has a setting changed, or a file that compiled code reads? {_ADVICE}"
-            )
-
-
-def _player(backend: backends.Backend) -> Callable[[Chunk], list[bytes] | None]:
-    """What gives the actions of a chunk's first games, or None if a policy fails."""
-
-    def play(chunk: Chunk) -> list[bytes] | None:
-        played = backend.result(backend.submit(ChunkJob(chunk)))
-        return None if isinstance(played, FailedMove) else list(played.actions.values())
-
-    return play
-
-
-def note_versions(kept: KeptWork, now: dict[str, str]) -> None:
+def note_versions(kept: KeptWork, now: Mapping[str, str]) -> None:
     """Libraries are never refused, but a reader should know that the figures span two versions."""
     before = kept.setup.get("versions", {})
     if others := [f"{name} {old}" for name, old in before.items() if now.get(name, old) != old]:

@@ -67,6 +67,7 @@ class Played:
     actions: dict[int, bytes] = field(default_factory=dict)  # by row
     worst: list[WorstMove] = field(default_factory=list)  # of each side
     reads: list[Reads] = field(default_factory=list)  # by each side's code
+    rounding: dict[str, str] = field(default_factory=dict)  # where any actions are kept
 
     def by_side(self) -> Array:
         """(games, sides, COUNTERS): each side's mean over the seats that it holds."""

@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,10 +23,16 @@ from ripple_env.policies.protocol import (
 from ..policies.loading import load, locate, made_from, version_of
 from ..policies.sb3 import statistics_files
 from ..policies.search import Search
+from ..policies.versions import pinned
 from ..user_code import pickling
+from ..user_code.code import Code
 from ..user_code.fingerprint import Fingerprint
-from ..user_code.portable import PortableCode
 from ..user_code.reads import Reads
+
+_NO_COPIES = (
+    "{} cannot be pickled, and each seat needs its own copy: give a class or a function that makes "
+    'it, as a spec such as "file.py:make", or "__main__:make" from a script'
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ class Entrant:
     # It is made from the first of these that it has, or else from its version.
     policy: Policy | None = None
     pickled: bytes | None = None
-    code: PortableCode | None = None
+    code: Code | None = None
     files: tuple[Path, ...] = ()  # that it was read from
     fingerprint: Fingerprint | None = None
 
@@ -55,11 +60,16 @@ class Entrant:
     def needs_instances(self) -> bool:
         return self.may_be_stateful and self.policy is None
 
-    def portable(self, why: str) -> "Entrant":
-        """This entrant, as one that `make` makes afresh in any process."""
-        if self.policy is not None and self.pickled is None:
-            raise BadValue(f"{self.label} cannot be pickled, so it cannot {why}: give it as a spec")
-        return replace(self, policy=None)
+    def portable(self, stays_here: bool = False) -> "Entrant":
+        """This entrant, as one that `make` makes afresh, in any process unless it `stays_here`."""
+        found = self.code.load() if self.code and self.may_be_stateful else None
+        if not callable(found) and found is not None and _copy_if_possible(found) is None:
+            raise BadValue(_NO_COPIES.format(self.label))
+        if self.policy is None or self.pickled is not None:
+            return replace(self, policy=None)
+        if self.may_be_stateful or not stays_here:
+            raise BadValue(_NO_COPIES.format(self.label))
+        return self
 
     def make(self) -> Policy:
         if self.policy is not None:
@@ -97,14 +107,8 @@ def enter(spec: Spec, trust: bool = False) -> Entrant:
         content = b"".join(file.read_bytes() for file in files)
         return _entrant(policy, label, None, content, pickled=pickling.dumps(policy), files=files)
 
-    code = PortableCode.of(label)
-    if code.load() is unwrapped(policy) and _copy_if_possible(policy) is None:
-        logging.getLogger("ripple_agents").warning(
-            "%s cannot be copied, so that one object meets each deal from every seat. If it keeps "
-            "notes across games, name a class or a function that makes it instead.",
-            label,
-        )
-    return _entrant(policy, label, None, None, code=code, files=code.files)
+    code = Code.of(label)
+    return _entrant(policy, label, None, None, code=code, files=tuple(code.paths.values())[:1])
 
 
 def identified(spec: Spec, trust: bool = False) -> Entrant:
@@ -121,6 +125,13 @@ def identified(spec: Spec, trust: bool = False) -> Entrant:
     else:
         fingerprint = Fingerprint.of(reads, entrant.files, unwrapped(entrant.policy))
     return replace(entrant, sha256=entrant.sha256 or fingerprint.sha256, fingerprint=fingerprint)
+
+
+def entered(spec: Spec, trust: bool, champion: str) -> Entrant:
+    """`identified`, where a bare `champion` stands for this version."""
+    if isinstance(spec, str) and (version := pinned(spec, champion)) != spec:
+        return replace(identified(version), label=spec)
+    return identified(spec, trust)
 
 
 def with_distinct_labels(entrants: Sequence[Entrant]) -> list[Entrant]:

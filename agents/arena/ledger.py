@@ -13,6 +13,7 @@ import numpy as np
 from ripple_env import Replay, Rules
 from ripple_env.core.errors import BadValue
 
+from ..analysis.mistakes import DECISIONS
 from ..jobs.kept import KeptWork
 from ..stored import from_json
 from . import tally
@@ -51,6 +52,7 @@ class Ledger:
         self._rows_size = self._rows_checksum = 0
         self._rows_error: OSError | None = None
         self._games: dict[str, tuple[int, list[str], bytes]] = {}  # seed, names and actions
+        self.rounding: dict[str, str] = {}  # of the machine that played those
         if kept is not None and (saved := kept.read(name)) is not None:
             try:
                 self._restore(*saved)
@@ -65,6 +67,7 @@ class Ledger:
         return self.totals.played == self.totals.games
 
     def add(self, chunk: Chunk, played: Played) -> None:
+        self.rounding = self.rounding or played.rounding
         for row, actions in played.actions.items():
             names = [chunk.sides[side].label for side in played.sides[row]]
             self._games[f"game{chunk.games[row]}"] = int(chunk.seeds()[row]), names, actions
@@ -138,6 +141,7 @@ class Ledger:
             "setup": {key: self._kept.setup[key] for key in _IDENTITY},
             "rules": self._kept.setup["rules"],
             "played": self.totals.played,
+            "rounding": self.rounding,
             "rows": [self._rows_size, self._rows_checksum],
             "worst": [asdict(move) for move in self.totals.worst],
             "games": {game: [seed, names] for game, (seed, names, _) in self._games.items()},
@@ -159,6 +163,14 @@ class Ledger:
         self.totals.played = int(meta["played"])
         self.totals.worst = [from_json(WorstMove, move) for move in meta["worst"]]
         self._rows_size, self._rows_checksum = map(int, meta["rows"])
+        self.rounding = dict(meta.get("rounding", {}))
+        # These become parts of the replays' file names.
+        if list(meta["games"]) != [f"game{number}" for number in range(len(meta["games"]))]:
+            raise ValueError("its games are misnamed")
+        if any(
+            move.kind not in DECISIONS or type(move.move) is not int for move in self.totals.worst
+        ):
+            raise ValueError("its worst moves are misnamed")
         for game, (seed, names) in meta["games"].items():
             self._games[game] = int(seed), list(names), arrays[game].tobytes()
         checksum = 0

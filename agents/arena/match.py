@@ -19,6 +19,7 @@ from ..analysis.analyst import analyst_named
 from ..analysis.mistakes import DECISIONS
 from ..jobs.job import CALL, STATUS_SIZE, too_slow
 from ..luck import Luck
+from ..provenance import rounding
 from ..user_code import user_traceback
 from ..user_code.reads import Reads
 from . import tally
@@ -108,9 +109,8 @@ class _Match(Referee):
             counts[..., tally.ANALYSED_SCORE] = counts[..., tally.SCORE] + saved
             counts[..., tally.LOST] = self._audit.lost
             counts[..., tally.LOST_BY_MISTAKE] = self._audit.mistakes
-        return Played(
-            self._sides, counts, self._histograms, self._seconds, kept, self._worst, self._reads
-        )
+        figures = self._sides, counts, self._histograms, self._seconds
+        return Played(*figures, kept, self._worst, self._reads, rounding() if kept else {})
 
     def _keep_worst(self, rows: Array, log: MoveLog) -> None:
         if self._audit is None:
@@ -146,11 +146,12 @@ class _Match(Referee):
     def _actions(self, rows: Array) -> Array:
         try:
             return self._seating.actions(self._games, rows)
-        except _ChunkAborted as failure:
-            if len(rows) > 1 and not failure.game_is_known:  # blame one that fails alone too
-                for row in rows[self._sides[rows, self._games.movers[rows]] == failure.fault.side]:
-                    self._seating.actions(self._games, np.array([row]))
-            raise
+        except _ChunkAborted as error:
+            failure = error  # outside this block, it is no part of a later error's traceback
+        if len(rows) > 1 and not failure.game_is_known:  # blame one that fails alone too
+            for row in rows[self._sides[rows, self._games.movers[rows]] == failure.fault.side]:
+                self._seating.actions(self._games, np.array([row]))
+        raise failure
 
     def _move(self, rows: Array, actions: Array) -> None:
         games = self._games

@@ -11,7 +11,8 @@ from ripple_env import Replay, Rules
 from ripple_env.core.errors import BadValue
 from ripple_env.core.files import DRAFTS, check_writable, is_stream, write_atomically
 
-from ..jobs.kept import LOCK_FILE, SETUP_FILE, WORK_FOLDER, remove_drafts
+from ..folders import SETUP_FILE, check_output
+from ..jobs.kept import LOCK_FILE, WORK_FOLDER, remove_drafts
 from . import worst
 from .gamelog import HEADING
 from .ledger import Ledger
@@ -44,7 +45,7 @@ class Outputs:
                 raise BadValue(f"cannot write {path}: --out keeps its results there")
         for path in files:
             if path.resolve().parent != out or out.exists():
-                check_writable(path, inputs)
+                check_output(path, inputs)
         if self.replays is not None:
             self._check_place_for_replays(self.replays)
 
@@ -77,8 +78,13 @@ class Outputs:
             return None
         return Path(tempfile.gettempdir()) if is_stream(self.csv) else self.csv.resolve().parent
 
-    def write(self, results: Results, ledgers: Sequence[Ledger], rules: Rules) -> list[Exception]:
-        """Write all that can be written, for the finished matches. Return what went wrong."""
+    def write(
+        self, results: Results, ledgers: Sequence[Ledger], rules: Rules, inputs: Sequence[Path]
+    ) -> list[Exception]:
+        """Write all that can be written, for the finished matches. Return what went wrong.
+
+        `inputs` now has the files that the policies have read in play too.
+        """
         finished = [ledger for ledger in ledgers if ledger.finished]
         rows = itertools.chain([HEADING], *(ledger.rows() for ledger in finished))
 
@@ -103,6 +109,8 @@ class Outputs:
         errors: list[Exception] = []
         for path, write in writers:
             try:
+                if path is not None and path in (self.json, self.csv, self.html):
+                    check_output(path, inputs)
                 if path is not None:
                     write(path)
             except (OSError, BadValue) as error:

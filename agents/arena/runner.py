@@ -29,7 +29,7 @@ class MatchRunner:
         self, schedule: Schedule, ledgers: Sequence[Ledger], kept: KeptWork | None
     ) -> None:
         self._schedule, self._ledgers, self._kept = schedule, ledgers, kept
-        self._entrants = list(schedule.entrants)  # whose fingerprints grow with what they read
+        self.entrants = list(schedule.entrants)  # whose fingerprints grow with what they read
         self._failures: dict[int, Failure] = {}
         self._started = time.monotonic()
 
@@ -65,7 +65,7 @@ class MatchRunner:
     def _take_reads(self, match: int, chunk: Chunk, played: Played) -> FailedMove | None:
         """Add what the policies have read to their fingerprints. An edited file is a fault."""
         for side, number in enumerate(self._schedule.matches[match]):
-            entrant, reads = self._entrants[number], played.reads[side]
+            entrant, reads = self.entrants[number], played.reads[side]
             if entrant.fingerprint is None:
                 continue
             if edited := entrant.fingerprint.edited(reads):
@@ -73,9 +73,9 @@ class MatchRunner:
                 seat = played.sides[0].tolist().index(side)
                 return FailedMove(side, int(chunk.seeds()[0]), seat, 1, cause)
             grown = entrant.fingerprint.after(reads, self._kept.folder if self._kept else None)
-            self._entrants[number] = replace(entrant, fingerprint=grown)
+            self.entrants[number] = replace(entrant, fingerprint=grown)
         if self._kept is not None:
-            self._kept.amend(fingerprints=fingerprints_of(self._entrants))
+            self._kept.amend(fingerprints=fingerprints_of(self.entrants))
         return None
 
     def _games_done(self) -> tuple[int, int]:
@@ -87,7 +87,7 @@ class MatchRunner:
         return sum(done), games * len(done)
 
     def results(self) -> Results:
-        schedule, entrants = self._schedule, self._entrants
+        schedule, entrants = self._schedule, self.entrants
         asked_for, anchoring = (
             [ledger.totals for ledger in ledgers if ledger.finished]
             for ledgers in (

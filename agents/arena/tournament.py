@@ -4,7 +4,8 @@ import contextlib
 import math
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from pathlib import Path
 
 from ripple_env import Rules
 from ripple_env.core.checks import one_of, whole_number
@@ -19,10 +20,11 @@ from ..jobs import backends, stopping
 from ..jobs.job import WorkersLost, raise_with_results
 from ..jobs.kept import KeptWork
 from ..policies.loading import NEWEST
-from ..policies.versions import NEWEST_CHAMPION, pinned
+from ..policies.versions import NEWEST_CHAMPION
 from . import carrying_on
 from .chunk import Chunk
-from .entrants import Entrant, identified
+from .entrants import Entrant, entered
+from .identity import KEEP
 from .ledger import Ledger
 from .outputs import Outputs
 from .results import PolicyFailure, Results
@@ -50,6 +52,7 @@ def evaluate(
     move_timeout: float | None = None,
     trust: bool = False,
     out: PathLike | None = None,
+    changed: str | None = None,
     json: PathLike | None = None,
     csv: PathLike | None = None,
     html: PathLike | None = None,
@@ -64,8 +67,8 @@ def evaluate(
     has the finished pairings as its `results`.
 
     Args:
-        policies: Specs or policies. Every pair plays. A single policy plays the built-in ones,
-            and with none given, those play each other.
+        policies: Specs, or policies, of which copies play. Every pair plays. A single policy plays
+            the built-in ones, and with none given, those play each other.
         against: One or more opponents. Each policy plays each of these, and no other policy.
         games: Whole games a pairing, over all rotations; 1,000 by default.
         rules: The rules, which `rule_options` can change.
@@ -82,6 +85,7 @@ def evaluate(
         move_timeout: The seconds that one call of a user's policy may take. It implies a worker.
         trust: Admit `.zip` and `.pkl` files, and runs of a user's network, which can run code.
         out: A folder that keeps finished work as it goes, so that the same call carries on.
+        changed: "keep" reuses that work though a policy has changed, or may have.
         json: A file for the results.
         csv: A CSV file, which gets one row for each game.
         html: A file for a report on one page.
@@ -110,31 +114,24 @@ def evaluate(
     in_process = (workers, scheduler, move_timeout) == (None, None, None)
     backend = backends.in_process() if in_process else backends.elsewhere(workers, scheduler)
 
-    champion, usual_analyst = carrying_on.champions_of(
-        KeptWork(expanded(out), "tournament").setup if out else {}
-    )
+    one_of("changed", changed, (KEEP, None))
+    folder = KeptWork(expanded(out), "tournament") if out else None
+    champion, usual_analyst = carrying_on.champions_of(folder)
     if analyse or analyst is not None:
         analyst = analyst_version(usual_analyst if analyst in (None, "champion") else analyst)
-    given = [_entered(spec, trust, champion) for spec in policies or NEWEST]
-    others = [_entered(spec, trust, champion) for spec in opponents]
+    given = [entered(spec, trust, champion) for spec in policies or NEWEST]
+    others = [entered(spec, trust, champion) for spec in opponents]
     if against is None and suite is None:
         others = [each for each in others if each.version != given[0].version]
-    if not in_process or suite or out:
-        why = "play in a suite" if suite else "be kept in --out" if out else "go to a worker"
-        given, others = ([each.portable(why) for each in some] for some in (given, others))
+    stays_here = in_process and not out
+    given, others = ([each.portable(stays_here) for each in some] for some in (given, others))
 
     paths = [expanded(path) if path else None for path in (json, csv, html, replays, out)]
     outputs = Outputs(*paths)
     kept = REPLAYS_PER_MATCH if replays or out else 0
     template = Chunk((), (), rules, seed, range(games), luck, move_timeout, kept, analyst)
     schedule = Schedule.of(given, others, template, mixed, suite)
-    return carry_out(schedule, backend, outputs, progress or (lambda done, total: None))
-
-
-def _entered(spec: Spec, trust: bool, champion: str) -> Entrant:
-    if isinstance(spec, str) and (version := pinned(spec, champion)) != spec:
-        return replace(identified(version), label=spec)
-    return identified(spec, trust)
+    return carry_out(schedule, backend, outputs, progress or (lambda done, total: None), changed)
 
 
 def _opponents(
@@ -156,24 +153,26 @@ def carry_out(
     backend: contextlib.AbstractContextManager[backends.Backend],
     outputs: Outputs,
     progress: Callable[[int, int], None],
+    changed: str | None,
 ) -> Results:
     rules, games = schedule.template.rules, len(schedule.template.games)
     kept = KeptWork(outputs.out, "tournament") if outputs.out else None
-    outputs.check([file for entrant in schedule.entrants for file in entrant.files])
+    outputs.check(_inputs(schedule.entrants))
     errors: list[Exception] = []
     with contextlib.ExitStack() as stack, contextlib.ExitStack() as playing:
         running = playing.enter_context(backend)
         if kept:
             stack.enter_context(kept.opened())
-            schedule = carrying_on.continued(schedule, kept)
+            schedule = carrying_on.with_kept_labels(schedule, kept)
         ledgers = []
         for number, match in enumerate(schedule.matches):
             totals, first = Totals(match, games, rules.players), next(schedule.chunks(number, 0))
             ledgers.append(Ledger(f"match{number}", totals, first, kept, outputs.rows_folder))
             stack.callback(ledgers[-1].close)
         outputs.check_replays(ledgers, rules)
+        if kept and changed != KEEP:
+            schedule = carrying_on.checked(schedule, ledgers, kept, running)
         if kept:
-            carrying_on.check_moves(schedule, ledgers, kept, running)
             carrying_on.note_versions(kept, schedule.versions())
             code = {"fingerprints": carrying_on.fingerprints_of(schedule.entrants)}
             began_with = {"versions": schedule.versions(), "champion": NEWEST_CHAMPION}
@@ -189,9 +188,15 @@ def carry_out(
             errors.append(error)
         with stopping.deferred():
             results = runner.results()
-            errors += outputs.write(results, ledgers[: schedule.asked_for], rules)
+            inputs = _inputs(runner.entrants)
+            errors += outputs.write(results, ledgers[: schedule.asked_for], rules, inputs)
             playing.close()
     raise_with_results(errors, results)
     if results.failures:
         raise PolicyFailure(results)
     return results
+
+
+def _inputs(entrants: Sequence[Entrant]) -> list[Path]:
+    fingerprints = filter(None, (each.fingerprint for each in entrants))
+    return [Path(path) for each in fingerprints for path in each.files]

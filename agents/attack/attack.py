@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ripple_env import Rules
-from ripple_env.core.checks import whole_number
+from ripple_env.core.checks import one_of, whole_number
 from ripple_env.core.errors import BadValue
 from ripple_env.core.files import PathLike, expanded, write_atomically
 from ripple_env.core.rules import rules_from
@@ -18,13 +18,13 @@ from ripple_env.core.seeds import MAX_SEED, derive_seed
 from ripple_env.policies.pool import Spec
 
 from ..arena.carrying_on import champions_of
-from ..arena.entrants import Entrant, identified
+from ..arena.entrants import Entrant, entered, identified
+from ..arena.identity import KEEP, OtherCode, check_identity, identity_of
 from ..arena.quick import corrected_margin
 from ..jobs import backends
 from ..jobs.kept import KeptWork
 from ..policies.loading import load
 from ..policies.neural import NeuralPolicy
-from ..policies.versions import NEWEST_CHAMPION
 from ..provenance import versions
 from ..training.launch import usable_cores
 from ..training.settings import MOST_AUTOMATIC_WORKERS, flag
@@ -57,6 +57,7 @@ def exploit(
     seed: int = 0,
     rules: Rules | None = None,
     trust: bool = False,
+    changed: str | None = None,
     progress: Progress | None = None,
     **rule_options: object,
 ) -> Exploit:
@@ -75,6 +76,7 @@ def exploit(
         seed: Decides the deals and the training.
         rules: By default, single rounds for two players. `rule_options` can change them.
         trust: Admit `.zip` and `.pkl` files, and runs of a user's network, which can run code.
+        changed: "keep" reuses the work in `out` though the policy has changed, or may have.
         progress: Is called with the share that is done, and a note. The first note gives the time.
         rule_options: Any fields of `Rules`, such as `players=6`. A `target` asks for whole games.
     """
@@ -91,16 +93,20 @@ def exploit(
     workers = min(usable_cores(), MOST_AUTOMATIC_WORKERS) if workers is None else workers
     backend = backends.elsewhere(workers, None)
     seed = whole_number("seed", seed, 0, MAX_SEED)
+    one_of("changed", changed, (KEEP, None))
     kept = KeptWork(expanded(out), "exploit")
-    target = identified(policy, trust).portable("be attacked")
+    champion = champions_of(kept)[0]
+    target = entered(policy, trust, champion).portable()
     setup = {"rules": asdict(rules), "seed": seed, "steps": steps, "minutes": minutes}
 
     with contextlib.ExitStack() as stack:
         running = stack.enter_context(backend)
         stack.enter_context(kept.opened())
         kept.check(setup, usual={"rules": asdict(Rules())})
-        kept.begin(setup | {"champion": NEWEST_CHAMPION})
-        attack = _Attack(target, rules, seed, kept, running, progress)
+        attack = _Attack(target, rules, seed, kept, running, progress, changed)
+        if changed != KEEP:
+            attack.check_target()
+        kept.begin(setup | {"champion": champion})
         found = attack.carry_out(steps, minutes)
         found.timings["seconds"] = time.monotonic() - started
         write_atomically(kept.folder / CURVE_FILE, draw_curve(found))
@@ -117,22 +123,37 @@ class _Attack:
         kept: KeptWork,
         backend: backends.Backend,
         progress: Progress,
+        changed: str | None,
     ) -> None:
         self._target, self._rules, self._seed = target, rules, seed
         self._kept, self._backend, self._progress = kept, backend, progress
-        self._champion = champions_of(kept.setup)[0]
-        self._table = Table(target, rules, seed, kept.folder, backend)
+        self._champion = champions_of(kept)[0]
+        self._table = Table(target, rules, seed, kept.folder, backend, changed)
 
-    def carry_out(self, steps: int | None, minutes: float | None) -> Exploit:
-        # A few games come first. They find a broken policy, or one that the folder is not about.
+    def check_target(self) -> None:
+        """Refuse a folder whose attackers were trained against another policy."""
+        folder, setup = self._kept.folder, self._kept.setup
+        if "target" in setup:
+            check_identity(self._target, self._rules, setup["target"], self._backend, folder)
+        elif "games" in setup:  # in Ripple 0.3, only the first games told of it
+            if not any((folder / GAMES_FOLDER).glob("first/kept/*.npz")):
+                raise OtherCode(folder, "the games that told which policy it is about are gone")
+            self._first_games()
+
+    def _first_games(self) -> Entrant:
+        """They find a broken policy before any training. Return the plain champion."""
         champion = replace(identified(self._champion), label="the plain champion")
-        if "games" not in self._kept.setup:  # no work rests on them, so the policy may be mended
-            shutil.rmtree(self._kept.folder / GAMES_FOLDER, ignore_errors=True)
         few = _FIRST_SLOW_GAMES if self._target.slow else _FIRST_GAMES
         self._table.play("first", [champion], few, lambda *_: None)
-        pace = seconds_a_move(self._target, self._rules)
-        if "games" not in self._kept.setup:
-            self._kept.amend(**self._plan(steps, minutes, pace))
+        return champion
+
+    def carry_out(self, steps: int | None, minutes: float | None) -> Exploit:
+        if "games" not in self._kept.setup:  # no work rests on them, so the policy may be mended
+            shutil.rmtree(self._kept.folder / GAMES_FOLDER, ignore_errors=True)
+        champion, pace = self._first_games(), seconds_a_move(self._target, self._rules)
+        plan = {} if "games" in self._kept.setup else self._plan(steps, minutes, pace)
+        if "target" not in self._kept.setup:
+            self._kept.amend(**plan, target=identity_of(self._target, self._rules, self._backend))
         games, trainings = self._kept.setup["games"], self._trainings()
         reused = sum(each.so_far()["steps"] for each in trainings.values())
         left = 1 - self._trained_share(trainings)
@@ -144,7 +165,7 @@ class _Attack:
             name: replace(identified(each.folder), label=f"the attacker {name}")
             for name, each in trainings.items()
         }
-        entrants = [each.portable("play") for each in attackers.values()]
+        entrants = [each.portable() for each in attackers.values()]
         choosing = self._table.play(
             "choosing", entrants, self._whole_deals(games * _CHOOSING_SHARE), self._stage(0, 0.3)
         )

@@ -31,10 +31,16 @@ class Table:
     """Attackers take one seat, and the policy holds all the others."""
 
     def __init__(
-        self, policy: Entrant, rules: Rules, seed: int, folder: Path, backend: Backend
+        self,
+        policy: Entrant,
+        rules: Rules,
+        seed: int,
+        folder: Path,
+        backend: Backend,
+        changed: str | None,
     ) -> None:
         self._policy, self._rules, self._seed = policy, rules, seed
-        self._folder, self._backend = folder, backend
+        self._folder, self._backend, self._changed = folder, backend, changed
 
     def play(
         self,
@@ -51,7 +57,9 @@ class Table:
         schedule = replace(schedule, matches=schedule.matches[: schedule.asked_for])  # no ratings
         outputs = Outputs(None, None, None, replays, self._folder / GAMES_FOLDER / purpose)
         try:
-            results = carry_out(schedule, nullcontext(self._backend), outputs, progress)
+            results = carry_out(
+                schedule, nullcontext(self._backend), outputs, progress, self._changed
+            )
         except PolicyFailure as error:
             failure = error.results.failures[0]
             raise AttackFailed(str(failure), failure.traceback) from None

@@ -24,7 +24,7 @@ TARGET_SPEC = f"{__name__}:target"  # so any policy can be the opponent, and the
 _TARGET_FILE = "RIPPLE_TARGET_FILE"
 _TRAINER = "ripple_agents.cli.train"
 # An attacker plays for the margin alone, since that is what is measured.
-_SHARED_FLAGS = ("--opponent", TARGET_SPEC, "--win-weight=0")
+_SHARED_FLAGS = ("--opponent", TARGET_SPEC, "--win-weight=0", "--changed=keep")
 
 
 class Recipe(NamedTuple):
@@ -54,6 +54,11 @@ class AttackFailed(BadValue):
 
 def target() -> Policy:
     """In a trainer's process: the policy under attack, unless its files have been edited since."""
+    if _TARGET_FILE not in os.environ:
+        raise BadValue(
+            "this run is an attack's attacker: repeat its ripple-exploit command, or start a run "
+            "from it with --init and --opponent"
+        )
     entrant: Entrant = pickling.loads(Path(os.environ[_TARGET_FILE]).read_bytes())
     with Reads() as reads:
         policy = entrant.make()

@@ -60,6 +60,13 @@ class Parser(argparse.ArgumentParser):
             help=f"analyse with {' or '.join(CHAMPIONS)} (the newest)",
         )
 
+    def add_changed_flag(self) -> None:
+        self.add_argument(
+            "--changed",
+            choices=["keep"],
+            help="reuse the work in the folder though your code has changed, or may have",
+        )
+
     def add_trust_flag(self) -> None:
         self.add_argument(
             "--trust",
@@ -137,7 +144,6 @@ def run(
             with suppress(io.UnsupportedOperation):  # it has been read from already
                 stream.reconfigure(errors="backslashreplace")
     options = parser.parse_args(arguments)
-    sys.path.append(os.getcwd())  # noqa: PTH109  (for module:attribute, as under `python -m`)
     with stopping.on_signals(), without_backend(), _explaining_the_wait():
         try:
             status = _reported(command, options)

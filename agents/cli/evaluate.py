@@ -29,6 +29,7 @@ _PASSED_ON = (
     "json",
     "html",
     "out",
+    "changed",
     "against",
     "analyse",
     "analyst",
@@ -72,6 +73,7 @@ def _parser() -> Parser:
         "--move-timeout", type=float, metavar="SECONDS", help="for your own policies"
     )
     parser.add_trust_flag()
+    parser.add_changed_flag()
     parser.add_worker_flags()
     output = parser.add_argument_group("output")
     output.add_argument(

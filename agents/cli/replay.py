@@ -30,13 +30,14 @@ def _parser() -> Parser:
 def _replay(options: argparse.Namespace) -> int:
     from ripple_env import Game, Replay
     from ripple_env.core.checks import whole_number
-    from ripple_env.core.files import check_writable, write_atomically
+    from ripple_env.core.files import write_atomically
     from ripple_env.render.film import gif
     from ripple_env.render.narration import ending, play_and_tell
     from ripple_env.render.text import seats_text
     from ripple_env.render.words import seat_names
 
     from ..analysis.analyst import analyst_named, caveat
+    from ..folders import check_output
 
     if options.analyst and (options.gif or options.step):
         raise BadFlag("--analyst is for --analyse and --html")
@@ -51,13 +52,13 @@ def _replay(options: argparse.Namespace) -> int:
     actions = replay.actions[first - 1 : last]
 
     if options.gif:
-        check_writable(options.gif, [options.file])
+        check_output(options.gif, [options.file])
         write_atomically(options.gif, gif(game, actions, names))
         return 0
     if options.html:
         from ..analysis.viewer import page
 
-        check_writable(options.html, [options.file])
+        check_output(options.html, [options.file])
         write_atomically(
             options.html,
             page(analyst_named(options.analyst), replay, names, range(first - 1, last)),

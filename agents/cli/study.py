@@ -52,7 +52,7 @@ def _parser() -> Parser:
     parser.add_argument(
         "--changed",
         choices=("redo", "keep"),
-        help="what to do with finished runs of an algorithm whose code has changed since",
+        help="what to do with finished runs of an algorithm that has changed since, or may have",
     )
     parser.add_argument(
         "--merge",
@@ -74,11 +74,17 @@ def _command(options: argparse.Namespace) -> int:
         if not options.algorithms:
             raise BadFlag("name an ALGORITHM to study, or folders to --merge")
         return _study(options)
-    if options.algorithms or given(options, _PASSED_ON).keys() - {"out"}:
-        raise BadFlag("--merge trains nothing, so it takes only folders and --out")
+    if (
+        options.algorithms
+        or given(options, _PASSED_ON).keys() - {"out", "changed"}
+        or options.changed == "redo"
+    ):
+        raise BadFlag("--merge trains nothing, so it takes only folders, --out and --changed keep")
     from ..study.merge import merge_studies
 
-    return _report(options, *with_results(lambda: merge_studies(options.merge, options.out)))
+    return _report(
+        options, *with_results(lambda: merge_studies(options.merge, options.out, options.changed))
+    )
 
 
 def _study(options: argparse.Namespace) -> int:

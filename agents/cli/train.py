@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import logging
 import shlex
 import sys
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from .train_flags import flags_parser, repeats_a_run, resumed_settings, settings
 if TYPE_CHECKING:
     from ..training.group import ProcessGroup
     from ..training.run import Run
+    from ..training.start import Named
 
 FINAL_ROUNDS = 4000
 # A fixed opponent may be slow, so a short run ends with few rounds against it.
@@ -32,8 +34,8 @@ def _train(options: argparse.Namespace, words: Sequence[str]) -> int:
     from ..training import launch
 
     asked, workers = settings_from(options), options.workers
-    if not 0 < options.meeting_timeout <= _LONGEST_RENDEZVOUS:
-        raise BadFlag(f"--meeting-timeout must be above 0, and at most {_LONGEST_RENDEZVOUS}")
+    if not 0 < options.rendezvous_timeout <= _LONGEST_RENDEZVOUS:
+        raise BadFlag(f"--rendezvous-timeout must be above 0, and at most {_LONGEST_RENDEZVOUS}")
     if options.network and options.width is not None:
         raise BadFlag(f"--width is for our own networks: {options.network} decides its own size")
     if not options.resume and set(asked.players[: asked.games]) != set(asked.players):
@@ -41,21 +43,22 @@ def _train(options: argparse.Namespace, words: Sequence[str]) -> int:
     if launch.is_helper() or launch.launched_workers() is not None:
         workers = None if workers == "auto" else workers
     else:  # refuse what can be refused before torch is imported and helpers are started
-        settings = files.read_run(options.resume)[0] if options.resume else asked
-        if not options.resume:
-            repeats_a_run(options, launch.is_restart())
+        settings = asked
+        if options.resume or repeats_a_run(options, launch.is_restart()):
+            settings, _, before, _ = files.read_run(options.resume or options.out)
+            workers = workers or (before if options.resume else None)
         if workers == "auto":
             workers = min(launch.usable_cores(), MOST_AUTOMATIC_WORKERS, settings.games)
         settings.check_workers(workers or 1)
 
     from ..training.rendezvous import check_agreement, rendezvous
-    from ..user_code.portable import inbox
+    from ..user_code.files import copies_folder
 
     if options.network or options.trust:
-        inbox()  # before the helpers start, so that they share it
+        copies_folder()  # before the helpers start, so that they share it
 
     with rendezvous(
-        workers, worker_command(__spec__.name, *words), options.meeting_timeout
+        workers, worker_command(__spec__.name, *words), options.rendezvous_timeout
     ) as group:
         shared = {"--resume": bool(options.resume), "Ripple's version": __version__}
         check_agreement(group, asked.by_flag() | shared)
@@ -65,14 +68,31 @@ def _train(options: argparse.Namespace, words: Sequence[str]) -> int:
         return _follow(options, group)
 
 
+def _named(options: argparse.Namespace) -> "Named":
+    from ..training.start import Named
+
+    return Named(**given(options, Named._fields))
+
+
+def _local_workers(group: "ProcessGroup") -> int:
+    """How many a resumed run is to have. torchrun's may have been on several machines."""
+    from ..training import launch
+
+    return (
+        group.size if launch.launched_workers() is None else min(group.size, launch.usable_cores())
+    )
+
+
 def _follow(options: argparse.Namespace, group: "ProcessGroup") -> int:
     from ..jobs.job import WorkersLost
     from ..training.broadcast import receive_run
     from ..training.launch import is_helper
     from ..training.rollout import Diverged
 
+    if is_helper():  # its leader says so, in the same terminal
+        logging.getLogger("ripple_env.compiling").disabled = True
     try:
-        training = receive_run(group, given(options, LOCAL), options.trust, options.network)
+        training = receive_run(group, given(options, LOCAL), _named(options))
         if training.progress < 1:
             training.train(lambda _: None)
     except (WorkersLost, Diverged):
@@ -90,8 +110,8 @@ def _lead(options: argparse.Namespace, command: str, group: "ProcessGroup", rest
 
     if options.resume or repeats_a_run(options, restarted):
         return _carry_on(options, command, group, restarted)
-    settings = settings_from(options)
-    training = Run(options.out or Path(), settings, [command], trust=options.trust, group=group)
+    recorded = files.Recorded(settings_from(options), [command], _local_workers(group), None)
+    training = Run(options.out or Path(), recorded, _named(options), group=group)
     if options.width not in (None, training.settings.width):
         raise BadFlag(
             f"--width {options.width} does not fit --init {options.init}, "
@@ -121,23 +141,17 @@ def _carry_on(
     files.read_run(folder)
     with locked(folder):
         files.tidy(folder)
-        settings, commands = files.read_run(folder)
-        checkpoint = files.read_checkpoint(folder)
+        settings, commands, _, run_id = before = files.read_run(folder)
+        if (checkpoint := files.read_checkpoint(folder)) is not None:
+            files.check_belongs(folder, before, checkpoint)
         if options.resume:
             done, repeated = checkpoint.meta if checkpoint else {}, commands[-1:] == [command]
             settings = resumed_settings(options, settings, done, restarted and repeated)
         else:
             asked = vars(settings_from(options))
             settings = replace(settings, **{name: asked[name] for name in LOCAL})
-        training = Run(
-            folder,
-            settings,
-            [*commands, command],
-            checkpoint,
-            options.trust,
-            group,
-            options.network,
-        )
+        recorded = files.Recorded(settings, [*commands, command], _local_workers(group), run_id)
+        training = Run(folder, recorded, _named(options), checkpoint, group)
         send_run(training)
         name, steps = printable(shlex.quote(str(folder))), training.learner.num_timesteps
         if training.progress >= 1:
@@ -160,13 +174,14 @@ def _carry_out(training: "Run", overwrite: bool = False) -> int:
         )
         return f"{training.learner.num_timesteps:,} steps{against}"
 
+    if (code := training.learner.architecture.code) is not None and code.files:
+        say(printable(f"Its policy files hold {', '.join(sorted(code.files))}."))
     with progress_bar("training") as update:
         finished = training.train(lambda _: update(training.progress, note()), overwrite)
     folder, steps = printable(shlex.quote(str(training.folder))), training.learner.num_timesteps
     say(f"Saved in {folder}: {steps:,} steps in {training.seconds:.0f} s.")
     if not finished:
-        workers = f" --workers {training.group.size}" * (training.group.size > 1)
-        say(f"Interrupted. Carry on with --resume {folder}{workers}")
+        say(f"Interrupted. The same command carries on, as does --resume {folder}")
         return stopping.exit_status()
 
     shares = (f"{part} {share:.0%}" for part, share in training.learner.watch.shares().items())

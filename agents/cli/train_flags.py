@@ -4,10 +4,19 @@ import argparse
 from dataclasses import replace
 from typing import Any
 
-from ..training.settings import LOCAL, MOST_AUTOMATIC_WORKERS, TUNABLES, Settings, flag
+from ..training.settings import (
+    ENVS,
+    FINE_TUNING,
+    LOCAL,
+    MOST_AUTOMATIC_WORKERS,
+    MOST_WORKERS,
+    TUNABLES,
+    Settings,
+    flag,
+)
 from .common import RULE_FLAGS, BadFlag, Parser, given, path
 
-DEFAULT_MINUTES, MOST_WORKERS = 2.0, 256
+DEFAULT_MINUTES = 2.0
 _PLAIN = (
     "players",
     "seed",
@@ -55,18 +64,16 @@ def flags_parser(description: str) -> Parser:
         "--encoding", help="which of our networks to train: features (the default), or onehot"
     )
     parser.add_argument("--init", metavar="SPEC", help="start from this network's weights")
-    parser.add_argument(
-        "--env", choices=("batch", "aec"), help="aec goes through PettingZoo, slowly"
-    )
+    parser.add_argument("--env", choices=ENVS, help="aec goes through PettingZoo, slowly")
     parser.add_argument("--device", help="for torch: cpu (the default), cuda, mps or auto")
     parser.add_argument(
         "--workers",
         type=_workers,
         metavar="N",
-        help=f"processes on this machine (1), or auto: one a core, up to {MOST_AUTOMATIC_WORKERS}",
+        help="processes on this machine (1, or as many as a resumed run had), "
+        f"or auto: one a core, up to {MOST_AUTOMATIC_WORKERS}",
     )
     parser.add_argument(
-        "--meeting-timeout",
         "--rendezvous-timeout",
         type=float,
         default=60,
@@ -74,10 +81,12 @@ def flags_parser(description: str) -> Parser:
         help="how long to wait for the other workers at the start (60)",
     )
     parser.add_trust_flag()
+    parser.add_changed_flag()
     parser.add_rule_flags(nargs="+", help="2 to 6 (2); several share out the games")
     tuning = parser.add_argument_group("tuning")
     for each in TUNABLES:
-        meaning = f"{each.metadata['help']} ({each.default})"
+        with_init = f"; with --init, {FINE_TUNING[each.name]}" if each.name in FINE_TUNING else ""
+        meaning = f"{each.metadata['help']} ({each.default}{with_init})"
         tuning.add_argument(flag(each.name), type=each.type, metavar="N", help=meaning)
     return parser
 
@@ -87,7 +96,8 @@ def settings_from(options: argparse.Namespace) -> Settings:
     minutes = (
         DEFAULT_MINUTES if options.minutes is None and options.steps is None else options.minutes
     )
-    settings = Settings(rules, minutes=minutes, steps=options.steps, **given(options, _PLAIN))
+    chosen: dict[str, Any] = (FINE_TUNING if options.init else {}) | given(options, _PLAIN)
+    settings = Settings(rules, minutes=minutes, steps=options.steps, **chosen)
     return settings.with_every_rule()
 
 
@@ -117,9 +127,12 @@ def repeats_a_run(options: argparse.Namespace, restarted: bool) -> bool:
 
     if not (options.out and files.holds_run(options.out)) or (options.overwrite and not restarted):
         return False
-    asked, had = settings_from(options).by_flag(), files.read_run(options.out)[0].by_flag()
+    asked, had = settings_from(options).by_flag(), files.read_run(options.out).settings.by_flag()
     if options.init and options.width is None:
         del asked["--width"]  # it comes from that network
+    for name in FINE_TUNING if options.init else ():  # Ripple 0.3 had the usual defaults there too
+        if getattr(options, name) is None and had[flag(name)] == getattr(Settings, name):
+            del asked[flag(name)]
     if options.encoding is None:
         asked["--encoding"] = had["--encoding"] if options.init or options.network else "features"
     if other := next((name for name in asked if asked[name] != had[name]), None):

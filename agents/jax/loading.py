@@ -11,6 +11,7 @@ from ripple_env import Rules
 from ripple_env.core.errors import BadValue
 from ripple_env.engine import feature_layout
 from ripple_env.engine.rewards import POINTS_PER_REWARD
+from ripple_env.jax.branches import usual_promotion
 
 from ..network.architecture import MARGIN_GOAL
 from ..policies.loading import load_built_in_network
@@ -39,6 +40,7 @@ def load(spec: str | os.PathLike[str]) -> Callable[[Array], tuple[Array, Array]]
         usual = crowded = same = _compiled(policy.weights, policy.weights)
         has_crowded = False
 
+    @usual_promotion()
     def evaluate(observation: Array) -> tuple[Array, Array]:
         if observation.shape[-1:] != (feature_layout.SIZE,):
             raise BadValue(

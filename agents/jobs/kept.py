@@ -14,10 +14,11 @@ from ripple_env.core.files import DRAFTS, check_format
 from ripple_env.core.types import Array
 
 from ..archive import Archive, read_archive, write_archive
+from ..folders import SETUP_FILE, check_contained
 from ..stored import read_json, write_json
 
 FORMAT_VERSION = 1
-SETUP_FILE, LOCK_FILE, WORK_FOLDER = "setup.json", ".lock", "kept"
+LOCK_FILE, WORK_FOLDER = ".lock", "kept"
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
@@ -57,6 +58,7 @@ def holds_nothing(folder: Path) -> bool:
     """Is the folder absent, or empty but for what a kill leaves before the first file is whole?"""
     if folder.exists() and not folder.is_dir():
         raise BadValue(f"{folder} is a file: --out needs a folder")
+    check_contained(folder)
     return all(path.name == LOCK_FILE or path.match(DRAFTS) for path in folder.glob("*"))
 
 

@@ -23,7 +23,7 @@ from typing import Any
 import numpy as np
 
 from ..plotting import BACKEND_VARIABLE
-from ..user_code.portable import inbox_variables
+from ..user_code.files import COPIES_VARIABLE, copies_folder
 from .job import CALL, STATUS_SIZE, Job, WorkersLost, too_slow
 from .stopping import SIGNALS
 
@@ -58,7 +58,7 @@ def worker_variables() -> dict[str, str]:
         **{name: value for name, value in os.environ.items() if name != BACKEND_VARIABLE},
         **dict.fromkeys(_THREAD_LIMITS.split(), "1"),
         **_KEEP_FREED_MEMORY,
-        **inbox_variables(),
+        **({COPIES_VARIABLE: str(copies_folder())} if copies_folder.cache_info().currsize else {}),
         _SEARCH_PATH: json.dumps(folders),
         # For any process that a user's code starts.
         "PYTHONPATH": os.pathsep.join(each for each in folders if os.pathsep not in each),

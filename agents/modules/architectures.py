@@ -12,9 +12,8 @@ from ripple_env.core.types import Array
 from ripple_env.encodings import ENCODINGS
 
 from ..network import architecture as compiled
-from ..user_code import forget_edited_modules, import_attribute, user_code
-from ..user_code.copies import CodeCopy
-from ..user_code.reads import Reads
+from ..user_code import user_code
+from ..user_code.code import Code
 
 if TYPE_CHECKING:
     from .heads import WithValues
@@ -27,7 +26,7 @@ CODE_GROUP = "code"  # in a file, the arrays "code/PATH" hold a user's code
 class Architecture:
     name: str  # as files record it
     encoding: str
-    code: CodeCopy | None = None  # of a user's network
+    code: Code | None = None  # of a user's network
 
     def __str__(self) -> str:
         if self.code is None:
@@ -41,7 +40,9 @@ class Architecture:
         if self.code is None:
             network = pkgutil.resolve_name(f"{__package__}.{_MODULES[self]}")(width)
         else:
-            network = _made(self.code.load(), str(self))
+            maker = self.code.load()
+            with self.code.in_its_folder():
+                network = made(maker, str(self))
         return WithValues(network, self.encoding, str(self))
 
     def stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -50,6 +51,8 @@ class Architecture:
         if self.code is None:
             return meta, {}
         meta["code"] = {"module": self.code.module, "attribute": self.code.attribute}
+        if self.code.data is not None:
+            meta["named_files"] = list(self.code.data)
         files = self.code.files.items()
         return meta, {f"{CODE_GROUP}/{name}": np.frombuffer(each, np.uint8) for name, each in files}
 
@@ -75,31 +78,14 @@ def stored_in(path: object, meta: Mapping[str, Any], code: Mapping[str, Array]) 
     try:
         files = {path: array.tobytes() for path, array in code.items()}
         ENCODINGS[str(encoding)]
-        return Architecture(USERS, str(encoding), CodeCopy(**meta["code"], files=files))
-    except (KeyError, TypeError) as error:
+        named = tuple(meta["named_files"]) if "named_files" in meta else None
+        found = Code(meta["code"]["module"], meta["code"]["attribute"], files, named)
+        return Architecture(USERS, str(encoding), found)
+    except (KeyError, TypeError, AttributeError) as error:
         raise BadValue(f"{path} is damaged: {error!r}") from None
 
 
-def named_by(spec: str) -> Architecture:
-    """A user's network, from `file.py:Net` or `module:Net`. It is made and tried once."""
-    from .heads import WithValues
-
-    if not all(spec.rpartition(":")):
-        raise BadValue(f"--network needs file.py:Net or module:Net, not {spec!r}")
-    forget_edited_modules()
-    with Reads() as reads:
-        network = _made(import_attribute(spec), spec)
-        encoding = getattr(network, "encoding", None)
-        if not isinstance(encoding, str) or encoding not in ENCODINGS:
-            raise BadValue(
-                f"{spec} needs an `encoding` attribute, which is one of "
-                f"{', '.join(map(repr, ENCODINGS))}, not {encoding!r}"
-            )
-        WithValues(network, encoding, spec).check_training()
-    return Architecture(USERS, encoding, CodeCopy.of(spec, reads))
-
-
-def _made(maker: Any, name: str) -> Any:
+def made(maker: Any, name: str) -> Any:
     from torch import nn
 
     if isinstance(maker, nn.Module) or not callable(maker):

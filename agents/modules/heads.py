@@ -1,7 +1,7 @@
 """The value heads that the trainer puts on a module, and the checks of what the module returns."""
 
 import functools
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -37,7 +37,7 @@ class WithValues(nn.Module):
         """It tries the module on a few positions, to check it and to size the head."""
         super().__init__()
         self.network, self.encoding, self.name = network, encoding, name
-        hidden = self.checked(_sample(encoding))[1]
+        hidden = self.checked(sample(encoding))[1]
         self.head = nn.Linear(hidden.shape[-1], VALUES * (MAX_PLAYERS if hidden.ndim == 2 else 1))
         nn.init.normal_(self.head.weight, std=OUTPUT_GAIN / hidden.shape[-1] ** 0.5)
         nn.init.zeros_(self.head.bias)
@@ -60,14 +60,15 @@ class WithValues(nn.Module):
     def checked(self, observation: Tensor) -> tuple[Tensor, Tensor]:
         """The module's own outputs in evaluation mode, if they have the right form."""
         self.eval()
+        device = next(self.parameters(), observation).device
         with user_code(self.name, "run"), torch.no_grad():
-            outputs: Any = self.network(observation.clone())
+            outputs: Any = self.network(observation.to(device, copy=True))
         is_pair = isinstance(outputs, tuple | list) and len(outputs) == 2
         if not (is_pair and all(isinstance(each, Tensor) for each in outputs)):
-            raise BadValue(
-                f"{self.name} must return two tensors, (logits, hidden), "
-                f"not {type(outputs).__name__}"
-            )
+            found = type(outputs).__name__
+            if isinstance(outputs, tuple | list):
+                found = f"{len(outputs)}: {', '.join(type(each).__name__ for each in outputs)}"
+            raise BadValue(f"{self.name} must return two tensors, (logits, hidden), not {found}")
         logits, hidden = outputs
         n = len(observation)
         if logits.shape != (n, ACTIONS):
@@ -87,25 +88,27 @@ class WithValues(nn.Module):
                 raise BadValue(f"{self.name} returns {part} that are not finite")
         return logits, hidden
 
-    def check_training(self) -> None:
-        """Try what only training does, and a batch of one. It changes the module's statistics."""
-        self.checked(_sample(self.encoding)[:1])
-        if not any(layer.requires_grad for layer in self.network.parameters()):
-            raise BadValue(f"{self.name} has no parameters to train")
-        self.train()
-        with user_code(self.name, "train"):
-            sum(each.sum() for each in self(_sample(self.encoding).clone())).backward()  # type: ignore[union-attr]
+    def train(self, mode: bool = True) -> Self:
+        """It learns as it plays. With dropout, PPO's ratios would be off before a step is taken."""
+        super().train(False)
+        for each in self.modules():  # cuDNN has no backward pass in evaluation mode
+            if isinstance(each, nn.RNNBase) and not each.dropout:
+                each.train(mode)
+        return self
 
-    def sample_logits(self) -> list[list[float]] | None:
-        """Its logits in a few positions. None if they are left to chance, even in play."""
-        with torch.random.fork_rng(devices=[]):
-            first, second = (self.checked(_sample(self.encoding))[0] for _ in range(2))
-        return first.tolist() if torch.equal(first, second) else None
+    @torch.no_grad()
+    def follow_statistics(self, observation: Tensor) -> None:
+        """One pass in training mode, which moves running statistics such as BatchNorm's."""
+        self.network.train()
+        self.network(observation)
+        self.eval()
+
+    def sample_logits(self) -> list[list[float]]:
+        return self.checked(sample(self.encoding))[0].tolist()
 
     def gives(self, logits: list[list[float]] | None) -> bool:
-        """Are these its `sample_logits`, but for rounding?"""
-        ours = self.sample_logits()
-        return logits is None or (ours is not None and np.allclose(ours, logits, *_ROUNDING))
+        """Are these its `sample_logits`, but for rounding? Ripple 0.3 kept none of a random one."""
+        return logits is None or np.allclose(self.sample_logits(), logits, *_ROUNDING)
 
     def export(self) -> dict[str, Array]:
         """Its parameters, and its buffers as bytes, since those may be of any type."""
@@ -126,13 +129,14 @@ class WithValues(nn.Module):
         for name, layer in self.named_parameters():
             layer.copy_(torch.tensor(weights[name]))
         for name, buffer in self.named_buffers():
-            buffer.copy_(torch.tensor(weights[name]).view(buffer.dtype).view(buffer.shape))
+            if buffer.numel():
+                buffer.copy_(torch.tensor(weights[name]).view(buffer.dtype).view(buffer.shape))
 
 
 @functools.cache
-def _sample(encoding: str) -> Tensor:
+def sample(encoding: str) -> Tensor:
     """A few observations from the middle of games. Files hold the logits of these, so they stay."""
-    games = BatchGame(_SAMPLE_GAMES, seed=0, encoding=encoding)
+    games = BatchGame(_SAMPLE_GAMES, seed=range(_SAMPLE_GAMES), encoding=encoding)
     with counting_other_moves(lambda _: None):  # a study must not take these for planning
         for _ in range(_SAMPLE_MOVES):
             games.step(games.observe()["action_mask"].argmax(axis=1))
@@ -140,4 +144,6 @@ def _sample(encoding: str) -> Tensor:
 
 
 def _as_bytes(tensor: Tensor) -> Tensor:
+    if not tensor.numel():
+        return torch.empty(0, dtype=torch.uint8)
     return tensor.detach().cpu().contiguous().view(-1).view(torch.uint8)

@@ -10,6 +10,7 @@ from ripple_env.core.files import expanded
 from ripple_env.policies.baselines import Greedy, Random
 from ripple_env.policies.protocol import Policy, WithAct, checked_policy
 
+from ..folders import RUN_FILE, check_inside
 from ..modules.architectures import SLOTS
 from ..user_code import forget_edited_modules, import_attribute, source_file, user_code
 from ..user_code.reads import Reads
@@ -19,8 +20,9 @@ from .pickled import load_pickle
 from .sb3 import load_zip
 from .search import Search
 
-RUN_FILE, BEST_FILE, LATEST_FILE = "run.json", "best.npz", "policy.npz"
+BEST_FILE, LATEST_FILE = "best.npz", "policy.npz"
 CHECKPOINT_FILE = "checkpoint.npz"
+PICKLES = (".zip", ".pkl")
 RUNS_ITS_CODE = "holds the code of a user's network, which runs when it loads"
 
 # A released version never changes. A bare name stands for the newest.
@@ -48,10 +50,11 @@ def locate(spec: str) -> tuple[Path | None, str]:
             raise BadValue(f"{path} is not a training run: it has no {RUN_FILE}")
         for name in (BEST_FILE, LATEST_FILE):
             if (path / name).is_file():
+                check_inside(path / name, path)
                 return path / name, ""
         raise BadValue(f"the run {path} has not saved a policy yet")
     if path.is_file():
-        if path.suffix == ".py":
+        if path.suffix.lower() == ".py":
             raise BadValue(f"name the policy in {spec}, as in {spec}:Agent")
         return path, ""
     source, _, attribute = spec.rpartition(":")
@@ -77,7 +80,7 @@ def load(spec: str | os.PathLike[str], seed: int = 0, *, trust: bool = False) ->
     spec = os.fspath(spec)
     path, attribute = locate(spec)
     if path is not None and not attribute:
-        if path.suffix not in (".zip", ".pkl"):
+        if path.suffix not in PICKLES:
             return _load_network(path, spec, trust)
         check_trust(path, trust, "holds pickles, which can run code when they load")
         policy = load_zip(path) if path.suffix == ".zip" else load_pickle(path)
@@ -93,7 +96,7 @@ def load_built_in_network(spec: str | os.PathLike[str]) -> NeuralPolicy:
     spec, policy = os.fspath(spec), None
     if version_of(spec):
         policy = load(spec)
-    elif (found := locate(spec))[0] and not found[1] and found[0].suffix not in (".zip", ".pkl"):
+    elif (found := locate(spec))[0] and not found[1] and found[0].suffix not in PICKLES:
         saved = TrainedNetwork.read(found[0])
         policy = NeuralPolicy(saved.weights, saved.meta) if saved.architecture == SLOTS else None
     if not isinstance(policy, NeuralPolicy):

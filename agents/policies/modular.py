@@ -16,6 +16,7 @@ from ripple_env.policies.protocol import checked_array
 
 from ..archive import write_archive
 from ..modules.architectures import Architecture
+from ..modules.checks import keeping_generators
 from .neural import TIE_BREAK, TrainedNetwork
 
 
@@ -29,19 +30,22 @@ class ModulePolicy:
     ) -> None:
         self.architecture, self.width, self.weights = architecture, width, weights
         self.encoding = architecture.encoding
-        with torch.random.fork_rng(devices=[]):  # making a policy must not change a run's course
+        with keeping_generators():  # making a policy must not change a run's course
             self.module = architecture.module(width)
         self.module.adopt(weights)
 
     @classmethod
-    def of(cls, saved: TrainedNetwork, path: Path) -> "ModulePolicy":
+    def of(cls, saved: TrainedNetwork, path: object) -> "ModulePolicy":
         policy = cls(saved.architecture, saved.width, saved.weights)
-        if not policy.module.gives(saved.meta.get("sample_logits")):
-            raise BadValue(
-                f"the network in {path} no longer gives the logits that it was saved with: "
-                "does its code depend on a file, a variable or a library that has changed?"
-            )
+        policy.check_logits(saved.meta.get("sample_logits"), path)
         return policy
+
+    def check_logits(self, logits: list[list[float]] | None, source: object) -> None:
+        if not self.module.gives(logits):
+            raise BadValue(
+                f"the network in {source} no longer gives the logits that it was saved with. A "
+                "variable, a file or a library that its code depends on has changed: put that back"
+            )
 
     def act_batch(self, observations: Observation) -> Array:
         masks = checked_array(observations, "action_mask", self.encoding)

@@ -10,7 +10,8 @@ from ripple_env.core.files import check_format
 from ripple_env.policies.protocol import Policy, checked_policy
 
 from ..stored import read_json
-from ..user_code import admit, pickling
+from ..user_code import pickling
+from ..user_code.imports import admit
 
 FORMAT_VERSION = 1
 _MARK = b"\nripple-policy "  # pickle itself stops reading before this

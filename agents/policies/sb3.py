@@ -1,8 +1,8 @@
 """Users' Stable-Baselines3 models as policies. Torch loads only when one is used."""
 
 import copy
-import logging
 import multiprocessing
+import os
 import pickle
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 
 from ripple_env.core.actions import ACTIONS
 from ripple_env.core.errors import BadType, BadValue, Refusal
-from ripple_env.core.text import printable
+from ripple_env.core.files import expanded
 from ripple_env.core.types import Array, Observation
 from ripple_env.policies.protocol import WithAct
 
@@ -22,6 +22,10 @@ from .sb3_inputs import ModelInputs
 
 _SUPPORTED = "PPO, A2C, TRPO, MaskablePPO, RecurrentPPO, DQN or QRDQN"
 _ONLY_TORCH = "A model in JAX, as SBX's are, cannot be played: write a policy with act_batch for it"
+_SAY_WHICH = (
+    "Give from_sb3 statistics=VecNormalize.load(...), as it was trained, or statistics=None if it "
+    "had no wrapper"
+)
 _SHARED_NAMES = 2  # the last of `statistics_files`, which any model in the folder may have written
 
 
@@ -103,27 +107,33 @@ class RecurrentSb3Policy(Sb3Policy):
         return choices.distribution.logits, torch.stack(memory).permute(2, 0, 1, 3).cpu().numpy()
 
 
-def from_sb3(model: Any, frozen: bool = False) -> Any:
+def from_sb3(model: Any, frozen: bool = False, statistics: Any = "auto") -> Any:
     """A policy that plays as `model.predict(deterministic=True)` does, with the mask applied.
 
     Args:
-        model: A PPO, A2C, TRPO, MaskablePPO, RecurrentPPO, DQN or QRDQN model. If its environment
-            has a `VecNormalize`, the policy uses those statistics.
+        model: A PPO, A2C, TRPO, MaskablePPO, RecurrentPPO, DQN or QRDQN model.
         frozen: Take a copy. By default the policy follows the model as it goes on learning.
+        statistics: The `VecNormalize` that it was trained with, or that one's file, or None if it
+            had none. By default they are its environment's, if those can be shown to be its own.
     """
     if not hasattr(model, "policy") or not hasattr(model, "get_vec_normalize_env"):
         raise BadType(f"from_sb3 needs a model of {_SUPPORTED}, not {type(model).__name__}")
     # What `torch.compile` returns passes attributes on, so a copy of it would not be independent.
     network = getattr(model.policy, "_orig_mod", model.policy)
-    inputs, normaliser = _inputs_of(network), model.get_vec_normalize_env()
-    advice = "If that was VecNormalize, load the model with env=VecNormalize.load(...)"
-    if normaliser is None:
-        _check_unchanged(inputs, vars(model), advice)
-    else:
-        if normaliser.norm_obs and model.num_timesteps and not _has_seen_any(normaliser):
-            raise BadValue(f"the model has a new VecNormalize, with no statistics. {advice}")
-        inputs.normalise_as(normaliser)
-        _check_unchanged(inputs, {"_last_obs": getattr(normaliser, "old_obs", None)}, advice)
+    inputs, normaliser = _inputs_of(network), statistics
+    if isinstance(statistics, str) and statistics == "auto":
+        if (normaliser := model.get_vec_normalize_env()) is None:
+            _check_unchanged(inputs, vars(model), _SAY_WHICH)
+        elif not _has_trained(normaliser, model):
+            raise BadValue(
+                f"the model's VecNormalize has not seen all of its training. {_SAY_WHICH}"
+            )
+    elif isinstance(statistics, str | os.PathLike):
+        normaliser = pickle.loads(expanded(statistics).read_bytes())
+    elif statistics is None:
+        _check_unchanged(inputs, {"_last_obs": model._last_obs}, _SAY_WHICH)
+    if normaliser is not None:
+        _normalise(inputs, normaliser, network, _SAY_WHICH)
     policy = _policy(network, inputs, type(model).__name__)
     return copy.deepcopy(policy) if frozen else policy
 
@@ -173,34 +183,41 @@ def _saved_inputs(path: Path, network: Any, saved: dict[str, Any]) -> ModelInput
     normalised = (
         original is not None if last_seen is None else not inputs.could_be_unchanged(last_seen)
     )
-    if normalised and (file := next(filter(Path.is_file, files), None)):
-        normaliser = pickle.loads(file.read_bytes())
-        # An off-policy model that was loaded and saved again may or may not have had one. So it
-        # takes only a file that is named for it, or that last saw what the model last saw.
-        if (
-            last_seen is not None
-            or not _is_off_policy(saved)
-            or file not in files[-_SHARED_NAMES:]
-            or _are_equal(normaliser.old_obs, original)
-        ):
-            if normaliser.observation_space != network.observation_space:
-                raise BadValue(f"the statistics in {file} are for other observations")
-            inputs.normalise_as(normaliser)
-            saved = {"_last_obs": normaliser.old_obs if normaliser.norm_obs else last_seen}
     advice = f"If that was VecNormalize, save it beside the zip as {files[0].name}"
-    _check_unchanged(inputs, saved, advice)
+    if not normalised or (file := next(filter(Path.is_file, files), None)) is None:
+        unwrapped = "If it had no wrapper, play from_sb3(model, statistics=None)"
+        _check_unchanged(inputs, saved, f"{advice}. {unwrapped}" if last_seen is None else advice)
+        return inputs
+    normaliser = pickle.loads(file.read_bytes())
+    _normalise(inputs, normaliser, network, advice)
+    if file in files[-_SHARED_NAMES:]:  # it is this model's only if both last saw the same
+        ours = original if last_seen is None else last_seen
+        theirs = normaliser.old_obs
+        if not _are_equal(ours, theirs if last_seen is None else normaliser.normalize_obs(theirs)):
+            raise BadValue(
+                f"{file} was not saved with this model, so it may be another's. If it is this "
+                f"one's, rename it {files[0].name}"
+            )
     return inputs
 
 
-def _is_off_policy(model: Mapping[str, Any]) -> bool:
-    return "buffer_size" in model
+def _normalise(inputs: ModelInputs, normaliser: Any, network: Any, advice: str) -> None:
+    if not hasattr(normaliser, "normalize_obs"):
+        raise BadType(f"statistics must be a VecNormalize, its file or None, not {normaliser!r}")
+    if normaliser.observation_space != network.observation_space:
+        raise BadValue("the statistics are for other observations than the model's")
+    inputs.normalise_as(normaliser)
+    _check_unchanged(inputs, {"_last_obs": getattr(normaliser, "old_obs", None)}, advice)
 
 
-def _has_seen_any(normaliser: Any) -> bool:
-    moments = normaliser.obs_rms
-    return all(
-        each.count >= 1 for each in (moments.values() if isinstance(moments, dict) else [moments])
-    )
+def _has_trained(normaliser: Any, model: Any) -> bool:
+    """Has it counted the model's steps, or given the model its latest observations?"""
+    moments = normaliser.obs_rms if normaliser.norm_obs else normaliser.ret_rms
+    counts = [each.count for each in (moments.values() if isinstance(moments, dict) else [moments])]
+    if min(counts) >= model.num_timesteps:
+        return True
+    seen = getattr(normaliser, "old_obs", None)
+    return seen is not None and _are_equal(model._last_obs, normaliser.normalize_obs(seen))
 
 
 def _are_equal(ours: Any, theirs: Any) -> bool:
@@ -230,16 +247,13 @@ def _check_unchanged(inputs: ModelInputs, model: Mapping[str, Any], advice: str)
     Loading it with `env=` clears them. Then only `_last_original_obs` is left, which an on-policy
     model sets under `VecNormalize` alone, and an off-policy model always.
     """
-    if (last_seen := model.get("_last_obs")) is not None:
-        changed = not inputs.could_be_unchanged(last_seen)
-    elif (changed := model.get("_last_original_obs") is not None) and _is_off_policy(model):
-        logging.getLogger("ripple_agents").warning(
-            "Warning: this model was once loaded with env=, so there is no telling whether a "
-            "wrapper changed its observations in training. It plays without one. %s",
-            printable(advice),
-        )
-        return
-    if changed:
+    if (last_seen := model.get("_last_obs")) is None:
+        if model.get("_last_original_obs") is not None:
+            raise BadValue(
+                "the model was once loaded with env=, so there is no telling whether a wrapper "
+                f"changed its observations in training. {advice}"
+            )
+    elif not inputs.could_be_unchanged(last_seen):
         raise BadValue(
             "a wrapper changed the model's observations in training, so it would not play as it "
             f"was trained. {advice}. For any other wrapper, write a policy with act_batch"

@@ -1,80 +1,106 @@
 """Which of a folder's runs an algorithm made as it is now, and which came from earlier code."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from ripple_env.core.errors import BadValue
 
-from ..user_code.fingerprint import Differences, Fingerprint, listed, warn_of_unknown
+from ..arena.identity import reading
+from ..user_code.fingerprint import Fingerprint, listed
 from .entries import Entry
 from .findings import Run
 from .folder import Record, StudyFolder
-from .trial import Outcome, edited_since_start
+from .repeat import KeptRun
+from .trial import Outcome, Trial, edited_since_start
 
-# In `setup.json`. For each algorithm, it numbers the hashes of runs that are waiting to be redone.
+# In `setup.json`. For each algorithm, it numbers the marks of runs that are waiting to be redone.
 OUTDATED = "outdated"
 
 
 class History:
-    """One algorithm's kept runs, beside its code. Making one changes nothing in the folder."""
+    """One algorithm's kept runs, beside its code. Only `confirm` changes the folder.
 
-    def __init__(self, entry: Entry, folder: StudyFolder, given: Collection[str]) -> None:
-        """`given` has the names of all the algorithms of this command."""
+    Runs of one generation were made by the same behaviour, so one of them is started again for all.
+    """
+
+    def __init__(
+        self,
+        entry: Entry,
+        folder: StudyFolder,
+        given: Collection[str],
+        changed: str | None,
+        wanted: Collection[tuple[str, int]],
+    ) -> None:
+        """`given` has this command's algorithms' names, and `wanted` its tasks and seeds."""
         self._folder, self._own = folder, entry.fingerprint
-        self.entry = entry = replace(entry, name=self._kept_name(entry, given))
-        self._kept = [each for each in folder.records if each.run.algorithm == entry.name]
-        self._differences = self._compared(entry, self._kept)
+        self._changed, self._wanted = changed, wanted
+        self.entry = replace(entry, name=self._kept_name(entry, given))
+        kept = [each for each in folder.records if each.run.algorithm == self.entry.name]
+        self.generation = max((each.generation + 1 for each in kept), default=0)  # of new runs
         self.outdated: dict[str, int] = {}
+        self._matching: list[Record] = []
+        for record, names in zip(kept, self._differences(kept), strict=True):
+            if names:
+                self._set_apart(record, f"{listed(names)} changed")
+            elif record.run.error is None and changed != "keep":
+                self._matching.append(record)
 
-    def settle(self, changed: str | None, wanted: Collection[tuple[str, int]]) -> None:
-        """Decide on the runs of other code. `wanted` has this command's tasks and seeds."""
-        name, unknown = self.entry.name, []
-        before = self._folder.kept.setup.get(OUTDATED, {}).get(name, {})
-        for record, differences in zip(self._kept, self._differences, strict=True):
+    def repeats(self, steps: int) -> dict[int, Trial]:
+        """By generation, the runs to start again."""
+        trials: dict[int, Trial] = {}
+        for record in sorted(self._matching, key=lambda each: -each.run.seed):
             run = record.run
-            if not differences.changed:
-                unknown += differences.unknown if run.error is None else []
-                self._include(record)
-            elif changed != "keep":
-                is_settled = run.sha256 in before and (run.task, run.seed) not in wanted
-                if changed is None and run.error is None and not is_settled:
-                    raise BadValue(
-                        f"{name} has changed since its runs in {self._folder.path} were made: "
-                        f"{listed(differences.changed)}. Add --changed redo to make them again, "
-                        "or --changed keep if the change does not affect them"
-                    )
-                number = before.get(run.sha256, max(before.values(), default=0) + 1)
-                self.outdated[str(run.sha256)] = number
-        if unknown:
-            warn_of_unknown(name, unknown)
+            first = [
+                each.run.curve[0]["margin"] for each in self._matching if each.run.task == run.task
+            ]
+            spread, fingerprint = max(first) - min(first), self._fingerprint_of(record)
+            kept = KeptRun(run.curve, spread, record.rounding, fingerprint, record.hints or {})
+            trials[record.generation] = Trial(self.entry, run.task, run.seed, steps, kept)
+        return trials
 
-    def record_fingerprints(self) -> None:
-        """Give today's fingerprint to matching runs of Ripple 0.2, so that later edits show."""
-        for record, differences in zip(self._kept, self._differences, strict=True):
-            if self._own is not None and record.fingerprint is None and not differences.changed:
-                files_alone = replace(self._own, values={})  # some globals may be unsteady
-                self._folder.keep(replace(record, fingerprint=files_alone.as_json()))
+    def judge(self, generation: int, trial: Trial, outcome: Outcome) -> None:
+        if outcome.error is not None:
+            cause = f"started again on {trial.task}, seed {trial.seed}, {outcome.error}"
+            for record in [each for each in self._matching if each.generation == generation]:
+                self._matching.remove(record)
+                self._set_apart(record, cause, outcome.traceback)
 
-    def take(self, outcome: Outcome) -> Fingerprint | None:
+    def confirm(self) -> None:
+        """Make one generation of the runs that have repeated, which the new ones will join."""
+        self.generation = min((each.generation for each in self._matching), default=self.generation)
+        for record in self._matching:
+            known = self.entry.fingerprint.including(self._fingerprint_of(record) or self._own)
+            self.entry = replace(self.entry, fingerprint=known)
+            fingerprint = record.fingerprint or self._own.as_json()  # so that later edits show
+            if (
+                new := replace(record, generation=self.generation, fingerprint=fingerprint)
+            ) != record:
+                self._folder.keep(new)
+
+    def take(self, outcome: Outcome) -> Fingerprint:
         """The fingerprint of a run that has just ended. It fails if it met an edited file."""
-        known, own, out = self.entry.fingerprint, self._own, self._folder.path
-        if known is None or own is None:
-            return None
+        known, out = self.entry.fingerprint, self._folder.path
         if cause := edited_since_start(known, outcome.reads):
             outcome.error = cause
-            return own
+            return self._own
         self.entry = replace(self.entry, fingerprint=known.after(outcome.reads, out))
-        # A global that differs in each process, such as the time, tells nothing of the code.
-        unsteady = [name for name, each in outcome.globals.items() if own.values.get(name) != each]
-        values = own.values | dict.fromkeys(unsteady)
-        return replace(own, values=values, written=known.written).after(outcome.reads, out)
+        return replace(self._own, written=known.written).after(outcome.reads, out)
 
-    def _include(self, record: Record) -> None:
-        if (known := self.entry.fingerprint) is not None and record.fingerprint is not None:
-            kept = Fingerprint.from_json(record.fingerprint, known.root)
-            self.entry = replace(self.entry, fingerprint=known.including(kept))
+    def _set_apart(self, record: Record, cause: str, traceback: str | None = None) -> None:
+        if self._changed == "keep":
+            return
+        run, before = record.run, self._folder.kept.setup.get(OUTDATED, {}).get(self.entry.name, {})
+        is_settled = record.mark in before and (run.task, run.seed) not in self._wanted
+        if self._changed is None and run.error is None and not is_settled:
+            error = BadValue(
+                f"{run.algorithm} is not as it was when its runs in {self._folder.path} were made: "
+                f"{cause}. Add --changed redo to make them again, or --changed keep if they stand"
+            )
+            vars(error)["traceback"] = traceback
+            raise error
+        self.outdated[record.mark] = before.get(record.mark, max(before.values(), default=0) + 1)
 
     def _kept_name(self, entry: Entry, given: Collection[str]) -> str:
         """The folder's name for this algorithm, which may be spelled otherwise, or have moved."""
@@ -91,40 +117,27 @@ class History:
             source = records[0].source
             place = Path(os.path.realpath(self._folder.path / source if source else spelled))
             has_moved = not place.exists() and place.name == file.name
-            if place == file or (
-                has_moved and not any(each.changed for each in self._compared(entry, records))
-            ):
+            if place == file or (has_moved and not any(self._differences(records))):
                 return name
         return entry.name
 
-    def _compared(self, entry: Entry, records: list[Record]) -> list[Differences]:
-        if (ours := entry.fingerprint) is None:
-            return [Differences([], [])] * len(records)
-        try:
-            kept = [
-                Fingerprint.from_json(each.fingerprint, ours.root) if each.fingerprint else None
-                for each in records
-            ]
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
-            raise BadValue(f"a run in {self._folder.path} is damaged ({error!r})") from None
+    def _fingerprint_of(self, record: Record) -> Fingerprint | None:
+        with reading(f"a run in {self._folder.path}"):
+            return self._own.of_kept_work(record.fingerprint) if record.fingerprint else None
+
+    def _differences(self, records: list[Record]) -> list[list[str]]:
+        kept = list(map(self._fingerprint_of, records))
         # One run may write a file that another reads.
-        ours = replace(ours, written=ours.written.union(*(each.written for each in kept if each)))
+        written = self._own.written.union(*(each.written for each in kept if each))
         return [
-            ours.since(theirs)
-            if theirs
-            else Differences(
-                ["its file, or a module beside it"]
-                * (record.run.sha256 != entry.first_format_hash),
-                ["what it imports and reads"],
-            )
-            for record, theirs in zip(records, kept, strict=True)
+            replace(self._own, written=written).since(each).changed if each else [] for each in kept
         ]
 
 
-def labelled(run: Run, folder: StudyFolder) -> Run:
+def labelled(record: Record, setup: Mapping[str, dict[str, dict[str, int]]]) -> Run:
     """A run of earlier code goes by another name, so that no figure pools it with the new ones."""
-    number = folder.kept.setup.get(OUTDATED, {}).get(run.algorithm, {}).get(run.sha256)
-    if number is None:
+    run = record.run
+    if (number := setup.get(OUTDATED, {}).get(run.algorithm, {}).get(record.mark)) is None:
         return run
     mark = "earlier code" if number == 1 else f"earlier code {number}"
     return replace(run, algorithm=f"{run.algorithm} ({mark})")

@@ -15,8 +15,8 @@ from ripple_env.core.errors import BadType, BadValue
 from ripple_env.tasks import SELF_PLAY_TASKS
 
 from ..user_code import forget_edited_modules
+from ..user_code.code import Code
 from ..user_code.fingerprint import Fingerprint
-from ..user_code.portable import PortableCode
 from ..user_code.reads import Reads
 from .task import Task
 
@@ -30,12 +30,9 @@ _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
 @dataclass(frozen=True)
 class Entry:
-    """A built-in algorithm never changes, so under its own name it needs no fingerprint."""
-
     name: str
-    code: PortableCode | None = None
-    fingerprint: Fingerprint | None = None
-    first_format_hash: str | None = None  # as Ripple 0.2 made it, to compare with its folders
+    fingerprint: Fingerprint
+    code: Code | None = None
     built_in: str | None = None
     settings: dict[str, Any] | None = None  # a partial's keywords, as JSON
     is_named: bool = False  # by its user
@@ -43,9 +40,9 @@ class Entry:
     @property
     def source(self) -> tuple[Path, str] | None:
         """The file and the attribute that a spec names, however it is spelled."""
-        if self.code is None or not self.code.files or self.is_named:
+        if self.code is None or self.code.file is None or self.is_named:
             return None
-        return self.code.files[0], self.name.rpartition(":")[2]
+        return self.code.file, self.name.rpartition(":")[2]
 
     def check_fits(self, task: str) -> None:
         fitting = SELF_PLAY if task in SELF_PLAY_TASKS else SINGLE_SEAT
@@ -94,15 +91,16 @@ def _named(name: str, algorithm: Algorithm) -> Entry:
         )
     entry = entry_for(algorithm)
     if entry.built_in not in (None, name):  # so that the name cannot pass to another unnoticed
-        hashed = hashlib.sha256(entry.name.encode()).hexdigest()
-        values: dict[str, str | None] = {"the built-in algorithm": hashed}
-        entry = replace(entry, fingerprint=Fingerprint(Path.cwd(), {}, values=values))
+        values: dict[str, str | None] = {
+            "the built-in algorithm": hashlib.sha256(entry.name.encode()).hexdigest()
+        }
+        entry = replace(entry, fingerprint=replace(entry.fingerprint, values=values))
     return replace(entry, name=name, is_named=True)
 
 
 def entry_for(algorithm: Algorithm) -> Entry:
     if isinstance(algorithm, str) and algorithm in BUILT_IN:
-        return Entry(algorithm, built_in=algorithm)
+        return Entry(algorithm, Fingerprint.of(Reads(), _files_of(algorithm)), built_in=algorithm)
     reads = Reads()
     if isinstance(algorithm, str):
         if not all(algorithm.rpartition(":")):
@@ -112,13 +110,16 @@ def entry_for(algorithm: Algorithm) -> Entry:
             )
         forget_edited_modules()
         with reads:
-            name, code = algorithm, PortableCode.of(algorithm)
-        learn, content = code.load(), [code.content, *map(Path.read_bytes, code.files[1:])]
+            name, code = algorithm, Code.of(algorithm)
+        learn = code.load()
+        fingerprint = Fingerprint.of(reads, filter(None, [code.file]), code.pickled and learn)
     elif inspect.isfunction(function := _inside_partial(algorithm)):
         given = [f"{key}={value!r}" for key, value in (_settings(algorithm) or {}).items()]
         name = function.__name__ + f"({', '.join(given)})" * bool(given)
-        code = PortableCode.of_object(algorithm, name)
-        learn, content = algorithm, _first_format_content(function) or [code.content]
+        code = Code.of_object(algorithm, name)
+        learn, file = algorithm, Path(inspect.getfile(inspect.unwrap(function)))
+        is_ours = file.is_relative_to(Path(__file__).parent)  # a reference, given other settings
+        fingerprint = Fingerprint.of(reads, [file] if is_ours else [], learn)
     else:
         raise BadType(
             "an algorithm must be a name, a spec, a function or a functools.partial of one, "
@@ -129,10 +130,16 @@ def entry_for(algorithm: Algorithm) -> Entry:
     except (TypeError, ValueError) as error:
         cause = error.__cause__ or error
         raise BadType(f"{name} must be a function learn(task, seed): {cause}") from None
-    files = code.files if code.pickled is None else ()  # a script also holds the call of the study
-    fingerprint = Fingerprint.of(reads, files, learn, module_globals=True)
-    first_format_hash = hashlib.sha256(b"".join(content)).hexdigest()
-    return Entry(name, code, fingerprint, first_format_hash, settings=_settings(learn))
+    return Entry(name, fingerprint, code, settings=_settings(learn))
+
+
+def _files_of(built_in: str) -> list[Path]:
+    """Its own source, which someone may have edited in a checkout."""
+    here, others = Path(__file__).parent, {name.replace("-", "_") for name in BUILT_IN}
+    others.remove(built_in.replace("-", "_"))
+    single_seat = [here / "algorithms.py"] if built_in in SINGLE_SEAT else []
+    self_play = sorted(here.glob("self_play/*.py")) if built_in in SELF_PLAY else []
+    return single_seat + [path for path in self_play if path.stem not in others]
 
 
 def _inside_partial(algorithm: Any) -> Any:
@@ -154,14 +161,3 @@ def _settings(algorithm: Any) -> dict[str, Any] | None:
     if not isinstance(algorithm, functools.partial):
         return None
     return {key: recorded(value) for key, value in sorted(algorithm.keywords.items())}
-
-
-def _first_format_content(function: Any) -> list[bytes]:
-    """The text of a function's file or notebook cell, and the plain values that it closes over."""
-    try:
-        source = "".join(inspect.findsource(function)[0])
-    except OSError:
-        return []
-    values = [*inspect.getclosurevars(function).nonlocals.values(), *(function.__defaults__ or ())]
-    plain = [value for value in values if isinstance(value, int | float | str)]
-    return [source.encode(), repr(plain).encode()]

@@ -9,6 +9,7 @@ from typing import Any
 from ripple_env.core.errors import BadValue
 from ripple_env.core.files import write_atomically
 
+from ..arena.identity import reading
 from ..jobs.kept import KeptWork, remove_drafts
 from ..policies.pickled import policy_file
 from ..stored import as_json, from_json
@@ -31,6 +32,15 @@ class Record:
     budget: int | None = None
     fingerprint: dict[str, Any] | None = None
     source: str | None = None  # the algorithm's file, from the study's folder
+    # Ripple 0.3 kept none of these.
+    generation: int = 0  # runs share one if they are known to come from the same behaviour
+    rounding: dict[str, str] | None = None
+    hints: dict[str, str | None] | None = None
+
+    @property
+    def mark(self) -> str:
+        """What the runs of the same code have in common."""
+        return f"{self.run.sha256}/{self.generation}" if self.generation else str(self.run.sha256)
 
 
 def key_of(algorithm: str, task: str, seed: int) -> str:
@@ -57,7 +67,7 @@ class StudyFolder:
         self.failed = {
             key: record
             for key, record in failed.items()  # a kill may come between a score and the tidying
-            if key not in self.scored or self.scored[key].run.sha256 != record.run.sha256
+            if key not in self.scored or self.scored[key].mark != record.mark
         }
 
     @property
@@ -69,7 +79,9 @@ class StudyFolder:
         remove_drafts(self.path / POLICY_FOLDER)
         remove_drafts(self.kept.path(FAILED_FOLDER))
 
-    def add(self, trial: Trial, outcome: Outcome, fingerprint: Fingerprint | None) -> Run:
+    def add(
+        self, trial: Trial, outcome: Outcome, fingerprint: Fingerprint, generation: int = 0
+    ) -> Run:
         """Keep a run. What it replaces is removed only once it is whole."""
         source = trial.entry.source
         run = Run(
@@ -79,7 +91,7 @@ class StudyFolder:
             None,
             None,
             outcome.curve,
-            fingerprint.sha256 if fingerprint else None,
+            None if trial.entry.built_in else fingerprint.sha256,
             overran=outcome.overran is not None,
             error=outcome.error,
             traceback=outcome.traceback,
@@ -88,7 +100,7 @@ class StudyFolder:
             simulated_per_move=outcome.simulated_per_move,
             settings=trial.entry.settings,
         )
-        imported = fingerprint.versions.items() if fingerprint else ()
+        imported = fingerprint.versions.items()
         record = Record(
             _scored(run),
             outcome.versions
@@ -96,8 +108,11 @@ class StudyFolder:
             outcome.seconds,
             outcome.test_seconds,
             trial.steps,
-            fingerprint.as_json() if fingerprint else None,
+            fingerprint.as_json(),
             source and os.path.relpath(source[0], self.path.resolve()),
+            generation,
+            outcome.rounding,
+            outcome.hints,
         )
         return self.store(record, outcome.policy and policy_file(outcome.policy))
 
@@ -140,14 +155,14 @@ class StudyFolder:
 
     def _read(self, name: str, key: str) -> Record:
         saved: Any = self.kept.read(name)
-        try:
+        with reading(f"{self.kept.path(name)}.npz"):
             run = _scored(from_json(Run, saved.meta["run"]))
             record = from_json(Record, saved.meta | {"run": run})
-        except (KeyError, TypeError, IndexError) as error:
-            raise BadValue(f"{self.kept.path(name)}.npz is damaged ({error!r})") from None
         budget = self.kept.setup.get("steps")
         if key_of(run.algorithm, run.task, run.seed) != key or record.budget not in (None, budget):
             raise self.kept.foreign(name)
+        if run.policy not in (None, f"{POLICY_FOLDER}/{key}.pkl"):
+            raise BadValue(f"{self.kept.path(name)}.npz is damaged: its policy is {run.policy!r}")
         return record
 
 

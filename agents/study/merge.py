@@ -4,11 +4,12 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ripple_env.core.errors import BadValue
 from ripple_env.core.files import PathLike, expanded
 
+from ..arena.identity import reading
 from ..jobs import stopping
 from ..jobs.job import raise_with_results
 from ..jobs.kept import KeptWork
@@ -25,25 +26,31 @@ class _Found(NamedTuple):
     record: Record
 
 
-def merge_studies(folders: Sequence[PathLike], out: PathLike) -> Study:
+def merge_studies(folders: Sequence[PathLike], out: PathLike, changed: str | None = None) -> Study:
     """Copy the runs of some studies into `out`, which may hold runs already, and report on all."""
     parts = [StudyFolder(KeptWork(expanded(folder), "study")) for folder in folders]
     for part in parts:
         if not part.kept.setup:
             raise BadValue(f"{part.path} holds no study: it is empty, or does not exist")
     kept, steps = KeptWork(expanded(out), "study"), parts[0].kept.setup["steps"]
-    _joined([StudyFolder(kept), *parts])  # so that a refusal leaves no new folder behind
+    _joined([StudyFolder(kept), *parts], changed)  # so that a refusal leaves no new folder behind
     with kept.opened():
         whole = StudyFolder(kept)
-        runs = _joined([whole, *parts])
+        runs = _joined([whole, *parts], changed)
         whole.begin(steps)
+        # No code runs here, so each part's runs stay a generation apart until a study repeats them.
+        generations: dict[tuple[Path, int], int] = {}
+        first = max((each.generation + 1 for each in whole.records), default=0)
         for folder, record in runs.values():
             if folder != whole.path:
+                number = generations.setdefault(
+                    (folder, record.generation), first + len(generations)
+                )
                 source = record.source and os.path.relpath(
                     folder.resolve() / record.source, whole.path.resolve()
                 )
                 policy = folder / (record.run.policy or "")
-                whole.store(replace(record, source=source), _content(policy))
+                whole.store(replace(record, source=source, generation=number), _content(policy))
         with stopping.deferred():
             study = results_of(whole, steps, interrupted=False)
             study.timings.update(reused_runs=len(study.runs), new_runs=0)
@@ -56,7 +63,7 @@ def _content(policy: Path) -> bytes | None:
     return policy.read_bytes() if policy.is_file() else None  # users delete policies to save room
 
 
-def _joined(folders: Sequence[StudyFolder]) -> dict[str, _Found]:
+def _joined(folders: Sequence[StudyFolder], changed: str | None) -> dict[str, _Found]:
     """Each run once, by its key, if the folders agree. A score takes the place of a failure."""
     first, *others = [folder for folder in folders if folder.kept.setup]
     for other in others:
@@ -67,8 +74,16 @@ def _joined(folders: Sequence[StudyFolder]) -> dict[str, _Found]:
             )
     runs: dict[str, _Found] = {}
     for folder in (first, *others):
-        _check_code(folder, list(runs.values()))
-        for record in folder.records:
+        if any(labelled(each, folder.kept.setup) != each.run for each in folder.scored.values()):
+            raise BadValue(
+                f"{folder.path} has runs from earlier code, which wait to be made again: finish "
+                "that study first"
+            )
+        earlier = list(runs.values())
+        records = [_renamed(_Found(folder.path, each), earlier) for each in folder.records]
+        if changed != "keep":
+            _check_code(folder.path, records, earlier)
+        for record in records:
             run, found = record.run, _Found(folder.path, record)
             known = runs.setdefault(key := key_of(run.algorithm, run.task, run.seed), found)
             if run.error is None and known.record.run.error is not None:
@@ -83,39 +98,51 @@ def _joined(folders: Sequence[StudyFolder]) -> dict[str, _Found]:
     return runs
 
 
-def _check_code(folder: StudyFolder, earlier: Sequence[_Found]) -> None:
-    """Refuse an algorithm whose scores come from other code than those of the earlier folders."""
-    by_name: dict[str, list[Record]] = {}
-    for record in folder.scored.values():
-        if labelled(record.run, folder) != record.run:
-            raise BadValue(
-                f"{folder.path} has runs of {record.run.algorithm} from earlier code, which wait "
-                "to be made again: finish that study first"
-            )
-        by_name.setdefault(record.run.algorithm, []).append(record)
-    for name, records in by_name.items():
+def _renamed(found: _Found, earlier: Sequence[_Found]) -> Record:
+    """The record under the name that an earlier folder has for the same function of a file."""
+    for other in earlier:
+        if _places(found) & _places(other):
+            run = replace(found.record.run, algorithm=other.record.run.algorithm)
+            return replace(found.record, run=run)
+    return found.record
+
+
+def _places(found: _Found) -> set[tuple[str, str]]:
+    file, _, attribute = found.record.run.algorithm.rpartition(":")
+    paths = [os.path.normpath(file)] if file.lower().endswith(".py") else []
+    if source := found.record.source:
+        paths.append(os.path.normpath(found.folder.resolve() / source))
+    return {(path, attribute) for path in paths}
+
+
+def _check_code(folder: Path, records: Sequence[Record], earlier: Sequence[_Found]) -> None:
+    """Refuse an algorithm whose scores may come from other code than the earlier folders' do."""
+    for name in dict.fromkeys(each.run.algorithm for each in records if each.run.error is None):
+        ours = [each for each in records if (each.run.algorithm, each.run.error) == (name, None)]
         theirs = [each for each in earlier if each.record.run.algorithm == name]
         theirs = [each for each in theirs if each.record.run.error is None]
-        # One match will do, since `--changed keep` has vouched for any others within a folder.
-        if theirs and all(_differences(a.record, b) for a in theirs for b in records):
+        # One match will do, since any others within a folder have been checked, or vouched for.
+        if theirs and all(_differences(a.record, b) for a in theirs for b in ours):
             raise BadValue(
-                f"the folders differ in the code of {name}: {theirs[0].folder} and {folder.path} "
-                f"disagree about {listed(_differences(theirs[0].record, records[0]))}"
+                f"the folders differ in the code of {name}: {theirs[0].folder} and {folder} "
+                f"disagree about {listed(_differences(theirs[0].record, ours[0]))}. If that is "
+                "only what their seeds or tasks decide, add --changed keep"
             )
 
 
 def _differences(ours: Record, theirs: Record) -> list[str]:
-    """The files and values in which two runs' code differs."""
-    if ours.run.sha256 == theirs.run.sha256:
-        return []
+    """The files, values and variables in which two runs' code differs."""
     if ours.fingerprint is None or theirs.fingerprint is None:
-        return ["its hash"]
-    a, b = _hashes(ours.fingerprint), _hashes(theirs.fingerprint)
-    changed = [name for name in a if a[name] and b.get(name) not in (None, a[name])]
-    # Runs may read different data, as their task or seed decides, but they share their modules.
-    return changed or sorted(name for name in a.keys() ^ b.keys() if name.endswith(".py"))
-
-
-def _hashes(fingerprint: dict[str, Any]) -> dict[str, str | None]:
-    hashes: dict[str, str | None] = fingerprint["files"] | fingerprint.get("values", {})
-    return hashes
+        hashes = {ours.run.sha256, theirs.run.sha256}
+        return ["its hash"] if len(hashes) > 1 else []
+    with reading("a run's fingerprint"):
+        a, b = (each.fingerprint or {} for each in (ours, theirs))
+        # The same content under another path is the same input.
+        files = [
+            name
+            for one, other in ((a["files"], b["files"]), (b["files"], a["files"]))
+            for name, content in one.items()
+            if other.get(name, content) != content or content not in other.values()
+        ]
+        a, b = a["values"] | (ours.hints or {}), b["values"] | (theirs.hints or {})
+    return files + [name for name in a if a[name] and b.get(name) not in (None, a[name])]

@@ -58,8 +58,8 @@ def run_study(
         steps: Each run's budget.
         workers: How many runs to make at once on this machine; one by default.
         scheduler: Run on the Dask cluster at this address instead.
-        changed: What to do with finished runs of an algorithm whose code has changed since: "redo"
-            or "keep". By default that is refused. Until a run is redone, it is shown apart.
+        changed: What to do with finished runs of an algorithm that has changed since, or may have:
+            "redo" or "keep". By default that is refused. Until a run is redone, it is shown apart.
         progress: Is called with the runs done, the runs in all, and the one that has just ended.
     """
     names = _task_names(tasks)
@@ -83,12 +83,12 @@ def run_study(
         stack.enter_context(kept.opened())
         kept.check({"steps": steps}, usual={})
         folder = StudyFolder(kept)
-        histories = [History(entry, folder, given) for entry in entries]
-        for history in histories:
-            history.settle(changed, set(itertools.product(names, own_seeds)))
+        asked = set(itertools.product(names, own_seeds))
+        histories = [History(entry, folder, given, changed, asked) for entry in entries]
+        _repeat_kept_runs(histories, steps, running)
         folder.begin(steps)
         for history in histories:
-            history.record_fingerprints()
+            history.confirm()
         outdated = kept.setup.get(OUTDATED, {}) | {h.entry.name: h.outdated for h in histories}
         if any(outdated.values()) or OUTDATED in kept.setup:
             kept.amend(**{OUTDATED: outdated})
@@ -102,7 +102,7 @@ def run_study(
         new = [
             (history, trial)
             for key, (history, trial) in wanted.items()
-            if key not in folder.scored or folder.scored[key].run.sha256 in history.outdated
+            if key not in folder.scored or folder.scored[key].mark in history.outdated
         ]
         reused, ended = len(wanted) - len(new), 0
         progress = progress or (lambda *_: None)
@@ -132,6 +132,13 @@ def _task_names(tasks: str | Sequence[str] | None) -> list[str]:
     return names
 
 
+def _repeat_kept_runs(histories: Sequence[History], steps: int, backend: backends.Backend) -> None:
+    """One at a time, since each puts back the files that it has written."""
+    for history in histories:
+        for generation, trial in history.repeats(steps).items():
+            history.judge(generation, trial, backend.result(backend.submit(trial)))
+
+
 def _run(
     trials: Sequence[tuple[History, Trial]], folder: StudyFolder, backend: backends.Backend
 ) -> Iterator[Run]:
@@ -144,13 +151,13 @@ def _run(
                 outcome = backend.result(future)
             except JobLost as error:
                 outcome = Outcome(error=str(error))
-            yield folder.add(trial, outcome, history.take(outcome))
+            yield folder.add(trial, outcome, history.take(outcome), history.generation)
 
 
 def results_of(folder: StudyFolder, steps: int, interrupted: bool) -> Study:
     order = list(EVERY_TASK)
     records = sorted(
-        (replace(record, run=labelled(record.run, folder)) for record in folder.records),
+        (replace(record, run=labelled(record, folder.kept.setup)) for record in folder.records),
         key=lambda each: (each.run.algorithm, order.index(each.run.task), each.run.seed),
     )
     runs = [record.run for record in records]

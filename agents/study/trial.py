@@ -1,6 +1,7 @@
 """One run of a study: an algorithm learns one task from one seed, and is tested as it goes."""
 
 import contextlib
+import logging
 import random
 import sys
 import time
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ripple_env.core.errors import BadValue, Refusal
+from ripple_env.core.text import printable
 from ripple_env.core.types import Array
 from ripple_env.policies.protocol import checked_policy
 
@@ -18,12 +20,12 @@ from ..archive import MAX_UNPACKED_BYTES
 from ..arena.entrants import Entrant, enter
 from ..arena.quick import QuickPairingFailed, corrected_margin
 from ..jobs.job import CALL
-from ..provenance import versions
+from ..provenance import rounding, versions
 from ..user_code import pickling, user_traceback
 from ..user_code.fingerprint import Fingerprint, listed
 from ..user_code.reads import Reads
-from ..user_code.values import Values
 from .entries import Entry
+from .repeat import KeptRun, OutputGuard, hints_of, watching_variables
 from .task import OVERSHOOT_PERCENT, BudgetSpent, Task
 from .testing import TESTS, play_test
 
@@ -47,7 +49,8 @@ class Outcome:
     test_seconds: float = 0.0
     versions: dict[str, str] = field(default_factory=dict)
     reads: Reads = field(default_factory=Reads)
-    globals: dict[str, str | None] = field(default_factory=dict)  # their hashes, as it began
+    rounding: dict[str, str] = field(default_factory=dict)
+    hints: dict[str, str | None] = field(default_factory=dict)
 
 
 def edited_since_start(fingerprint: Fingerprint, reads: Reads) -> str | None:
@@ -62,6 +65,7 @@ class Trial:
     task: str
     seed: int
     steps: int
+    kept: KeptRun | None = None  # with this, it is only a check, whose `error` is its verdict
     needs_fresh_process = True  # so that nothing left by one run can change another
 
     def run(self, status: Array) -> Outcome:
@@ -86,37 +90,55 @@ class _RunUnderWay:
         self._outcome = Outcome(versions=versions(*_LIBRARIES))
         self._copy: _Yielded | None = None  # the latest policy of which there is a copy
         self._copies = self._last_yield = 0
+        self._watches = contextlib.ExitStack()
         self._latest: tuple[int, Any] | None = None  # a later one, with its steps
 
     def carry_out(self) -> Outcome:
-        outcome, start = self._outcome, time.monotonic()
+        outcome, start, variables = self._outcome, time.monotonic(), set[str]()
+        ours, kept = self._trial.entry.fingerprint, self._trial.kept
         try:
-            with outcome.reads.in_every_thread(), self._task._counting_every_game():
-                self._learn()
-                self._finish()
+            with self._watches:
+                self._watches.enter_context(outcome.reads.in_every_thread())
+                self._watches.enter_context(watching_variables(variables))
+                self._watches.enter_context(self._task._counting_every_game())
+                if is_whole := self._learn():
+                    self._finish()
+            if kept is not None:
+                outcome.error = kept.verdict(outcome.curve, is_whole, ours, outcome.reads)
+                outcome.policy = None
         except (QuickPairingFailed, _NoResult) as error:
             outcome.error, outcome.traceback = str(error), getattr(error, "traceback", None)
+        outcome.rounding = rounding() | ours.versions
+        outcome.hints = hints_of(variables, ours, outcome.reads)
         outcome.simulated = self._task.simulated_used
         outcome.seconds = time.monotonic() - start
         return outcome
 
-    def _learn(self) -> None:
+    def _learn(self) -> bool:
+        """Return whether it ran to its end."""
+        kept, outcome, began = self._trial.kept, self._outcome, 0.0
         with contextlib.closing(self._policies()) as policies:
             for policy in policies:
                 try:
                     checked_policy(policy)
                 except Refusal as error:
                     raise _NoResult(f"it yielded no policy: {error}") from None
+                points = len(outcome.curve)
                 self._take(policy)
+                if kept is not None and len(outcome.curve) > points:
+                    began, ours = began or time.monotonic(), self._trial.entry.fingerprint
+                    if kept.has_seen_enough(outcome.curve, began, ours, outcome.reads):
+                        return False
+        return True
 
     def _policies(self) -> Generator[Any, None, None]:
         """What the algorithm yields. Only here does its own code run."""
         try:
             learn = self._trial.entry.load(self._trial.task)
-            if fingerprint := self._trial.entry.fingerprint:
-                if edited_since_start(fingerprint, self._outcome.reads):
-                    return  # the study says so; there is no need to train first
-                self._outcome.globals = Values(learn, fingerprint.root, True).in_modules
+            if cause := edited_since_start(self._trial.entry.fingerprint, self._outcome.reads):
+                raise _NoResult(cause)
+            if self._trial.kept is not None:
+                self._watches.enter_context(OutputGuard()())
             _seed_global_generators(self._trial.seed)
             yielded = learn(self._task, self._trial.seed)
             if isinstance(yielded, Iterator):
@@ -125,6 +147,8 @@ class _RunUnderWay:
         except BudgetSpent as spent:
             self._outcome.overran = str(spent)
             return
+        except _NoResult:
+            raise
         except (Exception, SystemExit) as error:
             cause = f"it raised {type(error).__name__}: {error}"
             raise _NoResult(cause, user_traceback(error)) from None
@@ -164,8 +188,16 @@ class _RunUnderWay:
         if curve[-1]["steps"] == last.steps or len(curve) == CURVE_POINTS:
             curve.pop()
         curve.append(point)
-        if last.entrant.pickled is not None and len(last.entrant.pickled) <= MAX_UNPACKED_BYTES:
-            self._outcome.policy = last.entrant.pickled
+        if (pickled := last.entrant.pickled) is None or len(pickled) > MAX_UNPACKED_BYTES:
+            return
+        self._outcome.policy = pickled
+        if last.entrant.policy is not None and self._trial.kept is None:
+            logging.getLogger("ripple_agents").warning(
+                printable(
+                    f"Note: the saved policy of {self._trial.entry.name} needs its own files where "
+                    "they are now, since a global that it uses cannot be pickled."
+                )
+            )
 
     def _slot(self, steps: int) -> int:
         return min(steps * CURVE_POINTS // self._task.steps, CURVE_POINTS - 1)

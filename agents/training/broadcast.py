@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .folder import Checkpoint
+from .folder import Checkpoint, Recorded
 from .group import ProcessGroup
 from .run import Run
 from .settings import Settings
+from .start import Named
 
 
 def send_run(run: Run) -> None:
@@ -26,15 +27,12 @@ def send_run(run: Run) -> None:
         run.group.all_gather("ready")
 
 
-def receive_run(
-    group: ProcessGroup, own_settings: Mapping[str, Any], trust: bool, network: str | None
-) -> Run:
+def receive_run(group: ProcessGroup, own_settings: Mapping[str, Any], named: Named) -> Run:
     """The other side of `send_run`. The settings in `own_settings` may differ between machines."""
     settings, meta = json.loads(group.broadcast_bytes(b""))
     with np.load(io.BytesIO(group.broadcast_bytes(b"")), allow_pickle=False) as arrays:
         checkpoint = Checkpoint.of(meta, arrays)
-    run = Run(
-        Path(), replace(Settings(**settings), **own_settings), [], checkpoint, trust, group, network
-    )
+    recorded = Recorded(replace(Settings(**settings), **own_settings), [], group.size, None)
+    run = Run(Path(), recorded, named._replace(init=None), checkpoint, group)
     group.all_gather("ready")
     return run

@@ -25,6 +25,11 @@ _MOST_STEPS = 2**62
 _SENDINGS_PER_SNAPSHOT = 10
 
 
+def _policy_of(model: Any, frozen: bool = False) -> Any:
+    """A model that is in training has the statistics of its environment, whatever those are."""
+    return from_sb3(model, frozen, model.get_vec_normalize_env())
+
+
 class _Timer:
     """Says when the steps have passed another multiple of `every`.
 
@@ -93,7 +98,7 @@ class SelfPlayCallback(ResultsCallback):
         self._sendings = _Timer(max(every // _SENDINGS_PER_SNAPSHOT, 1))
 
     def _on_training_start(self) -> None:
-        from_sb3(self.model)  # a model that cannot play is refused now, and not at a snapshot
+        _policy_of(self.model)  # a model that cannot play is refused now, and not at a snapshot
         self._snapshots.start(self.num_timesteps)
         self._sendings.start(self.num_timesteps)
         self._send()
@@ -101,7 +106,7 @@ class SelfPlayCallback(ResultsCallback):
     def _on_step(self) -> bool:
         super()._on_step()
         if snapshot_due := self._snapshots.is_due(self.num_timesteps):
-            self.league.add_snapshot(from_sb3(self.model))
+            self.league.add_snapshot(_policy_of(self.model))
         if self._sendings.is_due(self.num_timesteps) or snapshot_due:
             self._send()
         return True
@@ -147,7 +152,7 @@ class EvaluationCallback(BaseCallback):
         self.history: list[tuple[int, Pairing]] = []
 
     def _on_training_start(self) -> None:
-        from_sb3(self.model)  # a model that cannot play is refused now
+        _policy_of(self.model)  # a model that cannot play is refused now
         trained: Rules = self.training_env.get_attr("rules", 0)[0]
         self._rules = rules_from(asdict(trained) | self._rule_options)
         self._timer.start(self.num_timesteps)
@@ -161,7 +166,7 @@ class EvaluationCallback(BaseCallback):
         self._evaluate()
 
     def _evaluate(self) -> None:
-        policy = from_sb3(self.model, frozen=True)
+        policy = _policy_of(self.model, frozen=True)
         pairing = quick_pairing(policy, self._opponent, self._rules, self._games, self._seed)
         self.history.append((self._timer.steps, pairing))
         figures = {

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 import shutil
 import time
 from collections import defaultdict
@@ -10,19 +11,24 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from ripple_env.core.checks import whole_number
 from ripple_env.core.errors import BadValue
 from ripple_env.core.files import check_format
 from ripple_env.core.types import Array
 
 from ..archive import read_archive
+from ..folders import RUN_FILE, check_contained
 from ..jobs.kept import holds_nothing, remove_drafts
-from ..policies.loading import BEST_FILE, CHECKPOINT_FILE, LATEST_FILE, RUN_FILE
+from ..policies.loading import BEST_FILE, CHECKPOINT_FILE, LATEST_FILE
+from ..policies.neural import TrainedNetwork
 from ..policies.versions import FIRST_CHAMPION
 from ..provenance import versions
 from ..stored import from_json, read_json, write_json
-from ..user_code.copies import CodeCopy
+from ..user_code.code import Code
 from . import events
-from .settings import Settings
+from .settings import MOST_WORKERS, Settings
 
 FORMAT_VERSION = 1
 CURVE_FILE = "curve.png"
@@ -51,6 +57,15 @@ class Checkpoint(NamedTuple):
             group, _, name = key.partition("/")
             groups[group][name] = array
         return cls(meta, dict(groups))
+
+
+class Recorded(NamedTuple):
+    """What `run.json` holds."""
+
+    settings: Settings
+    commands: list[str]
+    workers: int
+    id: str | None  # its checkpoint has it too. Ripple 0.3 gave none
 
 
 def holds_run(folder: Path) -> bool:
@@ -100,12 +115,13 @@ def tidy(folder: Path) -> None:
         ready.rmdir()
 
 
-def write_run(folder: Path, settings: Settings, commands: list[str]) -> None:
-    run = {"commands": commands, "settings": asdict(settings), "versions": versions(*LIBRARIES)}
-    write_json(folder / RUN_FILE, FORMAT_VERSION, run)
+def write_run(folder: Path, run: Recorded) -> None:
+    values = {"settings": asdict(run.settings), "versions": versions(*LIBRARIES)}
+    write_json(folder / RUN_FILE, FORMAT_VERSION, run._asdict() | values)
 
 
-def read_run(folder: Path) -> tuple[Settings, list[str]]:
+def read_run(folder: Path) -> Recorded:
+    check_contained(folder)
     path = folder / _READY_RUN / RUN_FILE  # a kill may have come before it was moved into place
     if not path.is_file():
         path = folder / RUN_FILE
@@ -115,12 +131,18 @@ def read_run(folder: Path) -> tuple[Settings, list[str]]:
     check_format(path, run.get("format_version"), FORMAT_VERSION)
     try:
         settings = {"encoding": "features", "champion": FIRST_CHAMPION} | run["settings"]
-        return from_json(Settings, settings).with_every_rule(), list(run["commands"])
+        commands = list(run["commands"])
+        asked = re.findall(r"--workers[= ](\d+)", "".join(commands[-1:]))  # all that 0.3 kept of it
+        workers = run.get("workers", int(asked[-1]) if asked else 1)
+        workers = whole_number("workers", workers, 1, MOST_WORKERS)
+        return Recorded(
+            from_json(Settings, settings).with_every_rule(), commands, workers, run.get("id")
+        )
     except (KeyError, TypeError, ValueError) as error:
         raise BadValue(f"{path} is damaged: {error}") from None
 
 
-def check_code(folder: Path, code: CodeCopy) -> None:
+def check_code(folder: Path, code: Code) -> None:
     """The checkpoint's own copy is what runs, so an edit to the folder's would have no effect."""
     for name, content in code.files.items():
         if (path := folder / CODE_FOLDER / name).is_file() and path.read_bytes() != content:
@@ -135,3 +157,28 @@ def read_checkpoint(folder: Path) -> Checkpoint | None:
     if not any((folder / name).exists() for name in (CHECKPOINT_FILE, LATEST_FILE, BEST_FILE)):
         return None
     return Checkpoint.of(*read_archive(folder / CHECKPOINT_FILE, "checkpoint"))
+
+
+def check_belongs(folder: Path, run: Recorded, checkpoint: Checkpoint) -> None:
+    meta, asked = checkpoint.meta, lasting(run.settings)
+    is_own = meta.get("run") == run.id and meta.get("settings", {}).items() <= asked.items()
+    if is_own and "settings" not in meta and (folder / LATEST_FILE).exists():
+        # In Ripple 0.3, only the policy that was written with it tells whose it is.
+        latest, weights = (
+            TrainedNetwork.read(folder / LATEST_FILE).weights,
+            checkpoint.groups["network"],
+        )
+        is_own = all(np.array_equal(latest[name], weights.get(name, ())) for name in latest)
+    if not is_own:
+        raise BadValue(
+            f"{folder / CHECKPOINT_FILE} is not of this run: it has been copied in, or {RUN_FILE} "
+            "has been edited. Put the run's own file back, or start a new run with --init"
+        )
+
+
+def lasting(settings: Settings) -> dict[str, str]:
+    """The settings that never change in a run."""
+    values = settings.by_flag() | {"--opponent": settings.opponent}
+    return {
+        name: str(each) for name, each in values.items() if name not in ("--steps", "--minutes")
+    }

@@ -31,4 +31,7 @@ def variable(name: str, default: str = "") -> int:
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """It heeds the affinity, and a container's quota."""
+    from joblib import cpu_count
+
+    return int(cpu_count())

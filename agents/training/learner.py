@@ -179,6 +179,7 @@ class Learner(MaskablePPO):
                 gradient *= (self.max_grad_norm / (gradient.norm() + _EPSILON)).clamp(max=1)
                 self._step()
                 figures.append(torch.stack([loss, *others]).detach())
+        self.policy.after_update(batch.inputs)
         self.align_weights()
         return torch.stack(figures).mean(dim=0)
 
@@ -222,7 +223,7 @@ class Learner(MaskablePPO):
         weights = self.policy.export()
         if not all(np.isfinite(array).all() for array in weights.values()):
             raise Diverged
-        return self.policy.player(weights)
+        return self.policy.snapshot(weights)
 
     def state(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """JSON and arrays for a checkpoint. The arrays are named `group/layer`."""

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ripple_env.core.errors import BadValue
 from ripple_env.core.types import Array
 
 from ..modules.architectures import SLOTS, Architecture
+from ..modules.checks import check_copy, check_play
+from ..modules.own import seeded
 from ..network.architecture import GOALS
 from ..network.compiled import Network
 from ..network.inputs import Inputs, arrange
@@ -49,12 +50,19 @@ class SeatsPolicy(LogitPolicy):
     def inputs_for(self, observations: Array, rows: Array) -> Any:
         return self.batches_for(observations, rows, [slice(0, len(rows))])[0]
 
+    def snapshot(self, weights: Mapping[str, Array]) -> NeuralPolicy | ModulePolicy:
+        """The `player` for its present weights, once that is seen to play as it does itself."""
+        return self.player(weights)
+
+    def after_update(self, inputs: Any) -> None:
+        """Is given a minibatch of the rollout that it has just learned from."""
+
     def compile_now(self) -> None:
         """Compile whatever the first update would wait for."""
 
     @contextmanager
     def acting(self) -> Iterator[None]:
-        """Within this the weights stay as they are, and dropout and normalisation do as in play."""
+        """Within this the weights stay as they are."""
         self.set_training_mode(False)
         try:
             with torch.no_grad():
@@ -134,12 +142,18 @@ class ModuleSeatsPolicy(SeatsPolicy):
     """Any torch module, under the trainer's value head."""
 
     def _build_network(self) -> None:
-        self.module = self.architecture.module(self.width)
-        if not self.player(self.export()).module.gives(self.module.sample_logits()):
-            raise BadValue(
-                f"{self.architecture} could not be saved: made again with the same weights, it "
-                "gives other logits. Keep each of its tensors in a parameter or a buffer"
-            )
+        self.module = seeded(self.architecture, self.width)
+
+    def after_update(self, inputs: Tensor) -> None:
+        if self.architecture.code is not None:
+            self.module.follow_statistics(inputs.float())
+
+    def snapshot(self, weights: Mapping[str, Array]) -> ModulePolicy:
+        player = self.player(weights)
+        if self.architecture.code is not None:
+            check_play(player.module)
+            check_copy(self.module, player.module)
+        return player
 
     def trainable(self) -> Mapping[str, nn.Parameter]:
         return {name: each for name, each in self.module.named_parameters() if each.requires_grad}

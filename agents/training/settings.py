@@ -4,10 +4,14 @@ import math
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
-from ..policies.versions import NEWEST_CHAMPION
+from ..policies.versions import CHAMPIONS, NEWEST_CHAMPION
 
-MOST_AUTOMATIC_WORKERS = 8
+MOST_AUTOMATIC_WORKERS, MOST_WORKERS = 8, 256
 LOCAL = ("env", "device", "threads")
+SPECS = ("network", "opponent", "init")
+ENVS = ("batch", "aec")
+# The defaults with `--init`. The usual ones would shake a trained network out of what it knows.
+FINE_TUNING = {"learning_rate": 5e-4, "entropy": 0.008, "barrier": 0.1}
 
 
 def _tunable(default: float, low: float, high: float, meaning: str) -> Any:
@@ -44,6 +48,15 @@ class Settings:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "players", tuple(self.players))
+        for name in (*SPECS, "encoding", "device"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise _refusal(f"{flag(name)} must be text, not {value!r}")
+        for name, choices in (("env", ENVS), ("champion", CHAMPIONS)):
+            if (value := getattr(self, name)) not in choices:
+                raise _refusal(f"the {name} must be {' or '.join(choices)}, not {value!r}")
+        for name in ("seed", "steps", *(each.name for each in TUNABLES if each.type is int)):
+            if not isinstance(value := getattr(self, name), int | None):
+                raise _refusal(f"{flag(name)} must be a whole number, not {value!r}")
         for each in TUNABLES:
             (low, high), value = each.metadata["range"], getattr(self, each.name)
             if not low <= value <= high:
@@ -65,7 +78,8 @@ class Settings:
     def by_flag(self) -> dict[str, Any]:
         """The settings that make a run what it is. The others may differ between machines."""
         values = asdict(self) | self.rules
-        values["network"] = "given" if self.network else "not given"  # its code is compared later
+        for name in SPECS:  # what a spec stands for is compared later, however it is spelled
+            values[name] = "given" if values[name] else "not given"
         unflagged = (*LOCAL, "rules", "champion")
         return {flag(name): values[name] for name in values if name not in unflagged}
 

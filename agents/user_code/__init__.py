@@ -1,4 +1,4 @@
-"""Importing a user's policy or algorithm from `module:attribute` or `file.py:attribute`.
+"""Importing a user's policy, algorithm or network from `module:attribute` or `file.py:attribute`.
 
 A file becomes a submodule of this package, with a name that spells out its path. So another process
 can import it by that name alone, which is what unpickling one of its objects does.
@@ -16,11 +16,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ripple_env.core.errors import BadValue, Refusal, UserCodeError
+from ripple_env.core.errors import BadValue, UserCodeError
 from ripple_env.core.files import expanded
 
 from .files import content_hash, is_installed
-from .imports import check_siblings
+from .imports import admit
 from .reads import Reads, read_in_this_process, read_on_import, unrecorded
 
 FILE_MODULES = f"{__name__}.file_"
@@ -54,7 +54,7 @@ def user_traceback(error: BaseException) -> str:
 def source_file(spec: str) -> Path | None:
     """The file that a spec names; None if it names a module."""
     source = spec.rpartition(":")[0]
-    if not source.endswith(".py"):
+    if not source.lower().endswith(".py"):
         return None
     if not (path := expanded(source)).is_file():
         raise BadValue(f"cannot load {spec}: there is no file {source}")
@@ -68,6 +68,8 @@ def import_module_of(spec: str) -> ModuleType:
         name = _module_name(path.resolve())
         if name not in sys.modules:
             admit(path.resolve())
+    elif name not in sys.modules and str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # only now, since the folder may be someone else's
     try:
         with user_code(spec), Reads():
             return importlib.import_module(name)
@@ -121,21 +123,6 @@ def _module_name(path: Path) -> str:
     return f"{FILE_MODULES}{text}_{bytes(path).hex()}"
 
 
-@unrecorded()
-def admit(path: Path) -> None:
-    """Let a file import the modules beside it, as a script can."""
-    added = str(path.parent) not in sys.path
-    if added:
-        sys.path.append(str(path.parent))
-    importlib.invalidate_caches()
-    try:
-        check_siblings(path)
-    except Refusal:
-        if added:
-            sys.path.remove(str(path.parent))
-        raise
-
-
 class _FileImporter:
     """Finds and loads the modules that `_module_name` names."""
 
@@ -147,10 +134,20 @@ class _FileImporter:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        path = Path(os.fsdecode(bytes.fromhex(module.__name__.rpartition("_")[2])))
-        if not path.is_file() or _module_name(path) != module.__name__:
-            raise ImportError(f"{path} is not here, or has changed since it was loaded")
-        admit(path)
+        name = module.__name__
+        same_text, _, place = name.rpartition("_")
+        path = Path(os.fsdecode(bytes.fromhex(place)))
+        try:
+            if not path.is_file() or _module_name(path) != name:
+                raise ImportError(f"{path} is not here, or has changed since it was loaded")
+            admit(path)
+        except (ImportError, BadValue):
+            # A cache, such as Numba's, names the module as it was before its folder moved.
+            moved = [each for each in sys.modules if each.startswith(same_text) and each != name]
+            if not moved:
+                raise
+            sys.modules[name] = sys.modules[moved[-1]]
+            return
         module.__file__, module.__package__ = str(path), ""
         read_on_import.pop(str(path), None)  # that was another version of the file
         with unrecorded():  # its name has its hash, so this text cannot differ unnoticed

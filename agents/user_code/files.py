@@ -1,16 +1,20 @@
-"""Which files are a user's own, and the hash of what one holds."""
+"""Which files are a user's own, the hash of what one holds, and where copies of them go."""
 
+import atexit
 import functools
 import hashlib
 import os
+import shutil
 import stat
 import sysconfig
+import tempfile
 import time
 from pathlib import Path
 
 import ripple_env
 
 MAX_HASHED_BYTES = 4 * 2**30
+COPIES_PREFIX, COPIES_VARIABLE = "ripple-code-", "RIPPLE_CODE_FOLDER"
 _INSTALLED = tuple(
     f"{form(str(folder))}{os.sep}"
     for form in (os.path.abspath, os.path.realpath)
@@ -59,3 +63,13 @@ def _hash(path: str, stamp: tuple[int, ...]) -> str | None:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError:
         return None
+
+
+@functools.cache
+def copies_folder() -> Path:
+    """A temporary folder for copies of code. A worker is killed, so it borrows its parent's."""
+    if (borrowed := os.getenv(COPIES_VARIABLE)) and Path(borrowed).is_dir():
+        return Path(borrowed)
+    folder = tempfile.mkdtemp(prefix=COPIES_PREFIX)
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)

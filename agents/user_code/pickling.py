@@ -3,6 +3,8 @@
 import functools
 import io
 import pickle
+import pkgutil
+import sys
 from typing import Any
 
 import cloudpickle
@@ -20,6 +22,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         By default, loading it in this process gives the original class the copy's methods. They
         have their own globals, so the user's class would no longer see a changed constant.
         """
+        if (torch := sys.modules.get("torch")) and type(value) is torch.device:
+            return device_here, value.__reduce__()[1]
+        if torch and value is torch.device:  # in older pickles, its own name makes a device
+            return pkgutil.resolve_name, ("torch:device",)
         reduced = super().reducer_override(value)
         if isinstance(reduced, tuple) and getattr(reduced[0], "__name__", "") in _CLASS_MAKERS:
             arguments = list(reduced[1])
@@ -33,7 +39,7 @@ class _Unpickler(pickle.Unpickler):
         found = super().find_class(module, name)
         if (module, name) == ("torch.storage", "_load_from_bytes"):
             return _torch_storage
-        return _torch_device if (module, name) == ("torch", "device") else found
+        return device_here if (module, name) == ("torch", "device") else found
 
 
 def dumps(value: Any) -> bytes:
@@ -71,7 +77,8 @@ def _torch_storage(saved: bytes) -> Any:
     return torch.load(io.BytesIO(saved), map_location=place, weights_only=False)
 
 
-def _torch_device(kind: str, *index: int) -> Any:
+def device_here(kind: str, *index: int) -> Any:
+    """Stored pickles name this function."""
     import torch
 
     device = torch.device(kind, *index)

@@ -1,6 +1,6 @@
 """The files that a user's code opens, as Python's audit hook reports them.
 
-The hook sees modules, settings and weights alike. It cannot see a file that compiled code opens.
+The hook sees modules, settings and weights alike, but no file that compiled code opens.
 """
 
 import contextlib
@@ -17,12 +17,12 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, Self
 
-from .files import content_hash, is_installed, version_stamp
+from .files import COPIES_PREFIX, content_hash, is_installed, version_stamp
 
-_WRITING = os.O_WRONLY | os.O_RDWR
-INBOX_PREFIX = "ripple-code-"  # of the temporary folders that hold our copies of a user's code
+# A file that is opened for update, as `np.memmap` does by default, is an input.
+WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 # Whatever these hold is made from something else: by Python, Numba, torch, Triton, or us.
-_DERIVED = ("__pycache__", ".nbi", ".nbc", "torchinductor_", ".triton", INBOX_PREFIX)
+_DERIVED = ("__pycache__", ".nbi", ".nbc", "torchinductor_", ".triton", COPIES_PREFIX)
 _SCRIPTS = ("__main__", "__mp_main__")
 
 
@@ -32,12 +32,10 @@ class Reads:
 
     hashes: dict[str, str | None] = field(default_factory=dict)  # of each file as it was first read
     relative: set[str] = field(default_factory=set)  # those that were named by a relative path
-    rewritten: set[str] = field(
-        default_factory=set
-    )  # those that held something else at a later read
+    rewritten: set[str] = field(default_factory=set)  # those that differed at a later read
     written: set[str] = field(default_factory=set)
-    # Those that were written since the recording began. Compiled code, such as `torch.save`, may be
-    # the writer, or another program may.
+    # Those that had been written since the recording began. They may be inputs, or the outputs of
+    # compiled code, such as `torch.save`.
     recent: set[str] = field(default_factory=set)
     began: int = field(default_factory=time.time_ns)
 
@@ -98,12 +96,14 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event != "open" and event != "os.rename":
         return
     recorders = [*_this_thread.recorders, *_in_every_thread]
-    name, writing = (
-        (arguments[0], arguments[2] & _WRITING) if event == "open" else (arguments[1], 1)
-    )
+    name, writing = (arguments[0], arguments[2] & WRITING) if event == "open" else (arguments[1], 1)
     if recorders and not _this_thread.paused and isinstance(name, str | bytes | os.PathLike):
         with unrecorded():
             _record(os.fsdecode(name), bool(writing), [*recorders, read_in_this_process])
+
+
+def is_users(path: str) -> bool:
+    return not (is_installed(path) or any(mark in path for mark in _DERIVED))
 
 
 def _record(name: str, writing: bool, recorders: list[Reads]) -> None:
@@ -111,7 +111,7 @@ def _record(name: str, writing: bool, recorders: list[Reads]) -> None:
         with contextlib.suppress(ValueError):
             name = importlib.util.source_from_cache(name)
     path = os.path.abspath(name)  # noqa: PTH100  (a link may later point elsewhere, so it stays)
-    if is_installed(path) or any(mark in path for mark in _DERIVED):
+    if not is_users(path):
         return
     caller = sys._getframe(2)
     if caller.f_code.co_filename == tokenize.__file__:

@@ -7,6 +7,7 @@ cannot say which value has changed.
 import dis
 import functools
 import hashlib
+import inspect
 import os
 import sys
 from collections import defaultdict
@@ -29,29 +30,24 @@ _PICKLE_PROTOCOL = 4
 class Values:
     """Walks over all that an object reaches. A hash is None where a value cannot be looked into.
 
-    Code in a module is left to the hash of that module's file, and `modules` lists those. With
-    `module_globals`, the globals that such code uses are hashed too, as `in_modules`.
+    Code in a module is left to the hash of that module's file, and `modules` lists those.
     """
 
-    def __init__(self, found: Any, root: Path, module_globals: bool) -> None:
+    def __init__(self, found: Any, root: Path) -> None:
         self.modules: set[str] = set()
-        self._module_globals = module_globals
         self._moving = [f"{folder}{os.sep}" for folder in (root, Path.cwd())]
         self._known: dict[int, tuple[Any, str | None]] = {}
-        self._named: dict[tuple[str, str], list[str | None]] = defaultdict(list)
+        self._named: dict[str, list[str | None]] = defaultdict(list)
         if not isinstance(found, type | FunctionType):
             for name, value in _attributes(found).items():
                 self._name(f"the attribute {name}", value)
         for name, value in found.keywords.items() if isinstance(found, functools.partial) else ():
             self._name(f"the setting {name}", value)
         self._name(WHOLE, found)
-        self.held = {name: _joined(each) for (name, at), each in self._named.items() if not at}
-        self.in_modules = {
-            f"{name} in {at}": _joined(each) for (name, at), each in self._named.items() if at
-        }
+        self.hashes = {name: _joined(each) for name, each in self._named.items()}
 
-    def _name(self, name: str, value: Any, module_file: str = "") -> None:
-        self._named[name, module_file].append(self._hash(value))
+    def _name(self, name: str, value: Any) -> None:
+        self._named[name].append(self._hash(value))
 
     def _hash(self, value: Any) -> str | None:
         if type(value) in _NUMBERS:
@@ -91,7 +87,8 @@ class Values:
             yield self._hash((value.co_consts, value.co_names, value.co_exceptiontable))
         elif isinstance(value, type | FunctionType):
             self.modules.add(str(value.__module__))
-            self._visit_class(value) if isinstance(value, type) else self._visit_function(value)
+            if not _is_importable(value):
+                self._visit_class(value) if isinstance(value, type) else self._visit_function(value)
             yield value.__qualname__
         elif callable(inner := getattr(value, "__wrapped__", None)):  # as `lru_cache` gives
             yield from [kind.__qualname__, self._hash(inner)]
@@ -99,39 +96,29 @@ class Values:
             yield self._hash(_reduced(value))
 
     def _visit_class(self, kind: type) -> None:
-        file = _file_of(kind.__module__)
-        in_module = _is_importable(kind)
-        if kind.__module__ == "builtins" or is_installed(file):
+        file = getattr(sys.modules.get(kind.__module__), "__file__", "")
+        if kind.__module__ == "builtins" or is_installed(str(file)):
             return
-        if in_module and not self._module_globals:
-            return
-        at = Path(file).name if in_module else ""
-        self._name(f"the bases of {kind.__qualname__}", kind.__bases__, at)
+        self._name(f"the bases of {kind.__qualname__}", kind.__bases__)
         for name, value in vars(kind).items():
             is_code = isinstance(value, FunctionType | staticmethod | classmethod | property)
             if is_code or not name.startswith(("__", "_abc_")):
-                self._name(f"{kind.__qualname__}.{name}", value, at)
+                self._name(f"{kind.__qualname__}.{name}", value)
 
     def _visit_function(self, function: FunctionType) -> None:
-        code, in_module = function.__code__, _is_importable(function)
-        if in_module and (is_installed(_file_of(function.__module__)) or not self._module_globals):
-            return
-        at = Path(_file_of(function.__module__)).name if in_module else ""
+        code, names = function.__code__, function.__globals__
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            self._name(f"the value of {name}", cell.cell_contents, at)
+            self._name(f"the value of {name}", cell.cell_contents)
         if any(defaults := (function.__defaults__, function.__kwdefaults__)):
-            self._name(f"the defaults of {function.__qualname__}", defaults, at)
+            self._name(f"the defaults of {function.__qualname__}", defaults)
         if is_installed(code.co_filename):
             return
-        if not in_module:
-            self._name(f"the code of {function.__qualname__}", code)
+        self._name(f"the code of {function.__qualname__}", code)
         for step in _instructions(code):
-            if step.opname == "IMPORT_NAME" and not in_module:
+            if step.opname == "IMPORT_NAME":
                 self.modules.add(step.argval)
-            elif (
-                step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in function.__globals__
-            ):
-                self._name(f"the value of {step.argval}", function.__globals__[step.argval], at)
+            elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in names:
+                self._name(f"the value of {step.argval}", names[step.argval])
 
     def _wherever_it_is(self, text: str) -> str:
         """The text without what changes when the user's folder is moved."""
@@ -162,10 +149,6 @@ def _attributes(value: Any) -> Mapping[str, Any]:
     return state if isinstance(state, dict) else {}
 
 
-def _file_of(module: str) -> str:
-    return str(getattr(sys.modules.get(module), "__file__", ""))
-
-
 def _is_importable(found: type | FunctionType) -> bool:
     """Would another process get it from its module, and not from a pickle of it?"""
     try:
@@ -173,17 +156,10 @@ def _is_importable(found: type | FunctionType) -> bool:
         named = functools.reduce(getattr, found.__qualname__.split("."), module)
     except (KeyError, AttributeError):
         return False
-    while named is not found and (inner := _inside(named)) is not None:
-        named = inner
+    for inside in ("__func__", "fget"):  # a method, or a property
+        named = getattr(named, inside, named)
+    named = inspect.unwrap(named, stop=lambda each: each is found)
     return named is found and found.__module__ != "__main__"
-
-
-def _inside(wrapper: Any) -> Any:
-    """The function inside a method, a property or a decorator."""
-    return next(filter(None, (getattr(wrapper, name, None) for name in _WRAPPED)), None)
-
-
-_WRAPPED = ("__func__", "fget", "__wrapped__")
 
 
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:

@@ -4,7 +4,6 @@ Kernels run without Numba's reference counting, whose atomic operations would co
 move does. So they cannot allocate: callers pass outputs in, and `scratch` gives stack space.
 """
 
-import contextlib
 import functools
 import hashlib
 import inspect
@@ -20,6 +19,7 @@ from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
 from ..core.types import Array
+from .cache import KernelCache
 from .compiler import Helper, KernelCompiler
 
 if numba.config.DISABLE_JIT:
@@ -53,9 +53,15 @@ def kernel(function: Function) -> Function:
     # alone. A digest in the name makes it notice changes to the callees too.
     function.__qualname__ += "_" + _digest(Path(inspect.getfile(function)).parent)
     compiled = numba.njit(pipeline_class=KernelCompiler, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # no writable cache folder: compile in each process
-        compiled.enable_caching()
+    compiled._cache = KernelCache(function)
     return cast(Function, compiled)
+
+
+def processor() -> str:
+    """The kind of processor that kernels are compiled for."""
+    config = numba.config
+    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    return f"{config.CPU_NAME or binding.get_host_cpu_name()} {features}"
 
 
 @functools.cache
@@ -65,10 +71,7 @@ def _digest(folder: Path) -> str:
     shared += [package / "core" / "cards.py", package / "core" / "actions.py"]
     # Numba numbers a function's cache files without a lock. Two kinds of processor that compiled
     # at once into a shared folder could get each other's code, so each kind has its own names.
-    config = numba.config
-    processor = config.CPU_NAME or binding.get_host_cpu_name()
-    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-    digest = hashlib.sha256(repr([config.BOUNDSCHECK, processor, features]).encode())
+    digest = hashlib.sha256(f"{numba.config.BOUNDSCHECK} {processor()}".encode())
     for path in [*sorted(shared), *sorted(folder.glob("*.py"))]:
         digest.update(path.read_bytes())
     return digest.hexdigest()[:12]

@@ -12,7 +12,7 @@ from ..core.cards import NO_CARD, RANKS
 from ..core.checks import true_or_false, whole_number, whole_numbers
 from ..core.errors import BadType, BadValue
 from ..core.rules import Rules, rules_or_default
-from ..core.seeds import MAX_GAMES, consecutive_seeds, seed_or_random
+from ..core.seeds import MAX_GAMES, Seeds, batch_seeds, seed_or_random
 from ..core.types import Array, Observation
 from ..encodings import ENCODINGS
 from ..engine.rewards import WIN_REWARD
@@ -61,7 +61,8 @@ class BatchGame:
     Args:
         games: The number of games, up to 4,000,000.
         rules: By default, `Rules()`.
-        seed: Game `i` starts from `seed + i`; by default, a random one.
+        seed: Each game's own seed is derived from it and the row, so batches from different seeds
+            share no deal. A sequence gives each game its seed. By default, a random one.
         encoding: "features", "cards" or "onehot".
         reward: "margin", "score" or "win".
         on_illegal: "raise", or "substitute" to play the lowest legal action at a small cost.
@@ -75,7 +76,7 @@ class BatchGame:
         self,
         games: int,
         rules: Rules | None = None,
-        seed: int | None = None,
+        seed: Seeds = None,
         *,
         encoding: str = "features",
         reward: str = "margin",
@@ -88,21 +89,21 @@ class BatchGame:
         self._autoreset = bool(autoreset)
         threads = whole_number("threads", threads, 1, MAX_THREADS)
         self._rules = rules_or_default(rules)
-        self._games = GameArray.dealt([self._rules], consecutive_seeds(seed, games), threads)
+        self._games = GameArray.dealt([self._rules], batch_seeds(seed, games), threads)
 
     @classmethod
-    def from_views(cls, views: Sequence[View], seed: int | None = 0, **keywords: Any) -> Self:
+    def from_views(cls, views: Sequence[View], seed: Seeds = 0, **keywords: Any) -> Self:
         """A game for each view, which looks the same from its seat, as `Game.from_view` makes it.
 
         Args:
             views: Views of games with the same rules.
-            seed: Game `i` draws its hidden cards from `seed + i`.
+            seed: Decides the hidden cards: one for the batch, or one for each game.
             keywords: Those of `BatchGame`, from `encoding` on.
         """
         views = list(views) if isinstance(views, Iterable) else []
         if not views:
             raise BadValue("views must be a list of one View or more")
-        seeds = consecutive_seeds(seed, len(views)).tolist()
+        seeds = batch_seeds(seed, len(views)).tolist()
         games = [Game.from_view(view, each) for view, each in zip(views, seeds, strict=True)]
         for index, game in enumerate(games):
             if game.rules != games[0].rules:
@@ -114,7 +115,7 @@ class BatchGame:
         return cls._of(joined, games[0].rules, keywords)
 
     @classmethod
-    def from_observations(cls, observations: Any, seed: int | None = 0, **keywords: Any) -> Self:
+    def from_observations(cls, observations: Any, seed: Seeds = 0, **keywords: Any) -> Self:
         """A game for each observation, which looks the same from its seat. So `act_batch` can plan.
 
         The hidden cards are guessed, and so is the order of the cards below the piles' top three.
@@ -122,7 +123,7 @@ class BatchGame:
         Args:
             observations: A batch in the "cards" encoding, from games with the same rules: the
                 dict, or its "observation" alone.
-            seed: Game `i` makes its guesses from `seed + i`.
+            seed: Decides the guesses: one for the batch, or one for each game.
             keywords: Those of `BatchGame`, from `encoding` on.
         """
         return cls._of(*games_from(observations, seed), keywords)

@@ -9,7 +9,7 @@ from ..core.actions import DISCARD
 from ..core.cards import MAX_PLAYERS, NO_CARD, OPENING_FLIPS, SLOTS
 from ..core.errors import BadValue
 from ..core.rules import Rules
-from ..core.seeds import consecutive_seeds
+from ..core.seeds import Seeds, batch_seeds
 from ..core.types import Array
 from ..encodings import ENCODINGS
 from ..encodings.cards import CARDS
@@ -20,7 +20,7 @@ from .records import rules_in
 _EMPTY_SEAT = np.where(np.arange(s.SEAT_SIZE) < s.PILE_SIZE, NO_CARD, 0)
 
 
-def games_from(observations: Any, seed: int | None) -> tuple[GameArray, Rules]:
+def games_from(observations: Any, seed: Seeds) -> tuple[GameArray, Rules]:
     """A game that looks like each observation, and the rules that they share."""
     cards = _cards_in(observations)
     rules = rules_in(cards[0])
@@ -30,7 +30,7 @@ def games_from(observations: Any, seed: int | None) -> tuple[GameArray, Rules]:
             f"and row {other.argmax()} has {rules_in(cards[other.argmax()])}"
         )
     _check_tables(cards, rules)
-    games = GameArray.from_cards(cards, consecutive_seeds(seed, len(cards)), rules.players)
+    games = GameArray.from_cards(cards, batch_seeds(seed, len(cards)), rules.players)
     can_ripple = games.action_masks()[:, :DISCARD].any(axis=1)
     _refuse((cards[:, s.PHASE] == s.RIPPLE) & ~can_ripple, "its card has nowhere to ripple")
     return games, rules

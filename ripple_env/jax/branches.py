@@ -1,6 +1,7 @@
 """Two ways to branch. Under `vmap` both sides of a `lax.cond` run, for every game."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import jax
@@ -9,6 +10,13 @@ from jax import Array
 
 Tree = TypeVar("Tree")
 _CHUNKS = 32  # about one move in 70 ends a round, so one chunk usually holds all those of a step
+
+
+@contextmanager
+def usual_promotion() -> Iterator[None]:
+    """The game is written for JAX's default promotion, whatever the user's own code is held to."""
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        yield
 
 
 def choose(condition: Array, yes: Tree, no: Tree) -> Tree:
@@ -20,9 +28,11 @@ def choose(condition: Array, yes: Tree, no: Tree) -> Tree:
 def rarely(needed: Array, function: Callable[..., Tree], inputs: Any, otherwise: Tree) -> Tree:
     """`function(*inputs) if needed else otherwise`. In a batch it runs only where it is needed."""
 
+    @usual_promotion()
     def for_one(needed: Array, inputs: Any, otherwise: Tree) -> Any:
         return jax.lax.cond(needed, lambda: function(*inputs), lambda: otherwise)
 
+    @usual_promotion()
     def for_many(games: int, batched: Any, *arguments: Any) -> tuple[Any, Any]:
         needed, inputs, otherwise = jax.tree.map(
             lambda has_axis, x: x if has_axis else jnp.broadcast_to(x, (games, *jnp.shape(x))),

@@ -1,6 +1,7 @@
 """The environment: one state, and one pure step."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -16,7 +17,7 @@ from ..core.rules import rules_from
 from ..encodings import encoding_named
 from ..engine.rewards import ILLEGAL_PENALTY, REWARDS
 from ..engine.state import OVER
-from .branches import choose
+from .branches import choose, usual_promotion
 from .encodings import encode_cards, encode_onehot, observation_mask
 from .features import encode_features
 from .moves import cards_that_could_come, legal_actions, pick, play
@@ -95,8 +96,17 @@ class Ripple:
         one_of("reward", reward, REWARDS)
         self._reward, self._autoreset = reward, true_or_false("autoreset", autoreset)
         self._options, self._encode = Options.of(self.rules), _ENCODERS[encoding]
+        self._encoding = encoding
         # Compiled here, so that a call outside `jit` is quick too.
         self._init, self._step = jax.jit(self._first_state), jax.jit(self._next_state)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        options: dict[str, Any] = {
+            "encoding": self._encoding,
+            "reward": self._reward,
+            "autoreset": self._autoreset,
+        }
+        return functools.partial(type(self), **options, **dataclasses.asdict(self.rules)), ()
 
     def init(self, key: Array) -> State:
         """A new game. It is the same for every key, since a card is dealt only when it shows."""
@@ -117,6 +127,7 @@ class Ripple:
         following: State = self._step(state, jnp.int32(action), key, jnp.int32(card))
         return following
 
+    @usual_promotion()
     def chances(self, state: State, action: Any) -> Array:
         """(15,): the odds of each rank that the action could reveal, and last that none shows."""
         self._check(state, action=action)
@@ -125,6 +136,7 @@ class Ripple:
         size = pool.sum()
         return jnp.append(pool / jnp.maximum(size, 1), size == 0).astype(jnp.float32)
 
+    @usual_promotion()
     def observe(self, state: State, seat: Any) -> Array:
         """What a seat sees. Inside `jit`, a seat that is out of range wraps round the table."""
         self._check(state, seat=seat)
@@ -152,6 +164,7 @@ class Ripple:
             jnp.where(is_legal, action, jnp.where(legal, np.arange(ACTIONS), ACTIONS).min())
         )
 
+    @usual_promotion()
     def _first_state(self) -> State:
         flags = ("terminated", "truncated", "round_over", "illegal_action", "impossible_card")
         return self._state_of(
@@ -160,6 +173,7 @@ class Ripple:
             **dict.fromkeys(flags, jnp.bool_(False)),
         )
 
+    @usual_promotion()
     def _next_state(
         self, state: State, action: Array, key: Array, card: Array, scored: Array | None = None
     ) -> State:
@@ -168,7 +182,7 @@ class Ripple:
         played = self._played(before, action)
         pool = cards_that_could_come(before, played)
         can_come = (count_ranks(card) * pool).any()
-        shown = jnp.int8(jnp.where(can_come, card, pick(pool, key)))
+        shown = jnp.int8(jnp.where(can_come, card, pick(pool, jax.random.clone(key))))
         table, round_over = play(self._options, before, played, shown)
         round_over &= running
         if scored is not None:

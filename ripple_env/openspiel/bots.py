@@ -6,7 +6,9 @@ from dataclasses import asdict
 from typing import Any
 
 import pyspiel
+from open_spiel.python import rl_agent, rl_environment
 
+from ..core.cards import MIN_PLAYERS
 from ..core.errors import BadType, BadValue
 from ..core.rules import Rules
 from ..core.seeds import derive_seed
@@ -15,28 +17,55 @@ from ..policies.pool import Spec, named_policy
 from ..policies.protocol import WithAct, is_batched, unwrapped
 from .game import NAME, RippleGame, RippleState, rules_in
 
+_ONE_EACH = "give as_policy a list with a bot for each seat"
+
 
 def as_policy(bot: Any, game: Any = None) -> Any:
-    """An OpenSpiel bot as a policy. It is given a state with no history for each move.
+    """An OpenSpiel bot or agent as a policy. It is given a state with no history for each move.
 
     Args:
-        bot: A bot that can play any seat, as MCTS can, or a list with a bot for each seat.
-        game: The game that the bot was made for; other rules are then refused. It is found by
-            itself for a bot that keeps it as `_game`, as MCTS in Python does.
+        bot: One that can play any seat, as MCTS can, or a list with one for each seat, in order.
+        game: The game that it was made for; other rules are refused. By default it is the bot's
+            `_game`, which MCTS in Python has, or else the default game.
     """
     bots = list(bot) if isinstance(bot, Sequence) else [bot]
     if not bots or not all(callable(getattr(each, "step", None)) for each in bots):
         raise BadType(f"a bot must be an object with a step(state) method, not {bot!r}")
+    if any(isinstance(each, pyspiel.MCTSBot | pyspiel.ISMCTSBot) for each in bots):
+        raise BadType(
+            "OpenSpiel's MCTS in C++ crashes on any game that is written in Python: "
+            "use open_spiel.python.algorithms.mcts.MCTSBot"
+        )
+    if len(bots) == 1 and type(bots[0]) is pyspiel.Bot:
+        raise BadValue(f"a bot in C++ crashes in any seat but its own: {_ONE_EACH}")
     game = game or getattr(bots[0], "_game", None)
-    if game is not None and game.get_type().short_name != NAME:
+    if game is None and all(isinstance(each, _PolicyBot) for each in bots):
+        return _BotPolicy(bots, None)  # our own policies play under any rules
+    game = game or RippleGame({"players": max(len(bots), MIN_PLAYERS)})
+    if game.get_type().short_name != NAME:
         raise BadValue(f"the bot's game must be {NAME}, not {game}")
-    return _BotPolicy(bots, None if game is None else game.get_parameters())
+    return _BotPolicy(bots, game.get_parameters())
 
 
 class _BotPolicy:
     def __init__(self, bots: list[Any], parameters: dict[str, Any] | None) -> None:
         self.name = type(bots[0]).__name__
         self._bots, self._parameters = bots, parameters
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A tournament plays copies, but OpenSpiel's base class of bots cannot be pickled."""
+        is_python = [
+            isinstance(each, pyspiel.Bot) and hasattr(each, "__dict__") for each in self._bots
+        ]
+        bots = [
+            (type(bot), vars(bot)) if ours else bot
+            for bot, ours in zip(self._bots, is_python, strict=True)
+        ]
+        return vars(self) | {"_bots": bots}
+
+    def __setstate__(self, values: dict[str, Any]) -> None:
+        bots = [_rebuilt(*each) if isinstance(each, tuple) else each for each in values["_bots"]]
+        vars(self).update(values, _bots=bots)
 
     def act(self, view: View) -> int:
         parameters = self._parameters
@@ -45,14 +74,35 @@ class _BotPolicy:
         _check_rules(rules_in(parameters), view.rules)
         if len(self._bots) not in (1, view.rules.players):
             raise BadValue(f"{len(self._bots)} bots do not fit {view.rules.players} seats")
-        bot = self._bots[view.seat % len(self._bots)]
-        action = int(bot.step(RippleGame(parameters).state_from(view)))
-        if action == pyspiel.INVALID_ACTION:
+        bot, state = (
+            self._bots[view.seat % len(self._bots)],
+            RippleGame(parameters).state_from(view),
+        )
+        is_agent = isinstance(bot, rl_agent.AbstractAgent)
+        action = _agents_move(bot, state) if is_agent else bot.step(state)
+        if action in (None, pyspiel.INVALID_ACTION):
             raise BadValue(
-                f"the bot has no move for seat {view.seat}. If it is made for one seat, give "
-                "as_policy a list with a bot for each"
+                f"the bot has no move for seat {view.seat}. If it is made for one seat, {_ONE_EACH}"
             )
-        return action
+        return int(action)
+
+
+def _rebuilt(kind: Any, attributes: dict[str, Any]) -> Any:
+    pyspiel.Bot.__init__(bot := kind.__new__(kind))
+    vars(bot).update(attributes)
+    return bot
+
+
+def _agents_move(agent: Any, state: RippleState) -> Any:
+    """An agent, such as DQN, takes what `rl_environment` would give it."""
+    seats = range(state.num_players())
+    observations = {
+        "info_state": [state.observation_tensor(seat) for seat in seats],
+        "legal_actions": [state.legal_actions(seat) for seat in seats],
+        "current_player": state.current_player(),
+    }
+    step = rl_environment.TimeStep(observations, None, None, rl_environment.StepType.FIRST)
+    return getattr(agent.step(step, is_evaluation=True), "action", None)
 
 
 def _check_rules(bots: Rules, played: Rules) -> None:
@@ -61,7 +111,10 @@ def _check_rules(bots: Rules, played: Rules) -> None:
         for name, own in asdict(bots).items()
         if own != getattr(played, name)
     ]:
-        raise BadValue(f"the bot's game has {'; and '.join(differences)}")
+        raise BadValue(
+            f"the bot's game has {'; and '.join(differences)}. If it was made for these rules, "
+            "give as_policy its game"
+        )
 
 
 def as_bot(policy: Spec, seed: int = 0) -> Any:

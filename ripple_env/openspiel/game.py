@@ -17,6 +17,7 @@ from ..core.types import Array
 from ..encodings import encoding_named
 from ..engine.rewards import POINTS_PER_REWARD, REWARDS
 from ..engine.scoring import ALL_LINKS, LINK_BONUS
+from ..engine.state import HELD_FROM_STOCK
 from ..game.game import ONLY_ROW, Game
 from ..game.view import View
 from ..render.text import seats_text
@@ -83,13 +84,15 @@ class RippleGame(pyspiel.Game):  # type: ignore[misc]
 
     def state_from(self, view: View) -> "RippleState":
         """The position that a seat sees, with no history."""
-        start = _opening(self.rules, self.reward)
-        return RippleState(self, replace(start, game=Game.from_view(view, seed=0)))
+        position = replace(_opening(self.rules, self.reward), game=Game.from_view(view, seed=0))
+        return RippleState(self, position, origin=position)
 
-    def make_py_observer(self, kind: Any = None, params: Any = None) -> Any:
-        if kind is None or (kind.public_info and not kind.perfect_recall):
+    def make_py_observer(self, iig_obs_type: Any = None, params: Any = None) -> Any:
+        if isinstance(iig_obs_type, Mapping):  # `make_observer(params)` passes those alone
+            iig_obs_type, params = None, iig_obs_type
+        if iig_obs_type is None or (iig_obs_type.public_info and not iig_obs_type.perfect_recall):
             return _Observer(self.encoding, self.rules.players, params)
-        return IIGObserverForPublicInfoGame(kind, params)
+        return _HistoryObserver(iig_obs_type, params)
 
 
 @dataclass(frozen=True)
@@ -105,6 +108,24 @@ class _Position:
 
     def __deepcopy__(self, memo: Any) -> "_Position":
         return self
+
+    def describe(self, seat: int | None = None) -> str:
+        """All that decides the rest of the game, since algorithms use this as a position's key."""
+        view = self.game.view(seat)
+        piles = (" ".join(RANK_NAMES[card] for card in pile) for pile in view.discards)
+        lines = [
+            seats_text(view, seat_names(view.rules.players)),
+            f"Piles, from the bottom: {' | '.join(piles)}",
+            f"Turns: {view.turns}. Totals: {list(view.totals)}. Paid: {list(self.returns)}",
+        ]
+        if view.observation("cards")["observation"][HELD_FROM_STOCK]:
+            lines.append("The card in hand is from the stock")
+        if view.stock_counts is not None:
+            lines.append(f"Stock, by rank: {view.stock_counts.tolist()}")
+        if self.action is not None:
+            cards = "".join(f"{RANK_NAMES[card]}, " for card in self.cards)
+            lines.append(f"After '{ACTION_NAMES[self.action]}' come: {cards}...")
+        return "\n".join(lines)
 
     def after(self, action: int, cards: tuple[int, ...]) -> "_Position":
         """Play the move if these are all the cards that it needs, and else wait for the next."""
@@ -139,9 +160,13 @@ def _opening(rules: Rules, reward: str) -> _Position:
 
 
 class RippleState(pyspiel.State):  # type: ignore[misc]
-    def __init__(self, game: RippleGame, position: _Position) -> None:
+    _origin: _Position | None = None  # where its history starts, if that is not the deal
+
+    def __init__(
+        self, game: RippleGame, position: _Position, origin: _Position | None = None
+    ) -> None:
         super().__init__(game)
-        self._position = position
+        self._position, self._origin = position, origin
 
     def view(self, seat: int | None = None) -> View:
         """What a seat knows; by default, the mover. At a chance node, the move is not yet made."""
@@ -177,16 +202,18 @@ class RippleState(pyspiel.State):  # type: ignore[misc]
     def _action_to_string(self, player: int, action: int) -> str:
         return RANK_NAMES[action] if player == pyspiel.PlayerId.CHANCE else ACTION_NAMES[action]
 
-    def describe(self, seat: int | None = None) -> str:
-        position = self._position
-        text = seats_text(self.view(seat), seat_names(position.game.rules.players))
-        if position.action is None:
-            return text
-        cards = "".join(f"{RANK_NAMES[card]}, " for card in position.cards)
-        return f"{text}\nAfter '{ACTION_NAMES[position.action]}' come: {cards}..."
-
     def __str__(self) -> str:
-        return self.describe()
+        return self._position.describe()
+
+
+class _HistoryObserver(IIGObserverForPublicInfoGame):  # type: ignore[misc]
+    """The history, after the position from which it starts."""
+
+    def string_from(self, state: RippleState, player: int) -> str:
+        history = str(super().string_from(state, player))
+        if state._origin is None or not self._iig_obs_type.public_info:
+            return history
+        return f"{state._origin.describe()}\n{history}"
 
 
 class _Observer:
@@ -207,7 +234,7 @@ class _Observer:
         self.dict["seat"][:] = np.arange(len(self.dict["seat"])) == player
 
     def string_from(self, state: RippleState, player: int) -> str:
-        return state.describe(player)
+        return state._position.describe(player)
 
 
 pyspiel.register_game(_TYPE, RippleGame)

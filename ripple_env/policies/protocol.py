@@ -166,6 +166,8 @@ _METHODS = {"act", "act_batch", "reset"}
 
 def checked_policy(policy: Any) -> Policy:
     methods = [name for name in ("act", "act_batch") if callable(getattr(policy, name, None))]
+    if not methods and hasattr(policy, "get_vec_normalize_env"):
+        raise BadType("an SB3 model is no policy by itself: give ripple_agents.from_sb3(model)")
     if isinstance(policy, type) or not methods:
         raise BadType(
             f"a policy must be an object with an act(view) or act_batch method, not {policy!r}"

@@ -129,7 +129,8 @@ class Searcher:
         self.network = network
 
     def act_batch(self, observations: Observation) -> Array:
-        games = BatchGame.from_observations(observations, encoding=self.network.encoding)
+        seeds = range(len(observations["action_mask"]))
+        games = BatchGame.from_observations(observations, seeds, encoding=self.network.encoding)
         return Tree(self.network, games, distinct_moves(observations)).search(noise=0)
 
 

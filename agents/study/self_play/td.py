@@ -23,7 +23,8 @@ class Expectimax:
         self.network = network
 
     def act_batch(self, observations: Observation) -> Array:
-        games = BatchGame.from_observations(observations, encoding=self.network.encoding)
+        seeds = range(len(observations["action_mask"]))
+        games = BatchGame.from_observations(observations, seeds, encoding=self.network.encoding)
         return self.choose(games, distinct_moves(observations))[0]
 
     def choose(

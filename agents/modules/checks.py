@@ -1,0 +1,112 @@
+"""Whether a module can be trained and saved faithfully, and if not, the likely cause."""
+
+import functools
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ripple_env import BatchGame
+from ripple_env.core.errors import BadValue
+from ripple_env.game.supervisor import counting_other_moves
+
+from ..user_code import user_code
+from .heads import WithValues, sample
+
+_GAMES, _MOVES = 32, 45
+_ROUNDING = 1e-3  # of the largest output
+_NUDGE = 0.1
+
+
+@contextmanager
+def keeping_generators() -> Iterator[None]:
+    """A user's code may seed the global generators. Whatever it does within this is undone."""
+    devices = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)  # type: ignore[no-untyped-call]
+    of_python, of_numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        with torch.random.fork_rng(devices):
+            yield
+    finally:
+        random.setstate(of_python)
+        np.random.set_state(of_numpy)  # noqa: NPY002
+
+
+@functools.cache
+def positions(encoding: str) -> Tensor:
+    games, generator = BatchGame(_GAMES, seed=0, encoding=encoding), np.random.default_rng(0)
+    with counting_other_moves(lambda _: None):  # a study must not take these for planning
+        for _ in range(_MOVES):
+            masks = games.observe()["action_mask"]
+            games.step((generator.random(masks.shape) * masks).argmax(axis=1))
+    return torch.as_tensor(games.observe()["observation"]).float()
+
+
+def outputs(module: WithValues) -> list[Tensor]:
+    return [each.cpu() for each in module.checked(positions(module.encoding))]
+
+
+def are_close(ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> bool:
+    return all(
+        a.shape == b.shape and (a - b).abs().max() <= _ROUNDING * a.abs().max().clamp(min=_ROUNDING)
+        for a, b in zip(ours, theirs, strict=True)
+    )
+
+
+@keeping_generators()
+def check_play(module: WithValues) -> None:
+    """A move must depend on the position alone, or PPO's ratios and the saved policy are wrong."""
+
+    def after_seed(seed: int) -> tuple[Tensor, Tensor]:
+        torch.default_generator.manual_seed(seed)
+        return module.checked(sample(module.encoding))
+
+    first = after_seed(0)
+    if not are_close(first, after_seed(0)):
+        raise BadValue(
+            f"{module.name} gives other outputs for the same positions each time: does it keep a "
+            "state between calls, as in self.h, or draw random numbers? It must do neither"
+        )
+    if not are_close(first, after_seed(1)):
+        raise BadValue(
+            f"{module.name} is random in evaluation mode: does it call F.dropout without "
+            "training=self.training, or add noise?"
+        )
+    seen = positions(module.encoding)
+    whole = module.checked(seen)
+    for rows in (slice(_GAMES // 2), slice(_GAMES // 2, None), slice(-1, None)):
+        if not are_close([each[rows] for each in whole], module.checked(seen[rows])):
+            raise BadValue(
+                f"{module.name} mixes the rows of a batch, which are separate games: does it have "
+                "attention or an LSTM without batch_first=True, an LSTM on (n, width), or a mean "
+                "over the batch?"
+            )
+
+
+def check_copy(live: WithValues, copy: WithValues) -> None:
+    """The copy has been made anew, and given the live module's weights, as a policy file's is."""
+    with keeping_generators():
+        if not are_close(outputs(live), outputs(copy)):
+            raise BadValue(
+                f"{live.name} cannot be saved: made again with the same weights, it gives other "
+                "outputs. Keep each tensor and running statistic in a parameter or a buffer, and "
+                "not in a plain attribute or get_extra_state"
+            )
+
+
+def exercise(module: WithValues) -> None:
+    """Do to a module what training does, so that its faults show before the run. It is spoiled."""
+    layers = [layer for layer in module.network.parameters() if layer.requires_grad]
+    if not layers:
+        raise BadValue(f"{module.name} has no parameters to train")
+    with torch.no_grad():
+        for layer in layers:
+            if not layer.any():  # a branch that starts at zero hides its faults
+                layer.normal_(std=_NUDGE)
+    check_play(module)
+    with user_code(module.name, "train"):
+        seen = positions(module.encoding)
+        sum(each.sum() for each in module(seen.clone())).backward()  # type: ignore[union-attr]
+        module.follow_statistics(seen.clone())
