@@ -182,7 +182,7 @@ class Ripple:
         played = self._played(before, action)
         pool = cards_that_could_come(before, played)
         can_come = (count_ranks(card) * pool).any()
-        shown = jnp.int8(jnp.where(can_come, card, pick(pool, jax.random.clone(key))))
+        shown = jnp.int8(jnp.where(can_come, card, pick(pool, key)))
         table, round_over = play(self._options, before, played, shown)
         round_over &= running
         if scored is not None:

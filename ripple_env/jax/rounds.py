@@ -46,10 +46,11 @@ def _score_round(options: Options, grids: Array, pool: Array, key: Array) -> tup
 
 def finish(options: Options, table: Table, round_ends: Array, key: Array) -> tuple[Table, Ending]:
     """If the round ends, score it, and then deal again or end the game."""
+    kind = jax.random.key_impl(key)  # as data, since each game's key enters a loop over chunks
     grids, scores, turned_up = rarely(
         round_ends,
-        _score_round,
-        (options, table.grids, table.face_down_pool, key),
+        lambda bits, *rest: _score_round(*rest, jax.random.wrap_key_data(bits, impl=kind)),
+        (jax.random.key_data(key), options, table.grids, table.face_down_pool),
         (table.grids, jnp.zeros_like(table.totals), jnp.zeros_like(table.unseen)),
     )
     table = table._replace(
