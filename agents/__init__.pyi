@@ -14,3 +14,5 @@ from .training.callbacks import EvaluationCallback as EvaluationCallback
 from .training.callbacks import ResultsCallback as ResultsCallback
 from .training.callbacks import SelfPlayCallback as SelfPlayCallback
 from .training.league import League as League
+from .training.ppo import RipplePPO as RipplePPO
+from .training.train import train as train

@@ -5,7 +5,7 @@ import os
 import platform
 from pathlib import Path
 
-from ripple_agents.provenance import versions
+from ripple_agents.storage.provenance import versions
 
 from . import (
     analysis,

@@ -13,7 +13,7 @@ from ripple_agents.arena.entrants import enter
 from ripple_agents.arena.match import play
 from ripple_agents.cli import train
 from ripple_agents.policies.versions import NEWEST_CHAMPION
-from ripple_agents.tables import with_interval
+from ripple_agents.reports.tables import with_interval
 from ripple_env import Rules
 
 from .timing import one_core, table

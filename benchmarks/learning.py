@@ -9,7 +9,7 @@ from pathlib import Path
 
 import gymnasium
 
-from ripple_agents.archive import read_archive
+from ripple_agents.storage.archive import read_archive
 
 from .timing import one_core, race, spread, table
 
@@ -22,7 +22,7 @@ def speed(quick: bool) -> str:
     from sb3_contrib import MaskablePPO
     from threadpoolctl import threadpool_limits
 
-    from ripple_agents.modules import architectures
+    from ripple_agents.networks import architectures
     from ripple_agents.training.learner import Learner
     from ripple_agents.training.settings import Settings
 

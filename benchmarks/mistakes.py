@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import ripple_agents
-from ripple_agents.tables import with_interval
+from ripple_agents.reports.tables import with_interval
 from ripple_env import DISCARD, DRAW_STOCK
 from ripple_env.core.actions import ACTIONS
 from ripple_env.core.cards import SLOTS

@@ -3,7 +3,7 @@
 import numpy as np
 
 import ripple_agents
-from ripple_agents.network.inputs import arrange
+from ripple_agents.networks.slots.inputs import arrange
 from ripple_agents.policies.neural import TIE_BREAK
 from ripple_env import BatchGame, Rules
 
@@ -16,7 +16,7 @@ _GAMES = 500
 def agreement(quick: bool) -> str:
     import torch
 
-    from ripple_agents.training.torch_network import TorchNetwork, on_device
+    from ripple_agents.networks.slots.in_torch import TorchNetwork, on_device
 
     champion, positions, other_moves, largest_gap = ripple_agents.load("champion"), 0, 0, 0.0
     for index, rules in enumerate(_TABLES):

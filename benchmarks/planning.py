@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import ripple_agents
-from ripple_agents.policies.neural import Champion
+from ripple_agents.policies.champions import Champion
 from ripple_env import BatchGame, View
 from ripple_env.core.types import Array, Observation
 from ripple_env.engine.rewards import POINTS_PER_REWARD
@@ -78,7 +78,7 @@ def run(quick: bool) -> str:
         *_, player = td.learn(ripple_agents.Task("duel", steps=160 if quick else 40_000), 0)
         critics: dict[str, Callable[[BatchGame], Array]] = {
             "`td`'s small network": functools.partial(_by_td, player),
-            "`champion-v0`'s": functools.partial(_by_champion, Champion()),
+            "`champion-v0`'s": functools.partial(_by_champion, ripple_agents.load("champion-v0")),
         }
         rows = [[name, *_race(choose, quick)] for name, choose in critics.items()]
     return table(("critic", "`act_batch`, rounds/s", "`act`, rounds/s", "ratio"), rows)

@@ -7,11 +7,11 @@ import numpy as np
 from scipy import stats
 
 from ripple_agents import evaluate
+from ripple_agents.reports.tables import with_interval
 from ripple_agents.study import statistics
 from ripple_agents.study.findings import algorithms_in, scored
 from ripple_agents.study.reference import REFERENCE_FILE
 from ripple_agents.study.results import Study
-from ripple_agents.tables import with_interval
 from ripple_env.tasks import EVERY_TASK, TASKS
 
 from .timing import table

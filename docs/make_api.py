@@ -7,7 +7,7 @@ from pathlib import Path
 import ripple_agents
 import ripple_env
 from ripple_agents.arena.findings import Pairing
-from ripple_agents.policies.neural import Champion
+from ripple_agents.policies.champions import Champion
 from ripple_agents.training.onehot_policy import OneHotPolicy
 from ripple_agents.training.optimiser import Soap
 from ripple_agents.training.policy import RipplePolicy

@@ -14,11 +14,11 @@ import pytest
 from helpers import FIXTURES, contents, python, refusal
 
 from ripple_agents import PolicyFailure, Study, evaluate, load, run_study
-from ripple_agents.archive import read_archive, write_archive
 from ripple_agents.arena import schedule, tally
 from ripple_agents.cli import evaluate as evaluate_command
 from ripple_agents.cli import study as study_command
 from ripple_agents.jobs import backends
+from ripple_agents.storage.archive import read_archive, write_archive
 from ripple_agents.study import repeat, testing
 from ripple_agents.study.entries import entry_for
 from ripple_agents.user_code import users_modules

@@ -5,10 +5,10 @@ import pytest
 import torch
 from helpers import TABLE_SIZES, legal_choice
 
-from ripple_agents.network.architecture import shapes
-from ripple_agents.network.compiled import Network
-from ripple_agents.network.inputs import arrange
-from ripple_agents.training.torch_network import TorchNetwork, on_device
+from ripple_agents.networks.slots.compiled import Network
+from ripple_agents.networks.slots.in_torch import TorchNetwork, on_device
+from ripple_agents.networks.slots.inputs import arrange
+from ripple_agents.networks.slots.layers import shapes
 from ripple_env import BatchGame, Rules
 
 

@@ -13,11 +13,11 @@ import torch
 from helpers import FIXTURES, ROOT, TINY, contents, legal_choice, python, refusal, same
 
 from ripple_agents import evaluate, load
-from ripple_agents.archive import read_archive
 from ripple_agents.arena.quick import quick_pairing
 from ripple_agents.cli import evaluate as evaluate_command
 from ripple_agents.cli import train
-from ripple_agents.modules import architectures, own, raw_cards
+from ripple_agents.networks import architectures, own, raw_cards
+from ripple_agents.storage.archive import read_archive
 from ripple_agents.training import folder
 from ripple_agents.training.learner import Learner
 from ripple_agents.training.optimiser import Soap

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 from helpers import FIXTURES, ROOT, contents, python, refusal
 
-from ripple_agents.archive import read_archive, write_archive
 from ripple_agents.cli import evaluate, replay, study
+from ripple_agents.storage.archive import read_archive, write_archive
 from ripple_env import Game, Replay, Rules
 from ripple_env.core import files
 from ripple_env.core.files import write_atomically

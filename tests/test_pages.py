@@ -123,7 +123,7 @@ def test_the_viewer_says_what_it_shows(page, tmp_path):
         "2 players, to 900 points, turn_limit=50, max_rounds=1. Seed 5. Moves 100 to 206 of 206. "
     )
     stories = page.evaluate("JSON.parse(document.getElementById('viewer-data').textContent)")
-    assert sum("shuffled" in frame["story"] for frame in stories["films"][0]["frames"]) == 1
+    assert sum("shuffled" in frame["story"] for frame in stories["games"][0]["frames"]) == 1
     page.focus("#seat")
     page.keyboard.press("ArrowRight")
     assert page.inner_text("#verdict").startswith("Move 101 ") and page.input_value("#seat") == "0"
@@ -146,7 +146,7 @@ def test_the_report_opens_each_worst_move_in_the_viewer(page, tmp_path):
     page.goto((tmp_path / "report.html").as_uri())
     moves = sorted(results.worst_moves, key=lambda move: move.policy != NAME)
     for index, move in enumerate(moves):
-        page.select_option("#films", index=index)
+        page.select_option("#games", index=index)
         words = page.inner_text("#verdict").split()
         assert (int(words[1]), words[3]) == (move.move, f"{move.loss:.1f}")
     assert len(moves) > 4

@@ -11,8 +11,9 @@ from helpers import FIXTURES, OPTIONS, any_rules, position, python, same, seeds
 from hypothesis import given, settings, strategies
 
 import ripple_agents
-from ripple_agents import Search, archive, load
+from ripple_agents import Search, load
 from ripple_agents.policies.neural import NeuralPolicy
+from ripple_agents.storage import archive
 from ripple_env import BatchGame, Game, Phase, Rules
 from ripple_env.single import RippleEnv
 

@@ -13,11 +13,11 @@ from helpers import FIXTURES, legal_choice, same
 from pettingzoo.test import api_test
 
 from ripple_agents import League, Search, Task, evaluate, load, move_values
+from ripple_agents.networks.planner import PlannerNetwork, distinct_moves
 from ripple_agents.study import testing, trial
 from ripple_agents.study.entries import SELF_PLAY, entry_for
 from ripple_agents.study.self_play import alphazero, td
-from ripple_agents.study.self_play.network import Network, distinct_moves
-from ripple_agents.study.self_play.replay import Replay, Step
+from ripple_agents.study.self_play.replay import ReplayBuffer, Step
 from ripple_agents.study.task import BudgetSpent
 from ripple_env import BatchGame, Game, Rules
 from ripple_env.tasks import SELF_PLAY_TASKS
@@ -259,7 +259,10 @@ def test_a_saved_planner_still_plays_as_it_learned_to(name):
 
 def test_returns_add_later_errors_in_each_movers_order():
     table = BatchGame(1, Rules(3))
-    replay, blank = Replay(Network(table, "features", 2, False), 1, 1, 0), np.zeros((1, 1))
+    replay, blank = (
+        ReplayBuffer(PlannerNetwork(table, "features", 2, False), 1, 1, 0),
+        np.zeros((1, 1)),
+    )
 
     def step(mover, values, backups, goes_on):
         figures = np.array([values], float), np.array([backups], float)
@@ -279,7 +282,7 @@ def test_the_search_backs_up_exact_means_and_agrees_with_expectimax(monkeypatch)
     for _ in range(80):
         games.step(legal_choice(games.observe()["action_mask"], rng))
     torch.manual_seed(0)
-    network, masks = Network(games, "features", 4, True), distinct_moves(games.observe())
+    network, masks = PlannerNetwork(games, "features", 4, True), distinct_moves(games.observe())
     network.value.weight.data *= 100
     monkeypatch.setattr(alphazero, "ROOT_MOVES", 18)
     monkeypatch.setattr(alphazero, "SIMULATIONS", 0)

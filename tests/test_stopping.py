@@ -22,11 +22,11 @@ from helpers import command, contents, local_cluster, refusal, wait_for
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from ripple_agents import PolicyFailure, Results, evaluate
-from ripple_agents.archive import read_archive
 from ripple_agents.arena import schedule
 from ripple_agents.cli.evaluate import main
 from ripple_agents.jobs import backends, stopping
-from ripple_agents.jobs.kept import locked
+from ripple_agents.storage.archive import read_archive
+from ripple_agents.storage.folder import locked
 from ripple_env import Replay
 
 KILLS = int(os.environ.get("RIPPLE_KILLS", "2"))

@@ -13,13 +13,13 @@ from helpers import FIXTURES, contents, refusal
 
 from ripple_agents import Study, load, run_study
 from ripple_agents.cli.study import main
-from ripple_agents.jobs.kept import KeptWork
+from ripple_agents.storage.folder import ResumableFolder
 from ripple_agents.study import testing
 from ripple_agents.study.entries import SELF_PLAY, SINGLE_SEAT, entries_for, entry_for
 from ripple_agents.study.findings import scored
 from ripple_agents.study.folder import StudyFolder
 from ripple_agents.study.reference import reference_runs
-from ripple_agents.study.trial import Outcome, Trial
+from ripple_agents.study.trial import Trial, TrialResult
 from ripple_env.tasks import SELF_PLAY_TASKS, TASKS
 
 SOURCE = """
@@ -40,13 +40,13 @@ def learn(task, seed, rate=1, shape=None):
 
 def folder_with(path, algorithm, margins, steps=100_000):
     """A study's folder with a run on `duel` for each seed's margin. None is a failure."""
-    with (kept := KeptWork(path, "study")).opened():
+    with (kept := ResumableFolder(path, "study")).opened():
         folder, entry = StudyFolder(kept), entries_for([algorithm])[0]
         folder.begin(steps)
         for seed, margin in margins.items():
             point = {"steps": steps, "margin": margin, "margin_ci": [-99, 0], "win_rate": 0.1}
-            outcome = Outcome([point], policy=b"a pickle", simulated=40 * steps)
-            outcome = Outcome(error="it broke") if margin is None else outcome
+            outcome = TrialResult([point], policy=b"a pickle", simulated=40 * steps)
+            outcome = TrialResult(error="it broke") if margin is None else outcome
             folder.add(Trial(entry, "duel", seed, steps), outcome, entry.fingerprint)
     return str(path)
 

@@ -21,11 +21,12 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from ripple_agents import load
-from ripple_agents.archive import read_archive
 from ripple_agents.arena.quick import quick_pairing
 from ripple_agents.cli import train
-from ripple_agents.network.architecture import MARGIN_GOAL, WIN_GOAL
-from ripple_agents.network.inputs import arrange
+from ripple_agents.networks.slots.in_torch import TorchNetwork, on_device
+from ripple_agents.networks.slots.inputs import arrange
+from ripple_agents.networks.slots.layers import MARGIN_GOAL, WIN_GOAL
+from ripple_agents.storage.archive import read_archive
 from ripple_agents.training import fit_luck, folder, tune_heuristic
 from ripple_agents.training.group import ProcessGroup
 from ripple_agents.training.launch import usable_cores
@@ -33,7 +34,6 @@ from ripple_agents.training.learner import Learner
 from ripple_agents.training.optimiser import _STEPS_PER_BASIS, Soap
 from ripple_agents.training.seats_policy import AllSeatsPolicy
 from ripple_agents.training.settings import Settings
-from ripple_agents.training.torch_network import TorchNetwork, on_device
 from ripple_env import Game, Rules
 
 

@@ -12,20 +12,18 @@ import numpy as np
 
 from ripple_env import Rules
 from ripple_env.core.actions import ACTIONS
-from ripple_env.core.cards import OPENING_FLIPS, SLOTS
 from ripple_env.core.checks import one_of
 from ripple_env.core.types import Array
 from ripple_env.engine.rewards import MARGIN_REWARD, POINTS_PER_REWARD
 from ripple_env.game.array import GameArray
 from ripple_env.game.planning import branch, mean_rewards
 
-from ..network.architecture import MARGIN_GOAL
+from ..networks.slots.layers import MARGIN_GOAL
+from ..policies.champions import Champion, kind_of_table
 from ..policies.loading import load
-from ..policies.neural import CROWDED, Champion, is_crowded
-from ..policies.versions import CHAMPIONS, FIRST_CHAMPION, NEWEST_CHAMPION, pinned
+from ..policies.versions import CHAMPIONS, CROWDED, CROWDED_FROM, NEWEST_CHAMPION, pinned
 from .last_turn import solve_last_turns
 
-_PLAIN_RANKS = np.array([5, 6, 4])  # of middling points; the least seen stands in for any card
 _MOVES_AT_ONCE = 256  # each has up to 14 outcomes
 
 
@@ -80,22 +78,7 @@ class Analyst:
         places = (np.arange(games.seats) - games.movers[rows, None]) % games.seats
         critic = self.champion.values(seen["observation"])[..., MARGIN_GOAL]
         values: Array = np.take_along_axis(critic, places, 1) * POINTS_PER_REWARD
-        if self.version == FIRST_CHAMPION:
-            face_up = seen["observation_mask"][:, :SLOTS].sum(axis=1)
-            if len(last_flips := np.flatnonzero(face_up == OPENING_FLIPS - 1)):
-                values[last_flips] = self._after_last_flips(games.take(rows[last_flips]))
         return values
-
-    def _after_last_flips(self, games: GameArray) -> Array:
-        """The values once each mover has made its last opening flip, with a plain card coming up.
-
-        The first champion's critic does not notice a bad opening before it is complete.
-        """
-        actions = self.champion.act_batch(games.observe("features", games.all_rows))
-        odds = games.chances(games.all_rows, actions)
-        games.force_cards(actions, _PLAIN_RANKS[odds[:, _PLAIN_RANKS].argmax(axis=1)])
-        games.step(games.all_rows, actions)
-        return self._ask_critic(games, games.all_rows)
 
 
 _analyst = functools.cache(Analyst)
@@ -125,10 +108,10 @@ def caveat(version: str, rules: Rules) -> str:
 
 def blind_spot(version: str, rules: Rules) -> str:
     """A sentence if the analyst's policy knows more than its critic, and otherwise nothing."""
-    if version == FIRST_CHAMPION or not is_crowded(rules):
+    if kind_of_table(rules) != CROWDED or CROWDED not in CHAMPIONS[version]:
         return ""
     return (
-        f"At {CROWDED} seats or more, the points lost can be up to two a round too low, "
+        f"At {CROWDED_FROM} seats or more, the points lost can be up to two a round too low, "
         "so judge a strong policy by its margin."
     )
 

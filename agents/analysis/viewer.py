@@ -11,7 +11,7 @@ from ripple_env.game.records import appraise
 from ripple_env.render.narration import ending, play_and_show
 from ripple_env.render.words import move_offer, move_story, status
 
-from ..pages import render
+from ..reports.pages import render
 from .analyst import Analyst, caveat
 from .review import MISTAKE, Note, game_before, review
 
@@ -25,10 +25,10 @@ def page(analyst: Analyst, replay: Replay, names: Sequence[str], moves: range) -
             f"a page holds at most {MAX_MOVES:,} moves, not {len(moves):,}: "
             "show a part, with --first and --last"
         )
-    return render("game.html", viewer=viewer(analyst, [film(analyst, replay, names, moves)]))
+    return render("game.html", viewer=viewer(analyst, [annotated(analyst, replay, names, moves)]))
 
 
-def viewer(analyst: Analyst, films: Sequence[dict[str, Any]]) -> dict[str, Any]:
+def viewer(analyst: Analyst, games: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """All the data of a page's viewer."""
     cards = [
         {"name": name, "free": not points} for name, points in zip(RANK_NAMES, POINTS, strict=True)
@@ -38,11 +38,13 @@ def viewer(analyst: Analyst, films: Sequence[dict[str, Any]]) -> dict[str, Any]:
         "faceDown": NO_CARD,
         "mistake": MISTAKE,
         "analyst": analyst.version,
-        "films": films,
+        "games": games,
     }
 
 
-def film(analyst: Analyst, replay: Replay, names: Sequence[str], moves: range) -> dict[str, Any]:
+def annotated(
+    analyst: Analyst, replay: Replay, names: Sequence[str], moves: range
+) -> dict[str, Any]:
     """A frame before each move, one for each round's scoring, and one for where the game stops."""
     frames, story, game = [], "", game_before(replay, moves.start)
     actions = replay.actions[moves.start : moves.stop]

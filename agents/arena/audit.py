@@ -18,7 +18,7 @@ from .findings import WorstMove
 WORST_MOVES = 5  # that are kept for each policy
 
 
-class Slip(NamedTuple):
+class Mistake(NamedTuple):
     """The costliest move of one side in one game."""
 
     loss: float
@@ -37,7 +37,7 @@ class Audit:
         self.mistakes = np.zeros((*sides.shape, len(MISTAKES)))
         self.luck = np.zeros(sides.shape)
         self._expected = np.full(sides.shape, np.nan)  # after a move whose luck is still to come
-        self._worst = np.zeros((len(games), sides.max() + 1, len(Slip._fields)))
+        self._worst = np.zeros((len(games), sides.max() + 1, len(Mistake._fields)))
 
     def before(self, rows: Array, actions: Array) -> None:
         """Judge the moves that are about to be played."""
@@ -62,11 +62,13 @@ class Audit:
         """Take the scores of the rounds that have just ended."""
         self._settle(scored, scored_margins(self._games, scored))
 
-    def worst(self, side: int, rows: Array) -> list[Slip]:
+    def worst(self, side: int, rows: Array) -> list[Mistake]:
         """A side's costliest moves in these games, at most one a game."""
-        slips = [Slip(loss, *map(int, rest)) for loss, *rest in self._worst[rows, side].tolist()]
-        mistakes = [slip for slip in slips if slip.loss >= MISTAKE]
-        return sorted(mistakes, key=lambda slip: -slip.loss)[:WORST_MOVES]
+        mistakes = [
+            Mistake(loss, *map(int, rest)) for loss, *rest in self._worst[rows, side].tolist()
+        ]
+        mistakes = [mistake for mistake in mistakes if mistake.loss >= MISTAKE]
+        return sorted(mistakes, key=lambda mistake: -mistake.loss)[:WORST_MOVES]
 
     def _settle(self, rows: Array, values: Array) -> None:
         self.luck[rows] += np.nan_to_num(values - self._expected[rows])
@@ -79,8 +81,8 @@ class Audit:
         self.lost[rows, seats, phases] += losses
         self.mistakes[rows, seats, kinds_of(self._games, rows, played, better)] += losses
         worse = losses > self._worst[rows, sides, 0]
-        slips = np.c_[losses, rows, self._games.moves_played(rows) + 1, phases, better]
-        self._worst[rows[worse], sides[worse]] = slips[worse]
+        mistakes = np.c_[losses, rows, self._games.moves_played(rows) + 1, phases, better]
+        self._worst[rows[worse], sides[worse]] = mistakes[worse]
 
 
 def costliest(moves: Iterable[WorstMove]) -> list[WorstMove]:

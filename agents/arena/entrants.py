@@ -20,6 +20,7 @@ from ripple_env.policies.protocol import (
     unwrapped,
 )
 
+from ..policies.champions import WEIGHTS
 from ..policies.loading import load, locate, made_from, version_of
 from ..policies.sb3 import statistics_files
 from ..policies.search import Search
@@ -96,8 +97,7 @@ def enter(spec: Spec, trust: bool = False) -> Entrant:
 
     policy, label = load(spec, trust=trust), os.fspath(spec)
     if isinstance(spec, str) and (version := version_of(spec)):
-        weights = Path(__file__).parents[1] / "weights"
-        used = sorted(weights.glob(f"{getattr(policy, 'network_version', version)}*"))
+        used = sorted(WEIGHTS.glob(f"{getattr(policy, 'network_version', version)}*"))
         content = b"".join([version.encode(), *(path.read_bytes() for path in used)])
         return _entrant(policy, label, version, content)
     path, attribute = locate(label)

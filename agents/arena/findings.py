@@ -5,7 +5,7 @@ from typing import Any
 
 from ripple_env.core.text import printable
 
-from ..stored import optional
+from ..storage.json_files import optional
 
 
 @dataclass(frozen=True)

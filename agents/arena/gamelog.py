@@ -4,7 +4,7 @@ import csv
 import io
 import itertools
 
-from ..tables import CSV_MARK, csv_text
+from ..reports.tables import CSV_MARK, csv_text
 from . import tally
 from .chunk import Chunk, Played
 

@@ -10,7 +10,7 @@ from ripple_env import Rules
 from ripple_env.core.errors import BadValue, Refusal
 
 from ..jobs import backends
-from ..provenance import round_alike
+from ..storage.provenance import round_alike
 from ..user_code.fingerprint import NEWLY_READ, Fingerprint, listed
 from .chunk import Chunk, FailedMove, Played
 from .entrants import Entrant, enter

@@ -19,7 +19,7 @@ from ..analysis.analyst import analyst_named
 from ..analysis.mistakes import DECISIONS
 from ..jobs.job import CALL, STATUS_SIZE, too_slow
 from ..luck import Luck
-from ..provenance import rounding
+from ..storage.provenance import rounding
 from ..user_code import user_traceback
 from ..user_code.reads import Reads
 from . import tally

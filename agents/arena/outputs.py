@@ -11,11 +11,11 @@ from ripple_env import Replay, Rules
 from ripple_env.core.errors import BadValue
 from ripple_env.core.files import DRAFTS, check_writable, is_stream, write_atomically
 
-from ..folders import SETUP_FILE, check_output
-from ..jobs.kept import LOCK_FILE, WORK_FOLDER, remove_drafts
+from ..storage.folder import LOCK_FILE, WORK_FOLDER, remove_drafts
+from ..storage.paths import SETUP_FILE, check_output
 from . import worst
 from .gamelog import HEADING
-from .ledger import Ledger
+from .match_record import MatchRecord
 from .report import write_report
 from .results import Results
 
@@ -57,10 +57,10 @@ class Outputs:
         if self.out is None or not (self.out / SETUP_FILE).exists():
             self.check_replays([], Rules())
 
-    def check_replays(self, ledgers: Sequence[Ledger], rules: Rules) -> None:
+    def check_replays(self, records: Sequence[MatchRecord], rules: Rules) -> None:
         """The folder for replays may hold only those that an earlier command of this one wrote."""
-        own = {replay for ledger in ledgers for _, replay in ledger.replays(rules)}
-        own |= {worst.replay_of(move, rules) for each in ledgers for move in each.totals.worst}
+        own = {replay for record in records for _, replay in record.replays(rules)}
+        own |= {worst.replay_of(move, rules) for each in records for move in each.totals.worst}
         for path in self.replays.glob("*") if self.replays else ():
             if not (own and (path.match(DRAFTS) or _replay_in(path) in own)):
                 raise BadValue(f"{self.replays} is not empty: choose another folder for replays")
@@ -79,17 +79,17 @@ class Outputs:
         return Path(tempfile.gettempdir()) if is_stream(self.csv) else self.csv.resolve().parent
 
     def write(
-        self, results: Results, ledgers: Sequence[Ledger], rules: Rules, inputs: Sequence[Path]
+        self, results: Results, records: Sequence[MatchRecord], rules: Rules, inputs: Sequence[Path]
     ) -> list[Exception]:
         """Write all that can be written, for the finished matches. Return what went wrong.
 
         `inputs` now has the files that the policies have read in play too.
         """
-        finished = [ledger for ledger in ledgers if ledger.finished]
-        rows = itertools.chain([HEADING], *(ledger.rows() for ledger in finished))
+        finished = [record for record in records if record.finished]
+        rows = itertools.chain([HEADING], *(record.rows() for record in finished))
 
         def write_replays(folder: Path) -> None:
-            first_games = (ledger.replays(rules) for ledger in finished)
+            first_games = (record.replays(rules) for record in finished)
             replays = dict(itertools.chain(*first_games, worst.replays(results)))
             for name, replay in replays.items():
                 replay.save(folder / name)

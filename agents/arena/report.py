@@ -7,7 +7,7 @@ import numpy as np
 
 from ripple_env.core.files import write_atomically
 
-from ..pages import render
+from ..reports.pages import render
 from . import tally, terminal, worst
 from .results import Results
 

@@ -3,7 +3,7 @@
 import os
 from typing import Self
 
-from .. import stored
+from ..storage import json_files
 from .findings import Failure, Findings, Pairing, Rating, WorstMove
 from .terminal import summary
 
@@ -37,7 +37,7 @@ class Results(Findings):
         Args:
             path: The file.
         """
-        stored.write_json(path, FORMAT_VERSION, stored.as_json(self))
+        json_files.write_json(path, FORMAT_VERSION, json_files.as_json(self))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -46,7 +46,7 @@ class Results(Findings):
         Args:
             path: The file.
         """
-        return stored.load(
+        return json_files.load(
             cls,
             path,
             FORMAT_VERSION,

@@ -9,16 +9,16 @@ from dataclasses import asdict, replace
 
 from .. import luck as luck_correction
 from ..jobs.backends import Backend
-from ..jobs.kept import KeptWork
+from ..storage.folder import ResumableFolder
 from ..user_code.fingerprint import listed
 from . import totals
 from .audit import costliest
-from .carrying_on import fingerprints_of
 from .chunk import Chunk, FailedMove, Played
 from .findings import Failure, Pairing
-from .ledger import Ledger
 from .match import ChunkJob
+from .match_record import MatchRecord
 from .results import Results
+from .resume import fingerprints_of
 from .schedule import ANCHOR, Schedule
 
 _QUEUED_PER_WORKER = 4
@@ -26,9 +26,9 @@ _QUEUED_PER_WORKER = 4
 
 class MatchRunner:
     def __init__(
-        self, schedule: Schedule, ledgers: Sequence[Ledger], kept: KeptWork | None
+        self, schedule: Schedule, records: Sequence[MatchRecord], kept: ResumableFolder | None
     ) -> None:
-        self._schedule, self._ledgers, self._kept = schedule, ledgers, kept
+        self._schedule, self._matches, self._kept = schedule, records, kept
         self.entrants = list(schedule.entrants)  # whose fingerprints grow with what they read
         self._failures: dict[int, Failure] = {}
         self._started = time.monotonic()
@@ -37,8 +37,8 @@ class MatchRunner:
         """Take results in the chunks' order, so that sums never depend on who was quickest."""
         chunks = (
             (number, chunk)
-            for number, ledger in enumerate(self._ledgers)
-            for chunk in self._schedule.chunks(number, ledger.totals.played)
+            for number, record in enumerate(self._matches)
+            for chunk in self._schedule.chunks(number, record.totals.played)
             if number not in self._failures
         )
         window = max(backend.workers * _QUEUED_PER_WORKER, 1)
@@ -60,7 +60,7 @@ class MatchRunner:
                 labels, details = [side.label for side in chunk.sides], asdict(result)
                 self._failures[number] = Failure(labels.pop(details.pop("side")), labels, **details)
             else:
-                self._ledgers[number].add(chunk, result)
+                self._matches[number].add(chunk, result)
 
     def _take_reads(self, match: int, chunk: Chunk, played: Played) -> FailedMove | None:
         """Add what the policies have read to their fingerprints. An edited file is a fault."""
@@ -81,23 +81,23 @@ class MatchRunner:
     def _games_done(self) -> tuple[int, int]:
         games = len(self._schedule.template.games)
         done = [
-            games if number in self._failures else ledger.totals.played
-            for number, ledger in enumerate(self._ledgers)
+            games if number in self._failures else record.totals.played
+            for number, record in enumerate(self._matches)
         ]
         return sum(done), games * len(done)
 
     def results(self) -> Results:
         schedule, entrants = self._schedule, self.entrants
         asked_for, anchoring = (
-            [ledger.totals for ledger in ledgers if ledger.finished]
-            for ledgers in (
-                self._ledgers[: schedule.asked_for],
-                self._ledgers[schedule.asked_for :],
+            [record.totals for record in records if record.finished]
+            for records in (
+                self._matches[: schedule.asked_for],
+                self._matches[schedule.asked_for :],
             )
         )
         finished, (done, games) = asked_for + anchoring, self._games_done()
-        reused = sum(ledger.reused for ledger in self._ledgers)
-        played = sum(ledger.totals.played for ledger in self._ledgers)
+        reused = sum(record.reused for record in self._matches)
+        played = sum(record.totals.played for record in self._matches)
         anchor = [entrant.version for entrant in entrants].index(ANCHOR)
         return Results(
             suite=schedule.suite,

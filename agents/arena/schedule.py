@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 from ripple_env import Rules
 
-from ..provenance import versions
+from ..storage.provenance import versions
 from .chunk import Chunk
 from .entrants import Entrant, enter, with_distinct_labels
 

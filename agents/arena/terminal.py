@@ -8,7 +8,7 @@ from ripple_env import Rules
 from ripple_env.core.text import printable
 
 from ..analysis.analyst import blind_spot, caveat
-from ..tables import plus_minus, text_table, with_interval
+from ..reports.tables import plus_minus, text_table, with_interval
 from .findings import Findings
 
 STYLE_HEADINGS = {

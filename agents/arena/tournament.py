@@ -18,14 +18,14 @@ from ripple_env.policies.pool import Spec
 from ..analysis.analyst import analyst_version
 from ..jobs import backends, stopping
 from ..jobs.job import WorkersLost, raise_with_results
-from ..jobs.kept import KeptWork
 from ..policies.loading import NEWEST
 from ..policies.versions import NEWEST_CHAMPION
-from . import carrying_on
+from ..storage.folder import ResumableFolder
+from . import resume
 from .chunk import Chunk
 from .entrants import Entrant, entered
 from .identity import KEEP
-from .ledger import Ledger
+from .match_record import MatchRecord
 from .outputs import Outputs
 from .results import PolicyFailure, Results
 from .runner import MatchRunner
@@ -115,8 +115,8 @@ def evaluate(
     backend = backends.in_process() if in_process else backends.elsewhere(workers, scheduler)
 
     one_of("changed", changed, (KEEP, None))
-    folder = KeptWork(expanded(out), "tournament") if out else None
-    champion, usual_analyst = carrying_on.champions_of(folder)
+    folder = ResumableFolder(expanded(out), "tournament") if out else None
+    champion, usual_analyst = resume.champions_of(folder)
     if analyse or analyst is not None:
         analyst = analyst_version(usual_analyst if analyst in (None, "champion") else analyst)
     given = [entered(spec, trust, champion) for spec in policies or NEWEST]
@@ -156,30 +156,30 @@ def carry_out(
     changed: str | None,
 ) -> Results:
     rules, games = schedule.template.rules, len(schedule.template.games)
-    kept = KeptWork(outputs.out, "tournament") if outputs.out else None
+    kept = ResumableFolder(outputs.out, "tournament") if outputs.out else None
     outputs.check(_inputs(schedule.entrants))
     errors: list[Exception] = []
     with contextlib.ExitStack() as stack, contextlib.ExitStack() as playing:
         running = playing.enter_context(backend)
         if kept:
             stack.enter_context(kept.opened())
-            schedule = carrying_on.with_kept_labels(schedule, kept)
-        ledgers = []
+            schedule = resume.with_kept_labels(schedule, kept)
+        records = []
         for number, match in enumerate(schedule.matches):
             totals, first = Totals(match, games, rules.players), next(schedule.chunks(number, 0))
-            ledgers.append(Ledger(f"match{number}", totals, first, kept, outputs.rows_folder))
-            stack.callback(ledgers[-1].close)
-        outputs.check_replays(ledgers, rules)
+            records.append(MatchRecord(f"match{number}", totals, first, kept, outputs.rows_folder))
+            stack.callback(records[-1].close)
+        outputs.check_replays(records, rules)
         if kept and changed != KEEP:
-            schedule = carrying_on.checked(schedule, ledgers, kept, running)
+            schedule = resume.checked(schedule, records, kept, running)
         if kept:
-            carrying_on.note_versions(kept, schedule.versions())
-            code = {"fingerprints": carrying_on.fingerprints_of(schedule.entrants)}
+            resume.note_versions(kept, schedule.versions())
+            code = {"fingerprints": resume.fingerprints_of(schedule.entrants)}
             began_with = {"versions": schedule.versions(), "champion": NEWEST_CHAMPION}
             kept.begin(schedule.setup() | began_with | code)
             kept.amend(**code)
         outputs.prepare()
-        runner = MatchRunner(schedule, ledgers, kept)
+        runner = MatchRunner(schedule, records, kept)
         try:
             runner.run(running, progress)
         except KeyboardInterrupt:
@@ -189,7 +189,7 @@ def carry_out(
         with stopping.deferred():
             results = runner.results()
             inputs = _inputs(runner.entrants)
-            errors += outputs.write(results, ledgers[: schedule.asked_for], rules, inputs)
+            errors += outputs.write(results, records[: schedule.asked_for], rules, inputs)
             playing.close()
     raise_with_results(errors, results)
     if results.failures:

@@ -40,16 +40,16 @@ def for_viewer(results: Results) -> dict[str, Any] | None:
     if not moves:
         return None
     analyst, rules = analyst_named(results.analysis), Rules(**results.rules)
-    return viewer.viewer(analyst, [_film(analyst, move, rules) for move in moves])
+    return viewer.viewer(analyst, [_shown_round(analyst, move, rules) for move in moves])
 
 
-def _film(analyst: Analyst, move: WorstMove, rules: Rules) -> dict[str, Any]:
+def _shown_round(analyst: Analyst, move: WorstMove, rules: Rules) -> dict[str, Any]:
     """The round that holds the move, which opens at that move."""
     replay, index = replay_of(move, rules), move.move - 1
     moves = moves_of_round(replay, index)
     start, stop = max(moves.start, index - _MOVES_SHOWN), min(moves.stop, index + _MOVES_SHOWN)
     names = seat_names(rules.players, move.players)
     title = f"{printable(move.policy)} loses {move.loss:.1f} points: {move.kind}, move {move.move}"
-    film = viewer.film(analyst, replay, names, range(start, stop))
-    film["frames"][index - start] |= viewer.loss_of(move.loss)  # the two may round differently
-    return film | {"title": title, "start": index - start}
+    game = viewer.annotated(analyst, replay, names, range(start, stop))
+    game["frames"][index - start] |= viewer.loss_of(move.loss)  # the two may round differently
+    return game | {"title": title, "start": index - start}

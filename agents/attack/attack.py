@@ -17,20 +17,21 @@ from ripple_env.core.rules import rules_from
 from ripple_env.core.seeds import MAX_SEED, derive_seed
 from ripple_env.policies.pool import Spec
 
-from ..arena.carrying_on import champions_of
 from ..arena.entrants import Entrant, entered, identified
 from ..arena.identity import KEEP, OtherCode, check_identity, identity_of
 from ..arena.quick import corrected_margin
+from ..arena.resume import champions_of
 from ..jobs import backends
-from ..jobs.kept import KeptWork
 from ..policies.loading import load
 from ..policies.neural import NeuralPolicy
-from ..provenance import versions
+from ..storage.folder import ResumableFolder
+from ..storage.migrations import TARGET
+from ..storage.provenance import versions
 from ..training.launch import usable_cores
-from ..training.settings import MOST_AUTOMATIC_WORKERS, flag
+from ..training.settings import MOST_AUTOMATIC_WORKERS
 from .curve import draw_curve
-from .games import GAMES_FOLDER, Table, seconds_a_move
-from .responses import RECIPES, TARGET_SPEC, Training
+from .games import GAMES_FOLDER, AttackGames, seconds_a_move
+from .responses import RECIPES, AttackFailed, Training
 from .results import PLAIN, Attacker, Exploit
 
 DEFAULT_STEPS, MAX_STEPS, MAX_MINUTES = 5_000_000, 10**12, 10**6
@@ -94,7 +95,7 @@ def exploit(
     backend = backends.elsewhere(workers, None)
     seed = whole_number("seed", seed, 0, MAX_SEED)
     one_of("changed", changed, (KEEP, None))
-    kept = KeptWork(expanded(out), "exploit")
+    kept = ResumableFolder(expanded(out), "exploit")
     champion = champions_of(kept)[0]
     target = entered(policy, trust, champion).portable()
     setup = {"rules": asdict(rules), "seed": seed, "steps": steps, "minutes": minutes}
@@ -120,7 +121,7 @@ class _Attack:
         target: Entrant,
         rules: Rules,
         seed: int,
-        kept: KeptWork,
+        kept: ResumableFolder,
         backend: backends.Backend,
         progress: Progress,
         changed: str | None,
@@ -128,7 +129,7 @@ class _Attack:
         self._target, self._rules, self._seed = target, rules, seed
         self._kept, self._backend, self._progress = kept, backend, progress
         self._champion = champions_of(kept)[0]
-        self._table = Table(target, rules, seed, kept.folder, backend, changed)
+        self._table = AttackGames(target, rules, seed, kept.folder, backend, changed)
 
     def check_target(self) -> None:
         """Refuse a folder whose attackers were trained against another policy."""
@@ -233,24 +234,15 @@ class _Attack:
         return math.ceil(games / self._rules.players) * self._rules.players
 
     def _trainings(self) -> dict[str, Training]:
-        rules = [
-            f"{flag(key)}={each}" for key, each in asdict(self._rules).items() if each is not None
-        ]
-        workers = max(1, self._backend.workers // len(RECIPES))
-        return {
-            name: Training(
-                (self._kept.folder / RUNS_FOLDER / name.replace(" ", "-")).absolute(),
-                (
-                    *(each.format(champion=self._champion) for each in recipe.flags),
-                    *rules,
-                    f"--{self._unit}={self._kept.setup['lengths'][name]}",
-                    f"--seed={derive_seed(self._seed, 'attacker', name)}",
-                    f"--workers={workers}",
-                ),
-                self._target,
-            )
-            for name, recipe in RECIPES.items()
-        }
+        shared = asdict(self._rules) | {"workers": max(1, self._backend.workers // len(RECIPES))}
+        trainings = {}
+        for name, recipe in RECIPES.items():
+            flags = shared | recipe.flags | {self._unit: self._kept.setup["lengths"][name]}
+            flags["seed"] = derive_seed(self._seed, "attacker", name)
+            flags["init"] = flags.get("init") and self._champion
+            folder = self._kept.folder / RUNS_FOLDER / name.replace(" ", "-")
+            trainings[name] = Training(folder.absolute(), flags, self._target)
+        return trainings
 
     def _shares(self, trainings: Mapping[str, Training]) -> dict[str, float]:
         shares = {}
@@ -281,9 +273,13 @@ class _Attack:
         pending = {self._backend.submit(trainings[name]): name for name in unfinished}
         while pending:
             for future in self._backend.wait(pending):
-                name, (status, errors) = pending.pop(future), self._backend.result(future)
-                if status:
-                    raise trainings[name].failure(name, status, errors)
+                name = pending.pop(future)
+                if failure := self._backend.result(future):
+                    raise AttackFailed(
+                        f"the attacker {name} stopped as it trained against {self._target.label}: "
+                        f"{failure[0]}. Its last checkpoint stands",
+                        failure[1],
+                    )
             notes = [_latest(name, each.so_far()) for name, each in trainings.items()]
             self._progress(_TRAINING_SHARE * self._trained_share(trainings), "; ".join(notes))
 
@@ -310,14 +306,14 @@ def _row(name: str, figures: list[float], choice: float, training: Training | No
     if training is None:
         return Attacker(name, figures[0], figures[1:], choice, 0, [])
     kept = training.so_far()
-    points = [(each["steps"], *each["margins"][TARGET_SPEC]) for each in kept["evaluations"]]
+    points = [(each["steps"], *each["margins"][TARGET]) for each in kept["evaluations"]]
     curve = [{"steps": at, "margin": margin, "margin_ci": ends} for at, margin, *ends in points]
     return Attacker(name, figures[0], figures[1:], choice, kept["steps"], curve)
 
 
 def _latest(name: str, kept: Mapping[str, Any]) -> str:
-    margins = [f" {each['margins'][TARGET_SPEC][0]:+.1f}" for each in kept["evaluations"][-1:]]
-    return f"{name}: {kept['steps']:,} steps{',' * len(margins)}{''.join(margins)}"
+    margins = [f", {last['margins'][TARGET][0]:+.1f}" for last in kept["evaluations"][-1:]]
+    return f"{name}: {kept['steps']:,} steps{''.join(margins)}"
 
 
 def _in_words(seconds: float) -> str:

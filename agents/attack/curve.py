@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from ripple_env.core.text import printable
 
-from ..plotting import picture
+from ..reports.plotting import picture
 from .results import PLAIN, Exploit
 
 if TYPE_CHECKING:

@@ -27,7 +27,7 @@ GAMES_FOLDER = "games"
 _TIMED_GAMES, _TIMED_SLOW_GAMES, _TIMED_MOVES, _TIMED_SECONDS = 512, 4, 24, 2
 
 
-class Table:
+class AttackGames:
     """Attackers take one seat, and the policy holds all the others."""
 
     def __init__(

@@ -6,8 +6,8 @@ from typing import Any, Self
 from ripple_env.core.files import PathLike
 from ripple_env.core.text import printable
 
-from .. import stored
-from ..tables import number, text_table, with_interval
+from ..reports.tables import number, text_table, with_interval
+from ..storage import json_files
 
 FORMAT_VERSION = 1
 PLAIN = "champion"  # the attacker that is not trained
@@ -63,7 +63,7 @@ class Exploit:
         Args:
             path: The file.
         """
-        stored.write_json(path, FORMAT_VERSION, stored.as_json(self))
+        json_files.write_json(path, FORMAT_VERSION, json_files.as_json(self))
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -72,7 +72,7 @@ class Exploit:
         Args:
             path: The file.
         """
-        return stored.load(cls, path, FORMAT_VERSION, "exploit", attackers=Attacker)
+        return json_files.load(cls, path, FORMAT_VERSION, "exploit", attackers=Attacker)
 
     def __str__(self) -> str:
         rows = [

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any, NoReturn, TextIO
 
 from ..jobs import stopping
-from ..plotting import without_backend
 from ..policies.versions import CHAMPIONS
+from ..reports.plotting import without_backend
 
 FAILED, BAD_INPUT = 1, 2
 COMPILING = "Compiling the code that this command needs, for some seconds. It happens once."

@@ -37,7 +37,7 @@ def _replay(options: argparse.Namespace) -> int:
     from ripple_env.render.words import seat_names
 
     from ..analysis.analyst import analyst_named, caveat
-    from ..folders import check_output
+    from ..storage.paths import check_output
 
     if options.analyst and (options.gif or options.step):
         raise BadFlag("--analyst is for --analyse and --html")

@@ -7,16 +7,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ripple_env import Rules
 from ripple_env.core.errors import BadValue
 from ripple_env.engine import feature_layout
 from ripple_env.engine.rewards import POINTS_PER_REWARD
 from ripple_env.jax.branches import usual_promotion
 
-from ..network.architecture import MARGIN_GOAL
+from ..networks.slots.in_jax import Weights, forward
+from ..networks.slots.layers import MARGIN_GOAL
+from ..policies.champions import Champion, rows_by_kind
 from ..policies.loading import load_built_in_network
-from ..policies.neural import CROWDED, IS_CROWDED, TIE_BREAK, Champion
-from .network import Weights, forward
+from ..policies.neural import TIE_BREAK
 
 
 def load(spec: str | os.PathLike[str]) -> Callable[[Array], tuple[Array, Array]]:
@@ -31,14 +31,11 @@ def load(spec: str | os.PathLike[str]) -> Callable[[Array], tuple[Array, Array]]
     """
     policy = load_built_in_network(spec)
     if isinstance(policy, Champion):
-        usual, crowded, same = (
-            _compiled(policy.weights_for(rules), policy.critic_for(rules))
-            for rules in (Rules(), Rules(CROWDED), Rules(block_party="same"))
-        )
-        has_crowded = policy.weights_for(Rules(CROWDED)) is not policy.weights
+        networks = {
+            kind: _compiled(policy.policies[kind], policy.critics[kind]) for kind in policy.policies
+        }
     else:
-        usual = crowded = same = _compiled(policy.weights, policy.weights)
-        has_crowded = False
+        networks = {"any": _compiled(policy.weights, policy.weights)}
 
     @usual_promotion()
     def evaluate(observation: Array) -> tuple[Array, Array]:
@@ -48,15 +45,11 @@ def load(spec: str | os.PathLike[str]) -> Callable[[Array], tuple[Array, Array]]
                 f"of shape (..., {feature_layout.SIZE}), not {observation.shape}"
             )
         features = jnp.float32(observation.reshape(-1, feature_layout.SIZE))
-        is_same = features[:, feature_layout.SAME_RANK_BLOCKS, None] > 0
-        if usual is same:
-            outputs = usual(features)
+        if len(networks) == 1:
+            outputs = networks["any"](features)
         else:
-            is_crowded = (features[:, IS_CROWDED, None] > 0) & ~is_same & has_crowded
-            outputs = _where(is_same, same, features)
-            outputs += _where(~is_same & ~is_crowded, usual, features)
-            if has_crowded:
-                outputs += _where(is_crowded, crowded, features)
+            kinds = rows_by_kind(features, networks).items()
+            outputs = sum(_where(rows[:, None], networks[kind], features) for kind, rows in kinds)
         outputs = outputs.reshape(*observation.shape[:-1], outputs.shape[-1])
         return outputs[..., :-1], outputs[..., -1]
 

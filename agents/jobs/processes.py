@@ -22,7 +22,7 @@ from typing import Any
 
 import numpy as np
 
-from ..plotting import BACKEND_VARIABLE
+from ..reports.plotting import BACKEND_VARIABLE
 from ..user_code.files import COPIES_VARIABLE, copies_folder
 from .job import CALL, STATUS_SIZE, Job, WorkersLost, too_slow
 from .stopping import SIGNALS

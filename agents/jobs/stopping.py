@@ -16,6 +16,7 @@ BROKEN_PIPE = 13  # SIGPIPE's number, which Windows does not define
 @dataclass
 class _Request:
     signal: int | None = None
+    is_listening: bool = False
 
 
 class _ThisThread(threading.local):
@@ -49,8 +50,11 @@ def request(number: int) -> None:
 @contextmanager
 def on_signals() -> Iterator[None]:
     """Within this, the first of the signals raises `KeyboardInterrupt`."""
+    if _request.is_listening:  # a command has called a function that listens too
+        yield
+        return
     previous: dict[int, Callable[..., object] | int | None] = {}
-    _request.signal = None
+    _request.signal, _request.is_listening = None, True
     if threading.current_thread() is threading.main_thread():
         for number in SIGNALS:
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
@@ -58,7 +62,7 @@ def on_signals() -> Iterator[None]:
     try:
         yield
     finally:
-        _request.signal = None
+        _request.signal, _request.is_listening = None, False
         for number, handler in previous.items():
             signal.signal(number, handler)
 

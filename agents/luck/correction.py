@@ -9,7 +9,7 @@ from ripple_env.core.types import Array
 from ripple_env.engine.rewards import MARGIN_REWARD
 from ripple_env.game.array import GameArray, StepResult
 
-from ..archive import read_archive
+from ..storage.archive import read_archive
 from .in_play import LAYERS, luck_of_moves
 from .scoring import luck_of_scoring
 

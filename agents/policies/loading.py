@@ -1,5 +1,6 @@
 """From a spec to a policy."""
 
+import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -10,12 +11,13 @@ from ripple_env.core.files import expanded
 from ripple_env.policies.baselines import Greedy, Random
 from ripple_env.policies.protocol import Policy, WithAct, checked_policy
 
-from ..folders import RUN_FILE, check_inside
-from ..modules.architectures import SLOTS
+from ..networks.architectures import SLOTS
+from ..storage.paths import RUN_FILE, check_inside
 from ..user_code import forget_edited_modules, import_attribute, source_file, user_code
 from ..user_code.reads import Reads
+from .champions import CLASSES
 from .heuristic import Heuristic
-from .neural import Champion, ChampionV1, NeuralPolicy, TrainedNetwork
+from .neural import NeuralPolicy, TrainedNetwork
 from .pickled import load_pickle
 from .sb3 import load_zip
 from .search import Search
@@ -30,8 +32,7 @@ VERSIONS: dict[str, Callable[[int], Policy]] = {
     "random": Random,
     "greedy": lambda seed: Greedy(),
     "heuristic-v0": lambda seed: Heuristic(),
-    "champion-v0": lambda seed: Champion(),
-    "champion-v1": lambda seed: ChampionV1(),
+    **{name: functools.partial(lambda kind, seed: kind(), kind) for name, kind in CLASSES.items()},
     "search-v0": lambda seed: Search(),
 }
 NEWEST = {version.partition("-")[0]: version for version in VERSIONS}

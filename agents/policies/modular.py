@@ -2,7 +2,7 @@
 
 import multiprocessing
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,9 @@ from ripple_env.core.errors import BadValue
 from ripple_env.core.types import Array, Observation
 from ripple_env.policies.protocol import checked_array
 
-from ..archive import write_archive
-from ..modules.architectures import Architecture
-from ..modules.checks import keeping_generators
+from ..networks.architectures import Architecture
+from ..networks.checks import keeping_generators
+from ..storage.archive import write_archive
 from .neural import TIE_BREAK, TrainedNetwork
 
 
@@ -31,7 +31,7 @@ class ModulePolicy:
         self.architecture, self.width, self.weights = architecture, width, weights
         self.encoding = architecture.encoding
         with keeping_generators():  # making a policy must not change a run's course
-            self.module = architecture.module(width)
+            self.module: Any = architecture.module(width)
         self.module.adopt(weights)
 
     @classmethod
@@ -71,7 +71,10 @@ class ModulePolicy:
         write_archive(path, "policy", meta, {**self.weights, **code})
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.architecture, self.width, self.weights)
+        stored = (
+            replace(self.architecture, maker=None) if self.architecture.code else self.architecture
+        )
+        return type(self), (stored, self.width, self.weights)
 
     def _identity(self) -> dict[str, Any]:
         return {"architecture": self.architecture, "weights": self.weights}

@@ -16,7 +16,7 @@ from ripple_env.core.files import expanded
 from ripple_env.core.types import Array, Observation
 from ripple_env.policies.protocol import WithAct
 
-from ..archive import check_unpacked_size
+from ..storage.archive import check_unpacked_size
 from ..user_code import pickling
 from .sb3_inputs import ModelInputs
 

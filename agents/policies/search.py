@@ -21,8 +21,8 @@ from ripple_env.game.planning import branch
 from ripple_env.policies.protocol import BuiltInPolicy
 
 from ..luck import Luck
-from ..network.architecture import MARGIN_GOAL, WIN_GOAL
-from .neural import Champion
+from ..networks.slots.layers import MARGIN_GOAL, WIN_GOAL
+from .champions import CLASSES
 
 BUDGET, MAX_BUDGET = 64, 100_000
 CANDIDATES = 3
@@ -48,11 +48,11 @@ class Search(BuiltInPolicy):
     """
 
     name = "search-v0"
-    network_version = Champion.name
+    network_version = "champion-v0"
 
     def __init__(self, budget: int = BUDGET) -> None:
         self._budget = whole_number("budget", budget, RANKS, MAX_BUDGET)
-        self._champion = Champion()
+        self._champion = CLASSES[Search.network_version]()
         if self._budget != BUDGET and type(self) is Search:
             self.name = f"{self.name} (budget {self._budget})"
 

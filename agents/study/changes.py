@@ -13,7 +13,7 @@ from .entries import Entry
 from .findings import Run
 from .folder import Record, StudyFolder
 from .repeat import KeptRun
-from .trial import Outcome, Trial, edited_since_start
+from .trial import Trial, TrialResult, edited_since_start
 
 # In `setup.json`. For each algorithm, it numbers the marks of runs that are waiting to be redone.
 OUTDATED = "outdated"
@@ -60,7 +60,7 @@ class History:
             trials[record.generation] = Trial(self.entry, run.task, run.seed, steps, kept)
         return trials
 
-    def judge(self, generation: int, trial: Trial, outcome: Outcome) -> None:
+    def judge(self, generation: int, trial: Trial, outcome: TrialResult) -> None:
         if outcome.error is not None:
             cause = f"started again on {trial.task}, seed {trial.seed}, {outcome.error}"
             for record in [each for each in self._matching if each.generation == generation]:
@@ -79,7 +79,7 @@ class History:
             ) != record:
                 self._folder.keep(new)
 
-    def take(self, outcome: Outcome) -> Fingerprint:
+    def take(self, outcome: TrialResult) -> Fingerprint:
         """The fingerprint of a run that has just ended. It fails if it met an edited file."""
         known, out = self.entry.fingerprint, self._folder.path
         if cause := edited_since_start(known, outcome.reads):

@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 from ripple_env.core.errors import BadType, BadValue
 from ripple_env.tasks import SELF_PLAY_TASKS
 
+from ..storage.migrations import algorithm_in_file_names
 from ..user_code import forget_edited_modules
 from ..user_code.code import Code
 from ..user_code.fingerprint import Fingerprint
@@ -23,6 +24,7 @@ from .task import Task
 Algorithm: TypeAlias = str | Callable[[Task, int], Iterator[Any]]
 SINGLE_SEAT = ("maskable-ppo", "ppo", "dqn", "ripple-ppo")
 SELF_PLAY = ("maskable-ppo", "ripple-ppo", "td", "alphazero")
+BOTH_TRACKS = "ripple-ppo"  # one function serves them
 BUILT_IN = tuple(dict.fromkeys(SINGLE_SEAT + SELF_PLAY))
 _OUR_MARKS = re.compile(r" \((reference|earlier code)[^()]*\)$")
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
@@ -58,7 +60,7 @@ class Entry:
         if self.code is not None:
             return self.code.load()
         name = str(self.built_in).replace("-", "_")  # these modules import torch
-        if task in SELF_PLAY_TASKS:
+        if task in SELF_PLAY_TASKS and self.built_in != BOTH_TRACKS:
             return importlib.import_module(f".self_play.{name}", __package__).learn
         return getattr(importlib.import_module(".algorithms", __package__), name)
 
@@ -72,7 +74,7 @@ def entries_for(algorithms: Sequence[Algorithm | Mapping[str, Algorithm]]) -> li
         else:
             entries.append(entry_for(each))
     for entry in entries:
-        if entry.name in BUILT_IN and entry.name != entry.built_in:
+        if re.sub(r"-v\d+$", "", entry.name) in BUILT_IN and entry.name != entry.built_in:
             raise BadValue(
                 f"{entry.name} is the name of a built-in algorithm: give yours another, as in "
                 f'run_study({{"my-{entry.name}": learn}}, ...)'
@@ -92,7 +94,9 @@ def _named(name: str, algorithm: Algorithm) -> Entry:
     entry = entry_for(algorithm)
     if entry.built_in not in (None, name):  # so that the name cannot pass to another unnoticed
         values: dict[str, str | None] = {
-            "the built-in algorithm": hashlib.sha256(entry.name.encode()).hexdigest()
+            "the built-in algorithm": hashlib.sha256(
+                algorithm_in_file_names(entry.name).encode()
+            ).hexdigest()
         }
         entry = replace(entry, fingerprint=replace(entry.fingerprint, values=values))
     return replace(entry, name=name, is_named=True)
@@ -138,7 +142,9 @@ def _files_of(built_in: str) -> list[Path]:
     here, others = Path(__file__).parent, {name.replace("-", "_") for name in BUILT_IN}
     others.remove(built_in.replace("-", "_"))
     single_seat = [here / "algorithms.py"] if built_in in SINGLE_SEAT else []
-    self_play = sorted(here.glob("self_play/*.py")) if built_in in SELF_PLAY else []
+    self_play = (
+        sorted(here.glob("self_play/*.py")) if built_in in set(SELF_PLAY) - {BOTH_TRACKS} else []
+    )
     return single_seat + [path for path in self_play if path.stem not in others]
 
 

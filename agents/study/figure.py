@@ -10,10 +10,10 @@ import numpy as np
 from ripple_env.core.text import printable
 from ripple_env.tasks import EVERY_TASK
 
-from ..plotting import picture
+from ..reports.plotting import picture
 from . import statistics
 from .findings import ALL_TASKS, Run, scored
-from .reference import Beside, references
+from .reference import StudyReport, references
 from .testing import TESTS
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ _POINT_TICKS = (-20, -10, -5, -2, -1, 0, 1, 2, 5, 10, 20, 50, 100, 200)
 _SCORE_TICKS = (0, 0.5, 0.8, 0.9, 0.95, 1)
 
 
-def lines(shown: Beside) -> dict[str, dict[str, Any]]:
+def lines(shown: StudyReport) -> dict[str, dict[str, Any]]:
     """How each algorithm is drawn and labelled, best first. A long name also gets a number."""
     styles = dict(zip(shown.own, itertools.cycle(itertools.product(_DASHES, _OWN_COLOURS))))
     for name in set(shown.ranked) - set(shown.own):
@@ -67,7 +67,7 @@ def lines(shown: Beside) -> dict[str, dict[str, Any]]:
     return found
 
 
-def whole_figure(shown: Beside, form: str) -> bytes:
+def whole_figure(shown: StudyReport, form: str) -> bytes:
     """A panel for each task, and one for the aggregate."""
     panels = [*shown.tasks, ALL_TASKS]
     across = min(len(panels), 3) if len(panels) != 4 else 2
@@ -91,16 +91,16 @@ def whole_figure(shown: Beside, form: str) -> bytes:
     return picture(draw, (width, height), form)
 
 
-def one_panel(shown: Beside, task: str) -> bytes:
+def one_panel(shown: StudyReport, task: str) -> bytes:
     size = _PANEL[0], _height(shown) if task == ALL_TASKS else _PANEL[1]
     return picture(lambda figure: _draw(figure.subplots(), shown, task), size, "svg")
 
 
-def _height(shown: Beside) -> float:
+def _height(shown: StudyReport) -> float:
     return max(_PANEL[1], _ROW * len(shown.ranked) + 1)
 
 
-def _draw(axes: "Axes", shown: Beside, task: str) -> None:
+def _draw(axes: "Axes", shown: StudyReport, task: str) -> None:
     from matplotlib.ticker import EngFormatter, MaxNLocator
 
     axes.spines[["top", "right"]].set_visible(False)
@@ -148,7 +148,7 @@ def _draw_curve(axes: "Axes", runs: Sequence[Run], line: dict[str, Any]) -> list
     return means
 
 
-def _draw_aggregate(axes: "Axes", shown: Beside) -> None:
+def _draw_aggregate(axes: "Axes", shown: StudyReport) -> None:
     names, styles = shown.ranked, lines(shown)
     for height, algorithm in enumerate(names):
         row, colour = shown.summary[algorithm, ALL_TASKS], styles[algorithm]["color"]

@@ -7,7 +7,7 @@ from typing import Any
 
 from ripple_env.tasks import EVERY_TASK
 
-from .. import stored
+from ..storage import json_files
 from . import statistics
 
 ALL_TASKS = "all"
@@ -30,10 +30,10 @@ class Run:
     error: str | None = None
     traceback: str | None = None
     # Ripple 0.2 kept none of these.
-    limit_passed: str | None = stored.optional()  # as in "100,000 steps"
-    simulated: int | None = stored.optional()  # positions, as it learned
-    simulated_per_move: float | None = stored.optional()  # by its policy, in its last test
-    settings: dict[str, Any] | None = stored.optional()  # a partial's keywords
+    limit_passed: str | None = json_files.optional()  # as in "100,000 steps"
+    simulated: int | None = json_files.optional()  # positions, as it learned
+    simulated_per_move: float | None = json_files.optional()  # by its policy, in its last test
+    settings: dict[str, Any] | None = json_files.optional()  # a partial's keywords
 
     def is_short(self, budget: int) -> bool:
         return self.error is None and self.curve[-1]["steps"] < FULL_SHARE * budget
@@ -52,10 +52,12 @@ class Summary:
     margin_ci: list[float] | None = None
     win_rate: float | None = None
     win_rate_ci: list[float] | None = None
-    failed: int = stored.optional(0)
-    short_steps: int | None = stored.optional()  # the fewest, if a run is far short of its budget
-    simulated_per_step: float = stored.optional(0.0)  # of the budget; the mean over the runs
-    simulated_per_move: float = stored.optional(0.0)
+    failed: int = json_files.optional(0)
+    short_steps: int | None = (
+        json_files.optional()
+    )  # the fewest, if a run is far short of its budget
+    simulated_per_step: float = json_files.optional(0.0)  # of the budget; the mean over the runs
+    simulated_per_move: float = json_files.optional(0.0)
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ LISTS: dict[str, type] = {"runs": Run, "summary": Summary, "comparisons": Compar
 
 
 @dataclass(frozen=True)
-class Findings:
+class StudyFindings:
     """The fields of `Study`, which describes them. Its text is made from these."""
 
     steps: int

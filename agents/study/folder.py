@@ -10,13 +10,14 @@ from ripple_env.core.errors import BadValue
 from ripple_env.core.files import write_atomically
 
 from ..arena.identity import reading
-from ..jobs.kept import KeptWork, remove_drafts
 from ..policies.pickled import policy_file
-from ..stored import as_json, from_json
+from ..storage import migrations
+from ..storage.folder import ResumableFolder, remove_drafts
+from ..storage.json_files import as_json, from_json
 from ..user_code.fingerprint import Fingerprint
 from .findings import Run
 from .testing import score_of
-from .trial import Outcome, Trial
+from .trial import Trial, TrialResult
 
 POLICY_FOLDER, FAILED_FOLDER = "policies", "failed"
 _NAME_LENGTH = 40
@@ -36,6 +37,7 @@ class Record:
     generation: int = 0  # runs share one if they are known to come from the same behaviour
     rounding: dict[str, str] | None = None
     hints: dict[str, str | None] | None = None
+    version: int = 0  # of a built-in algorithm
 
     @property
     def mark(self) -> str:
@@ -45,6 +47,7 @@ class Record:
 
 def key_of(algorithm: str, task: str, seed: int) -> str:
     """A run's name, which any file system takes."""
+    algorithm = migrations.algorithm_in_file_names(algorithm)
     readable = re.sub(r"[^a-z0-9_]+", "-", algorithm.lower()).strip("-")[-_NAME_LENGTH:]
     if readable != algorithm:
         readable += "-" + hashlib.sha256(ascii(algorithm).encode()).hexdigest()[:8]
@@ -57,7 +60,7 @@ class StudyFolder:
     `unwritten` has the error for each policy that could not be saved.
     """
 
-    def __init__(self, kept: KeptWork) -> None:
+    def __init__(self, kept: ResumableFolder) -> None:
         self.kept, self.path = kept, kept.folder
         self.unwritten: list[Exception] = []
         self.scored = {key: self._read(key, key) for key in kept.names()}
@@ -80,7 +83,7 @@ class StudyFolder:
         remove_drafts(self.kept.path(FAILED_FOLDER))
 
     def add(
-        self, trial: Trial, outcome: Outcome, fingerprint: Fingerprint, generation: int = 0
+        self, trial: Trial, outcome: TrialResult, fingerprint: Fingerprint, generation: int = 0
     ) -> Run:
         """Keep a run. What it replaces is removed only once it is whole."""
         source = trial.entry.source
@@ -113,6 +116,7 @@ class StudyFolder:
             generation,
             outcome.rounding,
             outcome.hints,
+            migrations.ALGORITHM_VERSIONS.get(trial.entry.name, 0),
         )
         return self.store(record, outcome.policy and policy_file(outcome.policy))
 
@@ -157,6 +161,10 @@ class StudyFolder:
         saved: Any = self.kept.read(name)
         with reading(f"{self.kept.path(name)}.npz"):
             run = _scored(from_json(Run, saved.meta["run"]))
+            run = replace(
+                run,
+                algorithm=migrations.algorithm_name(run.algorithm, saved.meta.get("version", 0)),
+            )
             record = from_json(Record, saved.meta | {"run": run})
         budget = self.kept.setup.get("steps")
         if key_of(run.algorithm, run.task, run.seed) != key or record.budget not in (None, budget):

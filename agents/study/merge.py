@@ -12,7 +12,7 @@ from ripple_env.core.files import PathLike, expanded
 from ..arena.identity import reading
 from ..jobs import stopping
 from ..jobs.job import raise_with_results
-from ..jobs.kept import KeptWork
+from ..storage.folder import ResumableFolder
 from ..user_code.fingerprint import listed
 from .changes import labelled
 from .folder import Record, StudyFolder, key_of
@@ -28,11 +28,11 @@ class _Found(NamedTuple):
 
 def merge_studies(folders: Sequence[PathLike], out: PathLike, changed: str | None = None) -> Study:
     """Copy the runs of some studies into `out`, which may hold runs already, and report on all."""
-    parts = [StudyFolder(KeptWork(expanded(folder), "study")) for folder in folders]
+    parts = [StudyFolder(ResumableFolder(expanded(folder), "study")) for folder in folders]
     for part in parts:
         if not part.kept.setup:
             raise BadValue(f"{part.path} holds no study: it is empty, or does not exist")
-    kept, steps = KeptWork(expanded(out), "study"), parts[0].kept.setup["steps"]
+    kept, steps = ResumableFolder(expanded(out), "study"), parts[0].kept.setup["steps"]
     _joined([StudyFolder(kept), *parts], changed)  # so that a refusal leaves no new folder behind
     with kept.opened():
         whole = StudyFolder(kept)

@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 from ripple_env.tasks import EVERY_TASK, SELF_PLAY_TASKS, TASKS
 
-from ..stored import from_json
+from ..storage.json_files import from_json
+from ..storage.migrations import algorithm_name
 from .findings import (
     ALL_TASKS,
     LISTS,
     Comparison,
-    Findings,
     Run,
+    StudyFindings,
     Summary,
     algorithms_in,
     compare,
@@ -29,10 +30,10 @@ _COMPRESSED = Path(__file__).with_name("references")  # the others, each a study
 
 
 @functools.cache
-def references() -> list[Findings]:
+def references() -> list[StudyFindings]:
     packed = sorted(_COMPRESSED.glob("*.json.gz"))
     files = [REFERENCE_FILE.read_bytes(), *(gzip.decompress(each.read_bytes()) for each in packed)]
-    return [from_json(Findings, json.loads(each), **LISTS) for each in files]
+    return [from_json(StudyFindings, json.loads(each), **LISTS) for each in files]
 
 
 def reference_runs(tasks: Sequence[str], mark: str = "reference") -> dict[int, list[Run]]:
@@ -40,17 +41,17 @@ def reference_runs(tasks: Sequence[str], mark: str = "reference") -> dict[int, l
     runs: dict[int, list[Run]] = {}
     for study in references():
         runs.setdefault(study.steps, []).extend(
-            replace(run, algorithm=f"{run.algorithm} ({mark})")
+            replace(run, algorithm=f"{algorithm_name(run.algorithm, version=0)} ({mark})")
             for run in study.runs
             if run.task in tasks
         )
     return runs
 
 
-class Beside(NamedTuple):
+class StudyReport(NamedTuple):
     """The reference rows cover the study's own tasks, so that the aggregates compare."""
 
-    study: Findings
+    study: StudyFindings
     tasks: list[str]
     own: list[str]  # the names of the study's algorithms
     ranked: list[str]  # those, and the references if they had the same budget; best first
@@ -81,7 +82,7 @@ class Beside(NamedTuple):
         return ", ".join([*[f"{row.failed} failed"] * bool(row.failed), *short])
 
 
-def beside_references(study: Findings) -> Beside:
+def beside_references(study: StudyFindings) -> StudyReport:
     tasks = list(study.tasks)
     alike = any(each.steps == study.steps for each in references())
     steps = study.steps if alike else STANDARD_STEPS
@@ -89,7 +90,7 @@ def beside_references(study: Findings) -> Beside:
     shipped *= study not in references()
     rows = [*summarise(study.runs, tasks, study.steps), *summarise(shipped, tasks, steps)]
     own, runs = algorithms_in(study.runs), [*study.runs, *shipped * alike]
-    return Beside(
+    return StudyReport(
         study,
         tasks,
         own,

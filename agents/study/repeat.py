@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..provenance import round_alike, rounding
+from ..storage.provenance import round_alike, rounding
 from ..user_code.files import content_hash, is_installed
 from ..user_code.fingerprint import NEWLY_READ, Fingerprint, listed
 from ..user_code.reads import WRITING, Reads, is_users, unrecorded

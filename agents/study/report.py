@@ -7,11 +7,11 @@ from pathlib import Path
 from ripple_env.core.files import write_atomically
 from ripple_env.tasks import SELF_PLAY_TASKS
 
-from ..pages import render
-from ..tables import number
+from ..reports.pages import render
+from ..reports.tables import number
 from . import figure, tables
 from .findings import ALL_TASKS
-from .reference import Beside, beside_references
+from .reference import StudyReport, beside_references
 from .results import Study
 
 STUDY_FILE, REPORT_FILE = "study.json", "report.html"
@@ -38,7 +38,7 @@ def write_outputs(study: Study, folder: Path) -> list[Exception]:
     return errors
 
 
-def _page(shown: Beside) -> str:
+def _page(shown: StudyReport) -> str:
     panels = {
         task: base64.b64encode(figure.one_panel(shown, task)).decode()
         for task in [*shown.tasks, ALL_TASKS]

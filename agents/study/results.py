@@ -4,14 +4,14 @@ from typing import Self
 
 from ripple_env.core.files import PathLike
 
-from .. import stored
-from .findings import LISTS, Findings
+from ..storage import json_files
+from .findings import LISTS, StudyFindings
 from .tables import terminal_text
 
 FORMAT_VERSION = 1
 
 
-class Study(Findings):
+class Study(StudyFindings):
     """What `run_study` found. Printing it gives the table.
 
     Args:
@@ -32,7 +32,7 @@ class Study(Findings):
         Args:
             path: The file.
         """
-        stored.write_json(path, FORMAT_VERSION, stored.as_json(self))
+        json_files.write_json(path, FORMAT_VERSION, json_files.as_json(self))
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -41,7 +41,7 @@ class Study(Findings):
         Args:
             path: The file.
         """
-        return stored.load(cls, path, FORMAT_VERSION, "study", **LISTS)
+        return json_files.load(cls, path, FORMAT_VERSION, "study", **LISTS)
 
     def __str__(self) -> str:
         return terminal_text(self)

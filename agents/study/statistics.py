@@ -16,15 +16,15 @@ _TRIMMED = 0.25
 _TINY = 1e-9
 
 
-class Estimate(NamedTuple):
+class SeedEstimate(NamedTuple):
     value: float
     interval: list[float] | None  # None with too few seeds
 
 
-def mean(values: Sequence[float]) -> Estimate:
+def mean(values: Sequence[float]) -> SeedEstimate:
     """The mean over seeds, with Student's interval."""
     if len(values) < FEWEST_SEEDS:
-        return Estimate(float(np.mean(values)), None)
+        return SeedEstimate(float(np.mean(values)), None)
     error = np.std(values, ddof=1) / len(values) ** 0.5
     return _student(float(np.mean(values)), error, len(values) - 1)
 
@@ -40,7 +40,7 @@ def leads(ours: Sequence[float], theirs: Sequence[float]) -> bool | None:
     return interval is not None and interval[0] > 0
 
 
-def interquartile_mean(by_task: Sequence[Sequence[float]]) -> Estimate:
+def interquartile_mean(by_task: Sequence[Sequence[float]]) -> SeedEstimate:
     """The mean of the middle half of the runs, in which each task weighs the same.
 
     At five seeds a stratified bootstrap's own percentiles cover too seldom. So its standard error
@@ -50,7 +50,7 @@ def interquartile_mean(by_task: Sequence[Sequence[float]]) -> Estimate:
     samples = [np.asarray(scores, float) for scores in by_task]
     value, sizes = float(_interquartile_mean(*samples)), np.array(list(map(len, samples)))
     if sizes.min() < FEWEST_SEEDS:
-        return Estimate(value, None)
+        return SeedEstimate(value, None)
     resampled = stats.bootstrap(
         samples,
         _interquartile_mean,
@@ -67,7 +67,7 @@ def interquartile_mean(by_task: Sequence[Sequence[float]]) -> Estimate:
     return _student(value, error, _degrees_of_freedom(parts, sizes))
 
 
-def improvement(ours: Sequence[Sequence[float]], theirs: Sequence[Sequence[float]]) -> Estimate:
+def improvement(ours: Sequence[Sequence[float]], theirs: Sequence[Sequence[float]]) -> SeedEstimate:
     """The probability that one of our runs beats one of theirs on a random task; a tie is half.
 
     The interval holds each probability that the estimate is close to, by the variance which that
@@ -78,7 +78,7 @@ def improvement(ours: Sequence[Sequence[float]], theirs: Sequence[Sequence[float
     value = float(np.mean([each.mean() for each, _ in placements]))
     m, n = np.array([(len(a), len(b)) for a, b in placements]).T
     if min(*m, *n) < FEWEST_SEEDS:
-        return Estimate(value, None)
+        return SeedEstimate(value, None)
 
     def usual(p: float) -> float:
         """The variance over p (1 - p), if the two are about as widely spread."""
@@ -96,7 +96,7 @@ def improvement(ours: Sequence[Sequence[float]], theirs: Sequence[Sequence[float
 
     inside = min(max(value, _TINY), 1 - _TINY)
     ends = [end if value == end else optimize.brentq(too_far, end, inside) for end in (0.0, 1.0)]
-    return Estimate(value, ends)
+    return SeedEstimate(value, ends)
 
 
 def _placements(ours: Sequence[float], theirs: Sequence[float]) -> Array:
@@ -137,6 +137,6 @@ def _degrees_of_freedom(parts: Array, sizes: Array) -> float:
     return float(parts.sum() ** 2 / noise if noise else sizes.min() - 1)
 
 
-def _student(value: float, error: float, freedom: float) -> Estimate:
+def _student(value: float, error: float, freedom: float) -> SeedEstimate:
     half = float(error * stats.t.ppf((1 + CONFIDENCE) / 2, freedom))
-    return Estimate(value, [value - half, value + half])
+    return SeedEstimate(value, [value - half, value + half])

@@ -13,7 +13,7 @@ from ripple_env.tasks import EVERY_TASK, SELF_PLAY_TASKS, TASKS
 
 from ..jobs import backends, stopping
 from ..jobs.job import JobLost, WorkersLost, raise_with_results
-from ..jobs.kept import KeptWork
+from ..storage.folder import ResumableFolder
 from .changes import OUTDATED, History, labelled
 from .entries import Algorithm, entries_for
 from .findings import Run, algorithms_in, compare, summarise, tasks_in
@@ -21,7 +21,7 @@ from .folder import StudyFolder, key_of
 from .report import write_outputs
 from .results import Study
 from .task import MAX_STEPS, STANDARD_STEPS
-from .trial import Outcome, Trial
+from .trial import Trial, TrialResult
 
 STANDARD_SEEDS, MAX_SEEDS = 5, 1000
 SEED_LIMIT = 2**32  # NumPy's global generator takes no more
@@ -69,7 +69,7 @@ def run_study(
     steps = whole_number("steps", steps, 1, MAX_STEPS)
     one_of("changed", changed, ("redo", "keep", None))
     backend = backends.elsewhere(workers, scheduler)
-    kept = KeptWork(expanded(out), "study")
+    kept = ResumableFolder(expanded(out), "study")
     entries = entries_for(algorithms)
     if not entries or not names:
         raise BadValue("a study needs at least one algorithm and one task")
@@ -150,7 +150,7 @@ def _run(
             try:
                 outcome = backend.result(future)
             except JobLost as error:
-                outcome = Outcome(error=str(error))
+                outcome = TrialResult(error=str(error))
             yield folder.add(trial, outcome, history.take(outcome), history.generation)
 
 

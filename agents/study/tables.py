@@ -7,17 +7,17 @@ from collections.abc import Sequence
 
 from ripple_env.core.text import printable
 
-from ..tables import CSV_MARK, csv_text, plus_minus, text_table
+from ..reports.tables import CSV_MARK, csv_text, plus_minus, text_table
 from . import statistics
-from .findings import ALL_TASKS, FULL_SHARE, Findings, scored
-from .reference import Beside, beside_references, reference_runs
+from .findings import ALL_TASKS, FULL_SHARE, StudyFindings, scored
+from .reference import StudyReport, beside_references, reference_runs
 from .statistics import FEWEST_SEEDS
 
 _FIGURES = ("score", "margin", "win_rate")
 _SIMULATED = ("simulated_per_step", "simulated_per_move")
 
 
-def remarks(shown: Beside) -> list[str]:
+def remarks(shown: StudyReport) -> list[str]:
     """What a reader must know before trusting the table."""
     study, rows = shown.study, [row for row in shown.summary.values() if row.algorithm in shown.own]
     notes = ["Interrupted: these are the runs that had finished."] * study.interrupted
@@ -46,7 +46,7 @@ def remarks(shown: Beside) -> list[str]:
     return notes
 
 
-def verdicts(shown: Beside) -> list[str]:
+def verdicts(shown: StudyReport) -> list[str]:
     """For each task on which algorithms meet: which one leads, and whether beyond chance."""
     sentences = []
     for task in shown.tasks:
@@ -70,7 +70,7 @@ def verdicts(shown: Beside) -> list[str]:
     return sentences
 
 
-def terminal_text(study: Findings) -> str:
+def terminal_text(study: StudyFindings) -> str:
     lines = ["Interrupted: no run had finished."] * study.interrupted
     if study.runs:
         shown = beside_references(study)
@@ -94,7 +94,7 @@ def terminal_text(study: Findings) -> str:
 
 
 def _table(
-    shown: Beside, algorithms: Sequence[str], tasks: Sequence[str], figure: str, form: str
+    shown: StudyReport, algorithms: Sequence[str], tasks: Sequence[str], figure: str, form: str
 ) -> str:
     def cell(algorithm: str, task: str) -> str:
         row, caveat = vars(shown.summary[algorithm, task]), shown.caveat(algorithm, task)
@@ -109,7 +109,7 @@ def _table(
     return text_table(heading, rows, names=1)
 
 
-def csv_table(shown: Beside) -> str:
+def csv_table(shown: StudyReport) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     ends = [f"{figure}{end}" for figure in _FIGURES for end in ("", "_low", "_high")]
@@ -126,7 +126,7 @@ def csv_table(shown: Beside) -> str:
     return text.getvalue()
 
 
-def curves_table(study: Findings) -> str:
+def curves_table(study: StudyFindings) -> str:
     """A row for each point of each curve: the study's, and the references' on its tasks."""
     text = io.StringIO()
     writer = csv.writer(text)

@@ -16,11 +16,11 @@ from ripple_env.core.text import printable
 from ripple_env.core.types import Array
 from ripple_env.policies.protocol import checked_policy
 
-from ..archive import MAX_UNPACKED_BYTES
 from ..arena.entrants import Entrant, enter
 from ..arena.quick import QuickPairingFailed, corrected_margin
 from ..jobs.job import CALL
-from ..provenance import rounding, versions
+from ..storage.archive import MAX_UNPACKED_BYTES
+from ..storage.provenance import rounding, versions
 from ..user_code import pickling, user_traceback
 from ..user_code.fingerprint import Fingerprint, listed
 from ..user_code.reads import Reads
@@ -37,7 +37,7 @@ _LIBRARIES = ("numpy", "numba", "torch", "stable-baselines3", "sb3-contrib")
 
 
 @dataclass
-class Outcome:
+class TrialResult:
     curve: list[dict[str, Any]] = field(default_factory=list)  # the last point is the result
     error: str | None = None
     traceback: str | None = None
@@ -68,15 +68,15 @@ class Trial:
     kept: KeptRun | None = None  # with this, it is only a check, whose `error` is its verdict
     needs_fresh_process = True  # so that nothing left by one run can change another
 
-    def run(self, status: Array) -> Outcome:
+    def run(self, status: Array) -> TrialResult:
         status[CALL] = 1
         return _RunUnderWay(self).carry_out()
 
     def time_limit(self, status: Array) -> None:
         return None
 
-    def blame(self, status: Array, cause: str) -> Outcome:
-        return Outcome(error=cause)
+    def blame(self, status: Array, cause: str) -> TrialResult:
+        return TrialResult(error=cause)
 
 
 class _Yielded(NamedTuple):
@@ -87,13 +87,13 @@ class _Yielded(NamedTuple):
 class _RunUnderWay:
     def __init__(self, trial: Trial) -> None:
         self._trial, self._task = trial, Task(trial.task, trial.seed, trial.steps)
-        self._outcome = Outcome(versions=versions(*_LIBRARIES))
+        self._outcome = TrialResult(versions=versions(*_LIBRARIES))
         self._copy: _Yielded | None = None  # the latest policy of which there is a copy
         self._copies = self._last_yield = 0
         self._watches = contextlib.ExitStack()
         self._latest: tuple[int, Any] | None = None  # a later one, with its steps
 
-    def carry_out(self) -> Outcome:
+    def carry_out(self) -> TrialResult:
         outcome, start, variables = self._outcome, time.monotonic(), set[str]()
         ours, kept = self._trial.entry.fingerprint, self._trial.kept
         try:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ripple_env.core.text import printable
 
-from ..plotting import picture
+from ..reports.plotting import picture
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -1,28 +1,39 @@
 """A log for TensorBoard. It is written in this thread, so a full disk is an ordinary error."""
 
 import time
-from collections.abc import Mapping
+from numbers import Real
 from pathlib import Path
+from typing import Any
 
+from stable_baselines3.common.logger import KVWriter, filter_excluded_keys
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-PATTERN = "events.out.tfevents.*"
+from .folder import EVENT_FILES
 
 
-class EventLog:
+class EventLog(KVWriter):
     """A log that goes on from `steps`. TensorBoard drops whatever earlier logs have beyond."""
 
     def __init__(self, folder: Path, steps: int) -> None:
-        self._path = folder / PATTERN.replace("*", str(time.time_ns()))
+        self._path = folder / EVENT_FILES.replace("*", str(time.time_ns()))
         self._append(Event(wall_time=time.time(), file_version="brain.Event:2"))
         restart = SessionLog(status=SessionLog.START)
         self._append(Event(wall_time=time.time(), step=steps + 1, session_log=restart))
 
-    def write(self, step: int, scalars: Mapping[str, float]) -> None:
-        values = [Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()]
+    def write(
+        self, key_values: dict[str, Any], key_excluded: dict[str, Any], step: int = 0
+    ) -> None:
+        values = [
+            Summary.Value(tag=tag, simple_value=float(value))
+            for tag, value in filter_excluded_keys(key_values, key_excluded, "tensorboard").items()
+            if isinstance(value, Real) or getattr(value, "ndim", None) == 0
+        ]
         self._append(Event(wall_time=time.time(), step=step, summary=Summary(value=values)))
+
+    def close(self) -> None:
+        pass
 
     def _append(self, event: Event) -> None:
         try:

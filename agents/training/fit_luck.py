@@ -19,11 +19,11 @@ from ripple_env.policies.baselines import Greedy
 from ripple_env.policies.protocol import Policy
 from ripple_env.policies.seating import Seating
 
-from ..archive import write_archive
 from ..luck import Luck
 from ..luck.events import CARD_SIZE, POINTS_PER_UNIT, SETTING_SIZE, describe_all
 from ..luck.in_play import DEEP, HIDDEN, LAYERS
 from ..policies.heuristic import Heuristic
+from ..storage.archive import write_archive
 
 RULES = [
     *[Rules(rounds=1)] * 5,

@@ -7,6 +7,7 @@ from ripple_env.core.errors import BadValue
 _TORCHRUN = ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
 _RESTART_COUNTS = ("TORCHELASTIC_RESTART_COUNT", "SLURM_RESTART_COUNT")
 STORE_FILE = "RIPPLE_STORE_FILE"  # set for the helpers that a leader starts
+REQUEST_FILE = "request"  # beside that file
 
 
 def is_helper() -> bool:

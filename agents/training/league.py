@@ -84,3 +84,13 @@ class League(Pool):
 
     def _weight_of(self, name: str) -> float:
         return super()._weight_of(name) * (self.loss_rates[name] ** 2 + _LEAST_WEIGHT)
+
+
+def league_of(opponent: Spec | None) -> League:
+    """The usual league, or one whose only member is a fixed opponent."""
+    league = League()
+    if opponent is not None:
+        league.add(opponent, name="fixed")
+        for name in list(league)[:-1]:
+            league.remove(name)
+    return league

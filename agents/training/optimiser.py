@@ -54,11 +54,14 @@ class Soap(torch.optim.Optimizer):
         return state
 
     @torch.no_grad()
-    def step(self, closure: None = None) -> None:  # type: ignore[override]
+    def step(self, closure: Any = None) -> Any:
+        with torch.enable_grad():
+            loss = closure and closure()
         for group in self.param_groups:
             for layer in group["params"]:
                 if layer.grad is not None:
                     self._move(layer, layer.grad, group["lr"])
+        return loss
 
     def _move(self, layer: Tensor, gradient: Tensor, rate: float) -> None:
         state = self.state_of(layer)

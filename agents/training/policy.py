@@ -1,6 +1,7 @@
-"""The network as an SB3 policy, for `MaskablePPO` on any of the environments."""
+"""Networks as SB3 policies: for `MaskablePPO` on any of the environments, and for `RipplePPO`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,29 +11,21 @@ from sb3_contrib.common.maskable.distributions import MaskableDistribution
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.torch_layers import CombinedExtractor
 from stable_baselines3.common.type_aliases import Schedule
-from torch import Tensor, nn
+from torch import Tensor
 
 from ripple_env.core.errors import BadValue
 from ripple_env.core.types import Array
 from ripple_env.encodings import ENCODINGS
-from ripple_env.engine import feature_layout as f
 
-from ..modules.heads import OUTPUT_GAIN
-from ..network.architecture import GOALS, MARGIN_GOAL, shapes
-from ..network.inputs import Inputs, arrange
-from .torch_network import TorchNetwork, on_device
+from ..networks.architectures import SLOTS, Architecture
+from ..networks.checks import check_copy, check_play
+from ..networks.own import seeded
+from ..networks.slots.in_torch import in_torch, initial_layers
+from ..networks.slots.layers import GOALS, MARGIN_GOAL
+from ..policies.modular import ModulePolicy
+from ..policies.neural import NeuralPolicy, checked_weights
 
 _MASKED_LOGIT = -1e8
-
-
-def initial_layer(name: str, shape: tuple[int, ...]) -> Tensor:
-    if name.endswith("_bias"):
-        return torch.zeros(shape)
-    weights: Tensor = torch.randn(shape) / shape[1] ** 0.5
-    if name == "trunk":
-        # A rule that training never varies then has no effect at all, rather than a random one.
-        weights[:, f.MATCH_BY_POINTS : f.PLACEMENTS] = 0
-    return weights * OUTPUT_GAIN if name.endswith(("_out", "_question")) else weights
 
 
 class LogitPolicy(MaskableActorCriticPolicy):
@@ -133,20 +126,74 @@ class RipplePolicy(LogitPolicy):
 
     def _build_network(self) -> None:
         self._check_encoding("features")
-        layers = shapes(self.width).items()
-        self.layers = nn.ParameterDict({name: initial_layer(name, shape) for name, shape in layers})
-
-    def export(self) -> dict[str, Array]:
-        return {name: layer.detach().cpu().numpy().copy() for name, layer in self.layers.items()}
-
-    def adopt(self, weights: Mapping[str, Array]) -> None:
-        self.layers.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
-
-    def _run(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        return TorchNetwork(dict(self.layers)).forward(on_device(inputs, self.device))
+        self.layers = initial_layers(self.width)
 
     def _heads(self, obs: Any) -> tuple[Tensor, Tensor]:
         """Logits, and the values that PPO fits: here, one for the seat that an environment pays."""
         features = np.ascontiguousarray(box_of(obs).cpu().numpy(), np.float32)
-        logits, values = self._run(arrange(features))
+        logits, values = in_torch(self.layers, features)
         return logits, values[:, :1, GOALS + MARGIN_GOAL]
+
+
+class SeatsPolicy(LogitPolicy):
+    """`RipplePPO`'s policy, whose values (n, 6, GOALS) are for both goals and every seat."""
+
+    def __init__(self, *arguments: Any, architecture: Architecture, **keywords: Any) -> None:
+        self.architecture = architecture
+        super().__init__(*arguments, **keywords)
+
+    def _build_network(self) -> None:
+        self.module: Any = seeded(self.architecture, self.width)
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        return super()._get_constructor_parameters() | {"architecture": self.architecture}
+
+    def _heads(self, obs: Any) -> tuple[Tensor, Tensor]:
+        """The trainer gives observations with a mask of self-play. Anyone else gives them alone."""
+        observations, in_self_play = obs if isinstance(obs, tuple) else (box_of(obs), None)
+        logits, values = self.module(observations.float())
+        if in_self_play is None:
+            return logits, values[:, :1, MARGIN_GOAL]
+        return logits, torch.where(
+            in_self_play[:, None, None], values[..., :GOALS], values[..., GOALS:]
+        )
+
+    def predict(
+        self, observation: Any, *arguments: Any, action_masks: Any = None, **keywords: Any
+    ) -> Any:
+        """It takes the Box alone too. A Dict has its own mask."""
+        if action_masks is None and isinstance(observation, Mapping):
+            action_masks = observation["action_mask"]
+        return super().predict(observation, *arguments, action_masks=action_masks, **keywords)  # type: ignore[misc]
+
+    def obs_to_tensor(self, observation: Any) -> tuple[Any, bool]:
+        seen, size = np.asarray(box_of(observation)), ENCODINGS[self.architecture.encoding].size
+        if seen.shape[-1:] != (size,) or seen.ndim > 2:
+            raise BadValue(
+                f"the model takes {size} values of {self.architecture.encoding!r}, not {seen.shape}"
+            )
+        return self.inputs(np.array(seen, ndmin=2)), seen.ndim == 2
+
+    def inputs(self, observations: Array) -> Tensor:
+        device = "cpu" if self.module.takes_cpu_inputs else self.device
+        return torch.as_tensor(observations, device=device).float()
+
+    @contextmanager
+    def acting(self) -> Iterator[None]:
+        """Within this, the weights stay as they are."""
+        self.set_training_mode(False)
+        with torch.no_grad(), self.module.fixed():
+            yield
+
+    def player(self, weights: Mapping[str, Array]) -> NeuralPolicy | ModulePolicy:
+        """A policy that plays with these weights of the same architecture."""
+        if self.architecture == SLOTS:
+            return NeuralPolicy(checked_weights("a snapshot", weights))
+        return ModulePolicy(self.architecture, self.width, weights)
+
+    def checked_player(self, weights: Mapping[str, Array]) -> NeuralPolicy | ModulePolicy:
+        """The `player` for its present weights, once that is seen to play as it does itself."""
+        if isinstance(player := self.player(weights), ModulePolicy) and self.architecture.is_users:
+            check_play(player.module)
+            check_copy(self.module, player.module)
+        return player

@@ -21,7 +21,7 @@ from ripple_env.core.errors import BadValue
 from ..jobs.job import WorkersLost
 from ..jobs.processes import OWN_GROUP, worker_variables
 from .group import LEADER, SILENCE_SECONDS, ProcessGroup
-from .launch import STORE_FILE, is_helper, launched_workers, variable
+from .launch import REQUEST_FILE, STORE_FILE, is_helper, launched_workers, variable
 
 _LOOPBACK = {"linux": "lo", "darwin": "lo0"}.get(sys.platform)
 _POLL_SECONDS = 0.01
@@ -30,7 +30,7 @@ _SILENCE = timedelta(seconds=SILENCE_SECONDS)
 
 @contextmanager
 def rendezvous(
-    workers: int | None, helper_command: Sequence[str], timeout: float
+    workers: int | None, helper_command: Sequence[str], request: bytes, timeout: float
 ) -> Iterator[ProcessGroup]:
     """Yields this process's group. It starts helpers unless the workers are already running."""
     with ExitStack() as stack:
@@ -39,7 +39,7 @@ def rendezvous(
         elif (size := launched_workers()) is not None:
             group = _join_launch(size, workers, timeout)
         elif workers is not None and workers > 1:
-            group = _start_helpers(workers, helper_command, timeout, stack)
+            group = _start_helpers(workers, helper_command, request, timeout, stack)
         else:
             group = ProcessGroup()
         try:
@@ -102,11 +102,12 @@ def _within(timeout: float, connect: Callable[[], ProcessGroup], where: str) -> 
 
 
 def _start_helpers(
-    size: int, command: Sequence[str], timeout: float, stack: ExitStack
+    size: int, command: Sequence[str], request: bytes, timeout: float, stack: ExitStack
 ) -> ProcessGroup:
     # A store in a private file needs no port, which another run might hold.
     folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ripple-rendezvous-"))
     path, helpers = str(Path(folder, "store")), []
+    Path(folder, REQUEST_FILE).write_bytes(request)
     for rank in range(1, size):
         place = {STORE_FILE: path, "RANK": str(rank), "WORLD_SIZE": str(size)}
         helper = subprocess.Popen(

@@ -1,17 +1,26 @@
 """What a training run is asked to do. It imports nothing heavy, so that `--help` is quick."""
 
 import math
+import os
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..policies.versions import CHAMPIONS, NEWEST_CHAMPION
 
+if TYPE_CHECKING:
+    from ripple_env import Rules
+
 MOST_AUTOMATIC_WORKERS, MOST_WORKERS = 8, 256
-LOCAL = ("env", "device", "threads")
-SPECS = ("network", "opponent", "init")
+DEFAULT_MINUTES = 2.0
+LOCAL = ("env", "device", "threads")  # these may differ between machines
+SPECS = ("network", "opponent", "init", "algorithm")  # a folder may not load these by itself
+FROM_PYTHON = ", from Python"  # ends the name of an object that was given in place of a spec
 ENVS = ("batch", "aec")
 # The defaults with `--init`. The usual ones would shake a trained network out of what it knows.
 FINE_TUNING = {"learning_rate": 5e-4, "entropy": 0.008, "barrier": 0.1}
+SIZES = ("games", "rollout", "batch_size", "epochs")  # their defaults follow the run's length
+_STEPS_A_MINUTE = 2_000_000  # of one worker, roughly. It decides only the sizes of a timed run
 
 
 def _tunable(default: float, low: float, high: float, meaning: str) -> Any:
@@ -42,53 +51,109 @@ class Settings:
     win_weight: float = _tunable(0.4, 0, 100, "the 'win' reward's weight beside 'margin'")
     self_play: float = _tunable(0.85, 0, 1, "the share of league games against its current self")
     snapshot_every: int = _tunable(1_000_000, 1, 10**12, "steps between the league's snapshots")
-    network: str | None = None  # a user's, as a spec
+    evaluate_every: int | None = None  # steps; by default, up to 25 times in a run
+    network: str | None = None
     encoding: str | None = None  # None until the network is known
+    algorithm: str | None = None  # a subclass of RipplePPO
     champion: str = NEWEST_CHAMPION  # what a bare `champion` stands for in this run
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "players", tuple(self.players))
-        for name in (*SPECS, "encoding", "device"):
-            if not isinstance(value := getattr(self, name), str | None):
-                raise _refusal(f"{flag(name)} must be text, not {value!r}")
+        for setting in fields(self):
+            value, name = getattr(self, setting.name), flag(setting.name)
+            kind, words = _KINDS.get(setting.type, (object, ""))
+            if isinstance(value, bool) or not isinstance(value, kind):
+                raise _refusal(f"{name} must be {words}, not {value!r}")
+            if setting.metadata:
+                low, high = setting.metadata["range"]
+                if not low <= value <= high:
+                    raise _refusal(f"{name} must be from {low} to {high}, not {value}")
         for name, choices in (("env", ENVS), ("champion", CHAMPIONS)):
             if (value := getattr(self, name)) not in choices:
                 raise _refusal(f"the {name} must be {' or '.join(choices)}, not {value!r}")
-        for name in ("seed", "steps", *(each.name for each in TUNABLES if each.type is int)):
-            if not isinstance(value := getattr(self, name), int | None):
-                raise _refusal(f"{flag(name)} must be a whole number, not {value!r}")
-        for each in TUNABLES:
-            (low, high), value = each.metadata["range"], getattr(self, each.name)
-            if not low <= value <= high:
-                raise _refusal(f"{flag(each.name)} must be from {low} to {high}, not {value}")
-        for name in ("minutes", "steps"):
-            value = getattr(self, name)
-            if value is not None and not 0 < value < math.inf:
+        for name in ("minutes", "steps", "evaluate_every"):
+            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise _refusal(f"{flag(name)} must be a positive number, not {value}")
         if self.seed < 0:
             raise _refusal(f"--seed must not be negative, not {self.seed}")
 
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "Settings":
+        """From the flags that were given, by their names in Python."""
+        from ripple_env.core.rules import rules_from
+
+        own = [setting.name for setting in fields(cls) if setting.name not in ("rules", "champion")]
+        values = {name: _plain(name, value) for name, value in given.items()}
+        rules = {name: values.pop(name) for name in given if name not in own}
+        rules_from(rules, tuple(name for name in own if name != "players"))
+        if {"minutes", "steps"} <= values.keys():
+            raise _refusal("give --steps or --minutes, not both")
+        chosen: dict[str, Any] = (FINE_TUNING if "init" in values else {}) | values
+        return cls(rules, **chosen).with_every_rule()
+
     def with_every_rule(self) -> "Settings":
         """With the rules checked at each table size, and defaults for those not given."""
-        from ripple_env import Rules
-
-        rules, *_ = (asdict(Rules(players, **self.rules)) for players in self.players)
+        if not self.players:
+            raise _refusal("--players needs a table size, from 2 to 6")
+        rules = asdict(self.tables()[0])
         return replace(self, rules={name: rules[name] for name in rules if name != "players"})
 
+    def fitted(
+        self, given: Mapping[str, Any], steps: float | None = None, workers: int = 1
+    ) -> "Settings":
+        """With the sizes that suit this many steps, or its own length, unless they were `given`."""
+        steps = steps or self.steps or (self.minutes or DEFAULT_MINUTES) * _STEPS_A_MINUTE * workers
+        sizes = _sizes_for(steps / workers, given)
+        sizes["games"] = max(sizes["games"], workers, len(self.players))
+        chosen: dict[str, Any] = {name: sizes[name] for name in sizes if name not in given}
+        return replace(self, **chosen)
+
+    def tables(self) -> list["Rules"]:
+        from ripple_env import Rules
+
+        return [Rules(players, **self.rules) for players in self.players]
+
     def by_flag(self) -> dict[str, Any]:
-        """The settings that make a run what it is. The others may differ between machines."""
+        """The settings that make a run what it is."""
         values = asdict(self) | self.rules
         for name in SPECS:  # what a spec stands for is compared later, however it is spelled
             values[name] = "given" if values[name] else "not given"
-        unflagged = (*LOCAL, "rules", "champion")
-        return {flag(name): values[name] for name in values if name not in unflagged}
+        free = (*LOCAL, "rules", "champion", "evaluate_every")
+        return {flag(name): values[name] for name in values if name not in free}
 
     def check_workers(self, workers: int) -> None:
         if workers > self.games:
             raise _refusal(f"{workers} workers cannot share {self.games} games: raise --games")
+        if set(self.players[: self.games]) != set(self.players):
+            raise _refusal(f"{self.games} games are too few for these --players: raise --games")
 
 
-TUNABLES = [each for each in fields(Settings) if each.metadata]
+TUNABLES = [setting for setting in fields(Settings) if setting.metadata]
+_KINDS: dict[Any, tuple[Any, str]] = {
+    int: (int, "a whole number"),
+    int | None: (int | None, "a whole number"),
+    float: (int | float, "a number"),
+    float | None: (int | float | None, "a number"),
+    str: (str, "text"),
+    str | None: (str | None, "text"),
+}
+
+
+def _sizes_for(steps: float, given: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: getattr(Settings, name) for name in SIZES}
+
+
+def _plain(name: str, value: Any) -> Any:
+    """A keyword's value as `run.json` records it. An object is known there by its name alone."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if name == "players":
+        return tuple(value) if isinstance(value, list | tuple | range) else (value,)
+    if name not in SPECS or isinstance(value, str | os.PathLike):
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+    value = getattr(value, "func", value)
+    if hasattr(value, "may_be_stateful"):  # an attack's target, which is an entrant already
+        return value.label
+    return getattr(value, "__qualname__", type(value).__qualname__) + FROM_PYTHON
 
 
 def flag(name: str) -> str:

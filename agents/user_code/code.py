@@ -70,9 +70,9 @@ class Code:
         return cls(name, attribute, files, spec=spec, paths=paths)
 
     @classmethod
-    def of_object(cls, found: Any, name: str) -> Self:
+    def of_object(cls, found: Any, name: str, dumps: Any = pickling.dumps) -> Self:
         try:
-            return cls("", name, pickled=pickling.dumps(found))
+            return cls("", name, pickled=dumps(found))
         except Exception as error:  # whatever the object's own pickling raises
             raise BadValue(f"{name} cannot be pickled ({error}): put it in a file") from None
 
@@ -95,7 +95,8 @@ class Code:
         if not self.data:
             return contextlib.nullcontext()
         home = self.unpacked() / self.module.replace(".", "/")
-        return contextlib.chdir(home if (home / "__init__.py").is_file() else home.parent)
+        is_folder = not self.module or (home / "__init__.py").is_file()
+        return contextlib.chdir(home if is_folder else home.parent)
 
     @unrecorded()
     def unpacked(self) -> Path:

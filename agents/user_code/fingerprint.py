@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from ..provenance import versions
+from ..storage.provenance import versions
 from .files import content_hash, is_installed, version_stamp
 from .imports import imports_of, modules_named
 from .reads import Reads, read_on_import, unrecorded
@@ -143,8 +143,9 @@ class Fingerprint:
             and kept.values.get(name) not in (None, ours)
             and (same_python or not name.startswith("the code of"))
         ]
-        if upgraded:
-            return Differences(changed, unread, values)
+        if upgraded:  # only a value that may hold objects of ours can differ for that reason
+            plain = [name for name in values if name.startswith(("the built-in", "the code of"))]
+            return Differences(changed + plain, unread, values)
         return Differences(changed + sorted(set(values) - {WHOLE}) or values, unread, [])
 
     def is_near(self, path: str) -> bool:

@@ -4,11 +4,15 @@ import functools
 import io
 import pickle
 import pkgutil
+import platform
 import sys
 from typing import Any
 
 import cloudpickle
 
+from ripple_env.core.errors import BadValue
+
+from ..storage.migrations import present_home
 from . import users_modules
 
 _CLASS_MAKERS = ("_make_skeleton_class", "_make_skeleton_enum")
@@ -36,7 +40,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        found = super().find_class(module, name)
+        found = super().find_class(*present_home(module, name))
         if (module, name) == ("torch.storage", "_load_from_bytes"):
             return _torch_storage
         return device_here if (module, name) == ("torch", "device") else found
@@ -66,6 +70,15 @@ def self_contained(value: Any) -> bytes:
 
 def loads(pickled: bytes) -> Any:
     return _Unpickler(io.BytesIO(pickled)).load()
+
+
+def check_python(path: object, theirs: str | None) -> None:
+    """For a pickle that holds compiled code."""
+    if theirs and str(theirs).split(".")[:2] != (ours := platform.python_version()).split(".")[:2]:
+        raise BadValue(
+            f"{path} holds code that was compiled by Python {theirs}, which Python {ours} cannot "
+            f"run: play it with Python {str(theirs).rpartition('.')[0]}"
+        )
 
 
 def _torch_storage(saved: bytes) -> Any:

@@ -38,7 +38,7 @@ def turn_up(grids: Array, pool: Array, key: Array) -> Array:
     return jnp.where(face_down, rank_at(pool, dealt), grids)
 
 
-def _score_round(options: Options, grids: Array, pool: Array, key: Array) -> tuple[Array, ...]:
+def _score_round(key: Array, options: Options, grids: Array, pool: Array) -> tuple[Array, ...]:
     """The grids face up, their scores, and the cards that were turned up, by rank."""
     shown = turn_up(grids, pool, key)
     return shown, score(options, shown), count_ranks(jnp.where(grids == NO_CARD, shown, NO_CARD))
@@ -49,8 +49,8 @@ def finish(options: Options, table: Table, round_ends: Array, key: Array) -> tup
     kind = jax.random.key_impl(key)  # as data, since each game's key enters a loop over chunks
     grids, scores, turned_up = rarely(
         round_ends,
-        lambda bits, *rest: _score_round(*rest, jax.random.wrap_key_data(bits, impl=kind)),
-        (jax.random.key_data(key), options, table.grids, table.face_down_pool),
+        lambda bits, rest: _score_round(jax.random.wrap_key_data(bits, impl=kind), *rest),
+        (jax.random.key_data(key), (options, table.grids, table.face_down_pool)),
         (table.grids, jnp.zeros_like(table.totals), jnp.zeros_like(table.unseen)),
     )
     table = table._replace(

@@ -15,9 +15,9 @@ from ripple_env.core.actions import ACTIONS
 from ripple_env.core.cards import RANKS
 from ripple_env.core.types import Array, Observation
 
+from ...networks.planner import PlannerNetwork, distinct_moves
 from ..task import Task
-from .network import Network, distinct_moves
-from .replay import Replay, Step
+from .replay import ReplayBuffer, Step
 from .schedule import games_for, scale, stages
 
 ROOT_MOVES, SIMULATIONS = 3, 1  # moves that the root tries at once, and descents after that
@@ -28,7 +28,7 @@ PRIOR_WEIGHT = 0.7  # below 1, so that the policy never becomes certain
 class Tree:
     """The searches of n games, in arrays of shape (nodes, ...). The first n nodes are the roots."""
 
-    def __init__(self, network: Network, games: BatchGame, masks: Array) -> None:
+    def __init__(self, network: PlannerNetwork, games: BatchGame, masks: Array) -> None:
         self.network, self.roots, self.size = network, np.arange(len(games)), 0
         nodes, seats = len(games) * (1 + (ROOT_MOVES + SIMULATIONS) * RANKS), games.rules.players
         self.games = games.take([0]).take(np.zeros(nodes, np.int64))  # room, to be filled
@@ -125,7 +125,7 @@ class Searcher:
 
     encoding = "cards"
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: PlannerNetwork) -> None:
         self.network = network
 
     def act_batch(self, observations: Observation) -> Array:
@@ -150,8 +150,8 @@ def learn(
     encoding = "cards" if task.name == "zero" else "features"
     rollout *= scale(task)
     table = task.make_batch(games_for(task, games, rollout), encoding=encoding)
-    network = Network(table, encoding, width, policy=True)
-    replay, generator = Replay(network, rate, kept, seed), np.random.default_rng(seed)
+    network = PlannerNetwork(table, encoding, width, policy=True)
+    replay, generator = ReplayBuffer(network, rate, kept, seed), np.random.default_rng(seed)
 
     def move() -> Step:
         seen, movers = table.observe(), table.current_player

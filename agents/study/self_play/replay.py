@@ -9,9 +9,9 @@ import torch
 
 from ripple_env.core.types import Array
 
+from ...networks.planner import PlannerNetwork
 from ...training.optimiser import Soap
 from ..task import Task
-from .network import Network
 from .schedule import rate_share
 
 _POLICY_WEIGHT = 0.001  # beside the squared error of values, which is small in units of reward
@@ -30,10 +30,10 @@ class Step(NamedTuple):
     goes_on: Array  # (n,): whether the next step's error counts for this one
 
 
-class Replay:
+class ReplayBuffer:
     """Keeps the latest rollouts, and fits the network to them."""
 
-    def __init__(self, network: Network, rate: float, rollouts: int, seed: int) -> None:
+    def __init__(self, network: PlannerNetwork, rate: float, rollouts: int, seed: int) -> None:
         self._network, self._rate, self._updates = network, rate, 0
         self._optimiser = Soap(network.parameters(), rate)
         self._rollouts: deque[list[Array]] = deque(maxlen=rollouts)

@@ -8,9 +8,9 @@ from ripple_env import BatchGame
 from ripple_env.core.actions import ACTIONS
 from ripple_env.core.types import Array, Observation
 
+from ...networks.planner import PlannerNetwork, distinct_moves
 from ..task import Task
-from .network import Network, distinct_moves
-from .replay import Replay, Step
+from .replay import ReplayBuffer, Step
 from .schedule import games_for, scale, stages
 
 
@@ -19,7 +19,7 @@ class Expectimax:
 
     encoding = "cards"
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: PlannerNetwork) -> None:
         self.network = network
 
     def act_batch(self, observations: Observation) -> Array:
@@ -64,8 +64,8 @@ def learn(
     encoding = "cards" if task.name == "zero" else "features"
     rollout *= scale(task)
     table = task.make_batch(games_for(task, games, rollout), encoding=encoding)
-    network = Network(table, encoding, width, policy=False)
-    player, replay = Expectimax(network), Replay(network, rate, kept, seed)
+    network = PlannerNetwork(table, encoding, width, policy=False)
+    player, replay = Expectimax(network), ReplayBuffer(network, rate, kept, seed)
     generator = np.random.default_rng(seed)
 
     def move() -> Step:

@@ -15,10 +15,11 @@ from ripple_env import Rules
 from ripple_env.core.rules import CHOICES
 
 from ...jobs.blas import one_blas_thread
-from ...network.compiled import Network
-from ...policies.neural import Champion, NeuralPolicy
-from ...provenance import versions
-from ..learner import keep_freed_memory
+from ...networks.slots.compiled import Network
+from ...policies.loading import load
+from ...policies.neural import NeuralPolicy
+from ...storage.provenance import versions
+from ..ppo import keep_freed_memory
 from .learning import Student, policy_loss, value_loss
 from .self_play import GAMES, STEPS, Samples, SelfPlay
 
@@ -51,7 +52,7 @@ def train(
     """Each iteration learns from its own positions, and once more from those of the last."""
     torch.manual_seed(seed)
     policy, critic = map(Student, init or (None, None))
-    teachers = init or [Network.of(Champion().weights_for(tables[0]))] * 2
+    teachers = init or [Network.of(load("champion-v0").weights_for(tables[0]))] * 2
     temperatures = (_TEMPERATURES[-1],) * 2 if init else _TEMPERATURES
     games, generator = SelfPlay(tables, seed), np.random.default_rng(seed + 1)
     games.burn_in(teachers[0], temperatures[0], _BURN_IN)

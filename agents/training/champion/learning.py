@@ -9,11 +9,11 @@ from torch import Tensor
 from ripple_env.core.types import Array
 from ripple_env.engine.rewards import POINTS_PER_REWARD
 
-from ...network.architecture import GOALS, VALUES, shapes
-from ...network.compiled import Network
-from ..learner import WARM_UP_STEPS
+from ...networks.slots.compiled import Network
+from ...networks.slots.in_torch import initial_layer
+from ...networks.slots.layers import GOALS, VALUES, shapes
 from ..optimiser import Soap
-from ..policy import initial_layer
+from ..ppo import WARM_UP_STEPS
 from .self_play import Samples
 
 _WIDTH, _BATCH = 64, 1024

@@ -19,9 +19,9 @@ from ripple_env.engine.sight import SEAT_ORDER
 from ripple_env.game.array import GameArray
 from ripple_env.game.planning import branch, mean_rewards
 
-from ...network.architecture import GOALS, MARGIN_GOAL, WIN_GOAL, WIN_WEIGHT
-from ...network.compiled import Network
-from ..rollout import WIN_PER_POINT
+from ...networks.slots.compiled import Network
+from ...networks.slots.layers import GOALS, MARGIN_GOAL, WIN_GOAL, WIN_WEIGHT
+from ..games import WIN_PER_POINT
 from .styles import Styles
 
 GAMES, STEPS = 1024, 16  # side by side, and in each between updates

@@ -1,1 +1,0 @@
-"""Networks that are torch modules: ours for raw cards, and users' own."""

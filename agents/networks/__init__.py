@@ -1,0 +1,1 @@
+"""Every network. `architectures.py` names those that the trainer takes and policy files record."""

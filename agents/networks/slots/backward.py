@@ -1,0 +1,133 @@
+"""The backward pass, for training on a CPU. It goes through `forward.py` from the bottom up.
+
+`x` holds the activations that the forward pass left, and `d` the gradient of each.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ripple_env.core.cards import COLUMNS, SLOTS
+from ripple_env.core.types import Array
+from ripple_env.engine.jit import inline, kernel, matrix, scratch, subroutine
+
+from . import layers as a
+from .activations import BLOCK, MOST_OPPONENTS, START, UNITS, Activations, lay_out, trunk_parts
+from .forward import FIRST_PILE_LOGIT, add_neighbours, layer_of, opponents_in
+from .matrices import LINEAR, add, add_row, add_sum, multiply, through_relu
+
+
+@subroutine
+def _learn(network: Any, layer: int, x: Array, d_out: Array) -> None:
+    """Add to the gradient of a layer's weights and bias."""
+    d_weights, d_bias = layer_of(network[2], network[1], layer)
+    multiply(x.T, d_out, d_weights, LINEAR, d_weights)
+    add_sum(d_bias, d_out)
+
+
+@subroutine
+def _back(network: Any, layer: int, x: Array, d_out: Array, d_x: Array, skipped: int) -> None:
+    """`_learn`, and add to the gradient of the layer's inputs, but for the first `skipped`."""
+    _learn(network, layer, x, d_out)
+    weights = matrix(network[0], network[1][layer, START], d_out.shape[1], x.shape[1])
+    wanted = d_x[:, skipped:]
+    multiply(d_out, weights[:, skipped:], wanted, LINEAR, wanted)
+
+
+@inline
+def _from_logits(
+    x: Activations, d: Activations, game: Array, place: Array, d_logits: Array
+) -> None:
+    games, width = x.trunk_question.shape
+    for index in range(games):
+        for slot in range(SLOTS):
+            row, column = slot * games + index, slot % COLUMNS * games + index
+            scale = d_logits[index, slot] * width**-0.5
+            add_row(d.slots[row], x.questions[column], scale)
+            add_row(d.questions[column], x.slots[row], scale)
+        for logit in range(a.OWN_LOGITS):
+            d.own_outputs[index, logit] = d_logits[index, SLOTS + logit]
+    for index in range(len(game)):
+        d.seat_outputs[index, 0] = d_logits[game[index], FIRST_PILE_LOGIT + place[index]]
+
+
+@inline
+def _from_values(d: Activations, game: Array, place: Array, others: Array, d_values: Array) -> None:
+    for value in range(a.VALUES):
+        means = scratch(BLOCK, np.float32)
+        for index in range(len(game)):
+            means[game[index]] += d_values[game[index], 1 + place[index], value]
+        for index in range(len(d.trunk)):
+            own = d_values[index, 0, value]
+            means[index] = (means[index] + own) / (others[index] + 1)
+            d.own_outputs[index, a.OWN_LOGITS + value] = own - means[index]
+        for index in range(len(game)):
+            theirs = d_values[game[index], 1 + place[index], value]
+            d.seat_outputs[index, 1 + value] = theirs - means[game[index]]
+
+
+@subroutine
+def _hidden_layers(
+    network: Any, x: Activations, d: Activations, game: Array, place: Array, others: Array
+) -> None:
+    games, width = x.trunk_question.shape
+    d_grid, d_next_seat, d_mean_seat = trunk_parts(d.trunk_inputs, width)
+
+    _back(network, a.OWN_OUT, x.trunk, d.own_outputs, d.trunk, 0)
+    _back(network, a.SEAT_OUT, x.mixed_seats, d.seat_outputs, d.mixed_seats, 0)
+    through_relu(d.mixed_seats, x.mixed_seats)
+    _back(network, a.SEAT_MIX, x.seats, d.mixed_seats, d.seats, 0)
+    for index in range(len(game)):
+        add_row(d.seat_context[game[index]], d.mixed_seats[index], 1)
+    _back(network, a.SEAT_CONTEXT, x.trunk, d.seat_context, d.trunk, 0)
+
+    add(d.trunk_question, d.questions)
+    _back(network, a.TRUNK_QUESTION, x.trunk, d.trunk_question, d.trunk, 0)
+    _back(network, a.COLUMN_QUESTION, x.columns, d.questions, d.columns, 0)
+
+    add(d.first_trunk, d.trunk)
+    through_relu(d.trunk, x.second_trunk)
+    _back(network, a.TRUNK2, x.first_trunk, d.trunk, d.first_trunk, 0)
+    through_relu(d.first_trunk, x.first_trunk)
+    _back(network, a.TRUNK, x.trunk_inputs, d.first_trunk, d.trunk_inputs, a.TABLE_INPUTS)
+
+    for index in range(len(game)):
+        add_row(d.seats[index], d_next_seat[game[index]], place[index] == 0)
+        add_row(d.seats[index], d_mean_seat[game[index]], 1 / others[game[index]])
+    through_relu(d.seats, x.seats)
+    _back(network, a.SEAT, x.seat_inputs, d.seats, d.seat_inputs, 0)
+    add(d.their_columns, d.seat_inputs[:, : width // 2])
+    through_relu(d.their_columns, x.their_columns)
+    _learn(network, a.THEIR_COLUMN, x.their_inputs, d.their_columns)
+
+    add(d.columns, d_grid)
+    through_relu(d.columns, x.columns)
+    _back(network, a.COLUMN, x.slot_sums, d.columns, d.slot_sums, 0)
+    _back(network, a.NEIGHBOURS, x.beside, d.columns, d.beside, 0)
+    add_neighbours(d.slot_sums, d.beside, games)
+    add(d.slots, d.slot_sums)
+    through_relu(d.slots, x.slots)
+    _learn(network, a.SLOT, x.slot_inputs, d.slots)
+
+
+@kernel
+def backward(
+    transposed: Array,  # the packed weights, each layer's of shape (units, inputs)
+    layout: Array,
+    features: Array,
+    rows: Array,
+    spaces: Array,  # a row for each block, as the forward pass left them, and a spare row
+    d_logits: Array,
+    d_values: Array,
+    d_packed: Array,  # it is added to
+) -> None:
+    width = layout[a.SLOT, UNITS]
+    room = scratch(MOST_OPPONENTS, np.int64), scratch(MOST_OPPONENTS, np.int64)
+    for block, start in enumerate(range(0, len(rows), BLOCK)):
+        own_rows, others = rows[start : start + BLOCK], scratch(BLOCK, np.int64)
+        game, place = opponents_in(features, own_rows, room, others)
+        x = lay_out(spaces[block], width, len(own_rows), len(game), False)
+        d = lay_out(spaces[-1], width, len(own_rows), len(game), True)
+        _from_logits(x, d, game, place, d_logits[start:])
+        _from_values(d, game, place, others, d_values[start:])
+        _hidden_layers((transposed, layout, d_packed), x, d, game, place, others)

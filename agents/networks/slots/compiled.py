@@ -1,0 +1,104 @@
+"""A network's weights, packed for the kernels, and the calls that run them."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from ripple_env.core.actions import ACTIONS
+from ripple_env.core.cards import MAX_PLAYERS
+from ripple_env.core.types import Array
+from ripple_env.engine import feature_layout
+from ripple_env.engine.jit import CACHE_LINE
+from ripple_env.engine.lanes import LANES
+
+from .activations import BLOCK, space_for
+from .backward import backward
+from .forward import forward
+from .layers import VALUES, layer_shapes, shapes
+
+
+class Trace(NamedTuple):
+    """What a forward pass leaves for the backward pass."""
+
+    features: Array
+    rows: Array
+    spaces: Array
+
+
+class Network(Mapping[str, Array]):
+    """Maps the names of `architecture.shapes` to arrays, which may be changed or assigned to."""
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self._places: dict[str, tuple[int, tuple[int, ...]]] = {}
+        layout, size = [], 0
+        for name, (units, inputs) in layer_shapes(width).items():
+            layout.append((units, inputs, size))
+            self._places[name] = size, (inputs, units)
+            self._places[f"{name}_bias"] = size + inputs * units, (units,)
+            size += -(-(inputs + 1) * units // LANES) * LANES
+        self._places = {name: self._places[name] for name in shapes(width)}
+        self._layout = np.array(layout)
+        spare = np.zeros(size + LANES, np.float32)
+        self._packed = spare[-spare.ctypes.data % CACHE_LINE // spare.itemsize :][:size]
+
+    @classmethod
+    def of(cls, weights: Mapping[str, Array]) -> "Network":
+        network = cls(len(weights["slot"]))
+        for name in network:
+            network[name] = weights[name]
+        return network
+
+    def __getitem__(self, name: str) -> Array:
+        start, shape = self._places[name]
+        return np.ndarray(shape, np.float32, self._packed, start * self._packed.itemsize).T
+
+    def __setitem__(self, name: str, array: Array) -> None:
+        self[name][...] = array
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    @staticmethod
+    def outputs_for(rows: int) -> tuple[Array, Array]:
+        return np.empty((rows, ACTIONS), np.float32), np.empty(
+            (rows, MAX_PLAYERS, VALUES), np.float32
+        )
+
+    def forward(
+        self, features: Array, rows: Array, trace: Trace | None = None
+    ) -> tuple[Array, Array]:
+        """Logits (rows, 18), and values (rows, 6, VALUES) for the seats from the observer on.
+
+        `features` must be C-contiguous float32.
+        """
+        logits, values = self.outputs_for(len(rows))
+        if trace is None:
+            spaces = np.empty((1, space_for(self.width, min(len(rows), BLOCK))), np.float32)
+        else:
+            spaces = trace.spaces
+        forward(self._packed, self._layout, features, rows, spaces, logits, values)
+        return logits, values
+
+    def trace(self, features: Array, rows: Array) -> Trace:
+        """Room for `forward` to keep the activations of these rows."""
+        blocks = -(-len(rows) // BLOCK) + 1
+        return Trace(features, rows, np.empty((blocks, space_for(self.width, BLOCK)), np.float32))
+
+    def backward(self, trace: Trace, d_logits: Array, d_values: Array) -> "Network":
+        """The gradient of the weights, given those of the traced pass's outputs."""
+        transposed, gradient = np.empty_like(self._packed), Network(self.width)
+        for name, (start, _) in self._places.items():
+            weights = self[name]
+            transposed[start : start + weights.size].reshape(weights.shape)[...] = weights
+        backward(transposed, self._layout, *trace, d_logits, d_values, gradient._packed)
+        return gradient
+
+    def compile_backward(self) -> None:
+        """Compile the backward pass now, and not at its first use."""
+        trace = self.trace(np.zeros((1, feature_layout.SIZE), np.float32), np.zeros(1, np.int64))
+        self.backward(trace, *self.forward(trace.features, trace.rows, trace))

@@ -1,0 +1,72 @@
+"""The network as a pure function of its weights."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ripple_env.core.cards import COLUMNS, MAX_PLAYERS, ROWS, SLOTS
+from ripple_env.engine import feature_layout as f
+
+from .inputs import COLUMN_POSITIONS
+from .layers import OWN_LOGITS
+
+Weights = Mapping[str, Any]
+
+
+def forward(weights: Weights, features: Array) -> tuple[Array, Array]:
+    """From features (n, 788): logits (n, 18), and values (n, 6, VALUES) from the observer on."""
+
+    def layer(name: str, x: Array) -> Array:
+        return x @ weights[name].T + weights.get(f"{name}_bias", 0)
+
+    relu, games, width = jax.nn.relu, len(features), len(weights["slot"])
+    by_seat = features[:, f.SEATS :].reshape(games, MAX_PLAYERS, f.SEAT_WIDTH)
+    grids = by_seat[..., : f.SEAT_PRESENT].reshape(games, MAX_PLAYERS, ROWS, COLUMNS, f.SLOT_WIDTH)
+    summaries = by_seat[..., f.SEAT_PRESENT :]
+    present = by_seat[..., f.SEAT_PRESENT, None]
+    players = present.sum(1, keepdims=True)
+
+    placements = features[:, f.PLACEMENTS : f.SEATS].reshape(
+        games, ROWS, COLUMNS, f.PLACEMENT_WIDTH
+    )
+    own = _join(grids[:, 0], placements)
+    slots = relu(layer("slot", _join(own, own[:, ::-1], COLUMN_POSITIONS)))
+    columns = slots.sum(1)
+    columns = relu(layer("column", columns) + layer("neighbours", _neighbours(columns)))
+
+    theirs = grids[:, 1:].sum(2)
+    theirs = relu(layer("their_column", _join(theirs, _neighbours(theirs), COLUMN_POSITIONS)))
+    place = np.arange(1, MAX_PLAYERS)[:, None]
+    opponents = _join(theirs.sum(2), summaries[:, 1:], place == 1, place == players - 1)
+    opponents = relu(layer("seat", opponents)) * present[:, 1:]
+    mean_opponent = opponents.sum(1) / (players[:, 0] - 1)
+
+    table = features[:, : f.PLACEMENTS], summaries[:, 0]
+    trunk = relu(layer("trunk", _join(*table, columns.sum(1), opponents[:, 0], mean_opponent)))
+    trunk += relu(layer("trunk2", trunk))
+
+    # A slot's logit is how well it answers a question that its column and the trunk pose.
+    question = layer("column_question", columns) + layer("trunk_question", trunk)[:, None]
+    slot_logits = (slots * question[:, None]).sum(-1).reshape(games, SLOTS) / width**0.5
+
+    mixed = relu(layer("seat_mix", opponents) + layer("seat_context", trunk)[:, None])
+    their_outputs, own_outputs = layer("seat_out", mixed) * present[:, 1:], layer("own_out", trunk)
+    values = jnp.concatenate([own_outputs[:, None, OWN_LOGITS:], their_outputs[..., 1:]], axis=1)
+    values = (values - values.sum(1, keepdims=True) / players) * present  # zero-sum
+    return _join(slot_logits, own_outputs[:, :OWN_LOGITS], their_outputs[..., 0]), values
+
+
+def _join(first: Array, *others: Any) -> Array:
+    """Side by side, with the others broadcast to the first's leading axes."""
+    widened = (jnp.broadcast_to(each, (*first.shape[:-1], each.shape[-1])) for each in others)
+    return jnp.concatenate([first, *widened], axis=-1, dtype=first.dtype)
+
+
+def _neighbours(columns: Array) -> Array:
+    """(..., 5, width): the sum of the columns to each one's left and right."""
+    padded = jnp.pad(columns, [(0, 0)] * (columns.ndim - 2) + [(1, 1), (0, 0)])
+    return padded[..., :-2, :] + padded[..., 2:, :]

@@ -1,0 +1,173 @@
+"""The network in torch, for any device. On one core of a CPU, the kernels stand in for it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ripple_env.core.cards import COLUMNS, MAX_PLAYERS, ROWS, SLOTS
+from ripple_env.core.types import Array
+from ripple_env.engine import feature_layout
+
+from ..trainable import OUTPUT_GAIN, Trainable
+from .compiled import Network
+from .inputs import Inputs, arrange
+from .layers import COLUMN_INPUTS, OPPONENTS, OWN_INPUTS, OWN_LOGITS, VALUES, shapes
+
+
+class Slots(Trainable):
+    takes_cpu_inputs = True  # they are sorted into slots and seats there
+    _is_single_threaded, _packed = True, None
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.layers = initial_layers(width)
+
+    @property
+    def network(self) -> Any:
+        return self
+
+    def layers_by_name(self) -> dict[str, nn.Parameter]:
+        return dict(self.layers)
+
+    def use_threads(self, threads: int) -> None:
+        self._is_single_threaded = threads == 1
+
+    def compile_now(self) -> None:
+        Network.of(self.export()).compile_backward()
+
+    @contextmanager
+    def fixed(self) -> Iterator[None]:
+        self._packed = self._pack()  # once, and not for each move
+        try:
+            yield
+        finally:
+            self._packed = None
+
+    def _pack(self) -> Network | None:
+        if not (self._is_single_threaded and self.layers["slot"].is_cpu):
+            return None
+        return Network.of({name: layer.detach().numpy() for name, layer in self.layers.items()})
+
+    def forward(self, observation: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits (n, 18), and values (n, 6, VALUES) for the seats from the observer on."""
+        if observation.shape[1:] != (feature_layout.SIZE,):  # the kernels check nothing
+            raise ValueError(
+                f"the network takes (n, {feature_layout.SIZE}), not {tuple(observation.shape)}"
+            )
+        features, rows = (
+            np.ascontiguousarray(observation.cpu(), np.float32),
+            np.arange(len(observation)),
+        )
+        packed = None if torch.is_grad_enabled() else self._packed
+        if (packed := packed or self._pack()) is None:
+            return in_torch(self.layers, features)
+        if not torch.is_grad_enabled():
+            logits, values = packed.forward(features, rows)
+            return torch.from_numpy(logits), torch.from_numpy(values)
+        layers = (self.layers[name] for name in packed)
+        outputs: tuple[Tensor, Tensor] = CompiledNetwork.apply(packed, features, rows, *layers)  # type: ignore[no-untyped-call]
+        return outputs
+
+
+def initial_layer(name: str, shape: tuple[int, ...]) -> Tensor:
+    if name.endswith("_bias"):
+        return torch.zeros(shape)
+    weights: Tensor = torch.randn(shape) / shape[1] ** 0.5
+    if name == "trunk":
+        # A rule that training never varies then has no effect at all, rather than a random one.
+        weights[:, feature_layout.MATCH_BY_POINTS : feature_layout.PLACEMENTS] = 0
+    return weights * OUTPUT_GAIN if name.endswith(("_out", "_question")) else weights
+
+
+def initial_layers(width: int) -> nn.ParameterDict:
+    return nn.ParameterDict(
+        {name: initial_layer(name, shape) for name, shape in shapes(width).items()}
+    )
+
+
+def in_torch(layers: nn.ParameterDict, features: Array) -> tuple[Tensor, Tensor]:
+    return TorchNetwork(dict(layers)).forward(on_device(arrange(features), layers["slot"].device))
+
+
+class TorchNetwork:
+    def __init__(self, weights: Mapping[str, Tensor]) -> None:
+        self.weights = weights
+
+    def forward(self, x: Inputs) -> tuple[Tensor, Tensor]:
+        """Logits (games, 18), and values (games, 6, VALUES) for the seats from the observer on."""
+        layer, hidden = self._layer, self._hidden
+        games, width = len(x.table), len(self.weights["slot"])
+
+        slots = hidden("slot", x.own.reshape(-1, OWN_INPUTS)).reshape(ROWS, -1, width)
+        columns = slots.sum(0)
+        beside = (x.neighbours @ columns.reshape(COLUMNS, -1)).reshape(-1, width)
+        columns = hidden("column", columns, onto=layer("neighbours", beside))
+        grid = columns.reshape(COLUMNS, games, width).sum(0)
+
+        their_columns = hidden("their_column", x.columns.reshape(-1, COLUMN_INPUTS))
+        their_grids = their_columns.reshape(COLUMNS, len(x.seats), -1).sum(0)
+        seats = hidden("seat", _join(their_grids, x.seats))
+        players = x.present.sum(1)
+        mean_seat = _sum_by(seats, x.game, games) / (players - 1)
+
+        trunk = hidden("trunk", _join(x.table, grid, seats[x.first], mean_seat))
+        trunk = trunk + hidden("trunk2", trunk)
+
+        # A slot's logit is how well it answers a question that its column and the trunk pose.
+        question = layer("column_question", columns).reshape(COLUMNS, games, width)
+        question = question + layer("trunk_question", trunk)
+        answers = (slots * question.reshape(-1, width)).sum(2)
+        slot_logits = answers.reshape(SLOTS, games).T / width**0.5
+
+        seats = hidden("seat_mix", seats, onto=layer("seat_context", trunk)[x.game])
+        theirs = _sum_by(layer("seat_out", seats), x.game * OPPONENTS + x.place, games * OPPONENTS)
+        theirs = theirs.reshape(games, OPPONENTS, -1)
+        own = layer("own_out", trunk)
+
+        logits = _join(slot_logits, own[:, :OWN_LOGITS], theirs[:, :, 0])
+        values = _join(own[:, OWN_LOGITS:], theirs[:, :, 1:].reshape(games, -1))
+        values = values.reshape(games, MAX_PLAYERS, VALUES)
+        return logits, (values - (values.sum(1) / players)[:, None]) * x.present  # zero-sum
+
+    def _layer(self, name: str, x: Tensor, onto: Tensor | None = None) -> Tensor:
+        """A dense layer. One that is added `onto` another's output has no bias of its own."""
+        if onto is None:
+            return torch.addmm(self.weights[f"{name}_bias"], x, self.weights[name].T)
+        return onto.addmm_(x, self.weights[name].T)
+
+    def _hidden(self, name: str, x: Tensor, onto: Tensor | None = None) -> Tensor:
+        return self._layer(name, x, onto).relu_()
+
+
+def _join(*parts: Tensor) -> Tensor:
+    return torch.cat(parts, dim=1)
+
+
+def _sum_by(x: Tensor, group: Tensor, groups: int) -> Tensor:
+    return x.new_zeros(groups, x.shape[1]).index_add_(0, group, x)
+
+
+def on_device(inputs: Inputs, device: torch.device) -> Inputs:
+    return Inputs(*(torch.as_tensor(array, device=device) for array in inputs))
+
+
+class CompiledNetwork(torch.autograd.Function):
+    """The same logits and values from the kernels, which take half the time on one core."""
+
+    @staticmethod
+    def forward(
+        context: Any, network: Network, features: Array, rows: Array, *layers: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """`network` holds the values of `layers`, in their order."""
+        context.network, context.trace = network, network.trace(features, rows)
+        logits, values = network.forward(features, rows, context.trace)
+        return torch.from_numpy(logits), torch.from_numpy(values)
+
+    @staticmethod
+    def backward(context: Any, *outputs: Tensor) -> tuple[Tensor | None, ...]:
+        gradient = context.network.backward(context.trace, *map(np.ascontiguousarray, outputs))
+        return None, None, None, *map(torch.from_numpy, gradient.values())

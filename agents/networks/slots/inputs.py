@@ -1,0 +1,148 @@
+"""The "features" encoding, rearranged into the inputs of the network's first layers.
+
+Matrices have their rows by slot or column first, and by game within that, so that sums over the
+slots are sums of blocks. Opponents get rows only where they exist.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ripple_env.core.cards import COLUMNS, MAX_PLAYERS, SLOTS
+from ripple_env.core.types import Array
+from ripple_env.engine import feature_layout as f
+from ripple_env.engine.jit import in_python, inline, kernel, subroutine
+from ripple_env.engine.lanes import LANES, Lanes, load, store
+from ripple_env.engine.state import partner
+
+from .layers import (
+    COLUMN_INPUTS,
+    ONE_SLOT,
+    OPPONENTS,
+    OWN_INPUTS,
+    POSITION,
+    SEAT_INPUTS,
+    SUMMARY,
+    TABLE_INPUTS,
+)
+
+COLUMN_POSITIONS = np.array([[1, 0], [0, 0], [0, 1], [0, 0], [1, 0]], np.float32)
+_NEIGHBOURS = (np.eye(COLUMNS, k=1) + np.eye(COLUMNS, k=-1)).astype(np.float32)
+
+
+class Inputs(NamedTuple):
+    """The inputs of some games, as the network in torch takes them."""
+
+    own: Any  # (10, games, OWN_INPUTS)
+    table: Any  # (games, TABLE_INPUTS)
+    columns: Any  # (5, opponents, COLUMN_INPUTS)
+    seats: Any  # (opponents, SEAT_INPUTS)
+    game: Any  # (opponents,): the game that each is in
+    place: Any  # (opponents,): 0 for the next seat, and so on
+    first: Any  # (games,): the row of the game's next seat
+    present: Any  # (games, 6, 1): 1 where there is a seat
+    neighbours: Any  # (5, 5)
+
+    def part(self, games: slice, opponents: slice) -> "Inputs":
+        """The inputs of a run of the games, given the run of opponents that are in them."""
+        return Inputs(
+            self.own[:, games],
+            self.table[games],
+            self.columns[:, opponents],
+            self.seats[opponents],
+            self.game[opponents] - games.start,
+            self.place[opponents],
+            self.first[games] - opponents.start,
+            self.present[games],
+            self.neighbours,
+        )
+
+
+def arrange(features: Array, rows: Array | None = None) -> Inputs:
+    """Rearrange some rows of a C-contiguous float32 batch of features; by default, all."""
+    rows = np.arange(len(features)) if rows is None else rows
+    game, place = np.empty((2, len(rows) * OPPONENTS), np.int64)
+    opponents = _find_opponents(features, rows, game, place)
+    game, place = game[:opponents], place[:opponents]
+    own = np.empty((SLOTS, len(rows), OWN_INPUTS), np.float32)
+    table = np.empty((len(rows), TABLE_INPUTS), np.float32)
+    columns = np.empty((COLUMNS, opponents, COLUMN_INPUTS), np.float32)
+    seats = np.empty((opponents, SEAT_INPUTS), np.float32)
+    as_matrices = own.reshape(-1, OWN_INPUTS), table, columns.reshape(-1, COLUMN_INPUTS), seats
+    _write_inputs(features, rows, game, place, *as_matrices)
+    present = np.zeros((len(rows), MAX_PLAYERS, 1), np.float32)
+    present[:, 0] = present[game, place + 1] = 1
+    first = np.flatnonzero(place == 0)
+    return Inputs(own, table, columns, seats, game, place, first, present, _NEIGHBOURS)
+
+
+@subroutine
+def find_opponents(features: Array, rows: Array, game: Array, place: Array) -> int:
+    """Write each opponent's game and place, and return how many there are."""
+    count = 0
+    for index in range(len(rows)):
+        for other in range(OPPONENTS):
+            present = features[rows[index], f.SEATS + (other + 1) * f.SEAT_WIDTH + f.SEAT_PRESENT]
+            game[count], place[count] = index, other
+            count += (present > 0) | (other == 0)  # whatever a caller's array holds
+    return count
+
+
+@inline
+def _copy(target: Array, at: int, source: Array, start: int, count: int) -> None:
+    for done in range(0, count, LANES):
+        size = min(LANES, count - done)
+        store(target, at + done, size, load(source, start + done, size))
+
+
+@inline
+def _write_own(seen: Array, index: int, own: Array, table: Array) -> None:
+    _copy(table[index], 0, seen, 0, f.PLACEMENTS)
+    _copy(table[index], f.PLACEMENTS, seen, f.SEATS + f.SEAT_PRESENT, SUMMARY)
+    for slot in range(SLOTS):
+        out = own[slot * len(table) + index]
+        for half, source in enumerate((slot, partner(slot))):
+            at = half * ONE_SLOT
+            _copy(out, at, seen, f.SEATS + source * f.SLOT_WIDTH, f.SLOT_WIDTH)
+            placement = f.PLACEMENTS + source * f.PLACEMENT_WIDTH
+            _copy(out, at + f.SLOT_WIDTH, seen, placement, f.PLACEMENT_WIDTH)
+        _copy(out, 2 * ONE_SLOT, COLUMN_POSITIONS[slot % COLUMNS], 0, POSITION)
+
+
+@inline
+def _column(seat: Array, column: int) -> Lanes:
+    """The sum of a column's two slots; zeros beyond the edge."""
+    at = min(max(column, 0), COLUMNS - 1) * f.SLOT_WIDTH
+    both = load(seat, at, f.SLOT_WIDTH) + load(seat, at + COLUMNS * f.SLOT_WIDTH, f.SLOT_WIDTH)
+    return both * (0 <= column < COLUMNS)
+
+
+@subroutine
+def write_inputs(
+    features: Array,
+    rows: Array,
+    game: Array,
+    place: Array,
+    own: Array,
+    table: Array,
+    columns: Array,
+    seats: Array,
+) -> None:
+    for index in range(len(seats)):
+        seen = features[rows[game[index]]]
+        if place[index] == 0:
+            _write_own(seen, game[index], own, table)
+        seat = seen[f.SEATS + (place[index] + 1) * f.SEAT_WIDTH :]
+        for column in range(COLUMNS):
+            out = columns[column * len(seats) + index]
+            beside = _column(seat, column - 1) + _column(seat, column + 1)
+            store(out, 0, f.SLOT_WIDTH, _column(seat, column))
+            store(out, f.SLOT_WIDTH, f.SLOT_WIDTH, beside)
+            _copy(out, 2 * f.SLOT_WIDTH, COLUMN_POSITIONS[column], 0, POSITION)
+        _copy(seats[index], 0, seat, f.SEAT_PRESENT, SUMMARY)
+        seats[index, SUMMARY] = place[index] == 0
+        seats[index, SUMMARY + 1] = index + 1 == len(seats) or game[index + 1] != game[index]
+
+
+_find_opponents = kernel(in_python(find_opponents))
+_write_inputs = kernel(in_python(write_inputs))

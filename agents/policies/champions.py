@@ -1,0 +1,136 @@
+"""The shipped champions. A version is a row of `versions.CHAMPIONS`, and never changes."""
+
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ripple_env import Rules
+from ripple_env.core.types import Array, Observation
+from ripple_env.engine import feature_layout
+from ripple_env.engine.rewards import POINTS_PER_REWARD
+
+from ..networks.slots.compiled import Network
+from ..networks.slots.layers import MARGIN_GOAL, PRESENT, WIN_GOAL, WIN_WEIGHT
+from .neural import TIE_BREAK, NeuralPolicy
+from .versions import CHAMPIONS, CROWDED, CROWDED_FROM, SAME, USUAL
+
+WEIGHTS = Path(__file__).parents[1] / "weights"
+_IS_CROWDED = PRESENT.start + (CROWDED_FROM - 1) * PRESENT.step  # the feature that says so
+
+
+class Assessment(NamedTuple):
+    """The champion's opinion of some positions."""
+
+    probabilities: Array  # (games, 18): of its playing each action
+    margin: Array  # (games,): the observer's expected margin for this round, in points
+    win: Array  # (games,): the observer's probability of winning the game
+
+
+def kind_of_table(rules: Rules) -> str:
+    return (
+        SAME if rules.block_party == "same" else CROWDED if rules.players >= CROWDED_FROM else USUAL
+    )
+
+
+def rows_by_kind(features: Any, kinds: Mapping[str, Any]) -> dict[str, Any]:
+    """Which rows each of a version's networks serves, in NumPy or in JAX."""
+    same = features[:, feature_layout.SAME_RANK_BLOCKS] > 0
+    if CROWDED not in kinds:
+        return {USUAL: ~same, SAME: same}
+    crowded = (features[:, _IS_CROWDED] > 0) & ~same
+    return {USUAL: ~(same | crowded), SAME: same, CROWDED: crowded}
+
+
+class Champion(NeuralPolicy):
+    """It has a policy and a critic for each kind of table, which in `champion-v0` are one."""
+
+    def __init__(self) -> None:
+        version = next(
+            vars(kind)["name"] for kind in type(self).__mro__ if kind in CLASSES.values()
+        )
+        load = functools.cache(lambda file: NeuralPolicy.load(WEIGHTS / f"{file}.npz"))
+        files = CHAMPIONS[version]
+        self.policies: dict[str, Network] = {kind: load(files[kind][0]).weights for kind in files}
+        self.critics: dict[str, Network] = {kind: load(files[kind][-1]).weights for kind in files}
+        self.meta = load(files[USUAL][0]).meta
+
+    def __setstate__(self, values: dict[str, Any]) -> None:
+        if "policies" not in values:  # Ripple 0.3 held the same networks under other names
+            Champion.__init__(self)
+            self.policies[USUAL] = values["_network"]
+        vars(self).update(values)
+
+    @property
+    def _network(self) -> Network:
+        return self.policies[USUAL]
+
+    @_network.setter
+    def _network(self, network: Network) -> None:
+        self.policies[USUAL] = network
+
+    def weights_for(self, rules: Rules) -> Network:
+        return self.policies.get(kind_of_table(rules), self.policies[USUAL])
+
+    def critic_for(self, rules: Rules) -> Network:
+        return self.critics.get(kind_of_table(rules), self.critics[USUAL])
+
+    def _forward(self, features: Array) -> tuple[Array, Array]:
+        return _routed(self.policies, features)
+
+    def evaluate(self, features: Array) -> tuple[Array, Array]:
+        logits, values = _routed(self.policies, features := self._checked_features(features))
+        is_own_critic = self.critics[USUAL] is self.policies[USUAL]
+        return logits + TIE_BREAK, values if is_own_critic else self.values(features)
+
+    def values(self, features: Array) -> Array:
+        """The critic's values, as `evaluate` gives them."""
+        return _routed(self.critics, self._checked_features(features))[1]
+
+    def assess(self, observations: Observation) -> Assessment:
+        """Its `probabilities` of each action, and the observer's expected `margin` and `win`.
+
+        The margin is for this round, in points, and the win is a probability. Both suppose that
+        every seat plays as the champion does. Its critic has learned only from positions in which
+        the observer is to move.
+
+        Args:
+            observations: A batch in the "features" encoding.
+        """
+        features, masks = self._checked(observations)
+        logits, values = self.evaluate(features)
+        weights = np.exp(
+            np.where(masks, logits - logits.max(axis=1, keepdims=True), -np.inf), dtype=float
+        )
+        totals = weights.sum(axis=1, keepdims=True)
+        players = features[:, PRESENT].sum(axis=1)
+        # The "win" reward is 1 for the winner and -1 / (players - 1) for each of the others.
+        win = (values[:, 0, WIN_GOAL] / WIN_WEIGHT * (players - 1) + 1) / players
+        return Assessment(
+            weights / np.where(totals, totals, 1),
+            values[:, 0, MARGIN_GOAL].astype(float) * POINTS_PER_REWARD,
+            win.astype(float).clip(0, 1),
+        )
+
+
+def _routed(networks: Mapping[str, Network], features: Array) -> tuple[Array, Array]:
+    """Logits and values, each row's from the network for its table."""
+    logits, values = Network.outputs_for(len(features))
+    for kind, chosen in rows_by_kind(features, networks).items():
+        if len(rows := np.flatnonzero(chosen)) == len(features):
+            return networks[kind].forward(features, rows)
+        if len(rows):
+            logits[rows], values[rows] = networks[kind].forward(features, rows)
+    return logits, values
+
+
+# A class for each version, so that a pickle or a user's subclass keeps to it.
+CLASSES: dict[str, type[Champion]] = {
+    name: type(
+        f"ChampionV{name.rpartition('v')[2]}", (Champion,), {"name": name, "__module__": __name__}
+    )
+    for name in CHAMPIONS
+}
+globals().update({kind.__name__: kind for kind in CLASSES.values()})

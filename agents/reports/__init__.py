@@ -1,0 +1,1 @@
+"""What the reports are made of: tables, figures and pages."""

@@ -1,0 +1,185 @@
+// Draws the frames that analysis/viewer.py wrote. Text only ever goes in through textContent.
+"use strict";
+(() => {
+  const byId = (id) => document.getElementById(id);
+  const data = JSON.parse(byId("viewer-data").textContent);
+  const NOTABLE_LUCK = 1; // points
+  const LEG_ENDS = [0, 0.5, 0.5, 1]; // as shares of a move's width: its cost is a straight fall
+  let game, at;
+
+  function element(tag, className, ...children) {
+    const made = Object.assign(document.createElement(tag), { className });
+    made.append(...children);
+    return made;
+  }
+
+  function shape(tag, attributes, text) {
+    const made = document.createElementNS(byId("chart").namespaceURI, tag);
+    for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+    if (text) made.textContent = text;
+    return made;
+  }
+
+  const signed = (value) => (value < -0.05 ? "-" : "+") + Math.abs(value).toFixed(1);
+  const isMistake = (frame) => frame.loss >= data.mistake;
+  const isFollowed = (frame) => ["", String(frame.mover)].includes(byId("whose").value);
+  const nextMistake = () => game.frames.findIndex((frame, index) => index > at && isMistake(frame) && isFollowed(frame));
+
+  function card(rank, slot = "") {
+    const label = element("i", "", String(slot));
+    if (rank === null) return element("div", "card none");
+    if (rank === data.faceDown) return element("div", "card down", label);
+    const { name, free } = data.cards[rank];
+    return element("div", `card${free ? " free" : ""}${name.length > 2 ? " long" : ""}`, name, label);
+  }
+
+  const stack = (rank, caption) => element("div", "stack", card(rank), caption);
+
+  function seatPanel(frame, seat, number) {
+    const columns = seat.marks.map((mark, column) =>
+      element("div", `column ${mark}`, ...seat.grid.map((row, depth) => card(row[column], depth * row.length + column))),
+    );
+    const notes = [
+      frame.closer === number && "went out",
+      frame.scores && `scores ${frame.scores[number]}`,
+      `total ${seat.total}`,
+    ];
+    const header = element("header", "", element("b", "", game.names[number]), element("span", "", notes.filter(Boolean).join(", ")));
+    const cards = element("div", "cards", ...columns, stack(seat.top, `pile: ${seat.pile}`));
+    return element("div", frame.mover === number && !frame.scores ? "seat mover" : "seat", header, cards);
+  }
+
+  function showMoves(frame) {
+    const best = frame.exact ? "the best move" : "the champion's choice";
+    const rows = (frame.moves ?? []).map((move) => {
+      const marks = [move.played && "played", move.chosen && best].filter(Boolean).join(", ");
+      const cells = [move.text + (marks && ` (${marks})`), signed(move.value)];
+      return element("tr", move.played ? "played" : "", ...cells.map((cell) => element("td", "", cell)));
+    });
+    byId("moves").replaceChildren(...rows);
+    let verdict = "";
+    if (frame.moves) {
+      const [played, chosen] = ["played", "chosen"].map((mark) => frame.moves.find((move) => move[mark]).text);
+      const loses = frame.loss >= 0.05, cost = loses ? `loses ${frame.lossText} points` : "loses nothing";
+      const who = game.names[frame.mover] + (isMistake(frame) ? ` ${frame.kind}` : "");
+      verdict = `Move ${frame.number} ${cost}${frame.exact ? ", exactly" : ""}. ${who}: ${played}.${loses ? ` Better: ${chosen}.` : ""}`;
+    }
+    Object.assign(byId("verdict"), { textContent: verdict, className: isMistake(frame) ? "mistake" : "" });
+  }
+
+  function showSums(moves, paths, seat) {
+    const leg = (part, counts = () => true) =>
+      paths.reduce((sum, path, step) => sum + (counts(moves[step]) ? path[part + 1] - path[part] : 0), 0);
+    const isScored = game.frames[moves.at(-1).index + 1]?.scores;
+    const rows = [
+      ["", `Expected before move ${moves[0].number}`, paths[0][0]],
+      ["error", "▼ This seat's moves", leg(1, (move) => move.mover === seat)],
+      ["error", "△ The others' moves", leg(1, (move) => move.mover !== seat)],
+      ["luck", "● Luck of the cards", leg(2)],
+      ["", "Left over, in grey: the critic correcting itself", leg(0)],
+      ["", isScored ? "The round's final margin" : `Expected after move ${moves.at(-1).number}`, paths.at(-1).at(-1)],
+    ];
+    const cells = (text, value) => [text, signed(value)].map((cell) => element("td", "", cell));
+    byId("sums").replaceChildren(...rows.map(([colour, ...row]) => element("tr", colour, ...cells(...row))));
+  }
+
+  function showChart() {
+    const chart = byId("chart"), seat = Number(byId("seat").value);
+    const moves = game.frames
+      .map((frame, index) => ({ ...frame, index }))
+      .filter((frame) => frame.moves && frame.round === game.frames[at].round);
+    chart.replaceChildren();
+    byId("sums").replaceChildren();
+    if (!moves.length) return;
+    // A move has three legs: the critic's correction, the move's cost, and the luck of its card.
+    const paths = moves.map((move) => [move.before[seat], move.champion[seat], move.after[seat], move.after[seat] + move.luck[seat]]);
+    showSums(moves, paths, seat);
+    const low = Math.min(-5, ...paths.flat()), high = Math.max(5, ...paths.flat());
+    const [left, right, top, bottom] = [38, chart.clientWidth - 8, 10, chart.clientHeight - 10];
+    const x = (step) => left + (step / moves.length) * (right - left);
+    const y = (value) => bottom - ((value - low) / (high - low)) * (bottom - top);
+    const tick = high - low > 60 ? 20 : high - low > 25 ? 10 : 5;
+    for (let value = Math.ceil(low / tick) * tick; value <= high; value += tick) {
+      chart.append(shape("path", { d: `M${left} ${y(value)}H${right}`, stroke: value ? "#e6e9ef" : "#99a" }));
+      chart.append(shape("text", { x: left - 6, y: y(value) + 4 }, (value > 0 ? "+" : "") + value));
+    }
+    const cursor = x(Math.min(at - moves[0].index, moves.length));
+    chart.append(shape("path", { d: `M${cursor} ${top}V${bottom}`, stroke: "#1f2430", "stroke-dasharray": "3 3" }));
+    const points = paths.flatMap((path, step) => path.map((value, part) => `${x(step + LEG_ENDS[part])},${y(value)}`));
+    chart.append(shape("polyline", { points: points.join(" "), fill: "none", stroke: "#6b7280", "stroke-width": 1.5 }));
+    moves.forEach((move, step) => {
+      const [, best, moved, after] = paths[step].map(y), middle = x(step + 0.5);
+      if (Math.abs(move.luck[seat]) >= NOTABLE_LUCK) {
+        chart.append(shape("path", { d: `M${middle} ${moved}L${x(step + 1)} ${after}`, stroke: "var(--luck)", "stroke-width": 2 }));
+        chart.append(shape("circle", { cx: x(step + 1), cy: after, r: 2.6, fill: "var(--luck)" }));
+      }
+      if (isMistake(move)) {
+        const own = move.mover === seat, d = `M${middle} ${moved + (own ? 9 : -9)}l-4 ${own ? -7 : 7}h8z`;
+        chart.append(shape("path", { class: "fall", d: `M${middle} ${best}V${moved}`, stroke: "var(--error)", "stroke-width": 2.5 }));
+        chart.append(shape("path", { d, stroke: "var(--error)", fill: own ? "var(--error)" : "#fff" }));
+      }
+    });
+    chart.onclick = (event) => {
+      const step = ((event.clientX - chart.getBoundingClientRect().left - left) / (right - left)) * moves.length;
+      show(moves[0].index + Math.max(0, Math.min(Math.floor(step), moves.length)));
+    };
+  }
+
+  function show(index) {
+    at = Math.max(0, Math.min(index, game.frames.length - 1));
+    const frame = game.frames[at];
+    byId("title").textContent = frame.title;
+    byId("story").textContent = frame.story;
+    byId("position").value = at;
+    const focused = document.activeElement;
+    byId("previous").disabled = at === 0;
+    byId("next").disabled = at === game.frames.length - 1;
+    byId("mistake").disabled = nextMistake() < 0;
+    if (focused.disabled) byId("viewer").focus({ preventScroll: true }); // or it would take the keys with it
+    byId("middle").replaceChildren(stack(frame.stock ? data.faceDown : null, `stock: ${frame.stock}`), stack(frame.held, "in hand"));
+    byId("seats").replaceChildren(...frame.seats.map((seat, number) => seatPanel(frame, seat, number)));
+    showMoves(frame);
+    showChart();
+  }
+
+  function openFilm(number) {
+    game = data.games[number];
+    byId("position").max = game.frames.length - 1;
+    byId("seat").replaceChildren(...game.names.map((name, seat) => new Option(name, seat)));
+    byId("whose").replaceChildren(new Option("by anyone", ""), ...game.names.map((name, seat) => new Option(`by ${name}`, seat)));
+    byId("about").textContent = game.about;
+    byId("games").value = number;
+    byId("seat").value = game.frames[game.start].mover;
+    show(game.start);
+  }
+
+  const steps = {
+    ArrowLeft: () => show(at - 1),
+    ArrowRight: () => show(at + 1),
+    Home: () => show(0),
+    End: () => show(Infinity),
+    m: () => nextMistake() >= 0 && show(nextMistake()),
+  };
+  steps.M = steps.m;
+  // In a report, the keys are the page's until the reader has clicked or tabbed into the viewer.
+  const inReport = Boolean(data.games[0].title);
+  (inReport ? byId("viewer") : document).addEventListener("keydown", (event) => {
+    if (!steps[event.key] || event.altKey || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    steps[event.key]();
+  });
+  byId("previous").onclick = steps.ArrowLeft;
+  byId("next").onclick = steps.ArrowRight;
+  byId("mistake").onclick = steps.m;
+  byId("position").oninput = (event) => show(Number(event.target.value));
+  byId("seat").onchange = showChart;
+  byId("whose").onchange = (event) => {
+    if (event.target.value) byId("seat").value = event.target.value;
+    show(at);
+  };
+  byId("games").onchange = (event) => openFilm(event.target.value);
+  byId("games").hidden = !inReport;
+  byId("games").append(...data.games.map((each, number) => new Option(each.title, number)));
+  window.addEventListener("resize", showChart);
+  openFilm(0);
+})();

@@ -1,0 +1,102 @@
+"""All that is known of what earlier releases stored. The readers call these, and know only today's.
+
+Each format has a fixture in `tests/fixtures`, which is never regenerated.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from .json_files import read_json
+
+# Stored work says what `champion` stood for when it began. Work that does not had only this one.
+FIRST_CHAMPION = "champion-v0"
+# A reference algorithm that is rewritten is a new version. Runs of an earlier one get its number.
+ALGORITHM_VERSIONS = {"ripple-ppo": 1}
+TARGET = "the policy under attack"  # an attacker's opponent
+_FIRST_TARGET = "ripple_agents.attack.responses:target"
+
+# What pickles and SB3 zips name, and where that is now. A name after a colon moves by itself.
+_MOVED = {
+    "modules.architectures": "networks.architectures",
+    "modules.heads": "networks.heads",
+    "modules.raw_cards": "networks.raw_cards",
+    "network.compiled": "networks.slots.compiled",
+    "policies.neural:Champion": "policies.champions:ChampionV0",
+    "policies.neural:ChampionV1": "policies.champions:ChampionV1",
+    "policies.neural:_Critic": "policies.neural:NeuralPolicy",
+    "study.self_play.network": "networks.planner",
+    "study.self_play.network:Network": "networks.planner:PlannerNetwork",
+    "training.onehot_policy:_Network": "networks.two_seats:TwoSeats",
+    "user_code.copies:CodeCopy": "user_code.code:Code",
+}
+# Ripple 0.2 stored a match's counters in this order, without their names.
+_FIRST_COUNTERS = (
+    "games rounds score corrected_score wins moves draws pile_draws ripples pairs block_parties "
+    "bonus card_points went_out left_down analysed_score lost_flip lost_draw lost_place lost_ripple"
+)
+_SOAP_STATE = ("step", "mean", "square", "left", "left_basis", "right", "right_basis")
+
+
+def present_home(module: str, name: str) -> tuple[str, str]:
+    """Of a class or a function that a pickle names."""
+    package, _, inner = module.partition(".")
+    moved = _MOVED.get(f"{inner}:{name}", _MOVED.get(inner)) if package == "ripple_agents" else None
+    if moved is None:
+        return module, name
+    inner, _, renamed = moved.partition(":")
+    return f"{package}.{inner}", renamed or name
+
+
+def run_file(run: Mapping[str, Any]) -> dict[str, Any]:
+    settings = {"encoding": "features", "champion": FIRST_CHAMPION} | run["settings"]
+    if settings.get("opponent") == _FIRST_TARGET:
+        settings["opponent"] = TARGET
+    asked = re.findall(r"--workers[= ](\d+)", "".join(run["commands"][-1:]))
+    return {"workers": int(asked[-1]) if asked else 1, "id": None, **run, "settings": settings}
+
+
+def checkpoint(meta: Mapping[str, Any], arrays: Iterable[str]) -> dict[str, Any]:
+    """Before 0.4 the optimiser was always SOAP, whose tensors were found by their names."""
+    meta = {"architecture": "slots-v0", "encoding": "features", **meta}
+    if "optimiser" not in meta:
+        state: dict[str, dict[str, Any]] = {}
+        for key in arrays:
+            moment, _, layer = key.partition("/")
+            if moment in _SOAP_STATE:
+                state.setdefault(layer, {})[moment] = {"tensor": key}
+        meta["optimiser"] = {"name": "Soap", "keywords": {}, "state": state, "groups": [{}]}
+    for evaluation in meta.get("evaluations", []):
+        if _FIRST_TARGET in (margins := evaluation["margins"]):
+            margins[TARGET] = margins.pop(_FIRST_TARGET)
+    return meta
+
+
+def counters(match: Mapping[str, Any]) -> list[str]:
+    return list(match.get("counters", _FIRST_COUNTERS.split()))
+
+
+def algorithm_name(stored: str, version: int) -> str:
+    return f"{stored}-v{version}" if version < ALGORITHM_VERSIONS.get(stored, 0) else stored
+
+
+def algorithm_in_file_names(name: str) -> str:
+    """Only the first version's files have no number."""
+    if name in ALGORITHM_VERSIONS:
+        return f"{name}-v{ALGORITHM_VERSIONS[name]}"
+    return first if (first := name.removesuffix("-v0")) in ALGORITHM_VERSIONS else name
+
+
+def bare_pickle(path: Path) -> tuple[str | None, Path | None]:
+    """Ripple 0.2 wrote a policy's pickle alone. Its study has its Python, and its source file."""
+    folder = path.absolute().parent.parent
+    if path.absolute().parent.name == "policies" and (folder / "study.json").is_file():
+        study = read_json(folder / "study.json")
+        for run in study.get("runs", []):
+            if run.get("policy") == f"policies/{path.name}":
+                pythons = {used["python"] for used in study["versions"]}
+                source = run["algorithm"].rpartition(":")[0]
+                file = next(filter(Path.is_file, (Path(source), folder.parent / source)), None)
+                return pythons.pop() if len(pythons) == 1 else None, file
+    return None, None
