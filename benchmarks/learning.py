@@ -14,6 +14,7 @@ from ripple_agents.storage.archive import read_archive
 from .timing import one_core, race, spread, table
 
 SKILL_MINUTES = 0.5
+LONG_RUN = {"games": 1024, "rollout": 16_384, "batch_size": 1024, "epochs": 1}
 _EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
@@ -22,32 +23,29 @@ def speed(quick: bool) -> str:
     from sb3_contrib import MaskablePPO
     from threadpoolctl import threadpool_limits
 
-    from ripple_agents.networks import architectures
-    from ripple_agents.training.learner import Learner
-    from ripple_agents.training.settings import Settings
+    from ripple_agents import RipplePPO
 
     torch.set_num_threads(1)
-    settings = Settings(games=64, rollout=256) if quick else Settings()
+    sizes = {"games": 64, "rollout": 256} if quick else LONG_RUN
     networks = {
-        "`train.py`": architectures.SLOTS,
-        "`--encoding onehot`": architectures.RAW_CARDS,
-        "`--network`, a two-layer MLP": architectures.named_by(f"{_EXAMPLES}/mlp_network.py:Net"),
+        "`train.py`": {},
+        "`--encoding onehot`": {"encoding": "onehot"},
+        "`--network`, a two-layer MLP": {"network": f"{_EXAMPLES}/mlp_network.py:Net"},
     }
     env = gymnasium.make("Ripple-v0")
     stock = MaskablePPO("MultiInputPolicy", env, n_steps=64 if quick else 2048, device="cpu")
 
-    def ours(learner: Learner) -> int:
-        before = learner.num_timesteps
-        learner.iterate(progress=0)
-        return int(learner.num_timesteps - before)
+    def ours(model: RipplePPO) -> int:
+        before = model.num_timesteps
+        return int(model.learn(1, reset_num_timesteps=False).num_timesteps - before)
 
     def defaults() -> int:
         stock.learn(stock.n_steps, reset_num_timesteps=False)
         return stock.n_steps
 
     contenders = {
-        name: functools.partial(ours, Learner(settings, architecture=architecture))
-        for name, architecture in networks.items()
+        name: functools.partial(ours, RipplePPO(steps=10**9, **sizes | flags))
+        for name, flags in networks.items()
     }
     with one_core(), threadpool_limits(1):
         rates = race({**contenders, "defaults": defaults}, *((0, 1) if quick else (2, 5)))

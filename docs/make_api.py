@@ -11,6 +11,8 @@ from ripple_agents.policies.champions import Champion
 from ripple_agents.training.onehot_policy import OneHotPolicy
 from ripple_agents.training.optimiser import Soap
 from ripple_agents.training.policy import RipplePolicy
+from ripple_agents.training.ppo import Minibatch
+from ripple_agents.training.run import TrainingRun
 from ripple_env.game.batch import Expansion
 from ripple_env.sb3 import make_vec_env
 from ripple_env.single import RippleEnv
@@ -30,6 +32,8 @@ CONSTANTS = {
 }
 IN_SUBMODULES = (
     Pairing,
+    TrainingRun,
+    Minibatch,
     Expansion,
     RippleEnv,
     RippleVectorEnv,
@@ -40,6 +44,8 @@ IN_SUBMODULES = (
 )
 ONLY_THESE_METHODS = {
     ripple_env.raw_env: {"game", "state", "reset"},
+    ripple_agents.RipplePPO: {"network", "learn", "loss", "iterate", "snapshot"},
+    Minibatch: set(),
     Soap: set(),
     Pairing: set(),
     RipplePolicy: set(),

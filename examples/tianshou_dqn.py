@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 import torch
 from tianshou.algorithm import DQN
 from tianshou.algorithm.algorithm_base import policy_within_training_step
@@ -13,6 +14,7 @@ from tianshou.data import Collector, VectorReplayBuffer
 from tianshou.env import DummyVectorEnv, PettingZooEnv
 from tianshou.utils.net.common import Net
 
+import ripple_agents
 import ripple_env
 
 steps = int(sys.argv[1]) if len(sys.argv) > 1 else 20_000
@@ -34,11 +36,20 @@ collector = Collector(
     players, DummyVectorEnv([make_env] * 8), VectorReplayBuffer(20_000, 8), exploration_noise=True
 )
 
-before = torch.nn.utils.parameters_to_vector(network.parameters()).detach()
 collector.reset()
 with policy_within_training_step(players.policy):
     for _ in range(steps // 80):
         collector.collect(n_step=80)
         players.update(collector.buffer, sample_size=128)
-after = torch.nn.utils.parameters_to_vector(network.parameters()).detach()
-print(f"The weights moved by {(after - before).norm():.3f}")
+
+
+class Trained:
+    encoding = "features"
+
+    @torch.no_grad()
+    def act_batch(self, seen):
+        values = network(seen["observation"])[0].numpy()
+        return np.where(seen["action_mask"], values, -np.inf).argmax(axis=1)
+
+
+print(ripple_agents.evaluate(Trained(), "random", games=100, rounds=1))

@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 import torch
 from tensordict.nn import TensorDictModule
 from torchrl.envs import PettingZooWrapper
@@ -9,6 +10,7 @@ from torchrl.modules import MLP, MaskedCategorical, ProbabilisticActor
 from torchrl.objectives import ClipPPOLoss
 from torchrl.objectives.value.functional import generalized_advantage_estimate
 
+import ripple_agents
 import ripple_env
 
 steps = int(sys.argv[1]) if len(sys.argv) > 1 else 10_000
@@ -17,8 +19,9 @@ size = game.observation_space("player_0")["observation"].shape[0]
 env = PettingZooWrapper(game, group_map={"seats": game.possible_agents}, use_mask=True, seed=0)
 
 SEEN = ("seats", "observation", "observation")
+network = MLP(size, 18, num_cells=[64])
 actor = ProbabilisticActor(
-    TensorDictModule(MLP(size, 18, num_cells=[64]), [SEEN], [("seats", "logits")]),
+    TensorDictModule(network, [SEEN], [("seats", "logits")]),
     in_keys={"logits": ("seats", "logits"), "mask": ("seats", "action_mask")},
     out_keys=[("seats", "action")],
     distribution_class=MaskedCategorical,
@@ -35,7 +38,6 @@ loss.set_keys(
 )
 optimiser = torch.optim.Adam(loss.parameters(), lr=1e-3)
 
-before = torch.nn.utils.parameters_to_vector(actor.parameters()).detach()
 for _ in range(steps // 200):
     with torch.no_grad():
         played = env.rollout(200, actor, break_when_any_done=False)
@@ -55,5 +57,15 @@ for _ in range(steps // 200):
         optimiser.zero_grad()
         (losses["loss_objective"] + losses["loss_critic"]).backward()
         optimiser.step()
-after = torch.nn.utils.parameters_to_vector(actor.parameters()).detach()
-print(f"The weights moved by {(after - before).norm():.3f}")
+
+
+class Trained:
+    encoding = "features"
+
+    @torch.no_grad()
+    def act_batch(self, seen):
+        logits = network(torch.as_tensor(seen["observation"])).numpy()
+        return np.where(seen["action_mask"], logits, -np.inf).argmax(axis=1)
+
+
+print(ripple_agents.evaluate(Trained(), "random", games=100, rounds=1))

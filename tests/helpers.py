@@ -14,13 +14,22 @@ import numpy as np
 import psutil
 from hypothesis import strategies
 
+from ripple_agents.storage.archive import read_archive
+from ripple_agents.training.folder import Checkpoint, RunFolder
 from ripple_env import DISCARD, DRAW_STOCK, Game, Phase, Rules
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = Path(__file__).with_name("fixtures")
 TABLE_SIZES = range(2, 7)
 # The flags of a training run that takes no time.
-TINY = ["--games=16", "--rollout=512", "--batch-size=256", "--width=4", "--snapshot-every=512"]
+TINY = [
+    "--games=16",
+    "--rollout=512",
+    "--batch-size=256",
+    "--epochs=1",
+    "--width=4",
+    "--snapshot-every=512",
+]
 OPTIONS = [
     {},
     {"match_by": "points"},
@@ -160,3 +169,11 @@ def command(name, folder, *arguments, before="", **streams):
             process.kill()
     wait_for(lambda: not marked_processes(mark), seconds=20)
     assert not list(temporary.glob("ripple*"))
+
+
+def checkpoint_of(run):
+    return Checkpoint.of(*read_archive(Path(run, "checkpoint.npz"), "checkpoint"))
+
+
+def recorded_in(run):
+    return RunFolder(Path(run)).recorded()

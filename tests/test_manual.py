@@ -5,9 +5,11 @@ import re
 import runpy
 import sys
 
+import numpy as np
 import pytest
 from helpers import ROOT, TINY
 
+from ripple_agents import load, run_study
 from ripple_env.encodings import onehot
 from ripple_env.engine import feature_layout as f
 from ripple_env.engine import state
@@ -30,8 +32,7 @@ EXAMPLES = {
     "my_policy.py": ([], "Pairs +greedy"),
     "rollout_search.py": ([], r"\(-?\d+, -?\d+\)"),
     "batch_self_play.py": (["2"], "update 1: mean score"),
-    "tianshou_dqn.py": (["400"], r"moved by (?!0\.000)\d"),
-    "torchrl_ppo.py": (["200"], r"moved by (?!0\.000)\d"),
+    "auxiliary_loss.py": ([], "^$"),
 }
 
 
@@ -124,17 +125,63 @@ def test_the_documented_cards_are_the_layout():
     [
         path
         for path in sorted(ROOT.glob("examples/*.py"))
-        if not path.name.startswith(("jax", "openspiel"))
+        if not path.name.startswith(("jax", "openspiel", "tianshou", "torchrl", "optuna"))
     ],
     ids=lambda path: path.name,
 )
 def test_examples(path, tmp_path, monkeypatch, capsys):
-    """Those for JAX and OpenSpiel run with those libraries' tests."""
+    """Those that need an extra have tests of their own."""
     monkeypatch.chdir(tmp_path)
-    framework = path.stem.partition("_")[0]
-    if framework in ("tianshou", "torchrl"):
-        pytest.importorskip(framework, reason="needs the `frameworks` extra")
     arguments, expected = EXAMPLES[path.name]
     monkeypatch.setattr(sys, "argv", [str(path), *arguments])
     runpy.run_path(str(path), run_name="__main__")
     assert re.search(expected, capsys.readouterr().out)
+
+
+def example(name, library, monkeypatch, *arguments):
+    pytest.importorskip(library, reason="needs the `frameworks` extra")
+    monkeypatch.setattr(sys, "argv", [name, *arguments])
+    return runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
+
+
+@pytest.mark.slow
+def test_tianshou_gets_legal_moves_and_each_seats_own_rewards(monkeypatch, capsys):
+    buffer = example("tianshou_dqn.py", "tianshou", monkeypatch, "800")["collector"].buffer
+    steps = buffer[buffer.sample_indices(0)]
+    assert np.array(steps.obs.mask)[range(len(steps)), steps.act].all()
+    assert steps.terminated.any() and not steps.rew[~steps.terminated].any()
+    last = steps[steps.terminated]
+    seats = [int(name[-1]) for name in last.obs_next.agent_id]
+    leads = last.obs_next.obs[:, f.SEATS + f.SEAT_LEAD] * 2  # hundreds of points, as fifties
+    assert last.rew[range(len(last)), seats] == pytest.approx(leads, abs=1e-5) and leads.any()
+    assert re.search("Trained +random", capsys.readouterr().out)
+
+
+@pytest.mark.slow
+def test_torchrl_gets_legal_moves_and_each_seats_own_rewards(monkeypatch, capsys):
+    played = example("torchrl_ppo.py", "torchrl", monkeypatch, "200")["played"]
+    now, then = played["seats"], played["next", "seats"]
+    legal = now["action_mask"].gather(-1, now["action"].view(-1, 2, 1))[..., 0]
+    assert legal[now["mask"]].all() and (now["mask"].sum(1) == 1).all()
+    ended = then["terminated"][..., 0]
+    leads = then["observation", "observation"][..., f.SEATS + f.SEAT_LEAD] * 2
+    assert ended.any() and then["reward"][..., 0].numpy() == pytest.approx(
+        (leads * ended).numpy(), abs=1e-5
+    )
+    assert re.search("Trained +random", capsys.readouterr().out)
+
+
+@pytest.mark.slow
+def test_the_sweep_prunes(monkeypatch):
+    study = example("optuna_sweep.py", "optuna", monkeypatch, "4", "5000")["study"]
+    assert {trial.state.name for trial in study.trials} == {"COMPLETE", "PRUNED"}
+
+
+@pytest.mark.slow
+def test_the_extra_loss_goes_to_a_report_in_under_25_lines(tmp_path):
+    path = ROOT / "examples" / "auxiliary_loss.py"
+    study = run_study(f"{path}:learn", tasks="round", seeds=1, steps=2000, out=tmp_path)
+    assert len(path.read_text().splitlines()) < 25 and study.runs[0].error is None
+    assert (
+        load(tmp_path / study.runs[0].policy, trust=True) and (tmp_path / "report.html").is_file()
+    )

@@ -46,11 +46,11 @@ def test_launchers(launcher):
 @pytest.mark.slow
 def test_the_rules_and_the_network_hold_under_bounds_checks():
     tests = [
-        "tests/test_rules.py",
-        "tests/test_game.py",
-        "tests/test_encodings.py",
-        "tests/test_chance.py",
-        "tests/test_network.py",
+        "tests/env/test_rules.py",
+        "tests/env/test_game.py",
+        "tests/env/test_encodings.py",
+        "tests/env/test_chance.py",
+        "tests/agents/networks/test_slots.py",
     ]
     result = python(
         "-m", "pytest", "-q", "-x", "-k", "not assessment", *tests, NUMBA_BOUNDSCHECK="1"

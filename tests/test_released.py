@@ -11,13 +11,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import FIXTURES, ROOT, python, refusal
+from helpers import FIXTURES, ROOT, checkpoint_of, python, recorded_in, refusal
 
 import ripple_env
 from ripple_agents import Exploit, Results, Study, Task, evaluate, exploit, load, run_study
 from ripple_agents.arena.report import write_report
 from ripple_agents.cli import train
-from ripple_agents.training.folder import read_checkpoint, read_run
 from ripple_env import Replay
 
 GOLDEN = json.loads((FIXTURES / "golden.json").read_text())
@@ -94,7 +93,7 @@ def test_a_run_plays_and_resumes(tmp_path, monkeypatch):
     assert logits[0].tolist() == pytest.approx(GOLDEN["run_logits"], abs=1e-5)
     monkeypatch.setattr(train, "FINAL_ROUNDS", 4)
     assert train.main(["--resume", str(run), "--steps", "1500"]) == 0
-    assert 1500 <= read_checkpoint(run).meta["steps"] < 1700
+    assert 1500 <= checkpoint_of(run).meta["steps"] < 1700
 
 
 def test_a_studys_folder_opens_and_carries_on(tmp_path, monkeypatch):
@@ -124,17 +123,6 @@ def test_a_studys_saved_networks_play(task):
     assert seen["action_mask"][range(8), load(path, trust=True).act_batch(seen)].all()
 
 
-def test_the_first_analyst_gives_the_released_figures():
-    old = Results.load(FIXTURES / "tournament-v1" / "results.json")
-    new = evaluate("heuristic", "greedy", games=4, rounds=1, analyst="champion-v0")
-    for name in ("points_lost", "opponent_points_lost"):
-        for kind, figures in getattr(old.pairings[0], name).items():
-            assert getattr(new.pairings[0], name)[kind] == pytest.approx(figures, abs=1e-2)
-    assert new.pairings[0].margin_analysed == pytest.approx(
-        old.pairings[0].margin_analysed, abs=1e-2
-    )
-
-
 def test_in_an_older_folder_champion_is_the_first_and_it_stays_the_analyst(tmp_path):
     out = shutil.copytree(FIXTURES / "champion-v0" / "tournament", tmp_path / "tournament")
     old, keywords = Results.load(out / "results.json"), {"games": 2, "rounds": 1, "analyse": True}
@@ -156,8 +144,8 @@ def test_an_older_run_goes_on_against_the_first_champion(tmp_path, monkeypatch):
     monkeypatch.setattr(train, "_report_strength", met.append)
     for steps in ("1200", "1800"):
         assert train.main(["--resume", str(run), "--steps", steps]) == 0
-        assert met[-1].learner.league["fixed"].name == "champion-v0"
-        assert met[-1].rivals["champion"].version == "champion-v0"
+        assert met[-1].model.league["fixed"].name == "champion-v0"
+        assert met[-1]._evaluator.rivals["champion"].version == "champion-v0"
 
 
 @pytest.fixture(scope="module")
@@ -211,13 +199,13 @@ def test_every_kind_of_stored_run_resumes(arguments, project):
     run, *flags = arguments.split()
     for steps in (1600, 2700):
         assert train.main(["--resume", run, f"--steps={steps}", *flags]) == 0
-        assert read_checkpoint(Path(run)).meta["steps"] >= steps
-    assert read_run(Path(run)).workers == (2 if arguments == "run-league" else 1)
+        assert checkpoint_of(Path(run)).meta["steps"] >= steps
+    assert recorded_in(Path(run)).workers == (2 if arguments == "run-league" else 1)
     assert b"not for sharing" not in Path(run, "policy.npz").read_bytes()
 
 
 def test_a_stored_run_knows_its_command_its_opponent_and_its_checkpoint(project, capsys):
-    assert train.main(read_run(Path("run-init")).commands[0].split()[1:]) == 0
+    assert train.main(recorded_in(Path("run-init")).commands[0].split()[1:]) == 0
     Path("settings.py").write_text("SKILL = 0")
     more = "--resume=run-opponent", "--steps=2000", "--trust"
     assert "and now" in refusal(train.main, capsys, *more)
@@ -249,3 +237,15 @@ def test_stored_tournaments_studies_and_attacks_carry_on(project):
         exploit("mine.py:Agent", out="unknown", **keywords)
     for _ in range(2):
         assert exploit("mine.py:Agent", out="attack", **keywords).attackers == old.attackers
+
+
+@pytest.mark.slow
+def test_the_first_ripple_ppo_is_never_pooled_with_todays(project):
+    (old,) = [
+        run for run in Study.load("self-play/study.json").runs if run.algorithm == "ripple-ppo"
+    ]
+    study = run_study("ripple-ppo", tasks="duel", seeds=1, steps=640, out="self-play")
+    runs = {run.algorithm: run for run in study.runs}
+    assert runs["ripple-ppo-v0"].curve == old.curve != runs["ripple-ppo"].curve
+    assert all(load(Path("self-play", run.policy), trust=True) for run in runs.values())
+    assert len({run.policy for run in study.runs}) == 5

@@ -87,7 +87,7 @@ def _review(
     legal = np.concatenate([view.legal_actions for view in views])
     after_moves = iter(analyst.judge_moves(games, rows, legal))
     for row, (view, action) in enumerate(zip(views, actions, strict=True)):
-        values = {each: next(after_moves) for each in view.legal_actions}
+        values = {action: next(after_moves) for action in view.legal_actions}
         after = (
             scored_margins(games, ONLY_ROW + row + 1)[0]
             if scored[row]

@@ -53,7 +53,7 @@ def annotated(
         scored = play_and_show(game, note.action)
         story = move_story(note.view, note.action, game, names)
         if scored is not None:
-            story += " No one has gone out by the turn limit." * (scored.closer is None)
+            story += " No one has gone out by the turn limit." if scored.closer is None else ""
             scores = {"scores": game.history[-1].scores}
             frames.append(_table(scored, _end_of_round(scored, game, names), story) | scores)
             story = ""
@@ -70,14 +70,18 @@ def annotated(
 def _about(replay: Replay, moves: range) -> str:
     rules, usual = asdict(replay.rules), asdict(Rules())
     players, rounds = rules.pop("players"), rules.pop("rounds")
-    length = f"{rounds} round{'s' * (rounds > 1)}" if rounds else f"to {rules.pop('target')} points"
+    length = (
+        f"{rounds} round{('s' if rounds > 1 else '')}"
+        if rounds
+        else f"to {rules.pop('target')} points"
+    )
     changed = [f"{name}={value}" for name, value in rules.items() if value != usual[name]]
     shown = (
         f"Moves {moves.start + 1} to {moves.stop} of {len(replay.actions)}" if moves else "No moves"
     )
     return (
         f"{players} players, {length}, {', '.join(changed) or 'the usual rules'}. "
-        f"Seed {replay.seed}{', with a stacked deck' * bool(replay.deck)}. {shown}."
+        f"Seed {replay.seed}{(', with a stacked deck' if replay.deck else '')}. {shown}."
     )
 
 
@@ -86,7 +90,9 @@ def _end_of_round(scored: View, game: Game, names: Sequence[str]) -> str:
     if not game.is_over:
         return title
     cut_off = bool(game._as_array().truncated[0])
-    return f"{title}{', where max_rounds cuts the game off' * cut_off}. {ending(game, names)}"
+    if cut_off:
+        title += ", where max_rounds cuts the game off"
+    return f"{title}. {ending(game, names)}"
 
 
 def loss_of(points: float) -> dict[str, Any]:
@@ -99,9 +105,9 @@ def _table(view: View, title: str, story: str) -> dict[str, Any]:
     for grid, pile, total in zip(view.grids, view.discards, view.totals, strict=True):
         _, pairs, links = appraise(grid, view.rules)
         marks = [
-            " ".join(["party", *["left"] * left, *["right"] * right])
+            " ".join(["party", *(["left"] if left else []), *(["right"] if right else [])])
             if left or right
-            else "pair" * paired
+            else ("pair" if paired else "")
             for paired, left, right in zip(
                 pairs.tolist(), [False, *links.tolist()], [*links.tolist(), False], strict=True
             )

@@ -118,7 +118,7 @@ class _Match(Referee):
         labels = [entrant.label for entrant in self._chunk.sides]
         for side, label in enumerate(labels):
             for loss, row, move, phase, better in self._audit.worst(side, rows):
-                seed, players = int(self._seeds[row]), [labels[each] for each in self._sides[row]]
+                seed, players = int(self._seeds[row]), [labels[side] for side in self._sides[row]]
                 actions = list(log.actions_of(row))
                 self._worst.append(
                     WorstMove(label, loss, DECISIONS[phase], move, better, seed, players, actions)

@@ -124,7 +124,7 @@ class MatchRecord:
         assert self._kept is not None
         seed, names, _ = self._games.get("game0", (None, [], b""))
         return (
-            all(self._kept.setup.get(key) == each for key, each in meta.get("setup", {}).items())
+            all(self._kept.setup.get(key) == value for key, value in meta.get("setup", {}).items())
             and meta.get("rules", {}).items() <= asdict(first.rules).items()
             and self.totals.played <= self.totals.games
             and seed == first.seeds()[0]
@@ -146,7 +146,7 @@ class MatchRecord:
         counted = np.flatnonzero(~np.isnan(self.totals.sums[0, 0]))
         arrays["sums"] = self.totals.sums[..., counted]
         meta["counters"] = [tally.NAMES[index] for index in counted]
-        moves = {game: np.frombuffer(each[2], np.uint8) for game, each in self._games.items()}
+        moves = {game: np.frombuffer(value[2], np.uint8) for game, value in self._games.items()}
         return meta, arrays | moves
 
     def _restore(self, meta: dict[str, Any], arrays: dict[str, Any]) -> None:

@@ -38,7 +38,7 @@ class Outputs:
         out = self.out and self.out.resolve()
         own = [out / name for name in (SETUP_FILE, LOCK_FILE, WORK_FOLDER)] if out else []
         for path in [*files, *filter(None, [self.replays])]:
-            if any(path.resolve().is_relative_to(each) for each in own):
+            if any(path.resolve().is_relative_to(item) for item in own):
                 raise BadValue(f"cannot write {path}: --out keeps its work there")
         for path in filter(None, (self.csv, self.html, self.replays)):
             if out and path.resolve() == out / RESULTS_FILE:
@@ -60,7 +60,7 @@ class Outputs:
     def check_replays(self, records: Sequence[MatchRecord], rules: Rules) -> None:
         """The folder for replays may hold only those that an earlier command of this one wrote."""
         own = {replay for record in records for _, replay in record.replays(rules)}
-        own |= {worst.replay_of(move, rules) for each in records for move in each.totals.worst}
+        own |= {worst.replay_of(move, rules) for record in records for move in record.totals.worst}
         for path in self.replays.glob("*") if self.replays else ():
             if not (own and (path.match(DRAFTS) or _replay_in(path) in own)):
                 raise BadValue(f"{self.replays} is not empty: choose another folder for replays")

@@ -17,21 +17,21 @@ _BIN = 10  # points
 def _head_to_head(results: Results) -> dict[tuple[str, str], dict[str, Any]]:
     """The matrix's cells, by (row, column). Each has the margin that its verdict rests on."""
     cells = {}
-    for each in results.pairings:
-        margin, (low, high) = surest = each.surest_margin()
+    for pairing in results.pairings:
+        margin, (low, high) = surest = pairing.surest_margin()
         kinds = {
-            "luck-corrected": (each.margin_corrected, each.margin_corrected_ci),
-            "plain": (each.margin, each.margin_ci),
-            "analysed": (each.margin_analysed, each.margin_analysed_ci),
+            "luck-corrected": (pairing.margin_corrected, pairing.margin_corrected_ci),
+            "plain": (pairing.margin, pairing.margin_ci),
+            "analysed": (pairing.margin_analysed, pairing.margin_analysed_ci),
         }
         kind = next(name for name, estimate in kinds.items() if estimate == surest)
-        sign = {"better": 1, "worse": -1}.get(each.verdict, 0)
+        sign = {"better": 1, "worse": -1}.get(pairing.verdict, 0)
         cell = {"margin": margin, "ci": [low, high], "sign": sign, "kind": kind}
         # One seat against copies is not the reverse of the copies against one seat.
         if results.rules["players"] == 2 or results.mixed:
             reverse = {"margin": -margin, "ci": [-high, -low], "sign": -sign}
-            cells[each.opponent, each.policy] = cell | reverse
-        cells[each.policy, each.opponent] = cell
+            cells[pairing.opponent, pairing.policy] = cell | reverse
+        cells[pairing.policy, pairing.opponent] = cell
     return cells
 
 
@@ -51,9 +51,11 @@ def write_report(results: Results, path: str | os.PathLike[str]) -> None:
         if each["style"] and each["policy"] in terminal.playing(results)
     ]
     cells = _head_to_head(results)
-    order = [each.policy for each in results.ratings] + [each["policy"] for each in policies]
+    order = [rating.policy for rating in results.ratings] + [
+        policy["policy"] for policy in policies
+    ]
     policies.sort(key=lambda each: order.index(each["policy"]))
-    ends = [0, *(end for each in results.ratings for end in each.rating_ci)]
+    ends = [0, *(end for rating in results.ratings for end in rating.rating_ci)]
     mistakes = terminal.sides(results, "mistakes")
     page = render(
         "tournament.html",
@@ -65,7 +67,7 @@ def write_report(results: Results, path: str | os.PathLike[str]) -> None:
         cells=cells,
         lowest=min(ends),
         span=max(ends) - min(ends) or 1,
-        tallest=max((share for each in policies for _, share in each["shares"]), default=1),
+        tallest=max((share for policy in policies for _, share in policy["shares"]), default=1),
         bin=_BIN,
         viewer=worst.for_viewer(results),
         how_to_read=terminal.how_to_read(results),

@@ -41,8 +41,8 @@ def with_kept_labels(schedule: Schedule, kept: ResumableFolder) -> Schedule:
     with identity.reading(kept.folder / SETUP_FILE):
         if len(labels := kept.setup.get("policies", [])) == len(schedule.entrants):
             pairs = zip(schedule.entrants, labels, strict=True)
-            schedule = replace(schedule, entrants=[_relabelled(*each, kept) for each in pairs])
-    setup = {key: each for key, each in schedule.setup().items() if key != "hashes"}
+            schedule = replace(schedule, entrants=[_relabelled(*pair, kept) for pair in pairs])
+    setup = {key: value for key, value in schedule.setup().items() if key != "hashes"}
     kept.check(setup, _USUAL_SETUP)
     return schedule
 
@@ -88,8 +88,10 @@ def checked(
             raise identity.OtherCode(kept.folder, f"this has changed: {entrant.label}")
 
     # With nothing left to play, a few games are not worth a worker's start, unless they may crash.
-    is_safe = not any(each.runs_users_code for each in schedule.entrants) or not backend.workers
-    here = is_safe and all(each.finished for each in records)
+    is_safe = (
+        not any(entrant.runs_users_code for entrant in schedule.entrants) or not backend.workers
+    )
+    here = is_safe and all(record.finished for record in records)
     unchecked = set(range(len(schedule.entrants)))
     for number, match in enumerate(schedule.matches):
         if (games := records[number].first_games()) and unchecked & set(match):
@@ -113,7 +115,9 @@ def checked(
 
 def fingerprints_of(entrants: Sequence[Entrant]) -> dict[str, Any]:
     """The entry of `setup.json`."""
-    return {each.label: each.fingerprint.as_json() for each in entrants if each.fingerprint}
+    return {
+        entrant.label: entrant.fingerprint.as_json() for entrant in entrants if entrant.fingerprint
+    }
 
 
 def note_versions(kept: ResumableFolder, now: Mapping[str, str]) -> None:

@@ -68,7 +68,7 @@ class Schedule:
         seats = range(self.template.rules.players)
         lineup = tuple(seat % len(sides) if taking_turns else min(seat, 1) for seat in seats)
         size, games = (
-            _SLOW_CHUNK if any(each.slow for each in sides) else _CHUNK,
+            _SLOW_CHUNK if any(side.slow for side in sides) else _CHUNK,
             self.template.games,
         )
         for start in games[first_game::size]:

@@ -37,7 +37,9 @@ class Figures:
     """Writes a tournament's figures. One deal has no spread, so its figures get no interval."""
 
     def __init__(self, results: Findings) -> None:
-        self.has_intervals = all(each.games > results.rules["players"] for each in results.pairings)
+        self.has_intervals = all(
+            pairing.games > results.rules["players"] for pairing in results.pairings
+        )
 
     def with_interval(
         self, value: float | None, interval: Sequence[float] | None, form: str
@@ -51,7 +53,9 @@ class Figures:
 def setting(results: Findings) -> str:
     usual = asdict(Rules())
     parts = [f"suite {results.suite}"] if results.suite else []
-    parts.append(f"{results.rules['players']} players" + (" at a mixed table" * results.mixed))
+    parts.append(
+        f"{results.rules['players']} players" + (" at a mixed table" if results.mixed else "")
+    )
     changed = {name: value for name, value in results.rules.items() if value != usual.get(name)}
     parts += [f"{name}={value}" for name, value in changed.items() if name != "players"]
     if results.pairings:
@@ -97,8 +101,8 @@ def win_heading(results: Findings) -> str:
 
 def playing(results: Findings) -> list[str]:
     """The policies of the pairings that were asked for, in the order in which they were given."""
-    paired = {name for each in results.pairings for name in (each.policy, each.opponent)}
-    return [each["policy"] for each in results.policies if each["policy"] in paired]
+    paired = {name for pairing in results.pairings for name in (pairing.policy, pairing.opponent)}
+    return [policy["policy"] for policy in results.policies if policy["policy"] in paired]
 
 
 def sides(results: Findings, field: str) -> list[tuple[str, str, Any]]:
@@ -108,11 +112,11 @@ def sides(results: Findings, field: str) -> list[tuple[str, str, Any]]:
     """
     one_table = results.mixed and len(results.pairings) > 1
     rows = {
-        (policy, "the others" if one_table else opponent): getattr(each, name)
-        for each in results.pairings
+        (policy, "the others" if one_table else opponent): getattr(pairing, name)
+        for pairing in results.pairings
         for policy, opponent, name in (
-            (each.policy, each.opponent, field),
-            (each.opponent, each.policy, f"opponent_{field}"),
+            (pairing.policy, pairing.opponent, field),
+            (pairing.opponent, pairing.policy, f"opponent_{field}"),
         )
     }
     return [(*names, value) for names, value in rows.items() if value is not None]
@@ -128,16 +132,18 @@ def diagnoses(results: Findings) -> list[str]:
         means = _means(sorted_out) if len(sorted_out) == len(own) else by_decision
         kind, *others = sorted(means, key=lambda kind: -means[kind])[:_MISTAKES_NAMED]
         share = f"{means[kind]:.2f} of its {total:.2f} points a round"
-        share += ", on average over its pairings" * (len(own) > 1)
+        share += ", on average over its pairings" if len(own) > 1 else ""
         if means[kind] < _NOTICEABLE:
             sentences.append(f"{policy} loses next to nothing in any kind of decision.")
         elif means is by_decision:
             sentences.append(f"{policy} loses most in {_DECISIONS[kind]}: {share}.")
         else:
-            rest = [f"{each} ({means[each]:.2f})" for each in others if means[each] >= _NOTICEABLE]
+            rest = [
+                f"{other} ({means[other]:.2f})" for other in others if means[other] >= _NOTICEABLE
+            ]
             sentences.append(
                 f"{policy} loses most where it {kind}: {share}."
-                + f" Next, it {' and '.join(rest)}." * bool(rest)
+                + (f" Next, it {' and '.join(rest)}." if rest else "")
             )
     if results.analysis:
         rules = Rules(**results.rules)
@@ -146,7 +152,7 @@ def diagnoses(results: Findings) -> list[str]:
 
 
 def _means(figures: Sequence[dict[str, list[float]]]) -> dict[str, float]:
-    return {kind: sum(each[kind][0] for each in figures) / len(figures) for kind in figures[0]}
+    return {kind: sum(figure[kind][0] for figure in figures) / len(figures) for kind in figures[0]}
 
 
 def summary(results: Findings) -> str:
@@ -154,9 +160,9 @@ def summary(results: Findings) -> str:
     lines = [setting(results), *map(printable, how_to_read(results)), ""]
     if results.pairings:
         lines.append(_pairings(results, figures))
-    close = [each for each in results.pairings if each.verdict not in ("better", "worse")]
+    close = [pairing for pairing in results.pairings if pairing.verdict not in ("better", "worse")]
     lines += [printable(f"{each.policy} and {each.opponent} {each.verdict}.") for each in close]
-    lines += [""] * bool(close)
+    lines += [""] if close else []
     if lost := sides(results, "points_lost"):
         rows = [
             [
@@ -188,21 +194,25 @@ def _pairings(results: Findings, figures: Figures) -> str:
     margins = {"margin": "margin", "luck-corrected": "margin_corrected"}
     margins |= {"analysed": "margin_analysed"} if results.analysis else {}
     rows = [
-        [each.policy, each.opponent, figures.with_interval(each.win_rate, each.win_rate_ci, ".1%")]
+        [
+            pairing.policy,
+            pairing.opponent,
+            figures.with_interval(pairing.win_rate, pairing.win_rate_ci, ".1%"),
+        ]
         + [
-            figures.with_interval(getattr(each, name), getattr(each, f"{name}_ci"), "+.1f")
+            figures.with_interval(getattr(pairing, name), getattr(pairing, f"{name}_ci"), "+.1f")
             for name in margins.values()
         ]
-        for each in results.pairings
+        for pairing in results.pairings
     ]
     return text_table(["policy", "opponent", win_heading(results), *margins], rows, names=2)
 
 
 def _styles(results: Findings, figures: Figures) -> str:
-    styles = {each["policy"]: each["style"] or {} for each in results.policies}
+    styles = {policy["policy"]: policy["style"] or {} for policy in results.policies}
     rated = {
-        each.policy: figures.with_interval(each.rating, each.rating_ci, "+.0f")
-        for each in results.ratings
+        rating.policy: figures.with_interval(rating.rating, rating.rating_ci, "+.0f")
+        for rating in results.ratings
     }
     names = playing(results)
     rows = [

@@ -139,8 +139,8 @@ def rate(matches: Sequence[Totals], entrants: Sequence[Entrant], anchor: int) ->
         return []
     estimates = statistics.ratings(wins[:, linked[:, None], linked], linked.tolist().index(anchor))
     rated = [
-        Rating(entrants[number].label, *each)
-        for number, each in zip(linked.tolist(), estimates, strict=True)
+        Rating(entrants[number].label, *estimate)
+        for number, estimate in zip(linked.tolist(), estimates, strict=True)
     ]
     return sorted(rated, key=lambda each: -each.rating)
 

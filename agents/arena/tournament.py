@@ -122,9 +122,9 @@ def evaluate(
     given = [entered(spec, trust, champion) for spec in policies or NEWEST]
     others = [entered(spec, trust, champion) for spec in opponents]
     if against is None and suite is None:
-        others = [each for each in others if each.version != given[0].version]
+        others = [other for other in others if other.version != given[0].version]
     stays_here = in_process and not out
-    given, others = ([each.portable(stays_here) for each in some] for some in (given, others))
+    given, others = ([entrant.portable(stays_here) for entrant in some] for some in (given, others))
 
     paths = [expanded(path) if path else None for path in (json, csv, html, replays, out)]
     outputs = Outputs(*paths)
@@ -198,5 +198,5 @@ def carry_out(
 
 
 def _inputs(entrants: Sequence[Entrant]) -> list[Path]:
-    fingerprints = filter(None, (each.fingerprint for each in entrants))
-    return [Path(path) for each in fingerprints for path in each.files]
+    fingerprints = filter(None, (entrant.fingerprint for entrant in entrants))
+    return [Path(path) for fingerprint in fingerprints for path in fingerprint.files]

@@ -35,7 +35,7 @@ def replay_of(move: WorstMove, rules: Rules) -> Replay:
 
 
 def for_viewer(results: Results) -> dict[str, Any] | None:
-    order = [each["policy"] for each in results.policies]
+    order = [policy["policy"] for policy in results.policies]
     moves = sorted(results.worst_moves or (), key=lambda move: order.index(move.policy))
     if not moves:
         return None

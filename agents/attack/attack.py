@@ -156,17 +156,17 @@ class _Attack:
         if "target" not in self._kept.setup:
             self._kept.amend(**plan, target=identity_of(self._target, self._rules, self._backend))
         games, trainings = self._kept.setup["games"], self._trainings()
-        reused = sum(each.so_far()["steps"] for each in trainings.values())
+        reused = sum(training.so_far()["steps"] for training in trainings.values())
         left = 1 - self._trained_share(trainings)
         estimate = _in_words(self._seconds(minutes, pace, left))
         self._progress(0, f"This should take about {estimate}, on {self._backend.workers} cores.")
         self._train(trainings)
 
         attackers = {PLAIN: champion} | {
-            name: replace(identified(each.folder), label=f"the attacker {name}")
-            for name, each in trainings.items()
+            name: replace(identified(value.folder), label=f"the attacker {name}")
+            for name, value in trainings.items()
         }
-        entrants = [each.portable() for each in attackers.values()]
+        entrants = [attacker.portable() for attacker in attackers.values()]
         choosing = self._table.play(
             "choosing", entrants, self._whole_deals(games * _CHOOSING_SHARE), self._stage(0, 0.3)
         )
@@ -208,7 +208,7 @@ class _Attack:
         """Each attacker's length, and the games. They are kept, since the machine may change."""
         if minutes is None:
             assert steps is not None
-            lengths = {name: math.ceil(steps * each.share) for name, each in RECIPES.items()}
+            lengths = {name: math.ceil(steps * value.share) for name, value in RECIPES.items()}
             rounds = steps / _STEPS_A_GAME
         else:
             lengths = dict.fromkeys(RECIPES, minutes / self._turns)  # type: ignore[arg-type]
@@ -280,7 +280,7 @@ class _Attack:
                         f"{failure[0]}. Its last checkpoint stands",
                         failure[1],
                     )
-            notes = [_latest(name, each.so_far()) for name, each in trainings.items()]
+            notes = [_latest(name, value.so_far()) for name, value in trainings.items()]
             self._progress(_TRAINING_SHARE * self._trained_share(trainings), "; ".join(notes))
 
     def _stage(self, start: float, stop: float) -> Callable[[int, int], None]:
@@ -306,7 +306,7 @@ def _row(name: str, figures: list[float], choice: float, training: Training | No
     if training is None:
         return Attacker(name, figures[0], figures[1:], choice, 0, [])
     kept = training.so_far()
-    points = [(each["steps"], *each["margins"][TARGET]) for each in kept["evaluations"]]
+    points = [(record["steps"], *record["margins"][TARGET]) for record in kept["evaluations"]]
     curve = [{"steps": at, "margin": margin, "margin_ci": ends} for at, margin, *ends in points]
     return Attacker(name, figures[0], figures[1:], choice, kept["steps"], curve)
 
@@ -319,5 +319,7 @@ def _latest(name: str, kept: Mapping[str, Any]) -> str:
 def _in_words(seconds: float) -> str:
     minutes = max(1, round(seconds / 60))
     return (
-        f"{minutes / 60:.1f} hours" if minutes > 120 else f"{minutes} minute{'s' * (minutes > 1)}"
+        f"{minutes / 60:.1f} hours"
+        if minutes > 120
+        else f"{minutes} minute{('s' if minutes > 1 else '')}"
     )

@@ -21,19 +21,23 @@ def draw_curve(found: Exploit) -> bytes:
 
 def _draw(figure: "Figure", found: Exploit) -> None:
     axes = figure.subplots()
-    for each in found.attackers:
-        if each.name == PLAIN:
-            axes.axhline(each.margin, color="grey", linestyle="--", label="the plain champion")
+    for attacker in found.attackers:
+        if attacker.name == PLAIN:
+            axes.axhline(attacker.margin, color="grey", linestyle="--", label="the plain champion")
             continue
-        steps = [point["steps"] / 1e6 for point in each.curve]
-        (line,) = axes.plot(steps, [point["margin"] for point in each.curve], ".-", label=each.name)
-        lows, highs = zip(*(point["margin_ci"] for point in each.curve), strict=True)
+        steps = [point["steps"] / 1e6 for point in attacker.curve]
+        (line,) = axes.plot(
+            steps, [point["margin"] for point in attacker.curve], ".-", label=attacker.name
+        )
+        lows, highs = zip(*(point["margin_ci"] for point in attacker.curve), strict=True)
         axes.fill_between(steps, lows, highs, color=line.get_color(), alpha=0.15, linewidth=0)
-        low, high = each.margin_ci
-        spread = [[each.margin - low], [high - each.margin]]
-        axes.errorbar(each.steps / 1e6, each.margin, spread, fmt="D", color=line.get_color())
+        low, high = attacker.margin_ci
+        spread = [[attacker.margin - low], [high - attacker.margin]]
+        axes.errorbar(
+            attacker.steps / 1e6, attacker.margin, spread, fmt="D", color=line.get_color()
+        )
     axes.plot([], [], "D", color="black", label="as measured at the end")
-    floor = min(each.margin for each in found.attackers) - _SHOWN_BELOW
+    floor = min(attacker.margin for attacker in found.attackers) - _SHOWN_BELOW
     axes.set_ylim(bottom=max(axes.get_ylim()[0], floor))
     axes.set_xlim(left=0)
     axes.set_xlabel("the attacker's steps (millions)")

@@ -77,12 +77,12 @@ class Exploit:
     def __str__(self) -> str:
         rows = [
             [
-                each.name + " (chosen)" * (each.name == self.attacker),
-                f"{each.steps:,}",
-                number(each.choice_margin, "+.2f"),
-                with_interval(each.margin, each.margin_ci, "+.2f"),
+                attacker.name + (" (chosen)" if attacker.name == self.attacker else ""),
+                f"{attacker.steps:,}",
+                number(attacker.choice_margin, "+.2f"),
+                with_interval(attacker.margin, attacker.margin_ci, "+.2f"),
             ]
-            for each in self.attackers
+            for attacker in self.attackers
         ]
         heading = ["attacker", "steps", "margin when choosing", f"on {self.games:,} other games"]
         reused = f"Reused {self.timings['reused_steps']:,} kept steps of training."
@@ -91,7 +91,7 @@ class Exploit:
     def _verdict(self) -> str:
         low, high = (number(end, "+.2f") for end in self.margin_ci)
         figure = f"{number(self.margin, '+.2f')} points a round (95% interval {low} to {high})"
-        plain = next(each for each in self.attackers if each.name == PLAIN)
+        plain = next(attacker for attacker in self.attackers if attacker.name == PLAIN)
         share = number(plain.margin, "+.2f")
         if self.margin_ci[0] <= 0:
             return (

@@ -19,7 +19,7 @@ from ..reports.plotting import without_backend
 FAILED, BAD_INPUT = 1, 2
 COMPILING = "Compiling the code that this command needs, for some seconds. It happens once."
 # A pipe's reader has gone, or the terminal has.
-_NO_LISTENER = (errno.EPIPE, errno.EIO, *[errno.EINVAL] * (sys.platform == "win32"))
+_NO_LISTENER = (errno.EPIPE, errno.EIO, *([errno.EINVAL] if sys.platform == "win32" else []))
 
 # `Rules` checks the values and holds the defaults. Importing it here would slow `--help`.
 RULE_FLAGS: dict[str, tuple[type, str]] = {

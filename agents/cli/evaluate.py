@@ -112,8 +112,8 @@ def _evaluate(options: argparse.Namespace) -> int:
             lambda: evaluate(*options.specs, progress=progress, **keywords)
         )
     say(results)
-    for each in results.failures:
-        complain(each, each.traceback)
+    for failure in results.failures:
+        complain(failure, failure.traceback)
     if trouble is not None and not isinstance(trouble, PolicyFailure):
         complain(trouble)
     return 0 if trouble is None else FAILED

@@ -80,5 +80,5 @@ def ask_person(game: Game, names: Sequence[str]) -> int:
         elif answer in ("?", "help"):
             print(HELP)
         else:
-            keys = ", ".join(each[0] for each in ways.values())
+            keys = ", ".join(way[0] for way in ways.values())
             print(f"'{printable(typed.strip())}' is not a move now. Type {keys}, hint or quit.")

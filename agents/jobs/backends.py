@@ -43,7 +43,7 @@ class Backend(NamedTuple):
     def wait(self, futures: Collection[Future[Any]]) -> set[Future[Any]]:
         """Wait a moment for any of the futures, and return those that are done."""
         done = wait(futures, _POLL_SECONDS, FIRST_COMPLETED).done
-        if not done or any(each.cancelled() or each.exception() for each in done):
+        if not done or any(item.cancelled() or item.exception() for item in done):
             self.check()
         return done
 

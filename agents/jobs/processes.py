@@ -61,7 +61,7 @@ def worker_variables() -> dict[str, str]:
         **({COPIES_VARIABLE: str(copies_folder())} if copies_folder.cache_info().currsize else {}),
         _SEARCH_PATH: json.dumps(folders),
         # For any process that a user's code starts.
-        "PYTHONPATH": os.pathsep.join(each for each in folders if os.pathsep not in each),
+        "PYTHONPATH": os.pathsep.join(folder for folder in folders if os.pathsep not in folder),
     }
 
 

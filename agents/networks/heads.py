@@ -61,10 +61,10 @@ class WithValues(Trainable):
         with user_code(self.name, "run"), torch.no_grad():
             outputs: Any = self.network(observation.to(device, copy=True))
         is_pair = isinstance(outputs, tuple | list) and len(outputs) == 2
-        if not (is_pair and all(isinstance(each, Tensor) for each in outputs)):
+        if not (is_pair and all(isinstance(output, Tensor) for output in outputs)):
             found = type(outputs).__name__
             if isinstance(outputs, tuple | list):
-                found = f"{len(outputs)}: {', '.join(type(each).__name__ for each in outputs)}"
+                found = f"{len(outputs)}: {', '.join(type(output).__name__ for output in outputs)}"
             raise BadValue(f"{self.name} must return two tensors, (logits, hidden), not {found}")
         logits, hidden = outputs
         n = len(observation)
@@ -88,9 +88,9 @@ class WithValues(Trainable):
     def train(self, mode: bool = True) -> Self:
         """It learns as it plays. With dropout, PPO's ratios would be off before a step is taken."""
         super().train(False)
-        for each in self.modules():  # cuDNN has no backward pass in evaluation mode
-            if isinstance(each, nn.RNNBase) and not each.dropout:
-                each.train(mode)
+        for module in self.modules():  # cuDNN has no backward pass in evaluation mode
+            if isinstance(module, nn.RNNBase) and not module.dropout:
+                module.train(mode)
         return self
 
     @torch.no_grad()

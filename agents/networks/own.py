@@ -207,13 +207,15 @@ class _Rehearsal:
         (empty := copies_folder() / f"empty-{os.getpid()}").mkdir()
         os.chdir(empty)
         os.environ["HOME"] = str(empty)
-        sys.path[:] = [each for each in sys.path if not self._offers_hidden_module(each, code)]
+        sys.path[:] = [
+            folder for folder in sys.path if not self._offers_hidden_module(folder, code)
+        ]
         sys.addaudithook(self._hide)
         status[CALL] = 1
         try:
             module: Any = self.architecture.module(0)
             module.adopt(self.weights)
-            outputs = [each.numpy() for each in checks.outputs(module)]
+            outputs = [output.numpy() for output in checks.outputs(module)]
             module.follow_statistics(seen.clone())
         except Exception as error:  # whatever the user's code raises
             cause = error.__cause__ or error
@@ -222,7 +224,7 @@ class _Rehearsal:
                 text if isinstance(cause, Refusal) else f"it raised {type(cause).__name__}: {text}"
             )
         files = {
-            getattr(each, "__dict__", {}).get("__file__") for each in list(sys.modules.values())
+            getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())
         }
         return _Rehearsed(
             outputs, [name for name in code.files if str(code.unpacked() / name) in files]

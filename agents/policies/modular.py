@@ -65,7 +65,7 @@ class ModulePolicy:
         meta |= {
             "width": self.width,
             "sample_logits": self.module.sample_logits(),
-            "rules": [asdict(each) for each in rules],
+            "rules": [asdict(rule) for rule in rules],
             "provenance": provenance,
         }
         write_archive(path, "policy", meta, {**self.weights, **code})

@@ -110,7 +110,7 @@ class NeuralPolicy(BuiltInPolicy):
         meta = {
             "architecture": SLOTS.name,
             "encoding": self.encoding,
-            "rules": [asdict(each) for each in rules],
+            "rules": [asdict(rule) for rule in rules],
             "provenance": provenance,
         }
         weights = checked_weights(path, self.weights)

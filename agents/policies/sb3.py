@@ -71,7 +71,7 @@ class Sb3Policy:
     def _identity(self) -> dict[str, Any]:
         """What decides its moves, for its fingerprint. A network also holds its latest outputs."""
         network = self._network
-        layers = [type(each) for each in network.modules()]
+        layers = [type(module) for module in network.modules()]
         return {"layers": layers, "weights": dict(network.state_dict()), "inputs": self._inputs}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -153,7 +153,7 @@ def load_zip(path: Path) -> Any:
         network = saved["policy_class"](*spaces, lambda _: 0.0, **keywords)
         layers: Any = weights["policy"]
         network.load_state_dict(
-            {name.removeprefix("_orig_mod."): each for name, each in layers.items()}
+            {name.removeprefix("_orig_mod."): value for name, value in layers.items()}
         )
         network.set_training_mode(False)
         return _policy(network, _saved_inputs(path, network, saved), path.stem)
@@ -169,7 +169,7 @@ def statistics_files(path: Path) -> list[Path]:
     names = [
         f"{path.stem}_vecnormalize.pkl",
         f"{path.stem}.pkl",
-        *["_".join([prefix, "vecnormalize", *steps]) + ".pkl"] * (steps[-1:] == ["steps"]),
+        *(["_".join([prefix, "vecnormalize", *steps]) + ".pkl"] if steps[-1:] == ["steps"] else []),
         f"{path.stem}/vecnormalize.pkl",  # the RL Zoo's; the one before is CheckpointCallback's
         "vecnormalize.pkl",
         "vec_normalize.pkl",
@@ -213,7 +213,9 @@ def _normalise(inputs: ModelInputs, normaliser: Any, network: Any, advice: str) 
 def _has_trained(normaliser: Any, model: Any) -> bool:
     """Has it counted the model's steps, or given the model its latest observations?"""
     moments = normaliser.obs_rms if normaliser.norm_obs else normaliser.ret_rms
-    counts = [each.count for each in (moments.values() if isinstance(moments, dict) else [moments])]
+    counts = [
+        moment.count for moment in (moments.values() if isinstance(moments, dict) else [moments])
+    ]
     if min(counts) >= model.num_timesteps:
         return True
     seen = getattr(normaliser, "old_obs", None)

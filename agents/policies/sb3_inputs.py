@@ -99,5 +99,5 @@ def _warn_of_integers() -> None:
 
 def _shapes(space: spaces.Space[Any]) -> Any:
     if isinstance(space, spaces.Dict):
-        return {key: each.shape for key, each in space.items()}
+        return {key: value.shape for key, value in space.items()}
     return space.shape

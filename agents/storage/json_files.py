@@ -24,9 +24,9 @@ def as_json(value: Any) -> Any:
     if not is_dataclass(value):
         return value
     return {
-        each.name: as_json(getattr(value, each.name))
-        for each in fields(value)
-        if not (each.metadata.get(_OPTIONAL) and getattr(value, each.name) == each.default)
+        member.name: as_json(getattr(value, member.name))
+        for member in fields(value)
+        if not (member.metadata.get(_OPTIONAL) and getattr(value, member.name) == member.default)
     }
 
 

@@ -31,12 +31,14 @@ def rounding() -> dict[str, str]:
     if torch := sys.modules.get("torch"):
         tensor, used["torch"] = torch.from_numpy(numbers), str(torch.__version__)
         outputs = tensor @ tensor.T, tensor.softmax(1), tensor.tanh()
-        results["torch's arithmetic"] = [each.numpy() for each in outputs]
-    return used | {name: _digest([each.tobytes() for each in results[name]]) for name in results}
+        results["torch's arithmetic"] = [output.numpy() for output in outputs]
+    return used | {
+        name: _digest([result.tobytes() for result in results[name]]) for name in results
+    }
 
 
 def round_alike(ours: Mapping[str, str], theirs: Mapping[str, str]) -> bool:
-    return all(theirs.get(name, each) == each for name, each in ours.items())
+    return all(theirs.get(name, value) == value for name, value in ours.items())
 
 
 def _digest(parts: list[bytes]) -> str:

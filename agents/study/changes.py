@@ -37,8 +37,8 @@ class History:
         self._folder, self._own = folder, entry.fingerprint
         self._changed, self._wanted = changed, wanted
         self.entry = replace(entry, name=self._kept_name(entry, given))
-        kept = [each for each in folder.records if each.run.algorithm == self.entry.name]
-        self.generation = max((each.generation + 1 for each in kept), default=0)  # of new runs
+        kept = [record for record in folder.records if record.run.algorithm == self.entry.name]
+        self.generation = max((record.generation + 1 for record in kept), default=0)  # of new runs
         self.outdated: dict[str, int] = {}
         self._matching: list[Record] = []
         for record, names in zip(kept, self._differences(kept), strict=True):
@@ -53,7 +53,9 @@ class History:
         for record in sorted(self._matching, key=lambda each: -each.run.seed):
             run = record.run
             first = [
-                each.run.curve[0]["margin"] for each in self._matching if each.run.task == run.task
+                record.run.curve[0]["margin"]
+                for record in self._matching
+                if record.run.task == run.task
             ]
             spread, fingerprint = max(first) - min(first), self._fingerprint_of(record)
             kept = KeptRun(run.curve, spread, record.rounding, fingerprint, record.hints or {})
@@ -63,13 +65,15 @@ class History:
     def judge(self, generation: int, trial: Trial, outcome: TrialResult) -> None:
         if outcome.error is not None:
             cause = f"started again on {trial.task}, seed {trial.seed}, {outcome.error}"
-            for record in [each for each in self._matching if each.generation == generation]:
+            for record in [record for record in self._matching if record.generation == generation]:
                 self._matching.remove(record)
                 self._set_apart(record, cause, outcome.traceback)
 
     def confirm(self) -> None:
         """Make one generation of the runs that have repeated, which the new ones will join."""
-        self.generation = min((each.generation for each in self._matching), default=self.generation)
+        self.generation = min(
+            (record.generation for record in self._matching), default=self.generation
+        )
         for record in self._matching:
             known = self.entry.fingerprint.including(self._fingerprint_of(record) or self._own)
             self.entry = replace(self.entry, fingerprint=known)
@@ -128,9 +132,10 @@ class History:
     def _differences(self, records: list[Record]) -> list[list[str]]:
         kept = list(map(self._fingerprint_of, records))
         # One run may write a file that another reads.
-        written = self._own.written.union(*(each.written for each in kept if each))
+        written = self._own.written.union(*(record.written for record in kept if record))
         return [
-            replace(self._own, written=written).since(each).changed if each else [] for each in kept
+            replace(self._own, written=written).since(record).changed if record else []
+            for record in kept
         ]
 
 

@@ -79,7 +79,10 @@ def entries_for(algorithms: Sequence[Algorithm | Mapping[str, Algorithm]]) -> li
                 f"{entry.name} is the name of a built-in algorithm: give yours another, as in "
                 f'run_study({{"my-{entry.name}": learn}}, ...)'
             )
-    names, sources = {each.name for each in entries}, {each.source or each.name for each in entries}
+    names, sources = (
+        {entry.name for entry in entries},
+        {entry.source or entry.name for entry in entries},
+    )
     if min(len(names), len(sources)) < len(entries):
         raise BadValue("two of the algorithms have the same name, or are the same function")
     return entries
@@ -119,7 +122,7 @@ def entry_for(algorithm: Algorithm) -> Entry:
         fingerprint = Fingerprint.of(reads, filter(None, [code.file]), code.pickled and learn)
     elif inspect.isfunction(function := _inside_partial(algorithm)):
         given = [f"{key}={value!r}" for key, value in (_settings(algorithm) or {}).items()]
-        name = function.__name__ + f"({', '.join(given)})" * bool(given)
+        name = function.__name__ + (f"({', '.join(given)})" if given else "")
         code = Code.of_object(algorithm, name)
         learn, file = algorithm, Path(inspect.getfile(inspect.unwrap(function)))
         is_ours = file.is_relative_to(Path(__file__).parent)  # a reference, given other settings

@@ -54,9 +54,9 @@ def lines(shown: StudyReport) -> dict[str, dict[str, Any]]:
         caveat, own = shown.caveat(name, ALL_TASKS), name in shown.own
         simulation = shown.simulation(name)
         caveat = "; ".join(filter(None, [caveat, simulation and f"simulates {simulation}"]))
-        number = f"{place}. " * (len(printable(name)) > _NAME_WIDTH)
+        number = f"{place}. " if len(printable(name)) > _NAME_WIDTH else ""
         found[name] = {
-            "label": number + printable(name) + f" ({caveat})" * bool(caveat),
+            "label": number + printable(name) + (f" ({caveat})" if caveat else ""),
             "linestyle": styles[name][0],
             "color": styles[name][1],
             "linewidth": 2 if own else 1.2,
@@ -73,7 +73,7 @@ def whole_figure(shown: StudyReport, form: str) -> bytes:
     across = min(len(panels), 3) if len(panels) != 4 else 2
     down, width = -(-len(panels) // across), _PANEL[0] * across
     room, styles = int(width * _CHARACTERS_AN_INCH), lines(shown).values()
-    labels = [textwrap.fill(each["label"], room) for each in styles]
+    labels = [textwrap.fill(style["label"], room) for style in styles]
     columns = max(1, room // (max(map(len, labels)) + 4))
     legend_lines = -(-sum(label.count("\n") + 1 for label in labels) // columns)
 
@@ -82,7 +82,7 @@ def whole_figure(shown: StudyReport, form: str) -> bytes:
 
         for index, task in enumerate(panels, 1):
             _draw(figure.add_subplot(down, across, index), shown, task)
-        handles = [Line2D([], [], **each) for each in styles]
+        handles = [Line2D([], [], **style) for style in styles]
         figure.legend(
             handles, labels, loc="outside lower center", ncols=columns, frameon=False, fontsize=9
         )
@@ -132,13 +132,15 @@ def _draw(axes: "Axes", shown: StudyReport, task: str) -> None:
 
 def _draw_curve(axes: "Axes", runs: Sequence[Run], line: dict[str, Any]) -> list[float]:
     """Draw the mean over seeds, with its band, where all were tested. Return the means."""
-    curves = [np.array([(each["steps"], -each["margin"]) for each in run.curve]).T for run in runs]
-    start, stop = max(each[0, 0] for each in curves), min(each[0, -1] for each in curves)
-    tested = np.unique(np.concatenate([each[0] for each in curves]))
+    curves = [
+        np.array([(point["steps"], -point["margin"]) for point in run.curve]).T for run in runs
+    ]
+    start, stop = max(curve[0, 0] for curve in curves), min(curve[0, -1] for curve in curves)
+    tested = np.unique(np.concatenate([curve[0] for curve in curves]))
     shared = tested[(tested >= start) & (tested < stop)]
-    points = [statistics.mean([np.interp(at, *each) for each in curves]) for at in shared]
-    points.append(statistics.mean([each[1, -1] for each in curves]))
-    steps = [*shared, np.mean([each[0, -1] for each in curves])]
+    points = [statistics.mean([np.interp(at, *curve) for curve in curves]) for at in shared]
+    points.append(statistics.mean([curve[1, -1] for curve in curves]))
+    steps = [*shared, np.mean([curve[0, -1] for curve in curves])]
     means = [point.value for point in points]
     axes.plot(steps, means, markevery=[-1], **line)
     if points[-1].interval is not None:
@@ -168,7 +170,7 @@ def _draw_aggregate(axes: "Axes", shown: StudyReport) -> None:
         text, caveat = printable(name), shown.caveat(name, ALL_TASKS)
         if len(text) > _NAME_WIDTH:
             text = f"{place}. ...{text[6 - _NAME_WIDTH :]}"
-        labels.append(text + f"\n({caveat})" * bool(caveat))
+        labels.append(text + (f"\n({caveat})" if caveat else ""))
     axes.set_yticks(range(len(names)), labels)
     axes.set_ylim(len(names) - 0.5, -0.5)
     for score in (0, 1):

@@ -110,7 +110,7 @@ def summarise(runs: Sequence[Run], tasks: Sequence[str], budget: int) -> list[Su
             figures: list[Any] = [None, None]
             if results:
                 score, margin, wins = (
-                    statistics.mean([each[name] for each in results])
+                    statistics.mean([result[name] for result in results])
                     for name in ("score", "margin", "win_rate")
                 )
                 shares = wins.interval and [min(max(end, 0), 1) for end in wins.interval]

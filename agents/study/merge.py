@@ -40,7 +40,7 @@ def merge_studies(folders: Sequence[PathLike], out: PathLike, changed: str | Non
         whole.begin(steps)
         # No code runs here, so each part's runs stay a generation apart until a study repeats them.
         generations: dict[tuple[Path, int], int] = {}
-        first = max((each.generation + 1 for each in whole.records), default=0)
+        first = max((record.generation + 1 for record in whole.records), default=0)
         for folder, record in runs.values():
             if folder != whole.path:
                 number = generations.setdefault(
@@ -74,13 +74,13 @@ def _joined(folders: Sequence[StudyFolder], changed: str | None) -> dict[str, _F
             )
     runs: dict[str, _Found] = {}
     for folder in (first, *others):
-        if any(labelled(each, folder.kept.setup) != each.run for each in folder.scored.values()):
+        if any(labelled(run, folder.kept.setup) != run.run for run in folder.scored.values()):
             raise BadValue(
                 f"{folder.path} has runs from earlier code, which wait to be made again: finish "
                 "that study first"
             )
         earlier = list(runs.values())
-        records = [_renamed(_Found(folder.path, each), earlier) for each in folder.records]
+        records = [_renamed(_Found(folder.path, record), earlier) for record in folder.records]
         if changed != "keep":
             _check_code(folder.path, records, earlier)
         for record in records:
@@ -117,10 +117,14 @@ def _places(found: _Found) -> set[tuple[str, str]]:
 
 def _check_code(folder: Path, records: Sequence[Record], earlier: Sequence[_Found]) -> None:
     """Refuse an algorithm whose scores may come from other code than the earlier folders' do."""
-    for name in dict.fromkeys(each.run.algorithm for each in records if each.run.error is None):
-        ours = [each for each in records if (each.run.algorithm, each.run.error) == (name, None)]
-        theirs = [each for each in earlier if each.record.run.algorithm == name]
-        theirs = [each for each in theirs if each.record.run.error is None]
+    for name in dict.fromkeys(
+        record.run.algorithm for record in records if record.run.error is None
+    ):
+        ours = [
+            record for record in records if (record.run.algorithm, record.run.error) == (name, None)
+        ]
+        theirs = [found for found in earlier if found.record.run.algorithm == name]
+        theirs = [other for other in theirs if other.record.run.error is None]
         # One match will do, since any others within a folder have been checked, or vouched for.
         if theirs and all(_differences(a.record, b) for a in theirs for b in ours):
             raise BadValue(

@@ -33,7 +33,7 @@ _COMPRESSED = Path(__file__).with_name("references")  # the others, each a study
 def references() -> list[StudyFindings]:
     packed = sorted(_COMPRESSED.glob("*.json.gz"))
     files = [REFERENCE_FILE.read_bytes(), *(gzip.decompress(each.read_bytes()) for each in packed)]
-    return [from_json(StudyFindings, json.loads(each), **LISTS) for each in files]
+    return [from_json(StudyFindings, json.loads(file), **LISTS) for file in files]
 
 
 def reference_runs(tasks: Sequence[str], mark: str = "reference") -> dict[int, list[Run]]:
@@ -79,17 +79,18 @@ class StudyReport(NamedTuple):
         """What must stand beside a figure wherever it is shown."""
         row = self.summary[algorithm, task]
         short = [] if row.short_steps is None else [f"only {row.short_steps:,} steps"]
-        return ", ".join([*[f"{row.failed} failed"] * bool(row.failed), *short])
+        return ", ".join([*([f"{row.failed} failed"] if row.failed else []), *short])
 
 
-def beside_references(study: StudyFindings) -> StudyReport:
+def with_references(study: StudyFindings) -> StudyReport:
     tasks = list(study.tasks)
-    alike = any(each.steps == study.steps for each in references())
+    alike = any(reference.steps == study.steps for reference in references())
     steps = study.steps if alike else STANDARD_STEPS
     shipped = reference_runs(tasks, "reference" if alike else f"reference, {steps:,} steps")[steps]
-    shipped *= study not in references()
+    if study in references():
+        shipped = []
     rows = [*summarise(study.runs, tasks, study.steps), *summarise(shipped, tasks, steps)]
-    own, runs = algorithms_in(study.runs), [*study.runs, *shipped * alike]
+    own, runs = algorithms_in(study.runs), [*study.runs, *(shipped if alike else [])]
     return StudyReport(
         study,
         tasks,

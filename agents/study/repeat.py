@@ -36,7 +36,7 @@ class KeptRun:
         if self.fingerprint is None:
             return []
         found = ours.after(reads).since(self.fingerprint)
-        hinted = [key for key, each in self.hints.items() if _hint(key, ours) != each]
+        hinted = [key for key, value in self.hints.items() if _hint(key, ours) != value]
         return hinted + found.unread + found.doubtful
 
     def has_seen_enough(
@@ -91,7 +91,7 @@ class KeptRun:
         return None
 
     def _are_close(self, *points: Mapping[str, Any]) -> bool:
-        noise = sum(each["margin_ci"][1] - each["margin"] for each in points)
+        noise = sum(point["margin_ci"][1] - point["margin"] for point in points)
         return bool(abs(points[0]["margin"] - points[1]["margin"]) <= noise + self.spread)
 
 

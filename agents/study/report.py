@@ -11,7 +11,7 @@ from ..reports.pages import render
 from ..reports.tables import number
 from . import figure, tables
 from .findings import ALL_TASKS
-from .reference import StudyReport, beside_references
+from .reference import StudyReport, with_references
 from .results import Study
 
 STUDY_FILE, REPORT_FILE = "study.json", "report.html"
@@ -21,7 +21,7 @@ def write_outputs(study: Study, folder: Path) -> list[Exception]:
     """Write all that can be written, and return what went wrong."""
     writers: dict[str, Callable[[Path], None]] = {STUDY_FILE: study.save}
     if study.runs:
-        shown = beside_references(study)
+        shown = with_references(study)
         writers |= {
             "table.csv": lambda path: write_atomically(path, tables.csv_table(shown)),
             "curves.csv": lambda path: write_atomically(path, tables.curves_table(study)),
@@ -51,7 +51,9 @@ def _page(shown: StudyReport) -> str:
         remarks=tables.remarks(shown),
         verdicts=tables.verdicts(shown),
         number=number,
-        comparisons={(each.algorithm, each.other): each for each in shown.comparisons},
+        comparisons={
+            (comparison.algorithm, comparison.other): comparison for comparison in shown.comparisons
+        },
         simulators=list(filter(shown.simulation, shown.ranked)),
         self_play=[task for task in shown.tasks if task in SELF_PLAY_TASKS],
         settings={run.algorithm: run.settings for run in shown.study.runs if run.settings},

@@ -61,7 +61,7 @@ def interquartile_mean(by_task: Sequence[Sequence[float]]) -> SeedEstimate:
         rng=np.random.default_rng(0),
     ).bootstrap_distribution
     quartiles = _quartiles(samples)
-    parts = np.array([np.var(each.clip(*quartiles), ddof=1) for each in samples]) / sizes
+    parts = np.array([np.var(sample.clip(*quartiles), ddof=1) for sample in samples]) / sizes
     shrinkage = np.average(1 - 1 / sizes, weights=parts if parts.any() else None)
     error = np.std(resampled, ddof=1) / shrinkage**0.5
     return _student(value, error, _degrees_of_freedom(parts, sizes))
@@ -75,7 +75,7 @@ def improvement(ours: Sequence[Sequence[float]], theirs: Sequence[Sequence[float
     """
     pairs = zip(ours, theirs, strict=True)
     placements = [(_placements(a, b), _placements(b, a)) for a, b in pairs]
-    value = float(np.mean([each.mean() for each, _ in placements]))
+    value = float(np.mean([placement.mean() for placement, _ in placements]))
     m, n = np.array([(len(a), len(b)) for a, b in placements]).T
     if min(*m, *n) < FEWEST_SEEDS:
         return SeedEstimate(value, None)
@@ -108,7 +108,7 @@ def _placements(ours: Sequence[float], theirs: Sequence[float]) -> Array:
 
 def _ordered(samples: Sequence[Array]) -> tuple[Array, Array]:
     """All the scores, ascending, and their weights. A run of the task with the fewest weighs 1."""
-    sizes = np.array([each.shape[-1] for each in samples])
+    sizes = np.array([sample.shape[-1] for sample in samples])
     scores = np.concatenate(samples, axis=-1)
     order = scores.argsort(axis=-1)
     return np.take_along_axis(scores, order, -1), np.repeat(sizes.min() / sizes, sizes)[order]
@@ -117,7 +117,7 @@ def _ordered(samples: Sequence[Array]) -> tuple[Array, Array]:
 def _interquartile_mean(*samples: Array, axis: int = -1) -> Any:
     """It trims a whole number of runs from each end, as SciPy's `trim_mean` does."""
     scores, weights = _ordered(samples)
-    total = len(samples) * min(each.shape[axis] for each in samples)
+    total = len(samples) * min(sample.shape[axis] for sample in samples)
     trimmed = int(_TRIMMED * total)
     kept = np.diff(weights.cumsum(axis=axis).clip(trimmed, total - trimmed), prepend=trimmed)
     return np.average(scores, axis=axis, weights=kept)

@@ -10,7 +10,7 @@ from ripple_env.core.text import printable
 from ..reports.tables import CSV_MARK, csv_text, plus_minus, text_table
 from . import statistics
 from .findings import ALL_TASKS, FULL_SHARE, StudyFindings, scored
-from .reference import StudyReport, beside_references, reference_runs
+from .reference import StudyReport, reference_runs, with_references
 from .statistics import FEWEST_SEEDS
 
 _FIGURES = ("score", "margin", "win_rate")
@@ -20,7 +20,7 @@ _SIMULATED = ("simulated_per_step", "simulated_per_move")
 def remarks(shown: StudyReport) -> list[str]:
     """What a reader must know before trusting the table."""
     study, rows = shown.study, [row for row in shown.summary.values() if row.algorithm in shown.own]
-    notes = ["Interrupted: these are the runs that had finished."] * study.interrupted
+    notes = ["Interrupted: these are the runs that had finished."] if study.interrupted else []
     if any(row.score is not None and row.score_ci is None for row in rows):
         notes.append(f"Too few seeds: a figure from fewer than {FEWEST_SEEDS} has no interval.")
     if failed := sum(run.error is not None for run in study.runs):
@@ -66,14 +66,16 @@ def verdicts(shown: StudyReport) -> list[str]:
         else:
             verdict = "and its lead is beyond chance"
         caveat = shown.caveat(best, task)
-        sentences.append(f"On {task}, {best}{f' ({caveat})' * bool(caveat)} is best, {verdict}.")
+        sentences.append(
+            f"On {task}, {best}{(f' ({caveat})' if caveat else '')} is best, {verdict}."
+        )
     return sentences
 
 
 def terminal_text(study: StudyFindings) -> str:
-    lines = ["Interrupted: no run had finished."] * study.interrupted
+    lines = ["Interrupted: no run had finished."] if study.interrupted else []
     if study.runs:
-        shown = beside_references(study)
+        shown = with_references(study)
         columns = [*shown.tasks, ALL_TASKS]
         lines = [
             f"Margins against champion-v0 after {study.steps:,} steps, in points a round. "
@@ -98,7 +100,9 @@ def _table(
 ) -> str:
     def cell(algorithm: str, task: str) -> str:
         row, caveat = vars(shown.summary[algorithm, task]), shown.caveat(algorithm, task)
-        return plus_minus(row[figure], row[f"{figure}_ci"], form) + f" ({caveat})" * bool(caveat)
+        return plus_minus(row[figure], row[f"{figure}_ci"], form) + (
+            f" ({caveat})" if caveat else ""
+        )
 
     rows = [[name, *(cell(name, task) for task in tasks)] for name in algorithms]
     heading = ["algorithm", *map(shown.heading, tasks)]
@@ -132,7 +136,7 @@ def curves_table(study: StudyFindings) -> str:
     writer = csv.writer(text)
     about = [f"{CSV_MARK}reference", "algorithm", "task", "budget", "seed", "failed"]
     writer.writerow([*about, "steps", "margin", "margin_low", "margin_high", "score", "win_rate"])
-    shipped = [(1, *each) for each in sorted(reference_runs(list(study.tasks)).items())]
+    shipped = [(1, *value) for value in sorted(reference_runs(list(study.tasks)).items())]
     for is_reference, budget, runs in [(0, study.steps, study.runs), *shipped]:
         for run in runs:
             first = is_reference, csv_text(run.algorithm), run.task, budget, run.seed

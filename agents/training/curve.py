@@ -20,7 +20,7 @@ def draw_curve(evaluations: Sequence[Mapping[str, Any]]) -> bytes:
 def _draw(figure: "Figure", evaluations: Sequence[Mapping[str, Any]]) -> None:
     axes = figure.subplots()
     for opponent in evaluations[-1]["margins"]:
-        met = [each for each in evaluations if opponent in each["margins"]]
+        met = [evaluation for evaluation in evaluations if opponent in evaluation["margins"]]
         steps = [each["steps"] / 1e6 for each in met]
         margins, lows, highs = zip(*(each["margins"][opponent] for each in met), strict=True)
         axes.plot(steps, margins, marker="o", markersize=3, label=f"against {printable(opponent)}")

@@ -98,8 +98,6 @@ class RunFolder(ResumableFolder):
         return cls(folder)
 
     def recorded(self) -> Recorded:
-        if not self.setup:
-            raise BadValue(f"{self.folder} is not a training run: it has no {RUN_FILE}")
         try:
             run = migrations.run_file(self.setup)
             settings = from_json(Settings, run["settings"]).with_every_rule()

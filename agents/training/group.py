@@ -35,7 +35,7 @@ class ProcessGroup:
         own = _as_tensor(text.ljust(int(sizes.max())))
         texts = [torch.empty_like(own) for _ in range(self.size)]
         self._exchange(distributed.all_gather, texts, own)
-        return [json.loads(each.numpy().tobytes()) for each in texts]
+        return [json.loads(text.numpy().tobytes()) for text in texts]
 
     def broadcast_bytes(self, data: bytes) -> bytes:
         """What the leader gives, which must not be empty."""
@@ -55,9 +55,9 @@ class ProcessGroup:
     @torch.no_grad()
     def broadcast(self, tensors: Sequence[Tensor]) -> None:
         if self.size > 1:
-            joined = torch.cat([each.flatten() for each in tensors]).cpu()
+            joined = torch.cat([tensor.flatten() for tensor in tensors]).cpu()
             self._exchange(distributed.broadcast, joined, LEADER)
-            parts = torch.split(joined, [each.numel() for each in tensors])
+            parts = torch.split(joined, [tensor.numel() for tensor in tensors])
             for tensor, part in zip(tensors, parts, strict=True):
                 tensor.copy_(part.view_as(tensor))
 

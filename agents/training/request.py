@@ -7,6 +7,7 @@ from typing import Any
 
 from ripple_env.core.errors import BadValue
 
+from ..storage.paths import RUN_FILE
 from .folder import RunFolder
 from .settings import DEFAULT_MINUTES, FINE_TUNING, LOCAL, SIZES, Settings, flag
 
@@ -38,6 +39,8 @@ class Request:
                 raise BadValue(
                     "--resume goes on in its own folder, so it takes no --out or --overwrite"
                 )
+            if not (self.resume / RUN_FILE).exists():
+                raise BadValue(f"{self.resume} is not a training run: it has no {RUN_FILE}")
             return self.resume
         if (
             not self.out

@@ -140,7 +140,8 @@ _KINDS: dict[Any, tuple[Any, str]] = {
 
 
 def _sizes_for(steps: float, given: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: getattr(Settings, name) for name in SIZES}
+    rollout = given.get("rollout", int(min(max(2 ** round(math.log2(steps / 200)), 64), 16_384)))
+    return {"games": max(1, rollout // 16), "rollout": rollout, "batch_size": max(2, min(rollout // 2, 1024)), "epochs": 2}
 
 
 def _plain(name: str, value: Any) -> Any:

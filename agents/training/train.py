@@ -136,8 +136,7 @@ def _take_part(
     )
     with ExitStack() as stack:
         if (path := request.folder_to_resume(restarted)) is not None:
-            (folder := RunFolder(path)).recorded()
-            stack.enter_context(folder.opened())
+            stack.enter_context((folder := RunFolder(path)).opened())
             before, checkpoint = folder.recorded(), folder.checkpoint()
             repeated = restarted and before.commands[-1:] == [request.command]
             settings = request.resumed_settings(

@@ -38,7 +38,9 @@ def tune(block_party: str, generations: int, population: int, rounds: int, seed:
     for generation in range(generations):
         deals = derive_seed(seed, "tune deals", generation)
         candidates = generator.normal(mean, spread, (population, len(mean)))
-        margins = [mean_margin(Weights(*each), block_party, deals, rounds) for each in candidates]
+        margins = [
+            mean_margin(Weights(*candidate), block_party, deals, rounds) for candidate in candidates
+        ]
         elite = candidates[np.argsort(margins)[-max(2, int(population * ELITE_SHARE)) :]]
         mean += SMOOTHING * (elite.mean(axis=0) - mean)
         spread += SMOOTHING / 2 * (elite.std(axis=0) - spread)

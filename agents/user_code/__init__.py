@@ -143,7 +143,9 @@ class _FileImporter:
             admit(path)
         except (ImportError, BadValue):
             # A cache, such as Numba's, names the module as it was before its folder moved.
-            moved = [each for each in sys.modules if each.startswith(same_text) and each != name]
+            moved = [
+                module for module in sys.modules if module.startswith(same_text) and module != name
+            ]
             if not moved:
                 raise
             sys.modules[name] = sys.modules[moved[-1]]

@@ -107,7 +107,7 @@ class Code:
             sys.modules[package] = ModuleType(package)
             sys.modules[package].__path__ = [str(copies_folder() / package)]
             modules = self.files.keys() - set(self.data or ())
-            _own_names[package] = {each.split("/")[0].removesuffix(".py") for each in modules}
+            _own_names[package] = {module.split("/")[0].removesuffix(".py") for module in modules}
         return copies_folder() / package
 
     def write(self, folder: Path) -> None:

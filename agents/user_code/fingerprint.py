@@ -62,20 +62,20 @@ class Fingerprint:
                 own, installed = imports_of(first, root)
                 libraries |= installed
                 hashes |= dict.fromkeys(map(str, own))
-                recordings += [read_on_import[str(each)] for each in own]
-                read = (path for each in recordings for path in each.hashes)
+                recordings += [read_on_import[str(item)] for item in own]
+                read = (path for recording in recordings for path in recording.hashes)
                 paths += [Path(path) for path in read if path.endswith(".py")]
         used = versions() | _versions(libraries)
         fingerprint = cls(root, hashes, values=values.hashes if values else {}, versions=used)
-        for each in recordings:
-            fingerprint = fingerprint.after(each)
+        for recording in recordings:
+            fingerprint = fingerprint.after(recording)
         # A module may have been imported before the last edit of a file that it read.
         return replace(fingerprint, files={path: content_hash(path) for path in fingerprint.files})
 
     @property
     def sha256(self) -> str:
         """One hash for it all. That of a lone file is the file's own."""
-        files = [(Path(path).name, each) for path, each in self.files.items()]
+        files = [(Path(path).name, value) for path, value in self.files.items()]
         parts = sorted((name, each) for name, each in [*files, *self.values.items()] if each)
         return parts[0][1] if len(parts) == 1 else hashlib.sha256(ascii(parts).encode()).hexdigest()
 
@@ -90,7 +90,7 @@ class Fingerprint:
             and version_stamp(path)  # or it is on another machine, or has been removed already
             and not (out and Path(path).is_relative_to(out.absolute()) and path[-3:] != ".py")
         }
-        files = {path: each for path, each in (new | self.files).items() if path not in written}
+        files = {path: value for path, value in (new | self.files).items() if path not in written}
         return replace(self, files=files, relative=self.relative | reads.relative, written=written)
 
     def edited(self, reads: Reads) -> list[str]:
@@ -111,8 +111,10 @@ class Fingerprint:
     def including(self, kept: "Fingerprint") -> Self:
         """With the files that only came to light as the same code made some kept work."""
         written = self.written | kept.written
-        present = {path: each for path, each in kept.files.items() if version_stamp(path)}
-        files = {path: each for path, each in (present | self.files).items() if path not in written}
+        present = {path: value for path, value in kept.files.items() if version_stamp(path)}
+        files = {
+            path: value for path, value in (present | self.files).items() if path not in written
+        }
         return replace(self, files=files, relative=self.relative | kept.relative, written=written)
 
     @unrecorded()

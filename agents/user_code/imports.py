@@ -29,7 +29,7 @@ def modules_named(name: str, folder: Path | None = None) -> Iterator[tuple[Path,
         places = [
             (root / end, root) for root in roots for end in (f"{stem}/__init__.py", f"{stem}.py")
         ]
-        yield from [each for each in places if each[0].is_file()][:1]
+        yield from [place for place in places if place[0].is_file()][:1]
 
 
 @unrecorded()

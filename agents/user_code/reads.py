@@ -121,14 +121,14 @@ def _record(name: str, writing: bool, recorders: list[Reads]) -> None:
             return  # a library's own settings
         recorders.append(read_on_import[importer])
     if writing:
-        for each in recorders:
-            each.written.add(path)
+        for recorder in recorders:
+            recorder.written.add(path)
     elif (stamp := version_stamp(path)) is not None:
         content = content_hash(path)
-        for each in recorders:
-            each.add(path, content, relative=not os.path.isabs(name))  # noqa: PTH117
-            if each.began <= stamp[1] <= time.time_ns() and not path.endswith(".py"):
-                each.recent.add(path)
+        for recorder in recorders:
+            recorder.add(path, content, relative=not os.path.isabs(name))  # noqa: PTH117
+            if recorder.began <= stamp[1] <= time.time_ns() and not path.endswith(".py"):
+                recorder.recent.add(path)
 
 
 def _importing_file(frame: FrameType | None) -> str | None:

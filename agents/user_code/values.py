@@ -44,7 +44,7 @@ class Values:
         for name, value in found.keywords.items() if isinstance(found, functools.partial) else ():
             self._name(f"the setting {name}", value)
         self._name(WHOLE, found)
-        self.hashes = {name: _joined(each) for name, each in self._named.items()}
+        self.hashes = {name: _joined(value) for name, value in self._named.items()}
 
     def _name(self, name: str, value: Any) -> None:
         self._named[name].append(self._hash(value))

@@ -62,7 +62,7 @@ def forward(weights: Weights, features: Array) -> tuple[Array, Array]:
 
 def _join(first: Array, *others: Any) -> Array:
     """Side by side, with the others broadcast to the first's leading axes."""
-    widened = (jnp.broadcast_to(each, (*first.shape[:-1], each.shape[-1])) for each in others)
+    widened = (jnp.broadcast_to(other, (*first.shape[:-1], other.shape[-1])) for other in others)
     return jnp.concatenate([first, *widened], axis=-1, dtype=first.dtype)
 
 

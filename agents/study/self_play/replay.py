@@ -60,7 +60,7 @@ class ReplayBuffer:
         arrays = [np.concatenate(each) for each in zip(*self._rollouts, strict=True)]
         for _ in range(updates):
             rows = self._generator.integers(len(arrays[0]), size=batch)
-            seen, masks, policy, returns = (torch.as_tensor(each[rows]) for each in arrays)
+            seen, masks, policy, returns = (torch.as_tensor(array[rows]) for array in arrays)
             logits, values = self._network(seen)
             loss = (values - returns).square().mean()
             if self._network.has_policy:

@@ -109,7 +109,10 @@ def main(arguments: Sequence[str]) -> None:
 
     torch.set_num_threads(1)
     keep_freed_memory()
-    tables, reported = [Rules(each, block_party=options.block_party) for each in options.players], 0
+    tables, reported = (
+        [Rules(player, block_party=options.block_party) for player in options.players],
+        0,
+    )
     about = {
         "commands": [*before["commands"], shlex.join([*parser.prog.split(), *arguments])],
         "versions": versions("numpy", "numba", "torch"),

@@ -62,7 +62,7 @@ class Student:
             name: initial_layer(name, shape).numpy() for name, shape in shapes(_WIDTH).items()
         }
         self._network, self.average = Network.of(first), Network.of(first)
-        self._layers = {name: torch.from_numpy(each) for name, each in self._network.items()}
+        self._layers = {name: torch.from_numpy(value) for name, value in self._network.items()}
         self._optimiser, self._steps = Soap(self._layers.values(), lr=0), 0
 
     def learn(self, samples: Samples, order: Array, loss: Loss, rate: float) -> float:
@@ -71,8 +71,10 @@ class Student:
         for rows in np.array_split(order, max(len(order) // _BATCH, 1)):
             trace = self._network.trace(samples.features, rows)
             outputs = self._network.forward(samples.features, rows, trace)
-            tensors = [torch.from_numpy(each).requires_grad_() for each in outputs]
-            total, figure = loss(*tensors, *(torch.from_numpy(each[rows]) for each in samples[1:]))
+            tensors = [torch.from_numpy(output).requires_grad_() for output in outputs]
+            total, figure = loss(
+                *tensors, *(torch.from_numpy(sample[rows]) for sample in samples[1:])
+            )
             slopes = torch.autograd.grad(total, tensors, materialize_grads=True)
             gradient = self._network.backward(trace, *map(np.ascontiguousarray, slopes))
             for name, layer in self._layers.items():

@@ -46,7 +46,7 @@ class Samples(NamedTuple):
 
 class SelfPlay:
     def __init__(self, tables: list[Rules], seed: int) -> None:
-        rules = [replace(each, rounds=rounds) for rounds in _LENGTHS for each in tables]
+        rules = [replace(table, rounds=rounds) for rounds in _LENGTHS for table in tables]
         seeds = consecutive_seeds(derive_seed(seed, "training deals"), GAMES)
         self._games, self._generator = GameArray.dealt(rules, seeds), np.random.default_rng(seed)
         self._games.seats = MAX_PLAYERS  # so that rewards have the shape of values

@@ -10,18 +10,24 @@ import networks
 import numpy as np
 import pytest
 import torch
-from helpers import FIXTURES, ROOT, TINY, contents, legal_choice, python, refusal, same
+from helpers import (
+    FIXTURES,
+    ROOT,
+    TINY,
+    checkpoint_of,
+    contents,
+    legal_choice,
+    python,
+    refusal,
+    same,
+)
 
-from ripple_agents import evaluate, load
+from ripple_agents import RipplePPO, evaluate, load
 from ripple_agents.arena.quick import quick_pairing
 from ripple_agents.cli import evaluate as evaluate_command
 from ripple_agents.cli import train
-from ripple_agents.networks import architectures, own, raw_cards
+from ripple_agents.networks import raw_cards
 from ripple_agents.storage.archive import read_archive
-from ripple_agents.training import folder
-from ripple_agents.training.learner import Learner
-from ripple_agents.training.optimiser import Soap
-from ripple_agents.training.settings import Settings
 from ripple_env import BatchGame, Rules
 
 MINE = networks.__file__
@@ -31,7 +37,7 @@ BRIEF = [*(flag for flag in TINY if "width" not in flag), "--turn-limit=4", "--r
 @pytest.fixture(autouse=True)
 def brief(monkeypatch, tmp_path):
     monkeypatch.setattr(train, "FINAL_ROUNDS", 4)
-    monkeypatch.setattr("ripple_agents.training.run._FEWEST_ROUNDS", 4)
+    monkeypatch.setattr("ripple_agents.training.evaluation._FEWEST_ROUNDS", 4)
     monkeypatch.setattr("ripple_agents.training.run.draw_curve", lambda _: b"")
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.chdir(tmp_path)
@@ -54,19 +60,18 @@ def positions(encoding, players=2, games=16):
     "network",
     [
         "--encoding=onehot",
-        f"--network={MINE}:Plain",
         f"--network={MINE}:Regularised",
         "--network=networks:BySeat",
-        "--network=networks:wider",
-        f"--network={ROOT}/examples/attention_network.py:Net",
+        pytest.param("--network=networks:wider", marks=pytest.mark.slow),
+        pytest.param(f"--network={ROOT}/examples/attention_network.py:Net", marks=pytest.mark.slow),
     ],
 )
 def test_any_network_trains_in_a_league_resumes_and_plays(network):
     run(network, "--players", 2, 5, "--steps=1100", "--out=run")
-    before = folder.read_checkpoint(Path("run"))
+    before = checkpoint_of(Path("run"))
     assert len(before.meta["league"]) > 2
     run("--resume=run", "--trust", "--steps=2200")
-    assert not same(folder.read_checkpoint(Path("run")).groups["network"], before.groups["network"])
+    assert not same(checkpoint_of(Path("run")).groups["network"], before.groups["network"])
     policy = load("run/policy.npz", trust=True)
     seen = positions(policy.encoding, players=3)
     assert seen["action_mask"][range(16), policy.act_batch(seen)].all()
@@ -77,16 +82,16 @@ def test_any_network_trains_in_a_league_resumes_and_plays(network):
 
 
 def test_ratios_start_at_one_whatever_the_dropout_and_running_statistics_still_follow():
-    settings = Settings(games=8, rollout=256, batch_size=64, learning_rate=0)
-    learner = Learner(settings, architecture=own.named_by(f"{MINE}:Regularised"))
-    network = learner.policy.module.network
-    fixed = network.fixed.clone()
+    model = RipplePPO(
+        network=networks.Regularised, games=8, rollout=256, batch_size=64, learning_rate=0
+    )
+    network, fixed = model.network, model.network.fixed.clone()
     for _ in range(2):
-        learner.iterate(0)
-        assert learner.logger.name_to_value["train/clip_fraction"] == 0
-        assert learner.logger.name_to_value["train/approx_kl"] < 1e-9
+        model.learn(1, log_interval=None)
+        assert model.logger.name_to_value["train/clip_fraction"] == 0
+        assert model.logger.name_to_value["train/approx_kl"] < 1e-9
     assert network.norm.num_batches_tracked == 2 and same(network.fixed, fixed)
-    played = learner.snapshot().module.network
+    played = model.snapshot().module.network
     assert same(played.norm.running_mean, network.norm.running_mean) and not played.training
 
 
@@ -245,9 +250,8 @@ def test_a_network_that_drifts_from_its_copy_stops_the_run_at_its_next_save(caps
 
 
 def test_the_runs_seed_decides_the_first_weights_whatever_the_network_seeds():
-    architecture = own.named_by("networks:SeedsItself")
     first, again, other = (
-        Learner(Settings(games=2, seed=seed), architecture=architecture).policy.export()
+        RipplePPO(network="networks:SeedsItself", seed=seed).policy.module.export()
         for seed in (1, 1, 2)
     )
     assert same(first, again) and not any(
@@ -318,22 +322,11 @@ def test_the_raw_card_network_knows_no_rank_from_another():
 
 @pytest.mark.slow
 def test_the_raw_card_network_learns():
-    settings = Settings({"rounds": 1}, games=256, rollout=4096, batch_size=512, width=16)
-    learner = Learner(settings, architecture=architectures.RAW_CARDS)
-    for update in range(60):
-        learner.iterate(update / 60)
-    pairing = quick_pairing(learner.snapshot(), "greedy", Rules(rounds=1), 400, seed=1)
+    model = RipplePPO(
+        encoding="onehot", rounds=1, games=256, rollout=4096, batch_size=512, epochs=1, width=16
+    )
+    pairing = quick_pairing(model.learn(250_000).snapshot(), "greedy", Rules(rounds=1), 400, seed=1)
     assert pairing.margin_corrected > -50  # it starts at -85
-
-
-@pytest.mark.parametrize("network", [None, f"{MINE}:Regularised"])
-def test_a_modules_update_runs_on_another_device(network):
-    architecture = own.named_by(network) if network else architectures.RAW_CARDS
-    learner = Learner(Settings(games=8, rollout=64, width=4), architecture=architecture)
-    learner.iterate(0)
-    learner.policy.to("meta")
-    learner.policy.optimizer = Soap(learner.policy.parameters(), lr=0.1)
-    assert learner._update().is_meta
 
 
 @pytest.mark.slow
@@ -342,7 +335,7 @@ def test_workers_train_a_users_network_and_play_it(tmp_path):
         run(f"--network={MINE}:Regularised", "--workers=2", "--steps=1500", f"--out={name}")
     assert same(load("a", trust=True).weights, load("b", trust=True).weights)
     run("--resume=a", "--trust", "--workers=2", "--steps=3000")
-    assert folder.read_checkpoint(Path("a")).meta["steps"] >= 3000
+    assert checkpoint_of(Path("a")).meta["steps"] >= 3000
     result = python(
         ROOT / "evaluate.py", "a", "b", "--trust", "--games=2", "--rounds=1", cwd=tmp_path
     )

@@ -10,12 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-from helpers import ROOT, TINY, contents, python, refusal, same
+from helpers import ROOT, TINY, checkpoint_of, contents, python, recorded_in, refusal, same
 from torch.distributed import HashStore
 
 from ripple_agents import load
 from ripple_agents.cli import train
-from ripple_agents.training import folder, rendezvous
+from ripple_agents.training import rendezvous
 from ripple_agents.training.group import ProcessGroup
 
 pytestmark = pytest.mark.slow
@@ -43,7 +43,7 @@ def run(*arguments):
 
 
 def steps_of(run):
-    return folder.read_checkpoint(run).meta["steps"]
+    return checkpoint_of(run).meta["steps"]
 
 
 def placed(rank, port):
@@ -88,7 +88,8 @@ def test_when_a_worker_dies_the_rest_stop_and_any_number_can_resume(tmp_path):
     assert leader.returncode > 0 and "Traceback" not in errors
     assert "another worker has stopped" in errors and "--resume" in errors
     together = steps_of(tmp_path)
-    run("--resume", tmp_path, "--steps", together + 1)
+    assert recorded_in(tmp_path).workers == 2
+    run("--resume", tmp_path, "--steps", together + 1, "--workers=1")
     assert alone < together < steps_of(tmp_path)
 
 
@@ -127,17 +128,17 @@ def test_a_sandbox_that_refuses_a_scheduling_policy_still_trains(tmp_path, monke
 DIES_ONCE = """
 import os, pathlib, sys
 from ripple_agents.cli import train
-from ripple_agents.training import learner, run
+from ripple_agents.training import ppo, run
 
-run.CHECKPOINT_SECONDS, train.FINAL_ROUNDS, iterate = 0, 2, learner.Learner.iterate
+run.CHECKPOINT_SECONDS, train.FINAL_ROUNDS, iterate = 0, 2, ppo.RipplePPO.iterate
 
-def dying(self, progress):
+def dying(self, progress, callback):
     if self.group.rank == 1 and progress > 0.4 and not pathlib.Path("died").exists():
         pathlib.Path("died").touch()
         os._exit(9)
-    iterate(self, progress)
+    return iterate(self, progress, callback)
 
-learner.Learner.iterate = dying
+ppo.RipplePPO.iterate = dying
 sys.exit(train.main())
 """
 
@@ -149,8 +150,8 @@ def test_a_restart_by_torchrun_carries_on_and_never_overwrites(tmp_path, free_po
         "--master-addr=127.0.0.1", f"--master-port={free_port}", "--local-addr=127.0.0.1",
         "dying.py", *TINY, "--steps=6000", "--out=run", "--overwrite", cwd=tmp_path,
     )  # fmt: skip
-    assert result.returncode == 0 and "Carrying on from the 3," in result.stdout, result
-    assert steps_of(tmp_path / "run") >= 6000 and len(folder.read_run(tmp_path / "run")[1]) == 2
+    assert result.returncode == 0 and "Resuming from the 3," in result.stdout, result
+    assert steps_of(tmp_path / "run") >= 6000 and len(recorded_in(tmp_path / "run")[1]) == 2
 
 
 def test_workers_meet_again_in_a_used_store_whatever_their_restart_counts():
