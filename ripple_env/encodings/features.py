@@ -1,6 +1,6 @@
 """The "features" encoding: a survey of the "cards" encoding, scaled and laid out."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -8,21 +8,21 @@ from ..core.cards import COLUMNS, MAX_PLAYERS, MIN_PLAYERS, NO_CARD, POINTS, RAN
 from ..core.types import Array
 from ..engine import feature_layout as f
 from ..engine import state as s
-from ..engine.jit import CACHE_LINE, copy, inline, kernel, prefetch, scratch
+from ..engine.jit import CACHE_LINE, copy, inline, kernel, prefetch, scratch, tail
 from ..engine.lanes import LANES, Lanes, constant, load, store, store_groups, take, where
 from ..engine.scoring import ALL_LINKS, LINK_BONUS
 from ..engine.sight import observe
 from ..engine.state import TABLE_SIZE
+from . import survey as v
 from .encoding import Encoding
 from .survey import (
-    ALL_SEATS_KEYS,
-    KEYS,
     NO_KEY,
+    SURVEY_SIZE,
     Grid,
-    Survey,
     bonuses,
     cost_of,
-    count_links,
+    entry,
+    first_row,
     grid_of,
     is_key,
     key_of,
@@ -31,10 +31,9 @@ from .survey import (
     of_neighbours,
     of_partner,
     over_columns,
-    pair_wants,
+    put,
     row,
-    survey_grid,
-    survey_stock,
+    sum_of,
 )
 
 _F = np.float32
@@ -57,17 +56,6 @@ _FETCH_BYTES = 7 * CACHE_LINE  # a two-player row's calls of `_fetch` cover the 
 _FETCH_SIZE = _FETCH_BYTES // _ZEROS.itemsize
 
 
-class _ByKey(NamedTuple):
-    """Features that depend on nothing but a card's key."""
-
-    odds: Array
-    held: Array
-    on_top: Array
-    second: Array
-    twins: Array
-    later_want: Array
-
-
 @inline
 def _at_most(value: Any, limit: Any) -> Any:
     """One instruction, where `min` spends several on NaN."""
@@ -80,71 +68,67 @@ def _clip(value: Any) -> Any:
 
 
 @inline
-def _describe_keys(cards: Array, found: Survey, by_key: _ByKey) -> None:
+def _describe_keys(cards: Array, survey: Array) -> None:
     held = is_key(key_of(cards, cards[s.HELD]))
     tops = seconds = later_want = held * 0
     for seat in range(cards[s.PLAYERS]):
-        pile = cards[seat * s.SEAT_SIZE + s.PILE :]
+        pile = tail(cards, seat * s.SEAT_SIZE + s.PILE)
         tops += is_key(key_of(cards, pile[0]))
         seconds += is_key(key_of(cards, pile[1]))
         if seat > 1:
-            later_want = max(later_want, row(found.wants, seat))
-    store(by_key.odds, 0, KEYS, min(row(found.odds) * _ODDS_SCALE, _BOUND))
-    store(by_key.held, 0, KEYS, held)
-    store(by_key.on_top, 0, KEYS, tops > 0)
-    store(by_key.second, 0, KEYS, seconds > 0)
-    store(by_key.twins, 0, KEYS, max(held + tops + seconds - 1, 0) * _PER_TWIN)
-    store(by_key.later_want, 0, KEYS, later_want)
+            later_want = max(later_want, row(survey, first_row(seat) + v.WANTS))
+    put(survey, v.SCALED_ODDS, min(row(survey, v.ODDS) * _ODDS_SCALE, _BOUND))
+    put(survey, v.HELD, held)
+    put(survey, v.ON_TOP, tops > 0)
+    put(survey, v.SECOND, seconds > 0)
+    put(survey, v.TWINS, max(held + tops + seconds - 1, 0) * _PER_TWIN)
+    put(survey, v.LATER_WANT, later_want)
 
 
 @inline
-def _describe_card(cards: Array, card: int, found: Survey, by_key: _ByKey, out: Array) -> None:
+def _describe_card(cards: Array, card: int, survey: Array, out: Array) -> None:
     key = key_of(cards, card)
     out[f.CARD_POINTS] = _SCALED_POINTS[np.uintp(card - NO_CARD)]
-    out[f.CARD_ODDS] = by_key.odds[key]
-    out[f.CARD_MY_WANT] = found.wants[key]
-    out[f.CARD_MY_RIPPLE] = _at_most(found.ripples[key], _F(1))
-    out[f.CARD_NEXT_WANT] = found.wants[KEYS + key]
-    out[f.CARD_NEXT_RIPPLE] = _at_most(found.ripples[KEYS + key], _F(1))
-    out[f.CARD_LATER_WANT] = by_key.later_want[key]
-    out[f.CARD_TWINS] = by_key.twins[key]
+    out[f.CARD_ODDS] = entry(survey, v.SCALED_ODDS, key)
+    out[f.CARD_MY_WANT] = entry(survey, first_row(0) + v.WANTS, key)
+    out[f.CARD_MY_RIPPLE] = _at_most(entry(survey, first_row(0) + v.RIPPLES, key), _F(1))
+    out[f.CARD_NEXT_WANT] = entry(survey, first_row(1) + v.WANTS, key)
+    out[f.CARD_NEXT_RIPPLE] = _at_most(entry(survey, first_row(1) + v.RIPPLES, key), _F(1))
+    out[f.CARD_LATER_WANT] = entry(survey, v.LATER_WANT, key)
+    out[f.CARD_TWINS] = entry(survey, v.TWINS, key)
 
 
 @inline
-def _describe_slots(cards: Array, seat: int, found: Survey, by_key: _ByKey, out: Array) -> None:
-    grid = grid_of(cards, seat)
+def _describe_slots(cards: Array, seat: int, survey: Array, out: Array) -> None:
+    grid = grid_of(survey, seat)
     live, paired = live_keys(cards, grid), grid.pairs != NO_KEY
     # A seat's want for its own card counts only if another live card is behind it.
-    own_keys = where(take(row(found.live, seat), live) == 1, NO_KEY, grid.keys)
+    own_keys = where(take(row(survey, first_row(seat) + v.LIVE), live) == 1, NO_KEY, grid.keys)
     fields = (  # in the order of SLOT_FIELDS
         grid.keys == NO_KEY,
         paired,
         take(row(_SCALED_POINTS), grid.faces),
-        take(row(by_key.odds), live),
-        take(row(by_key.held), live),
-        take(row(by_key.on_top), live),
-        take(row(found.wants, 0), own_keys if seat == 0 else grid.keys),
-        take(row(found.wants, 1), own_keys if seat == 1 else grid.keys),
+        take(row(survey, v.SCALED_ODDS), live),
+        take(row(survey, v.HELD), live),
+        take(row(survey, v.ON_TOP), live),
+        take(row(survey, first_row(0) + v.WANTS), own_keys if seat == 0 else grid.keys),
+        take(row(survey, first_row(1) + v.WANTS), own_keys if seat == 1 else grid.keys),
     )
     store_groups(out, f.SEAT_SLOTS, SLOTS, fields)
     out[f.SEAT_PAIRS] = over_columns(paired, _F(0)) * _PER_COLUMN
 
 
 @inline
-def _describe_seat(cards: Array, seat: int, found: Survey, by_key: _ByKey, out: Array) -> None:
-    block, wants = cards[seat * s.SEAT_SIZE :], found.wants[seat * KEYS :]
+def _describe_seat(cards: Array, seat: int, survey: Array, out: Array) -> None:
+    block, wants = tail(cards, seat * s.SEAT_SIZE), first_row(seat) + v.WANTS
     held = key_of(cards, cards[s.HELD])
-    wanted_odds, weighted_wants = (
-        where(row(wants), row(found.odds), 0),
-        row(found.odds) * row(wants),
-    )
     draw_odds = draw_want = top_want = _F(0)
     for key in range(1, RANKS + 1):
-        draw_odds += wanted_odds[key]
-        draw_want += weighted_wants[key]
+        draw_odds += entry(survey, first_row(seat) + v.WANTED_ODDS, key)
+        draw_want += entry(survey, first_row(seat) + v.WEIGHTED_WANTS, key)
     rival_total = s.MAX_SHOWN_TOTAL
     for other in range(cards[s.PLAYERS]):
-        want = wants[key_of(cards, cards[other * s.SEAT_SIZE + s.PILE])]
+        want = entry(survey, wants, key_of(cards, cards[other * s.SEAT_SIZE + s.PILE]))
         top_want = want if want > top_want else top_want
         if other != seat:
             rival_total = min(rival_total, cards[other * s.SEAT_SIZE + s.TOTAL])
@@ -153,24 +137,24 @@ def _describe_seat(cards: Array, seat: int, found: Survey, by_key: _ByKey, out: 
     out[f.SEAT_CLOSER] = cards[s.CLOSER] == seat
     out[f.SEAT_FACE_DOWN] = _F(block[s.FACE_DOWN]) * _PER_COLUMN
     out[f.SEAT_ONE_LEFT] = block[s.FACE_DOWN] == 1
-    out[f.SEAT_SCORE] = found.scores[seat] * _PER_SCORE
+    out[f.SEAT_SCORE] = sum_of(survey, seat, v.SCORE) * _PER_SCORE
     out[f.SEAT_TOTAL] = _clip(_F(block[s.TOTAL]) / _F(cards[s.TARGET]))
     out[f.SEAT_LEAD] = _clip(_F(rival_total - block[s.TOTAL]) * _PER_HUNDRED)
     out[f.SEAT_DRAW_ODDS] = draw_odds * _DRAW_SCALE
     out[f.SEAT_DRAW_WANT] = _at_most(draw_want * _DRAW_SCALE, _BOUND)
-    out[f.SEAT_HELD_WANT] = wants[held]
-    out[f.SEAT_HELD_RIPPLE] = _at_most(found.ripples[seat * KEYS + held], _F(1))
+    out[f.SEAT_HELD_WANT] = entry(survey, wants, held)
+    out[f.SEAT_HELD_RIPPLE] = _at_most(entry(survey, first_row(seat) + v.RIPPLES, held), _F(1))
     out[f.SEAT_TOP_WANT] = top_want
     out[f.SEAT_HAS_TOP] = block[s.PILE] != NO_CARD
     out[f.SEAT_HAS_SECOND] = block[s.PILE + 1] != NO_CARD
-    _describe_card(cards, block[s.PILE], found, by_key, out[f.SEAT_TOP :])
-    _describe_card(cards, block[s.PILE + 1], found, by_key, out[f.SEAT_SECOND :])
+    _describe_card(cards, block[s.PILE], survey, tail(out, f.SEAT_TOP))
+    _describe_card(cards, block[s.PILE + 1], survey, tail(out, f.SEAT_SECOND))
 
 
 @inline
-def _gains(cards: Array, grid: Grid, held: Any) -> Lanes:
+def _gains(cards: Array, grid: Grid, links: Any, held: Any) -> Lanes:
     """The points that the held card, whose key is `held`, would save in each slot."""
-    links, bonus, mate_costs = count_links(cards, grid), bonuses(cards), of_partner(grid.costs)
+    bonus, mate_costs = bonuses(cards), of_partner(grid.costs)
     now = where(grid.pairs, 0, grid.costs + mate_costs) - bonus[int(links)]
     other_links = links - links_beside(cards, grid, grid.pairs)
     if_paired = take(bonus, other_links + links_beside(cards, grid, held)) * -1
@@ -188,14 +172,14 @@ def _matches_beside(grid: Grid, keys: Any) -> Lanes:
 
 
 @inline
-def _describe_placements(cards: Array, by_key: _ByKey, out: Array) -> None:
-    grid, held = grid_of(cards, 0), _F(key_of(cards, cards[s.HELD]))
+def _describe_placements(cards: Array, survey: Array, out: Array) -> None:
+    grid, held = grid_of(survey, 0), _F(key_of(cards, cards[s.HELD]))
     holding = (held != NO_KEY) & (cards[s.MOVER] == 0)
     pair_left, pair_right = of_neighbours(grid.pairs != NO_KEY)
     fields = (  # in the order of PLACEMENT_FIELDS
-        holding * _gains(cards, grid, held) * _PER_GAIN,
-        of_partner(pair_wants(cards, grid)),
-        take(row(by_key.second), where(grid.pairs, NO_KEY, of_partner(grid.keys))),
+        holding * _gains(cards, grid, sum_of(survey, 0, v.LINKS), held) * _PER_GAIN,
+        of_partner(row(survey, first_row(0) + v.PAIR_WANTS)),
+        take(row(survey, v.SECOND), where(grid.pairs, NO_KEY, of_partner(grid.keys))),
         _matches_beside(grid, grid.keys) * _PER_NEIGHBOUR,
         _matches_beside(grid, held) * _PER_NEIGHBOUR,
         (pair_left + pair_right) * _PER_NEIGHBOUR,
@@ -240,41 +224,31 @@ def _fetch(out: Array, ahead: int) -> int:
 
 
 @inline
-def encode_features(cards: Array, out: Array) -> None:
-    found = Survey(
-        odds=scratch(KEYS, np.float32),
-        wants=scratch(ALL_SEATS_KEYS, np.float32),
-        live=scratch(ALL_SEATS_KEYS, np.float32),
-        ripples=scratch(ALL_SEATS_KEYS, np.float32),
-        scores=scratch(MAX_PLAYERS, np.float32),
-    )
-    by_key = _ByKey(
-        odds=scratch(KEYS, np.float32),
-        held=scratch(KEYS, np.float32),
-        on_top=scratch(KEYS, np.float32),
-        second=scratch(KEYS, np.float32),
-        twins=scratch(KEYS, np.float32),
-        later_want=scratch(KEYS, np.float32),
-    )
+def _encode(cards: Array, survey: Array, out: Array) -> None:
     players, ahead = cards[s.PLAYERS], f.SIZE
     copy(out, 0, _ZEROS, 0, f.PLACEMENTS)
-    out[f.DRAW_POINTS] = survey_stock(cards, found.odds) * _PER_POINT
+    out[f.DRAW_POINTS] = v.survey_stock(cards, survey) * _PER_POINT
+    # The seats take each stage in turn, so that the processor can overlap their work.
     for seat in range(players):
-        ahead = _fetch(out, ahead)
-        survey_grid(cards, seat, found)
+        v.survey_grid(cards, seat, survey)
     ahead = _fetch(out, ahead)
-    _describe_keys(cards, found, by_key)
     _describe_table(cards, out)
+    for seat in range(players):
+        v.survey_slots(cards, seat, survey)
+    ahead = _fetch(out, ahead)
     _describe_rules(cards, out)
-    _describe_card(cards, cards[s.HELD], found, by_key, out[f.HELD :])
-    ahead = _fetch(out, ahead)
-    _describe_placements(cards, by_key, out)
-    ahead = _fetch(out, ahead)
     for seat in range(players):
         ahead = _fetch(out, ahead)
-        seat_out = out[f.SEATS + seat * f.SEAT_WIDTH :]
-        _describe_slots(cards, seat, found, by_key, seat_out)
-        _describe_seat(cards, seat, found, by_key, seat_out)
+        v.survey_keys(cards, seat, survey)
+    _describe_keys(cards, survey)
+    ahead = _fetch(out, ahead)
+    _describe_placements(cards, survey, out)
+    _describe_card(cards, cards[s.HELD], survey, tail(out, f.HELD))
+    for seat in range(players):
+        ahead = _fetch(out, ahead)
+        seat_out = tail(out, f.SEATS + seat * f.SEAT_WIDTH)
+        _describe_slots(cards, seat, survey, seat_out)
+        _describe_seat(cards, seat, survey, seat_out)
     for seat in range(players, MAX_PLAYERS):
         copy(out, f.SEATS + seat * f.SEAT_WIDTH, _ZEROS, 0, f.SEAT_WIDTH)
 
@@ -283,24 +257,25 @@ def encode_features(cards: Array, out: Array) -> None:
 def _observe_one(states: Array, seat: int, out: Array, face_up: Array, legal: Array) -> None:
     cards = scratch(TABLE_SIZE, np.int16)
     observe(states[0], seat, cards, face_up, legal)
-    encode_features(cards, out)
+    _encode(cards, scratch(SURVEY_SIZE, np.float32), out)
 
 
 @kernel
 def _observe_many(
     states: Array, rows: Array, seats: Array, out: Array, face_up: Array, legal: Array
 ) -> None:
-    cards = scratch(TABLE_SIZE, np.int16)
+    cards, survey = scratch(TABLE_SIZE, np.int16), scratch(SURVEY_SIZE, np.float32)
     for index in range(len(rows)):
         s.fetch_later_game(states, rows, index, s.SEEN_PART)
         observe(states[rows[index]], seats[index], cards, face_up[index], legal[index])
-        encode_features(cards, out[index])
+        _encode(cards, survey, out[index])
 
 
 @kernel
 def _convert(cards: Array, out: Array) -> None:
+    survey = scratch(SURVEY_SIZE, np.float32)
     for index in range(len(cards)):
-        encode_features(cards[index], out[index])
+        _encode(cards[index], survey, out[index])
 
 
 FEATURES = Encoding(f.SIZE, np.float32, -f.BOUND, f.BOUND, _observe_one, _observe_many, _convert)

@@ -13,12 +13,11 @@ from ..core.cards import COLUMNS, MAX_PLAYERS, MEAN_POINTS, NO_CARD, POINTS, RAN
 from ..core.types import Array
 from ..engine import state as s
 from ..engine.jit import inline
-from ..engine.lanes import LANES, Lanes, constant, load, store, take, where
+from ..engine.lanes import LANES, Lanes, constant, load, multiply_add, store, take, where
 from ..engine.scoring import KINDS, LINK_BONUS, block_bonus, linked
 
 KEYS = LANES  # RANKS + 1, rounded up
 NO_KEY = 0
-ALL_SEATS_KEYS = MAX_PLAYERS * KEYS
 
 _F = np.float32
 _WANT_BASE, _PER_WANT = _F(20), _F(1 / 40)
@@ -36,14 +35,29 @@ _LEFT = constant(np.where(_SLOTS % COLUMNS > 0, _SLOTS - 1, _OFF_GRID), _OFF_GRI
 _RIGHT = constant(np.where(_SLOTS % COLUMNS < COLUMNS - 1, _SLOTS + 1, _OFF_GRID), _OFF_GRID)
 
 
-class Survey(NamedTuple):
-    """Zeroed scratch arrays, which `survey_stock` and `survey_grid` fill."""
-
-    odds: Array  # (KEYS,): that the next stock card has this key
-    wants: Array  # (seats * KEYS,)
-    live: Array  # (seats * KEYS,): how many live cards have this key
-    ripples: Array  # (seats * KEYS,): how many have it, and a partner that is face down
-    scores: Array  # (seats,)
+# A survey is a flat array of rows of lanes, so that nothing is worked out twice.
+# The table's rows go by key. ODDS is the chance that the next stock card has the key.
+_TABLE_ROWS = 7
+ODDS, SCALED_ODDS, HELD, ON_TOP, SECOND, TWINS, LATER_WANT = range(_TABLE_ROWS)
+_SEAT_ROWS = 14
+(
+    _FACES,  # by slot: the four rows of the seat's `Grid`
+    _SLOT_KEYS,
+    _PAIRS,
+    _SLOT_COSTS,
+    PAIR_WANTS,  # the want for a card that would pair the slot's
+    _SLOT_WANTS,  # the same, or for one that would extend its Block Party
+    _IS_LIVE,
+    _CAN_RIPPLE,  # its partner is face down
+    WANTS,  # by key, from here on
+    LIVE,  # how many live cards have the key
+    RIPPLES,  # how many that can ripple do
+    WANTED_ODDS,
+    WEIGHTED_WANTS,
+    _SUMS,  # not by key: LINKS and SCORE
+) = range(_SEAT_ROWS)
+LINKS, SCORE = range(2)
+SURVEY_SIZE = (_TABLE_ROWS + MAX_PLAYERS * _SEAT_ROWS) * LANES
 
 
 class Grid(NamedTuple):
@@ -57,8 +71,29 @@ class Grid(NamedTuple):
 
 @inline
 def row(array: Array, index: int = 0) -> Lanes:
-    """The lanes of a table, or of one seat's part of a table."""
+    """The lanes of a constant, or one row of a survey."""
     return load(array, index * LANES, LANES)
+
+
+@inline
+def put(survey: Array, index: int, lanes: Lanes) -> None:
+    store(survey, index * LANES, LANES, lanes)
+
+
+@inline
+def entry(survey: Array, index: int, lane: Any) -> Any:
+    return survey[np.uintp(index * LANES + lane)]
+
+
+@inline
+def first_row(seat: int) -> int:
+    """Where a seat's rows begin."""
+    return _TABLE_ROWS + seat * _SEAT_ROWS
+
+
+@inline
+def sum_of(survey: Array, seat: int, which: int) -> Any:
+    return entry(survey, first_row(seat) + _SUMS, which)
 
 
 @inline
@@ -89,10 +124,10 @@ def cost_of(card: int) -> Any:
 
 
 @inline
-def grid_of(cards: Array, seat: int) -> Grid:
-    faces = (load(cards, seat * s.SEAT_SIZE, LANES) - NO_CARD) * row(_IS_SLOT)
-    keys = take(load(_KEY_LANES, (cards[s.MATCH_BY_POINTS], 0), LANES), faces)
-    return Grid(faces, keys, where(keys == of_partner(keys), keys, 0), take(row(_COSTS), faces))
+def grid_of(survey: Array, seat: int) -> Grid:
+    at = first_row(seat)
+    keys, costs = row(survey, at + _SLOT_KEYS), row(survey, at + _SLOT_COSTS)
+    return Grid(row(survey, at + _FACES), keys, row(survey, at + _PAIRS), costs)
 
 
 @inline
@@ -116,12 +151,6 @@ def over_columns(by_slot: Lanes, total: Any) -> Any:
 
 
 @inline
-def count_links(cards: Array, grid: Grid) -> Any:
-    left, _ = of_neighbours(grid.pairs + NO_CARD)
-    return over_columns(linked(cards, left, grid.pairs + NO_CARD), _F(0))
-
-
-@inline
 def bonuses(cards: Array) -> Lanes:
     """The Block Party bonus, by the number of links."""
     bonus = row(_NUMBERS) * 0
@@ -131,14 +160,7 @@ def bonuses(cards: Array) -> Lanes:
 
 
 @inline
-def pair_wants(cards: Array, grid: Grid) -> Lanes:
-    """The want for a card that would pair each slot's."""
-    saved = grid.costs + of_partner(grid.costs) + links_beside(cards, grid, grid.keys) * LINK_BONUS
-    return where((grid.pairs == NO_KEY) & grid.keys, (_WANT_BASE + saved) * _PER_WANT, 0)
-
-
-@inline
-def survey_stock(cards: Array, odds: Array) -> Any:
+def survey_stock(cards: Array, survey: Array) -> Any:
     """Find the odds of the next stock card, and return its mean points."""
     pool = pool_points = 0
     for rank in range(RANKS):
@@ -151,30 +173,51 @@ def survey_stock(cards: Array, odds: Array) -> Any:
         by_key = by_key * 0
         for rank in range(RANKS):
             by_key += where(row(_NUMBERS) == key_of(cards, rank), by_rank[rank], 0)
-    store(odds, 0, KEYS, by_key)
+    put(survey, ODDS, by_key)
     return _F(pool_points) * per_card
 
 
 @inline
-def survey_grid(cards: Array, seat: int, found: Survey) -> None:
-    grid, every_key = grid_of(cards, seat), row(_NUMBERS)
-    slot_wants = pair_wants(cards, grid)
+def survey_grid(cards: Array, seat: int, survey: Array) -> None:
+    faces = (load(cards, seat * s.SEAT_SIZE, LANES) - NO_CARD) * row(_IS_SLOT)
+    keys, at = take(load(_KEY_LANES, (cards[s.MATCH_BY_POINTS], 0), LANES), faces), first_row(seat)
+    put(survey, at + _FACES, faces)
+    put(survey, at + _SLOT_KEYS, keys)
+    put(survey, at + _PAIRS, where(keys == of_partner(keys), keys, 0))
+    put(survey, at + _SLOT_COSTS, take(row(_COSTS), faces))
+
+
+@inline
+def survey_slots(cards: Array, seat: int, survey: Array) -> None:
+    grid, at = grid_of(survey, seat), first_row(seat)
+    saved = grid.costs + of_partner(grid.costs) + links_beside(cards, grid, grid.keys) * LINK_BONUS
+    wants = where((grid.pairs == NO_KEY) & grid.keys, (_WANT_BASE + saved) * _PER_WANT, 0)
+    put(survey, at + PAIR_WANTS, wants)
     if cards[s.SAME_RANK_BLOCKS]:
         left, right = of_neighbours((grid.pairs == NO_KEY) & row(_IS_SLOT))
-        slot_wants = where(grid.pairs & (left | right), _EXTENSION_WANT, slot_wants)
-    is_live = live_keys(cards, grid) != NO_KEY
-    can_ripple = grid.keys & (of_partner(grid.keys) == NO_KEY)
+        wants = where(grid.pairs & (left | right), _EXTENSION_WANT, wants)
+    put(survey, at + _SLOT_WANTS, wants)
+    put(survey, at + _IS_LIVE, live_keys(cards, grid) != NO_KEY)
+    put(survey, at + _CAN_RIPPLE, grid.keys & (of_partner(grid.keys) == NO_KEY))
+    left, _ = of_neighbours(grid.pairs + NO_CARD)
+    links = over_columns(linked(cards, left, grid.pairs + NO_CARD), _F(0))
+    survey[(at + _SUMS) * LANES + LINKS] = links
 
-    wants = live = ripples = every_key * 0
+
+@inline
+def survey_keys(cards: Array, seat: int, survey: Array) -> None:
+    grid, at = grid_of(survey, seat), first_row(seat)
+    wants = live = ripples = row(_NUMBERS) * 0
     for slot in range(SLOTS):
-        own = every_key == grid.keys[slot]
-        wants = max(wants, where(own, slot_wants[slot], 0))
-        live += where(own, is_live[slot], 0)
-        ripples += where(own, can_ripple[slot], 0)
-    store(found.wants, seat * KEYS, KEYS, wants)
-    store(found.live, seat * KEYS, KEYS, live)
-    store(found.ripples, seat * KEYS, KEYS, ripples)
-
+        own = row(_NUMBERS) == entry(survey, at + _SLOT_KEYS, slot)
+        wants = max(wants, where(own, entry(survey, at + _SLOT_WANTS, slot), 0))
+        live = multiply_add(own, entry(survey, at + _IS_LIVE, slot), live)
+        ripples = multiply_add(own, entry(survey, at + _CAN_RIPPLE, slot), ripples)
+    put(survey, at + WANTS, wants)
+    put(survey, at + WANTED_ODDS, where(wants, row(survey, ODDS), 0))
+    put(survey, at + WEIGHTED_WANTS, row(survey, ODDS) * wants)
+    put(survey, at + LIVE, live)
+    put(survey, at + RIPPLES, ripples)
     unpaired_costs = where(grid.pairs, 0, grid.costs + of_partner(grid.costs))
-    bonus = block_bonus(cards, int(count_links(cards, grid)))
-    found.scores[seat] = over_columns(unpaired_costs, _F(-bonus))
+    bonus = block_bonus(cards, int(sum_of(survey, seat, LINKS)))
+    survey[(at + _SUMS) * LANES + SCORE] = over_columns(unpaired_costs, _F(-bonus))

@@ -83,6 +83,8 @@ if TYPE_CHECKING:
 
     def matrix(array: Array, at: int, rows: int, columns: int) -> Array: ...
 
+    def tail(array: Array, at: int) -> Array: ...
+
     def matrices(array: Array, at: int, shapes: Any) -> Any: ...
 
     def copy(target: Array, at: int, source: Array, start: int, count: int) -> None: ...
@@ -120,6 +122,24 @@ else:
             return _view(context, builder, array, *arguments)
 
         return types.Array(array.dtype, 2, "A")(array, types.intp, types.intp, types.intp), generate
+
+    @intrinsic
+    def tail(typing_context, array, at):
+        """`array[at:]`, without the work that a slice does for ends that are out of range."""
+        kind = types.Array(array.dtype, 1, "C")
+
+        def generate(context, builder, signature, arguments):
+            whole = context.make_array(array)(context, builder, arguments[0])
+            view = context.make_array(kind)(context, builder)
+            data, size = (
+                builder.gep(whole.data, arguments[1:]),
+                builder.sub(whole.nitems, arguments[1]),
+            )
+            populate_array(view, data, [size], [whole.itemsize], whole.itemsize, meminfo=None)
+            return view._getvalue()
+
+        is_flat = array.layout == "C" and array.ndim == 1
+        return (kind(array, types.intp), generate) if is_flat else None
 
     @intrinsic
     def matrices(typing_context, array, at, shapes):
