@@ -59,15 +59,21 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, default=Path("build/scale.png"), help="(%(default)s)")
     parser.add_argument("--run", type=Path, help="a training run for `analysis`, or it makes one")
     parser.add_argument("--gpu", action="store_true", help="run `jax` on a GPU, not on one core")
-    parser.add_argument("--beside", type=Path, help="another checkout, whose `startup` to compare")
+    parser.add_argument(
+        "--beside", type=Path, help="another checkout, for `startup` and `training`"
+    )
     options = parser.parse_args()
+    if options.beside and not (options.beside / "ripple_env").is_dir():
+        parser.error(f"{options.beside} is not a checkout of Ripple")
     parts = {
         "memory": scale.memory,
         "races": races.run,
         "jax": lambda quick: jax_speed.run(quick, options.gpu),
         "twins": twins.run,
         "mistakes": mistakes.run,
-        "training": learning.speed,
+        "training": lambda quick: (
+            learning.beside(options.beside) if options.beside else learning.speed(quick)
+        ),
         "skill": learning.time_to_skill,
         "startup": lambda quick: startup.run(quick, options.beside),
         "scale": lambda quick: scale.run(quick, options.plot),

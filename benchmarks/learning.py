@@ -4,18 +4,17 @@ import functools
 import re
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import gymnasium
 
 from ripple_agents.storage.archive import read_archive
 
+from .startup import ROOT, command, folder_for
 from .timing import one_core, race, spread, table
 
 SKILL_MINUTES = 0.5
 LONG_RUN = {"games": 1024, "rollout": 16_384, "batch_size": 1024, "epochs": 1}
-_EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 def speed(quick: bool) -> str:
@@ -30,7 +29,7 @@ def speed(quick: bool) -> str:
     networks = {
         "`train.py`": {},
         "`--encoding onehot`": {"encoding": "onehot"},
-        "`--network`, a two-layer MLP": {"network": f"{_EXAMPLES}/mlp_network.py:Net"},
+        "`--network`, a two-layer MLP": {"network": f"{ROOT}/examples/mlp_network.py:Net"},
     }
     env = gymnasium.make("Ripple-v0")
     stock = MaskablePPO("MultiInputPolicy", env, n_steps=64 if quick else 2048, device="cpu")
@@ -56,6 +55,20 @@ def speed(quick: bool) -> str:
     return table(("ours", "steps/s", "MaskablePPO's defaults, steps/s", "ratio"), rows)
 
 
+def beside(checkout: Path) -> str:
+    """Whole runs of the command, with the same sizes, taking turns on one core."""
+    sizes = [f"--{name.replace('_', '-')}={value}" for name, value in LONG_RUN.items()]
+    with one_core():
+        laps = [
+            [_train("--steps=390000", *sizes, checkout=side)[0] for side in (ROOT, checkout)]
+            for _ in range(5)
+        ]
+    ours, theirs = zip(*laps, strict=True)
+    ratios = [mine / other for mine, other in laps]
+    row = ["`train.py`", spread(ours, ",.0f"), spread(theirs, ",.0f"), spread(ratios, ".2f")]
+    return table(("ours", "steps/s", "the other checkout", "ratio"), [row])
+
+
 def time_to_skill(quick: bool) -> str:
     length = ["--steps=2000", "--rollout=2000"] if quick else [f"--minutes={SKILL_MINUTES}"]
     seeds, counts = ([0], [1]) if quick else ([0, 1, 2], [1, 2])
@@ -65,7 +78,9 @@ def time_to_skill(quick: bool) -> str:
     ]
     rows = []
     for index, workers in enumerate(counts):
-        rates, margins, shares = zip(*(each[index] for each in runs), strict=True)
+        rates, outputs = zip(*(each[index] for each in runs), strict=True)
+        margins = [float(re.findall(r"margin (\S+) ", output)[-1]) for output in outputs]
+        shares = re.findall(r"Time: (.*)", outputs[-1])
         ratios = [rate / each[0][0] for rate, each in zip(rates, runs, strict=True)]
         figures = spread(rates, ",.0f"), spread(ratios, ".2f"), spread(margins, "+.1f")
         rows.append([str(workers), *figures, shares[-1]])
@@ -73,20 +88,18 @@ def time_to_skill(quick: bool) -> str:
         "workers",
         "steps/s",
         "ratio",
-        "margin over `greedy`",
+        "against the champion",
         "where the last run's time went",
     )
     return table(heading, rows)
 
 
-def _train(*flags: str) -> tuple[float, float, str]:
-    """A run's steps a second, its final margin, and where its time went."""
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, str(Path(__file__).parents[1] / "train.py"), *flags]
+def _train(*flags: str, checkout: Path = ROOT) -> tuple[float, str]:
+    """A run's steps a second, and what it printed."""
+    with folder_for(checkout) as folder:
+        words = [sys.executable, *command("train", "--out run"), *flags]
         output = subprocess.run(
-            [*command, "--out", folder], capture_output=True, text=True, check=True
+            words, cwd=folder, capture_output=True, text=True, check=True
         ).stdout
-        meta = read_archive(Path(folder, "checkpoint.npz"), "checkpoint").meta
-    found = re.search(r"Time: (.*)\n.*margin (\S+) ", output)
-    assert found, output
-    return meta["steps"] / meta["seconds"], float(found[2]), found[1]
+        meta = read_archive(Path(folder, "run", "checkpoint.npz"), "checkpoint").meta
+    return meta["steps"] / meta["seconds"], output

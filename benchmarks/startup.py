@@ -7,6 +7,8 @@ import sys
 import tempfile
 import time
 import timeit
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ripple_env import Game
@@ -24,18 +26,25 @@ def _seconds(*arguments: str | Path, folder: str | None = None, **variables: str
     return time.perf_counter() - start
 
 
-def _cold_seconds(checkout: Path, arguments: list[str]) -> float:
+@contextmanager
+def folder_for(checkout: Path) -> Iterator[str]:
+    """A working folder comes first on the path, so its links outrank what is installed."""
     with tempfile.TemporaryDirectory() as folder:
-        # The working folder comes first on the path, so these links outrank what is installed.
         for name, source in (("ripple_env", "ripple_env"), ("ripple_agents", "agents")):
             Path(folder, name).symlink_to(checkout.resolve() / source, target_is_directory=True)
+        yield folder
+
+
+def command(name: str, flags: str) -> list[str]:
+    return ["-c", f"from ripple_agents.cli.{name} import main; exit(main())", *flags.split()]
+
+
+def _cold_seconds(checkout: Path, arguments: list[str]) -> float:
+    with folder_for(checkout) as folder:
         return _seconds(*arguments, folder=folder, NUMBA_CACHE_DIR=f"{folder}/cache")
 
 
 def _cold_starts(beside: Path | None) -> str:
-    def command(name: str, flags: str) -> list[str]:
-        return ["-c", f"from ripple_agents.cli.{name} import main; exit(main())", *flags.split()]
-
     example = re.findall("```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
     tasks = {
         "the README's example": ["-c", example[0]],
@@ -55,8 +64,6 @@ def _cold_starts(beside: Path | None) -> str:
 
 
 def run(quick: bool, beside: Path | None) -> str:
-    if beside is not None and not (beside / "ripple_env").is_dir():
-        sys.exit(f"{beside} is not a checkout of Ripple")
     return _warm_starts(quick) if quick else f"{_cold_starts(beside)}\n\n{_warm_starts(quick)}"
 
 

@@ -201,6 +201,7 @@ def test_every_kind_of_stored_run_resumes(arguments, project):
         assert train.main(["--resume", run, f"--steps={steps}", *flags]) == 0
         assert checkpoint_of(Path(run)).meta["steps"] >= steps
     assert recorded_in(Path(run)).workers == (2 if arguments == "run-league" else 1)
+    assert recorded_in(Path(run)).settings.value_weight == 12  # which no run of 0.3 recorded
     assert b"not for sharing" not in Path(run, "policy.npz").read_bytes()
 
 

@@ -62,9 +62,7 @@ def _parser() -> Parser:
     parser.add_rule_flags(nargs="+", help="2 to 6 (2); several share out the games")
     tuning = parser.add_argument_group("tuning")
     for setting in TUNABLES:
-        default = (
-            f"up to {setting.default}, by the length" if setting.name in SIZES else setting.default
-        )
+        default = "by the run's length" if setting.name in SIZES else setting.default
         if setting.name in FINE_TUNING:
             default = f"{default}; with --init, {FINE_TUNING[setting.name]}"
         meaning = f"{setting.metadata['help']} ({default})"

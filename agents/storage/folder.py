@@ -25,7 +25,7 @@ _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[None]:
     """The system frees the lock when its process ends, unless the file system has no locks."""
     path = folder / LOCK_FILE
     try:  # filelock's own fallback would take over another run's marker
@@ -96,7 +96,7 @@ class ResumableFolder:
     def opened(self) -> Iterator[None]:
         """Hold the folder. Check and read what is kept, and then call `begin` before writing."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        with _locked(self.folder):
+        with locked(self.folder):
             self._tidy()
             self.setup = self._read_setup()  # another run may have come and gone meanwhile
             yield

@@ -50,7 +50,8 @@ def present_home(module: str, name: str) -> tuple[str, str]:
 
 
 def run_file(run: Mapping[str, Any]) -> dict[str, Any]:
-    settings = {"encoding": "features", "champion": FIRST_CHAMPION} | run["settings"]
+    unrecorded = {"encoding": "features", "champion": FIRST_CHAMPION, "value_weight": 12.0}
+    settings = unrecorded | run["settings"]
     if settings.get("opponent") == _FIRST_TARGET:
         settings["opponent"] = TARGET
     asked = re.findall(r"--workers[= ](\d+)", "".join(run["commands"][-1:]))

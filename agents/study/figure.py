@@ -26,7 +26,7 @@ _REFERENCE_COLOURS = {
     "dqn": "#e69f00",
     "maskable-ppo": "#56b4e9",
     "ppo": "#cc79a7",
-    "ripple-ppo": "#009e73",
+    "ripple-ppo-v0": "#009e73",
     "td": "#0072b2",
     "alphazero": "#b8a000",
 }

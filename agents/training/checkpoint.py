@@ -10,6 +10,7 @@ from ripple_env.core.errors import BadValue
 from ripple_env.core.types import Array
 
 from .folder import Checkpoint
+from .optimiser import FlatSoap, Soap
 from .ppo import RipplePPO
 
 
@@ -80,7 +81,8 @@ def restore(model: RipplePPO, checkpoint: Checkpoint) -> None:
 
 def _optimiser_of(model: RipplePPO) -> dict[str, Any]:
     keywords = json.loads(json.dumps(_as_json(model.optimizer_kwargs, "", {})))
-    return {"name": type(model.policy.optimizer).__name__, "keywords": keywords}
+    kind = type(model.policy.optimizer)
+    return {"name": (Soap if kind is FlatSoap else kind).__name__, "keywords": keywords}
 
 
 def _as_json(value: Any, name: str, arrays: dict[str, Array]) -> Any:

@@ -43,6 +43,12 @@ class Turn(NamedTuple):
     order: Array  # (rows, 6): their seats from the mover on
     in_self_play: Array  # (rows,)
 
+    @property
+    def places(self) -> Array:
+        """(rows, 6): those seats' indices among the seats of all the games."""
+        places: Array = self.rows[:, None] * MAX_PLAYERS + self.order
+        return places
+
 
 class Payout(NamedTuple):
     rewards: Array  # (games, 6, GOALS), by seat

@@ -8,11 +8,14 @@ import inspect
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from ripple_env.core.types import Array
+
 _BETA1, _BETA2, _BASIS_BETA = 0.9, 0.99, 0.99
-_STEPS_PER_BASIS = 40
+_STEPS_PER_BASIS, _STEPS_PER_SAMPLE = 40, 4
 _EPSILON = 1e-8
 
 
@@ -82,6 +85,85 @@ class Soap(torch.optim.Optimizer):
         change = change if right is None else change @ right.T
         bias_correction = (1 - _BETA2**step) ** 0.5 / (1 - _BETA1**step)
         layer.sub_(change, alpha=rate * bias_correction)
+
+
+class FlatSoap(Soap):
+    """SOAP for one group of layers on a CPU, in a few calls of NumPy for them all.
+
+    Its statistics take only one gradient in a few. So `Soap`, which frozen references use, stays.
+    """
+
+    _flat: "_FlatState | None" = None
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        (group,) = self.param_groups
+        layers = [layer for layer in group["params"] if layer.requires_grad]
+        if not all(layer.is_cpu for layer in layers):
+            return super().step(closure)
+        with torch.enable_grad():
+            loss = closure and closure()
+        states, flat = list(map(self.state_of, layers)), self._flat
+        if flat is None or flat.first is not states[0]["mean"]:  # or its state has been loaded
+            flat = self._flat = _FlatState(states)
+        step = int(flat.steps[0]) + 1
+        flat.steps[:] = step
+        for layer, state, sides, turned in zip(layers, states, flat.sides, flat.parts, strict=True):
+            gradient = layer.grad.numpy()
+            for side, statistics in sides.statistics() if step % _STEPS_PER_SAMPLE == 0 else ():
+                statistics *= _BASIS_BETA**_STEPS_PER_SAMPLE
+                statistics += gradient @ gradient.T if side == "left" else gradient.T @ gradient
+            if step % _STEPS_PER_BASIS == 0:
+                _renew_bases(renewed := dict(state))
+                for name, tensor in renewed.items():
+                    state[name].copy_(tensor)
+            turned[...] = sides.into_basis(gradient)
+        flat.mean += (flat.work - flat.mean) * (1 - _BETA1)
+        flat.square += (np.square(flat.work) - flat.square) * (1 - _BETA2)
+        rate = group["lr"] * (1 - _BETA2**step) ** 0.5 / (1 - _BETA1**step)
+        np.divide(flat.mean * rate, np.sqrt(flat.square) + _EPSILON, out=flat.work)
+        for layer, sides, change in zip(layers, flat.sides, flat.parts, strict=True):
+            layer.detach().numpy()[...] -= sides.out_of_basis(change)
+        return loss
+
+
+class _Sides:
+    """A layer's statistics and bases, as NumPy views of its state."""
+
+    def __init__(self, state: dict[str, Tensor]) -> None:
+        self._arrays = {name: tensor.numpy() for name, tensor in state.items()}
+        self._left, self._right = self._arrays.get("left_basis"), self._arrays.get("right_basis")
+
+    def statistics(self) -> list[tuple[str, Array]]:
+        return [(side, self._arrays[side]) for side in ("left", "right") if side in self._arrays]
+
+    def into_basis(self, matrix: Array) -> Array:
+        matrix = matrix if self._left is None else self._left.T @ matrix
+        return matrix if self._right is None else matrix @ self._right
+
+    def out_of_basis(self, matrix: Array) -> Array:
+        matrix = matrix if self._left is None else self._left @ matrix
+        return matrix if self._right is None else matrix @ self._right.T
+
+
+class _FlatState:
+    """It moves the layers' moments into one array each, of which their states then hold views."""
+
+    def __init__(self, states: list[dict[str, Tensor]]) -> None:
+        shapes, flat = [state["mean"].shape for state in states], {}
+        for name in ("step", "mean", "square"):
+            flat[name] = torch.cat([state[name].flatten() for state in states])
+            parts = torch.split(flat[name], [state[name].numel() for state in states])
+            for state, part in zip(states, parts, strict=True):
+                state[name] = part.view_as(state[name])
+        self.steps, self.mean, self.square = (tensor.numpy() for tensor in flat.values())
+        self.first, self.sides = states[0]["mean"], list(map(_Sides, states))
+        self.work = np.empty_like(self.mean)
+        ends = np.cumsum([shape.numel() for shape in shapes])[:-1]
+        self.parts = [
+            part.reshape(shape)
+            for part, shape in zip(np.split(self.work, ends), shapes, strict=True)
+        ]
 
 
 def _renew_bases(state: dict[str, Tensor]) -> None:

@@ -16,6 +16,7 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import FloatSchedule, explained_variance, set_random_seed
 from torch import Tensor
+from torch.nn.utils import parameters_to_vector
 
 from ripple_env.core.actions import ACTIONS
 from ripple_env.core.cards import MAX_PLAYERS
@@ -25,24 +26,26 @@ from ripple_env.core.types import Array
 from ripple_env.encodings import ENCODINGS
 
 from ..jobs.blas import one_blas_thread
-from ..networks.slots.layers import GOALS, MARGIN_GOAL
+from ..networks.slots.in_torch import Slots
+from ..networks.slots.layers import GOALS, MARGIN_GOAL, WIN_GOAL
 from ..policies.modular import ModulePolicy
 from ..policies.neural import NeuralPolicy
-from . import start
+from . import fast_path, start
 from .games import AecGames, Games, LeagueGames, Payout, TaskGames, Turn
 from .group import ProcessGroup
 from .league import league_of
-from .optimiser import Soap
+from .optimiser import FlatSoap, Soap
 from .policy import SeatsPolicy
+from .settings import SIZES
 
-VALUE_WEIGHT, CLIP_RANGE = 12.0, 0.2
+CLIP_RANGE = 0.2
 FINAL_SHARE = 0.02  # of the learning rate and the entropy bonus, at the end of a run
 # The optimiser's first steps move every weight by the whole learning rate, and the trunk's inputs
 # are nearly all positive. At the full rate that switches most of its ReLUs off, for good.
 WARM_UP_STEPS = 128
 _LOGGED = ("policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "clip_fraction")
 _LARGEST_SIDE = 1024  # of a matrix in a user's network, for SOAP
-_EPSILON, _TORCH_SEEDS, _LARGE_BLOCK = 1e-8, 2**32, 31 * 2**20
+_TORCH_SEEDS, _LARGE_BLOCK = 2**32, 31 * 2**20
 _STEPS_A_GAME = 20  # at least, in a task: its last step may then pass the budget by under 5%
 
 
@@ -78,6 +81,7 @@ class Rollout:
         self.actions, self.in_self_play = np.zeros(capacity, np.int64), np.zeros(capacity, np.bool_)
         self.log_probs = np.zeros(capacity, np.float32)
         self.values, self.returns = np.zeros((2, capacity, MAX_PLAYERS, GOALS), np.float32)
+        self.own_returns = self.advantages = np.zeros(0, np.float32)  # the mover's, of both goals
         self.usable = np.zeros(0, np.int64)  # the steps that have a return
 
 
@@ -125,13 +129,15 @@ class RipplePPO(MaskablePPO):
             super().__init__(SeatsPolicy, None, device=flags["device"], _init_setup_model=False)  # type: ignore[arg-type]
             return
         schedule = flags.pop("learning_rate") if callable(flags.get("learning_rate")) else None
-        self._given = {name: None for name, value in flags.items() if value is not None}
+        self._given = [name for name in SIZES if flags.get(name) is not None]
         begun: start.Start = start.without_a_folder(task, flags)
         self.settings = settings = begun.settings
         optimizer_class, optimizer_kwargs = begun.optimiser(optimizer_class, optimizer_kwargs)
         self.optimizer_kwargs = dict(optimizer_kwargs)
         if optimizer_class is Soap and begun.architecture.is_users:
             optimizer_kwargs = {"largest_side": _LARGEST_SIDE, **optimizer_kwargs}
+        if optimizer_class is Soap and settings.threads == 1:
+            optimizer_class = FlatSoap
         super().__init__(
             SeatsPolicy,
             None,  # type: ignore[arg-type]
@@ -141,7 +147,7 @@ class RipplePPO(MaskablePPO):
             gamma=1,
             gae_lambda=settings.gae_lambda,
             clip_range=CLIP_RANGE,
-            vf_coef=VALUE_WEIGHT,
+            vf_coef=settings.value_weight,
             policy_kwargs={
                 "architecture": begun.architecture,
                 "width": settings.width,
@@ -237,18 +243,22 @@ class RipplePPO(MaskablePPO):
             total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
         )
         callback.on_training_start(locals(), globals())
+        with self._threads():
+            self._learn_until(total_timesteps, callback if listens else None, log_interval)
+        callback.on_training_end()
+        return self
+
+    def _learn_until(self, total_timesteps: int, callback: Any, log_interval: int | None) -> None:
         for iteration in itertools.count(1):
             done = self.task.steps_used if self.task else self.steps_in_all
             if self.num_timesteps >= total_timesteps or (self.task and done >= self.task.steps):
                 break
             length = self.settings.steps
             progress = min(1, done / length) if length else self.num_timesteps / total_timesteps
-            if not self.iterate(progress, callback if listens else None):
+            if not self.iterate(progress, callback):
                 break
             if log_interval is not None and iteration % log_interval == 0:
                 self.dump_logs(iteration)
-        callback.on_training_end()
-        return self
 
     def iterate(self, progress: float, callback: BaseCallback | None = None) -> bool:
         """One rollout and one update. Return False if the callback has stopped it.
@@ -322,13 +332,14 @@ class RipplePPO(MaskablePPO):
             self.env.observe(turn.rows, seen)
         with self.group.watch("forward pass"):
             buffer.in_self_play[stored] = turn.in_self_play
-            inputs = self.policy.inputs(seen["observation"]), self._tensor(turn.in_self_play)
-            decided = self.policy(inputs, action_masks=seen["action_mask"])
-            buffer.actions[stored], buffer.values[stored], buffer.log_probs[stored] = (
-                tensor.cpu().numpy() for tensor in decided
+            outputs = self.policy.module(self.policy.inputs(seen["observation"]))
+            logits, values = (tensor.cpu().numpy() for tensor in outputs)
+            if not (logits.max() < np.inf and np.isfinite(values).all()):
+                raise Diverged
+            buffer.values[stored] = fast_path.values_in_use(values, turn.in_self_play)
+            buffer.actions[stored], buffer.log_probs[stored] = fast_path.sample(
+                logits, seen["action_mask"], self._generator
             )
-        if not np.isfinite(buffer.log_probs[stored]).all():
-            raise Diverged
 
     def _work_out_returns(
         self, moves: list[tuple[Turn, slice, Payout]], last: Turn, closing: slice
@@ -337,34 +348,30 @@ class RipplePPO(MaskablePPO):
         buffer = self.rollout_buffer
         # NaN marks a game that stopped on an opponent's move: the move before has no return.
         ahead = np.full((self.n_envs, MAX_PLAYERS, GOALS), np.nan, np.float32)
-        ahead[last.rows[:, None], last.order] = buffer.values[closing]
+        seats, pairs = fast_path.by_seat(ahead).ravel(), fast_path.by_seat
+        seats[last.places] = pairs(buffer.values[closing])[..., 0]
         for turn, stored, paid in reversed(moves):
-            ahead = paid.rewards + np.where(paid.goes_on, ahead, 0)
-            where, values = (turn.rows[:, None], turn.order), buffer.values[stored]
-            returns = buffer.returns[stored] = ahead[where]
-            ahead[where] = values + self.gae_lambda * np.nan_to_num(returns - values)
-        buffer.usable = np.flatnonzero(~np.isnan(buffer.returns[: closing.start, 0]).any(axis=1))
+            np.copyto(ahead, 0, where=~paid.goes_on)
+            ahead += paid.rewards
+            values, returns = buffer.values[stored], buffer.returns[stored]
+            pairs(returns)[..., 0] = seats[turn.places]
+            errors = returns - values
+            errors[np.isnan(errors)] = 0
+            seats[turn.places] = pairs(values + self.gae_lambda * errors)[..., 0]
+        own = buffer.returns[: closing.start, 0]
+        buffer.own_returns = own[:, MARGIN_GOAL] + own[:, WIN_GOAL]
+        guesses = buffer.values[: closing.start, 0]
+        buffer.advantages = buffer.own_returns - guesses[:, MARGIN_GOAL] - guesses[:, WIN_GOAL]
+        buffer.usable = np.flatnonzero(~np.isnan(buffer.advantages))
 
-    def _minibatches_of_an_epoch(self) -> Iterator[Minibatch]:
-        buffer, count = self.rollout_buffer, self._minibatches
-        shuffled = self._generator.permutation(buffer.usable)
-        for start_, stop in itertools.pairwise(
-            len(shuffled) * part // count for part in range(count + 1)
-        ):
-            rows = shuffled[start_:stop]
-            returns = buffer.returns[rows]
-            arrays = (
-                buffer.actions[rows],
-                buffer.seen["action_mask"][rows].view(np.bool_),
-                (returns[:, 0] - buffer.values[rows, 0]).sum(axis=1),
-                returns[:, 0].sum(axis=1),
-                buffer.log_probs[rows],
-                returns,
-                buffer.in_self_play[rows],
-            )
-            yield Minibatch(
-                self.policy.inputs(buffer.seen["observation"][rows]), *map(self._tensor, arrays)
-            )
+    def _arrays_of(self, rows: Array) -> tuple[Array, ...]:
+        """A `Minibatch`'s fields, after its observations."""
+        buffer = self.rollout_buffer
+        masks = buffer.seen["action_mask"].view(np.bool_)
+        own = buffer.actions, masks, buffer.advantages, buffer.own_returns, buffer.log_probs
+        return tuple(
+            array.take(rows, axis=0) for array in (*own, buffer.returns, buffer.in_self_play)
+        )
 
     def loss(self, batch: Minibatch) -> Tensor:
         """PPO's clipped loss, with the critic's error and the entropy bonus. Override this.
@@ -376,7 +383,7 @@ class RipplePPO(MaskablePPO):
             (batch.observations, batch.in_self_play), batch.actions, batch.action_masks
         )
         advantages = (batch.advantages - batch.advantages.mean()) / (
-            batch.advantages.std() + _EPSILON
+            batch.advantages.std() + fast_path.EPSILON
         )
         log_ratio, clip = (
             log_prob - batch.old_log_prob,
@@ -395,7 +402,7 @@ class RipplePPO(MaskablePPO):
         """Learn from the last rollout. Nothing is read back from the device until the end."""
         try:
             losses = self._update()
-            is_finite = all(layer.isfinite().all() for layer in self.policy.parameters())
+            is_finite = bool(parameters_to_vector(self.policy.parameters()).sum().isfinite())
         except torch.linalg.LinAlgError:  # type: ignore[attr-defined]
             is_finite = False  # the optimiser has met a gradient that is not
         if not is_finite:
@@ -418,32 +425,55 @@ class RipplePPO(MaskablePPO):
         for layer, part in zip(layers, torch.split(gradient, sizes), strict=True):
             layer.grad = part.view_as(layer)
         self.policy.set_training_mode(True)
-        self._figures = []
+        self._figures, module = [], self.policy.module
+        has_own_loss = getattr(self.loss, "__func__", None) is not _OUR_LOSS
+        is_compiled = isinstance(module, Slots) and module.is_compiled and not has_own_loss
 
         def closure() -> Any:
-            loss = self.loss(batch)
-            if not isinstance(loss, Tensor) or loss.ndim or not loss.requires_grad:
-                raise BadType(f"loss must return a scalar tensor with a gradient, not {loss!r:.60}")
             gradient.zero_()
-            loss.backward()  # type: ignore[no-untyped-call]
+            losses.append(self._backward_compiled(rows) if is_compiled else self._backward(rows))
             self.group.all_reduce_mean(gradient)
-            gradient.mul_((self.max_grad_norm / (gradient.norm() + _EPSILON)).clamp(max=1))
-            losses.append(loss.detach())
-            return loss
+            gradient.mul_((self.max_grad_norm / (gradient.norm() + fast_path.EPSILON)).clamp(max=1))
+            return losses[-1]
 
         rate = self.lr_schedule(self._current_progress_remaining)
         for _ in range(self.n_epochs):
-            for batch in self._minibatches_of_an_epoch():  # noqa: B007  (the closure reads it)
+            shuffled = self._generator.permutation(self.rollout_buffer.usable)
+            for rows in np.array_split(shuffled, self._minibatches):  # noqa: B007  (the closure's)
                 self.gradient_steps += 1
                 for group in self.policy.optimizer.param_groups:
                     group["lr"] = rate * min(1, self.gradient_steps / WARM_UP_STEPS)
                 self.policy.optimizer.step(closure)
         if self.policy.architecture.is_users:
-            self.policy.module.follow_statistics(batch.observations)
-        # Machines may round differently. As in DDP, running statistics are the leader's too.
-        statistics = [buffer for buffer in self.policy.buffers() if buffer.is_floating_point()]
-        self.group.broadcast([*self.policy.parameters(), *statistics])
+            module.follow_statistics(
+                self.policy.inputs(self.rollout_buffer.seen["observation"].take(rows, axis=0))
+            )
+        if self.group.size > 1:  # machines may round differently, and statistics do differ
+            statistics = [buffer for buffer in self.policy.buffers() if buffer.is_floating_point()]
+            self.group.broadcast([*self.policy.parameters(), *statistics])
         return torch.stack(losses)
+
+    def _backward(self, rows: Array) -> Tensor:
+        observations = self.policy.inputs(
+            self.rollout_buffer.seen["observation"].take(rows, axis=0)
+        )
+        loss = self.loss(Minibatch(observations, *map(self._tensor, self._arrays_of(rows))))
+        if not isinstance(loss, Tensor) or loss.ndim or not loss.requires_grad:
+            raise BadType(f"loss must return a scalar tensor with a gradient, not {loss!r:.60}")
+        loss.backward()  # type: ignore[no-untyped-call]
+        return loss.detach()
+
+    def _backward_compiled(self, rows: Array) -> Tensor:
+        clip, features = (
+            self.clip_range(self._current_progress_remaining),
+            self.rollout_buffer.seen["observation"],
+        )
+        weights = fast_path.Coefficients(clip, self.vf_coef, self.ent_coef, self.policy.barrier)
+        outputs, backward = self.policy.module.traced(features, rows)
+        figures, *gradients = fast_path.loss_and_gradients(outputs, self._arrays_of(rows), weights)
+        backward(*gradients)
+        self._figures.append(torch.from_numpy(figures[1:]))
+        return torch.as_tensor(figures[0])
 
     def snapshot(self) -> NeuralPolicy | ModulePolicy:
         """A copy of the policy as it is now, which is seen to play as the live network does."""
@@ -469,6 +499,9 @@ class RipplePPO(MaskablePPO):
     def _excluded_save_params(self) -> list[str]:
         own = ["task", "group", "lr_schedule", "_generator", "_figures", "_last_obs"]
         return [*super()._excluded_save_params(), *own]
+
+
+_OUR_LOSS = RipplePPO.loss
 
 
 def annealed(remaining: float) -> float:

@@ -49,8 +49,12 @@ class Request:
         ):
             return None
         asked, had = self.settings().by_flag(), folder.recorded().settings.by_flag()
-        # A stored run keeps its own value of any default that depends on something else.
-        derived = [*SIZES, *((*FINE_TUNING, "width") if "init" in self.flags else ())]
+        # A stored run keeps its own value of any default that depends on something, or has changed.
+        derived = [
+            *SIZES,
+            "value_weight",
+            *((*FINE_TUNING, "width") if "init" in self.flags else ()),
+        ]
         if "encoding" not in self.flags:
             asked["--encoding"] = (
                 had["--encoding"] if self.flags.keys() & {"init", "network"} else "features"

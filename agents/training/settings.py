@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any
 
@@ -18,8 +18,19 @@ SPECS = ("network", "opponent", "init", "algorithm")  # a folder may not load th
 FROM_PYTHON = ", from Python"  # ends the name of an object that was given in place of a spec
 ENVS = ("batch", "aec")
 # The defaults with `--init`. The usual ones would shake a trained network out of what it knows.
-FINE_TUNING = {"learning_rate": 5e-4, "entropy": 0.008, "barrier": 0.1}
+FINE_TUNING = {"learning_rate": 5e-4, "entropy": 0.008, "barrier": 0.1, "value_weight": 12.0}
 SIZES = ("games", "rollout", "batch_size", "epochs")  # their defaults follow the run's length
+# A worker's steps in the run, and the `SIZES` that suit them. The nearest row is taken. A short run
+# needs many updates, and a long one is quicker with few.
+_BY_LENGTH = {
+    20_000: (16, 128, 64, 4),
+    100_000: (48, 512, 128, 3),
+    400_000: (128, 2048, 256, 2),
+    2_000_000: (256, 4096, 512, 2),
+    5_000_000: (512, 8192, 512, 1),
+    20_000_000: (1024, 16_384, 1024, 1),
+}
+_STEPS_A_GAME = 8  # in a rollout, at least
 _STEPS_A_MINUTE = 2_000_000  # of one worker, roughly. It decides only the sizes of a timed run
 
 
@@ -47,6 +58,7 @@ class Settings:
     learning_rate: float = _tunable(6e-3, 0, 1, "at the start; it falls to nearly 0")
     entropy: float = _tunable(0.05, 0, 1, "the entropy bonus at the start; it falls likewise")
     barrier: float = _tunable(0.3, 0, 10, "the mean log-probability's weight within that bonus")
+    value_weight: float = _tunable(80.0, 0, 10_000, "the weight of the critic's error in the loss")
     gae_lambda: float = _tunable(0.7, 0, 1, "GAE's lambda")
     win_weight: float = _tunable(0.4, 0, 100, "the 'win' reward's weight beside 'margin'")
     self_play: float = _tunable(0.85, 0, 1, "the share of league games against its current self")
@@ -99,12 +111,20 @@ class Settings:
         return replace(self, rules={name: rules[name] for name in rules if name != "players"})
 
     def fitted(
-        self, given: Mapping[str, Any], steps: float | None = None, workers: int = 1
+        self, given: Collection[str], steps: float | None = None, workers: int = 1
     ) -> "Settings":
         """With the sizes that suit this many steps, or its own length, unless they were `given`."""
         steps = steps or self.steps or (self.minutes or DEFAULT_MINUTES) * _STEPS_A_MINUTE * workers
-        sizes = _sizes_for(steps / workers, given)
-        sizes["games"] = max(sizes["games"], workers, len(self.players))
+        sizes = _sizes_for(
+            steps / workers, {name: getattr(self, name) for name in SIZES if name in given}
+        )
+        sizes["games"] = max(
+            min(sizes["games"] * workers, Settings.games), workers, len(self.players)
+        )
+        if "games" in given:  # each game needs a few steps for its returns
+            sizes["rollout"] = max(
+                sizes["rollout"], min(self.games // workers * _STEPS_A_GAME, Settings.rollout)
+            )
         chosen: dict[str, Any] = {name: sizes[name] for name in sizes if name not in given}
         return replace(self, **chosen)
 
@@ -139,9 +159,16 @@ _KINDS: dict[Any, tuple[Any, str]] = {
 }
 
 
-def _sizes_for(steps: float, given: Mapping[str, Any]) -> dict[str, Any]:
-    rollout = given.get("rollout", int(min(max(2 ** round(math.log2(steps / 200)), 64), 16_384)))
-    return {"games": max(1, rollout // 16), "rollout": rollout, "batch_size": max(2, min(rollout // 2, 1024)), "epochs": 2}
+def _sizes_for(steps: float, given: Mapping[str, Any]) -> dict[str, int]:
+    """For a worker that makes this many steps. A size that is `given` bounds the others."""
+    row = min(_BY_LENGTH, key=lambda length: abs(math.log(length / steps)))
+    games, rollout, batch_size, epochs = _BY_LENGTH[row]
+    if "rollout" in given:
+        rollout, games = given["rollout"], games * given["rollout"] // rollout
+    else:
+        rollout = max(rollout, given.get("batch_size", 0))
+    sizes = games, rollout, min(batch_size, rollout), epochs
+    return dict(zip(SIZES, sizes, strict=True))
 
 
 def _plain(name: str, value: Any) -> Any:

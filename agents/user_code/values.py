@@ -97,7 +97,9 @@ class Values:
 
     def _visit_class(self, kind: type) -> None:
         file = getattr(sys.modules.get(kind.__module__), "__file__", "")
-        if kind.__module__ == "builtins" or is_installed(str(file)):
+        # A launcher, such as a profiler, may stand in `sys.modules` as the script.
+        is_library = kind.__module__ != "__main__" and is_installed(str(file))
+        if kind.__module__ == "builtins" or is_library:
             return
         self._name(f"the bases of {kind.__qualname__}", kind.__bases__)
         for name, value in vars(kind).items():

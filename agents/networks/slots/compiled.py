@@ -1,5 +1,6 @@
 """A network's weights, packed for the kernels, and the calls that run them."""
 
+import functools
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -26,20 +27,25 @@ class Trace(NamedTuple):
     spaces: Array
 
 
+@functools.cache
+def _lay_out(width: int) -> tuple[dict[str, tuple[int, tuple[int, ...]]], Array, int]:
+    """Each array's start and shape as it is packed, the kernels' layout, and the whole size."""
+    places: dict[str, tuple[int, tuple[int, ...]]] = {}
+    layout, size = [], 0
+    for name, (units, inputs) in layer_shapes(width).items():
+        layout.append((units, inputs, size))
+        places[name] = size, (inputs, units)
+        places[f"{name}_bias"] = size + inputs * units, (units,)
+        size += -(-(inputs + 1) * units // LANES) * LANES
+    return {name: places[name] for name in shapes(width)}, np.array(layout), size
+
+
 class Network(Mapping[str, Array]):
     """Maps the names of `architecture.shapes` to arrays, which may be changed or assigned to."""
 
     def __init__(self, width: int) -> None:
         self.width = width
-        self._places: dict[str, tuple[int, tuple[int, ...]]] = {}
-        layout, size = [], 0
-        for name, (units, inputs) in layer_shapes(width).items():
-            layout.append((units, inputs, size))
-            self._places[name] = size, (inputs, units)
-            self._places[f"{name}_bias"] = size + inputs * units, (units,)
-            size += -(-(inputs + 1) * units // LANES) * LANES
-        self._places = {name: self._places[name] for name in shapes(width)}
-        self._layout = np.array(layout)
+        self._places, self._layout, size = _lay_out(width)
         spare = np.zeros(size + LANES, np.float32)
         self._packed = spare[-spare.ctypes.data % CACHE_LINE // spare.itemsize :][:size]
 

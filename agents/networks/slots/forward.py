@@ -7,7 +7,8 @@ import numpy as np
 from ripple_env.core.actions import ACTIONS
 from ripple_env.core.cards import COLUMNS, MAX_PLAYERS, SLOTS
 from ripple_env.core.types import Array
-from ripple_env.engine.jit import inline, kernel, matrix, scratch, subroutine
+from ripple_env.engine import feature_layout as f
+from ripple_env.engine.jit import inline, kernel, matrix, prefetch, scratch, subroutine
 
 from . import layers as a
 from .activations import (
@@ -24,6 +25,7 @@ from .inputs import find_opponents, write_inputs
 from .matrices import LINEAR, RELU, add, add_row, dot, multiply
 
 FIRST_PILE_LOGIT = SLOTS + a.OWN_LOGITS
+_TWO_SEATS_BYTES = (f.SEATS + 2 * f.SEAT_WIDTH) * np.float32().itemsize
 
 
 @inline
@@ -147,6 +149,8 @@ def forward(
         own_rows, others = rows[start : start + BLOCK], scratch(BLOCK, np.int64)
         game, place = opponents_in(features, own_rows, room, others)
         x = lay_out(spaces[block % len(spaces)], width, len(own_rows), len(game), True)
+        for row in rows[start + BLOCK :][:BLOCK]:  # a minibatch's rows lie far apart
+            prefetch(features[row], 0, _TWO_SEATS_BYTES)
         summaries = x.seat_inputs[:, width // 2 :]
         write_inputs(
             features,

@@ -1,6 +1,6 @@
 """The network in torch, for any device. On one core of a CPU, the kernels stand in for it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -47,10 +47,29 @@ class Slots(Trainable):
         finally:
             self._packed = None
 
+    @property
+    def is_compiled(self) -> bool:
+        return self._is_single_threaded and self.layers["slot"].is_cpu
+
     def _pack(self) -> Network | None:
-        if not (self._is_single_threaded and self.layers["slot"].is_cpu):
+        if not self.is_compiled:
             return None
         return Network.of({name: layer.detach().numpy() for name, layer in self.layers.items()})
+
+    def traced(
+        self, features: Array, rows: Array
+    ) -> tuple[tuple[Array, Array], Callable[..., None]]:
+        """The outputs without autograd, and a function from their gradients to each `grad`."""
+        network = self._pack()
+        assert network is not None
+        trace = network.trace(features, rows)
+
+        def backward(d_logits: Array, d_values: Array) -> None:
+            for name, gradient in network.backward(trace, d_logits, d_values).items():
+                if (grad := self.layers[name].grad) is not None:
+                    grad.numpy()[...] = gradient
+
+        return network.forward(features, rows, trace), backward
 
     def forward(self, observation: Tensor) -> tuple[Tensor, Tensor]:
         """Logits (n, 18), and values (n, 6, VALUES) for the seats from the observer on."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ripple_env.core.types import Array
-from ripple_env.engine.jit import inline, scratch, subroutine
+from ripple_env.engine.jit import inline, processor, scratch, subroutine
 from ripple_env.engine.lanes import LANES, Lanes, load, multiply_add, store, where
 
 RELU, LINEAR = np.float32(0), np.float32(-np.inf)  # the floor of a product
@@ -43,6 +43,52 @@ def _tile(
     store(out, (row + 2, at), count, max(c, floor))
     store(out, (row + 3, at), count, max(d, floor))
     store(out, (row + 4, at), count, max(e, floor))
+
+
+@inline
+def _double_tile(
+    x: Array, weights: Array, onto: Array, floor: Any, out: Array, row: int, at: int, count: int
+) -> None:
+    """Two whole tiles side by side. With five sums alone, AVX-512 waits on each one's last step."""
+    far = at + LANES
+    a, a2 = _start(onto, row, at, LANES), _start(onto, row, far, LANES)
+    b, b2 = _start(onto, row + 1, at, LANES), _start(onto, row + 1, far, LANES)
+    c, c2 = _start(onto, row + 2, at, LANES), _start(onto, row + 2, far, LANES)
+    d, d2 = _start(onto, row + 3, at, LANES), _start(onto, row + 3, far, LANES)
+    e, e2 = _start(onto, row + 4, at, LANES), _start(onto, row + 4, far, LANES)
+    rows = x[row:]
+    for source in range(len(weights)):
+        lanes, lanes2 = load(weights, (source, at), LANES), load(weights, (source, far), LANES)
+        column = np.uintp(source)
+        a, a2 = _step(rows[0, column], lanes, a, lanes2, a2)
+        b, b2 = _step(rows[1, column], lanes, b, lanes2, b2)
+        c, c2 = _step(rows[2, column], lanes, c, lanes2, c2)
+        d, d2 = _step(rows[3, column], lanes, d, lanes2, d2)
+        e, e2 = _step(rows[4, column], lanes, e, lanes2, e2)
+    _finish(out, row, at, floor, a, a2)
+    _finish(out, row + 1, at, floor, b, b2)
+    _finish(out, row + 2, at, floor, c, c2)
+    _finish(out, row + 3, at, floor, d, d2)
+    _finish(out, row + 4, at, floor, e, e2)
+
+
+@inline
+def _step(
+    scale: Any, lanes: Lanes, total: Lanes, lanes2: Lanes, total2: Lanes
+) -> tuple[Lanes, Lanes]:
+    return multiply_add(scale, lanes, total), multiply_add(scale, lanes2, total2)
+
+
+@inline
+def _finish(out: Array, row: int, at: int, floor: Any, near: Lanes, far: Lanes) -> None:
+    store(out, (row, at), LANES, max(near, floor))
+    store(out, (row, at + LANES), LANES, max(far, floor))
+
+
+# Other processors have too few registers for two tiles.
+_whole_tile, _TILE_UNITS = (
+    (_double_tile, 2 * LANES) if "+avx512f" in processor() else (_tile, LANES)
+)
 
 
 @inline
@@ -82,12 +128,13 @@ def multiply(x: Array, weights: Array, onto: Array, floor: Any, out: Array) -> N
     Every sum is taken in the order of the inputs, so no row's result depends on the others.
     """
     units, tiled = weights.shape[1], len(x) - len(x) % TILE_ROWS
-    for at in range(0, units, LANES):
+    whole = units - units % _TILE_UNITS  # apart, since a constant count needs no mask
+    for at in range(0, whole, _TILE_UNITS):
         for row in range(0, tiled, TILE_ROWS):
-            if at + LANES <= units:  # apart, since a constant count needs no mask
-                _tile(x, weights, onto, floor, out, row, at, LANES)
-            else:
-                _tile(x, weights, onto, floor, out, row, at, units - at)
+            _whole_tile(x, weights, onto, floor, out, row, at, LANES)
+    for at in range(whole, units, LANES):
+        for row in range(0, tiled, TILE_ROWS):
+            _tile(x, weights, onto, floor, out, row, at, min(LANES, units - at))
     for row in range(tiled, len(x)):
         for first in range(0, len(weights), _MOST_INPUTS):
             part, is_last = weights[first:][:_MOST_INPUTS], first + _MOST_INPUTS >= len(weights)

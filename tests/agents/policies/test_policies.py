@@ -164,11 +164,11 @@ def test_a_users_policy_loads_from_a_file_or_a_module(attribute, tmp_path, monke
         "    def act(self, view): return 7\n"
         "agent = Agent()\ndef make(): return agent\n"
     )
-    (tmp_path / "mine.py").write_text(source, encoding="utf-8-sig", newline="\r\n")
+    (tmp_path / "plain.py").write_text(source, encoding="utf-8-sig", newline="\r\n")
     monkeypatch.syspath_prepend(tmp_path)
     assert (
-        load(f"{tmp_path}/mine.py:{attribute}").act(None)
-        == load(f"mine:{attribute}").act(None)
+        load(f"{tmp_path}/plain.py:{attribute}").act(None)
+        == load(f"plain:{attribute}").act(None)
         == 7
     )
 

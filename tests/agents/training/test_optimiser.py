@@ -1,10 +1,12 @@
 """SOAP."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
 
-from ripple_agents.training.optimiser import Soap
+from ripple_agents.training.optimiser import FlatSoap, Soap
 
 
 def test_soap_is_adam_in_the_eigenbasis_of_the_gradients():
@@ -42,3 +44,21 @@ def test_soap_moves_each_group_at_its_own_rate():
     sum(layers).sum().backward()
     optimiser.step()
     assert [layer[0, 0].item() for layer in layers] == pytest.approx([-0.1, -0.3])
+
+
+def test_flat_soap_moves_as_soap_does_and_takes_up_a_saved_state(monkeypatch):
+    monkeypatch.setattr("ripple_agents.training.optimiser._STEPS_PER_SAMPLE", 1)
+
+    def trained(kind, saved_at=None):
+        layers = [torch.zeros(shape, requires_grad=True) for shape in ((3, 4), (5,), (2, 9))]
+        optimiser, generator = kind(layers, lr=0.1, largest_side=8), torch.manual_seed(0)
+        for step in range(90):
+            if step == saved_at:
+                optimiser.load_state_dict(copy.deepcopy(optimiser.state_dict()))
+            for layer in layers:
+                layer.grad = torch.randn(layer.shape, generator=generator)
+            optimiser.step()
+        return torch.cat([layer.detach().flatten() for layer in layers])
+
+    np.testing.assert_allclose(trained(FlatSoap), trained(Soap), atol=2e-3)
+    assert torch.equal(trained(FlatSoap), trained(FlatSoap, saved_at=50))

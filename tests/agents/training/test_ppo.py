@@ -195,13 +195,28 @@ def test_a_whole_update_runs_on_another_device_and_reads_nothing_back(network):
         assert model._update().is_meta
 
 
-def test_torch_and_the_kernels_make_the_same_update():
-    def gradients(threads):
-        model = small(learning_rate=0)
-        model.policy.module.use_threads(threads)
-        return torch.cat([layer.grad.flatten() for layer in model.learn(1).policy.parameters()])
+@pytest.mark.parametrize("slower_path", ["a subclass's loss", "torch's network"])
+def test_torch_and_the_kernels_make_the_same_update(slower_path):
+    class OwnLoss(RipplePPO):
+        def loss(self, batch):
+            return super().loss(batch)
 
-    np.testing.assert_allclose(gradients(1), gradients(2), atol=1e-5)
+    def update(kind, threads):
+        model = small(kind, learning_rate=0)
+        model.collect_rollouts()
+        taken = model.rollout_buffer.log_probs
+        taken += np.random.default_rng(0).normal(0, 0.3, len(taken))  # so that ratios are clipped
+        model.policy.module.use_threads(threads)
+        model._minibatches, model.ent_coef = 1, 0.05
+        model.train()
+        gradient = torch.cat([layer.grad.flatten() for layer in model.policy.parameters()])
+        return gradient, dict(model.logger.name_to_value)
+
+    gradient, logged = update(RipplePPO, 1)
+    expected = update(OwnLoss, 1) if slower_path == "a subclass's loss" else update(RipplePPO, 2)
+    np.testing.assert_allclose(gradient, expected[0], atol=1e-5)
+    assert logged == pytest.approx(expected[1], rel=1e-3, abs=1e-5)
+    assert 0.2 < logged["train/clip_fraction"] < 0.8
 
 
 def test_training_learns():

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -26,7 +27,7 @@ from ripple_agents.storage.folder import ResumableFolder
 from ripple_agents.training import folder
 from ripple_agents.training.checkpoint import state_of
 from ripple_agents.training.launch import usable_cores
-from ripple_agents.training.optimiser import Soap
+from ripple_agents.training.optimiser import FlatSoap
 from ripple_agents.training.settings import Settings
 
 
@@ -215,7 +216,7 @@ def test_a_kill_during_the_first_file_or_a_twin_in_the_same_second_stops_no_run(
 def test_a_run_that_diverges_keeps_its_last_good_weights(done, monkeypatch, capsys):
     before = load(done).weights
     monkeypatch.setattr(
-        Soap,
+        FlatSoap,
         "step",
         lambda self, closure: closure() and self.param_groups[0]["params"][0].data.fill_(np.nan),
     )
@@ -392,3 +393,10 @@ def test_automatic_workers_heed_a_quota(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     monkeypatch.setattr(context, "_cpu_count_cgroup", lambda _: 2)
     assert usable_cores() == 2
+
+
+def test_a_short_run_says_how_little_it_has_learned_and_where_it_stands(tmp_path, capsys):
+    run("--steps", 1, "--width", 4, "--out", tmp_path)
+    *_, warning, last = capsys.readouterr().out.splitlines()
+    assert "It has learned little" in warning and load(tmp_path)
+    assert re.fullmatch(r"Against the champion .* so it is \d\d+\.\d points a round behind\.", last)
