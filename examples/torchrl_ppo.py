@@ -14,7 +14,8 @@ import ripple_agents
 import ripple_env
 
 steps = int(sys.argv[1]) if len(sys.argv) > 1 else 10_000
-game = ripple_env.env(rounds=1)
+torch.manual_seed(0)
+game = ripple_env.env(rounds=1, turn_limit=20)  # so that a rollout holds whole rounds
 size = game.observation_space("player_0")["observation"].shape[0]
 env = PettingZooWrapper(game, group_map={"seats": game.possible_agents}, use_mask=True, seed=0)
 

@@ -14,7 +14,7 @@ from ripple_env.encodings import onehot
 from ripple_env.engine import feature_layout as f
 from ripple_env.engine import state
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 TUTORIAL = ROOT / "docs" / "tutorial.md"
 EXAMPLES = {
     "aec_loop.py": ([], "Game over"),
@@ -51,8 +51,9 @@ def snippets(page):
 )
 def test_every_python_snippet_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for snippet in snippets(page):
-        for library in re.findall(r"^import (jax|pyspiel)$", snippet, re.MULTILINE):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    for snippet in sorted(snippets(page), key=lambda code: "minari" in code):  # it may skip
+        for library in re.findall(r"^import (jax|pyspiel|minari)$", snippet, re.MULTILINE):
             pytest.importorskip(library, reason="needs an extra")
         exec(compile(snippet, page.name, "exec"), {"__name__": "snippet"})
 

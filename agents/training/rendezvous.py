@@ -20,6 +20,7 @@ from ripple_env.core.errors import BadValue
 
 from ..jobs.job import WorkersLost
 from ..jobs.processes import OWN_GROUP, worker_variables
+from ..user_code.files import COPIES_PREFIX, COPIES_VARIABLE
 from .group import LEADER, SILENCE_SECONDS, ProcessGroup
 from .launch import REQUEST_FILE, STORE_FILE, is_helper, launched_workers, variable
 
@@ -108,8 +109,10 @@ def _start_helpers(
     folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ripple-rendezvous-"))
     path, helpers = str(Path(folder, "store")), []
     Path(folder, REQUEST_FILE).write_bytes(request)
+    (copies := Path(folder, COPIES_PREFIX)).mkdir()  # a helper is killed, so it cannot tidy up
     for rank in range(1, size):
         place = {STORE_FILE: path, "RANK": str(rank), "WORLD_SIZE": str(size)}
+        place[COPIES_VARIABLE] = str(copies)
         helper = subprocess.Popen(
             command,
             stdin=subprocess.PIPE,

@@ -21,7 +21,6 @@ from ripple_env.core.files import PathLike, expanded
 from ..jobs import stopping
 from ..jobs.processes import worker_command
 from ..user_code import pickling
-from ..user_code.files import copies_folder
 from . import launch
 from .folder import Checkpoint, Recorded, RunFolder
 from .request import Request
@@ -82,7 +81,6 @@ def train(
 
     from .rendezvous import rendezvous
 
-    copies_folder()  # before the helpers start, so that they share it
     helper = worker_command(__spec__.name), _for_helpers(request) if (count or 1) > 1 else b""
     with stopping.on_signals(), rendezvous(count, *helper, rendezvous_timeout) as group:
         run = _take_part(request, group, callback, progress or (lambda run: None))
