@@ -84,7 +84,7 @@ def evaluate(
         scheduler: Play on the Dask cluster at this address instead.
         move_timeout: The seconds that one call of a user's policy may take. It implies a worker.
         trust: Admit `.zip` and `.pkl` files, and runs of a user's network, which can run code.
-        out: A folder that keeps finished work as it goes, so that the same call carries on.
+        out: A folder that keeps finished work as it goes, so that the same call resumes.
         changed: "keep" reuses that work though a policy has changed, or may have.
         json: A file for the results.
         csv: A CSV file, which gets one row for each game.

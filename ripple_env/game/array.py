@@ -216,9 +216,9 @@ class GameArray:
             count(int(np.count_nonzero(self._records["legal"][rows])))
         rewards = np.zeros((len(rows), self.seats))
         totals = np.empty((len(rows), self.seats), np.int32)
-        flags = np.zeros((len(rows), entry.FLAGS), np.bool_, order="F")
+        flags = np.zeros((len(rows), entry.FLAGS), np.bool_)
         self._spread(entry.step_games, (rows, actions, rewards, totals, flags), reward, autoreset)
-        return StepResult(rewards, totals, *flags.T)
+        return StepResult(rewards, totals, *flags.T.copy())
 
     def chances(self, rows: Array, actions: Array) -> Array:
         """(rows, ranks): the odds of the card that each legal action reveals; zeros for none."""
