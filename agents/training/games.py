@@ -176,13 +176,13 @@ class LeagueGames(Games):
         wins = correction * rewards.POINTS_PER_REWARD * self._win_slope
         if len(over := np.flatnonzero(~running)):
             wins[over] += games.last_round_rewards(over, rewards.WIN_REWARD)
-            self._record(over[~self._self_play[over]])
+            self._tell_league(over[~self._self_play[over]])
             self._deal(over)
             self._dealt = over
         paid[:, :seats, WIN_GOAL] = wins * win_weight
         return Payout(paid, np.stack([~round_over, running], axis=1)[:, None])
 
-    def _record(self, rows: Array) -> None:
+    def _tell_league(self, rows: Array) -> None:
         if len(rows):
             results = result_columns(
                 self._games, rows, self._seats[rows], self._opponents.names[rows]

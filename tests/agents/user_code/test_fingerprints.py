@@ -92,7 +92,9 @@ def project(tmp_path, monkeypatch):
     for name in ("at_import", "when_made"):
         np.save(folder / name, 0)
     monkeypatch.chdir(folder)
-    monkeypatch.setattr(sys, "path", [*sys.path, str(folder)])
+    forget_modules(tmp_path.parent)  # other tests have files of the same names
+    others = [entry for entry in sys.path if not Path(entry).is_relative_to(tmp_path.parent)]
+    monkeypatch.setattr(sys, "path", [*others, str(folder)])
     monkeypatch.setattr(backends, "in_workers", lambda _: backends.in_process())
     monkeypatch.setattr("ripple_agents.study.study.write_outputs", save_only)
     test = testing.TESTS["round"]._replace(final_games=2, curve_games=1)
