@@ -18,7 +18,7 @@ from ripple_env.encodings import ENCODINGS
 
 from ..jobs.job import CALL
 from ..jobs.processes import Workers
-from ..user_code import FILE_MODULES, forget_edited_modules, import_attribute, pickling
+from ..user_code import FILE_MODULES, class_from, pickling
 from ..user_code.code import Code
 from ..user_code.files import content_hash, copies_folder
 from ..user_code.fingerprint import Fingerprint, listed
@@ -125,12 +125,7 @@ def unchanged(kept: Code, given: Any) -> Any:
 
 
 def _maker_of(given: Any) -> Any:
-    if not isinstance(given, str):
-        return given
-    if not all(given.rpartition(":")):
-        raise BadValue(f"--network needs file.py:Net or module:Net, not {given!r}")
-    forget_edited_modules()
-    return import_attribute(given)
+    return class_from(given, "--network needs file.py:Net or module:Net")
 
 
 def _code_of(given: Any) -> Code:

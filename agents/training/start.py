@@ -27,7 +27,7 @@ from ..policies.modular import ModulePolicy
 from ..policies.neural import NeuralPolicy, TrainedNetwork
 from ..policies.versions import pinned
 from ..storage.migrations import TARGET
-from ..user_code import forget_edited_modules, import_attribute
+from ..user_code import class_from
 from ..user_code.fingerprint import Fingerprint
 from ..user_code.reads import Reads
 from .folder import Checkpoint
@@ -209,12 +209,7 @@ def digest(weights: Mapping[str, Any]) -> str:
 
 
 def _loaded(code: Any) -> Any:
-    if not isinstance(code, str):
-        return code
-    if not all(code.rpartition(":")):
-        raise BadValue(f"give a class as file.py:Name or module:Name, not {code!r}")
-    forget_edited_modules()
-    return import_attribute(code)
+    return class_from(code, "give a class as file.py:Name or module:Name")
 
 
 def _is_ours(network: Any) -> bool:

@@ -80,6 +80,16 @@ def import_module_of(spec: str) -> ModuleType:
         raise
 
 
+def class_from(given: Any, advice: str) -> Any:
+    """What a spec names, as its file is now. Anything but a spec stands for itself."""
+    if not isinstance(given, str):
+        return given
+    if not all(given.rpartition(":")):
+        raise BadValue(f"{advice}, not {given!r}")
+    forget_edited_modules()
+    return import_attribute(given)
+
+
 def import_attribute(spec: str) -> Any:
     module, (source, _, attribute) = import_module_of(spec), spec.rpartition(":")
     if not hasattr(module, attribute):
