@@ -32,7 +32,11 @@ def _parser() -> Parser:
     add("--resume", type=path, metavar="DIR", help="go on with this run")
     add("--seed", type=int, help="(0)")
     add("--opponent", metavar="SPEC", help="a fixed opponent, in place of the league")
-    add("--network", metavar="SPEC", help="train your own torch module: file.py:Net or module:Net")
+    add(
+        "--network",
+        metavar="SPEC",
+        help="train your own torch module: file.py:Net or module:Net; or slots-v1",
+    )
     add("--encoding", help="which of our networks to train: features (the default), or onehot")
     add("--init", metavar="SPEC", help="start from this network's weights")
     add("--algorithm", metavar="SPEC", help="your own subclass of RipplePPO: file.py:MyPPO")

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 # which takes a width. `--encoding` trains the first that is listed for it, and `--network` any.
 OURS = {
     "slots-v0": ("features", "slots.in_torch:Slots"),
+    "slots-v1": ("features", "slots.in_torch:SlotsV1"),
     "raw-cards-v0": ("onehot", "raw_cards:RawCards"),
 }
 USERS = "module-v0"
@@ -93,7 +94,7 @@ class Architecture:
         }
 
 
-SLOTS = Architecture.ours("slots-v0")
+SLOTS = (Architecture.ours("slots-v0"), Architecture.ours("slots-v1"))  # by version
 
 
 def stored_in(path: object, meta: Mapping[str, Any], code: Mapping[str, Array]) -> Architecture:

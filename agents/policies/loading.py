@@ -99,7 +99,7 @@ def load_built_in_network(spec: str | os.PathLike[str]) -> NeuralPolicy:
         policy = load(spec)
     elif (found := locate(spec))[0] and not found[1] and found[0].suffix not in PICKLES:
         saved = TrainedNetwork.read(found[0])
-        policy = NeuralPolicy(saved.weights, saved.meta) if saved.architecture == SLOTS else None
+        policy = NeuralPolicy(saved.weights, saved.meta) if saved.architecture in SLOTS else None
     if not isinstance(policy, NeuralPolicy):
         raise BadValue(f'{spec} is neither a champion nor a run of the built-in "features" network')
     return policy
@@ -115,7 +115,7 @@ def check_trust(source: object, trust: bool, danger: str) -> None:
 
 def _load_network(path: Path, spec: str, trust: bool) -> Any:
     saved = TrainedNetwork.read(path)
-    if saved.architecture == SLOTS:
+    if saved.architecture in SLOTS:
         return NeuralPolicy(saved.weights, saved.meta)
     if saved.architecture.code is not None:
         check_trust(spec, trust, RUNS_ITS_CODE)

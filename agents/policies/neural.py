@@ -30,9 +30,10 @@ from ..storage.archive import read_archive, write_archive
 TIE_BREAK = np.arange(ACTIONS, dtype=np.float32) * -1e-4
 
 
-def checked_weights(path: object, arrays: Mapping[str, Array]) -> dict[str, Array]:
+def checked_weights(path: object, arrays: Mapping[str, Array], version: int) -> dict[str, Array]:
     """The arrays as float32, if they are exactly those of a network."""
-    expected = shapes(max(2, len(arrays["slot"])) if np.ndim(arrays.get("slot", 0)) else 2)
+    width = max(2, len(arrays["slot"])) if np.ndim(arrays.get("slot", 0)) else 2
+    expected = shapes(width, version)
     for name in ("slot", *sorted({*expected, *arrays})):
         found = arrays[name].shape if name in arrays else None
         if name not in expected:
@@ -61,8 +62,8 @@ class TrainedNetwork(NamedTuple):
             for key in list(arrays)
             if key.startswith(prefix)
         }
-        if (architecture := stored_in(path, meta, code)) == SLOTS:
-            arrays = checked_weights(path, arrays)
+        if (architecture := stored_in(path, meta, code)) in SLOTS:
+            arrays = checked_weights(path, arrays, SLOTS.index(architecture))
             return cls(architecture, len(arrays["slot"]), arrays, meta)
         return cls(
             architecture,
@@ -96,7 +97,7 @@ class NeuralPolicy(BuiltInPolicy):
     @classmethod
     def load(cls, path: Path) -> Self:
         saved = TrainedNetwork.read(path)
-        if saved.architecture != SLOTS:
+        if saved.architecture not in SLOTS:
             raise BadValue(f"{path} holds {saved.architecture}: open it with ripple_agents.load")
         return cls(saved.weights, saved.meta)
 
@@ -108,12 +109,12 @@ class NeuralPolicy(BuiltInPolicy):
         dtype: type = np.float32,
     ) -> None:
         meta = {
-            "architecture": SLOTS.name,
+            "architecture": SLOTS[self.weights.version].name,
             "encoding": self.encoding,
             "rules": [asdict(rule) for rule in rules],
             "provenance": provenance,
         }
-        weights = checked_weights(path, self.weights)
+        weights = checked_weights(path, self.weights, self.weights.version)
         write_archive(path, "policy", meta, {name: weights[name].astype(dtype) for name in weights})
 
     def evaluate(self, features: Array) -> tuple[Array, Array]:

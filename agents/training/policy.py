@@ -126,7 +126,7 @@ class RipplePolicy(LogitPolicy):
 
     def _build_network(self) -> None:
         self._check_encoding("features")
-        self.layers = initial_layers(self.width)
+        self.layers = initial_layers(self.width, version=0)
 
     def _heads(self, obs: Any) -> tuple[Tensor, Tensor]:
         """Logits, and the values that PPO fits: here, one for the seat that an environment pays."""
@@ -187,8 +187,10 @@ class SeatsPolicy(LogitPolicy):
 
     def player(self, weights: Mapping[str, Array]) -> NeuralPolicy | ModulePolicy:
         """A policy that plays with these weights of the same architecture."""
-        if self.architecture == SLOTS:
-            return NeuralPolicy(checked_weights("a snapshot", weights))
+        if self.architecture in SLOTS:
+            return NeuralPolicy(
+                checked_weights("a snapshot", weights, SLOTS.index(self.architecture))
+            )
         return ModulePolicy(self.architecture, self.width, weights)
 
     def checked_player(self, weights: Mapping[str, Array]) -> NeuralPolicy | ModulePolicy:

@@ -125,11 +125,13 @@ def fresh(settings: Settings, request: Request, carried: bool = True) -> Start:
     elif settings.encoding is not None:
         asked = Architecture.for_encoding(settings.encoding)
     if init is None:
-        asked = asked or SLOTS
+        asked = asked or SLOTS[0]
         return Start(replace(settings, encoding=asked.encoding), asked, None, opponent)
 
     first = _trained(init, settings)
     found = first.architecture
+    if network is None and found in SLOTS and asked in SLOTS:  # an encoding names no version
+        asked = found
     if asked is None and found.is_users and isinstance(init, str | os.PathLike):
         check_trust(settings.init, request.trust, RUNS_ITS_CODE)
         ModulePolicy.of(first, settings.init)  # which checks its logits
@@ -284,4 +286,4 @@ def _trained(init: Any, settings: Settings) -> TrainedNetwork:
             f"--init needs a trained network of ours, such as a run or champion, not {init}"
         )
     weights = policy.weights_for(settings.tables()[0])
-    return TrainedNetwork(SLOTS, len(weights["slot"]), weights, {})
+    return TrainedNetwork(SLOTS[weights.version], len(weights["slot"]), weights, {})

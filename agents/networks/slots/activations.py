@@ -27,9 +27,12 @@ class Activations(NamedTuple):
     questions: Array  # by column
     their_inputs: Array
     their_columns: Array
-    seat_inputs: Array  # the sum of its columns, and then its summary
+    seat_inputs: Array  # the sum of its columns, its summary, and its place in the turn order
     seats: Array
+    seats_before: Array  # this and the two after `mixed_seats` have no rows in version 0
     mixed_seats: Array
+    second_mix: Array
+    both_mixes: Array
     seat_outputs: Array
     trunk_inputs: Array  # the table, the own grid, the next seat and the mean seat
     first_trunk: Array
@@ -47,9 +50,14 @@ UNITS, INPUTS, START = range(3)
 
 
 @inline
-def _shapes(width: int, games: int, opponents: int) -> Any:
+def version_in(layout: Array) -> int:
+    return int(len(layout) > a.SEATS_BEFORE)
+
+
+@inline
+def _shapes(width: int, version: int, games: int, opponents: int) -> Any:
     """`Activations`, with each matrix's shape in its place."""
-    half, seat, trunk = width // 2, 2 * width, 4 * width
+    theirs, seat, trunk = width if version else width // 2, 2 * width, 4 * width
     return _Shapes(
         slot_inputs=(SLOTS * games, a.OWN_INPUTS),
         slots=(SLOTS * games, width),
@@ -58,10 +66,13 @@ def _shapes(width: int, games: int, opponents: int) -> Any:
         columns=(COLUMNS * games, width),
         questions=(COLUMNS * games, width),
         their_inputs=(COLUMNS * opponents, a.COLUMN_INPUTS),
-        their_columns=(COLUMNS * opponents, half),
-        seat_inputs=(opponents, half + a.SEAT_INPUTS),
+        their_columns=(COLUMNS * opponents, theirs),
+        seat_inputs=(opponents, theirs + a.SEAT_INPUTS + version * a.ORDER_INPUTS),
         seats=(opponents, seat),
+        seats_before=(version * opponents, seat),
         mixed_seats=(opponents, width),
+        second_mix=(version * opponents, width),
+        both_mixes=(version * opponents, width),
         seat_outputs=(opponents, 1 + a.VALUES),
         trunk_inputs=(games, a.TABLE_INPUTS + width + 2 * seat),
         first_trunk=(games, trunk),
@@ -82,15 +93,15 @@ def _size(shapes: Any) -> int:
 
 
 @functools.cache
-def space_for(width: int, games: int) -> int:
+def space_for(width: int, version: int, games: int) -> int:
     """The most values that `lay_out` can take for this many games."""
-    shapes = in_python(_shapes)(width, games, games * a.OPPONENTS)
+    shapes = in_python(_shapes)(width, version, games, games * a.OPPONENTS)
     return LANES + in_python(_size)(shapes)
 
 
 @subroutine
-def lay_out(space: Array, width: int, games: int, opponents: int, clear: bool) -> Activations:
-    shapes = _shapes(width, games, opponents)
+def lay_out(space: Array, layout: Array, games: int, opponents: int, clear: bool) -> Activations:
+    shapes = _shapes(layout[a.SLOT, UNITS], version_in(layout), games, opponents)
     start: Any = -np.intp(space.ctypes.data) % CACHE_LINE // space.itemsize
     for index in range(start + _size(shapes) if clear else 0):
         space[np.uintp(index)] = 0

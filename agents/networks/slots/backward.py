@@ -12,7 +12,7 @@ from ripple_env.core.types import Array
 from ripple_env.engine.jit import inline, kernel, matrix, scratch, subroutine
 
 from . import layers as a
-from .activations import BLOCK, MOST_OPPONENTS, START, UNITS, Activations, lay_out, trunk_parts
+from .activations import BLOCK, MOST_OPPONENTS, START, Activations, lay_out, trunk_parts, version_in
 from .forward import FIRST_PILE_LOGIT, add_neighbours, layer_of, opponents_in
 from .matrices import LINEAR, add, add_row, add_sum, multiply, through_relu
 
@@ -74,9 +74,21 @@ def _hidden_layers(
     d_grid, d_next_seat, d_mean_seat = trunk_parts(d.trunk_inputs, width)
 
     _back(network, a.OWN_OUT, x.trunk, d.own_outputs, d.trunk, 0)
-    _back(network, a.SEAT_OUT, x.mixed_seats, d.seat_outputs, d.mixed_seats, 0)
+    if not version_in(network[1]):
+        _back(network, a.SEAT_OUT, x.mixed_seats, d.seat_outputs, d.mixed_seats, 0)
+    else:
+        _back(network, a.SEAT_OUT, x.both_mixes, d.seat_outputs, d.both_mixes, 0)
+        add(d.mixed_seats, d.both_mixes)
+        through_relu(d.both_mixes, x.second_mix)
+        _back(network, a.SEAT_MIX2, x.mixed_seats, d.both_mixes, d.mixed_seats, 0)
     through_relu(d.mixed_seats, x.mixed_seats)
     _back(network, a.SEAT_MIX, x.seats, d.mixed_seats, d.seats, 0)
+    if version_in(network[1]) and len(game) > games:
+        _back(network, a.SEATS_BEFORE, x.seats_before, d.mixed_seats, d.seats_before, 0)
+        for index in range(len(game) - 1, 0, -1):
+            if place[index] > 0:
+                add_row(d.seats[index - 1], d.seats_before[index], 1 / others[game[index]])
+                add_row(d.seats_before[index - 1], d.seats_before[index], 1)
     for index in range(len(game)):
         add_row(d.seat_context[game[index]], d.mixed_seats[index], 1)
     _back(network, a.SEAT_CONTEXT, x.trunk, d.seat_context, d.trunk, 0)
@@ -96,7 +108,7 @@ def _hidden_layers(
         add_row(d.seats[index], d_mean_seat[game[index]], 1 / others[game[index]])
     through_relu(d.seats, x.seats)
     _back(network, a.SEAT, x.seat_inputs, d.seats, d.seat_inputs, 0)
-    add(d.their_columns, d.seat_inputs[:, : width // 2])
+    add(d.their_columns, d.seat_inputs[:, : x.their_columns.shape[1]])
     through_relu(d.their_columns, x.their_columns)
     _learn(network, a.THEIR_COLUMN, x.their_inputs, d.their_columns)
 
@@ -121,13 +133,12 @@ def backward(
     d_values: Array,
     d_packed: Array,  # it is added to
 ) -> None:
-    width = layout[a.SLOT, UNITS]
     room = scratch(MOST_OPPONENTS, np.int64), scratch(MOST_OPPONENTS, np.int64)
     for block, start in enumerate(range(0, len(rows), BLOCK)):
         own_rows, others = rows[start : start + BLOCK], scratch(BLOCK, np.int64)
         game, place = opponents_in(features, own_rows, room, others)
-        x = lay_out(spaces[block], width, len(own_rows), len(game), False)
-        d = lay_out(spaces[-1], width, len(own_rows), len(game), True)
+        x = lay_out(spaces[block], layout, len(own_rows), len(game), False)
+        d = lay_out(spaces[-1], layout, len(own_rows), len(game), True)
         _from_logits(x, d, game, place, d_logits[start:])
         _from_values(d, game, place, others, d_values[start:])
         _hidden_layers((transposed, layout, d_packed), x, d, game, place, others)

@@ -16,7 +16,7 @@ from ripple_env.engine.lanes import LANES
 from .activations import BLOCK, space_for
 from .backward import backward
 from .forward import forward
-from .layers import VALUES, layer_shapes, shapes
+from .layers import VALUES, layer_shapes, shapes, version_of
 
 
 class Trace(NamedTuple):
@@ -28,33 +28,37 @@ class Trace(NamedTuple):
 
 
 @functools.cache
-def _lay_out(width: int) -> tuple[dict[str, tuple[int, tuple[int, ...]]], Array, int]:
+def _lay_out(width: int, version: int) -> tuple[dict[str, tuple[int, tuple[int, ...]]], Array, int]:
     """Each array's start and shape as it is packed, the kernels' layout, and the whole size."""
     places: dict[str, tuple[int, tuple[int, ...]]] = {}
     layout, size = [], 0
-    for name, (units, inputs) in layer_shapes(width).items():
+    for name, (units, inputs) in layer_shapes(width, version).items():
         layout.append((units, inputs, size))
         places[name] = size, (inputs, units)
         places[f"{name}_bias"] = size + inputs * units, (units,)
         size += -(-(inputs + 1) * units // LANES) * LANES
-    return {name: places[name] for name in shapes(width)}, np.array(layout), size
+    return {name: places[name] for name in shapes(width, version)}, np.array(layout), size
 
 
 class Network(Mapping[str, Array]):
-    """Maps the names of `architecture.shapes` to arrays, which may be changed or assigned to."""
+    """Maps the names of `layers.shapes` to arrays, which may be changed or assigned to."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, version: int) -> None:
         self.width = width
-        self._places, self._layout, size = _lay_out(width)
+        self._places, self._layout, size = _lay_out(width, version)
         spare = np.zeros(size + LANES, np.float32)
         self._packed = spare[-spare.ctypes.data % CACHE_LINE // spare.itemsize :][:size]
 
     @classmethod
     def of(cls, weights: Mapping[str, Array]) -> "Network":
-        network = cls(len(weights["slot"]))
+        network = cls(len(weights["slot"]), version_of(weights))
         for name in network:
             network[name] = weights[name]
         return network
+
+    @property
+    def version(self) -> int:
+        return version_of(self._places)
 
     def __getitem__(self, name: str) -> Array:
         start, shape = self._places[name]
@@ -84,7 +88,9 @@ class Network(Mapping[str, Array]):
         """
         logits, values = self.outputs_for(len(rows))
         if trace is None:
-            spaces = np.empty((1, space_for(self.width, min(len(rows), BLOCK))), np.float32)
+            spaces = np.empty(
+                (1, space_for(self.width, self.version, min(len(rows), BLOCK))), np.float32
+            )
         else:
             spaces = trace.spaces
         forward(self._packed, self._layout, features, rows, spaces, logits, values)
@@ -93,11 +99,15 @@ class Network(Mapping[str, Array]):
     def trace(self, features: Array, rows: Array) -> Trace:
         """Room for `forward` to keep the activations of these rows."""
         blocks = -(-len(rows) // BLOCK) + 1
-        return Trace(features, rows, np.empty((blocks, space_for(self.width, BLOCK)), np.float32))
+        return Trace(
+            features,
+            rows,
+            np.empty((blocks, space_for(self.width, self.version, BLOCK)), np.float32),
+        )
 
     def backward(self, trace: Trace, d_logits: Array, d_values: Array) -> "Network":
         """The gradient of the weights, given those of the traced pass's outputs."""
-        transposed, gradient = np.empty_like(self._packed), Network(self.width)
+        transposed, gradient = np.empty_like(self._packed), Network(self.width, self.version)
         for name, (start, _) in self._places.items():
             weights = self[name]
             transposed[start : start + weights.size].reshape(weights.shape)[...] = weights

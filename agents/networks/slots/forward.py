@@ -20,8 +20,9 @@ from .activations import (
     Activations,
     lay_out,
     trunk_parts,
+    version_in,
 )
-from .inputs import find_opponents, write_inputs
+from .inputs import find_opponents, write_inputs, write_order
 from .matrices import LINEAR, RELU, add, add_row, dot, multiply
 
 FIRST_PILE_LOGIT = SLOTS + a.OWN_LOGITS
@@ -42,9 +43,9 @@ def _layer(network: Any, layer: int, x: Array, floor: Any, out: Array) -> None:
 
 
 @inline
-def _layer_onto(network: Any, layer: int, x: Array, out: Array) -> None:
+def _layer_onto(network: Any, layer: int, x: Array, floor: Any, out: Array) -> None:
     """A layer that is added to another's output before their one ReLU."""
-    multiply(x, layer_of(network[0], network[1], layer)[0], out, RELU, out)
+    multiply(x, layer_of(network[0], network[1], layer)[0], out, floor, out)
 
 
 @inline
@@ -74,7 +75,7 @@ def _hidden_layers(network: Any, x: Activations, game: Array, place: Array, othe
     add(x.slot_sums, x.slots)
     add_neighbours(x.beside, x.slot_sums, games)
     _layer(network, a.NEIGHBOURS, x.beside, LINEAR, x.columns)
-    _layer_onto(network, a.COLUMN, x.slot_sums, x.columns)
+    _layer_onto(network, a.COLUMN, x.slot_sums, RELU, x.columns)
     add(grid, x.columns)
 
     _layer(network, a.THEIR_COLUMN, x.their_inputs, RELU, x.their_columns)
@@ -96,8 +97,20 @@ def _hidden_layers(network: Any, x: Activations, game: Array, place: Array, othe
     _layer(network, a.SEAT_CONTEXT, x.trunk, LINEAR, x.seat_context)
     for index in range(len(game)):
         add_row(x.mixed_seats[index], x.seat_context[game[index]], 1)
-    _layer_onto(network, a.SEAT_MIX, x.seats, x.mixed_seats)
-    _layer(network, a.SEAT_OUT, x.mixed_seats, LINEAR, x.seat_outputs)
+    if version_in(network[1]):
+        for index in range(len(game)):
+            if place[index] > 0:
+                add_row(x.seats_before[index], x.seats_before[index - 1], 1)
+                add_row(x.seats_before[index], x.seats[index - 1], 1 / others[game[index]])
+        if len(game) > games:  # with two seats, no opponent has another before it
+            _layer_onto(network, a.SEATS_BEFORE, x.seats_before, LINEAR, x.mixed_seats)
+    _layer_onto(network, a.SEAT_MIX, x.seats, RELU, x.mixed_seats)
+    if version_in(network[1]):
+        _layer(network, a.SEAT_MIX2, x.mixed_seats, RELU, x.second_mix)
+        add(x.both_mixes, x.mixed_seats)
+        add(x.both_mixes, x.second_mix)
+    last_mix = x.both_mixes if version_in(network[1]) else x.mixed_seats
+    _layer(network, a.SEAT_OUT, last_mix, LINEAR, x.seat_outputs)
     _layer(network, a.OWN_OUT, x.trunk, LINEAR, x.own_outputs)
 
 
@@ -143,15 +156,14 @@ def forward(
     logits: Array,
     values: Array,
 ) -> None:
-    width = layout[a.SLOT, UNITS]
     room = scratch(MOST_OPPONENTS, np.int64), scratch(MOST_OPPONENTS, np.int64)
     for block, start in enumerate(range(0, len(rows), BLOCK)):
         own_rows, others = rows[start : start + BLOCK], scratch(BLOCK, np.int64)
         game, place = opponents_in(features, own_rows, room, others)
-        x = lay_out(spaces[block % len(spaces)], width, len(own_rows), len(game), True)
+        x = lay_out(spaces[block % len(spaces)], layout, len(own_rows), len(game), True)
         for row in rows[start + BLOCK :][:BLOCK]:  # a minibatch's rows lie far apart
             prefetch(features[row], 0, _TWO_SEATS_BYTES)
-        summaries = x.seat_inputs[:, width // 2 :]
+        summaries = x.seat_inputs[:, layout[a.THEIR_COLUMN, UNITS] :]
         write_inputs(
             features,
             own_rows,
@@ -162,6 +174,8 @@ def forward(
             x.their_inputs,
             summaries,
         )
+        if version_in(layout):
+            write_order(features, own_rows, game, place, summaries[:, a.SEAT_INPUTS :])
         _hidden_layers((packed, layout), x, game, place, others)
         _write_logits(x, game, place, logits[start:])
         _write_values(x, game, place, others, values[start:])

@@ -11,8 +11,8 @@ from jax import Array
 from ripple_env.core.cards import COLUMNS, MAX_PLAYERS, ROWS, SLOTS
 from ripple_env.engine import feature_layout as f
 
-from .inputs import COLUMN_POSITIONS
-from .layers import OWN_LOGITS
+from .inputs import ALL_DOWN, COLUMN_POSITIONS
+from .layers import OWN_LOGITS, PLACES, version_of
 
 Weights = Mapping[str, Any]
 
@@ -42,6 +42,8 @@ def forward(weights: Weights, features: Array) -> tuple[Array, Array]:
     theirs = relu(layer("their_column", _join(theirs, _neighbours(theirs), COLUMN_POSITIONS)))
     place = np.arange(1, MAX_PLAYERS)[:, None]
     opponents = _join(theirs.sum(2), summaries[:, 1:], place == 1, place == players - 1)
+    if version_of(weights):
+        opponents = _join(opponents, _order(by_seat, players))
     opponents = relu(layer("seat", opponents)) * present[:, 1:]
     mean_opponent = opponents.sum(1) / (players[:, 0] - 1)
 
@@ -53,11 +55,28 @@ def forward(weights: Weights, features: Array) -> tuple[Array, Array]:
     question = layer("column_question", columns) + layer("trunk_question", trunk)[:, None]
     slot_logits = (slots * question[:, None]).sum(-1).reshape(games, SLOTS) / width**0.5
 
-    mixed = relu(layer("seat_mix", opponents) + layer("seat_context", trunk)[:, None])
+    mixed = layer("seat_mix", opponents) + layer("seat_context", trunk)[:, None]
+    if version_of(weights):
+        mixed += layer("seats_before", (opponents.cumsum(1) - opponents) / (players - 1))
+    mixed = relu(mixed)
+    if version_of(weights):
+        mixed += relu(layer("seat_mix2", mixed))
     their_outputs, own_outputs = layer("seat_out", mixed) * present[:, 1:], layer("own_out", trunk)
     values = jnp.concatenate([own_outputs[:, None, OWN_LOGITS:], their_outputs[..., 1:]], axis=1)
     values = (values - values.sum(1, keepdims=True) / players) * present  # zero-sum
     return _join(slot_logits, own_outputs[:, :OWN_LOGITS], their_outputs[..., 0]), values
+
+
+def _order(by_seat: Array, players: Array) -> Array:
+    """(n, 5, ORDER_INPUTS): each opponent's place in the turn order."""
+    face_up = by_seat[..., f.SEAT_PRESENT] * (1 - by_seat[..., f.SEAT_FACE_DOWN] / ALL_DOWN)
+    urgency = jnp.stack([by_seat[..., f.SEAT_CLOSER], by_seat[..., f.SEAT_ONE_LEFT], face_up], -1)
+    before = jax.lax.cummax(urgency[:, :-1], axis=1)
+    after = jnp.pad(jax.lax.cummax(urgency[:, 2:], axis=1, reverse=True), [(0, 0), (0, 1), (0, 0)])
+    place = np.arange(1, MAX_PLAYERS)[:, None]
+    following = (players - 1 - place) / PLACES
+    one_hot = jnp.broadcast_to(jnp.eye(PLACES + 1)[:, 1:], (*following.shape[:2], PLACES))
+    return _join(one_hot, following, before, after)
 
 
 def _join(first: Array, *others: Any) -> Array:

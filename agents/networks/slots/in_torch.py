@@ -15,16 +15,17 @@ from ripple_env.engine import feature_layout
 from ..trainable import OUTPUT_GAIN, Trainable
 from .compiled import Network
 from .inputs import Inputs, arrange
-from .layers import COLUMN_INPUTS, OPPONENTS, OWN_INPUTS, OWN_LOGITS, VALUES, shapes
+from .layers import COLUMN_INPUTS, OPPONENTS, OWN_INPUTS, OWN_LOGITS, VALUES, shapes, version_of
 
 
 class Slots(Trainable):
     takes_cpu_inputs = True  # they are sorted into slots and seats there
+    version = 0
     _is_single_threaded, _packed = True, None
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.layers = initial_layers(width)
+        self.layers = initial_layers(width, self.version)
 
     @property
     def network(self) -> Any:
@@ -92,6 +93,10 @@ class Slots(Trainable):
         return outputs
 
 
+class SlotsV1(Slots):
+    version = 1
+
+
 def initial_layer(name: str, shape: tuple[int, ...]) -> Tensor:
     if name.endswith("_bias"):
         return torch.zeros(shape)
@@ -102,9 +107,9 @@ def initial_layer(name: str, shape: tuple[int, ...]) -> Tensor:
     return weights * OUTPUT_GAIN if name.endswith(("_out", "_question")) else weights
 
 
-def initial_layers(width: int) -> nn.ParameterDict:
+def initial_layers(width: int, version: int) -> nn.ParameterDict:
     return nn.ParameterDict(
-        {name: initial_layer(name, shape) for name, shape in shapes(width).items()}
+        {name: initial_layer(name, shape) for name, shape in shapes(width, version).items()}
     )
 
 
@@ -129,7 +134,8 @@ class TorchNetwork:
 
         their_columns = hidden("their_column", x.columns.reshape(-1, COLUMN_INPUTS))
         their_grids = their_columns.reshape(COLUMNS, len(x.seats), -1).sum(0)
-        seats = hidden("seat", _join(their_grids, x.seats))
+        order = [x.order] if version_of(self.weights) else []
+        seats = hidden("seat", _join(their_grids, x.seats, *order))
         players = x.present.sum(1)
         mean_seat = _sum_by(seats, x.game, games) / (players - 1)
 
@@ -142,9 +148,16 @@ class TorchNetwork:
         answers = (slots * question.reshape(-1, width)).sum(2)
         slot_logits = answers.reshape(SLOTS, games).T / width**0.5
 
-        seats = hidden("seat_mix", seats, onto=layer("seat_context", trunk)[x.game])
-        theirs = _sum_by(layer("seat_out", seats), x.game * OPPONENTS + x.place, games * OPPONENTS)
-        theirs = theirs.reshape(games, OPPONENTS, -1)
+        context = layer("seat_context", trunk)[x.game]
+        if order:
+            before = (_by_place(seats, x).cumsum(1)[x.game, x.place] - seats) / (
+                players[x.game] - 1
+            )
+            context = layer("seats_before", before, onto=context)
+        mixed = hidden("seat_mix", seats, onto=context)
+        if order:
+            mixed = mixed + hidden("seat_mix2", mixed)
+        theirs = _by_place(layer("seat_out", mixed), x)
         own = layer("own_out", trunk)
 
         logits = _join(slot_logits, own[:, :OWN_LOGITS], theirs[:, :, 0])
@@ -168,6 +181,12 @@ def _join(*parts: Tensor) -> Tensor:
 
 def _sum_by(x: Tensor, group: Tensor, groups: int) -> Tensor:
     return x.new_zeros(groups, x.shape[1]).index_add_(0, group, x)
+
+
+def _by_place(opponents: Tensor, x: Inputs) -> Tensor:
+    """(games, 5, units), with zeros where no one sits."""
+    places = _sum_by(opponents, x.game * OPPONENTS + x.place, len(x.table) * OPPONENTS)
+    return places.reshape(len(x.table), OPPONENTS, -1)
 
 
 def on_device(inputs: Inputs, device: torch.device) -> Inputs:

@@ -19,14 +19,18 @@ from .layers import (
     COLUMN_INPUTS,
     ONE_SLOT,
     OPPONENTS,
+    ORDER_INPUTS,
     OWN_INPUTS,
+    PLACES,
     POSITION,
     SEAT_INPUTS,
     SUMMARY,
     TABLE_INPUTS,
+    URGENCY,
 )
 
 COLUMN_POSITIONS = np.array([[1, 0], [0, 0], [0, 1], [0, 0], [1, 0]], np.float32)
+ALL_DOWN = np.float32(SLOTS / COLUMNS)  # a seat's "face_down" feature with no card face up
 _NEIGHBOURS = (np.eye(COLUMNS, k=1) + np.eye(COLUMNS, k=-1)).astype(np.float32)
 
 
@@ -37,6 +41,7 @@ class Inputs(NamedTuple):
     table: Any  # (games, TABLE_INPUTS)
     columns: Any  # (5, opponents, COLUMN_INPUTS)
     seats: Any  # (opponents, SEAT_INPUTS)
+    order: Any  # (opponents, ORDER_INPUTS), which version 0 ignores
     game: Any  # (opponents,): the game that each is in
     place: Any  # (opponents,): 0 for the next seat, and so on
     first: Any  # (games,): the row of the game's next seat
@@ -50,6 +55,7 @@ class Inputs(NamedTuple):
             self.table[games],
             self.columns[:, opponents],
             self.seats[opponents],
+            self.order[opponents],
             self.game[opponents] - games.start,
             self.place[opponents],
             self.first[games] - opponents.start,
@@ -70,10 +76,12 @@ def arrange(features: Array, rows: Array | None = None) -> Inputs:
     seats = np.empty((opponents, SEAT_INPUTS), np.float32)
     as_matrices = own.reshape(-1, OWN_INPUTS), table, columns.reshape(-1, COLUMN_INPUTS), seats
     _write_inputs(features, rows, game, place, *as_matrices)
+    order = np.zeros((opponents, ORDER_INPUTS), np.float32)
+    _write_order(features, rows, game, place, order)
     present = np.zeros((len(rows), MAX_PLAYERS, 1), np.float32)
     present[:, 0] = present[game, place + 1] = 1
     first = np.flatnonzero(place == 0)
-    return Inputs(own, table, columns, seats, game, place, first, present, _NEIGHBOURS)
+    return Inputs(own, table, columns, seats, order, game, place, first, present, _NEIGHBOURS)
 
 
 @subroutine
@@ -144,5 +152,30 @@ def write_inputs(
         seats[index, SUMMARY + 1] = index + 1 == len(seats) or game[index + 1] != game[index]
 
 
+@inline
+def _with_urgency(out: Array, so_far: Array, seat: Array) -> None:
+    out[0] = max(so_far[0], seat[f.SEAT_CLOSER])
+    out[1] = max(so_far[1], seat[f.SEAT_ONE_LEFT])
+    out[2] = max(so_far[2], 1 - seat[f.SEAT_FACE_DOWN] / ALL_DOWN)
+
+
+@subroutine
+def write_order(features: Array, rows: Array, game: Array, place: Array, order: Array) -> None:
+    """Each opponent's place in the turn order, into zeros. The observer is before them all."""
+    following, before, after = PLACES, PLACES + 1, PLACES + 1 + URGENCY
+    for index in range(len(order)):
+        previous = features[rows[game[index]], f.SEATS + place[index] * f.SEAT_WIDTH :]
+        so_far = order[index - (place[index] > 0), before:]
+        _with_urgency(order[index, before:], so_far, previous)
+        if place[index] > 0:
+            order[index, place[index] - 1] = 1
+    for index in range(len(order) - 1, 0, -1):
+        if place[index] > 0:
+            seat = features[rows[game[index]], f.SEATS + (place[index] + 1) * f.SEAT_WIDTH :]
+            _with_urgency(order[index - 1, after:], order[index, after:], seat)
+            order[index - 1, following] = order[index, following] + 1 / PLACES
+
+
+_write_order = kernel(in_python(write_order))
 _find_opponents = kernel(in_python(find_opponents))
 _write_inputs = kernel(in_python(write_inputs))

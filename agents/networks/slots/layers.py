@@ -1,4 +1,6 @@
-"""The network's layers and their shapes. They are frozen, as `slots-v0`."""
+"""The network's layers and their shapes. They are frozen, as `slots-v0` and `slots-v1`."""
+
+from collections.abc import Container
 
 from ripple_env.core.cards import MAX_PLAYERS
 from ripple_env.engine import feature_layout as f
@@ -20,20 +22,33 @@ SUMMARY = f.SEAT_WIDTH - f.SEAT_PRESENT
 OWN_INPUTS = 2 * ONE_SLOT + POSITION
 COLUMN_INPUTS = 2 * f.SLOT_WIDTH + POSITION
 SEAT_INPUTS = SUMMARY + 2  # and: is it the next seat? the previous one?
+# Of the seats before an opponent in the turn order, and of those after it: has one gone out? has
+# one a single card face down? what share of the most open grid is face up?
+URGENCY = 3
+PLACES = OPPONENTS - 1  # one-hot, from the seat after the next
+ORDER_INPUTS = PLACES + 1 + 2 * URGENCY  # the 1 is how many seats come after it
 TABLE_INPUTS = f.PLACEMENTS + SUMMARY
 OWN_LOGITS = 3  # discard, the stock, one's own pile
-UNBIASED = ("column", "seat_mix")  # each is summed into another layer, which has the bias
+# Each of these is summed into another layer, which has the bias.
+UNBIASED = ("column", "seat_mix", "seats_before")
+NEWEST = 1
 
 
-def layer_shapes(width: int) -> dict[str, tuple[int, int]]:
+def version_of(names: Container[str]) -> int:
+    """The version of the network that has arrays of these names."""
+    return int("seats_before" in names)
+
+
+def layer_shapes(width: int, version: int) -> dict[str, tuple[int, int]]:
     """The units and the inputs of each layer of a network of this width."""
-    half, seat, trunk = width // 2, 2 * width, 4 * width
+    theirs, seat, trunk = width if version else width // 2, 2 * width, 4 * width
+    added = {"seats_before": (width, seat), "seat_mix2": (width, width)} if version else {}
     return {
         "slot": (width, OWN_INPUTS),
         "column": (width, width),
         "neighbours": (width, width),
-        "their_column": (half, COLUMN_INPUTS),
-        "seat": (seat, half + SEAT_INPUTS),
+        "their_column": (theirs, COLUMN_INPUTS),
+        "seat": (seat, theirs + SEAT_INPUTS + version * ORDER_INPUTS),
         "trunk": (trunk, TABLE_INPUTS + width + 2 * seat),
         "trunk2": (trunk, trunk),
         "column_question": (width, width),
@@ -42,6 +57,7 @@ def layer_shapes(width: int) -> dict[str, tuple[int, int]]:
         "seat_context": (width, trunk),
         "seat_out": (1 + VALUES, width),
         "own_out": (OWN_LOGITS + VALUES, trunk),
+        **added,
     }
 
 
@@ -60,11 +76,13 @@ def layer_shapes(width: int) -> dict[str, tuple[int, int]]:
     SEAT_CONTEXT,
     SEAT_OUT,
     OWN_OUT,
-) = range(len(layer_shapes(2)))
+    SEATS_BEFORE,
+    SEAT_MIX2,
+) = range(len(layer_shapes(2, NEWEST)))
 
 
-def shapes(width: int) -> dict[str, tuple[int, ...]]:
+def shapes(width: int, version: int) -> dict[str, tuple[int, ...]]:
     """The shape of every array of a network of this width."""
-    layers = layer_shapes(width)
+    layers = layer_shapes(width, version)
     biases = {f"{name}_bias": shape[:1] for name, shape in layers.items() if name not in UNBIASED}
     return {**layers, **biases}

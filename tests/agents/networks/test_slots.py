@@ -24,17 +24,17 @@ def features():
     return rng.permutation(np.concatenate(found))
 
 
-def random_weights(width):
+def random_weights(width, version=1):
     rng = np.random.default_rng(width)
     return {
         name: (rng.normal(size=shape) / shape[-1] ** 0.5).astype(np.float32)
-        for name, shape in shapes(width).items()
+        for name, shape in shapes(width, version).items()
     }
 
 
-@pytest.mark.parametrize("width", [2, 7, 32, 141])
-def test_outputs_and_gradients_agree_with_torch(width, features):
-    weights, rows = random_weights(width), np.arange(1, len(features))[::-1].copy()
+@pytest.mark.parametrize(("width", "version"), [(2, 0), (7, 0), (32, 0), (7, 1), (141, 1)])
+def test_outputs_and_gradients_agree_with_torch(width, version, features):
+    weights, rows = random_weights(width, version), np.arange(1, len(features))[::-1].copy()
     layers = {name: torch.tensor(array, requires_grad=True) for name, array in weights.items()}
     expected = TorchNetwork(layers).forward(on_device(arrange(features, rows), "cpu"))
     generator = torch.Generator().manual_seed(0)
