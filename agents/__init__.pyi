@@ -1,4 +1,5 @@
 from .analysis.values import move_values as move_values
+from .analysis.values import rollout_values as rollout_values
 from .arena.results import PolicyFailure as PolicyFailure
 from .arena.results import Results as Results
 from .arena.tournament import evaluate as evaluate

@@ -9,6 +9,7 @@ from ripple_agents.storage.provenance import versions
 
 from . import (
     analysis,
+    critic,
     jax_speed,
     learning,
     luck,
@@ -41,6 +42,9 @@ STATISTICS = (
     "coverage",
     "analysis",
     "mistakes",
+    "backups",
+    "rollouts",
+    "stalls",
     "baselines",
     "aggregate",
     "network",
@@ -71,6 +75,9 @@ def main() -> None:
         "jax": lambda quick: jax_speed.run(quick, options.gpu),
         "twins": twins.run,
         "mistakes": mistakes.run,
+        "backups": critic.backups,
+        "rollouts": critic.against_rollouts,
+        "stalls": critic.stalls,
         "training": lambda quick: (
             learning.beside(options.beside) if options.beside else learning.speed(quick)
         ),

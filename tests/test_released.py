@@ -7,6 +7,7 @@ import hashlib
 import json
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -112,7 +113,9 @@ def test_a_tournaments_folder_carries_on_and_analysed_results_open(tmp_path):
     old, done = Results.load(out / "results.json"), []
     keywords = {"games": 4, "rounds": 1, "analyse": True, "out": out}
     new = evaluate("heuristic", "greedy", progress=lambda games, _: done.append(games), **keywords)
-    assert done == [4] and new.worst_moves == old.worst_moves
+    unchecked = [replace(move, mistake=None, loss_in_rollouts=None) for move in new.worst_moves]
+    assert done == [4] and len(unchecked) > 4 and all(move in old.worst_moves for move in unchecked)
+    assert "unexplained" in str(old)
     assert new.pairings[0].margin_analysed == pytest.approx(old.pairings[0].margin_analysed)
 
 
@@ -135,7 +138,7 @@ def test_in_an_older_folder_champion_is_the_first_and_it_stays_the_analyst(tmp_p
         evaluate("champion", "greedy", out=out, analyst="champion-v1", **keywords)
     for _ in range(2):
         new = evaluate("champion", "greedy", out=tmp_path / "new", **keywords)
-        assert (new.policies[0]["version"], new.analysis) == ("champion-v1", "champion-v1")
+        assert (new.policies[0]["version"], new.analysis) == ("champion-v2", "champion-v2")
         assert new.pairings[0].mistakes
 
 

@@ -19,9 +19,9 @@ from ripple_env.game.array import GameArray
 from ripple_env.game.planning import branch, mean_rewards
 
 from ..networks.slots.layers import MARGIN_GOAL
-from ..policies.champions import Champion, kind_of_table
+from ..policies.champions import Champion, last_movers, win_chances
 from ..policies.loading import load
-from ..policies.versions import CHAMPIONS, CROWDED, CROWDED_FROM, NEWEST_CHAMPION, pinned
+from ..policies.versions import ALSO_LEARNED, CHAMPIONS, MOVERS_VIEWS_ONLY, NEWEST_CHAMPION, pinned
 from .last_turn import solve_last_turns
 
 _MOVES_AT_ONCE = 256  # each has up to 14 outcomes
@@ -35,6 +35,13 @@ class Verdicts(NamedTuple):
     exact: Array  # is it the last turn?
 
 
+class Worth(NamedTuple):
+    """Of some positions or moves, with shape (rows, seats)."""
+
+    margins: Array
+    wins: Array  # the chance of winning the game, or NaN for a move that may end the round
+
+
 class Analyst:
     def __init__(self, version: str) -> None:
         self.version = version
@@ -46,39 +53,43 @@ class Analyst:
         choices = own.argmin(axis=1)
         if len(rest := rows[~exact]):
             choices[~exact] = self.champion.act_batch(games.observe("features", rest))
-        return Verdicts(self._values(games, rows, exact, own), choices, exact)
+        return Verdicts(self._worth(games, rows, exact, own).margins, choices, exact)
 
-    def judge_moves(self, games: GameArray, rows: Array, actions: Array) -> Array:
-        """(rows, seats): the values after these legal moves. A row may repeat."""
-        values = np.zeros((len(rows), games.seats))
+    def judge_moves(self, games: GameArray, rows: Array, actions: Array) -> Worth:
+        """The worth of these legal moves. A row may repeat."""
+        worth = np.zeros((len(Worth._fields), len(rows), games.seats))
         distinct, repeats = np.unique(rows, return_inverse=True)
         exact, own = (array[repeats] for array in _solved(games, distinct))
-        values[exact] = _mean_margins(games, rows[exact], own[exact, actions[exact]])
         rest = np.flatnonzero(~exact)
         for start in range(0, len(rest), _MOVES_AT_ONCE):
             part = rest[start : start + _MOVES_AT_ONCE]
             found = branch(games, rows[part], actions[part])
-            outcomes = mean_rewards(found) * POINTS_PER_REWARD
+            margins = mean_rewards(found) * POINTS_PER_REWARD
+            outcomes = np.array([margins, np.full_like(margins, np.nan)])
             going_on = np.flatnonzero(~found.result.round_over)
-            outcomes[going_on] = self._values(
+            outcomes[:, going_on] = self._worth(
                 found.games, going_on, *_solved(found.games, going_on)
             )
-            np.add.at(values, part[found.moves], found.odds[:, None] * outcomes)
-        return values
+            firsts = np.searchsorted(found.moves, np.arange(len(part)))
+            worth[:, part] = np.add.reduceat(found.odds[:, None] * outcomes, firsts, axis=1)
+        margins, wins = worth
+        margins[exact] = _mean_margins(games, rows[exact], own[exact, actions[exact]])
+        wins[exact] = np.nan
+        return Worth(margins, wins)
 
-    def _values(self, games: GameArray, rows: Array, exact: Array, own: Array) -> Array:
-        values = np.zeros((len(rows), games.seats))
-        values[exact] = _mean_margins(games, rows[exact], own[exact].min(axis=1))
-        if len(rest := rows[~exact]):
-            values[~exact] = self._ask_critic(games, rest)
-        return values
+    def ask_critic(self, games: GameArray, rows: Array) -> Worth:
+        only_knows_movers = self.version in MOVERS_VIEWS_ONLY
+        seats = games.movers[rows] if only_knows_movers else last_movers(games, rows)
+        features = games.observe("features", rows, seats)["observation"]
+        values = self.champion.values(features)
+        by_place = values[..., MARGIN_GOAL] * POINTS_PER_REWARD, win_chances(features, values)
+        places = (np.arange(games.seats) - seats[:, None]) % games.seats
+        return Worth(*(np.take_along_axis(each, places, 1).astype(float) for each in by_place))
 
-    def _ask_critic(self, games: GameArray, rows: Array) -> Array:
-        seen = games.observe("features", rows)
-        places = (np.arange(games.seats) - games.movers[rows, None]) % games.seats
-        critic = self.champion.values(seen["observation"])[..., MARGIN_GOAL]
-        values: Array = np.take_along_axis(critic, places, 1) * POINTS_PER_REWARD
-        return values
+    def _worth(self, games: GameArray, rows: Array, exact: Array, own: Array) -> Worth:
+        worth = self.ask_critic(games, rows)
+        worth.margins[exact] = _mean_margins(games, rows[exact], own[exact].min(axis=1))
+        return worth
 
 
 _analyst = functools.cache(Analyst)
@@ -100,20 +111,14 @@ def caveat(version: str, rules: Rules) -> str:
     trained = replace(trained, max_rounds=rules.max_rounds)
     if rules.rounds:
         trained = replace(trained, target=rules.target)
-    others = [f"{name}={value}" for name, value in asdict(rules).items() - asdict(trained).items()]
+    others = [
+        f"{name}={value}"
+        for name, value in asdict(rules).items() - asdict(trained).items()
+        if value not in ALSO_LEARNED.get(version, {}).get(name, ())
+    ]
     if not others:
         return ""
     return f"{version} was not trained for {', '.join(sorted(others))}, so its values are rough."
-
-
-def blind_spot(version: str, rules: Rules) -> str:
-    """A sentence if the analyst's policy knows more than its critic, and otherwise nothing."""
-    if kind_of_table(rules) != CROWDED or CROWDED not in CHAMPIONS[version]:
-        return ""
-    return (
-        f"At {CROWDED_FROM} seats or more, the points lost can be up to two a round too low, "
-        "so judge a strong policy by its margin."
-    )
 
 
 def scored_margins(games: GameArray, rows: Array) -> Array:

@@ -8,11 +8,13 @@ from ripple_env.core.actions import ACTIONS, DISCARD, DRAW_STOCK, TAKE_PILE
 from ripple_env.core.cards import COLUMNS, NO_CARD, ROWS, SLOTS
 from ripple_env.core.types import Array
 from ripple_env.engine import feature_layout as f
+from ripple_env.engine import scoring
 from ripple_env.engine import state as s
-from ripple_env.engine.scoring import KINDS
 from ripple_env.game.array import GameArray
 
 DECISIONS = ("flip", "draw", "place", "ripple")  # by phase
+MISTAKE = 0.5  # points: a smaller loss is within the critic's own error
+FOR_THE_WIN = "played for the win"  # the one kind of loss that is no mistake
 
 
 class _Move(NamedTuple):
@@ -35,6 +37,7 @@ def _fits(played: _Move, better: _Move) -> dict[str, Array]:
     """Where each kind fits. A loss is of the first kind that does. The names are stored."""
     return {
         "flipped a weak opening": played.flips,
+        "took from the wrong pile": played.takes_a_pile & better.takes_a_pile,
         "passed up a pile's card": better.takes_a_pile,
         "took a poor card from a pile": better.draws,
         "went out too early": played.goes_out & ~better.goes_out,
@@ -53,11 +56,11 @@ def _fits(played: _Move, better: _Move) -> dict[str, Array]:
     }
 
 
-MISTAKES = tuple(_fits(*[_Move(*np.zeros((len(_Move._fields), 0), np.bool_))] * 2))
+KINDS = (*_fits(*[_Move(*np.zeros((len(_Move._fields), 0), np.bool_))] * 2), FOR_THE_WIN)
 
 
 def kinds_of(games: GameArray, rows: Array, played: Array, better: Array) -> Array:
-    """For each position, the index in `MISTAKES` of playing the one move and not the other."""
+    """For each position, the index in `KINDS` of playing the one move and not the other."""
     cards, features = (games.observe(name, rows)["observation"] for name in ("cards", "features"))
     fits = _fits(_described(cards, features, played), _described(cards, features, better))
     kinds: Array = np.argmax(list(fits.values()), axis=0)
@@ -71,7 +74,9 @@ def _described(cards: Array, features: Array, actions: Array) -> _Move:
         values: Array = padded[np.arange(len(actions)), actions]
         return values
 
-    kinds = KINDS[cards[:, [s.MATCH_BY_POINTS]], cards[:, [*range(SLOTS), s.HELD]] - NO_CARD]
+    kinds = scoring.KINDS[
+        cards[:, [s.MATCH_BY_POINTS]], cards[:, [*range(SLOTS), s.HELD]] - NO_CARD
+    ]
     grid, held = kinds[:, :SLOTS], kinds[:, SLOTS:]
     partners, holding = np.roll(grid, COLUMNS, axis=1), held[:, 0] != NO_CARD
     paired = (grid == partners) & (grid != NO_CARD)

@@ -7,16 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ripple_env import Game, Replay, View
+from ripple_env.core.actions import ACTIONS
 from ripple_env.core.types import Array
 from ripple_env.game.array import GameArray
 from ripple_env.game.game import ONLY_ROW
-from ripple_env.render.words import move_offer
 
 from .analyst import Analyst, scored_margins
-from .mistakes import MISTAKES, kinds_of
+from .gambles import sort_losses
+from .mistakes import FOR_THE_WIN, KINDS, MISTAKE
 
-MISTAKE = 0.5  # points: a smaller loss is within the critic's own error
-_COSTLIEST = 3
 _POSITIONS_AT_ONCE = 256
 
 
@@ -27,16 +26,21 @@ class Note(NamedTuple):
     view: View  # the mover's, before the move
     action: int
     choice: int  # the champion's move; on the last turn, the best one
-    kind: str  # of mistake, if it is one
+    kind: str  # of loss, if it has one
     exact: bool
     before: Array
     values: dict[int, Array]  # after each legal move, before its card is known
+    wins: dict[int, float]  # the mover's chance after each, by the critic; NaN on a last turn
     luck: Array  # of the cards that it brought to light, those turned up for scoring included
 
     @property
     def loss(self) -> float:
         """It is negative where the critic prefers the move to the champion's."""
         return float((self.values[self.choice] - self.values[self.action])[self.view.seat])
+
+    @property
+    def is_mistake(self) -> bool:
+        return self.loss >= MISTAKE and self.kind != FOR_THE_WIN
 
 
 def review(
@@ -82,34 +86,28 @@ def _review(
         scored.append(len(game.history) > rounds)
     games = GameArray.joined(positions)
     verdicts = analyst.judge_positions(games, np.flatnonzero(games.running))
-    kinds = kinds_of(games, games.all_rows[:-1], np.array(actions), verdicts.choices[: len(views)])
-    rows = np.repeat(np.arange(len(views)), [len(view.legal_actions) for view in views])
-    legal = np.concatenate([view.legal_actions for view in views])
-    after_moves = iter(analyst.judge_moves(games, rows, legal))
+    rows, played, choices = games.all_rows[:-1], np.array(actions), verdicts.choices[: len(views)]
+    of_move, legal = map(np.ascontiguousarray, np.nonzero(games.action_masks()[:-1]))
+    margins, wins = np.zeros((2, len(views), ACTIONS, games.seats))
+    margins[of_move, legal], wins[of_move, legal] = analyst.judge_moves(games, of_move, legal)
+    own, wins = margins[rows, :, games.movers[rows]], wins[rows, :, games.movers[rows]]
+    losses, gains = own[rows, choices] - own[rows, played], wins[rows, played] - wins[rows, choices]
+    kinds = sort_losses(analyst, games, rows, played, choices, losses, gains)
     for row, (view, action) in enumerate(zip(views, actions, strict=True)):
-        values = {action: next(after_moves) for action in view.legal_actions}
         after = (
             scored_margins(games, ONLY_ROW + row + 1)[0]
             if scored[row]
             else verdicts.values[row + 1]
         )
-        choice, exact = int(verdicts.choices[row]), bool(verdicts.exact[row])
-        kind, before, luck = MISTAKES[kinds[row]], verdicts.values[row], after - values[action]
-        yield Note(first_number + row, view, action, choice, kind, exact, before, values, luck)
-
-
-def coaching(notes: Sequence[Note], seat: int, names: Sequence[str]) -> str:
-    """A seat's costliest moves among the notes on one round, and how lucky it was."""
-    own = sorted((note for note in notes if note.view.seat == seat), key=lambda note: -note.loss)
-    lost, luck = sum(note.loss for note in own), sum(note.luck[seat] for note in notes)
-    lines = [
-        f"{names[seat]}: the moves {'lost' if lost >= 0 else 'gained'} {abs(lost):.1f} points, "
-        f"and the luck of the cards was worth {luck:+.1f}."
-    ]
-    mistakes = [note for note in own[:_COSTLIEST] if note.loss >= MISTAKE]
-    for note in mistakes:
-        played, better = (move_offer(note.view, each, names) for each in (note.action, note.choice))
-        lines.append(
-            f"  Move {note.number} cost {note.loss:.1f} ({note.kind}): {played}. Better: {better}."
+        yield Note(
+            first_number + row,
+            view,
+            action,
+            choice=int(choices[row]),
+            kind=KINDS[kinds[row]],
+            exact=bool(verdicts.exact[row]),
+            before=verdicts.values[row],
+            values={each: margins[row, each] for each in view.legal_actions},
+            wins={each: float(wins[row, each]) for each in view.legal_actions},
+            luck=after - margins[row, action],
         )
-    return "\n".join(lines if mistakes else [*lines, f"  No move cost {MISTAKE} points or more."])

@@ -1,4 +1,4 @@
-"""`move_values`: what each legal move is worth to the mover."""
+"""`move_values` and `rollout_values`: what each legal move is worth to the mover."""
 
 import functools
 import logging
@@ -8,12 +8,15 @@ import numpy as np
 
 from ripple_env import BatchGame, Game, Phase, Rules, View
 from ripple_env.core.actions import ACTIONS
+from ripple_env.core.checks import whole_number
 from ripple_env.core.errors import BadType, BadValue
+from ripple_env.core.seeds import MAX_SEED
 from ripple_env.core.types import Array
 from ripple_env.game.array import GameArray
 from ripple_env.game.planning import chosen_moves
 
 from .analyst import Analyst, analyst_named, caveat
+from .rollouts import MAX_ROLLOUTS, estimate, roll_out
 
 
 @overload
@@ -30,7 +33,7 @@ def move_values(view: View | BatchGame, analyst: str | None = None) -> dict[int,
     Args:
         view: The view of the seat that is to move, which gives a dict by action. Or a `BatchGame`,
             which gives an array of shape (n, 18), with NaN for the masked moves.
-        analyst: "champion-v0" or "champion-v1"; by default, the newest.
+        analyst: A version of the champion, such as "champion-v1"; by default, the newest.
     """
     if not isinstance(view, View | BatchGame):
         raise BadType(f"view must be a View or a BatchGame, not {view!r}")
@@ -38,17 +41,44 @@ def move_values(view: View | BatchGame, analyst: str | None = None) -> dict[int,
     _warn_once(judge.version, view.rules)
     if isinstance(view, BatchGame):
         return _movers_values(judge, view._games)
+    values = _movers_values(judge, _position(view))[0].tolist()
+    return {action: values[action] for action in view.legal_actions}
+
+
+def rollout_values(
+    view: View, rollouts: int = 1000, seed: int = 0, analyst: str | None = None
+) -> dict[int, tuple[float, float, float]]:
+    """What each legal move is worth by playing on, as `{action: (mean, low, high)}`.
+
+    The figure is the round's margin for the mover, in points, with its 95% interval. After the
+    move, the champion finishes the round in every seat. All the moves meet the same hidden cards,
+    and their luck is removed. No critic is asked, so this can test `move_values`.
+
+    Args:
+        view: The view of the seat that is to move.
+        rollouts: How often each move is played on, from 2 to 100,000.
+        seed: Decides the hidden cards.
+        analyst: The version of the champion that plays on; by default, the newest.
+    """
+    if not isinstance(view, View):
+        raise BadType(f"view must be a View, not {view!r}")
+    rollouts = whole_number("rollouts", rollouts, 2, MAX_ROLLOUTS)
+    seed = whole_number("seed", seed, 0, MAX_SEED)
+    played = roll_out(analyst_named(analyst), _position(view), view.legal_actions, rollouts, seed)
+    return dict(zip(view.legal_actions, map(estimate, played.margins), strict=True))
+
+
+def _position(view: View) -> GameArray:
     if not view.legal_actions:
         cause = "the game is over" if view.phase == Phase.OVER else f"seat {view.current_player} is"
         raise BadValue(f"seat {view.seat} is not to move: {cause}")
-    values = _movers_values(judge, Game.from_view(view, seed=0)._as_array())[0].tolist()
-    return {action: values[action] for action in view.legal_actions}
+    return Game.from_view(view, seed=0)._as_array()
 
 
 def _movers_values(analyst: Analyst, games: GameArray) -> Array:
     rows, actions = chosen_moves(games, None)
     values = np.full((len(games), ACTIONS), np.nan)
-    by_seat = analyst.judge_moves(games, rows, actions)
+    by_seat = analyst.judge_moves(games, rows, actions).margins
     values[rows, actions] = by_seat[np.arange(len(rows)), games.movers[rows]]
     return values
 

@@ -1,6 +1,6 @@
 """A game as the viewer's page needs it. The page holds no rules: it draws what is written here."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -9,11 +9,12 @@ from ripple_env.core.cards import NO_CARD, POINTS, RANK_NAMES
 from ripple_env.core.errors import BadValue
 from ripple_env.game.records import appraise
 from ripple_env.render.narration import ending, play_and_show
-from ripple_env.render.words import move_offer, move_story, status
+from ripple_env.render.words import move_offer, status
 
 from ..reports.pages import render
 from .analyst import Analyst, caveat
-from .review import MISTAKE, Note, game_before, review
+from .commentary import verdict
+from .review import Note, game_before, review
 
 MAX_MOVES = 5000
 
@@ -36,22 +37,30 @@ def viewer(analyst: Analyst, games: Sequence[dict[str, Any]]) -> dict[str, Any]:
     return {
         "cards": cards,
         "faceDown": NO_CARD,
-        "mistake": MISTAKE,
         "analyst": analyst.version,
         "games": games,
     }
 
 
 def annotated(
-    analyst: Analyst, replay: Replay, names: Sequence[str], moves: range
+    analyst: Analyst,
+    replay: Replay,
+    names: Sequence[str],
+    moves: range,
+    known: Mapping[int, float] | None = None,
 ) -> dict[str, Any]:
-    """A frame before each move, one for each round's scoring, and one for where the game stops."""
+    """A frame before each move, one for each round's scoring, and one for where the game stops.
+
+    `known` has losses that are shown elsewhere too, by move, and so must be rounded alike.
+    """
     frames, story, game = [], "", game_before(replay, moves.start)
     actions = replay.actions[moves.start : moves.stop]
     for note in list(review(analyst, game, actions, moves.start + 1)):
-        frames.append(_table(note.view, status(note.view, names), story) | _analysis(note, names))
-        scored = play_and_show(game, note.action)
-        story = move_story(note.view, note.action, game, names)
+        words = {"verdict": verdict(note, names, (known or {}).get(note.number))}
+        frames.append(
+            _table(note.view, status(note.view, names), story) | _analysis(note, names) | words
+        )
+        story, scored = play_and_show(game, note.action, names)
         if scored is not None:
             story += " No one has gone out by the turn limit." if scored.closer is None else ""
             scores = {"scores": game.history[-1].scores}
@@ -63,8 +72,8 @@ def annotated(
         frames.append(_table(game.view(), status(game.view(), names), story))
     if not game.is_over and moves.stop == len(replay.actions):
         frames[-1]["story"] += " The replay stops here, before the end of the game."
-    about = f"{_about(replay, moves)} {caveat(analyst.version, replay.rules)}".strip()
-    return {"names": names, "frames": frames, "title": "", "start": 0, "about": about}
+    about = {"about": _about(replay, moves), "warning": caveat(analyst.version, replay.rules)}
+    return {"names": names, "frames": frames, "title": "", "start": 0} | about
 
 
 def _about(replay: Replay, moves: range) -> str:
@@ -93,11 +102,6 @@ def _end_of_round(scored: View, game: Game, names: Sequence[str]) -> str:
     if cut_off:
         title += ", where max_rounds cuts the game off"
     return f"{title}. {ending(game, names)}"
-
-
-def loss_of(points: float) -> dict[str, Any]:
-    """A frame's loss. Its text is made here, so that it is rounded once, and as everywhere else."""
-    return {"loss": round(points, 2), "lossText": f"{points:.1f}"}
 
 
 def _table(view: View, title: str, story: str) -> dict[str, Any]:
@@ -142,10 +146,9 @@ def _analysis(note: Note, names: Sequence[str]) -> dict[str, Any]:
     return {
         "number": note.number,
         "moves": moves,
-        "kind": note.kind,
         "exact": note.exact,
-        **loss_of(note.loss),
-        # By seat. `champion` minus `before` is the critic's correction of its own value.
+        "mistake": note.is_mistake,
+        # By seat. `champion` minus `before` is unexplained: the critic corrects its own value.
         "before": note.before.round(3).tolist(),
         "champion": note.values[note.choice].round(3).tolist(),
         "after": note.values[note.action].round(3).tolist(),

@@ -10,12 +10,12 @@ from ripple_env.core.types import Array
 from ripple_env.engine.state import PHASE
 from ripple_env.game.array import GameArray
 
-from ..analysis.analyst import Analyst, scored_margins
-from ..analysis.mistakes import DECISIONS, MISTAKES, kinds_of
-from ..analysis.review import MISTAKE
+from ..analysis.analyst import Analyst, Worth, scored_margins
+from ..analysis.gambles import sort_losses
+from ..analysis.mistakes import DECISIONS, FOR_THE_WIN, KINDS, MISTAKE
 from .findings import WorstMove
 
-WORST_MOVES = 5  # that are kept for each policy
+CANDIDATES = 8  # for each policy's worst moves, since rollouts may clear some
 
 
 class Mistake(NamedTuple):
@@ -34,7 +34,7 @@ class Audit:
     def __init__(self, analyst: Analyst, games: GameArray, sides: Array) -> None:
         self._analyst, self._games, self._sides = analyst, games, sides
         self.lost = np.zeros((*sides.shape, len(DECISIONS)))
-        self.mistakes = np.zeros((*sides.shape, len(MISTAKES)))
+        self.mistakes = np.zeros((*sides.shape, len(KINDS)))
         self.luck = np.zeros(sides.shape)
         self._expected = np.full(sides.shape, np.nan)  # after a move whose luck is still to come
         self._worst = np.zeros((len(games), sides.max() + 1, len(Mistake._fields)))
@@ -48,14 +48,16 @@ class Audit:
         by_chance = exact | games.chances(rows, actions).any(axis=1)
         differs = np.flatnonzero(actions != choices)
         needed = np.union1d(index[by_chance], differs)
-        judged = self._analyst.judge_moves(
-            games, rows[np.r_[needed, differs]], np.r_[actions[needed], choices[differs]]
+        judged = np.array(
+            self._analyst.judge_moves(
+                games, rows[np.r_[needed, differs]], np.r_[actions[needed], choices[differs]]
+            )
         )
-        played = np.zeros_like(values)
-        played[needed] = judged[: len(needed)]
-        self._expected[rows[by_chance]] = played[by_chance]
+        played = np.zeros((len(judged), *values.shape))
+        played[:, needed] = judged[:, : len(needed)]
+        self._expected[rows[by_chance]] = Worth(*played).margins[by_chance]
         if len(differs):
-            gaps = judged[len(needed) :] - played[differs]
+            gaps = Worth(*(judged[:, len(needed) :] - played[:, differs]))
             self._count_losses(rows[differs], gaps, actions[differs], choices[differs])
 
     def after(self, scored: Array) -> None:
@@ -68,19 +70,21 @@ class Audit:
             Mistake(loss, *map(int, rest)) for loss, *rest in self._worst[rows, side].tolist()
         ]
         mistakes = [mistake for mistake in mistakes if mistake.loss >= MISTAKE]
-        return sorted(mistakes, key=lambda mistake: -mistake.loss)[:WORST_MOVES]
+        return sorted(mistakes, key=lambda mistake: -mistake.loss)[:CANDIDATES]
 
     def _settle(self, rows: Array, values: Array) -> None:
         self.luck[rows] += np.nan_to_num(values - self._expected[rows])
         self._expected[rows] = np.nan
 
-    def _count_losses(self, rows: Array, gaps: Array, played: Array, better: Array) -> None:
+    def _count_losses(self, rows: Array, gaps: Worth, played: Array, better: Array) -> None:
         seats = self._games.movers[rows]
-        losses, sides = gaps[np.arange(len(rows)), seats], self._sides[rows, seats]
+        own, sides = (np.arange(len(rows)), seats), self._sides[rows, seats]
+        losses, gains = gaps.margins[own], -gaps.wins[own]
+        kinds = sort_losses(self._analyst, self._games, rows, played, better, losses, gains)
         phases = self._games.observe("cards", rows)["observation"][:, PHASE]
         self.lost[rows, seats, phases] += losses
-        self.mistakes[rows, seats, kinds_of(self._games, rows, played, better)] += losses
-        worse = losses > self._worst[rows, sides, 0]
+        self.mistakes[rows, seats, kinds] += losses
+        worse = (losses > self._worst[rows, sides, 0]) & (kinds != KINDS.index(FOR_THE_WIN))
         mistakes = np.c_[losses, rows, self._games.moves_played(rows) + 1, phases, better]
         self._worst[rows[worse], sides[worse]] = mistakes[worse]
 
@@ -91,6 +95,6 @@ def costliest(moves: Iterable[WorstMove]) -> list[WorstMove]:
     kept = []
     for move in sorted(moves, key=lambda move: -move.loss):
         counts[move.policy] += 1
-        if counts[move.policy] <= WORST_MOVES:
+        if counts[move.policy] <= CANDIDATES:
             kept.append(move)
     return kept

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from ripple_env import Replay, Rules
 from ripple_env.core.text import printable
 
 from ..storage.json_files import optional
@@ -27,6 +28,8 @@ class Pairing:
         margin_corrected: The margin with the luck removed, or None with `luck=False`.
         margin_corrected_ci: Its interval, or None.
         verdict: "better", "worse" or "cannot be told apart", by the narrowest margin's interval.
+            If the win rate shows something else, it says both, as in "worse by margin, better by
+            wins".
         style: How `policy` played in these games.
         opponent_style: The same for `opponent`.
         margin_analysed: The margin with the luck removed by the analyst's critic. This and the
@@ -37,6 +40,8 @@ class Pairing:
         opponent_points_lost: The same for `opponent`.
         mistakes: The same points by kind of mistake, costliest first.
         opponent_mistakes: The same for `opponent`.
+        unexplained: What is left of `margin_analysed` after the opponent's points lost less the
+            policy's, as `[mean, low, high]`.
     """
 
     policy: str
@@ -58,6 +63,7 @@ class Pairing:
     opponent_points_lost: dict[str, list[float]] | None = optional()
     mistakes: dict[str, list[float]] | None = optional()
     opponent_mistakes: dict[str, list[float]] | None = optional()
+    unexplained: list[float] | None = optional()
 
     def surest_margin(self) -> tuple[float, list[float]]:
         """The margin with the narrowest interval, and that interval. The verdict rests on it."""
@@ -102,12 +108,17 @@ class WorstMove:
 
     policy: str
     loss: float
-    kind: str
+    kind: str  # of decision
     move: int
     better: int  # the action that it is compared with
     seed: int
     players: list[str]
     actions: list[int]
+    mistake: str | None = optional()  # its kind
+    loss_in_rollouts: list[float] | None = optional()  # mean, low and high
+
+    def replay(self, rules: Rules) -> Replay:
+        return Replay(rules, self.seed, tuple(self.actions), (), tuple(self.players))
 
 
 @dataclass(frozen=True)
@@ -129,3 +140,20 @@ class Findings:
     timings: dict[str, Any]
     analysis: str | None = optional()
     worst_moves: list[WorstMove] | None = optional()
+
+
+def sides(results: Findings, field: str) -> list[tuple[str, str, Any]]:
+    """For each side of each match: the policy, whom it met, and its value of a pairing's field.
+
+    A mixed table is one match, however many pairs it compares.
+    """
+    one_table = results.mixed and len(results.pairings) > 1
+    rows = {
+        (policy, "the others" if one_table else opponent): getattr(pairing, name)
+        for pairing in results.pairings
+        for policy, opponent, name in (
+            (pairing.policy, pairing.opponent, field),
+            (pairing.opponent, pairing.policy, f"opponent_{field}"),
+        )
+    }
+    return [(*names, value) for names, value in rows.items() if value is not None]

@@ -150,8 +150,7 @@ class MatchRecord:
         return meta, arrays | moves
 
     def _restore(self, meta: dict[str, Any], arrays: dict[str, Any]) -> None:
-        names = migrations.counters(meta)
-        columns = dict(zip(names, np.moveaxis(arrays["sums"], -1, 0), strict=True))
+        columns = migrations.counters(meta, arrays["sums"])
         uncounted = np.full(arrays["sums"].shape[:-1], np.nan)
         arrays["sums"] = np.stack([columns.get(name, uncounted) for name in tally.NAMES], axis=-1)
         for name in Totals.ARRAYS:

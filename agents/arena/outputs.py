@@ -60,7 +60,7 @@ class Outputs:
     def check_replays(self, records: Sequence[MatchRecord], rules: Rules) -> None:
         """The folder for replays may hold only those that an earlier command of this one wrote."""
         own = {replay for record in records for _, replay in record.replays(rules)}
-        own |= {worst.replay_of(move, rules) for record in records for move in record.totals.worst}
+        own |= {move.replay(rules) for record in records for move in record.totals.worst}
         for path in self.replays.glob("*") if self.replays else ():
             if not (own and (path.match(DRAFTS) or _replay_in(path) in own)):
                 raise BadValue(f"{self.replays} is not empty: choose another folder for replays")

@@ -8,10 +8,12 @@ import numpy as np
 from ripple_env.core.files import write_atomically
 
 from ..reports.pages import render
-from . import tally, terminal, worst
+from . import account, tally, terminal, worst
+from .findings import sides
 from .results import Results
 
 _BIN = 10  # points
+_MOST_COLUMNS = 4
 
 
 def _head_to_head(results: Results) -> dict[tuple[str, str], dict[str, Any]]:
@@ -25,8 +27,9 @@ def _head_to_head(results: Results) -> dict[tuple[str, str], dict[str, Any]]:
             "analysed": (pairing.margin_analysed, pairing.margin_analysed_ci),
         }
         kind = next(name for name, estimate in kinds.items() if estimate == surest)
-        sign = {"better": 1, "worse": -1}.get(pairing.verdict, 0)
+        sign = (low > 0) - (high < 0)
         cell = {"margin": margin, "ci": [low, high], "sign": sign, "kind": kind}
+        cell["form"] = terminal.margin_form(pairing)
         # One seat against copies is not the reverse of the copies against one seat.
         if results.rules["players"] == 2 or results.mixed:
             reverse = {"margin": -margin, "ci": [-high, -low], "sign": -sign}
@@ -43,6 +46,27 @@ def _score_shares(round_scores: dict[str, int]) -> list[tuple[int, float]]:
     return list(zip(edges.tolist(), (counts / counts.sum()).tolist(), strict=False))
 
 
+def _cause_tables(results: Results) -> list[tuple[list[str], list[Any]]]:
+    """Each table's causes, largest first, and its columns. Many columns are split by policy."""
+    columns = [
+        (
+            policy,
+            opponent,
+            {kind: account.Figure(value, ends) for kind, (value, *ends) in lost.items()}
+            | {account.UNEXPLAINED: account.unexplained_loss(results, policy, opponent)},
+        )
+        for policy, opponent, lost in sides(results, "mistakes")
+    ]
+    tables: dict[str, list[Any]] = {}
+    for column in columns:
+        tables.setdefault(column[0] if len(columns) > _MOST_COLUMNS else "", []).append(column)
+
+    def largest_first(table: list[Any]) -> list[str]:
+        return sorted(table[0][2], key=lambda kind: -max(abs(at[2][kind].value) for at in table))
+
+    return [(largest_first(table), table) for table in tables.values()]
+
+
 def write_report(results: Results, path: str | os.PathLike[str]) -> None:
     timed = zip(results.policies, results.timings["seconds_per_move"], strict=True)
     policies = [
@@ -56,7 +80,6 @@ def write_report(results: Results, path: str | os.PathLike[str]) -> None:
     ]
     policies.sort(key=lambda each: order.index(each["policy"]))
     ends = [0, *(end for rating in results.ratings for end in rating.rating_ci)]
-    mistakes = terminal.sides(results, "mistakes")
     page = render(
         "tournament.html",
         results=results,
@@ -73,14 +96,13 @@ def write_report(results: Results, path: str | os.PathLike[str]) -> None:
         how_to_read=terminal.how_to_read(results),
         win_heading=terminal.win_heading(results),
         kinds=list(dict.fromkeys(cell["kind"] for cell in cells.values())),
-        losses=terminal.sides(results, "points_lost"),
-        mistakes=mistakes,
-        mistake_kinds=sorted(
-            mistakes[0][2] if mistakes else (),
-            key=lambda kind: -sum(lost[kind][0] for *_, lost in mistakes),
-        ),
-        styles=terminal.sides(results, "style"),
-        diagnoses=terminal.diagnoses(results),
+        losses=sides(results, "points_lost"),
+        causes=_cause_tables(results),
+        styles=sides(results, "style"),
+        diagnoses=account.diagnoses(results),
+        accounts=account.accounts(results),
+        account_headings=account.HEADINGS,
+        margin_form=terminal.margin_form,
         headings=terminal.STYLE_HEADINGS,
         figures=terminal.Figures(results),
     )

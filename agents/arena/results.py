@@ -28,7 +28,7 @@ class Results(Findings):
         interrupted: Whether it was stopped before every pairing had finished.
         timings: The one part that differs from run to run. With `out`, it has `reused_games`.
         analysis: The version of the champion that analysed the moves, or None.
-        worst_moves: With analysis, each policy's costliest moves; costliest first.
+        worst_moves: With analysis, each policy's costliest moves that rollouts confirm.
     """
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -8,13 +8,14 @@ from concurrent.futures import Future
 from dataclasses import asdict, replace
 
 from .. import luck as luck_correction
+from ..analysis.analyst import analyst_named
 from ..jobs.backends import Backend
 from ..storage.folder import ResumableFolder
 from ..user_code.fingerprint import listed
 from . import totals
-from .audit import costliest
 from .chunk import Chunk, FailedMove, Played
-from .findings import Failure, Pairing
+from .confirm import confirmed
+from .findings import Failure, Pairing, WorstMove
 from .match import ChunkJob
 from .match_record import MatchRecord
 from .results import Results
@@ -122,9 +123,7 @@ class MatchRunner:
             failures=list(self._failures.values()),
             interrupted=done < games,
             analysis=schedule.template.analyst,
-            worst_moves=costliest(move for match in asked_for for move in match.worst)
-            if schedule.template.analyst
-            else None,
+            worst_moves=self._worst_moves(asked_for),
             timings={
                 "seconds": time.monotonic() - self._started,
                 "seconds_per_move": [
@@ -133,6 +132,12 @@ class MatchRunner:
                 **({"reused_games": reused, "new_games": played - reused} if self._kept else {}),
             },
         )
+
+    def _worst_moves(self, matches: Sequence[totals.Totals]) -> list[WorstMove] | None:
+        if not (template := self._schedule.template).analyst:
+            return None
+        moves = (move for match in matches for move in match.worst)
+        return confirmed(analyst_named(template.analyst), moves, template.rules)
 
     def _pairings(self, matches: Sequence[totals.Totals]) -> list[Pairing]:
         return [

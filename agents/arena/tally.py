@@ -11,7 +11,7 @@ from ripple_env.engine.scoring import (
     score_parts,
 )
 
-from ..analysis.mistakes import DECISIONS, MISTAKES
+from ..analysis.mistakes import DECISIONS, KINDS
 
 NAMES: list[str] = []  # of the counters, by which kept work stores them
 
@@ -40,7 +40,7 @@ LEFT_DOWN = _counter("left_down")
 # Like the corrected score, with the luck that the champion's critic finds.
 ANALYSED_SCORE = _counter("analysed_score")
 LOST = [_counter(f"lost_{kind}") for kind in DECISIONS]  # points, by kind of decision
-LOST_BY_MISTAKE = [_counter(f"mistake: {kind}") for kind in MISTAKES]
+LOST_BY_MISTAKE = [_counter(f"mistake: {kind}") for kind in KINDS]
 COUNTERS = len(NAMES)
 
 # Each is one counter over another.

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
 
 from ripple_env import Rules
 from ripple_env.core.text import printable
 
-from ..analysis.analyst import blind_spot, caveat
 from ..reports.tables import plus_minus, text_table, with_interval
-from .findings import Findings
+from . import account
+from .findings import Findings, Pairing, sides
 
 STYLE_HEADINGS = {
     "score": "score",
@@ -22,14 +21,7 @@ STYLE_HEADINGS = {
     "left_face_down": "left face down",
     "pile_draws": "from a pile",
 }
-_DECISIONS = {
-    "flip": "its opening flips",
-    "draw": "choosing where to draw",
-    "place": "placing or discarding the card it has drawn",
-    "ripple": "deciding whether to ripple",
-}
-_NOTICEABLE = 0.1  # points a round
-_MISTAKES_NAMED = 3
+_SMALL = 0.2  # points a round
 _BRIEF_STYLE = ("card_points", "bonus", "ripples", "went_out", "left_face_down")
 
 
@@ -105,54 +97,16 @@ def playing(results: Findings) -> list[str]:
     return [policy["policy"] for policy in results.policies if policy["policy"] in paired]
 
 
-def sides(results: Findings, field: str) -> list[tuple[str, str, Any]]:
-    """For each side of each match: the policy, whom it met, and its value of a pairing's field.
-
-    A mixed table is one match, however many pairs it compares.
-    """
-    one_table = results.mixed and len(results.pairings) > 1
-    rows = {
-        (policy, "the others" if one_table else opponent): getattr(pairing, name)
-        for pairing in results.pairings
-        for policy, opponent, name in (
-            (pairing.policy, pairing.opponent, field),
-            (pairing.opponent, pairing.policy, f"opponent_{field}"),
-        )
-    }
-    return [(*names, value) for names, value in rows.items() if value is not None]
+def margin_form(pairing: Pairing) -> str:
+    """The format of its margins, with enough digits to show a small one that is sure."""
+    value, (low, high) = pairing.surest_margin()
+    return "+.2f" if any(0 < size < _SMALL for size in (abs(value), high - low)) else "+.1f"
 
 
-def diagnoses(results: Findings) -> list[str]:
-    """A sentence for each policy, on where it loses most, on average over its pairings."""
-    sentences, rows = [], sides(results, "points_lost")
-    for policy in dict.fromkeys(row[0] for row in rows):
-        own = [lost for name, _, lost in rows if name == policy]
-        sorted_out = [lost for name, _, lost in sides(results, "mistakes") if name == policy]
-        total = (by_decision := _means(own)).pop("total")
-        means = _means(sorted_out) if len(sorted_out) == len(own) else by_decision
-        kind, *others = sorted(means, key=lambda kind: -means[kind])[:_MISTAKES_NAMED]
-        share = f"{means[kind]:.2f} of its {total:.2f} points a round"
-        share += ", on average over its pairings" if len(own) > 1 else ""
-        if means[kind] < _NOTICEABLE:
-            sentences.append(f"{policy} loses next to nothing in any kind of decision.")
-        elif means is by_decision:
-            sentences.append(f"{policy} loses most in {_DECISIONS[kind]}: {share}.")
-        else:
-            rest = [
-                f"{other} ({means[other]:.2f})" for other in others if means[other] >= _NOTICEABLE
-            ]
-            sentences.append(
-                f"{policy} loses most where it {kind}: {share}."
-                + (f" Next, it {' and '.join(rest)}." if rest else "")
-            )
-    if results.analysis:
-        rules = Rules(**results.rules)
-        sentences += filter(None, [each(results.analysis, rules) for each in (caveat, blind_spot)])
-    return sentences
-
-
-def _means(figures: Sequence[dict[str, list[float]]]) -> dict[str, float]:
-    return {kind: sum(figure[kind][0] for figure in figures) / len(figures) for kind in figures[0]}
+def verdict_sentence(pairing: Pairing) -> str:
+    if " by " in pairing.verdict:
+        return f"{pairing.policy} against {pairing.opponent}: {pairing.verdict}."
+    return f"{pairing.policy} and {pairing.opponent} {pairing.verdict}."
 
 
 def summary(results: Findings) -> str:
@@ -161,7 +115,7 @@ def summary(results: Findings) -> str:
     if results.pairings:
         lines.append(_pairings(results, figures))
     close = [pairing for pairing in results.pairings if pairing.verdict not in ("better", "worse")]
-    lines += [printable(f"{each.policy} and {each.opponent} {each.verdict}.") for each in close]
+    lines += [printable(verdict_sentence(each)) for each in close]
     lines += [""] if close else []
     if lost := sides(results, "points_lost"):
         rows = [
@@ -175,7 +129,9 @@ def summary(results: Findings) -> str:
         lines += [
             f"Points lost a round, in the opinion of {printable(str(results.analysis))}:",
             text_table(["policy", "against", *lost[0][2]], rows, names=2),
-            *map(printable, diagnoses(results)),
+            "How each margin adds up:",
+            _accounts(results, figures),
+            *map(printable, account.diagnoses(results)),
             "",
         ]
     if results.pairings:
@@ -200,12 +156,22 @@ def _pairings(results: Findings, figures: Figures) -> str:
             figures.with_interval(pairing.win_rate, pairing.win_rate_ci, ".1%"),
         ]
         + [
-            figures.with_interval(getattr(pairing, name), getattr(pairing, f"{name}_ci"), "+.1f")
+            figures.with_interval(
+                getattr(pairing, name), getattr(pairing, f"{name}_ci"), margin_form(pairing)
+            )
             for name in margins.values()
         ]
         for pairing in results.pairings
     ]
     return text_table(["policy", "opponent", win_heading(results), *margins], rows, names=2)
+
+
+def _accounts(results: Findings, figures: Figures) -> str:
+    rows = [
+        [each.policy, each.opponent, *(figures.with_interval(*part, "+.2f") for part in each[2:])]
+        for each in account.accounts(results)
+    ]
+    return text_table(["policy", "opponent", *account.HEADINGS], rows, names=2)
 
 
 def _styles(results: Findings, figures: Figures) -> str:

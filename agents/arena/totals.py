@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ripple_env.core.types import Array
 
-from ..analysis.mistakes import DECISIONS, MISTAKES
+from ..analysis.mistakes import DECISIONS, KINDS
 from . import statistics, tally
 from .audit import costliest
 from .chunk import Chunk, Played
@@ -20,6 +20,7 @@ from .findings import Pairing, Rating, WorstMove
 # are as independent as the deals are, and this many estimate a variance to a few per cent.
 GROUPS = 1000
 _WIDEST_MARGIN = tally.HIGHEST_SCORE - tally.LOWEST_SCORE
+_TOO_CLOSE = "cannot be told apart"
 _MOST_LOST = 10**6  # it only keeps the interval of a single deal finite
 
 
@@ -87,10 +88,23 @@ class Totals:
                 opponent_points_lost=_points_lost(self.sums[:, other]),
                 mistakes=_mistakes(ours),
                 opponent_mistakes=_mistakes(self.sums[:, other]),
+                unexplained=_unexplained(ours, self.sums[:, other]),
             )
-        low, high = pairing.surest_margin()[1]
-        verdict = "better" if low > 0 else "worse" if high < 0 else "cannot be told apart"
+        even = 1 / 2 if len(self.entrants) > 2 else 1 / template.rules.players
+        verdict, by_wins = _verdict(pairing.surest_margin()[1], 0), _verdict(won.interval, even)
+        if by_wins not in (verdict, _TOO_CLOSE):
+            verdict = f"{verdict} by margin, {by_wins} by wins"
         return replace(pairing, verdict=verdict)
+
+
+def _verdict(interval: Sequence[float], even: float) -> str:
+    return "better" if interval[0] > even else "worse" if interval[1] < even else _TOO_CLOSE
+
+
+def _unexplained(ours: Array, theirs: Array) -> list[float]:
+    ahead = theirs - ours
+    left = ahead[:, tally.ANALYSED_SCORE] - ahead[:, tally.LOST].sum(axis=1)
+    return _per_round(ours, {"left": left})["left"]
 
 
 def _points_lost(sums: Array) -> dict[str, list[float]]:
@@ -102,7 +116,7 @@ def _mistakes(sums: Array) -> dict[str, list[float]] | None:
     """Costliest first. None if some kept games are older than these counters."""
     if np.isnan(lost := sums[:, tally.LOST_BY_MISTAKE]).any():
         return None
-    figures = _per_round(sums, dict(zip(MISTAKES, lost.T, strict=True)))
+    figures = _per_round(sums, dict(zip(KINDS, lost.T, strict=True)))
     return dict(sorted(figures.items(), key=lambda each: -each[1][0]))
 
 

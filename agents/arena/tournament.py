@@ -78,7 +78,7 @@ def evaluate(
         luck: Work out the margin corrected for luck too.
         analyse: Price every move: the points lost by kind of decision and of mistake, a margin
             corrected with the analyst's critic, and each policy's worst moves.
-        analyst: "champion-v0" or "champion-v1", which implies `analyse`. By default it is the
+        analyst: A version of the champion, which implies `analyse`. By default it is the
             newest, or the one with which `out` began.
         workers: Play in this many processes. By default the games are played in this one.
         scheduler: Play on the Dask cluster at this address instead.

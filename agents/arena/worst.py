@@ -21,17 +21,18 @@ _MOVES_SHOWN = 300  # at most, on each side of the move
 
 
 def replays(results: Results) -> Iterator[tuple[str, Replay]]:
-    """Each has a name such as worst-greedy-1-place-lost-31.2-at-move-57.json."""
+    """Each has a name such as worst-greedy-1-broke-a-pair-lost-31.2-at-move-57.json."""
     ranks: Counter[str] = Counter()
     for move in results.worst_moves or ():
-        policy = re.sub(r"[^a-z0-9]+", "-", move.policy.lower())[-_NAME_LENGTH:].strip("-")
+        policy = _slug(move.policy)[-_NAME_LENGTH:].strip("-")
         ranks[policy] += 1
-        name = f"{policy}-{ranks[policy]}-{move.kind}-lost-{move.loss:.1f}-at-move-{move.move}"
-        yield FILES.replace("*", name), replay_of(move, Rules(**results.rules))
+        kind = _slug(move.mistake or move.kind)
+        name = f"{policy}-{ranks[policy]}-{kind}-lost-{move.loss:.1f}-at-move-{move.move}"
+        yield FILES.replace("*", name), move.replay(Rules(**results.rules))
 
 
-def replay_of(move: WorstMove, rules: Rules) -> Replay:
-    return Replay(rules, move.seed, tuple(move.actions), (), tuple(move.players))
+def _slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower().replace("'", ""))
 
 
 def for_viewer(results: Results) -> dict[str, Any] | None:
@@ -45,11 +46,14 @@ def for_viewer(results: Results) -> dict[str, Any] | None:
 
 def _shown_round(analyst: Analyst, move: WorstMove, rules: Rules) -> dict[str, Any]:
     """The round that holds the move, which opens at that move."""
-    replay, index = replay_of(move, rules), move.move - 1
+    replay, index = move.replay(rules), move.move - 1
     moves = moves_of_round(replay, index)
     start, stop = max(moves.start, index - _MOVES_SHOWN), min(moves.stop, index + _MOVES_SHOWN)
     names = seat_names(rules.players, move.players)
-    title = f"{printable(move.policy)} loses {move.loss:.1f} points: {move.kind}, move {move.move}"
-    game = viewer.annotated(analyst, replay, names, range(start, stop))
-    game["frames"][index - start] |= viewer.loss_of(move.loss)  # the two may round differently
+    kind = move.mistake or move.kind
+    title = printable(f"{move.policy} loses {move.loss:.1f} points: {kind}, move {move.move}")
+    game = viewer.annotated(analyst, replay, names, range(start, stop), {move.move: move.loss})
+    if move.loss_in_rollouts:
+        found = " Rollouts find {:.1f} [{:.1f}, {:.1f}].".format(*move.loss_in_rollouts)
+        game["frames"][index - start]["verdict"] += found
     return game | {"title": title, "start": index - start}

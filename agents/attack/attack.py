@@ -36,6 +36,7 @@ from .results import PLAIN, Attacker, Exploit
 
 DEFAULT_STEPS, MAX_STEPS, MAX_MINUTES = 5_000_000, 10**12, 10**6
 EXPLOIT_FILE, ATTACKER_FILE, CURVE_FILE = "exploit.json", "attacker.npz", "curve.png"
+VERDICT_FILE = "verdict.txt"
 RUNS_FOLDER, REPLAYS_FOLDER = "attackers", "replays"
 # Each attacker's games in the tournaments grow with the length, within limits.
 _STEPS_A_GAME, _GAMES_A_MINUTE, _FEWEST_GAMES, _MOST_GAMES = 500, 2500, 240, 120_000
@@ -111,6 +112,7 @@ def exploit(
         found = attack.carry_out(steps, minutes)
         found.timings["seconds"] = time.monotonic() - started
         write_atomically(kept.folder / CURVE_FILE, draw_curve(found))
+        write_atomically(kept.folder / VERDICT_FILE, f"{found.verdict()}\n")
         found.save(kept.folder / EXPLOIT_FILE)
     return found
 

@@ -3,32 +3,30 @@
 import textwrap
 from typing import TYPE_CHECKING
 
-from ripple_env.core.text import printable
-
 from ..reports.plotting import picture
 from .results import PLAIN, Exploit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_SHOWN_BELOW = 12  # points under the plain champion: the first evaluations would flatten the rest
-_TITLE_WIDTH = 70
+_SHOWN_BELOW = 12  # points under the weakest attacker: the first evaluations would flatten the rest
+_TITLE_WIDTH = 90
 
 
 def draw_curve(found: Exploit) -> bytes:
-    return picture(lambda figure: _draw(figure, found), (7, 4.4), "png")
+    return picture(lambda figure: _draw(figure, found), (7, 4.8), "png")
 
 
 def _draw(figure: "Figure", found: Exploit) -> None:
     axes = figure.subplots()
     for attacker in found.attackers:
+        label = "the plain champion" if attacker.name == PLAIN else attacker.name
+        label += " (chosen)" if attacker.name == found.attacker else ""
         if attacker.name == PLAIN:
-            axes.axhline(attacker.margin, color="grey", linestyle="--", label="the plain champion")
+            axes.axhline(attacker.margin, color="grey", linestyle="--", label=label)
             continue
         steps = [point["steps"] / 1e6 for point in attacker.curve]
-        (line,) = axes.plot(
-            steps, [point["margin"] for point in attacker.curve], ".-", label=attacker.name
-        )
+        (line,) = axes.plot(steps, [point["margin"] for point in attacker.curve], ".-", label=label)
         lows, highs = zip(*(point["margin_ci"] for point in attacker.curve), strict=True)
         axes.fill_between(steps, lows, highs, color=line.get_color(), alpha=0.15, linewidth=0)
         low, high = attacker.margin_ci
@@ -41,8 +39,7 @@ def _draw(figure: "Figure", found: Exploit) -> None:
     axes.set_ylim(bottom=max(axes.get_ylim()[0], floor))
     axes.set_xlim(left=0)
     axes.set_xlabel("the attacker's steps (millions)")
-    axes.set_ylabel("its margin (points a round)")
-    title = f"Against {printable(found.policy)}, with 95% intervals"
-    axes.set_title(textwrap.fill(title, _TITLE_WIDTH), fontsize=10)
+    axes.set_ylabel("its margin (points a round, with 95% intervals)")
+    axes.set_title(textwrap.fill(found.verdict(), _TITLE_WIDTH), fontsize=9, loc="left")
     axes.grid(alpha=0.3)
     figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=8)

@@ -11,6 +11,8 @@ from ..storage import json_files
 
 FORMAT_VERSION = 1
 PLAIN = "champion"  # the attacker that is not trained
+_HALFWAY = 0.6  # or a little past it, since evaluations come only between updates
+_FEWEST_POINTS = 3  # of a curve that can show a trend
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,11 @@ class Attacker:
     choice_margin: float  # on the deals that chose the best attacker
     steps: int
     curve: list[dict[str, Any]]  # each point has steps, margin and margin_ci
+
+    def is_still_rising(self) -> bool:
+        """Has it gained, beyond chance, over the second half of its training?"""
+        earlier = [point for point in self.curve if point["steps"] <= _HALFWAY * self.steps]
+        return bool(earlier) and self.curve[-1]["margin_ci"][0] > earlier[-1]["margin_ci"][1]
 
 
 @dataclass(frozen=True)
@@ -86,9 +93,22 @@ class Exploit:
         ]
         heading = ["attacker", "steps", "margin when choosing", f"on {self.games:,} other games"]
         reused = f"Reused {self.timings['reused_steps']:,} kept steps of training."
-        return f"{text_table(heading, rows, names=1)}{reused}\n\n{printable(self._verdict())}"
+        return f"{text_table(heading, rows, names=1)}{reused}\n\n{self.verdict()}"
 
-    def _verdict(self) -> str:
+    def verdict(self) -> str:
+        """What was gained, and whether a longer attack is called for."""
+        trained = [attacker for attacker in self.attackers if attacker.name != PLAIN]
+        sentences = [self._gain()]
+        if any(len(attacker.curve) < _FEWEST_POINTS for attacker in trained):
+            sentences.append("It was too short to tell whether the attackers had levelled off.")
+        elif rising := [attacker.name for attacker in trained if attacker.is_still_rising()]:
+            sentences.append(
+                f"The attacker {' and the one '.join(rising)} had not levelled off, "
+                "so a longer attack may find more."
+            )
+        return printable(" ".join(sentences))
+
+    def _gain(self) -> str:
         low, high = (number(end, "+.2f") for end in self.margin_ci)
         figure = f"{number(self.margin, '+.2f')} points a round (95% interval {low} to {high})"
         plain = next(attacker for attacker in self.attackers if attacker.name == PLAIN)
@@ -98,7 +118,8 @@ class Exploit:
                 f"No gain was found against {self.policy}: the best attacker makes {figure} and "
                 f"the plain champion {share}, which is only a lower bound on what can be gained."
             )
+        is_all = self.attacker == PLAIN or plain.margin >= self.margin
         return (
             f"An attacker gains {figure} against {self.policy}, which is a lower bound; the plain "
-            f"champion gains {'all' if self.attacker == PLAIN else share} of that."
+            f"champion gains {'all' if is_all else share} of that."
         )

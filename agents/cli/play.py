@@ -85,7 +85,8 @@ def _play(options: argparse.Namespace) -> int:
     from ripple_env.render.words import seat_names
 
     from ..analysis.analyst import analyst_named, caveat
-    from ..analysis.review import coaching, review_last_round
+    from ..analysis.commentary import coaching
+    from ..analysis.review import review_last_round
     from ..policies.loading import load
     from .prompt import HELP, ask_person
 

@@ -11,6 +11,7 @@ from ripple_env.render.words import move_offer, pile_owner
 from ..analysis.analyst import analyst_named
 from ..analysis.values import move_values
 
+_OWN = "your own"
 HELP = (
     "A column of two equal cards is a pair and scores 0. Side-by-side pairs subtract 20 for each\n"
     "after the first. 7, J and Joker score 0, and Q and K score 10. ## is a face-down card.\n"
@@ -39,7 +40,7 @@ def spellings(view: View, action: int, names: Sequence[str]) -> list[str]:
             ("flip", "turn up") if view.phase == Phase.FLIP else ("put", "place", "swap", "ripple")
         )
         ways = [f"{verb} {action}".strip() for verb in ("", "slot", *verbs)]
-    return [*ways, move_offer(view, action, names), str(action)]
+    return [*ways, move_offer(view, action, names, _OWN), str(action)]
 
 
 def _hint(game: Game, offers: Mapping[int, str]) -> str:
@@ -63,7 +64,9 @@ def ask_person(game: Game, names: Sequence[str]) -> int:
     ways = {action: spellings(view, action, names) for action in view.legal_actions}
     moves = {_squeeze(way): action for action in ways for way in ways[action]}
     moves |= {ways[action][0]: action for action in ways}  # a name never hides a listed key
-    offers = {action: f"{ways[action][0]:>2}  {move_offer(view, action, names)}" for action in ways}
+    offers = {
+        action: f"{ways[action][0]:>2}  {move_offer(view, action, names, _OWN)}" for action in ways
+    }
     print(f"\n{seats_text(view, names)}\n")
     print("\n".join(f"  {offer}" for offer in offers.values()))
     while True:

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from .common import BadFlag, Parser, path, run, say
 from .play import display_name
 
+_ROLLOUTS = 1000
+
 
 def _parser() -> Parser:
     parser = Parser(description=__doc__)
@@ -21,8 +23,14 @@ def _parser() -> Parser:
     form.add_argument(
         "--analyse", action="store_true", help="give each round's costliest moves, and the luck"
     )
+    form.add_argument(
+        "--roll-out", type=int, metavar="MOVE", help="value this move's choices by playing on"
+    )
     form.add_argument("--html", type=path, metavar="FILE", help="write a page with a viewer")
     form.add_argument("--gif", type=path, metavar="FILE", help="write a GIF instead")
+    parser.add_argument(
+        "--rollouts", type=int, metavar="N", help=f"of each choice, for --roll-out ({_ROLLOUTS:,})"
+    )
     parser.add_analyst_flag()
     return parser
 
@@ -40,17 +48,39 @@ def _replay(options: argparse.Namespace) -> int:
     from ..storage.paths import check_output
 
     if options.analyst and (options.gif or options.step):
-        raise BadFlag("--analyst is for --analyse and --html")
+        raise BadFlag("--analyst is for --analyse, --roll-out and --html")
+    if options.rollouts is not None and options.roll_out is None:
+        raise BadFlag("--rollouts is for --roll-out")
     replay = Replay.load(options.file)
     names = seat_names(replay.rules.players, [display_name(seat) for seat in replay.players])
     moves = len(replay.actions)
     first = whole_number("--first", options.first, 1, max(moves, 1))
+    if options.roll_out is not None:
+        if (first, options.last) != (1, None):
+            raise BadFlag("--roll-out names its one move, so it takes no --first or --last")
+        first = whole_number("--roll-out", options.roll_out, 1, moves)
     last = moves if options.last is None else whole_number("--last", options.last, first, moves)
     game = Game(replay.rules, replay.seed, replay.deck)
     for action in replay.actions[: first - 1]:
         game.step(action)
     actions = replay.actions[first - 1 : last]
 
+    if options.roll_out is not None:
+        from ..analysis.commentary import rolled_out
+        from ..analysis.rollouts import MAX_ROLLOUTS
+        from ..reports.tables import text_table
+
+        rollouts = _ROLLOUTS if options.rollouts is None else options.rollouts
+        rollouts = whole_number("--rollouts", rollouts, 2, MAX_ROLLOUTS)
+        analyst, who = analyst_named(options.analyst), names[game.view().seat]
+        print(f"{seats_text(game.view(), names)}\n", flush=True)
+        columns, *rows = rolled_out(analyst, game, actions[0], names, rollouts)
+        say(
+            f"Move {first}, by {who}, in points for the round, with 95% intervals. "
+            f"{analyst.version} played on {rollouts:,} times in every seat."
+        )
+        print(text_table(columns, rows, names=1))
+        return 0
     if options.gif:
         check_output(options.gif, [options.file])
         write_atomically(options.gif, gif(game, actions, names))
@@ -65,7 +95,8 @@ def _replay(options: argparse.Namespace) -> int:
         )
         return 0
     if options.analyse or options.analyst:
-        from ..analysis.review import coaching, review
+        from ..analysis.commentary import coaching
+        from ..analysis.review import review
 
         analyst = analyst_named(options.analyst)
         heading = f"Points of margin, in the opinion of {analyst.version}."

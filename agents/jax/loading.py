@@ -27,7 +27,7 @@ def load(spec: str | os.PathLike[str]) -> Callable[[Array], tuple[Array, Array]]
     points. The function works under `jit`, `vmap` and `scan`.
 
     Args:
-        spec: Either champion, or a run or a policy file of the built-in "features" network.
+        spec: Any champion, or a run or a policy file of the built-in "features" network.
     """
     policy = load_built_in_network(spec)
     if isinstance(policy, Champion):

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ripple_env import Rules
+from ripple_env.core.actions import DRAW_STOCK
 from ripple_env.core.types import Array, Observation
 from ripple_env.engine import feature_layout
 from ripple_env.engine.rewards import POINTS_PER_REWARD
+from ripple_env.game.array import GameArray
 
 from ..networks.slots.compiled import Network
 from ..networks.slots.layers import MARGIN_GOAL, PRESENT, WIN_GOAL, WIN_WEIGHT
@@ -105,14 +107,29 @@ class Champion(NeuralPolicy):
             np.where(masks, logits - logits.max(axis=1, keepdims=True), -np.inf), dtype=float
         )
         totals = weights.sum(axis=1, keepdims=True)
-        players = features[:, PRESENT].sum(axis=1)
-        # The "win" reward is 1 for the winner and -1 / (players - 1) for each of the others.
-        win = (values[:, 0, WIN_GOAL] / WIN_WEIGHT * (players - 1) + 1) / players
         return Assessment(
             weights / np.where(totals, totals, 1),
             values[:, 0, MARGIN_GOAL].astype(float) * POINTS_PER_REWARD,
-            win.astype(float).clip(0, 1),
+            win_chances(features, values)[:, 0],
         )
+
+
+def last_movers(games: GameArray, rows: Array) -> Array:
+    """The seat whose decision each position follows: before a draw, the previous one.
+
+    A network sees most of the observer's own grid, so this seat's view tells its moves apart best.
+    Before a draw no card is private, so it knows as much as the mover does.
+    """
+    seats: Array = (games.movers - games.action_masks()[:, DRAW_STOCK]) % games.players
+    return np.ascontiguousarray(seats[rows])
+
+
+def win_chances(features: Array, values: Array) -> Array:
+    """(games, 6): each seat's chance of winning the game, from a critic's values."""
+    players = features[:, PRESENT].sum(axis=1, keepdims=True)
+    # The "win" reward is 1 for the winner and -1 / (players - 1) for each of the others.
+    chances: Array = (values[..., WIN_GOAL] / WIN_WEIGHT * (players - 1) + 1) / players
+    return chances.astype(float).clip(0, 1)
 
 
 def _routed(networks: Mapping[str, Network], features: Array) -> tuple[Array, Array]:

@@ -1,4 +1,6 @@
-"""The champions' versions, as data. It imports nothing, so that `--help` is quick."""
+"""The champions' versions, as data. It imports next to nothing, so that `--help` is quick."""
+
+from collections.abc import Container
 
 # The kinds of table. A version with no network for crowded ones plays its usual one there.
 USUAL, SAME, CROWDED = "usual", 'block_party="same"', "crowded"
@@ -12,8 +14,24 @@ CHAMPIONS = {
         SAME: ["champion-v1-same", "champion-v1-critic-same"],
         CROWDED: ["champion-v1-crowded", "champion-v1-critic-crowded"],
     },
+    "champion-v2": {
+        USUAL: ["champion-v2", "champion-v2-critic"],
+        SAME: ["champion-v2-same", "champion-v2-critic-same"],
+    },
 }
 *_, NEWEST_CHAMPION = CHAMPIONS
+MOVERS_VIEWS_ONLY = ("champion-v0", "champion-v1")  # their critics have met no other view
+# The values of other rules that a version has learned. All have learned every size of table, length
+# of game and Block Party rule.
+ALSO_LEARNED: dict[str, dict[str, Container[object]]] = {
+    "champion-v2": {
+        "target": range(50, 201),
+        "turn_limit": range(10, 121),
+        "match_by": ["points"],
+        "five_pair_bonus": [60],
+        "ripple_start": ["any"],
+    }
+}
 
 
 def pinned(spec: str, champion: str) -> str:

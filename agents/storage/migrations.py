@@ -8,6 +8,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from ripple_env.core.types import Array
+
 from .json_files import read_json
 
 # Stored work says what `champion` stood for when it began. Work that does not had only this one.
@@ -32,6 +36,7 @@ _MOVED = {
     "user_code.copies:CodeCopy": "user_code.code:Code",
 }
 # Ripple 0.2 stored a match's counters in this order, without their names.
+_LATER_KINDS = ("took from the wrong pile", "played for the win")
 _FIRST_COUNTERS = (
     "games rounds score corrected_score wins moves draws pile_draws ripples pairs block_parties "
     "bonus card_points went_out left_down analysed_score lost_flip lost_draw lost_place lost_ripple"
@@ -74,8 +79,13 @@ def checkpoint(meta: Mapping[str, Any], arrays: Iterable[str]) -> dict[str, Any]
     return meta
 
 
-def counters(match: Mapping[str, Any]) -> list[str]:
-    return list(match.get("counters", _FIRST_COUNTERS.split()))
+def counters(match: Mapping[str, Any], sums: Array) -> dict[str, Array]:
+    """A kept match's sums by name. Its games sorted no loss into a kind that came later."""
+    names = match.get("counters", _FIRST_COUNTERS.split())
+    columns = dict(zip(names, np.moveaxis(sums, -1, 0), strict=True))
+    if any(name.startswith("mistake: ") for name in names):
+        return {f"mistake: {kind}": np.zeros(sums.shape[:-1]) for kind in _LATER_KINDS} | columns
+    return columns
 
 
 def algorithm_name(stored: str, version: int) -> str:

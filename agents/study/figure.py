@@ -1,7 +1,7 @@
 """A study's learning curves and its aggregate, drawn for a page or a paper."""
 
-import itertools
 import textwrap
+import zlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +11,7 @@ from ripple_env.core.text import printable
 from ripple_env.tasks import EVERY_TASK
 
 from ..reports.plotting import picture
-from . import statistics
-from .findings import ALL_TASKS, Run, scored
+from .findings import ALL_TASKS, Run, mean_curve, scored
 from .reference import StudyReport, references
 from .testing import TESTS
 
@@ -21,7 +20,16 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and then more.
-_OWN_COLOURS = ("#d55e00", "#000000", "#7b3fbf", "#8c564b", "#17becf", "#7f7f00")
+_OWN_COLOURS = (
+    "#d55e00",
+    "#000000",
+    "#7b3fbf",
+    "#8c564b",
+    "#17becf",
+    "#7f7f00",
+    "#e7298a",
+    "#1a237e",
+)
 _REFERENCE_COLOURS = {
     "dqn": "#e69f00",
     "maskable-ppo": "#56b4e9",
@@ -30,7 +38,7 @@ _REFERENCE_COLOURS = {
     "td": "#0072b2",
     "alphazero": "#b8a000",
 }
-_DASHES = ("solid", "dashed", "dotted")  # for when the colours run out
+_DASHES = ("solid", "dashed", "dotted")
 _BASELINE, _WARNING = "#6b7280", "#a32014"
 _PANEL = 3.9, 3.0  # inches
 _ROW, _LEGEND_LINE = 0.26, 0.2  # inches, for an algorithm in the aggregate and in the legend
@@ -44,7 +52,7 @@ _SCORE_TICKS = (0, 0.5, 0.8, 0.9, 0.95, 1)
 
 def lines(shown: StudyReport) -> dict[str, dict[str, Any]]:
     """How each algorithm is drawn and labelled, best first. A long name also gets a number."""
-    styles = dict(zip(shown.own, itertools.cycle(itertools.product(_DASHES, _OWN_COLOURS))))
+    styles = _own_styles(shown.own)
     for name in set(shown.ranked) - set(shown.own):
         styles[name] = _DASHES[0], _REFERENCE_COLOURS[name.partition(" ")[0]]
     if shown.study in references():
@@ -65,6 +73,17 @@ def lines(shown: StudyReport) -> dict[str, dict[str, Any]]:
             "zorder": 3 + own,
         }
     return found
+
+
+def _own_styles(names: Sequence[str]) -> dict[str, tuple[str, str]]:
+    """A name decides its colour, whatever the others are. Equal colours differ in their dashes."""
+    every = [(dashes, colour) for colour in _OWN_COLOURS for dashes in _DASHES]
+    styles: dict[str, tuple[str, str]] = {}
+    for name in names:
+        first = zlib.crc32(ascii(name).encode()) % len(_OWN_COLOURS) * len(_DASHES)
+        free = (style for style in every[first:] + every[:first] if style not in styles.values())
+        styles[name] = next(free, every[first])
+    return styles
 
 
 def whole_figure(shown: StudyReport, form: str) -> bytes:
@@ -114,7 +133,7 @@ def _draw(axes: "Axes", shown: StudyReport, task: str) -> None:
             ends += _draw_curve(axes, runs, line)
     if failed := sum(run.task == task and run.error is not None for run in shown.runs):
         axes.set_title(f"{failed} failed", loc="right", size=8, color=_WARNING)
-    for name, margin in [*baselines.items(), ("champion", 0.0)]:
+    for name, margin in [*baselines.items(), ("champion-v0", 0.0)]:
         axes.axhline(-margin, color=_BASELINE, linewidth=0.6, linestyle=":")
         place = axes.get_yaxis_transform()
         axes.text(1.01, -margin, name, color=_BASELINE, size=7, va="center", transform=place)
@@ -132,19 +151,11 @@ def _draw(axes: "Axes", shown: StudyReport, task: str) -> None:
 
 def _draw_curve(axes: "Axes", runs: Sequence[Run], line: dict[str, Any]) -> list[float]:
     """Draw the mean over seeds, with its band, where all were tested. Return the means."""
-    curves = [
-        np.array([(point["steps"], -point["margin"]) for point in run.curve]).T for run in runs
-    ]
-    start, stop = max(curve[0, 0] for curve in curves), min(curve[0, -1] for curve in curves)
-    tested = np.unique(np.concatenate([curve[0] for curve in curves]))
-    shared = tested[(tested >= start) & (tested < stop)]
-    points = [statistics.mean([np.interp(at, *curve) for curve in curves]) for at in shared]
-    points.append(statistics.mean([curve[1, -1] for curve in curves]))
-    steps = [*shared, np.mean([curve[0, -1] for curve in curves])]
-    means = [point.value for point in points]
+    steps, points = zip(*mean_curve(runs), strict=True)
+    means = [-point.value for point in points]
     axes.plot(steps, means, markevery=[-1], **line)
     if points[-1].interval is not None:
-        lows, highs = np.array([point.interval for point in points]).T
+        lows, highs = -np.array([point.interval for point in points]).T
         axes.fill_between(steps, lows, highs, color=line["color"], alpha=0.13, linewidth=0)
         axes.vlines(steps[-1], lows[-1], highs[-1], color=line["color"], linewidth=0.8)
     return means

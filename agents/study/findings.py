@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ripple_env.tasks import EVERY_TASK
 
 from ..storage import json_files
 from . import statistics
 
 ALL_TASKS = "all"
-FULL_SHARE = 0.8  # of the budget: a result from fewer steps is marked as short
+FULL_SHARE = 0.8  # of the budget: a result from fewer steps is shown, and not ranked
+WITHIN = (10, 5, 2)  # points of the champion, for `steps_to`
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,8 @@ class Summary:
     )  # the fewest, if a run is far short of its budget
     simulated_per_step: float = json_files.optional(0.0)  # of the budget; the mean over the runs
     simulated_per_move: float = json_files.optional(0.0)
+    # From these steps on, the mean curve stays within so many points of the champion, on each task.
+    steps_to: dict[str, int | None] | None = json_files.optional()
 
 
 @dataclass(frozen=True)
@@ -101,6 +106,37 @@ def scored(runs: Sequence[Run], algorithm: str, task: str) -> list[Run]:
     ]
 
 
+def mean_curve(runs: Sequence[Run]) -> list[tuple[float, statistics.SeedEstimate]]:
+    """The steps and the mean margin over seeds, wherever all the runs had been tested."""
+    curves = [np.array([(at["steps"], at["margin"]) for at in run.curve]).T for run in runs]
+    start, stop = max(curve[0, 0] for curve in curves), min(curve[0, -1] for curve in curves)
+    tested = np.unique(np.concatenate([curve[0] for curve in curves]))
+    points = [
+        (float(steps), statistics.mean([np.interp(steps, *curve) for curve in curves]))
+        for steps in tested[(tested >= start) & (tested < stop)]
+    ]
+    steps, margins = np.array([curve[:, -1] for curve in curves]).T
+    return [*points, (float(steps.mean()), statistics.mean(margins))]
+
+
+def _steps_to(by_task: Sequence[Sequence[Run]]) -> dict[str, int | None]:
+    curves = [mean_curve(runs) if runs else [] for runs in by_task]
+    found: dict[str, int | None] = {}
+    for points in WITHIN:
+        stays = [
+            list(itertools.takewhile(lambda at: at[1].value >= -points, reversed(curve)))  # noqa: B023
+            for curve in curves
+        ]
+        found[str(points)] = round(max(each[-1][0] for each in stays)) if all(stays) else None
+    return found
+
+
+def contending(runs: Sequence[Run], algorithm: str, task: str, budget: int) -> list[Run]:
+    """The runs with a score, or none if any of them stopped far short of the budget."""
+    own = scored(runs, algorithm, task)
+    return [] if any(run.is_short(budget) for run in own) else own
+
+
 def summarise(runs: Sequence[Run], tasks: Sequence[str], budget: int) -> list[Summary]:
     rows = []
     for algorithm in algorithms_in(runs):
@@ -116,12 +152,14 @@ def summarise(runs: Sequence[Run], tasks: Sequence[str], budget: int) -> list[Su
                 shares = wins.interval and [min(max(end, 0), 1) for end in wins.interval]
                 figures = [*score, *margin, wins.value, shares]
             caveats = _caveats([run for run in own if run.task == task], budget)
+            caveats["steps_to"] = _steps_to([scored(runs, algorithm, task)])
             rows.append(Summary(algorithm, task, len(results), *figures, **caveats))
-        by_task = _scores(runs, algorithm, tasks)
+        by_task = [scored(runs, algorithm, task) for task in tasks]
         # An aggregate that left out a task could not be compared with the others.
-        overall = statistics.interquartile_mean(by_task) if all(by_task) else (None, None)
+        overall = statistics.interquartile_mean(_scores(by_task)) if all(by_task) else (None, None)
         seeds = min(map(len, by_task))
-        rows.append(Summary(algorithm, ALL_TASKS, seeds, *overall, **_caveats(own, budget)))
+        caveats = _caveats(own, budget) | {"steps_to": _steps_to(by_task)}
+        rows.append(Summary(algorithm, ALL_TASKS, seeds, *overall, **caveats))
     return rows
 
 
@@ -139,9 +177,14 @@ def _caveats(runs: Sequence[Run], budget: int) -> dict[str, Any]:
     }
 
 
-def compare(runs: Sequence[Run], tasks: Sequence[str], firsts: Sequence[str]) -> list[Comparison]:
-    """Each of the algorithms `firsts` with every other, where both have a score on every task."""
-    scores = {algorithm: _scores(runs, algorithm, tasks) for algorithm in algorithms_in(runs)}
+def compare(
+    runs: Sequence[Run], tasks: Sequence[str], firsts: Sequence[str], budget: int
+) -> list[Comparison]:
+    """Each of the algorithms `firsts` with every other, where both contend on every task."""
+    scores = {
+        algorithm: _scores([contending(runs, algorithm, task, budget) for task in tasks])
+        for algorithm in algorithms_in(runs)
+    }
     return [
         Comparison(ours, theirs, *statistics.improvement(scores[ours], scores[theirs]))
         for ours, theirs in itertools.permutations(scores, 2)
@@ -149,5 +192,5 @@ def compare(runs: Sequence[Run], tasks: Sequence[str], firsts: Sequence[str]) ->
     ]
 
 
-def _scores(runs: Sequence[Run], algorithm: str, tasks: Sequence[str]) -> list[list[float]]:
-    return [[run.curve[-1]["score"] for run in scored(runs, algorithm, task)] for task in tasks]
+def _scores(by_task: Sequence[Sequence[Run]]) -> list[list[float]]:
+    return [[run.curve[-1]["score"] for run in runs] for runs in by_task]

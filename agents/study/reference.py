@@ -3,6 +3,7 @@
 import functools
 import gzip
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +27,7 @@ from .findings import (
 from .task import STANDARD_STEPS
 
 REFERENCE_FILE = Path(__file__).with_name("reference.json")  # the single-seat tasks, at 1M steps
+ORDER = "Rows are best first by the aggregate. Those without one, or not ranked, come last."
 _COMPRESSED = Path(__file__).with_name("references")  # the others, each a study.json in gzip
 
 
@@ -41,11 +43,13 @@ def reference_runs(tasks: Sequence[str], mark: str = "reference") -> dict[int, l
     runs: dict[int, list[Run]] = {}
     for study in references():
         runs.setdefault(study.steps, []).extend(
-            replace(run, algorithm=f"{algorithm_name(run.algorithm, version=0)} ({mark})")
-            for run in study.runs
-            if run.task in tasks
+            replace(run, algorithm=_marked(run, mark)) for run in study.runs if run.task in tasks
         )
     return runs
+
+
+def _marked(run: Run, mark: str) -> str:
+    return f"{algorithm_name(run.algorithm, version=0)} ({mark})"
 
 
 class StudyReport(NamedTuple):
@@ -54,12 +58,13 @@ class StudyReport(NamedTuple):
     study: StudyFindings
     tasks: list[str]
     own: list[str]  # the names of the study's algorithms
-    ranked: list[str]  # those, and the references if they had the same budget; best first
+    ranked: list[str]  # those, and the references if they had the same budget; as `ORDER` says
     apart: list[str]  # the references if they had another, which nothing is compared with
     reference_steps: int
     runs: list[Run]  # of the ranked
     summary: dict[tuple[str, str], Summary]  # by algorithm and task
     comparisons: list[Comparison]  # of each of the study's algorithms with every other ranked one
+    seconds: dict[str, float]  # of learning, in an algorithm's mean run, where that is known
 
     def heading(self, task: str) -> str:
         """A column's name. The aggregate's says how much of the benchmark it covers."""
@@ -75,10 +80,17 @@ class StudyReport(NamedTuple):
         uses = {"a step": row.simulated_per_step, "a test move": row.simulated_per_move}
         return ", ".join(f"{_rounded(count)} {unit}" for unit, count in uses.items() if count)
 
+    def steps_to(self, algorithm: str, task: str) -> str:
+        steps = (self.summary[algorithm, task].steps_to or {}).values()
+        return " / ".join("-" if each is None else _brief(each) for each in steps)
+
+    def cpu_time(self, algorithm: str) -> str:
+        return _rounded(self.seconds[algorithm]) if algorithm in self.seconds else "-"
+
     def caveat(self, algorithm: str, task: str) -> str:
         """What must stand beside a figure wherever it is shown."""
         row = self.summary[algorithm, task]
-        short = [] if row.short_steps is None else [f"only {row.short_steps:,} steps"]
+        short = [] if row.short_steps is None else [f"only {row.short_steps:,} steps, not ranked"]
         return ", ".join([*([f"{row.failed} failed"] if row.failed else []), *short])
 
 
@@ -86,7 +98,8 @@ def with_references(study: StudyFindings) -> StudyReport:
     tasks = list(study.tasks)
     alike = any(reference.steps == study.steps for reference in references())
     steps = study.steps if alike else STANDARD_STEPS
-    shipped = reference_runs(tasks, "reference" if alike else f"reference, {steps:,} steps")[steps]
+    mark = "reference" if alike else f"reference, {steps:,} steps"
+    shipped = reference_runs(tasks, mark)[steps]
     if study in references():
         shipped = []
     rows = [*summarise(study.runs, tasks, study.steps), *summarise(shipped, tasks, steps)]
@@ -100,15 +113,36 @@ def with_references(study: StudyFindings) -> StudyReport:
         steps,
         runs,
         {(row.algorithm, row.task): row for row in rows},
-        compare(runs, tasks, own),
+        compare(runs, tasks, own, study.steps),
+        _seconds(study, tasks, steps, mark),
     )
 
 
 def _best_first(algorithms: Sequence[str], rows: Sequence[Summary]) -> list[str]:
-    """By the aggregate. Those without one come last."""
-    scores = {row.algorithm: row.score for row in rows if row.task == ALL_TASKS}
-    return sorted(algorithms, key=lambda name: (scores[name] is None, -(scores[name] or 0)))
+    places = {
+        row.algorithm: (row.short_steps is not None, row.score is None, -(row.score or 0))
+        for row in rows
+        if row.task == ALL_TASKS
+    }
+    return sorted(algorithms, key=places.__getitem__)
+
+
+def _seconds(study: StudyFindings, tasks: Sequence[str], steps: int, mark: str) -> dict[str, float]:
+    found = defaultdict(list)
+    for each in [study, *(each for each in references() if each.steps == steps)]:
+        timings = (each.timings.get(name, ()) for name in ("seconds", "test_seconds"))
+        for run, seconds, testing in zip(each.runs, *timings, strict=False):
+            if run.task in tasks and run.error is None:
+                name = run.algorithm if each is study else _marked(run, mark)
+                found[name].append(seconds - testing)
+    return {name: sum(each) / len(each) for name, each in found.items()}
 
 
 def _rounded(count: float) -> str:
     return f"{count:,.0f}" if count >= 10 else f"{count:.2g}"
+
+
+def _brief(steps: int) -> str:
+    if steps < 1000:
+        return str(steps)
+    return f"{steps / 1e3:.3g}k" if steps < 999_500 else f"{steps / 1e6:.3g}M"

@@ -11,7 +11,7 @@ from ..reports.pages import render
 from ..reports.tables import number
 from . import figure, tables
 from .findings import ALL_TASKS
-from .reference import StudyReport, with_references
+from .reference import ORDER, StudyReport, with_references
 from .results import Study
 
 STUDY_FILE, REPORT_FILE = "study.json", "report.html"
@@ -54,7 +54,10 @@ def _page(shown: StudyReport) -> str:
         comparisons={
             (comparison.algorithm, comparison.other): comparison for comparison in shown.comparisons
         },
-        simulators=list(filter(shown.simulation, shown.ranked)),
+        simulators=list(filter(shown.simulation, [*shown.ranked, *shown.apart])),
+        order=ORDER,
+        steps_to_heading=tables.STEPS_TO,
+        steps_to=tables.steps_to(shown),
         self_play=[task for task in shown.tasks if task in SELF_PLAY_TASKS],
         settings={run.algorithm: run.settings for run in shown.study.runs if run.settings},
         hashes=dict.fromkeys((run.algorithm, run.sha256) for run in shown.study.runs if run.sha256),

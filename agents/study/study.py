@@ -168,7 +168,7 @@ def results_of(folder: StudyFolder, steps: int, interrupted: bool) -> Study:
         {task: EVERY_TASK[task].id for task in tasks},
         runs,
         summarise(runs, tasks, steps),
-        compare(runs, tasks, algorithms_in(runs)),
+        compare(runs, tasks, algorithms_in(runs), steps),
         list(filter(None, versions.values())),
         interrupted,
         {

@@ -9,10 +9,14 @@ from ripple_env.core.text import printable
 
 from ..reports.tables import CSV_MARK, csv_text, plus_minus, text_table
 from . import statistics
-from .findings import ALL_TASKS, FULL_SHARE, StudyFindings, scored
-from .reference import StudyReport, reference_runs, with_references
+from .findings import ALL_TASKS, FULL_SHARE, WITHIN, StudyFindings, contending
+from .reference import ORDER, StudyReport, reference_runs, with_references
 from .statistics import FEWEST_SEEDS
 
+STEPS_TO = (
+    f"Steps from which the mean curve stays within {' / '.join(map(str, WITHIN))} points of "
+    "champion-v0, and a run's time in learning (the references ran on other machines):"
+)
 _FIGURES = ("score", "margin", "win_rate")
 _SIMULATED = ("simulated_per_step", "simulated_per_move")
 
@@ -53,18 +57,22 @@ def verdicts(shown: StudyReport) -> list[str]:
         scores = {
             name: [run.curve[-1]["score"] for run in runs]
             for name in shown.ranked
-            if (runs := scored(shown.runs, name, task))
+            if (runs := contending(shown.runs, name, task, shown.study.steps))
         }
         if len(scores) < 2:
             continue
         best, *others = sorted(scores, key=lambda name: -statistics.mean(scores[name]).value)
         leads = {name: statistics.leads(scores[best], scores[name]) for name in others}
+        doubts = []
         if close := [name for name in others if leads[name] is False]:
-            verdict = f"but cannot be told apart from {', '.join(close)}"
-        elif None in leads.values():
-            verdict = "but there are too few seeds to say whether that is chance"
-        else:
-            verdict = "and its lead is beyond chance"
+            doubts.append(f"cannot be told apart from {', '.join(close)}")
+        if len(scores[best]) < FEWEST_SEEDS:
+            doubts.append("has too few seeds to say whether that is chance")
+        elif few := [name for name in others if leads[name] is None]:
+            doubts.append(f"is not shown to beat {', '.join(few)}, for want of their seeds")
+        verdict = f"but {', and '.join(doubts)}" if doubts else "and its lead is beyond chance"
+        if doubts and any(leads.values()):
+            verdict += ". Its lead over the rest is beyond chance"
         caveat = shown.caveat(best, task)
         sentences.append(
             f"On {task}, {best}{(f' ({caveat})' if caveat else '')} is best, {verdict}."
@@ -72,17 +80,26 @@ def verdicts(shown: StudyReport) -> list[str]:
     return sentences
 
 
+def steps_to(shown: StudyReport) -> list[list[str]]:
+    return [
+        [name, *(shown.steps_to(name, task) for task in shown.tasks), shown.cpu_time(name)]
+        for name in shown.ranked
+    ]
+
+
 def terminal_text(study: StudyFindings) -> str:
     lines = ["Interrupted: no run had finished."] if study.interrupted else []
     if study.runs:
         shown = with_references(study)
-        columns = [*shown.tasks, ALL_TASKS]
         lines = [
             f"Margins against champion-v0 after {study.steps:,} steps, in points a round. "
-            "Intervals are 95%, over seeds.",
+            f"Intervals are 95%, over seeds.\n{ORDER}",
             _table(shown, shown.ranked, shown.tasks, "margin", "+.1f"),
-            "Scores, where 0 is random and 1 is level with champion-v0:",
-            _table(shown, shown.ranked, columns, "score", ".2f"),
+            STEPS_TO,
+            text_table(["algorithm", *shown.tasks, "CPU seconds"], steps_to(shown), names=1),
+            "The aggregate score, where 0 is random and 1 is level with champion-v0. "
+            "Its interval covers 91% to 95%:",
+            _table(shown, shown.ranked, [ALL_TASKS], "score", ".2f"),
         ]
         if shown.apart:
             lines += [
@@ -118,6 +135,7 @@ def csv_table(shown: StudyReport) -> str:
     writer = csv.writer(text)
     ends = [f"{figure}{end}" for figure in _FIGURES for end in ("", "_low", "_high")]
     about = ["budget", "covers", "failed", "short_steps", *_SIMULATED]
+    about += [f"steps_to_{points}" for points in WITHIN]
     writer.writerow([f"{CSV_MARK}algorithm", "task", "seeds", *ends, *about])
     for row in shown.summary.values():
         values = vars(row)
@@ -126,7 +144,9 @@ def csv_table(shown: StudyReport) -> str:
         covers = " ".join(shown.tasks) if row.task == ALL_TASKS else row.task
         first = csv_text(row.algorithm), row.task, row.seeds
         last = row.failed, row.short_steps, *(values[name] for name in _SIMULATED)
-        writer.writerow([*first, *sum(figures, ()), budget, covers, *last])
+        writer.writerow(
+            [*first, *sum(figures, ()), budget, covers, *last, *(row.steps_to or {}).values()]
+        )
     return text.getvalue()
 
 

@@ -16,10 +16,12 @@ from ..arena.identity import OtherCode, reading
 from ..arena.quick import corrected_margin, quick_pairing
 from ..policies.loading import BEST_FILE
 from ..policies.neural import TrainedNetwork
+from ..storage.migrations import TARGET
 from .ppo import RipplePPO
 
 BASELINES, FIRST_WEIGHTS = ("greedy", "heuristic"), "its first weights"
 _EVALUATIONS = 25  # at most, in a run
+_ATTACK_EVALUATIONS = 4  # at least, so that an attack's curve shows whether it was still rising
 _STEPS_PER_EVALUATION = 400_000  # at least
 _STEPS_PER_ROUND = 1200  # of training, for each round of evaluation: that costs a few per cent
 _FEWEST_ROUNDS, _MOST_ROUNDS = 240, 4800
@@ -45,8 +47,10 @@ class Evaluator:
         steps, done = self._model.num_timesteps, self._model.evaluations
         if every := self._settings.evaluate_every:
             return steps // every > (steps - self.steps_since) // every
-        far_enough = abs(progress - (done[-1]["progress"] if done else 0)) >= 1 / _EVALUATIONS
-        return far_enough and self.steps_since >= _STEPS_PER_EVALUATION
+        gone = abs(progress - (done[-1]["progress"] if done else 0))
+        if TARGET in self._judges and gone >= 1 / _ATTACK_EVALUATIONS:
+            return True
+        return gone >= 1 / _EVALUATIONS and self.steps_since >= _STEPS_PER_EVALUATION
 
     def evaluate(self, policy: Any, progress: float) -> bool:
         """Add to the model's evaluations, and say if this policy is now the best."""

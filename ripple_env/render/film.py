@@ -9,7 +9,6 @@ from ..core.errors import BadValue
 from ..game.game import Game
 from .narration import ending, play_and_show
 from .picture import table_picture
-from .words import move_story
 
 MAX_MOVES = 2000
 _MOVE_MILLISECONDS, _PAUSE_MILLISECONDS = 1300, 3500
@@ -22,9 +21,8 @@ def _frames(
 ) -> Iterator[tuple[Image.Image, int]]:
     yield table_picture(game.view(), game.history, names), _MOVE_MILLISECONDS
     for action in actions:
-        before, rounds = game.view(), len(game.history)
-        scored = play_and_show(game, action)
-        story = move_story(before, action, game, names)
+        rounds = len(game.history)
+        story, scored = play_and_show(game, action, names)
         if scored is not None:
             picture = table_picture(
                 scored, game.history, names, story, f"End of round {rounds + 1}"

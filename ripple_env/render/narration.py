@@ -15,10 +15,10 @@ from .words import move_story
 
 def play_and_tell(game: Game, action: int, names: Sequence[str]) -> str:
     """Play an action, and say what happened, with the scoring if it ended a round."""
-    before, rounds = game.view(), len(game.history)
-    game.step(action)
-    parts = [move_story(before, action, game, names)]
-    if len(game.history) > rounds:
+    rounds = len(game.history)
+    story, scored = play_and_show(game, action, names)
+    parts = [story]
+    if scored is not None:
         parts.append(
             f"End of round {rounds + 1}\n{round_text(game.history[-1], game.rules, names)}"
         )
@@ -32,17 +32,17 @@ def ending(game: Game, names: Sequence[str]) -> str:
     return f"Game over: {' and '.join(winners)} {verb}, with {min(game.totals)}."
 
 
-def play_and_show(game: Game, action: int) -> View | None:
-    """Play an action. If it ends a round, give the table as it was scored, before the next deal."""
+def play_and_show(game: Game, action: int, names: Sequence[str]) -> tuple[str, View | None]:
+    """Play an action, and say what it did. If it ends a round, give the table as it was scored."""
     before, rounds = game.view(), len(game.history)
     came_out = int(game._as_array().revealed_by(ONLY_ROW, np.array([action]))[0])
     game.step(action)
     if len(game.history) == rounds:
-        return None
+        return move_story(before, action, game.view(before.seat), names), None
     known = before.held if action == DISCARD else int(before.grids[before.seat].flat[action])
     piles = list(before.discards)
     piles[before.seat] += (came_out if known in (None, NO_CARD) else known,)
-    return replace(
+    scored = replace(
         before,
         phase=Phase.OVER,
         grids=game.history[-1].grids,
@@ -51,3 +51,4 @@ def play_and_show(game: Game, action: int) -> View | None:
         closer=game.history[-1].closer,
         totals=game.totals,
     )
+    return move_story(before, action, scored, names), scored

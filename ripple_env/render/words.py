@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from ..core.actions import DISCARD, DRAW_STOCK, TAKE_PILE, Phase
 from ..core.cards import NO_CARD, RANK_NAMES
 from ..core.text import printable
-from ..game.game import Game
 from ..game.view import View
 
 _DECISIONS = {
@@ -37,13 +36,13 @@ def pile_owner(view: View, action: int) -> int:
     return (view.current_player + action - TAKE_PILE) % view.rules.players
 
 
-def move_offer(view: View, action: int, names: Sequence[str]) -> str:
+def move_offer(view: View, action: int, names: Sequence[str], own: str = "their own") -> str:
     """What a legal action would do, for the mover's own view."""
     if action == DRAW_STOCK:
         return "draw from the stock"
     if action >= TAKE_PILE:
         owner = pile_owner(view, action)
-        whose = "your own" if owner == view.seat else f"{names[owner]}'s"
+        whose = own if owner == view.seat else f"{names[owner]}'s"
         return f"take the {RANK_NAMES[view.discards[owner][-1]]} from {whose} pile"
     if view.held is None:
         return f"turn up slot {action}"
@@ -58,8 +57,8 @@ def move_offer(view: View, action: int, names: Sequence[str]) -> str:
     )
 
 
-def move_story(before: View, action: int, after: Game, names: Sequence[str]) -> str:
-    """What an action did, as the whole table saw it. `before` is the mover's view."""
+def move_story(before: View, action: int, now: View, names: Sequence[str]) -> str:
+    """What an action did, as the whole table saw it. The views are the mover's, of one round."""
     seat, who = before.seat, names[before.seat]
     if action == DRAW_STOCK:
         return f"{who} draws from the stock."
@@ -67,11 +66,10 @@ def move_story(before: View, action: int, after: Game, names: Sequence[str]) -> 
         owner = pile_owner(before, action)
         whose = "their own" if owner == seat else f"{names[owner]}'s"
         return f"{who} takes the {RANK_NAMES[before.discards[owner][-1]]} from {whose} pile."
-    now = after.view(seat)
     if before.held is None:
         return f"{who} turns up slot {action}: {RANK_NAMES[now.grids[seat].flat[action]]}."
 
-    held, same_round = RANK_NAMES[before.held], now.round == before.round
+    held = RANK_NAMES[before.held]
     if action == DISCARD:
         story = f"{who} discards the {held}"
     else:
@@ -79,8 +77,8 @@ def move_story(before: View, action: int, after: Game, names: Sequence[str]) -> 
         story = f"{who} {verb.format(held)} slot {action}"
         if now.phase == Phase.RIPPLE and now.held is not None:
             story += f"; the {RANK_NAMES[now.held]} that comes out can ripple"
-        elif same_round:
+        else:
             story += f" and discards the {RANK_NAMES[now.discards[seat][-1]]}"
-    if same_round and before.closer is None and now.closer == seat:
+    if before.closer is None and now.closer == seat:
         story += f". {who} goes out"
     return story + "."

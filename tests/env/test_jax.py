@@ -151,7 +151,7 @@ def test_mistakes_that_can_be_seen_outside_jit_are_refused(env):
         load("champion")(env.init(KEY).observation)
 
 
-@pytest.mark.parametrize("spec", ["champion-v0", "champion-v1", FIXTURES / "run-v1"])
+@pytest.mark.parametrize("spec", ["champion-v0", "champion-v1", "champion-v2", FIXTURES / "run-v1"])
 def test_a_network_makes_the_engines_moves(spec):
     policy, seen = ripple_agents.load(spec), []
     for rules in (Rules(2), Rules(6), Rules(3, block_party="same")):

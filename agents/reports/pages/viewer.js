@@ -4,6 +4,7 @@
   const byId = (id) => document.getElementById(id);
   const data = JSON.parse(byId("viewer-data").textContent);
   const NOTABLE_LUCK = 1; // points
+  const NOTABLE_UNEXPLAINED = 8; // points in a round, for the seat that is plotted
   const LEG_ENDS = [0, 0.5, 0.5, 1]; // as shares of a move's width: its cost is a straight fall
   let game, at;
 
@@ -21,9 +22,8 @@
   }
 
   const signed = (value) => (value < -0.05 ? "-" : "+") + Math.abs(value).toFixed(1);
-  const isMistake = (frame) => frame.loss >= data.mistake;
   const isFollowed = (frame) => ["", String(frame.mover)].includes(byId("whose").value);
-  const nextMistake = () => game.frames.findIndex((frame, index) => index > at && isMistake(frame) && isFollowed(frame));
+  const nextMistake = () => game.frames.findIndex((frame, index) => index > at && frame.mistake && isFollowed(frame));
 
   function card(rank, slot = "") {
     const label = element("i", "", String(slot));
@@ -46,7 +46,9 @@
     ];
     const header = element("header", "", element("b", "", game.names[number]), element("span", "", notes.filter(Boolean).join(", ")));
     const cards = element("div", "cards", ...columns, stack(seat.top, `pile: ${seat.pile}`));
-    return element("div", frame.mover === number && !frame.scores ? "seat mover" : "seat", header, cards);
+    const panel = element("div", frame.mover === number && !frame.scores ? "seat mover" : "seat", header, cards);
+    panel.style.setProperty("--place", (number - frame.mover + game.names.length) % game.names.length);
+    return panel;
   }
 
   function showMoves(frame) {
@@ -57,30 +59,28 @@
       return element("tr", move.played ? "played" : "", ...cells.map((cell) => element("td", "", cell)));
     });
     byId("moves").replaceChildren(...rows);
-    let verdict = "";
-    if (frame.moves) {
-      const [played, chosen] = ["played", "chosen"].map((mark) => frame.moves.find((move) => move[mark]).text);
-      const loses = frame.loss >= 0.05, cost = loses ? `loses ${frame.lossText} points` : "loses nothing";
-      const who = game.names[frame.mover] + (isMistake(frame) ? ` ${frame.kind}` : "");
-      verdict = `Move ${frame.number} ${cost}${frame.exact ? ", exactly" : ""}. ${who}: ${played}.${loses ? ` Better: ${chosen}.` : ""}`;
-    }
-    Object.assign(byId("verdict"), { textContent: verdict, className: isMistake(frame) ? "mistake" : "" });
+    Object.assign(byId("verdict"), { textContent: frame.verdict ?? "", className: frame.mistake ? "mistake" : "" });
   }
 
+  // The class of each leg of a move, which is also the name of its colour.
+  const causes = (move, seat) => ["unexplained", move.mover === seat ? "error" : "others", "luck"];
+  const CAUSES = { error: "This seat's moves", others: "The others' moves", luck: "Luck of the cards", unexplained: "Unexplained: the critic correcting itself" };
+
   function showSums(moves, paths, seat) {
-    const leg = (part, counts = () => true) =>
-      paths.reduce((sum, path, step) => sum + (counts(moves[step]) ? path[part + 1] - path[part] : 0), 0);
+    const sums = Object.fromEntries(Object.keys(CAUSES).map((cause) => [cause, 0]));
+    paths.forEach((path, step) => causes(moves[step], seat).forEach((cause, leg) => (sums[cause] += path[leg + 1] - path[leg])));
+    const largestFirst = Object.keys(sums).sort((a, b) => Math.abs(sums[b]) - Math.abs(sums[a]));
     const isScored = game.frames[moves.at(-1).index + 1]?.scores;
     const rows = [
       ["", `Expected before move ${moves[0].number}`, paths[0][0]],
-      ["error", "▼ This seat's moves", leg(1, (move) => move.mover === seat)],
-      ["error", "△ The others' moves", leg(1, (move) => move.mover !== seat)],
-      ["luck", "● Luck of the cards", leg(2)],
-      ["", "Left over, in grey: the critic correcting itself", leg(0)],
+      ...largestFirst.map((cause) => [cause, `━ ${CAUSES[cause]}`, sums[cause]]),
       ["", isScored ? "The round's final margin" : `Expected after move ${moves.at(-1).number}`, paths.at(-1).at(-1)],
     ];
     const cells = (text, value) => [text, signed(value)].map((cell) => element("td", "", cell));
     byId("sums").replaceChildren(...rows.map(([colour, ...row]) => element("tr", colour, ...cells(...row))));
+    if (Math.abs(sums.unexplained) >= NOTABLE_UNEXPLAINED) {
+      byId("warning").append(` The critic leaves ${signed(sums.unexplained)} points of this round unexplained for ${game.names[seat]}.`);
+    }
   }
 
   function showChart() {
@@ -90,6 +90,7 @@
       .filter((frame) => frame.moves && frame.round === game.frames[at].round);
     chart.replaceChildren();
     byId("sums").replaceChildren();
+    byId("warning").textContent = game.warning;
     if (!moves.length) return;
     // A move has three legs: the critic's correction, the move's cost, and the luck of its card.
     const paths = moves.map((move) => [move.before[seat], move.champion[seat], move.after[seat], move.after[seat] + move.luck[seat]]);
@@ -105,18 +106,18 @@
     }
     const cursor = x(Math.min(at - moves[0].index, moves.length));
     chart.append(shape("path", { d: `M${cursor} ${top}V${bottom}`, stroke: "#1f2430", "stroke-dasharray": "3 3" }));
-    const points = paths.flatMap((path, step) => path.map((value, part) => `${x(step + LEG_ENDS[part])},${y(value)}`));
-    chart.append(shape("polyline", { points: points.join(" "), fill: "none", stroke: "#6b7280", "stroke-width": 1.5 }));
     moves.forEach((move, step) => {
-      const [, best, moved, after] = paths[step].map(y), middle = x(step + 0.5);
-      if (Math.abs(move.luck[seat]) >= NOTABLE_LUCK) {
-        chart.append(shape("path", { d: `M${middle} ${moved}L${x(step + 1)} ${after}`, stroke: "var(--luck)", "stroke-width": 2 }));
-        chart.append(shape("circle", { cx: x(step + 1), cy: after, r: 2.6, fill: "var(--luck)" }));
-      }
-      if (isMistake(move)) {
-        const own = move.mover === seat, d = `M${middle} ${moved + (own ? 9 : -9)}l-4 ${own ? -7 : 7}h8z`;
-        chart.append(shape("path", { class: "fall", d: `M${middle} ${best}V${moved}`, stroke: "var(--error)", "stroke-width": 2.5 }));
-        chart.append(shape("path", { d, stroke: "var(--error)", fill: own ? "var(--error)" : "#fff" }));
+      const heights = paths[step].map(y), [, best, moved, after] = heights, middle = x(step + 0.5);
+      const colours = causes(move, seat).map((cause) => `var(--${cause})`);
+      causes(move, seat).forEach((cause, leg) => {
+        const d = `M${x(step + LEG_ENDS[leg])} ${heights[leg]}L${x(step + LEG_ENDS[leg + 1])} ${heights[leg + 1]}`;
+        const isFall = leg === 1 && move.mistake;
+        chart.append(shape("path", { class: isFall ? `${cause} fall` : cause, d, stroke: colours[leg], "stroke-width": isFall ? 2.5 : 1.7 }));
+      });
+      if (Math.abs(move.luck[seat]) >= NOTABLE_LUCK) chart.append(shape("circle", { cx: x(step + 1), cy: after, r: 2.6, fill: colours[2] }));
+      if (move.mistake) {
+        const down = moved >= best ? 1 : -1; // the mark points the way that the line goes
+        chart.append(shape("path", { d: `M${middle} ${moved + 9 * down}l-4 ${-7 * down}h8z`, fill: colours[1] }));
       }
     });
     chart.onclick = (event) => {
@@ -158,7 +159,11 @@
     ArrowRight: () => show(at + 1),
     Home: () => show(0),
     End: () => show(Infinity),
-    m: () => nextMistake() >= 0 && show(nextMistake()),
+    m: () => {
+      if (nextMistake() < 0) return;
+      byId("seat").value = game.frames[nextMistake()].mover;
+      show(nextMistake());
+    },
   };
   steps.M = steps.m;
   // In a report, the keys are the page's until the reader has clicked or tabbed into the viewer.

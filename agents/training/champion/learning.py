@@ -11,12 +11,13 @@ from ripple_env.engine.rewards import POINTS_PER_REWARD
 
 from ...networks.slots.compiled import Network
 from ...networks.slots.in_torch import initial_layer
-from ...networks.slots.layers import GOALS, VALUES, shapes
+from ...networks.slots.layers import GOALS, NEWEST, SEAT_INPUTS, VALUES, shapes
 from ..optimiser import Soap
 from ..ppo import WARM_UP_STEPS
 from .self_play import Samples
 
-_WIDTH, _BATCH = 64, 1024
+_BATCH = 1024
+_QUIET = 0.01
 _AVERAGING = 1 / 24  # each step's share in the weights that play, which smooths out its noise
 _GOAL_WEIGHTS = torch.tensor([1.0, 0.3])  # the win's targets are the noisier
 _IMITATION = 0.3  # the cross-entropy's weight: it reaches a good move that has become unlikely
@@ -54,13 +55,28 @@ def policy_loss(temperature: float) -> Loss:
     return loss
 
 
+def widened(old: Network) -> Network:
+    """A network of the newest version that starts with the same outputs, very nearly."""
+    if old.version == NEWEST:
+        return old
+    new, theirs = Network(old.width, NEWEST), len(old["their_column"])
+    for name, shape in shapes(old.width, NEWEST).items():
+        if name in old and old[name].shape == shape:
+            new[name] = old[name]
+    # New units must be active to learn at all, and nothing may hear much of them yet.
+    new["their_column"] = initial_layer("their_column", new["their_column"].shape).numpy()
+    new["seat_mix2"] = initial_layer("seat_mix2", new["seat_mix2"].shape).numpy() * _QUIET
+    for name in ("their_column", "their_column_bias"):
+        new[name][:theirs] = old[name]
+    new["seat"][:, :theirs] = old["seat"][:, :theirs]
+    new["seat"][:, old.width :][:, :SEAT_INPUTS] = old["seat"][:, theirs:]
+    return new
+
+
 class Student:
     """A network that learns. `average` follows its weights, and is what plays."""
 
-    def __init__(self, first: Mapping[str, Array] | None = None) -> None:
-        first = first or {
-            name: initial_layer(name, shape).numpy() for name, shape in shapes(_WIDTH).items()
-        }
+    def __init__(self, first: Mapping[str, Array]) -> None:
         self._network, self.average = Network.of(first), Network.of(first)
         self._layers = {name: torch.from_numpy(value) for name, value in self._network.items()}
         self._optimiser, self._steps = Soap(self._layers.values(), lr=0), 0

@@ -16,7 +16,7 @@ from ripple_env.policies.baselines import Greedy
 from ...policies.heuristic import Heuristic
 
 _MIXED_ROUNDS = 0.55  # the share with a weak seat
-_STALLED_ROUNDS = 0.02  # the share in which no one goes out before some late turn
+_STALLED_ROUNDS = 0.03  # the share in which no one goes out before some late turn
 _WEAK_SEATS = 0.3  # in a mixed round, the share of the other seats that are weak too
 _SCRIPTED = (Greedy(), Heuristic())
 _SCRIPT_ODDS = (0.12, 0.12, 0.76)  # that a weak seat is each of those, or neither

@@ -4,6 +4,7 @@ import functools
 import io
 import itertools
 import random
+import re
 import sys
 from types import SimpleNamespace
 
@@ -16,7 +17,7 @@ from benchmarks.mistakes import FAULTS, Faulty
 from ripple_agents import Results, evaluate, load, move_values
 from ripple_agents.analysis import viewer
 from ripple_agents.analysis.analyst import analyst_named
-from ripple_agents.analysis.mistakes import MISTAKES, kinds_of
+from ripple_agents.analysis.mistakes import KINDS, kinds_of
 from ripple_agents.analysis.review import review
 from ripple_agents.cli import play, replay
 from ripple_env import DISCARD, DRAW_STOCK, TAKE_PILE, Game, Phase, Replay, Rules
@@ -203,7 +204,7 @@ def test_a_planted_fault_is_found(kind):
         lost[kind][0] > 0.9 * lost["total"][0] > 0
         and pairing.opponent_points_lost["total"][0] < 0.4
     )
-    assert results.worst_moves[0].kind == kind and results.analysis == "champion-v1"
+    assert results.worst_moves[0].kind == kind and results.analysis == "champion-v2"
     assert "Erring loses most where it" in str(results)
 
 
@@ -258,16 +259,16 @@ def test_a_loss_is_sorted_by_what_the_better_move_would_have_done(drawn, played,
     for action in [0, 1, 2, 0, 1, 2, 11, 4, 11, DISCARD, 11, 5, 11, DISCARD, 11]:
         game.step(action)
     found = kinds_of(game._as_array(), ONLY_ROW, np.array([played]), np.array([better]))
-    assert MISTAKES[found[0]] == kind
+    assert KINDS[found[0]] == kind
 
 
-def test_either_champion_analyses_and_other_rules_are_called_rough(caplog, capsys, tmp_path):
+def test_any_champion_analyses_and_other_rules_are_called_rough(caplog, capsys, tmp_path):
     view = position(Rules(), 0, 30, stalling=0.3).view()
-    assert move_values(view) == move_values(view, "champion-v1") != move_values(view, "champion-v0")
+    assert move_values(view) == move_values(view, "champion-v2") != move_values(view, "champion-v0")
     with pytest.raises(ValueError, match="unknown analyst 'greedy'"):
         evaluate("greedy", "random", analyst="greedy")
     assert "rough" not in caplog.text + str(
-        evaluate("greedy", "random", games=2, rounds=1, analyse=True)
+        evaluate("greedy", "random", games=2, rounds=1, ripple_start="any", analyse=True)
     )
 
     game = position(Rules(match_by="points", turn_limit=7), 0, 30)
@@ -275,15 +276,9 @@ def test_either_champion_analyses_and_other_rules_are_called_rough(caplog, capsy
     move_values(game.view())
     replay.main([str(tmp_path / "game.json"), "--analyse"])
     results = evaluate("greedy", "random", games=2, rules=game.rules, analyst="champion-v1")
-    for text in (caplog.text, capsys.readouterr().out, str(results)):
-        assert "champion-v1 was not trained for match_by=points, turn_limit=7, so its" in text
-
-
-def test_a_crowded_tables_losses_come_with_their_limit():
-    for players, analyst, warned in ((4, "v1", False), (5, "v1", True), (5, "v0", False)):
-        keywords = {"games": players, "players": players, "rounds": 1, "turn_limit": 2}
-        results = evaluate("greedy", "random", analyst=f"champion-{analyst}", **keywords)
-        assert ("judge a strong policy by its margin" in str(results)) == warned
+    assert "champion-v1 was not trained for match_by=points, turn_limit=7, so its" in str(results)
+    for text in (caplog.text, capsys.readouterr().out):
+        assert "champion-v2 was not trained for turn_limit=7, so its" in text
 
 
 def test_a_tournaments_analysis_is_that_of_its_replays(tmp_path):
@@ -314,8 +309,10 @@ def test_a_tournaments_analysis_is_that_of_its_replays(tmp_path):
     assert Results.load(tmp_path / "r") == results
 
     worst = next(move for move in results.worst_moves if move.policy == "random")
+    assert all(move.loss_in_rollouts[1] > 0 for move in results.worst_moves)
+    kind = worst.mistake.replace(" ", "-").replace("'", "")
     saved = Replay.load(
-        tmp_path / f"worst-random-1-{worst.kind}-lost-{worst.loss:.1f}-at-move-{worst.move}.json"
+        tmp_path / f"worst-random-1-{kind}-lost-{worst.loss:.1f}-at-move-{worst.move}.json"
     )
     values = move_values(
         Replay(saved.rules, saved.seed, saved.actions[: worst.move - 1]).game().view()
@@ -338,10 +335,12 @@ def test_the_coach_hints_and_sums_up_each_round_as_the_replay_does(tmp_path, mon
     assert "expected margin" in played and "  d  discard" in played
     assert replay.main([path, "--analyse"]) == 0
     analysed = capsys.readouterr().out
-    summary = analysed[
-        analysed.index("Human: the moves lost") : analysed.index("greedy: the moves")
-    ]
+    summary = analysed[analysed.index("Human: the margin") : analysed.index("greedy: the margin")]
     assert summary in played and "Better: " in summary
+    start, end, *parts = map(float, re.findall(r"[+-]\d+\.\d", summary.splitlines()[0]))
+    totals = Replay.load(path).game().totals
+    assert start + sum(parts) == pytest.approx(end, abs=0.3) and end == totals[1] - totals[0]
+    assert "unexplained" in summary and sorted(parts, key=abs, reverse=True) == parts
 
 
 def test_a_replay_too_long_for_a_page_is_refused(tmp_path, monkeypatch, capsys):

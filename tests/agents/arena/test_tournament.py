@@ -281,7 +281,7 @@ def test_the_suite_is_fixed_and_results_say_what_played(tmp_path, monkeypatch):
         20261225,
     )
     assert (
-        saved["policies"][0]["version"] == "champion-v1"
+        saved["policies"][0]["version"] == "champion-v2"
         and len(saved["policies"][0]["sha256"]) == 64
     )
     assert [each["opponent"] for each in saved["pairings"]] == [

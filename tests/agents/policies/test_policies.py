@@ -238,7 +238,7 @@ def test_a_file_that_unpacks_too_far_is_refused(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("version", "command"),
-    [("champion-v0", "ripple-train --steps"), ("champion-v1", "python -m ripple_agents.")],
+    [("champion-v0", "ripple-train --steps"), ("champion-v2", "python -m ripple_agents.")],
 )
 def test_the_champion_records_how_it_was_made(version, command):
     champion = load(version)

@@ -15,7 +15,7 @@ from ripple_env import DISCARD, Game, Replay, Rules
 from ripple_env.core.cards import RANK_NAMES
 
 NAME = "</script><img src=x onerror=alert(1)>"
-PHONE = {"width": 360, "height": 740}
+PHONE = {"width": 320, "height": 740}
 
 
 @pytest.fixture(scope="module")
@@ -86,6 +86,12 @@ def test_the_viewer_steps_through_a_whole_game_as_its_movers_saw_it(players, pag
     assert page.locator("#chart circle").count() > 0
 
 
+RISES = """(paths) => paths.map((path) => {
+  const [, from, , to] = path.getAttribute("d").slice(1).split(/[ L]/);
+  return from - to;
+})"""
+
+
 def viewer_of(game, page, folder, *flags):
     Replay.of(game, ["Ann with a long name", "Bo"]).save(folder / "game.json")
     assert (
@@ -105,23 +111,40 @@ def test_the_plot_draws_a_mistake_as_a_fall_of_its_cost_and_its_parts_add_up(pag
         assert ". Bo " in verdict and "Better: " in verdict
         costs.append(float(verdict.split()[3]))
         assert page.locator("#verdict").bounding_box()["y"] < 150
-    paths = page.eval_on_selector_all(
-        "#chart .fall", "all => all.map((it) => it.getAttribute('d'))"
-    )
-    falls = [float(d.split("V")[1]) - float(d.split("V")[0].split()[1]) for d in paths]
-    falls = [fall for fall in falls if fall > 0]  # Ann's mistakes are rises for Bo
-    scale = max(falls) / max(costs)
+    falls = page.eval_on_selector_all("#chart .error.fall", RISES)
+    scale = min(falls) / max(costs)
     assert len(costs) > 5 and [fall / scale for fall in falls] == pytest.approx(costs, abs=0.15)
     *parts, final = map(float, page.locator("#sums td:last-child").all_inner_texts())
     assert sum(parts) == pytest.approx(final, abs=0.3) and final == game.totals[0] - game.totals[1]
+    assert sorted(parts[1:], key=abs, reverse=True) == parts[1:]
+    for cause in ("error", "others", "luck", "unexplained"):
+        drawn = sum(page.eval_on_selector_all(f"#chart path.{cause}", RISES)) / -scale
+        listed = float(page.inner_text(f"#sums .{cause} td:last-child"))
+        assert drawn == pytest.approx(listed, abs=0.1, rel=0.01)
+
+
+def test_a_phone_shows_the_erring_seat_and_any_warning_on_its_first_screen(page, tmp_path):
+    Replay.of(position(Rules(6, turn_limit=7), 1, 60)).save(tmp_path / "game.json")
+    assert replay.main([str(tmp_path / "game.json"), "--html", str(tmp_path / "game.html")]) == 0
+    page.goto((tmp_path / "game.html").as_uri())
+    movers = set()
+    while page.is_enabled("#mistake"):
+        page.keyboard.press("m")
+        movers.add(mover := page.inner_text(".mover b"))
+        assert mover == f"player_{page.input_value('#seat')}"
+        for part in (".mover", "#warning"):
+            box = page.locator(part).bounding_box()
+            assert 0 < box["y"] < box["y"] + box["height"] < PHONE["height"]
+    assert len(movers) > 3
 
 
 def test_the_viewer_says_what_it_shows(page, tmp_path):
     game = position(Rules(target=900, max_rounds=1, turn_limit=50), 5, 999, stalling=1)
     viewer_of(game, page, tmp_path, "--first", "100")
     assert page.inner_text("#about").startswith(
-        "2 players, to 900 points, turn_limit=50, max_rounds=1. Seed 5. Moves 100 to 206 of 206. "
+        "2 players, to 900 points, turn_limit=50, max_rounds=1. Seed 5. Moves 100 to 206 of 206."
     )
+    assert "was not trained for target=900" in page.inner_text("#warning")
     stories = page.evaluate("JSON.parse(document.getElementById('viewer-data').textContent)")
     assert sum("shuffled" in frame["story"] for frame in stories["games"][0]["frames"]) == 1
     page.focus("#seat")

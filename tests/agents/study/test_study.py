@@ -241,6 +241,48 @@ def test_rows_come_best_first_with_a_verdict_for_each_task():
     assert {each.other for each in other_budget.comparisons} == {"a", "b"}
 
 
+def test_a_verdict_names_all_that_are_not_shown_beaten_and_keeps_the_rest():
+    close, clear = [0.8, 0.9, 1.0], [0.1, 0.11, 0.12]
+    scores = {"best": [0.9, 0.95, 1.0], "close": close, "lone": [0.94], "far": clear}
+    text = str(study_of({(name, "round"): each for name, each in scores.items()}, steps=200_000))
+    assert (
+        "best is best, but cannot be told apart from close, and is not shown to beat lone, for "
+        "want of their seeds. Its lead over the rest is beyond chance."
+    ) in text
+    lucky = study_of({("lone", "round"): [1.2], ("far", "round"): clear}, steps=200_000)
+    assert "lone is best, but has too few seeds" in str(lucky)
+
+
+def test_an_entry_far_short_of_its_budget_is_shown_and_never_ranked():
+    shown = with_references(study := study_of({("a", "round"): [2, 2.1, 2.2]}, used=0))
+    assert shown.ranked[-1] == "a" and not shown.comparisons and not study.comparisons
+    assert "a is best" not in str(study) and "only 0 steps, not ranked" in str(study)
+
+
+def test_steps_to_is_where_the_mean_curve_stays_within_each_distance():
+    def run(seed, margins):
+        points = [
+            {"steps": 100 * at, "margin": margin, "score": 0, "win_rate": 0}
+            for at, margin in enumerate(margins, 1)
+        ]
+        return Run("a", "round", seed, 0, margins[-1], points, None)
+
+    runs = [run(0, [-30, -2, -12, -8, -4]), run(1, [-10, -4, -12, -4, -2])]
+    on_round, on_six, overall = summarise(runs, ["round", "six"], 500)
+    assert on_round.steps_to == {"10": 400, "5": 500, "2": None}
+    assert set(on_six.steps_to.values()) == set(overall.steps_to.values()) == {None}
+
+
+def test_an_algorithm_keeps_its_colour_when_others_are_added():
+    names = [f"algorithm {number}" for number in range(12)]
+    alone, among = (
+        figure.lines(with_references(study_of({(name, "round"): [0.5] for name in some})))
+        for some in (names[-1:], names)
+    )
+    assert alone[names[-1]]["color"] == among[names[-1]]["color"]
+    assert len({(among[name]["color"], among[name]["linestyle"]) for name in names}) == 12
+
+
 def test_failed_and_short_runs_are_marked_wherever_they_are_shown(tmp_path):
     study = study_of({("a", "round"): [0.5]}, failed=[("a", "round")], used=0)
     assert write_outputs(study, tmp_path) == []

@@ -1,12 +1,9 @@
 """How the shipped policies and the luck network were made."""
 
-import itertools
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, same
+from helpers import position, same
 
 from ripple_agents import load
 from ripple_agents.storage.archive import read_archive
@@ -37,15 +34,16 @@ def test_the_champions_recipe_values_moves_as_the_analysis_does(monkeypatch):
     from ripple_agents.training.champion import self_play
 
     monkeypatch.setattr(self_play, "GAMES", 8)
-    monkeypatch.setattr(self_play, "_LENGTHS", (1,))
+    monkeypatch.setattr(self_play, "_MADE_LATE", 0)
     champion, rules = load("champion"), Rules(3, rounds=1)
     policy, critic = champion.weights_for(rules), champion.critic_for(rules)
-    games = self_play.SelfPlay([rules], seed=0)
+    games = self_play.SelfPlay([rules], seed=0, trace_decay=0.8, advice=0)
     games.burn_in(policy, 0.1, steps=20)
     views = [games._games.view(row) for row in range(8)]
     samples = games.collect(policy, critic, 0.1)
+    first = np.flatnonzero(samples.tried.any(axis=1))[-8:]
     for view, tried, advantages in zip(
-        views, samples.tried[-8:], samples.advantages[-8:], strict=True
+        views, samples.tried[first], samples.advantages[first], strict=True
     ):
         values, moves = move_values(view), np.flatnonzero(tried)
         expected = [values[move] - values[champion.act(view)] for move in moves]
@@ -57,18 +55,29 @@ def test_the_champions_recipe_learns_and_goes_on_from_its_files(tmp_path, monkey
     from ripple_agents.training.champion import __main__ as recipe
     from ripple_agents.training.champion import self_play
 
-    monkeypatch.setattr(self_play, "GAMES", 32)
+    for module in (self_play, recipe):
+        monkeypatch.setattr(module, "GAMES", 16)
     monkeypatch.setattr(recipe, "_BURN_IN", 40)
-    monkeypatch.setattr(recipe, "_TAUGHT", 1)
-    monkeypatch.setattr(recipe, "time", SimpleNamespace(monotonic=itertools.count(0, 2).__next__))
-    errors = [now.error for now in recipe.train([Rules()], 1, 5e-3, 0, [])]
-    assert np.mean(errors[-5:]) < 0.7 * np.mean(errors[:5])
     first, second = str(tmp_path / "first"), str(tmp_path / "second")
-    recipe.main(["--minutes=0.01", "--out", first])
-    recipe.main(["--minutes=0.01", "--learning-rate=0", "--init", first, "--out", second])
+    recipe.main(["--positions=1024", "--out", first])
+    recipe.main(["--positions=1", "--learning-rate=0", "--init", first, "--out", second])
     before, after = (load(f"{folder}/critic.npz") for folder in (first, second))
     assert same(before.weights, after.weights) and len(after.meta["provenance"]["commands"]) == 2
-    third, kept = str(tmp_path / "third"), ROOT / "agents/weights/champion-v1.npz"
-    recipe.main(["--minutes=0.01", "--init", first, f"--keep-policy={kept}", "--out", third])
-    assert same(load(f"{third}/policy.npz").weights, load(kept).weights)
-    assert not same(load(f"{third}/critic.npz").weights, before.weights)
+    assert before.weights["seats_before"].any()
+
+
+def test_a_widened_network_starts_with_the_same_outputs():
+    from ripple_agents.training.champion.learning import widened
+
+    old = load("champion-v1").critic_for(Rules())
+    seen = np.array([position(Rules(n), 0, 30).view().observation()["observation"] for n in (2, 6)])
+    before, after = (each.forward(seen, np.arange(2))[1] for each in (old, widened(old)))
+    assert widened(old).version == 1 and after == pytest.approx(before, abs=0.01)
+
+
+def test_the_champion_has_learned_the_rules_that_it_claims():
+    from ripple_agents.policies.versions import ALSO_LEARNED
+    from ripple_agents.training.champion.tables import SHARES
+
+    for name, claimed in ALSO_LEARNED["champion-v2"].items():
+        assert {min(claimed), max(claimed)} <= set(SHARES[name])

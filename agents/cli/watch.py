@@ -1,0 +1,78 @@
+"""Play one game between any policies, and open it in the viewer."""
+
+import argparse
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from .common import BadFlag, Parser, given_rules, path, run, say
+
+
+def _parser() -> Parser:
+    parser = Parser(description=__doc__)
+    parser.add_argument(
+        "seats",
+        nargs="+",
+        metavar="SPEC",
+        help="policies, in order of play. A single one meets the champion, and otherwise the last "
+        "fills any other --players",
+    )
+    parser.add_argument("--seed", type=int, help="the same seed deals the same cards")
+    parser.add_argument(
+        "--html", type=path, metavar="FILE", help="write the page here, and open no browser"
+    )
+    parser.add_argument("--save", type=path, metavar="FILE", help="keep the game as a replay too")
+    parser.add_analyst_flag()
+    parser.add_trust_flag()
+    parser.add_rule_flags()
+    return parser
+
+
+def _watch(options: argparse.Namespace) -> int:
+    import webbrowser
+
+    from ripple_env import Game, Replay
+    from ripple_env.core.files import write_atomically
+    from ripple_env.core.rules import rules_from
+    from ripple_env.game.game import ONLY_ROW
+    from ripple_env.policies.seating import Seating
+    from ripple_env.render.narration import ending
+    from ripple_env.render.words import seat_names
+
+    from ..analysis.analyst import analyst_named
+    from ..analysis.viewer import MAX_MOVES, page
+    from ..policies.loading import load
+    from ..storage.paths import check_output
+
+    seats = options.seats if len(options.seats) > 1 else [*options.seats, "champion"]
+    rules = rules_from({"players": len(seats)} | given_rules(options))
+    if len(seats) > rules.players:
+        raise BadFlag(f"{len(seats)} seats do not fit a game of {rules.players} players")
+    seats += seats[-1:] * (rules.players - len(seats))
+    file = options.html or Path(time.strftime("ripple-game-%Y%m%d-%H%M%S.html"))
+    check_output(file, [*map(Path, seats), *filter(None, [options.save])])
+    if options.save:
+        check_output(options.save, list(map(Path, seats)))
+        if options.save.is_file():
+            raise BadFlag(f"{options.save} already exists: give another --save")
+
+    analyst, game = analyst_named(options.analyst), Game(rules, options.seed)
+    policies = [load(spec, trust=options.trust) for spec in seats]
+    seating, moves = Seating(1, rules.players), 0
+    seating.start(game._as_array(), ONLY_ROW, policies, list(range(rules.players)))
+    while not game.is_over and moves < MAX_MOVES:
+        game.step(seating.action(game))
+        moves += 1
+    replay, names = Replay.of(game, seats), seat_names(rules.players, seats)
+    if options.save:
+        replay.save(options.save)
+    write_atomically(file, page(analyst, replay, names, range(moves)))
+    say(ending(game, names) if game.is_over else f"A page holds the first {MAX_MOVES:,} moves.")
+    say(f"The game, with seed {replay.seed}, is in {file}")
+    if not options.html:
+        webbrowser.open(file.resolve().as_uri())
+    return 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return run(_parser(), arguments, _watch)
