@@ -1,3 +1,5 @@
+from .analysis.dataset import positions as positions
+from .analysis.dataset import text_reward as text_reward
 from .analysis.values import move_values as move_values
 from .analysis.values import rollout_values as rollout_values
 from .arena.results import PolicyFailure as PolicyFailure
@@ -8,6 +10,7 @@ from .attack.results import Exploit as Exploit
 from .policies.loading import load as load
 from .policies.sb3 import from_sb3 as from_sb3
 from .policies.search import Search as Search
+from .policies.text import TextPolicy as TextPolicy
 from .study.results import Study as Study
 from .study.study import run_study as run_study
 from .study.task import Task as Task

@@ -3,6 +3,7 @@
 import gymnasium
 import pettingzoo
 
+from . import text
 from .aec import env, raw_env
 from .core.actions import ACTION_NAMES, DISCARD, DRAW_STOCK, TAKE_PILE, IllegalAction, Phase
 from .core.rules import Rules
@@ -31,6 +32,7 @@ __all__ = [
     "env",
     "raw_env",
     "score_grid",
+    "text",
 ]
 
 for _id, _keywords in {"Ripple-v0": {}, "RippleRound-v0": {"rounds": 1}}.items():
@@ -40,6 +42,7 @@ for _id, _keywords in {"Ripple-v0": {}, "RippleRound-v0": {"rounds": 1}}.items()
         vector_entry_point="ripple_env.vector:RippleVectorEnv",
         kwargs=_keywords,
     )
+gymnasium.register("RippleText-v0", entry_point="ripple_env.text_env:RippleTextEnv")
 for _name, _task in TASKS.items():
     gymnasium.register(
         _task.id,

@@ -126,7 +126,7 @@ def test_the_documented_cards_are_the_layout():
     [
         path
         for path in sorted(ROOT.glob("examples/*.py"))
-        if not path.name.startswith(("jax", "openspiel", "tianshou", "torchrl", "optuna"))
+        if not path.name.startswith(("jax", "openspiel", "tianshou", "torchrl", "optuna", "llm"))
     ],
     ids=lambda path: path.name,
 )

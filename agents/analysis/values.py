@@ -38,10 +38,10 @@ def move_values(view: View | BatchGame, analyst: str | None = None) -> dict[int,
     if not isinstance(view, View | BatchGame):
         raise BadType(f"view must be a View or a BatchGame, not {view!r}")
     judge = analyst_named(analyst)
-    _warn_once(judge.version, view.rules)
+    warn_once(judge.version, view.rules)
     if isinstance(view, BatchGame):
-        return _movers_values(judge, view._games)
-    values = _movers_values(judge, _position(view))[0].tolist()
+        return movers_values(judge, view._games)
+    values = movers_values(judge, _position(view))[0].tolist()
     return {action: values[action] for action in view.legal_actions}
 
 
@@ -75,7 +75,7 @@ def _position(view: View) -> GameArray:
     return Game.from_view(view, seed=0)._as_array()
 
 
-def _movers_values(analyst: Analyst, games: GameArray) -> Array:
+def movers_values(analyst: Analyst, games: GameArray) -> Array:
     rows, actions = chosen_moves(games, None)
     values = np.full((len(games), ACTIONS), np.nan)
     by_seat = analyst.judge_moves(games, rows, actions).margins
@@ -84,6 +84,6 @@ def _movers_values(analyst: Analyst, games: GameArray) -> Array:
 
 
 @functools.cache
-def _warn_once(version: str, rules: Rules) -> None:
+def warn_once(version: str, rules: Rules) -> None:
     if sentence := caveat(version, rules):
         logging.getLogger("ripple_agents").warning(f"Note: {sentence}")

@@ -1,6 +1,8 @@
 """A chunk of a match: which games it is, and what comes of playing them."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from ripple_env.core.types import Array
 from ..user_code.reads import Reads
 from . import tally
 from .entrants import Entrant
-from .findings import WorstMove
+from .findings import Failure, WorstMove
 
 _DEAL_SEEDS = 10**14  # short enough for a spreadsheet to keep every digit
 
@@ -29,6 +31,10 @@ class Chunk:
     move_timeout: float | None = None
     replays: int = 0  # games of the match whose actions are kept
     analyst: str | None = None  # the version that analyses the moves
+    journals: Path | None = None  # the start of the names of the files for text policies' decisions
+
+    def journal_of(self, side: int) -> Path | None:
+        return self.journals and Path(f"{self.journals}-side{side}-from{self.games.start}.npz")
 
     def seeds(self) -> Array:
         first = derive_seed(self.seed, "evaluation deals") % _DEAL_SEEDS
@@ -56,6 +62,10 @@ class FailedMove:
     cause: str
     actions: list[int] | None = None
     traceback: str | None = None
+
+    def as_failure(self, labels: Sequence[str]) -> Failure:
+        others, details = list(labels), asdict(self)
+        return Failure(others.pop(details.pop("side")), others, **details)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from ripple_env.policies.protocol import (
     is_batched,
     is_built_in,
     label_of,
+    takes_many_views,
     told_apart,
     unwrapped,
 )
@@ -24,6 +25,7 @@ from ..policies.champions import WEIGHTS
 from ..policies.loading import load, locate, made_from, version_of
 from ..policies.sb3 import statistics_files
 from ..policies.search import Search
+from ..policies.text import TextPolicy
 from ..policies.versions import pinned
 from ..user_code import pickling
 from ..user_code.code import Code
@@ -42,6 +44,7 @@ class Entrant:
     version: str | None  # of a built-in policy
     sha256: str | None  # see `identified`
     batched: bool
+    is_text: bool
     slow: bool  # so it gets smaller chunks of games
     foreign: bool  # it runs a user's code
     may_be_stateful: bool  # so no instance that we make may meet a deal twice
@@ -141,16 +144,23 @@ def with_distinct_labels(entrants: Sequence[Entrant]) -> list[Entrant]:
     return [replace(entrant, label=label) for entrant, label in zip(entrants, labels, strict=True)]
 
 
+def inputs_of(entrants: Sequence[Entrant]) -> list[Path]:
+    fingerprints = filter(None, (entrant.fingerprint for entrant in entrants))
+    return [Path(path) for fingerprint in fingerprints for path in fingerprint.files]
+
+
 def _entrant(
     made: Policy, label: str, version: str | None, content: bytes | None, **source: Any
 ) -> Entrant:
     made = unwrapped(made)
     is_stateless = vars(type(made)).get("_is_stateless", False)  # a subclass may not be
+    is_text = isinstance(made, TextPolicy) and takes_many_views(made)
     return Entrant(
         label,
         version,
         None if content is None else hashlib.sha256(content).hexdigest(),
-        batched=is_batched(made),
+        batched=is_batched(made) or is_text,
+        is_text=is_text,
         slow=not is_batched(made) or isinstance(made, Search),
         foreign=not is_built_in(made),
         may_be_stateful=not is_built_in(made) and not is_stateless,

@@ -42,6 +42,10 @@ class Pairing:
         opponent_mistakes: The same for `opponent`.
         unexplained: What is left of `margin_analysed` after the opponent's points lost less the
             policy's, as `[mean, low, high]`.
+        invalid_replies: For a `TextPolicy`, the share of its moves that the fallback made.
+        opponent_invalid_replies: The same for `opponent`.
+        calls: For a `TextPolicy`, the chats that it was asked, second tries too.
+        opponent_calls: The same for `opponent`.
     """
 
     policy: str
@@ -64,6 +68,10 @@ class Pairing:
     mistakes: dict[str, list[float]] | None = optional()
     opponent_mistakes: dict[str, list[float]] | None = optional()
     unexplained: list[float] | None = optional()
+    invalid_replies: float | None = optional()
+    opponent_invalid_replies: float | None = optional()
+    calls: int | None = optional()
+    opponent_calls: int | None = optional()
 
     def surest_margin(self) -> tuple[float, list[float]]:
         """The margin with the narrowest interval, and that interval. The verdict rests on it."""
@@ -96,8 +104,9 @@ class Failure:
     traceback: str | None = optional()  # if it raised
 
     def __str__(self) -> str:
+        against = f"against {', '.join(self.opponents)} " if self.opponents else ""
         return printable(
-            f"{self.policy} failed against {', '.join(self.opponents)} "
+            f"{self.policy} failed {against}"
             f"at seed {self.seed}, seat {self.seat}, move {self.move}: {self.cause}"
         )
 
@@ -122,6 +131,28 @@ class WorstMove:
 
 
 @dataclass(frozen=True)
+class PositionScore:
+    """How a policy did on a suite of positions.
+
+    Attributes:
+        policy: Its spec or name.
+        positions: How many it was given.
+        loss: What its moves give up against the best ones, in points a round, as
+            `[mean, low, high]`.
+        mistakes: The same points by kind of mistake, costliest first.
+        invalid_replies: For a `TextPolicy`, the share of its moves that the fallback made.
+        calls: For a `TextPolicy`, the chats that it was asked, second tries too.
+    """
+
+    policy: str
+    positions: int
+    loss: list[float]
+    mistakes: dict[str, list[float]]
+    invalid_replies: float | None = optional()
+    calls: int | None = optional()
+
+
+@dataclass(frozen=True)
 class Findings:
     """The fields of `Results`, which describes them. Its text is made from these."""
 
@@ -140,6 +171,8 @@ class Findings:
     timings: dict[str, Any]
     analysis: str | None = optional()
     worst_moves: list[WorstMove] | None = optional()
+    position_loss: list[float] | None = optional()
+    position_scores: list[PositionScore] | None = optional()
 
 
 def sides(results: Findings, field: str) -> list[tuple[str, str, Any]]:

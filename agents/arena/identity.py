@@ -18,6 +18,7 @@ from .match import ChunkJob
 
 KEEP = "keep"
 _PROBE_GAMES, _SLOW_PROBE_GAMES, _PROBE_SEED = 48, 12, 20261229
+_TEXT_PROBE_GAMES, _TEXT_PROBE_TURNS = 4, 2  # about 30 calls
 # On a machine that rounds otherwise, a close decision may change one game in this many.
 _GAMES_PER_ROUNDING = 10
 
@@ -132,4 +133,6 @@ def _probe(entrant: Entrant, rules: Rules) -> Chunk:
     games = _SLOW_PROBE_GAMES if entrant.slow else _PROBE_GAMES
     lineup = tuple(min(seat, 1) for seat in range(rules.players))
     sides, one_round = (entrant, enter("greedy")), replace(rules, rounds=1)
+    if entrant.is_text:
+        games, one_round = _TEXT_PROBE_GAMES, replace(one_round, turn_limit=_TEXT_PROBE_TURNS)
     return Chunk(sides, lineup, one_round, _PROBE_SEED, range(games), luck=False, replays=games)

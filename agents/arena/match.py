@@ -1,84 +1,68 @@
 """Playing one chunk of a match. A chunk's result depends on nothing but the `Chunk`."""
 
-import time
-from collections.abc import Callable
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from ripple_env import IllegalAction
-from ripple_env.core.errors import Refusal
 from ripple_env.core.types import Array
 from ripple_env.game.array import GameArray
 from ripple_env.policies.protocol import Policy
-from ripple_env.policies.seating import Referee, Seating
 
 from ..analysis.analyst import analyst_named
 from ..analysis.mistakes import DECISIONS
-from ..jobs.job import CALL, STATUS_SIZE, too_slow
+from ..jobs.job import STATUS_SIZE
 from ..luck import Luck
 from ..storage.provenance import rounding
-from ..user_code import user_traceback
-from ..user_code.reads import Reads
 from . import tally
 from .audit import Audit, costliest
 from .chunk import Chunk, FailedMove, Played
 from .findings import WorstMove
+from .journal import Journal, Journalled
 from .movelog import MoveLog
-
-# The rest of the status says whose call is under way, for when it never returns.
-_SIDE, _SEED, _SEAT, _MOVE, _TIMED = range(CALL + 1, CALL + 6)
-_UNWATCHED = nullcontext()
+from .referee import JobAborted, JobReferee, RefereedJob
 
 
 @dataclass(frozen=True)
-class ChunkJob:
+class ChunkJob(RefereedJob):
     chunk: Chunk
-    needs_fresh_process = False
+
+    @property
+    def move_timeout(self) -> float | None:
+        return self.chunk.move_timeout
 
     def run(self, status: Array) -> Played | FailedMove:
         return play(self.chunk, status)
-
-    def time_limit(self, status: Array) -> float | None:
-        return self.chunk.move_timeout if status[_TIMED] else None
-
-    def blame(self, status: Array, cause: str) -> FailedMove:
-        side, seed, seat, move = status[_SIDE:_TIMED].tolist()
-        return FailedMove(side, seed, seat, move, cause)
-
-
-class _ChunkAborted(Exception):
-    def __init__(self, fault: FailedMove, game_is_known: bool) -> None:
-        self.fault = fault
-        self.game_is_known = game_is_known  # or else any game of a batch may be the cause
 
 
 def play(chunk: Chunk, status: Array | None = None) -> Played | FailedMove:
     try:
         return _Match(chunk, np.zeros(STATUS_SIZE, np.int64) if status is None else status).play()
-    except _ChunkAborted as failure:
+    except JobAborted as failure:
         return failure.fault
 
 
-class _Match(Referee):
+class _Match:
     def __init__(self, chunk: Chunk, status: Array) -> None:
-        self._chunk, self._status, self._calls = chunk, status, 0
-        self._seeds, self._places = chunk.seeds(), chunk.places()
+        self._chunk, self._seeds, self._places = chunk, chunk.seeds(), chunk.places()
         self._sides = np.array(chunk.lineup)[self._places]
         self._games = GameArray.dealt([chunk.rules], self._seeds)
-        self._seating = Seating(len(self._games), self._games.seats, referee=self, copies=False)
+        self._referee = JobReferee(
+            chunk.sides, self._games, self._sides, status, chunk.move_timeout, self._actions_of
+        )
         self._counts = np.zeros((*self._sides.shape, tally.COUNTERS))
         self._histograms = np.zeros((len(chunk.sides), tally.SCORES), np.int64)
-        self._seconds = np.zeros(len(chunk.sides))
         self._luck = np.zeros(self._sides.shape)
         self._log: MoveLog | None = None
         self._audit = None
         if chunk.analyst:
             self._audit = Audit(analyst_named(chunk.analyst), self._games, self._sides)
         self._worst: list[WorstMove] = []
-        self._reads = [Reads() for _ in chunk.sides]
+        self._journals = {
+            side: Journal(chunk.journal_of(side))
+            for side, entrant in enumerate(chunk.sides)
+            if entrant.is_text
+        }
 
     def play(self) -> Played:
         chunk, games = self._chunk, self._games
@@ -92,10 +76,11 @@ class _Match(Referee):
         together = all(side.batched for side in chunk.sides)
         for group in [games.all_rows] if together else games.all_rows[:, None]:
             with closing(MoveLog(range(group[0], min(group[-1] + 1, to_log)))) as self._log:
-                self._seating.start(games, group, policies, chosen[group])
+                self._referee.seating.start(games, group, policies, chosen[group])
                 rows = group
                 while len(rows := rows[games.running[rows]]):
-                    self._move(rows, self._actions(rows))
+                    moving = self._next_to_move(rows)
+                    self._move(moving, self._actions(moving))
                 kept |= {row: self._log.actions_of(row) for row in group[group < to_keep].tolist()}
                 self._keep_worst(group, self._log)
 
@@ -109,8 +94,29 @@ class _Match(Referee):
             counts[..., tally.ANALYSED_SCORE] = counts[..., tally.SCORE] + saved
             counts[..., tally.LOST] = self._audit.lost
             counts[..., tally.LOST_BY_MISTAKE] = self._audit.mistakes
-        figures = self._sides, counts, self._histograms, self._seconds
-        return Played(*figures, kept, self._worst, self._reads, rounding() if kept else {})
+        for side, journal in self._journals.items():  # only their sums are used
+            counts[0, self._sides[0] == side, tally.CALLS] = journal.calls
+            counts[0, self._sides[0] == side, tally.FALLBACKS] = journal.fallbacks
+        figures = self._sides, counts, self._histograms, self._referee.seconds
+        return Played(*figures, kept, self._worst, self._referee.reads, rounding() if kept else {})
+
+    def _next_to_move(self, rows: Array) -> Array:
+        """A text policy waits until it can be asked about all the games in one call."""
+        if not self._journals:
+            return rows
+        to_move = self._sides[rows, self._games.movers[rows]]
+        others: Array = rows[~np.isin(to_move, list(self._journals))]
+        return others if len(others) else rows
+
+    def _actions(self, rows: Array) -> Array:
+        try:
+            return self._referee.actions(rows)
+        finally:
+            for journal in self._journals.values():
+                journal.save()
+
+    def _actions_of(self, row: int) -> list[int]:
+        return list(self._log.actions_of(row)) if self._log else []
 
     def _keep_worst(self, rows: Array, log: MoveLog) -> None:
         if self._audit is None:
@@ -139,19 +145,10 @@ class _Match(Referee):
             key = (side, rotation, self._places[row, seat]) if entrant.needs_instances else side
             if key not in numbers:
                 numbers[key] = len(policies)
-                policies.append(self._watched(row, seat, False, entrant.make))
+                made = self._referee.make(row, seat)
+                policies.append(Journalled(made, self._journals[side]) if entrant.is_text else made)
             chosen[row, seat] = numbers[key]
         return policies, chosen
-
-    def _actions(self, rows: Array) -> Array:
-        try:
-            return self._seating.actions(self._games, rows)
-        except _ChunkAborted as error:
-            failure = error  # outside this block, it is no part of a later error's traceback
-        if len(rows) > 1 and not failure.game_is_known:  # blame one that fails alone too
-            for row in rows[self._sides[rows, self._games.movers[rows]] == failure.fault.side]:
-                self._seating.actions(self._games, np.array([row]))
-        raise failure
 
     def _move(self, rows: Array, actions: Array) -> None:
         games = self._games
@@ -169,42 +166,3 @@ class _Match(Referee):
             games.run(tally.count_rounds, scored, self._sides, self._counts, self._histograms)
             if self._audit is not None:
                 self._audit.after(scored)
-
-    def call(self, row: int, seat: int, method: Callable[..., Any], *arguments: Any) -> Any:
-        side, start = self._sides[row, seat], time.perf_counter()
-        answer = self._watched(row, seat, True, method, *arguments)
-        seconds, limit = time.perf_counter() - start, self._chunk.move_timeout
-        self._seconds[side] += seconds
-        if limit is not None and seconds > limit and self._chunk.sides[side].foreign:
-            raise _ChunkAborted(self._fault(row, seat, too_slow(limit)), game_is_known=True)
-        return answer
-
-    def blame(self, row: int, seat: int, error: Refusal) -> Exception:
-        return _ChunkAborted(self._fault(row, seat, str(error)), isinstance(error, IllegalAction))
-
-    def _watched(
-        self, row: int, seat: int, timed: bool, method: Callable[..., Any], *arguments: Any
-    ) -> Any:
-        """Run a policy's code. If it is a user's, say so in the status, and catch its errors."""
-        side = self._sides[row, seat]
-        entrant = self._chunk.sides[side]
-        if not (entrant.foreign if timed else entrant.runs_users_code):
-            return method(*arguments)
-        self._calls += 1
-        move = self._games.moves_played(row) + 1
-        self._status[CALL : _TIMED + 1] = self._calls, side, self._seeds[row], seat, move, timed
-        try:
-            with self._reads[side] if entrant.fingerprint else _UNWATCHED:
-                return method(*arguments)
-        except (Exception, SystemExit) as error:
-            cause = f"it raised {type(error).__name__}: {error}"
-            fault = self._fault(row, seat, cause, user_traceback(error))
-            raise _ChunkAborted(fault, game_is_known=False) from None
-        finally:
-            self._status[CALL] = 0
-
-    def _fault(self, row: int, seat: int, cause: str, traceback: str | None = None) -> FailedMove:
-        moves = int(self._games.moves_played(row))
-        actions = list(self._log.actions_of(row)) if moves and self._log else []
-        side, seed = int(self._sides[row, seat]), int(self._seeds[row])
-        return FailedMove(side, seed, int(seat), moves + 1, cause, actions, traceback)

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -99,12 +99,23 @@ class Outputs:
                 ):  # it has lost its rank since this tournament carried on
                     path.unlink()
 
+        page = functools.partial(write_report, results)
+        return self.write_files(results, rows, page, inputs, (self.replays, write_replays))
+
+    def write_files(
+        self,
+        results: Results,
+        rows: Iterable[bytes],
+        write_page: Callable[[Path], None],
+        inputs: Sequence[Path],
+        *others: tuple[Path | None, Callable[[Path], None]],
+    ) -> list[Exception]:
         writers: list[tuple[Path | None, Callable[[Path], None]]] = [
             (self.out and self.out / RESULTS_FILE, results.save),
             (self.json, results.save),
             (self.csv, lambda path: write_atomically(path, rows)),
-            (self.html, functools.partial(write_report, results)),
-            (self.replays, write_replays),
+            (self.html, write_page),
+            *others,
         ]
         errors: list[Exception] = []
         for path, write in writers:

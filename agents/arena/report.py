@@ -94,6 +94,7 @@ def write_report(results: Results, path: str | os.PathLike[str]) -> None:
         bin=_BIN,
         viewer=worst.for_viewer(results),
         how_to_read=terminal.how_to_read(results),
+        reply_sentences=terminal.reply_sentences(results),
         win_heading=terminal.win_heading(results),
         kinds=list(dict.fromkeys(cell["kind"] for cell in cells.values())),
         losses=sides(results, "points_lost"),

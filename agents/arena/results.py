@@ -4,7 +4,8 @@ import os
 from typing import Self
 
 from ..storage import json_files
-from .findings import Failure, Findings, Pairing, Rating, WorstMove
+from . import position_report
+from .findings import Failure, Findings, Pairing, PositionScore, Rating, WorstMove
 from .terminal import summary
 
 FORMAT_VERSION = 1
@@ -29,6 +30,8 @@ class Results(Findings):
         timings: The one part that differs from run to run. With `out`, it has `reused_games`.
         analysis: The version of the champion that analysed the moves, or None.
         worst_moves: With analysis, each policy's costliest moves that rollouts confirm.
+        position_loss: On a suite of positions, the first policy's loss as `[mean, low, high]`.
+        position_scores: There, a `PositionScore` for each policy.
     """
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -56,10 +59,11 @@ class Results(Findings):
             ratings=Rating,
             failures=Failure,
             worst_moves=WorstMove,
+            position_scores=PositionScore,
         )
 
     def __str__(self) -> str:
-        return summary(self)
+        return summary(self) if self.position_scores is None else position_report.summary(self)
 
 
 class PolicyFailure(RuntimeError):

@@ -92,11 +92,16 @@ def checked(
         not any(entrant.runs_users_code for entrant in schedule.entrants) or not backend.workers
     )
     here = is_safe and all(record.finished for record in records)
-    unchecked = set(range(len(schedule.entrants)))
+    unchecked = {number for number, each in enumerate(schedule.entrants) if not each.is_text}
     for number, match in enumerate(schedule.matches):
         if (games := records[number].first_games()) and unchecked & set(match):
             unchecked -= set(match)
-            sides = {side: theirs[each] for side, each in enumerate(match) if each in theirs}
+            # A text policy's moves come from its journal here, and `check_texts` tests it.
+            sides = {
+                side: theirs[each]
+                for side, each in enumerate(match)
+                if each in theirs and not schedule.entrants[each].is_text
+            }
             with backends.in_process() if here else nullcontext(backend) as quickest:
                 identity.check_moves(
                     next(schedule.chunks(number, 0)),
@@ -111,6 +116,26 @@ def checked(
         ours = entrants[number].fingerprint
         entrants[number] = replace(entrants[number], fingerprint=ours and ours.including(found))
     return replace(schedule, entrants=entrants)
+
+
+def check_texts(
+    entrants: Sequence[Entrant],
+    rules: Rules,
+    kept: ResumableFolder,
+    backend: backends.Backend,
+    changed: str | None,
+) -> None:
+    """Tell text policies by a few moves, since playing kept games again would be paid for."""
+    probes = dict(kept.setup.get("probes", {}))
+    for entrant in entrants:
+        if not entrant.is_text:
+            continue
+        if entrant.label not in probes or not kept.names():
+            probes[entrant.label] = identity.identity_of(entrant, rules, backend)
+        elif changed != identity.KEEP:
+            identity.check_identity(entrant, rules, probes[entrant.label], backend, kept.folder)
+    if probes:
+        kept.amend(probes=probes)
 
 
 def fingerprints_of(entrants: Sequence[Entrant]) -> dict[str, Any]:

@@ -3,13 +3,15 @@
 import itertools
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import asdict, replace
+from typing import Any, TypeVar
 
 from .. import luck as luck_correction
 from ..analysis.analyst import analyst_named
 from ..jobs.backends import Backend
+from ..jobs.job import Job
 from ..storage.folder import ResumableFolder
 from ..user_code.fingerprint import listed
 from . import totals
@@ -20,9 +22,34 @@ from .match import ChunkJob
 from .match_record import MatchRecord
 from .results import Results
 from .resume import fingerprints_of
-from .schedule import ANCHOR, Schedule
+from .schedule import ANCHOR, Schedule, versions_of
 
 _QUEUED_PER_WORKER = 4
+
+
+Work = TypeVar("Work", bound=Job)
+
+
+def in_order(
+    jobs: Iterable[tuple[int, Work]], backend: Backend, failed: Container[int]
+) -> Iterator[tuple[int, Work, Any]]:
+    """Each numbered job with its result, in order, so that sums never depend on who was quickest.
+
+    Once a number is in `failed`, its other jobs are dropped.
+    """
+    wanted = (each for each in jobs if each[0] not in failed)
+    window = max(backend.workers * _QUEUED_PER_WORKER, 1)
+    pending: deque[tuple[int, Work, Future[Any]]] = deque()
+    while True:
+        for number, job in itertools.islice(wanted, window - len(pending)):
+            pending.append((number, job, backend.submit(job)))
+        if not pending:
+            return
+        number, job, future = pending.popleft()
+        if number in failed:
+            future.cancel()
+        else:
+            yield number, job, backend.result(future)
 
 
 class MatchRunner:
@@ -35,33 +62,20 @@ class MatchRunner:
         self._started = time.monotonic()
 
     def run(self, backend: Backend, progress: Callable[[int, int], None]) -> None:
-        """Take results in the chunks' order, so that sums never depend on who was quickest."""
-        chunks = (
-            (number, chunk)
+        jobs = (
+            (number, ChunkJob(chunk))
             for number, record in enumerate(self._matches)
             for chunk in self._schedule.chunks(number, record.totals.played)
-            if number not in self._failures
         )
-        window = max(backend.workers * _QUEUED_PER_WORKER, 1)
-        pending: deque[tuple[int, Chunk, Future[Played | FailedMove]]] = deque()
-        while True:
-            progress(*self._games_done())
-            for number, chunk in itertools.islice(chunks, window - len(pending)):
-                pending.append((number, chunk, backend.submit(ChunkJob(chunk))))
-            if not pending:
-                return
-            number, chunk, future = pending.popleft()
-            if number in self._failures:
-                future.cancel()
-                continue
-            result = backend.result(future)
+        progress(*self._games_done())
+        for number, job, result in in_order(jobs, backend, self._failures):
             if isinstance(result, Played):
-                result = self._take_reads(number, chunk, result) or result
+                result = self._take_reads(number, job.chunk, result) or result
             if isinstance(result, FailedMove):
-                labels, details = [side.label for side in chunk.sides], asdict(result)
-                self._failures[number] = Failure(labels.pop(details.pop("side")), labels, **details)
+                self._failures[number] = result.as_failure([side.label for side in job.chunk.sides])
             else:
-                self._matches[number].add(chunk, result)
+                self._matches[number].add(job.chunk, result)
+            progress(*self._games_done())
 
     def _take_reads(self, match: int, chunk: Chunk, played: Played) -> FailedMove | None:
         """Add what the policies have read to their fingerprints. An edited file is a fault."""
@@ -106,7 +120,7 @@ class MatchRunner:
             seed=schedule.template.seed,
             mixed=schedule.mixed,
             luck=luck_correction.VERSION if schedule.template.luck else None,
-            versions=schedule.versions(),
+            versions=versions_of(schedule.entrants),
             policies=[
                 {
                     "policy": entrant.label,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from ripple_env import Rules
+from ripple_env import Rules, text
 
 from ..storage.provenance import versions
 from .chunk import Chunk
@@ -71,15 +71,10 @@ class Schedule:
             _SLOW_CHUNK if any(side.slow for side in sides) else _CHUNK,
             self.template.games,
         )
+        journals = self.template.journals and self.template.journals / f"match{number}"
+        template = replace(self.template, journals=journals)
         for start in games[first_game::size]:
-            yield replace(self.template, sides=sides, lineup=lineup, games=games[start:][:size])
-
-    def versions(self) -> dict[str, str]:
-        """Of Ripple, its libraries, and those that the policies import."""
-        used = versions("numpy", "numba", "scipy")
-        for entrant in self.entrants:
-            used |= entrant.fingerprint.versions if entrant.fingerprint else {}
-        return used
+            yield replace(template, sides=sides, lineup=lineup, games=games[start:][:size])
 
     def setup(self) -> dict[str, Any]:
         """All that the figures depend on."""
@@ -96,5 +91,18 @@ class Schedule:
             "luck": template.luck,
             "analyse": template.analyst is not None,
             **({"analyst": template.analyst} if template.analyst else {}),
+            **prompt_of(self.entrants),
             "copied": [entrant.label for entrant in self.entrants if entrant.needs_instances],
         }
+
+
+def versions_of(entrants: Sequence[Entrant]) -> dict[str, str]:
+    """Of Ripple, its libraries, those that the policies import, and any prompt."""
+    used = versions("numpy", "numba", "scipy")
+    for entrant in entrants:
+        used |= entrant.fingerprint.versions if entrant.fingerprint else {}
+    return used | prompt_of(entrants)
+
+
+def prompt_of(entrants: Sequence[Entrant]) -> dict[str, str]:
+    return {"prompt": text.VERSION} if any(entrant.is_text for entrant in entrants) else {}

@@ -41,6 +41,8 @@ LEFT_DOWN = _counter("left_down")
 ANALYSED_SCORE = _counter("analysed_score")
 LOST = [_counter(f"lost_{kind}") for kind in DECISIONS]  # points, by kind of decision
 LOST_BY_MISTAKE = [_counter(f"mistake: {kind}") for kind in KINDS]
+CALLS = _counter("calls")  # the chats that a text policy was asked
+FALLBACKS = _counter("fallbacks")
 COUNTERS = len(NAMES)
 
 # Each is one counter over another.

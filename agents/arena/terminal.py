@@ -109,14 +109,25 @@ def verdict_sentence(pairing: Pairing) -> str:
     return f"{pairing.policy} and {pairing.opponent} {pairing.verdict}."
 
 
+def reply_sentences(results: Findings) -> list[str]:
+    """What each text policy cost, and how much of its play was not its own."""
+    return [
+        f"Against {opponent}, {policy} took {calls:,} calls with prompt "
+        f"{results.versions['prompt']}, and the random fallback made {share:.1%} of its moves."
+        for (policy, opponent, calls), (*_, share) in zip(
+            sides(results, "calls"), sides(results, "invalid_replies"), strict=True
+        )
+    ]
+
+
 def summary(results: Findings) -> str:
     figures = Figures(results)
     lines = [setting(results), *map(printable, how_to_read(results)), ""]
     if results.pairings:
         lines.append(_pairings(results, figures))
     close = [pairing for pairing in results.pairings if pairing.verdict not in ("better", "worse")]
-    lines += [printable(verdict_sentence(each)) for each in close]
-    lines += [""] if close else []
+    notes = [*map(verdict_sentence, close), *reply_sentences(results)]
+    lines += [*map(printable, notes), ""] if notes else []
     if lost := sides(results, "points_lost"):
         rows = [
             [

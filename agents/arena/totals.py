@@ -90,6 +90,14 @@ class Totals:
                 opponent_mistakes=_mistakes(self.sums[:, other]),
                 unexplained=_unexplained(ours, self.sums[:, other]),
             )
+        for prefix, each in (("", side), ("opponent_", other)):
+            if entrants[self.entrants[each]].is_text:
+                calls, fallbacks = self.sums[:, each, [tally.CALLS, tally.FALLBACKS]].sum(axis=0)
+                figures: dict[str, Any] = {
+                    f"{prefix}calls": round(calls),
+                    f"{prefix}invalid_replies": float(round(fallbacks) / self.moves[each]),
+                }
+                pairing = replace(pairing, **figures)
         even = 1 / 2 if len(self.entrants) > 2 else 1 / template.rules.players
         verdict, by_wins = _verdict(pairing.surest_margin()[1], 0), _verdict(won.interval, even)
         if by_wins not in (verdict, _TOO_CLOSE):

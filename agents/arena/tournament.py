@@ -5,7 +5,6 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from pathlib import Path
 
 from ripple_env import Rules
 from ripple_env.core.checks import one_of, whole_number
@@ -15,21 +14,22 @@ from ripple_env.core.rules import rules_from, rules_or_default
 from ripple_env.core.seeds import MAX_SEED
 from ripple_env.policies.pool import Spec
 
+from ..analysis import frozen
 from ..analysis.analyst import analyst_version
 from ..jobs import backends, stopping
 from ..jobs.job import WorkersLost, raise_with_results
 from ..policies.loading import NEWEST
 from ..policies.versions import NEWEST_CHAMPION
-from ..storage.folder import ResumableFolder
-from . import resume
+from ..storage.folder import WORK_FOLDER, ResumableFolder
+from . import position_suite, resume
 from .chunk import Chunk
-from .entrants import Entrant, entered
+from .entrants import entered, inputs_of, with_distinct_labels
 from .identity import KEEP
 from .match_record import MatchRecord
 from .outputs import Outputs
 from .results import PolicyFailure, Results
 from .runner import MatchRunner
-from .schedule import SUITES, Schedule
+from .schedule import SUITES, Schedule, versions_of
 from .totals import Totals
 
 DEFAULT_GAMES, MAX_GAMES = 1000, 100_000_000
@@ -44,6 +44,7 @@ def evaluate(
     seed: int | None = None,
     mixed: bool = False,
     suite: str | None = None,
+    positions: int | None = None,
     luck: bool = True,
     analyse: bool = False,
     analyst: str | None = None,
@@ -74,7 +75,9 @@ def evaluate(
         rules: The rules, which `rule_options` can change.
         seed: Decides the deals; 0 by default.
         mixed: Seat all the policies at one table.
-        suite: "v0" fixes the opponents, deals and rules, for papers.
+        suite: "v0" fixes the opponents, deals and rules, for papers. "positions-v0" asks for one
+            move in each of 1,000 frozen positions, and plays no games.
+        positions: Use only this many of that suite's positions, for a slow or costly policy.
         luck: Work out the margin corrected for luck too.
         analyse: Price every move: the points lost by kind of decision and of mistake, a margin
             corrected with the analyst's critic, and each policy's worst moves.
@@ -95,7 +98,7 @@ def evaluate(
     """
     opponents = _opponents(policies, against, mixed)
     if suite is not None:
-        one_of("suite", suite, SUITES)
+        one_of("suite", suite, [*SUITES, frozen.NAME])
         chosen = (against, games, rules, seed, mixed, luck, rule_options)
         if chosen != (None, None, None, None, False, True, {}):
             raise BadValue(
@@ -103,7 +106,14 @@ def evaluate(
             )
         if not policies:
             raise BadValue(f"suite {suite} needs a policy to measure")
-        opponents, rules, games, seed = SUITES[suite]
+        opponents, rules, games, seed = SUITES.get(suite, ((), None, None, None))
+    if suite == frozen.NAME:
+        if analyse or analyst or replays:
+            raise BadValue(f"suite {suite} plays no games, so it has no analysis and no replays")
+        whole = len(frozen.frozen_positions().seeds)
+        positions = whole_number("positions", whole if positions is None else positions, 2, whole)
+    elif positions is not None:
+        raise BadValue(f"positions is only for the suite {frozen.NAME}")
     rules = rules_from(asdict(rules_or_default(rules)) | rule_options)
     games = whole_number("games", DEFAULT_GAMES if games is None else games, 1, MAX_GAMES)
     seed = whole_number("seed", 0 if seed is None else seed, 0, MAX_SEED)
@@ -128,10 +138,18 @@ def evaluate(
 
     paths = [expanded(path) if path else None for path in (json, csv, html, replays, out)]
     outputs = Outputs(*paths)
+    progress = progress or (lambda done, total: None)
+    # A cluster's workers may not see the folder.
+    journals = outputs.out.resolve() / WORK_FOLDER if outputs.out and not scheduler else None
+    if positions is not None:
+        request = position_suite.Request(
+            with_distinct_labels(given), positions, move_timeout, journals
+        )
+        return position_suite.carry_out(request, backend, outputs, progress, changed)
     kept = REPLAYS_PER_MATCH if replays or out else 0
-    template = Chunk((), (), rules, seed, range(games), luck, move_timeout, kept, analyst)
+    template = Chunk((), (), rules, seed, range(games), luck, move_timeout, kept, analyst, journals)
     schedule = Schedule.of(given, others, template, mixed, suite)
-    return carry_out(schedule, backend, outputs, progress or (lambda done, total: None), changed)
+    return carry_out(schedule, backend, outputs, progress, changed)
 
 
 def _opponents(
@@ -157,7 +175,7 @@ def carry_out(
 ) -> Results:
     rules, games = schedule.template.rules, len(schedule.template.games)
     kept = ResumableFolder(outputs.out, "tournament") if outputs.out else None
-    outputs.check(_inputs(schedule.entrants))
+    outputs.check(inputs_of(schedule.entrants))
     errors: list[Exception] = []
     with contextlib.ExitStack() as stack, contextlib.ExitStack() as playing:
         running = playing.enter_context(backend)
@@ -173,10 +191,11 @@ def carry_out(
         if kept and changed != KEEP:
             schedule = resume.checked(schedule, records, kept, running)
         if kept:
-            resume.note_versions(kept, schedule.versions())
+            resume.note_versions(kept, versions_of(schedule.entrants))
             code = {"fingerprints": resume.fingerprints_of(schedule.entrants)}
-            began_with = {"versions": schedule.versions(), "champion": NEWEST_CHAMPION}
+            began_with = {"versions": versions_of(schedule.entrants), "champion": NEWEST_CHAMPION}
             kept.begin(schedule.setup() | began_with | code)
+            resume.check_texts(schedule.entrants, rules, kept, running, changed)
             kept.amend(**code)
         outputs.prepare()
         runner = MatchRunner(schedule, records, kept)
@@ -188,15 +207,10 @@ def carry_out(
             errors.append(error)
         with stopping.deferred():
             results = runner.results()
-            inputs = _inputs(runner.entrants)
+            inputs = inputs_of(runner.entrants)
             errors += outputs.write(results, records[: schedule.asked_for], rules, inputs)
             playing.close()
     raise_with_results(errors, results)
     if results.failures:
         raise PolicyFailure(results)
     return results
-
-
-def _inputs(entrants: Sequence[Entrant]) -> list[Path]:
-    fingerprints = filter(None, (entrant.fingerprint for entrant in entrants))
-    return [Path(path) for fingerprint in fingerprints for path in fingerprint.files]

@@ -21,6 +21,7 @@ _PASSED_ON = (
     "seed",
     "mixed",
     "suite",
+    "positions",
     "luck",
     "scheduler",
     "move_timeout",
@@ -60,7 +61,13 @@ def _parser() -> Parser:
     parser.add_argument("--seed", type=int, help="(0)")
     parser.add_argument("--mixed", action="store_true", help="seat all the policies at one table")
     parser.add_argument(
-        "--suite", metavar="v0", help="fixed opponents, deals and rules, for papers"
+        "--suite",
+        metavar="NAME",
+        help="for papers: v0 fixes the opponents, deals and rules, and positions-v0 asks for one "
+        "move in each of 1,000 positions",
+    )
+    parser.add_argument(
+        "--positions", type=int, metavar="N", help="use only the first N of those positions"
     )
     parser.add_argument(
         "--no-luck", dest="luck", action="store_false", help="skip the luck correction"
@@ -103,10 +110,11 @@ def _evaluate(options: argparse.Namespace) -> int:
     if not options.scheduler and not all(map(version_of, options.specs + (options.against or []))):
         keywords.setdefault("workers", 1)  # a child process, so that a crash can be reported
 
+    unit = "positions" if (options.suite or "").startswith("positions") else "games"
     with progress_bar("playing") as update:
 
         def progress(done: int, total: int) -> None:
-            update(done / total, f"{done:,} of {total:,} games")
+            update(done / total, f"{done:,} of {total:,} {unit}")
 
         results, trouble = with_results(
             lambda: evaluate(*options.specs, progress=progress, **keywords)

@@ -18,6 +18,11 @@ KEYWORDS = ("reward", "encoding", "on_illegal", "render_mode")
 
 
 class Options:
+    substitution_note = (
+        f"An illegal action was replaced by the lowest legal one, at a cost of {ILLEGAL_PENALTY}. "
+        "Use the action mask, or pass on_illegal='raise'. Later ones show as 'illegal_action'."
+    )
+
     def __init__(self, reward: str, encoding: str, on_illegal: str, luck: bool = False) -> None:
         one_of("reward", reward, REWARDS)
         one_of("on_illegal", on_illegal, ("raise", "substitute"))
@@ -44,11 +49,7 @@ class Options:
         return result
 
     def note_substitution(self) -> None:
-        self._log_once(
-            f"An illegal action was replaced by the lowest legal one, at a cost of "
-            f"{ILLEGAL_PENALTY}. Use the action mask, or pass on_illegal='raise'. Later ones show "
-            "as 'illegal_action'."
-        )
+        self._log_once(self.substitution_note)
 
     def reset_options(self, options: Any, known: Collection[str]) -> Mapping[str, Any]:
         """Check the `options` of a reset. Unknown keys are only logged, as checkers pass some."""

@@ -13,7 +13,7 @@ from ..core.seeds import derive_seed
 from ..core.types import Array
 from ..game.array import GameArray
 from .memory import StateRows
-from .protocol import has_memory, is_batched, is_built_in, label_of
+from .protocol import has_memory, is_batched, is_built_in, label_of, takes_many_views
 
 _RESET_SEEDS = 2**32  # what every library's generator takes
 
@@ -43,6 +43,8 @@ def player_for(policy: Any, games: int, seats: int, copies: bool) -> Player:
         return BuiltInPlayer(policy)
     if is_batched(policy):
         return _BatchPlayer(policy, games, seats)
+    if takes_many_views(policy):
+        return _ManyViewsPlayer(policy)
     return _ViewPlayer(policy, copies and hasattr(policy, "reset"), alone=games == 1)
 
 
@@ -83,6 +85,12 @@ class _BatchPlayer(Player):
             actions, state = answer
             self._memory.write(places, state, "act_batch")
         return whole_numbers("a policy's actions", actions, rows.shape, 0, ACTIONS - 1)
+
+
+class _ManyViewsPlayer(Player):
+    def act(self, games: GameArray, rows: Array, seats: Array, call: Call) -> Array:
+        views = [games.view(row) for row in rows.tolist()]
+        return np.array(call(rows[0], seats[0], self.policy._act_on_views, views), np.int64)
 
 
 class _ViewPlayer(Player):

@@ -132,14 +132,23 @@ def unwrapped(policy: Any) -> Any:
 
 
 def is_batched(policy: Any) -> bool:
-    """Does `act_batch` play? Not if a subclass or the object itself has replaced `act` alone."""
-    policy = unwrapped(policy)
-    if not (hasattr(policy, "act_batch") and hasattr(policy, "encoding")):
+    """Does `act_batch` play?"""
+    return hasattr(unwrapped(policy), "encoding") and _plays_by(unwrapped(policy), "act_batch")
+
+
+def takes_many_views(policy: Any) -> bool:
+    """Does `_act_on_views` play? It is for a policy that needs true piles and large batches."""
+    return _plays_by(policy, "_act_on_views")
+
+
+def _plays_by(policy: Any, method: str) -> bool:
+    """Not if a subclass or the object itself has replaced `act` alone."""
+    if not hasattr(policy, method):
         return False
     for owner in (policy, *type(policy).__mro__):
-        defined = getattr(owner, "__dict__", {}).keys() & {"act", "act_batch"}
+        defined = getattr(owner, "__dict__", {}).keys() & {"act", method}
         if defined:
-            return "act_batch" in defined
+            return method in defined
     return True
 
 

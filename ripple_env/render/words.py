@@ -7,7 +7,8 @@ from ..core.cards import NO_CARD, RANK_NAMES
 from ..core.text import printable
 from ..game.view import View
 
-_DECISIONS = {
+YOUR_OWN = "your own"
+DECISIONS = {
     Phase.FLIP: "to turn up a card",
     Phase.DRAW: "to draw",
     Phase.PLACE: "to place or discard",
@@ -29,7 +30,7 @@ def status(view: View, names: Sequence[str]) -> str:
     """The round, and who has to decide what."""
     if view.phase == Phase.OVER:
         return f"Game over after round {view.round + 1}"
-    return f"Round {view.round + 1}: {names[view.current_player]} {_DECISIONS[view.phase]}"
+    return f"Round {view.round + 1}: {names[view.current_player]} {DECISIONS[view.phase]}"
 
 
 def pile_owner(view: View, action: int) -> int:

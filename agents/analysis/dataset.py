@@ -1,0 +1,108 @@
+"""Positions as training data for language models, in the shapes that TRL takes."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ripple_env import BatchGame, text
+from ripple_env.core.checks import whole_number
+from ripple_env.core.errors import BadType, BadValue
+from ripple_env.core.rules import rules_from
+from ripple_env.core.seeds import MAX_SEED, derive_seed
+from ripple_env.text.prompt import Chat
+
+from .analyst import analyst_named
+from .frozen import frozen_positions
+from .sampling import sample
+from .values import movers_values, warn_once
+
+MAX_ROWS = 1_000_000
+INVALID_COST = 10.0  # points, on top of the loss of the position's worst move
+_SHARE = 1 / 8  # of a game's decisions, so that rows are cheap and yet seldom alike
+_ROWS_PER_GAME, _GAMES_AT_ONCE = 6, 512
+_LOWEST_SEED = 2**63  # far above the suite's
+_DIGITS = 3
+
+
+def positions(count: int, seed: int = 0, **rule_options: Any) -> list[dict[str, Any]]:
+    """Positions from single rounds of mixed play, as dicts that JSON can hold.
+
+    A row has "prompt", the standard chat; "moves", the legal moves' words; "values", their
+    `move_values` in that order; and "cards", the observation, against which a reply is parsed.
+    No row has a deal or a position of the suite `positions-v0`.
+
+    Args:
+        count: How many, up to 1,000,000. Each takes about 3 kB.
+        seed: Decides the deals and the play. Different seeds share no deal.
+        rule_options: Any fields of `Rules` but those of a game's length, such as `players=4`.
+    """
+    count = whole_number("count", count, 1, MAX_ROWS)
+    seed = whole_number("seed", seed, 0, MAX_SEED)
+    for name in rule_options.keys() & {"rounds", "target", "max_rounds"}:
+        raise BadType(f"unexpected keyword argument {name!r}: positions come from single rounds")
+    rules, analyst = rules_from(rule_options | {"rounds": 1}), analyst_named()
+    warn_once(analyst.version, rules)
+    generator = np.random.default_rng(derive_seed(seed, "positions"))
+    rows: list[dict[str, Any]] = []
+    while missing := count - len(rows):
+        size = min(missing // _ROWS_PER_GAME + 1, _GAMES_AT_ONCE)
+        seeds = generator.integers(_LOWEST_SEED, MAX_SEED, size, np.uint64)
+        found = sample(rules, seeds, _SHARE, generator).positions
+        cards = found.observe("cards", found.all_rows)["observation"]
+        # Other deals can open as the suite's do.
+        new = np.flatnonzero([row.tobytes() not in _in_the_suite() for row in cards])
+        if not len(chosen := generator.permutation(new)[:missing]):
+            continue
+        for row, values in zip(chosen, movers_values(analyst, found.take(chosen)), strict=True):
+            view = found.view(row)
+            rows.append(
+                {
+                    "prompt": text.chat(view),
+                    "moves": list(text.moves(view).values()),
+                    "values": values[view.legal_actions].round(_DIGITS).tolist(),
+                    "cards": cards[row].tolist(),
+                }
+            )
+    return rows
+
+
+def text_reward(
+    completions: Sequence[str | Chat],
+    values: Sequence[Sequence[float]],
+    cards: Sequence[Sequence[int]],
+    **columns: Any,
+) -> list[float]:
+    """The reward of each completion, as TRL calls for it: minus the points that its move loses.
+
+    The best move gets 0. A reply with no legal move gets 10 less than the worst move.
+
+    Args:
+        completions: Each is a string, or a chat whose last message is the reply.
+        values: That column of `positions`, with an entry for each completion.
+        cards: Likewise.
+        columns: Whatever else the trainer passes, which is not used.
+    """
+    if isinstance(completions, str) or not len(completions) == len(values) == len(cards):
+        raise BadValue("completions, values and cards must be lists, with an entry for each reply")
+    if not len(completions):
+        return []
+    games, rewards = BatchGame.from_observations(np.array(cards))._games, []
+    for row, completion in enumerate(completions):
+        view = games.view(row)
+        if len(values[row]) != len(view.legal_actions):
+            raise BadValue(f"the values and the cards of row {row} are of different positions")
+        worth = dict(zip(view.legal_actions, values[row], strict=True))
+        reply = completion if isinstance(completion, str) else completion[-1]["content"]
+        action = text.parse(reply, view)
+        value = min(worth.values()) - INVALID_COST if action is None else worth[action]
+        rewards.append(float(value - max(worth.values())))
+    return rewards
+
+
+@functools.cache
+def _in_the_suite() -> set[bytes]:
+    suite = frozen_positions()
+    games = suite.games(range(len(suite.seeds)))
+    return {row.tobytes() for row in games.observe("cards", games.all_rows)["observation"]}

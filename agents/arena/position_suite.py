@@ -1,0 +1,199 @@
+"""`--suite positions-v0`: one move in each of some frozen positions, and what the moves lose."""
+
+import contextlib
+import functools
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ripple_env.core.types import Array
+from ripple_env.policies.seating import NO_POLICY
+
+from ..analysis import frozen
+from ..analysis.mistakes import FOR_THE_WIN, KINDS, kinds_of
+from ..jobs import backends, stopping
+from ..jobs.job import WorkersLost, raise_with_results
+from ..storage.folder import ResumableFolder
+from . import position_report, resume, statistics
+from .chunk import FailedMove
+from .entrants import Entrant, inputs_of
+from .findings import Failure, PositionScore
+from .journal import Journal, Journalled
+from .outputs import Outputs
+from .referee import JobAborted, JobReferee, RefereedJob
+from .results import PolicyFailure, Results
+from .runner import in_order
+from .schedule import prompt_of, versions_of
+
+_BATCH = 50  # positions
+_MOST_LOST = 10**4  # it only keeps the interval of a single deal finite
+
+
+class Answers(NamedTuple):
+    actions: Array
+    calls: int
+    fallbacks: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class PositionsJob(RefereedJob):
+    entrant: Entrant
+    positions: range
+    timeout: float | None
+    journal: Path | None
+
+    @property
+    def move_timeout(self) -> float | None:
+        return self.timeout
+
+    def run(self, status: Array) -> Answers | FailedMove:
+        suite, journal = frozen.frozen_positions(), Journal(self.journal)
+        games = suite.games(self.positions)
+
+        def actions_of(row: int) -> list[int]:
+            return list(map(int, suite.actions[self.positions[row], : games.moves_played(row)]))
+
+        sides = np.zeros((len(games), games.seats), np.int64)
+        referee = JobReferee([self.entrant], games, sides, status, self.timeout, actions_of)
+        seated = np.where(np.arange(games.seats) == games.movers[:, None], 0, NO_POLICY)
+        actions = np.empty(len(games), np.int64)
+        try:
+            policy = referee.make(0, int(games.movers[0]))
+            policy = Journalled(policy, journal) if self.entrant.is_text else policy
+            for rows in [games.all_rows] if self.entrant.batched else games.all_rows[:, None]:
+                referee.seating.start(games, rows, [policy], seated[rows])
+                actions[rows] = referee.actions(rows)
+        except JobAborted as failure:
+            return failure.fault
+        journal.save()
+        return Answers(actions, journal.calls, journal.fallbacks, float(referee.seconds[0]))
+
+
+class Request(NamedTuple):
+    entrants: Sequence[Entrant]
+    positions: int
+    move_timeout: float | None
+    journals: Path | None  # their folder
+
+    def jobs(self) -> Iterator[tuple[int, PositionsJob]]:
+        for number, entrant in enumerate(self.entrants):
+            for start in range(0, self.positions, _BATCH):
+                journal = self.journals and self.journals / f"policy{number}-from{start}.npz"
+                part = range(start, min(start + _BATCH, self.positions))
+                yield number, PositionsJob(entrant, part, self.move_timeout, journal)
+
+
+def carry_out(
+    request: Request,
+    backend: contextlib.AbstractContextManager[backends.Backend],
+    outputs: Outputs,
+    progress: Callable[[int, int], None],
+    changed: str | None,
+) -> Results:
+    """Only text policies' decisions are kept in `outputs.out`. Others are asked again."""
+    entrants, count = request.entrants, request.positions
+    outputs.check(inputs := inputs_of(entrants))
+    started, errors, failures = time.monotonic(), list[Exception](), dict[int, Failure]()
+    answers: list[list[Answers]] = [[] for _ in entrants]
+    with contextlib.ExitStack() as stack:
+        running = stack.enter_context(backend)
+        if outputs.out:
+            stack.enter_context((kept := ResumableFolder(outputs.out, "tournament")).opened())
+            setup = {"suite": frozen.NAME, "policies": [each.label for each in entrants]}
+            kept.check(setup | prompt_of(entrants), {})
+            kept.begin(setup | prompt_of(entrants))
+            resume.check_texts(entrants, frozen.RULES, kept, running, changed)
+        try:
+            for number, asked, result in in_order(request.jobs(), running, failures):
+                if isinstance(result, FailedMove):
+                    failures[number] = result.as_failure([entrants[number].label])
+                else:
+                    answers[number].append(result)
+                progress(number * count + asked.positions.stop, len(entrants) * count)
+        except KeyboardInterrupt:
+            pass
+        except (WorkersLost, OSError) as error:
+            errors.append(error)
+        with stopping.deferred():
+            joined = {
+                number: Answers(np.concatenate(actions), *map(sum, rest))
+                for number, parts in enumerate(answers)
+                if sum(len(part.actions) for part in parts) == count
+                for actions, *rest in [zip(*parts, strict=True)]
+            }
+            results = _results(entrants, joined, [*failures.values()], time.monotonic() - started)
+            moves = {entrants[number].label: each.actions for number, each in joined.items()}
+            errors += outputs.write_files(
+                results,
+                [position_report.csv_rows(moves)],
+                functools.partial(position_report.write_page, results),
+                inputs,
+            )
+    raise_with_results(errors, results)
+    if results.failures:
+        raise PolicyFailure(results)
+    return results
+
+
+def _results(
+    entrants: Sequence[Entrant],
+    answers: dict[int, Answers],
+    failures: list[Failure],
+    seconds: float,
+) -> Results:
+    scores = {number: _score(entrants[number], each) for number, each in answers.items()}
+    per_move = {number: each.seconds / len(each.actions) for number, each in answers.items()}
+    return Results(
+        suite=frozen.NAME,
+        rules=asdict(frozen.RULES),
+        seed=frozen.FIRST_SEED,
+        mixed=False,
+        luck=None,
+        versions=versions_of(entrants),
+        policies=[
+            {"policy": each.label, "version": each.version, "sha256": each.sha256, "style": None}
+            for each in entrants
+        ],
+        pairings=[],
+        anchor_pairings=[],
+        ratings=[],
+        failures=failures,
+        interrupted=len(scores) + len(failures) < len(entrants),
+        timings={
+            "seconds": seconds,
+            "seconds_per_move": [*map(per_move.get, range(len(entrants)))],
+        },
+        position_loss=scores[0].loss if 0 in scores else None,
+        position_scores=list(scores.values()),
+    )
+
+
+def _score(entrant: Entrant, answers: Answers) -> PositionScore:
+    suite, count = frozen.frozen_positions(), len(answers.actions)
+    games = suite.games(range(count))
+    losses = suite.losses[games.all_rows, answers.actions] * suite.decisions_per_round
+    kinds = kinds_of(games, games.all_rows, answers.actions, suite.best[:count])
+    deals = np.unique(suite.seeds[:count], return_inverse=True)[1]
+
+    def per_round(lost: Array) -> list[float]:
+        value, ends = statistics.ratio(np.bincount(deals, lost), np.bincount(deals), _MOST_LOST)
+        return [value, *ends]
+
+    mistakes = {
+        kind: per_round(losses * (kinds == index))
+        for index, kind in enumerate(KINDS)
+        if kind != FOR_THE_WIN
+    }
+    return PositionScore(
+        entrant.label,
+        count,
+        per_round(losses),
+        dict(sorted(mistakes.items(), key=lambda each: -each[1][0])),
+        answers.fallbacks / count if entrant.is_text else None,
+        answers.calls if entrant.is_text else None,
+    )

@@ -1,0 +1,95 @@
+"""A language model as a policy."""
+
+import functools
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+from ripple_env import View, text
+from ripple_env.core.errors import BadType, BadValue
+from ripple_env.core.seeds import derive_seed
+from ripple_env.core.text import printable
+from ripple_env.text.prompt import Chat, second_try
+from ripple_env.text.replies import read
+
+
+class Decision(NamedTuple):
+    action: int
+    calls: int
+    fell_back: bool
+
+
+class TextPolicy:
+    """Plays by asking a model, with the standard prompt, about many games at once.
+
+    A reply that is not valid gets one more try, with the reason. After that the fallback plays a
+    legal move at random, which the position's text decides.
+
+    Args:
+        ask: Takes a list of chats, and returns a string for each. A chat is a list of
+            `{"role", "content"}`. It must answer each chat on its own, and remember none.
+        name: What results call the policy.
+    """
+
+    _is_stateless = True
+
+    def __init__(self, ask: Callable[[list[Chat]], Iterable[str]], name: str = "") -> None:
+        if not callable(ask):
+            raise BadType(f"ask must be a function from chats to replies, not {ask!r}")
+        self.ask, self.name = ask, name
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self  # `ask` may hold a large model, or a connection
+
+    def act(self, view: View) -> int:
+        """The action for the view's seat.
+
+        Args:
+            view: The view of the seat that is to move.
+        """
+        if not text.moves(view):
+            raise BadValue(f"seat {view.seat} is not to move")
+        return self._act_on_views([view])[0]
+
+    def _act_on_views(self, views: Sequence[View]) -> list[int]:
+        decisions = self._decide(views)
+        if any(decision.fell_back for decision in decisions):
+            _warn_once(self.name or type(self).__name__)
+        return [decision.action for decision in decisions]
+
+    def _decide(self, views: Sequence[View]) -> list[Decision]:
+        decisions, again = {}, {}
+        for index, reply in enumerate(self._replies([text.chat(view) for view in views])):
+            action, fault = read(reply, views[index])
+            if action is None:
+                again[index] = second_try(views[index], reply, fault)
+            else:
+                decisions[index] = Decision(action, 1, False)
+        for index, reply in zip(again, self._replies(list(again.values())), strict=True):
+            action = text.parse(reply, view := views[index])
+            decisions[index] = Decision(
+                _at_random(view) if action is None else action, 2, action is None
+            )
+        return [decisions[index] for index in range(len(views))]
+
+    def _replies(self, chats: list[Chat]) -> list[str]:
+        if not (count := len(chats)):
+            return []
+        answer = self.ask(chats)
+        if isinstance(answer, str | Mapping) or not isinstance(answer, Iterable):
+            raise BadType(f"ask must return a list of strings, not a {type(answer).__name__}")
+        if len(replies := list(answer)) != count:
+            raise BadValue(f"ask was given {count} chats, but returned {len(replies)} replies")
+        return replies
+
+
+def _at_random(view: View) -> int:
+    return view.legal_actions[derive_seed(0, text.describe(view)) % len(view.legal_actions)]
+
+
+@functools.cache
+def _warn_once(name: str) -> None:
+    logging.getLogger("ripple_agents").warning(
+        f"Note: {printable(name)} gave no valid reply in two tries, so a random move was played "
+        "for it. This is said once."
+    )

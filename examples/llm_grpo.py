@@ -1,0 +1,42 @@
+"""GRPO on valued positions, with TRL: `python examples/llm_grpo.py FOLDER [STEPS] [MODEL]`.
+
+It saves the model in FOLDER, for `llm_transformers.py`. It needs `pip install ".[llm]"`.
+"""
+
+import sys
+from pathlib import Path
+
+import torch
+from datasets import Dataset
+from trl import GRPOConfig, GRPOTrainer
+
+import ripple_agents
+
+if len(sys.argv) < 2 or Path(sys.argv[1]).exists():
+    sys.exit(f"Give a folder that does not exist yet.\n\n{__doc__}")
+steps = int(sys.argv[2]) if len(sys.argv) > 2 else 100
+model = sys.argv[3] if len(sys.argv) > 3 else "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+config = GRPOConfig(
+    output_dir=sys.argv[1],
+    max_steps=steps,
+    per_device_train_batch_size=8,
+    num_generations=8,
+    max_completion_length=20,
+    learning_rate=2e-5,
+    # Dividing by each group's deviation would blow up the critic's noise between equal moves.
+    scale_rewards="none",
+    use_cpu=not torch.cuda.is_available(),
+    gradient_checkpointing=False,
+    logging_steps=5,
+    save_strategy="no",
+    report_to="none",
+)
+trainer = GRPOTrainer(
+    model,
+    reward_funcs=ripple_agents.text_reward,
+    args=config,
+    train_dataset=Dataset.from_list(ripple_agents.positions(steps, seed=0)),
+)
+trainer.train()
+trainer.save_model()

@@ -1,0 +1,8 @@
+"""The game in words, for language models. Any change to the words is a new `VERSION`."""
+
+from .position import describe, moves
+from .prompt import VERSION, chat
+from .replies import parse
+from .rulebook import rules
+
+__all__ = ["VERSION", "chat", "describe", "moves", "parse", "rules"]

@@ -1,0 +1,62 @@
+"""`RippleText-v0`: the Gymnasium environment, in strings."""
+
+import string
+from typing import Any
+
+from gymnasium import spaces
+from gymnasium.error import ResetNeeded
+
+from . import text
+from .core.actions import ACTIONS, IllegalAction
+from .core.errors import BadType
+from .engine.rewards import ILLEGAL_PENALTY
+from .game.game import Game
+from .single import RippleEnv
+from .text.replies import MAX_REPLY, read
+
+_MAX_POSITION = 4000  # characters
+
+
+class RippleTextEnv(RippleEnv):
+    """An observation is `text.describe` of the learner's view, and an action is a reply.
+
+    `info` adds the standard prompt as "chat", and the legal moves' words as "moves". A reply that
+    `text.parse` rejects counts as an illegal action.
+
+    Args:
+        keywords: Those of `RippleEnv`, but for `encoding` and `flat`. A game is one round, unless
+            `rounds` or `target` is given.
+    """
+
+    def __init__(self, **keywords: Any) -> None:
+        for name in keywords.keys() & {"encoding", "flat"}:
+            raise BadType(f"unexpected keyword argument {name!r}: the observations are strings")
+        length: dict[str, Any] = {} if "target" in keywords else {"rounds": 1}
+        super().__init__(**length | keywords, encoding="cards")
+        self.observation_space = spaces.Text(_MAX_POSITION, charset=string.printable)
+        self.action_space = spaces.Text(MAX_REPLY, min_length=0, charset=string.printable)
+        self._settings.options.substitution_note = (
+            f"An invalid reply was replaced by the lowest legal action, at a cost of "
+            f"{ILLEGAL_PENALTY}. Later ones show as 'illegal_action'."
+        )
+
+    def step(self, action: str) -> tuple[Any, float, bool, bool, dict[str, Any]]:  # type: ignore[override]
+        """Play the move that a reply chooses, and then the opponents'.
+
+        Args:
+            action: The reply.
+        """
+        if self._why_no_step is not None:
+            raise ResetNeeded(f"{self._why_no_step}: call reset() first")
+        view = self.game.view(self.seat)
+        chosen, fault = read(action, view)
+        if chosen is None:
+            if not self._settings.options.substitute:
+                raise IllegalAction(f"the reply is not valid: {fault}")
+            chosen = min(set(range(ACTIONS)) - set(view.legal_actions))  # the engine replaces it
+        return super().step(chosen)
+
+    def _look(self, game: Game, illegal_action: bool) -> tuple[Any, dict[str, Any]]:
+        info, view = super()._look(game, illegal_action)[1], game.view(self.seat)
+        words = {"chat": text.chat(view), "moves": list(text.moves(view).values())}
+        return text.describe(view), info | words
