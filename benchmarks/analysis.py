@@ -19,42 +19,40 @@ from ripple_env import Rules
 from .timing import one_core, table
 
 _REPEAT_DEALS = 12
+_ROUNDS = {2: 3840, 4: 1920, 6: 1920}  # by the number of seats
 
 
 def run(quick: bool, trained: Path | None) -> str:
     """`trained` is a training run. Without one, it makes one."""
-    rounds, rows = 4 if quick else 3840, []
+    rows = []
     with tempfile.TemporaryDirectory() as folder, one_core():
-        policies = {"`greedy`": "greedy", "`heuristic`": "heuristic"}
+        policies = {f"`{name}`": name for name in ("greedy", "heuristic", "champion-v0")}
         if not quick:
             policies["a one-minute run"] = str(trained or folder)
             if trained is None:
                 train.main(["--minutes=1", "--seed=201", "--out", folder])
-        for name, policy in policies.items():
-            ripple_agents.evaluate(policy, "champion", games=2, rounds=1, analyse=True)
-            rows.append([name, *_measure(policy, rounds)])
-    heading = (
-        "plain margin",
-        "analysed margin",
-        "points lost",
-        "less variance",
-        "coverage",
-        "ms a round",
-    )
-    return table(("against `champion`", *heading), rows)
+        ripple_agents.evaluate("greedy", "champion", games=2, rounds=1, analyse=True)
+        for players, rounds in ({2: 4} if quick else _ROUNDS).items():
+            for name, policy in policies.items():
+                rows.append([str(players), name, *_measure(policy, players, rounds)])
+    heading = ("analysed margin", "points lost", "unexplained", "less variance", "coverage")
+    return table(("seats", "against `champion`", *heading, "ms a round"), rows)
 
 
-def _measure(policy: str, rounds: int) -> list[str]:
+def _measure(policy: str, players: int, rounds: int) -> list[str]:
     sides, played, seconds = (enter(policy), enter("champion")), [], []
+    lineup = (0, *[1] * (players - 1))
     for analyst in (None, NEWEST_CHAMPION):
         start = time.process_time()
         for first in range(0, rounds, 960):
             games = range(first, min(first + 960, rounds))
-            chunk = play(Chunk(sides, (0, 1), Rules(rounds=1), 202, games, analyst=analyst))
+            chunk = play(
+                Chunk(sides, lineup, Rules(players, rounds=1), 202, games, analyst=analyst)
+            )
             assert isinstance(chunk, Played)
             played += [chunk.by_side()] * bool(analyst)
         seconds.append(time.process_time() - start)
-    deals = np.concatenate(played).reshape(-1, 2, 2, tally.COUNTERS).mean(axis=1)
+    deals = np.concatenate(played).reshape(-1, players, 2, tally.COUNTERS).mean(axis=1)
     ahead = deals[:, 1] - deals[:, 0]
     plain, analysed = ahead[:, tally.SCORE], ahead[:, tally.ANALYSED_SCORE]
 
@@ -65,9 +63,9 @@ def _measure(policy: str, rounds: int) -> list[str]:
     repeats = np.array_split(analysed, max(len(analysed) // _REPEAT_DEALS, 1))
     lows, highs = np.array([estimate(each).interval for each in repeats]).T
     return [
-        with_interval(*estimate(plain), "+.1f"),
         with_interval(*estimate(analysed), "+.2f"),
         with_interval(*estimate(deals[:, 0, tally.LOST].sum(axis=1)), ".2f"),
+        with_interval(*estimate(analysed - ahead[:, tally.LOST].sum(axis=1)), "+.2f"),
         f"{plain.var() / analysed.var():.0f}x",
         f"{np.mean((lows <= analysed.mean()) & (analysed.mean() <= highs)):.0%} of {len(repeats)}",
         f"{(seconds[1] - seconds[0]) / rounds * 1000:.1f}",

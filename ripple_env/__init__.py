@@ -13,7 +13,7 @@ from .game.records import score_grid
 from .game.replay import Replay
 from .game.view import View
 from .policies.pool import Pool
-from .tasks import SELF_PLAY_TASKS, TASKS
+from .tasks import GYMNASIUM_TASKS, SELF_PLAY_TASKS
 
 __version__ = "0.4.0"
 __all__ = [
@@ -43,7 +43,7 @@ for _id, _keywords in {"Ripple-v0": {}, "RippleRound-v0": {"rounds": 1}}.items()
         kwargs=_keywords,
     )
 gymnasium.register("RippleText-v0", entry_point="ripple_env.text_env:RippleTextEnv")
-for _name, _task in TASKS.items():
+for _name, _task in GYMNASIUM_TASKS.items():
     gymnasium.register(
         _task.id,
         entry_point="ripple_env.tasks:TaskEnv",

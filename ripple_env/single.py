@@ -14,6 +14,7 @@ from .encodings import ENCODINGS
 from .encodings.cards import CARDS, state_space
 from .engine.rewards import ROUND_ENDED, SUBSTITUTED
 from .game.game import ONLY_ROW, Game
+from .policies import feed
 from .policies.opponents import Opponent, Opponents
 from .render import RENDER_FPS, RENDER_MODES
 from .single_seat.results import one_by_one, result_columns
@@ -31,6 +32,7 @@ class RippleEnv(gymnasium.Env[Any, int]):
         encoding: "features", "cards" or "onehot".
         flat: Make the observation the `Box` alone. The mask stays in `info` and `action_masks()`.
         luck: Take the luck of each card out of the reward, which keeps its mean.
+        opponent_moves: Add the other seats' moves since the learner's last one to the observation.
         on_illegal: "substitute" plays the lowest legal action at a small cost; "raise" raises.
         render_mode: None, "ansi", "rgb_array" or "human".
         rules: Any fields of `Rules`.
@@ -47,6 +49,7 @@ class RippleEnv(gymnasium.Env[Any, int]):
         encoding: str = "features",
         flat: bool = False,
         luck: bool = False,
+        opponent_moves: bool = False,
         on_illegal: str = "substitute",
         render_mode: str | None = None,
         **rules: Any,
@@ -58,6 +61,7 @@ class RippleEnv(gymnasium.Env[Any, int]):
             encoding=encoding,
             flat=flat,
             luck=luck,
+            opponent_moves=opponent_moves,
             on_illegal=on_illegal,
             render_mode=render_mode,
             **rules,
@@ -66,7 +70,7 @@ class RippleEnv(gymnasium.Env[Any, int]):
         self.observation_space = settings.observation_space()
         self.action_space: Any = gymnasium.spaces.Discrete(ACTIONS)
         self.state_space = state_space()
-        self._opponents = Opponents(settings.first_lineup, 1, self.rules.players)
+        self._opponents = Opponents(settings.first_lineup, 1, self.rules.players, opponent_moves)
         self._encoding = ENCODINGS[settings.options.encoding]
         self._game: Game | None = None
         self._is_over = False  # as the game says, more slowly
@@ -159,6 +163,10 @@ class RippleEnv(gymnasium.Env[Any, int]):
         if options.luck is not None:
             action = whole_number("action", action, 0, ACTIONS - 1)
             saved = options.luck.of_moves(game._as_array(), ONLY_ROW, np.array([action]))
+        if (seating := self._opponents.seating).feed is not None:
+            action = whole_number("action", action, 0, ACTIONS - 1)
+            if substitute or action in game.legal_actions():  # or else it raises, and is no move
+                seating.note(game._as_array(), ONLY_ROW, action)
         outcome, reward = game._play(action, self._next_mask, substitute), 0.0
         if count := self._settings.supervisor.count_moves:
             count(1)
@@ -183,6 +191,9 @@ class RippleEnv(gymnasium.Env[Any, int]):
         if self.render_mode == "human":
             self.render()
         seen = game._observe(self._encoding, self.seat)
+        if moves := self._opponents.feed:
+            seat = np.array([self.seat])
+            seen[feed.KEY] = moves.since_own_move(game._as_array(), ONLY_ROW, seat)[0]
         info = {"action_mask": seen["action_mask"].copy(), "illegal_action": illegal_action}
         return self._settings.presented(seen), info
 

@@ -1,7 +1,8 @@
 """The benchmark's tasks: games in which nothing can be changed.
 
-Five give the learner one seat against a fixed opponent, and three give it every seat. A released
-task never changes. A different one gets a new version.
+Five give the learner one seat against a fixed opponent, and three give it every seat. In one more
+it adapts to an opponent with habits. A released task never changes. A different one gets a new
+version.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -29,6 +30,8 @@ class TaskSpec(NamedTuple):
     reward: str = "margin"
     encodings: tuple[str, ...] = ("features",)  # the first is the default
     self_play: bool = False
+    opponent: str = TRAINING_OPPONENT
+    opponent_moves: bool = False
 
     def keywords(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """A single-seat environment's keywords, with the few that its user may choose."""
@@ -39,7 +42,8 @@ class TaskSpec(NamedTuple):
                 "algorithm for the single-seat tasks does not fit it. Pass opponent=, with your "
                 'own policies or "random", or play every seat through make_batch or make_aec'
             )
-        return {**vars(self.rules), "opponent": TRAINING_OPPONENT, **own}
+        against = {"opponent": self.opponent, "opponent_moves": self.opponent_moves}
+        return {**vars(self.rules), **against, **own}
 
     def chosen(self, given: Mapping[str, Any], free: Collection[str]) -> dict[str, Any]:
         """The reward, the encoding and those of the `free` keywords that were given."""
@@ -67,12 +71,15 @@ SELF_PLAY_TASKS = {
     "table": TaskSpec("ripple/table-v0", Rules(4, rounds=1), encodings=_ANY, self_play=True),
     "zero": TaskSpec("ripple/zero-v0", Rules(rounds=1), encodings=_RAW, self_play=True),
 }
-EVERY_TASK = TASKS | SELF_PLAY_TASKS
+EVERY_TASK = TASKS | SELF_PLAY_TASKS  # of studies
+ADAPT = TaskSpec("ripple/Adapt-v0", Rules(rounds=10), opponent="habits-v0", opponent_moves=True)
+GYMNASIUM_TASKS = TASKS | {"adapt": ADAPT}
+_SPECS = EVERY_TASK | GYMNASIUM_TASKS
 
 
 class TaskSupervisor(Supervisor):
     def __init__(self, task: str) -> None:
-        self._spec = EVERY_TASK[task]
+        self._spec = _SPECS[task]
 
     def allow(self, what: str) -> None:
         raise BadValue(f"{what} would change the task, which is fixed. Ripple-v0 allows it")
@@ -103,14 +110,14 @@ def supervisor_for(task: str) -> TaskSupervisor:
 
 class TaskEnv(RippleEnv):
     def __init__(self, *, _task: str, **keywords: Any) -> None:
-        keywords = EVERY_TASK[_task].keywords(keywords)
+        keywords = _SPECS[_task].keywords(keywords)
         super().__init__(**keywords, _supervisor=supervisor_for(_task))
 
 
 class TaskVectorEnv(RippleVectorEnv):
     def __init__(self, num_envs: int = 1, *, _task: str, **keywords: Any) -> None:
         mode = {key: keywords.pop(key) for key in keywords.keys() & {"autoreset_mode"}}
-        keywords = EVERY_TASK[_task].keywords(keywords)
+        keywords = _SPECS[_task].keywords(keywords)
         super().__init__(num_envs, **mode, **keywords, _supervisor=supervisor_for(_task))
 
 

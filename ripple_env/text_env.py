@@ -24,12 +24,12 @@ class RippleTextEnv(RippleEnv):
     `text.parse` rejects counts as an illegal action.
 
     Args:
-        keywords: Those of `RippleEnv`, but for `encoding` and `flat`. A game is one round, unless
-            `rounds` or `target` is given.
+        keywords: Those of `RippleEnv`, but for `encoding`, `flat` and `opponent_moves`. A game is
+            one round, unless `rounds` or `target` is given.
     """
 
     def __init__(self, **keywords: Any) -> None:
-        for name in keywords.keys() & {"encoding", "flat"}:
+        for name in keywords.keys() & {"encoding", "flat", "opponent_moves"}:
             raise BadType(f"unexpected keyword argument {name!r}: the observations are strings")
         length: dict[str, Any] = {} if "target" in keywords else {"rounds": 1}
         super().__init__(**length | keywords, encoding="cards")

@@ -153,6 +153,23 @@ class PositionScore:
 
 
 @dataclass(frozen=True)
+class Gains:
+    """A policy's margin less the champion's, in points a round, each as `[mean, low, high]`.
+
+    Attributes:
+        policy: Its spec or name.
+        gain: Over the "seen" opponents, and over the "unseen" ones.
+        by_opponent: By the name of each member of the test population.
+        by_round: For "seen" and "unseen", a list with a figure for each round of the match.
+    """
+
+    policy: str
+    gain: dict[str, list[float]]
+    by_opponent: dict[str, list[float]]
+    by_round: dict[str, list[list[float]]]
+
+
+@dataclass(frozen=True)
 class Findings:
     """The fields of `Results`, which describes them. Its text is made from these."""
 
@@ -173,6 +190,8 @@ class Findings:
     worst_moves: list[WorstMove] | None = optional()
     position_loss: list[float] | None = optional()
     position_scores: list[PositionScore] | None = optional()
+    gain: dict[str, list[float]] | None = optional()
+    gains: list[Gains] | None = optional()
 
 
 def sides(results: Findings, field: str) -> list[tuple[str, str, Any]]:

@@ -154,6 +154,7 @@ class _Match:
         games = self._games
         assert self._log is not None
         self._log.add(rows, actions)
+        self._referee.seating.note(games, rows, actions)
         games.run(tally.count_moves, rows, actions, self._counts)
         if self._audit is not None:
             self._audit.before(rows, actions)
@@ -166,3 +167,7 @@ class _Match:
             games.run(tally.count_rounds, scored, self._sides, self._counts, self._histograms)
             if self._audit is not None:
                 self._audit.after(scored)
+            early = scored[self._counts[scored, 0, tally.ROUNDS] <= len(tally.AFTER_ROUND)]
+            counts = self._counts[early]
+            counters = np.take(tally.AFTER_ROUND, counts[:, 0, tally.ROUNDS].astype(int) - 1)
+            self._counts[early, :, counters] = counts[..., tally.SCORE] + self._luck[early]

@@ -15,6 +15,7 @@ from ..storage.folder import LOCK_FILE, WORK_FOLDER, remove_drafts
 from ..storage.paths import SETUP_FILE, check_output
 from . import worst
 from .gamelog import HEADING
+from .habit_report import write_page
 from .match_record import MatchRecord
 from .report import write_report
 from .results import Results
@@ -99,7 +100,7 @@ class Outputs:
                 ):  # it has lost its rank since this tournament carried on
                     path.unlink()
 
-        page = functools.partial(write_report, results)
+        page = functools.partial(write_report if results.gains is None else write_page, results)
         return self.write_files(results, rows, page, inputs, (self.replays, write_replays))
 
     def write_files(

@@ -4,8 +4,8 @@ import os
 from typing import Self
 
 from ..storage import json_files
-from . import position_report
-from .findings import Failure, Findings, Pairing, PositionScore, Rating, WorstMove
+from . import habit_report, position_report
+from .findings import Failure, Findings, Gains, Pairing, PositionScore, Rating, WorstMove
 from .terminal import summary
 
 FORMAT_VERSION = 1
@@ -32,6 +32,9 @@ class Results(Findings):
         worst_moves: With analysis, each policy's costliest moves that rollouts confirm.
         position_loss: On a suite of positions, the first policy's loss as `[mean, low, high]`.
         position_scores: There, a `PositionScore` for each policy.
+        gain: On `habits-v0`, the first policy's gain on "seen" and "unseen" habits, each as
+            `[mean, low, high]`.
+        gains: There, the `Gains` of each policy.
     """
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -60,9 +63,12 @@ class Results(Findings):
             failures=Failure,
             worst_moves=WorstMove,
             position_scores=PositionScore,
+            gains=Gains,
         )
 
     def __str__(self) -> str:
+        if self.gains is not None:
+            return habit_report.summary(self)
         return summary(self) if self.position_scores is None else position_report.summary(self)
 
 

@@ -12,9 +12,10 @@ from .. import luck as luck_correction
 from ..analysis.analyst import analyst_named
 from ..jobs.backends import Backend
 from ..jobs.job import Job
+from ..policies import population
 from ..storage.folder import ResumableFolder
 from ..user_code.fingerprint import listed
-from . import totals
+from . import habit_suite, totals
 from .chunk import Chunk, FailedMove, Played
 from .confirm import confirmed
 from .findings import Failure, Pairing, WorstMove
@@ -114,7 +115,12 @@ class MatchRunner:
         reused = sum(record.reused for record in self._matches)
         played = sum(record.totals.played for record in self._matches)
         anchor = [entrant.version for entrant in entrants].index(ANCHOR)
+        gains = (
+            habit_suite.gains(asked_for, entrants) if schedule.suite == population.NAME else None
+        )
         return Results(
+            gain=gains[0].gain if gains and gains[0].policy == entrants[0].label else None,
+            gains=gains,
             suite=schedule.suite,
             rules=asdict(schedule.template.rules),
             seed=schedule.template.seed,

@@ -6,7 +6,9 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from ripple_env import Rules, text
+from ripple_env.tasks import ADAPT
 
+from ..policies import population
 from ..storage.provenance import versions
 from .chunk import Chunk
 from .entrants import Entrant, enter, with_distinct_labels
@@ -26,7 +28,10 @@ class Suite(NamedTuple):
     seed: int
 
 
-SUITES = {"v0": Suite(("random", "greedy", "heuristic-v0", "champion-v0"), Rules(), 6000, 20261225)}
+SUITES = {
+    "v0": Suite(("random", "greedy", "heuristic-v0", "champion-v0"), Rules(), 6000, 20261225),
+    population.NAME: Suite((), ADAPT.rules, 1440, 20261230),  # `habit_suite` has its opponents
+}
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from ripple_env.engine.scoring import (
     LINK_BONUS,
     score_parts,
 )
+from ripple_env.tasks import ADAPT
 
 from ..analysis.mistakes import DECISIONS, KINDS
 
@@ -43,6 +44,10 @@ LOST = [_counter(f"lost_{kind}") for kind in DECISIONS]  # points, by kind of de
 LOST_BY_MISTAKE = [_counter(f"mistake: {kind}") for kind in KINDS]
 CALLS = _counter("calls")  # the chats that a text policy was asked
 FALLBACKS = _counter("fallbacks")
+# The corrected score, after each of a game's first rounds.
+AFTER_ROUND = [
+    _counter(f"corrected_score_after_{number + 1}") for number in range(ADAPT.rules.rounds or 0)
+]
 COUNTERS = len(NAMES)
 
 # Each is one counter over another.

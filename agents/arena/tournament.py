@@ -18,12 +18,13 @@ from ..analysis import frozen
 from ..analysis.analyst import analyst_version
 from ..jobs import backends, stopping
 from ..jobs.job import WorkersLost, raise_with_results
+from ..policies import population
 from ..policies.loading import NEWEST
 from ..policies.versions import NEWEST_CHAMPION
 from ..storage.folder import WORK_FOLDER, ResumableFolder
-from . import position_suite, resume
+from . import habit_suite, position_suite, resume
 from .chunk import Chunk
-from .entrants import entered, inputs_of, with_distinct_labels
+from .entrants import enter, entered, inputs_of, with_distinct_labels
 from .identity import KEEP
 from .match_record import MatchRecord
 from .outputs import Outputs
@@ -76,8 +77,9 @@ def evaluate(
         seed: Decides the deals; 0 by default.
         mixed: Seat all the policies at one table.
         suite: "v0" fixes the opponents, deals and rules, for papers. "positions-v0" asks for one
-            move in each of 1,000 frozen positions, and plays no games.
-        positions: Use only this many of that suite's positions, for a slow or costly policy.
+            move in each of 1,000 frozen positions, and plays no games. "habits-v0" measures the
+            gain against opponents with habits.
+        positions: Use only this many of the frozen positions, for a slow or costly policy.
         luck: Work out the margin corrected for luck too.
         analyse: Price every move: the points lost by kind of decision and of mistake, a margin
             corrected with the analyst's critic, and each policy's worst moves.
@@ -133,6 +135,8 @@ def evaluate(
     others = [entered(spec, trust, champion) for spec in opponents]
     if against is None and suite is None:
         others = [other for other in others if other.version != given[0].version]
+    if suite == population.NAME:
+        given, others = habit_suite.with_champion(given), [*map(enter, habit_suite.opponents())]
     stays_here = in_process and not out
     given, others = ([entrant.portable(stays_here) for entrant in some] for some in (given, others))
 

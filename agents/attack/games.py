@@ -81,5 +81,6 @@ def seconds_a_move(entrant: Entrant, rules: Rules) -> float:
             start = time.perf_counter()
             actions = seating.actions(games, rows)
             times.append(time.perf_counter() - start)
+            seating.note(games, rows, actions)
             games.step(rows, actions)
     return float(np.mean(times[1:])) / count  # the first call may have had something to load

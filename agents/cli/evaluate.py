@@ -63,8 +63,8 @@ def _parser() -> Parser:
     parser.add_argument(
         "--suite",
         metavar="NAME",
-        help="for papers: v0 fixes the opponents, deals and rules, and positions-v0 asks for one "
-        "move in each of 1,000 positions",
+        help="for papers: v0 fixes the opponents, deals and rules; habits-v0 has opponents with "
+        "habits; positions-v0 asks for one move in each of 1,000 positions",
     )
     parser.add_argument(
         "--positions", type=int, metavar="N", help="use only the first N of those positions"

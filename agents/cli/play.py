@@ -111,6 +111,7 @@ def _play(options: argparse.Namespace) -> int:
             action = (
                 ask_person(game, names) if game.current_player in people else seating.action(game)
             )
+            seating.note(game._as_array(), ONLY_ROW, action)
             rounds = len(game.history)
             print(play_and_tell(game, action, names))
             if len(game.history) > rounds:

@@ -61,7 +61,8 @@ def _watch(options: argparse.Namespace) -> int:
     seating, moves = Seating(1, rules.players), 0
     seating.start(game._as_array(), ONLY_ROW, policies, list(range(rules.players)))
     while not game.is_over and moves < MAX_MOVES:
-        game.step(seating.action(game))
+        seating.note(game._as_array(), ONLY_ROW, action := seating.action(game))
+        game.step(action)
         moves += 1
     replay, names = Replay.of(game, seats), seat_names(rules.players, seats)
     if options.save:

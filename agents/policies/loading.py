@@ -15,6 +15,7 @@ from ..networks.architectures import SLOTS
 from ..storage.paths import RUN_FILE, check_inside
 from ..user_code import forget_edited_modules, import_attribute, source_file, user_code
 from ..user_code.reads import Reads
+from . import adaptive, population
 from .champions import CLASSES
 from .heuristic import Heuristic
 from .neural import NeuralPolicy, TrainedNetwork
@@ -35,7 +36,11 @@ VERSIONS: dict[str, Callable[[int], Policy]] = {
     **{name: functools.partial(lambda kind, seed: kind(), kind) for name, kind in CLASSES.items()},
     "search-v0": lambda seed: Search(),
 }
-NEWEST = {version.partition("-")[0]: version for version in VERSIONS}
+NEWEST = {version.partition("-")[0]: version for version in VERSIONS}  # the ladder
+VERSIONS |= {
+    population.NAME: population.Population,
+    adaptive.NAME: lambda _: WithAct(adaptive.Adaptive()),
+}
 
 
 def version_of(spec: str) -> str | None:
@@ -61,8 +66,9 @@ def locate(spec: str) -> tuple[Path | None, str]:
     source, _, attribute = spec.rpartition(":")
     if not source or not attribute:
         raise BadValue(
-            f"unknown policy {spec!r}: choose from {', '.join(NEWEST)}, or give a run folder, "
-            "a policy file, module:attribute or file.py:attribute"
+            f"unknown policy {spec!r}: choose from {', '.join(NEWEST)}, {population.NAME}, "
+            f"{adaptive.NAME}, or give a run folder, a policy file, module:attribute or "
+            "file.py:attribute"
         )
     return source_file(spec), attribute
 

@@ -122,6 +122,11 @@ class NeuralPolicy(BuiltInPolicy):
         logits, values = self._forward(self._checked_features(features))
         return logits + TIE_BREAK, values
 
+    def logits(self, features: Array) -> Array:
+        """Those of `evaluate`, at no cost for a critic."""
+        logits: Array = self._forward(self._checked_features(features))[0] + TIE_BREAK
+        return logits
+
     def _checked_features(self, features: Array) -> Array:
         features = np.require(features, np.float32, ["C", "W"])
         if features.shape[1:] != (feature_layout.SIZE,):

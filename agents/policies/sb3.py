@@ -38,6 +38,10 @@ class Sb3Policy:
         self._network, self._inputs = network, inputs
         self.encoding, self.name = inputs.encoding, name
 
+    @property
+    def opponent_moves(self) -> bool:
+        return self._inputs.opponent_moves
+
     def act_batch(self, observations: Observation) -> Array:
         return self._choose(observations, None)[0]
 

@@ -1,5 +1,6 @@
 """What a Stable-Baselines3 model was shown in training, so that it is shown the same in play."""
 
+import itertools
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -8,11 +9,14 @@ import numpy as np
 from gymnasium import spaces
 
 from ripple_env.core.actions import Phase
+from ripple_env.core.cards import MAX_PLAYERS, MIN_PLAYERS
 from ripple_env.core.errors import BadValue
 from ripple_env.core.types import Array, Observation
 from ripple_env.encodings import ENCODINGS, onehot
 from ripple_env.engine import feature_layout
+from ripple_env.policies import feed
 
+_TABLES = (None, *range(MIN_PLAYERS, MAX_PLAYERS + 1))  # whose opponents' moves a model may see
 _PHASE_STARTS = {"features": feature_layout.PHASE, "onehot": onehot.PHASE}
 
 
@@ -23,8 +27,9 @@ class ModelInputs:
         self._is_dict = isinstance(space, spaces.Dict)
         self._normaliser: dict[str, Any] | None = None
         theirs = _shapes(space)
-        for encoding, form in ENCODINGS.items():
-            self.encoding, ours = encoding, form.space()
+        for players, (encoding, form) in itertools.product(_TABLES, ENCODINGS.items()):
+            moves = {feed.KEY: feed.moves_space(players)} if players else {}
+            self.encoding, ours = encoding, spaces.Dict({**form.space(), **moves})
             self._keys = list(ours)  # in the order in which `FlattenObservation` joins them
             if isinstance(theirs, dict):
                 if "observation" in theirs and theirs.items() <= _shapes(ours).items():
@@ -32,8 +37,8 @@ class ModelInputs:
                     return
             elif theirs == (spaces.flatdim(ours),):
                 return
-            elif theirs == (form.size,):
-                self._keys = ["observation"]
+            elif theirs == (form.size + sum(map(spaces.flatdim, moves.values())),):
+                self._keys = ["observation", *moves]
                 return
         known = "; ".join(
             f"{name} is {(form.size,)}, or {(spaces.flatdim(form.space()),)} flattened"
@@ -43,6 +48,10 @@ class ModelInputs:
             f"the model was not trained on Ripple's observations: it takes the shape {theirs}, "
             f"but {known}. Stacked frames cannot be played; write a policy with initial_state"
         )
+
+    @property
+    def opponent_moves(self) -> bool:
+        return feed.KEY in self._keys
 
     def normalise_as(self, wrapper: Any) -> None:
         """Follow a `VecNormalize`'s statistics, which it updates in place."""
@@ -61,7 +70,8 @@ class ModelInputs:
     def prepare(self, observations: Observation) -> Array | Observation:
         if self._is_dict:
             return {key: self._normalised(observations[key], key) for key in self._keys}
-        return self._normalised(np.concatenate([observations[key] for key in self._keys], axis=1))
+        parts = [observations[key].reshape(len(observations[key]), -1) for key in self._keys]
+        return self._normalised(np.concatenate(parts, axis=1))
 
     def could_be_unchanged(self, seen: Array | Observation) -> bool:
         """Could an environment have given this batch of the model's inputs, as it is?"""

@@ -165,6 +165,7 @@ class LeagueGames(Games):
             seating = self._opponents.seating
             if len(theirs := seating.waiting(games, games.all_rows)):
                 moves[theirs] = seating.actions(games, theirs)
+            seating.note(games, games.all_rows, moves)
         with self._watch("luck"):
             saved = self._luck.of_moves(games, games.all_rows, moves)
         margins, round_over = self._move(moves)

@@ -49,12 +49,20 @@ class Lineup:
         self._supervisor.allow_opponents(each.policy for each in members)
         return members, drawn[:, None].repeat(self._others, 1)
 
+    def names(self, games: GameArray, rows: Array, named: list[Named], drawn: Array) -> list[str]:
+        """Of the next seat in each game. A population that is no pool's member names its own."""
+        if self._fixed and hasattr(first := self._fixed[0].policy, "_names_at"):
+            members: list[str] = first._names_at(games, rows)
+            return members
+        return [named[index].name for index in drawn.tolist()]
+
 
 class Opponents:
     """The opponents of one learner in each of some games."""
 
-    def __init__(self, lineup: Lineup, games: int, players: int) -> None:
+    def __init__(self, lineup: Lineup, games: int, players: int, watched: bool = False) -> None:
         self.seating = Seating(games, players)
+        self.feed = self.seating.watch_moves() if watched else None  # for the learner
         self.lineups = np.full(games, lineup, object)  # for each game's next episode
         self.names = np.full(games, "", object)  # of the next seat, in each game's current episode
 
@@ -69,7 +77,7 @@ class Opponents:
             theirs = lineups == lineup
             group, players = rows[theirs], games.players[rows[theirs], None]
             named, by_place = lineup.draw(games, group)
-            self.names[group] = [named[index].name for index in by_place[:, 0].tolist()]
+            self.names[group] = lineup.names(games, group, named, by_place[:, 0])
             places = (seats - learners[theirs, None]) % players * (seats < players)
             chosen = np.where(
                 places, by_place[np.arange(len(group))[:, None], places - 1], NO_POLICY
@@ -80,6 +88,6 @@ class Opponents:
         """`start` for one game, without the cost of sorting games by lineup."""
         named, by_place = self.lineups[0].draw(game._as_array(), ONLY_ROW)
         chosen = [NO_POLICY, *by_place[0].tolist()]
-        self.names[0] = named[chosen[1]].name
+        self.names[:] = self.lineups[0].names(game._as_array(), ONLY_ROW, named, by_place[:, 0])
         by_seat = chosen[-learner:] + chosen[:-learner]
         self.seating.start(game._as_array(), ONLY_ROW, [each.policy for each in named], by_seat)

@@ -12,6 +12,7 @@ from ..core.errors import BadType, BadValue
 from ..core.seeds import derive_seed
 from ..core.types import Array
 from ..game.array import GameArray
+from .feed import KEY, MoveFeed
 from .memory import StateRows
 from .protocol import has_memory, is_batched, is_built_in, label_of, takes_many_views
 
@@ -26,6 +27,7 @@ class Player:
 
     def __init__(self, policy: Any) -> None:
         self.policy = policy
+        self.feed: MoveFeed | None = None  # if the policy watches the others' moves
 
     def start(self, games: GameArray, rows: Array, seats: Array, call: Call) -> None:
         """Get ready to play these seats of games that have just been dealt."""
@@ -39,7 +41,7 @@ class Player:
 
 
 def player_for(policy: Any, games: int, seats: int, copies: bool) -> Player:
-    if is_built_in(policy):
+    if is_built_in(policy) and not has_memory(policy):
         return BuiltInPlayer(policy)
     if is_batched(policy):
         return _BatchPlayer(policy, games, seats)
@@ -75,6 +77,8 @@ class _BatchPlayer(Player):
 
     def act(self, games: GameArray, rows: Array, seats: Array, call: Call) -> Array:
         seen = games.observe(self.policy.encoding, rows)
+        if self.feed is not None:
+            seen[KEY] = self.feed.since_own_move(games, rows, seats)
         if self._memory is None:
             actions = call(rows[0], seats[0], self.policy.act_batch, seen)
         else:
@@ -119,10 +123,10 @@ class _ViewPlayer(Player):
 
     def act(self, games: GameArray, rows: Array, seats: Array, call: Call) -> Array:
         actions = []
-        for row, seat in zip(rows.tolist(), seats.tolist(), strict=True):
-            action = call(
-                row, seat, self._seated.get((row, seat), self.policy).act, games.view(row)
-            )
+        moves: Any = [] if self.feed is None else self.feed.since_own_move(games, rows, seats)
+        for index, (row, seat) in enumerate(zip(rows.tolist(), seats.tolist(), strict=True)):
+            policy = self._seated.get((row, seat), self.policy)
+            action = call(row, seat, policy.act, games.view(row), *moves[index : index + 1])
             actions.append(whole_number("a policy's action", action, 0, ACTIONS - 1))
         return np.array(actions, np.int64)
 

@@ -13,6 +13,7 @@ from ..encodings.cards import CARDS
 from ..game.array import GameArray
 from ..game.game import ONLY_ROW, Game
 from ..game.view import View
+from . import feed
 
 
 class ViewPolicy(Protocol):
@@ -93,8 +94,11 @@ class WithAct:
         if hasattr(self._policy, "reset"):
             self._policy.reset(seed)
 
-    def act(self, view: View) -> int:
+    def act(self, view: View, opponent_moves: Array | None = None) -> int:
         seen = as_batch(view, self._policy.encoding)
+        if watches_moves(self._policy):
+            blank = feed.no_moves(1, view.rules.players)
+            seen[feed.KEY] = blank if opponent_moves is None else opponent_moves[None]
         if not has_memory(self._policy):
             return int(self._policy.act_batch(seen)[0])
         if view.seat not in self._states:
@@ -154,6 +158,10 @@ def _plays_by(policy: Any, method: str) -> bool:
 
 def has_memory(policy: Any) -> bool:
     return hasattr(policy, "initial_state")
+
+
+def watches_moves(policy: Any) -> bool:
+    return getattr(policy, feed.KEY, False) is True
 
 
 def is_built_in(policy: Any) -> bool:

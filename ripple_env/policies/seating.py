@@ -15,8 +15,9 @@ from ..engine.jit import kernel
 from ..engine.state import MOVER
 from ..game.array import GameArray
 from ..game.game import ONLY_ROW, Game
+from .feed import MoveFeed
 from .players import BuiltInPlayer, Player, player_for
-from .protocol import Policy, unwrapped
+from .protocol import Policy, unwrapped, watches_moves
 
 NO_POLICY = -1  # the seat of a learner or a person
 _SEATS = list(np.arange(MAX_PLAYERS)[:, None])  # each as an array of one
@@ -49,6 +50,16 @@ class Seating:
         self._copies = copies
         self._players: dict[int, Player] = {}
         self._numbers = np.full((games, seats), NO_POLICY)  # each seat's key in `_players`
+        self.feed: MoveFeed | None = None  # once anyone watches the others' moves
+
+    def watch_moves(self) -> MoveFeed:
+        self.feed = self.feed or MoveFeed(*self._numbers.shape)
+        return self.feed
+
+    def note(self, games: GameArray, rows: Array, actions: Any) -> None:
+        """Whoever runs the games calls this before every move, a learner's or a person's too."""
+        if self.feed is not None:
+            self.feed.note(games, rows, np.array(actions, np.int64, ndmin=1))
 
     def start(
         self, games: GameArray, rows: Array, policies: Sequence[Policy], chosen: ArrayLike
@@ -60,6 +71,8 @@ class Seating:
         known = len(self._players)
         numbers = [self._number_of(policy) for policy in policies]
         self._numbers[rows] = np.array([*numbers, NO_POLICY])[np.asarray(chosen, np.int64)]
+        if self.feed is not None:
+            self.feed.start(games, rows)
         if len(self._players) > known:
             needed = {*numbers, *np.unique(self._numbers).tolist()}
             self._players = {key: each for key, each in self._players.items() if key in needed}
@@ -109,6 +122,8 @@ class Seating:
                 return number
         number = next(each for each in itertools.count() if each not in self._players)
         self._players[number] = player_for(policy, *self._numbers.shape, self._copies)
+        if watches_moves(policy):
+            self._players[number].feed = self.watch_moves()
         return number
 
     def _guarded(

@@ -19,6 +19,7 @@ from ..encodings.cards import state_space
 from ..game.array import GameArray
 from ..game.game import Game
 from ..game.records import NO_STACK
+from ..policies import feed
 from ..policies.opponents import Opponents
 from .results import result_columns
 from .settings import ResetOptions, SeatSettings
@@ -48,7 +49,9 @@ class SingleSeatGames:
         self.settings = SeatSettings(**keywords)
         self._games = GameArray.dealt([self.settings.rules], consecutive_seeds(None, games))
         self._games.supervisor, self.all_rows = self.settings.supervisor, self._games.all_rows
-        self._opponents = Opponents(self.settings.first_lineup, games, self._games.seats)
+        self._opponents = Opponents(
+            self.settings.first_lineup, games, self._games.seats, self.settings.opponent_moves
+        )
         self._seats = np.full(games, self.settings.seat or 0)
         self._steps = np.zeros(games, np.int64)
         self._unpaid = np.zeros(games)  # what the learner has earned since its last step
@@ -111,7 +114,10 @@ class SingleSeatGames:
         return Outcome(rewards, terminated, truncated, illegal_action, finished)
 
     def observe(self, rows: Array) -> Observation:
-        return self._games.observe(self.settings.options.encoding, rows, self._seats[rows])
+        seen = self._games.observe(self.settings.options.encoding, rows, self._seats[rows])
+        if moves := self._opponents.feed:
+            seen[feed.KEY] = moves.since_own_move(self._games, rows, self._seats[rows])
+        return seen
 
     def results(self, rows: Array) -> dict[str, Array]:
         return result_columns(self._games, rows, self._seats[rows], self._opponents.names[rows])
@@ -204,6 +210,7 @@ class SingleSeatGames:
 
     def _move(self, rows: Array, actions: Array) -> Array:
         """Play checked actions, and return where one was illegal."""
+        self._opponents.seating.note(self._games, rows, actions)
         result = self.settings.options.step(self._games, rows, actions)
         self._unpaid[rows] += result.rewards[np.arange(len(rows)), self._seats[rows]]
         return result.illegal_action

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 from gymnasium import spaces
 
 from ..core.checks import true_or_false, whole_number
@@ -12,6 +13,7 @@ from ..encodings import ENCODINGS
 from ..game.options import KEYWORDS, Options
 from ..game.records import stacked_deck
 from ..game.supervisor import UNSUPERVISED, Supervisor
+from ..policies import feed
 from ..policies.opponents import Lineup, Opponent
 from ..render import Renderer
 
@@ -33,13 +35,15 @@ class SeatSettings:
         encoding: str = "features",
         flat: bool = False,
         luck: bool = False,
+        opponent_moves: bool = False,
         on_illegal: str = "substitute",
         render_mode: str | None = None,
         _supervisor: Supervisor = UNSUPERVISED,
         **rules: Any,
     ) -> None:
-        self.rules = rules_from(rules, (*KEYWORDS, "opponent", "seat", "flat", "luck"))
+        self.rules = rules_from(rules, (*KEYWORDS, "opponent", "seat", "flat", "luck", feed.KEY))
         self.options = Options(reward, encoding, on_illegal, luck)
+        self.opponent_moves = true_or_false(feed.KEY, opponent_moves)
         self.flat = true_or_false("flat", flat)
         self.seat = None if seat is None else whole_number("seat", seat, 0, self.rules.players - 1)
         self.renderer = Renderer(render_mode)
@@ -48,11 +52,21 @@ class SeatSettings:
 
     def observation_space(self) -> spaces.Space[Any]:
         encoding = ENCODINGS[self.options.encoding]
-        return encoding.box() if self.flat else encoding.space()
+        if not self.opponent_moves:
+            return encoding.box() if self.flat else encoding.space()
+        parts = {**encoding.space(), feed.KEY: feed.moves_space(self.rules.players)}
+        if self.flat:
+            return spaces.flatten_space(spaces.Tuple([parts["observation"], parts[feed.KEY]]))
+        return spaces.Dict(parts)
 
     def presented(self, seen: Observation) -> Any:
-        """An observation in the form of `observation_space`."""
-        return seen["observation"] if self.flat else seen
+        """An observation, or a batch of them, in the form of `observation_space`."""
+        if not self.flat:
+            return seen
+        if not self.opponent_moves:
+            return seen["observation"]
+        moves = seen[feed.KEY].reshape(*seen["observation"].shape[:-1], -1)
+        return np.concatenate([seen["observation"], moves], axis=-1)
 
     def new_lineup(self, opponent: Opponent) -> Lineup:
         self.supervisor.allow_new_opponent()

@@ -1,0 +1,98 @@
+"""`habits-v0`: champion-v2 with habits. Its members are frozen data."""
+
+import functools
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ripple_env.core.seeds import derive_seed
+from ripple_env.core.types import Array
+from ripple_env.engine import rng
+from ripple_env.engine.jit import kernel
+from ripple_env.game.array import GameArray
+from ripple_env.policies.protocol import BuiltInPolicy
+
+from .champions import CLASSES, WEIGHTS
+from .habits import biases, strengths_of
+
+NAME, CHAMPION = "habits-v0", "champion-v2"
+POINTS_PER_LOGIT = 0.08  # the temperature at which that champion was trained
+_STREAM = 1  # a pool draws from stream 0, and this population may be one of its members
+
+pinned_champion = functools.cache(CLASSES[CHAMPION])
+
+
+@functools.cache
+def frozen() -> dict[str, Any]:
+    """The "training", "seen" and "unseen" members, each with its habits' strengths."""
+    return dict(json.loads((WEIGHTS / f"{NAME}.json").read_bytes()))
+
+
+def liking(features: Array) -> Array:
+    """(n, 18): what the champion thinks of each move, in points."""
+    points: Array = pinned_champion().logits(features) * POINTS_PER_LOGIT
+    return points
+
+
+def _moves(features: Array, masks: Array, strengths: Array) -> Array:
+    points = liking(features) + biases(features, strengths)
+    actions: Array = np.where(masks, points, -np.inf).argmax(axis=1)
+    return actions
+
+
+class Member(BuiltInPolicy):
+    """It makes the move that the champion likes best once its habits have added their points."""
+
+    encoding, name = "features", NAME
+
+    def __init__(self, name: str, habits: Mapping[str, float]) -> None:
+        self.name, self.habits = name, dict(habits)
+
+    def _choose(self, seen: Array, masks: Array) -> Array:
+        return _moves(seen, masks, np.tile(strengths_of(self.habits), (len(seen), 1)))
+
+
+class Population(BuiltInPolicy):
+    """In each game it plays as one of its `members`, which the game's seed draws.
+
+    When you call its methods yourself, the seed of `load` or `reset` draws one.
+    """
+
+    encoding, name = "features", NAME
+
+    def __init__(self, seed: int = 0, members: Mapping[str, Any] | None = None) -> None:
+        members = members or frozen()["training"]
+        self.members = {name: Member(name, habits) for name, habits in members.items()}
+        self._strengths = np.array([strengths_of(each.habits) for each in self.members.values()])
+        self.reset(seed)
+
+    def reset(self, seed: int) -> None:
+        self._own = derive_seed(seed, NAME) % len(self._strengths)
+
+    def _choose(self, seen: Array, masks: Array) -> Array:
+        return _moves(seen, masks, self._strengths[[self._own] * len(seen)])
+
+    def _act_at(self, games: GameArray, rows: Array) -> Array:
+        seen, strengths = (
+            games.observe(self.encoding, rows),
+            self._strengths[self._drawn(games, rows)],
+        )
+        return _moves(seen["observation"], seen["action_mask"], strengths)
+
+    def _names_at(self, games: GameArray, rows: Array) -> list[str]:
+        names = list(self.members)
+        return [names[index] for index in self._drawn(games, rows).tolist()]
+
+    def _drawn(self, games: GameArray, rows: Array) -> Array:
+        drawn = np.empty(len(rows), np.int64)
+        games.run(_draw_members, rows, len(self._strengths), drawn)
+        return drawn
+
+
+@kernel
+def _draw_members(states: Array, rows: Array, members: int, out: Array) -> None:
+    for index in range(len(rows)):
+        bits = rng.stream(states[rows[index]]["seed"], rng.OPPONENT, _STREAM)
+        out[index] = rng.below(bits, members)

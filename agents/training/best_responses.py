@@ -1,0 +1,105 @@
+"""The references of `habits-v0`: `python -m ripple_agents.training.best_responses DIR`.
+
+It trains best responses from the champion's weights, and keeps each in DIR as it finishes. Those
+named `adaptive-v0-*` ship. Of the others, only their gains on the suite do.
+"""
+
+import argparse
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+
+from ripple_env.core.files import write_atomically
+from ripple_env.policies.pool import Spec
+from ripple_env.tasks import ADAPT
+
+from ..arena import habit_suite
+from ..arena.chunk import Chunk, Played
+from ..arena.entrants import enter
+from ..arena.habit_report import REFERENCES
+from ..arena.match import play
+from ..arena.schedule import SUITES
+from ..arena.totals import Totals
+from ..policies import adaptive, population
+from ..policies.neural import NeuralPolicy
+from .ppo import RipplePPO
+
+_LEARNING_RATE = 0.001
+_NO_MEMORY_LENGTH = 4  # times a specialist's
+
+
+def best_response(opponent: Spec, steps: int, path: Path) -> None:
+    if path.exists():
+        return
+    flags: dict[str, Any] = {
+        "steps": steps,
+        "learning_rate": _LEARNING_RATE,
+        "win_weight": 0,
+        "seed": 0,
+    }
+    model = RipplePPO(
+        init=population.CHAMPION, opponent=opponent, rounds=ADAPT.rules.rounds, **flags
+    )
+    policy = model.learn(steps).snapshot()
+    assert isinstance(policy, NeuralPolicy)
+    policy.save(path, [ADAPT.rules], flags, np.float16)
+
+
+def _match(policy: Spec, opponent: Spec, games: int) -> Totals:
+    suite = SUITES[population.NAME]
+    chunk = Chunk((enter(policy), enter(opponent)), (0, 1), suite.rules, suite.seed, range(games))
+    played, totals = play(chunk), Totals((0, 1), games, suite.rules.players)
+    assert isinstance(played, Played)
+    totals.add(chunk, played)
+    return totals
+
+
+def make(folder: Path, steps: int, games: int, workers: int) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    tests, parallel = habit_suite.opponents(), joblib.Parallel(workers)
+    opponents: dict[str, Spec] = {"no memory": population.NAME}
+    for habit in adaptive.seen_habits():
+        members = population.frozen()["training"].items()
+        opponents[f"{adaptive.NAME}-{habit}"] = population.Population(
+            members={name: each for name, each in members if habit in each}
+        )
+    opponents |= {each.name: each for each in tests if each.habits}
+    parallel(
+        joblib.delayed(best_response)(
+            opponent,
+            steps * (_NO_MEMORY_LENGTH if name == "no memory" else 1),
+            folder / f"{name}.npz",
+        )
+        for name, opponent in opponents.items()
+    )
+    lineups: dict[str, list[Spec]] = {
+        population.CHAMPION: [population.CHAMPION] * len(tests),
+        "no memory": [folder / "no memory.npz"] * len(tests),
+        "specialist": [
+            folder / f"{each.name}.npz" if each.habits else population.CHAMPION for each in tests
+        ],
+    }
+    matches = {
+        label: parallel(
+            joblib.delayed(_match)(*pair, games) for pair in zip(specs, tests, strict=True)
+        )
+        for label, specs in lineups.items()
+    }
+    champions = matches.pop(population.CHAMPION)
+    references = [
+        asdict(habit_suite.gains_of(label, matches[label], champions)) for label in matches
+    ]
+    write_atomically(folder / REFERENCES.name, json.dumps(references))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, metavar="DIR")
+    parser.add_argument("--steps", type=int, default=2_000_000, help="of each specialist")
+    parser.add_argument("--games", type=int, default=SUITES[population.NAME].games)
+    parser.add_argument("--workers", type=int, default=1)
+    make(**vars(parser.parse_args()))
