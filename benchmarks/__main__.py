@@ -22,6 +22,7 @@ from . import (
     scale,
     startup,
     study,
+    suites,
     twins,
 )
 
@@ -31,6 +32,7 @@ SPEED = (
     "jax",
     "recurrent",
     "planning",
+    "adapt",
     "training",
     "skill",
     "startup",
@@ -45,6 +47,7 @@ STATISTICS = (
     "backups",
     "rollouts",
     "stalls",
+    "positions",
     "baselines",
     "aggregate",
     "network",
@@ -78,6 +81,8 @@ def main() -> None:
         "backups": critic.backups,
         "rollouts": critic.against_rollouts,
         "stalls": critic.stalls,
+        "positions": suites.positions,
+        "adapt": suites.adapt,
         "training": lambda quick: (
             learning.beside(options.beside) if options.beside else learning.speed(quick)
         ),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import ripple_agents
 import ripple_env
-from ripple_agents.arena.findings import Pairing
+from ripple_agents.arena.findings import Gains, Pairing, PositionScore
 from ripple_agents.policies.champions import Champion
 from ripple_agents.training.onehot_policy import OneHotPolicy
 from ripple_agents.training.optimiser import Soap
@@ -16,6 +16,7 @@ from ripple_agents.training.run import TrainingRun
 from ripple_env.game.batch import Expansion
 from ripple_env.sb3 import make_vec_env
 from ripple_env.single import RippleEnv
+from ripple_env.text_env import RippleTextEnv
 from ripple_env.vector import RippleVectorEnv
 
 INTRODUCTION = """# API reference
@@ -32,11 +33,14 @@ CONSTANTS = {
 }
 IN_SUBMODULES = (
     Pairing,
+    PositionScore,
+    Gains,
     TrainingRun,
     Minibatch,
     Expansion,
     RippleEnv,
     RippleVectorEnv,
+    RippleTextEnv,
     make_vec_env,
     RipplePolicy,
     OneHotPolicy,
@@ -96,8 +100,9 @@ def constants(public):
 def reference():
     public = {
         f"{package.__name__}.{name}": getattr(package, name)
-        for package in (ripple_env, ripple_agents)
+        for package in (ripple_env, ripple_env.text, ripple_agents)
         for name in package.__all__
+        if name not in ("text", "VERSION")
     }
     public |= {f"{thing.__module__}.{thing.__name__}": thing for thing in IN_SUBMODULES}
     parts = [
