@@ -12,43 +12,33 @@ from ripple_env.engine import state as s
 from ripple_env.engine.jit import inline, kernel
 
 HABITS = {
-    "proud": "never takes your discard",
+    "proud": "shuns your discards",
     "magpie": "takes your discard, whatever it is",
     "lingering": "will not go out first",
     "hurried": "turns its cards up as fast as it can",
-    "timid": "turns a card up only to make a pair",
-    "stubborn": "never replaces a face-up card, unless that makes a pair",
-    "royalist": "takes every 10, Q and K that it sees, and clings to them",
-    "snobbish": "takes no card of 6 points or more, even for a pair",
-    "thrifty": "takes every card of 2 points or fewer, and keeps it",
-    "party-chasing": "breaks up pairs and passes others by, for pairs that lie side by side",
+    "royalist": "takes any 10, Q or K, and clings to it",
+    "party-chasing": "wants its later pairs only beside those that it has",
     "generous": "lets go of the cards that you want",
+    "timid": "turns a card up only to make a pair",
+    "thrifty": "takes any card of 2 points or fewer, and keeps it",
     "spiteful": "takes and keeps the cards that you want",
-    "restless": "never discards what it has drawn",
-    "wary": "never ripples",
-    "nostalgic": "takes its own discards back",
-    "frugal": "never pairs cards of 3 points or fewer",
+    "frugal": "will not pair cards of 3 points or fewer",
 }
 (
     PROUD,
     MAGPIE,
     LINGERING,
     HURRIED,
-    TIMID,
-    STUBBORN,
     ROYALIST,
-    SNOBBISH,
-    THRIFTY,
     PARTY_CHASING,
     GENEROUS,
+    TIMID,
+    THRIFTY,
     SPITEFUL,
-    RESTLESS,
-    WARY,
-    NOSTALGIC,
     FRUGAL,
     COUNT,
 ) = range(len(HABITS) + 1)
-_HIGHEST, _HIGH, _MIDDLING, _LOW = 0.95, 0.55, 0.35, 0.25  # edges between cards, in tens of points
+_HIGH, _MIDDLING, _LOW = 0.95, 0.35, 0.25  # edges between cards, in tens of points
 
 
 def strengths_of(habits: Mapping[str, float]) -> Array:
@@ -65,47 +55,43 @@ def biases(features: Array, strengths: Array) -> Array:
 
 
 @inline
-def _bias_draws(seen: Array, strength: Array, bias: Array) -> None:
-    for place in range(MAX_PLAYERS):
-        top, action = f.SEATS + place * f.SEAT_WIDTH + f.SEAT_TOP, TAKE_PILE + place
-        points = seen[top + f.CARD_POINTS]
-        bias[action] += strength[MAGPIE] - strength[PROUD] if place else strength[NOSTALGIC]
-        bias[action] += strength[ROYALIST] * (points > _HIGHEST)
-        bias[action] -= strength[SNOBBISH] * (points > _HIGH)
-        bias[action] += strength[THRIFTY] * (points < _LOW)
-        bias[action] += strength[SPITEFUL] * (seen[top + f.CARD_NEXT_WANT] > 0)
+def _attachment(strength: Array, points: float, next_want: float) -> float:
+    """How much it likes to have a card, or minds letting it go."""
+    by_points = strength[ROYALIST] * (points > _HIGH) + strength[THRIFTY] * (points < _LOW)
+    return float(by_points + strength[SPITEFUL] * (next_want > 0))
 
 
 @inline
-def _letting_go(strength: Array, points: float, wanted: float) -> float:
-    liking = (strength[GENEROUS] - strength[SPITEFUL]) * (wanted > 0)
-    return float(
-        liking - strength[ROYALIST] * (points > _HIGHEST) - strength[THRIFTY] * (points < _LOW)
-    )
+def _letting_go(strength: Array, points: float, next_want: float) -> float:
+    return float(strength[GENEROUS] * (next_want > 0) - _attachment(strength, points, next_want))
+
+
+@inline
+def _bias_draws(seen: Array, strength: Array, bias: Array) -> None:
+    for place in range(MAX_PLAYERS):
+        top = f.SEATS + place * f.SEAT_WIDTH + f.SEAT_TOP
+        liking = _attachment(strength, seen[top + f.CARD_POINTS], seen[top + f.CARD_NEXT_WANT])
+        bias[TAKE_PILE + place] = liking + (strength[MAGPIE] - strength[PROUD]) * (place > 0)
 
 
 @inline
 def _bias_placements(seen: Array, strength: Array, bias: Array) -> None:
-    held_points = seen[f.HELD + f.CARD_POINTS]
+    held_points, has_pairs = seen[f.HELD + f.CARD_POINTS], seen[f.SEATS + f.SEAT_PAIRS] > 0
     can_go_out = seen[f.SEATS + f.SEAT_ONE_LEFT] > 0 and not seen[f.CLOSED]
     for slot in range(SLOTS):
         own, other = f.SEATS + slot * f.SLOT_WIDTH, f.SEATS + s.partner(slot) * f.SLOT_WIDTH
         beside = seen[f.PLACEMENTS + slot * f.PLACEMENT_WIDTH + f.PLACE_PAIRS_BESIDE] > 0
         pairs = seen[other + f.SLOT_HELD] > 0
         if seen[own + f.SLOT_DOWN]:
-            bias[slot] += strength[HURRIED] - strength[LINGERING] * can_go_out
+            bias[slot] = strength[HURRIED] - strength[LINGERING] * can_go_out
             bias[slot] -= strength[TIMID] * (not pairs)
         else:
-            bias[slot] -= strength[STUBBORN] * (not pairs)
-            bias[slot] += _letting_go(
+            bias[slot] = _letting_go(
                 strength, seen[own + f.SLOT_POINTS], seen[own + f.SLOT_NEXT_WANT]
             )
-        bias[slot] -= strength[PARTY_CHASING] * (
-            pairs and not beside and seen[f.SEATS + f.SEAT_PAIRS] > 0
-        )
+        bias[slot] -= strength[PARTY_CHASING] * (pairs and has_pairs and not beside)
         bias[slot] -= strength[FRUGAL] * (pairs and held_points < _MIDDLING)
-    bias[DISCARD] += _letting_go(strength, held_points, seen[f.HELD + f.CARD_NEXT_WANT])
-    bias[DISCARD] += strength[WARY] if seen[f.PHASE + s.RIPPLE] else -strength[RESTLESS]
+    bias[DISCARD] = _letting_go(strength, held_points, seen[f.HELD + f.CARD_NEXT_WANT])
 
 
 @kernel

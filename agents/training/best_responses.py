@@ -99,7 +99,7 @@ def make(folder: Path, steps: int, games: int, workers: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, metavar="DIR")
-    parser.add_argument("--steps", type=int, default=2_000_000, help="of each specialist")
+    parser.add_argument("--steps", type=int, default=500_000, help="of each specialist")
     parser.add_argument("--games", type=int, default=SUITES[population.NAME].games)
     parser.add_argument("--workers", type=int, default=1)
     make(**vars(parser.parse_args()))
