@@ -20,7 +20,7 @@ def _half_width(interval: list[float]) -> float:
 
 def positions(quick: bool) -> str:
     """Each policy's loss and margin, and the calls that a margin needs for the loss's interval."""
-    rounds, count, rows = (4, 10, []) if quick else (1920, 1000, [])
+    rounds, count, rows = (4, 10, []) if quick else (1920, None, [])
     scores = ripple_agents.evaluate(*_LADDER, suite="positions-v0", positions=count).position_scores
     for score in scores[:-1]:
         options = {"games": rounds, "rounds": 1, "seed": 303, "analyse": True}
@@ -53,7 +53,7 @@ def positions(quick: bool) -> str:
         for seed in range(1 if quick else _REPEATS):
             start = time.perf_counter()
             rates.append(
-                len(ripple_agents.positions(count * 3, seed)) / (time.perf_counter() - start)
+                len(ripple_agents.positions(count or 3000, seed)) / (time.perf_counter() - start)
             )
     return f"{table(heading, rows)}\n\n`positions` makes {np.median(rates):,.0f} rows a second."
 

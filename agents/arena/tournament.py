@@ -77,7 +77,7 @@ def evaluate(
         seed: Decides the deals; 0 by default.
         mixed: Seat all the policies at one table.
         suite: "v0" fixes the opponents, deals and rules, for papers. "positions-v0" asks for one
-            move in each of 1,000 frozen positions, and plays no games. "habits-v0" measures the
+            move in each of 982 frozen positions, and plays no games. "habits-v0" measures the
             gain against opponents with habits.
         positions: Use only this many of the frozen positions, for a slow or costly policy.
         luck: Work out the margin corrected for luck too.

@@ -64,7 +64,7 @@ def _parser() -> Parser:
         "--suite",
         metavar="NAME",
         help="for papers: v0 fixes the opponents, deals and rules; habits-v0 has opponents with "
-        "habits; positions-v0 asks for one move in each of 1,000 positions",
+        "habits; positions-v0 asks for one move in each of 982 positions",
     )
     parser.add_argument(
         "--positions", type=int, metavar="N", help="use only the first N of those positions"

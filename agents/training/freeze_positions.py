@@ -11,46 +11,30 @@ from ripple_env.core.types import Array
 from ripple_env.game.array import GameArray
 
 from ..analysis import frozen
-from ..analysis.analyst import analyst_named, scored_margins
+from ..analysis.analyst import analyst_named
+from ..analysis.rollouts import roll_out
 from ..analysis.sampling import sample
 from ..analysis.values import movers_values
-from ..arena.audit import Audit
 from ..storage.archive import write_archive
 
 ANALYST = "champion-v2"
-_SHARE, _GAMES_PER_POSITION = 1 / 500, 10  # so that few positions share a deal
+_SHARE = 1 / 500  # of the decisions, so that few positions share a deal
 
 
-def rolled_out(position: GameArray, rollouts: int, seed: int) -> Array:
-    """(legal moves, rollouts): the mover's margin, on shared cards, with the luck removed.
-
-    The critic finds more of the luck than `luck-v0` does. Its errors add noise, but no bias.
-    """
-    analyst, legal = analyst_named(ANALYST), np.flatnonzero(position.action_masks()[0])
-    deals = position.take(np.zeros(rollouts, np.int64))
-    deals.redeal(seed)
-    games = deals.take(np.tile(deals.all_rows, len(legal)))
-    audit = Audit(analyst, games, np.zeros((len(games), games.seats), np.int64))
-    rows, actions = games.all_rows, np.repeat(legal, rollouts)
-    while len(rows):
-        audit.before(rows, actions)
-        is_over = games.step(rows, actions).round_over
-        audit.after(rows[is_over])
-        if len(rows := rows[~is_over]):
-            actions = analyst.judge_positions(games, rows).choices
-    margins: Array = scored_margins(games, games.all_rows) - audit.luck
-    return margins[:, position.movers[0]].reshape(len(legal), rollouts)
+def _rolled_out(position: GameArray, rollouts: int, seed: int) -> Array:
+    legal = np.flatnonzero(position.action_masks()[0]).tolist()
+    return roll_out(analyst_named(ANALYST), position, legal, rollouts, seed).margins
 
 
-def freeze(path: Path, count: int, rollouts: int, workers: int) -> None:
-    generator, games = np.random.default_rng(0), count * _GAMES_PER_POSITION
+def freeze(path: Path, games: int, rollouts: int, workers: int) -> None:
+    generator = np.random.default_rng(0)
     found = sample(frozen.RULES, frozen.FIRST_SEED + np.arange(games), _SHARE, generator)
-    chosen = generator.permutation(len(found.positions))[:count]
+    chosen = generator.permutation(len(found.positions))
     positions = found.positions.take(chosen)
     # The critic picks the best move and the rollouts value it, so luck cannot inflate the losses.
     best = np.nanargmax(movers_values(analyst_named(ANALYST), positions), axis=1)
     margins = joblib.Parallel(workers)(
-        joblib.delayed(rolled_out)(positions.take(row), rollouts, row[0])
+        joblib.delayed(_rolled_out)(positions.take(row), rollouts, row[0])
         for row in positions.all_rows[:, None]
     )
     losses, variances = np.zeros((len(positions), ACTIONS), np.float32), []
@@ -82,7 +66,7 @@ def freeze(path: Path, count: int, rollouts: int, workers: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("path", type=Path, metavar="FILE")
-    parser.add_argument("--count", type=int, default=1000)
-    parser.add_argument("--rollouts", type=int, default=32)
+    parser.add_argument("--games", type=int, default=10_000)
+    parser.add_argument("--rollouts", type=int, default=384)
     parser.add_argument("--workers", type=int, default=1)
     freeze(**vars(parser.parse_args()))

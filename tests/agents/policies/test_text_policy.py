@@ -141,7 +141,7 @@ def test_any_kind_of_policy_gets_the_same_loss_on_a_stated_part_of_the_suite():
     results = evaluate("greedy", ByView(), TextPolicy(as_greedy), suite=SUITE, positions=70)
     assert len({tuple(score.loss) for score in results.position_scores}) == 1
     assert [score.calls for score in results.position_scores] == [None, None, 70]
-    assert "only the first 70 of its 1,000" in str(results)
+    assert "only the first 70 of its 982" in str(results)
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,7 @@ def test_any_kind_of_policy_gets_the_same_loss_on_a_stated_part_of_the_suite():
     [
         (f"--suite {SUITE} --players 3", "fixes"),
         (f"--suite {SUITE} --analyse", "plays no games"),
-        (f"--suite {SUITE} --positions 1001", "1000"),
+        (f"--suite {SUITE} --positions 1001", "982"),
         ("--positions 10", "only for the suite"),
     ],
 )
@@ -168,7 +168,7 @@ def test_the_frozen_losses_agree_with_plain_rollouts():
 
 
 def test_the_suite_can_be_made_again(tmp_path):
-    freeze(tmp_path / "new.npz", count=3, rollouts=2, workers=1)
+    freeze(tmp_path / "new.npz", games=40, rollouts=2, workers=1)
     arrays = read_archive(tmp_path / "new.npz", "positions").arrays
     assert not arrays["losses"][range(len(arrays["best"])), arrays["best"]].any()
     assert arrays["losses"].any() and arrays.keys() < set(frozen_positions()._fields)
@@ -191,7 +191,7 @@ def test_rows_are_json_and_their_reward_is_the_moves_loss(options):
 
 
 def test_no_row_is_a_position_of_the_suite():
-    games = frozen_positions().games(range(1000))
-    theirs = {text.describe(games.view(row)) for row in range(1000)}
+    games = frozen_positions().games(range(982))
+    theirs = {text.describe(games.view(row)) for row in range(982)}
     ours = {row["prompt"][1]["content"].rpartition("\n")[0] for row in positions(400)}
     assert text.describe(Game(games.view(0).rules, 0).view()) in theirs and not ours & theirs
