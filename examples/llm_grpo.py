@@ -1,6 +1,7 @@
-"""GRPO on valued positions, with TRL: `python examples/llm_grpo.py FOLDER [STEPS] [MODEL]`.
+"""GRPO with TRL: `python examples/llm_grpo.py FOLDER [STEPS] [GROUP] [MODEL]`.
 
-It saves the model in FOLDER, for `llm_transformers.py`. It needs `pip install ".[llm]"`.
+A step samples GROUP replies to one position. It saves the model in FOLDER, for
+`llm_transformers.py`. It needs `pip install ".[llm]"`.
 """
 
 import sys
@@ -15,20 +16,22 @@ import ripple_agents
 if len(sys.argv) < 2 or Path(sys.argv[1]).exists():
     sys.exit(f"Give a folder that does not exist yet.\n\n{__doc__}")
 steps = int(sys.argv[2]) if len(sys.argv) > 2 else 100
-model = sys.argv[3] if len(sys.argv) > 3 else "HuggingFaceTB/SmolLM2-135M-Instruct"
+group = int(sys.argv[3]) if len(sys.argv) > 3 else 8
+model = sys.argv[4] if len(sys.argv) > 4 else "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 config = GRPOConfig(
     output_dir=sys.argv[1],
     max_steps=steps,
-    per_device_train_batch_size=8,
-    num_generations=8,
+    per_device_train_batch_size=group,
+    num_generations=group,
     max_completion_length=20,
     learning_rate=2e-5,
     # Dividing by each group's deviation would blow up the critic's noise between equal moves.
     scale_rewards="none",
     use_cpu=not torch.cuda.is_available(),
-    gradient_checkpointing=False,
-    logging_steps=5,
+    bf16=torch.cuda.is_available(),
+    activation_checkpointing=False,
+    logging_steps=1,
     save_strategy="no",
     report_to="none",
 )
