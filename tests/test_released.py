@@ -15,7 +15,18 @@ import pytest
 from helpers import FIXTURES, ROOT, checkpoint_of, python, recorded_in, refusal
 
 import ripple_env
-from ripple_agents import Exploit, Results, Study, Task, evaluate, exploit, load, run_study
+from ripple_agents import (
+    Exploit,
+    Results,
+    Study,
+    Task,
+    TextPolicy,
+    evaluate,
+    exploit,
+    load,
+    run_study,
+)
+from ripple_agents.arena.journal import Journal
 from ripple_agents.arena.report import write_report
 from ripple_agents.cli import train
 from ripple_env import Replay
@@ -63,6 +74,7 @@ def test_onehot_and_search_are_as_they_were_released(name):
 
 def test_released_weights_are_untouched():
     later = json.loads((FIXTURES / "weights-champion-v1.json").read_text())
+    later |= json.loads((FIXTURES / "weights-champion-v2.json").read_text())
     for name, expected in (GOLDEN["weights"] | later).items():
         assert (
             hashlib.sha256((ROOT / "agents" / "weights" / name).read_bytes()).hexdigest()
@@ -253,3 +265,17 @@ def test_the_first_ripple_ppo_is_never_pooled_with_todays(project):
     assert runs["ripple-ppo-v0"].curve == old.curve != runs["ripple-ppo"].curve
     assert all(load(Path("self-play", run.policy), trust=True) for run in runs.values())
     assert len({run.policy for run in study.runs}) == 5
+
+
+@pytest.mark.parametrize("suite", ["positions", "habits"])
+def test_a_suites_results_open_whole(suite, tmp_path):
+    stored = FIXTURES / f"results-{suite}-v1.json"
+    (results := Results.load(stored)).save(tmp_path / "again.json")
+    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(stored.read_text())
+    assert f"{suite}-v0" in str(results)
+
+
+def test_a_text_policys_kept_decisions_are_not_asked_for_again():
+    journal, views = Journal(FIXTURES / "decisions-v1.npz"), [ripple_env.Game(seed=0).view()] * 2
+    assert journal.actions(TextPolicy(lambda chats: 1 / 0), views)[0] == 7
+    assert (journal.calls, journal.fallbacks) == (3, 1)
