@@ -1,6 +1,7 @@
 """The shipped champions. A version is a row of `versions.CHAMPIONS`, and never changes."""
 
 import functools
+import operator
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,17 +11,16 @@ import numpy as np
 from ripple_env import Rules
 from ripple_env.core.actions import DRAW_STOCK
 from ripple_env.core.types import Array, Observation
-from ripple_env.engine import feature_layout
+from ripple_env.engine import feature_layout as f
 from ripple_env.engine.rewards import POINTS_PER_REWARD
 from ripple_env.game.array import GameArray
 
 from ..networks.slots.compiled import Network
 from ..networks.slots.layers import MARGIN_GOAL, PRESENT, WIN_GOAL, WIN_WEIGHT
 from .neural import TIE_BREAK, NeuralPolicy
-from .versions import CHAMPIONS, CROWDED, CROWDED_FROM, SAME, USUAL
+from .versions import CHAMPIONS, CROWDED, CROWDED_FROM, SAME, STANDOFF_PLAYERS, STANDOFFS, USUAL
 
 WEIGHTS = Path(__file__).parents[1] / "weights"
-_IS_CROWDED = PRESENT.start + (CROWDED_FROM - 1) * PRESENT.step  # the feature that says so
 
 
 class Assessment(NamedTuple):
@@ -32,18 +32,28 @@ class Assessment(NamedTuple):
 
 
 def kind_of_table(rules: Rules) -> str:
-    return (
-        SAME if rules.block_party == "same" else CROWDED if rules.players >= CROWDED_FROM else USUAL
-    )
+    if rules.block_party == "same":
+        return SAME
+    if (rules.players, rules.match_by, rules.ripple_start) == (STANDOFF_PLAYERS, "rank", "match"):
+        return STANDOFFS
+    return CROWDED if rules.players >= CROWDED_FROM else USUAL
 
 
 def rows_by_kind(features: Any, kinds: Mapping[str, Any]) -> dict[str, Any]:
     """Which rows each of a version's networks serves, in NumPy or in JAX."""
-    same = features[:, feature_layout.SAME_RANK_BLOCKS] > 0
-    if CROWDED not in kinds:
-        return {USUAL: ~same, SAME: same}
-    crowded = (features[:, _IS_CROWDED] > 0) & ~same
-    return {USUAL: ~(same | crowded), SAME: same, CROWDED: crowded}
+    same = features[:, f.SAME_RANK_BLOCKS] > 0
+    rows = {SAME: same}
+    if CROWDED in kinds:
+        rows[CROWDED] = _has_seats(features, CROWDED_FROM) & ~same
+    if STANDOFFS in kinds:
+        others = same | _has_seats(features, STANDOFF_PLAYERS + 1)
+        others |= (features[:, f.MATCH_BY_POINTS] > 0) | (features[:, f.ANY_RIPPLE_START] > 0)
+        rows[STANDOFFS] = _has_seats(features, STANDOFF_PLAYERS) & ~others
+    return {USUAL: ~functools.reduce(operator.or_, rows.values()), **rows}
+
+
+def _has_seats(features: Any, at_least: int) -> Any:
+    return features[:, PRESENT.start + (at_least - 1) * PRESENT.step] > 0
 
 
 class Champion(NeuralPolicy):

@@ -2,9 +2,12 @@
 
 from collections.abc import Container
 
-# The kinds of table. A version with no network for crowded ones plays its usual one there.
+# The kinds of table. A version with no network for a kind plays its usual one there.
 USUAL, SAME, CROWDED = "usual", 'block_party="same"', "crowded"
 CROWDED_FROM = 5  # players
+# Three seats, with the default matching and ripples. Good play there often ends in a standoff, and
+# whoever breaks it pays. The usual policy of champion-v2 breaks it, and so loses to one that waits.
+STANDOFFS, STANDOFF_PLAYERS = "three seats", 3
 
 # For each kind of table, the weights file of the policy, and then of the critic if that is another.
 CHAMPIONS = {
@@ -17,6 +20,7 @@ CHAMPIONS = {
     "champion-v2": {
         USUAL: ["champion-v2", "champion-v2-critic"],
         SAME: ["champion-v2-same", "champion-v2-critic-same"],
+        STANDOFFS: ["champion-v1", "champion-v2-critic"],
     },
 }
 *_, NEWEST_CHAMPION = CHAMPIONS

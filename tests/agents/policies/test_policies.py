@@ -1,5 +1,6 @@
 import dataclasses
 import io
+import itertools
 import json
 import zipfile
 from types import SimpleNamespace
@@ -12,6 +13,7 @@ from hypothesis import given, settings, strategies
 
 import ripple_agents
 from ripple_agents import Search, load
+from ripple_agents.policies.champions import rows_by_kind
 from ripple_agents.policies.neural import NeuralPolicy
 from ripple_agents.storage import archive
 from ripple_env import BatchGame, Game, Phase, Rules
@@ -292,3 +294,13 @@ def test_the_champion_moves_in_the_gymnasium_environment_as_it_does_from_a_view(
             *_, done, _, info = env.step(rng.choice(np.flatnonzero(info["action_mask"])))
         games.append(env.state())
     assert np.array_equal(*games)
+
+
+@pytest.mark.parametrize("version", ["champion-v1", "champion-v2"])
+def test_a_batch_and_a_single_game_choose_the_same_network(version):
+    kinds = (champion := load(version)).policies
+    for players, options in itertools.product(range(2, 7), OPTIONS):
+        rules = Rules(players, **options)
+        features = Game(rules, 0).view().observation()["observation"][None]
+        chosen = [kind for kind, rows in rows_by_kind(features, kinds).items() if rows[0]]
+        assert len(chosen) == 1 and kinds[chosen[0]] is champion.weights_for(rules)
