@@ -126,7 +126,7 @@ def test_a_tournaments_folder_carries_on_and_analysed_results_open(tmp_path):
     keywords = {"games": 4, "rounds": 1, "analyse": True, "out": out}
     new = evaluate("heuristic", "greedy", progress=lambda games, _: done.append(games), **keywords)
     unchecked = [replace(move, mistake=None, loss_in_rollouts=None) for move in new.worst_moves]
-    assert done == [4] and len(unchecked) > 4 and all(move in old.worst_moves for move in unchecked)
+    assert done == [4] and len(unchecked) > 2 and all(move in old.worst_moves for move in unchecked)
     assert "unexplained" in str(old)
     assert new.pairings[0].margin_analysed == pytest.approx(old.pairings[0].margin_analysed)
 

@@ -105,8 +105,8 @@ class Champion(NeuralPolicy):
         """Its `probabilities` of each action, and the observer's expected `margin` and `win`.
 
         The margin is for this round, in points, and the win is a probability. Both suppose that
-        every seat plays as the champion does. Its critic has learned only from positions in which
-        the observer is to move.
+        every seat plays as the champion does. Before `champion-v2`, the critic learned only from
+        positions in which the observer is to move.
 
         Args:
             observations: A batch in the "features" encoding.

@@ -29,7 +29,7 @@ class ModelInputs:
         theirs = _shapes(space)
         for players, (encoding, form) in itertools.product(_TABLES, ENCODINGS.items()):
             moves = {feed.KEY: feed.moves_space(players)} if players else {}
-            self.encoding, ours = encoding, spaces.Dict({**form.space(), **moves})
+            self.encoding, ours = encoding, spaces.Dict([*form.space().items(), *moves.items()])
             self._keys = list(ours)  # in the order in which `FlattenObservation` joins them
             if isinstance(theirs, dict):
                 if "observation" in theirs and theirs.items() <= _shapes(ours).items():

@@ -57,7 +57,7 @@ class SeatSettings:
         parts = {**encoding.space(), feed.KEY: feed.moves_space(self.rules.players)}
         if self.flat:
             return spaces.flatten_space(spaces.Tuple([parts["observation"], parts[feed.KEY]]))
-        return spaces.Dict(parts)
+        return spaces.Dict(list(parts.items()))  # a list keeps its order
 
     def presented(self, seen: Observation) -> Any:
         """An observation, or a batch of them, in the form of `observation_space`."""

@@ -154,7 +154,7 @@ def test_mistakes_that_can_be_seen_outside_jit_are_refused(env):
 @pytest.mark.parametrize("spec", ["champion-v0", "champion-v1", "champion-v2", FIXTURES / "run-v1"])
 def test_a_network_makes_the_engines_moves(spec):
     policy, seen = ripple_agents.load(spec), []
-    for rules in (Rules(2), Rules(6), Rules(3, block_party="same")):
+    for rules in (Rules(2), Rules(3), Rules(6), Rules(3, block_party="same")):
         games = BatchGame(16, rules, seed=0)
         for _ in range(90):
             seen.append(games.observe())

@@ -6,7 +6,7 @@ import pytest
 from helpers import any_rules, legal_choice, same, seeds
 from hypothesis import given, settings
 
-from ripple_env import DRAW_STOCK, Game, IllegalAction, Replay
+from ripple_env import DRAW_STOCK, Game, IllegalAction, Phase, Replay
 from ripple_env.engine import state as s
 from ripple_env.policies import feed
 from ripple_env.sb3 import make_vec_env
@@ -60,8 +60,8 @@ def test_what_is_told_gives_away_no_hidden_card(rules, seed):
 def test_a_long_chain_is_told_whole():
     class Ripples:
         def act(self, view):
-            down = np.flatnonzero(view.grids[view.seat].ravel() < 0)
-            return DRAW_STOCK if DRAW_STOCK in view.legal_actions else int(down[0])
+            in_order = (0, 1, 2) if view.phase == Phase.FLIP else (DRAW_STOCK, 5, 6, 7)
+            return next(action for action in in_order if action in view.legal_actions)
 
     env = gymnasium.make("Ripple-v0", opponent=Ripples(), opponent_moves=True, seat=0, rounds=2)
     env.reset(seed=0, options={"deck": [9] * 8 + [2] * 2 + [1, 1, 1, 1, 4, 1, 1, 1, 4, 4, 3, 1]})

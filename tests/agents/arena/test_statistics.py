@@ -164,7 +164,7 @@ def test_the_verdict_rests_on_the_narrower_interval():
     close = evaluate("champion-v0", "heuristic", **few).pairings[0]
     assert close.margin_ci[0] < 0 < close.margin_corrected_ci[0] and close.verdict == "better"
     plain = evaluate("champion-v0", "heuristic", luck=False, **few).pairings[0]
-    assert plain.verdict == "cannot be told apart"
+    assert plain.verdict == "cannot be told apart by margin, better by wins"
 
 
 @pytest.mark.parametrize("reward", ["margin", "score"])

@@ -156,6 +156,7 @@ def test_the_suite_gives_the_margin_less_the_champions(short_suite, tmp_path, ca
 @pytest.mark.parametrize(
     ("kind", "flat"), [("MultiInputLstmPolicy", False), ("MlpLstmPolicy", True)]
 )
+@pytest.mark.slow
 def test_recurrent_ppo_trains_on_the_task_and_plays_with_the_moves(kind, flat):
     from sb3_contrib import RecurrentPPO
 

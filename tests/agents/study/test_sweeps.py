@@ -91,7 +91,7 @@ def test_merging_joins_runs_and_policies_and_can_be_repeated(tmp_path, capsys):
     before, out = contents(tmp_path / "a"), tmp_path / "all"
     assert main(["--merge", a, b, "--out", str(out)]) == 0
     output = capsys.readouterr().out
-    assert output.index("Margins") < output.index("Scores") and "40 a step" in output
+    assert output.startswith("Margins") and "40 a step" in output
     study = Study.load(out / "study.json")
     assert [run.margin for run in study.runs] == [-3, -4, -5, None]
     assert (out / study.runs[1].policy).read_bytes().startswith(b"a pickle")

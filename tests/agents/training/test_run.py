@@ -80,7 +80,7 @@ def test_resuming_carries_everything_on(done):
 
 def test_a_fixed_opponent_and_a_starting_network(tmp_path):
     run(*TINY, "--steps", 500, "--learning-rate", 0, "--init", "champion", "--opponent", "champion",
-        "--width", 64, "--players", 3, "--out", tmp_path)  # fmt: skip
+        "--width", 64, "--players", 4, "--out", tmp_path)  # fmt: skip
     assert same(load(tmp_path).weights, load("champion").weights)
     assert [name for name, _ in checkpoint_of(tmp_path).meta["league"]] == ["fixed"]
 
