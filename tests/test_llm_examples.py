@@ -77,6 +77,8 @@ def test_the_openai_example_outlasts_a_flaky_server_and_fails_with_a_dead_one(
 
 def test_a_real_model_goes_through_grpo_and_the_suite(monkeypatch, tmp_path, capsys):
     pytest.importorskip("trl", reason="needs the `llm` extra")
+    # Without the rules a prompt is a third as long, which saves minutes on a CPU.
+    monkeypatch.setattr("ripple_env.text.prompt.rules", lambda rules: "Play Ripple.")
     trainer = run("llm_grpo.py", monkeypatch, tmp_path / "model", 2, 2)["trainer"]
     assert trainer.state.global_step == 2 and trainer.state.log_history[0]["reward"] < 0
     run("llm_transformers.py", monkeypatch, tmp_path / "model", 2)

@@ -253,9 +253,9 @@ class TrainingRun:
     def _open(self, stored: RunFolder, overwrite: bool, first: Any) -> None:
         with stored.replacing() if overwrite else nullcontext(stored.folder) as place:
             stored.write_setup(self._recorded.as_json(), place)
+            self._save(place)  # first, since a folder with a policy and no checkpoint cannot resume
             if first is not None:
                 self._save_policy(first, place / BEST_FILE, steps=0)
-            self._save(place)
             if (code := self.model.policy.architecture.code) is not None:
                 code.write(place / CODE_FOLDER)
         self.model.logger.output_formats.append(EventLog(self.folder, self.steps))
