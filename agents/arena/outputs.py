@@ -107,7 +107,7 @@ class Outputs:
         self,
         results: Results,
         rows: Iterable[bytes],
-        write_page: Callable[[Path], None],
+        page: Callable[[Path], None],
         inputs: Sequence[Path],
         *others: tuple[Path | None, Callable[[Path], None]],
     ) -> list[Exception]:
@@ -115,7 +115,7 @@ class Outputs:
             (self.out and self.out / RESULTS_FILE, results.save),
             (self.json, results.save),
             (self.csv, lambda path: write_atomically(path, rows)),
-            (self.html, write_page),
+            (self.html, page),
             *others,
         ]
         errors: list[Exception] = []

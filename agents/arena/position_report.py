@@ -13,6 +13,7 @@ from ..analysis.frozen import frozen_positions
 from ..reports.pages import render
 from ..reports.tables import CSV_MARK, csv_text, text_table, with_interval
 from .findings import Findings
+from .terminal import reply_sentence
 
 _SHOWN = 0.05  # points a round: a kind of mistake that costs every policy less has no row
 
@@ -25,8 +26,7 @@ def _sentences(results: Findings) -> list[str]:
         f"Suite {results.suite}: {part} positions, whose moves are valued by rollouts.",
         "Losses are points a round, lower is better; intervals are 95%.",
         *(
-            f"{each.policy} took {each.calls:,} calls with prompt {results.versions['prompt']}, "
-            f"and the random fallback made {each.invalid_replies:.1%} of its moves."
+            reply_sentence(results, each.policy, each.calls, each.invalid_replies)
             for each in scores
             if each.calls is not None
         ),

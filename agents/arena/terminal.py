@@ -109,11 +109,17 @@ def verdict_sentence(pairing: Pairing) -> str:
     return f"{pairing.policy} and {pairing.opponent} {pairing.verdict}."
 
 
+def reply_sentence(results: Findings, policy: str, calls: int, share: float | None) -> str:
+    """What a text policy cost, and how much of its play was not its own."""
+    return (
+        f"{policy} took {calls:,} calls with prompt {results.versions['prompt']}, "
+        f"and the random fallback made {share:.1%} of its moves."
+    )
+
+
 def reply_sentences(results: Findings) -> list[str]:
-    """What each text policy cost, and how much of its play was not its own."""
     return [
-        f"Against {opponent}, {policy} took {calls:,} calls with prompt "
-        f"{results.versions['prompt']}, and the random fallback made {share:.1%} of its moves."
+        f"Against {opponent}, {reply_sentence(results, policy, calls, share)}"
         for (policy, opponent, calls), (*_, share) in zip(
             sides(results, "calls"), sides(results, "invalid_replies"), strict=True
         )
