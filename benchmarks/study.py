@@ -10,8 +10,8 @@ from ripple_agents import evaluate
 from ripple_agents.reports.tables import with_interval
 from ripple_agents.study import statistics
 from ripple_agents.study.findings import algorithms_in, scored
-from ripple_agents.study.reference import REFERENCE_FILE
-from ripple_agents.study.results import Study
+from ripple_agents.study.reference import references
+from ripple_env.core.types import Array
 from ripple_env.tasks import EVERY_TASK, TASKS
 
 from .timing import table
@@ -35,25 +35,33 @@ def baselines(quick: bool) -> str:
 
 def aggregate_coverage(quick: bool) -> str:
     """Simulated algorithms, each with a reference algorithm's means and deviations by task."""
-    reference, generator = Study.load(REFERENCE_FILE), np.random.default_rng(0)
+    generator = np.random.default_rng(0)
     shapes: dict[str, Any] = {
         "normal": generator.standard_normal,
-        "skewed": lambda size: 1 - generator.standard_exponential(size),
+        "skewed low": lambda size: 1 - generator.standard_exponential(size),
+        "skewed high": lambda size: generator.standard_exponential(size) - 1,
     }
-    repeats, rows = 2 if quick else 1000, []
-    for algorithm in algorithms_in(reference.runs):
-        scores = np.array(
-            [[run.score for run in scored(reference.runs, algorithm, task)] for task in TASKS],
-            float,
-        )
-        means, deviations = scores.mean(axis=1)[:, None], scores.std(axis=1, ddof=1)[:, None]
-        rows.append([algorithm])
-        for noise in shapes.values():
-            truth = stats.trim_mean(means + deviations * noise((len(TASKS), _LONG_RUN)), 0.25, None)
-            studies = means + deviations * noise((repeats, len(TASKS), _SEEDS))
-            lows, highs = np.array([statistics.interquartile_mean(each)[1] for each in studies]).T
-            rows[-1].append(f"{np.mean((lows <= truth) & (truth <= highs)):.1%}")
-    return f"{table(('tasks like those of', *shapes), rows)}\n\n{_improvement_coverage(repeats)}"
+    repeats, coverages = 2 if quick else 1000, {name: list[float]() for name in shapes}
+    for study in references():
+        for algorithm, (name, noise) in itertools.product(
+            algorithms_in(study.runs), shapes.items()
+        ):
+            runs = [scored(study.runs, algorithm, task) for task in study.tasks]
+            scores = np.array([[run.score for run in each] for each in runs], float)
+            coverages[name].append(_coverage(scores, noise, repeats, 100 if quick else _LONG_RUN))
+    rows = [
+        [name, *(f"{figure(each):.1%}" for figure in (min, np.mean, max))]
+        for name, each in coverages.items()
+    ]
+    return f"{table(('noise', 'least', 'mean', 'most'), rows)}\n\n{_improvement_coverage(repeats)}"
+
+
+def _coverage(scores: Array, noise: Any, repeats: int, long_run: int) -> float:
+    means, deviations = scores.mean(axis=1)[:, None], scores.std(axis=1, ddof=1)[:, None]
+    truth = stats.trim_mean(means + deviations * noise((len(scores), long_run)), 0.25, None)
+    studies = means + deviations * noise((repeats, len(scores), _SEEDS))
+    lows, highs = np.array([statistics.interquartile_mean(each)[1] for each in studies]).T
+    return float(np.mean((lows <= truth) & (truth <= highs)))
 
 
 def _improvement_coverage(repeats: int) -> str:

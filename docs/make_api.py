@@ -8,6 +8,7 @@ import ripple_agents
 import ripple_env
 from ripple_agents.arena.findings import Gains, Pairing, PositionScore
 from ripple_agents.policies.champions import Champion
+from ripple_agents.study import kit
 from ripple_agents.training.onehot_policy import OneHotPolicy
 from ripple_agents.training.optimiser import Soap
 from ripple_agents.training.policy import RipplePolicy
@@ -50,6 +51,7 @@ ONLY_THESE_METHODS = {
     ripple_env.raw_env: {"game", "state", "reset"},
     ripple_agents.RipplePPO: {"network", "learn", "loss", "iterate", "snapshot"},
     Minibatch: set(),
+    kit.Step: set(),
     Soap: set(),
     Pairing: set(),
     RipplePolicy: set(),
@@ -100,7 +102,7 @@ def constants(public):
 def reference():
     public = {
         f"{package.__name__}.{name}": getattr(package, name)
-        for package in (ripple_env, ripple_env.text, ripple_agents)
+        for package in (ripple_env, ripple_env.text, ripple_agents, kit)
         for name in package.__all__
         if name not in ("text", "VERSION")
     }

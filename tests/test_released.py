@@ -231,19 +231,13 @@ def test_a_stored_run_knows_its_command_its_opponent_and_its_checkpoint(project,
 
 @pytest.mark.slow
 def test_stored_tournaments_studies_and_attacks_carry_on(project):
-    games, runs = {"games": 4, "rounds": 1}, {"seeds": 1, "steps": 640}
+    games = {"games": 4, "rounds": 1}
     assert evaluate("mine.py:Agent", "greedy", out="tournament", **games).timings["new_games"] == 0
     again = python("script.py", cwd=Path.cwd())
     assert "played 0" in again.stdout and "made 0" in again.stdout, again.stderr
-    for algorithm, keywords in [
-        ("mine.py:learn", {"tasks": "round", "seeds": 2, "steps": 100, "out": "study"}),
-        ("dqn", runs | {"tasks": "round", "out": "single-seat"}),
-        ("td", runs | {"tasks": "duel", "out": "self-play"}),
-    ]:
-        old = Study.load(Path(keywords["out"], "study.json"))
-        assert [run.curve for run in run_study(algorithm, **keywords).runs] == [
-            run.curve for run in old.runs
-        ]
+    old = Study.load("study/study.json")
+    study = run_study("mine.py:learn", tasks="round", seeds=2, steps=100, out="study")
+    assert [run.curve for run in study.runs] == [run.curve for run in old.runs]
     old, keywords = (
         Exploit.load("attack/exploit.json"),
         {"steps": 2000, "turn_limit": 4, "workers": 1},
@@ -256,15 +250,17 @@ def test_stored_tournaments_studies_and_attacks_carry_on(project):
 
 
 @pytest.mark.slow
-def test_the_first_ripple_ppo_is_never_pooled_with_todays(project):
-    (old,) = [
-        run for run in Study.load("self-play/study.json").runs if run.algorithm == "ripple-ppo"
-    ]
-    study = run_study("ripple-ppo", tasks="duel", seeds=1, steps=640, out="self-play")
+@pytest.mark.parametrize(
+    ("name", "task", "out"), [("ripple-ppo", "duel", "self-play"), ("dqn", "round", "single-seat")]
+)
+def test_an_earlier_reference_is_never_pooled_with_todays(project, name, task, out):
+    before = Study.load(Path(out, "study.json")).runs
+    (old,) = [run for run in before if run.algorithm == name]
+    study = run_study(name, tasks=task, seeds=1, steps=640, out=out)
     runs = {run.algorithm: run for run in study.runs}
-    assert runs["ripple-ppo-v0"].curve == old.curve != runs["ripple-ppo"].curve
-    assert all(load(Path("self-play", run.policy), trust=True) for run in runs.values())
-    assert len({run.policy for run in study.runs}) == 5
+    assert runs[f"{name}-v0"].curve == old.curve != runs[name].curve
+    assert all(load(Path(out, run.policy), trust=True) for run in runs.values())
+    assert len({run.policy for run in study.runs}) == len(before) + 1
 
 
 @pytest.mark.parametrize("suite", ["positions", "habits"])

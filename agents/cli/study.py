@@ -105,7 +105,7 @@ def _study(options: argparse.Namespace) -> int:
                 complain(f"{_name(ended)} failed: {ended.error}", traceback)
                 failed.append(ended)
             elif ended is not None:
-                note += printable(f"; {_name(ended)} scored {ended.score:.2f}")
+                note += printable(f"; {_name(ended)} ends at {ended.margin:+.1f} points")
                 if ended.is_short(options.steps or STANDARD_STEPS):
                     note += f", after only {ended.curve[-1]['steps']:,} steps"
             update(done / total, note)

@@ -104,7 +104,14 @@ def _leaky(x: Tensor) -> Tensor:
 
 
 class PlannerNetwork(nn.Module):
-    """Gives logits (n, 18), and values (n, seats) from the mover leftwards, in units of reward."""
+    """Gives logits (n, 18), and values (n, seats) from the mover leftwards, in units of reward.
+
+    Args:
+        games: A batch like those that it will judge.
+        encoding: That batch's: "features" or "cards".
+        width: Units a slot.
+        policy: Whether it has logits to learn. Otherwise they are 0.
+    """
 
     def __init__(self, games: BatchGame, encoding: str, width: int, policy: bool) -> None:
         super().__init__()
@@ -154,6 +161,9 @@ class PlannerNetwork(nn.Module):
         """Logits (n, 18), -inf but for `distinct_moves`, and values (n, seats) by absolute seat.
 
         A finished game has no more to pay, so its values are 0.
+
+        Args:
+            games: A batch in the network's encoding.
         """
         seen = games.observe()
         parts = map(self, torch.split(torch.as_tensor(seen["observation"]), _AT_ONCE))
@@ -165,7 +175,11 @@ class PlannerNetwork(nn.Module):
 
 
 def distinct_moves(seen: Observation) -> Array:
-    """The action mask, with one move for each wholly face-down column, whose rows are alike."""
+    """The action mask, with one move for each wholly face-down column, whose rows are alike.
+
+    Args:
+        seen: A batch's observations.
+    """
     masks: Array = seen["action_mask"] > 0
     hidden = ~seen["observation_mask"][:, :SLOTS].reshape(-1, ROWS, COLUMNS).any(axis=1)
     masks[:, COLUMNS:SLOTS] &= ~(hidden & masks[:, :COLUMNS])

@@ -16,8 +16,10 @@ from .json_files import read_json
 
 # Stored work says what `champion` stood for when it began. Work that does not had only this one.
 FIRST_CHAMPION = "champion-v0"
-# A reference algorithm that is rewritten is a new version. Runs of an earlier one get its number.
-ALGORITHM_VERSIONS = {"ripple-ppo": 1}
+# A reference algorithm that is tuned again or rewritten is a new version. Old runs get a number.
+ALGORITHM_VERSIONS = dict.fromkeys(
+    ("ripple-ppo", "maskable-ppo", "ppo", "dqn", "td", "alphazero"), 1
+)
 TARGET = "the policy under attack"  # an attacker's opponent
 _FIRST_TARGET = "ripple_agents.attack.responses:target"
 

@@ -24,7 +24,7 @@ from .task import Task
 Algorithm: TypeAlias = str | Callable[[Task, int], Iterator[Any]]
 SINGLE_SEAT = ("maskable-ppo", "ppo", "dqn", "ripple-ppo")
 SELF_PLAY = ("maskable-ppo", "ripple-ppo", "td", "alphazero")
-BOTH_TRACKS = "ripple-ppo"  # one function serves them
+BOTH_TRACKS = "ripple-ppo"  # one file serves them
 BUILT_IN = tuple(dict.fromkeys(SINGLE_SEAT + SELF_PLAY))
 _OUR_MARKS = re.compile(r" \((reference|earlier code)[^()]*\)$")
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
@@ -59,10 +59,13 @@ class Entry:
     def load(self, task: str) -> Any:
         if self.code is not None:
             return self.code.load()
-        name = str(self.built_in).replace("-", "_")  # these modules import torch
-        if task in SELF_PLAY_TASKS and self.built_in != BOTH_TRACKS:
-            return importlib.import_module(f".self_play.{name}", __package__).learn
-        return getattr(importlib.import_module(".algorithms", __package__), name)
+        return importlib.import_module(module_of(str(self.built_in), task)).learn
+
+
+def module_of(built_in: str, task: str) -> str:
+    """A reference algorithm's module, by name, since it imports torch."""
+    track = "self_play." if task in SELF_PLAY_TASKS else "single_seat."
+    return f"{__package__}.{'' if built_in == BOTH_TRACKS else track}{built_in.replace('-', '_')}"
 
 
 def entries_for(algorithms: Sequence[Algorithm | Mapping[str, Algorithm]]) -> list[Entry]:
@@ -142,13 +145,8 @@ def entry_for(algorithm: Algorithm) -> Entry:
 
 def _files_of(built_in: str) -> list[Path]:
     """Its own source, which someone may have edited in a checkout."""
-    here, others = Path(__file__).parent, {name.replace("-", "_") for name in BUILT_IN}
-    others.remove(built_in.replace("-", "_"))
-    single_seat = [here / "algorithms.py"] if built_in in SINGLE_SEAT else []
-    self_play = (
-        sorted(here.glob("self_play/*.py")) if built_in in set(SELF_PLAY) - {BOTH_TRACKS} else []
-    )
-    return single_seat + [path for path in self_play if path.stem not in others]
+    here = Path(__file__).parent
+    return sorted([*here.rglob(f"{built_in.replace('-', '_')}.py"), *here.glob("kit/*.py")])
 
 
 def _inside_partial(algorithm: Any) -> Any:

@@ -11,7 +11,7 @@ from ripple_env.core.text import printable
 from ripple_env.tasks import EVERY_TASK
 
 from ..reports.plotting import picture
-from .findings import ALL_TASKS, Run, mean_curve, scored
+from .findings import ALL_TASKS, WITHIN, Run, mean_curve, scored
 from .reference import StudyReport, references
 from .testing import TESTS
 
@@ -34,12 +34,13 @@ _REFERENCE_COLOURS = {
     "dqn": "#e69f00",
     "maskable-ppo": "#56b4e9",
     "ppo": "#cc79a7",
-    "ripple-ppo-v0": "#009e73",
+    "ripple-ppo": "#009e73",
     "td": "#0072b2",
     "alphazero": "#b8a000",
 }
+TICKS = "A tick marks the steps from which a curve stays within 10, 5 or 2 points."
 _DASHES = ("solid", "dashed", "dotted")
-_BASELINE, _WARNING = "#6b7280", "#a32014"
+_BASELINE, _GUIDE, _WARNING = "#6b7280", "#e5e7eb", "#a32014"
 _PANEL = 3.9, 3.0  # inches
 _ROW, _LEGEND_LINE = 0.26, 0.2  # inches, for an algorithm in the aggregate and in the legend
 _CHARACTERS_AN_INCH = 11  # in the legend, with room for wide ones
@@ -61,7 +62,8 @@ def lines(shown: StudyReport) -> dict[str, dict[str, Any]]:
     for place, name in enumerate(shown.ranked, 1):
         caveat, own = shown.caveat(name, ALL_TASKS), name in shown.own
         simulation = shown.simulation(name)
-        caveat = "; ".join(filter(None, [caveat, simulation and f"simulates {simulation}"]))
+        time = f"{shown.cpu_time(name)} CPU seconds" if name in shown.seconds else ""
+        caveat = "; ".join(filter(None, [caveat, time, simulation and f"simulates {simulation}"]))
         number = f"{place}. " if len(printable(name)) > _NAME_WIDTH else ""
         found[name] = {
             "label": number + printable(name) + (f" ({caveat})" if caveat else ""),
@@ -103,10 +105,17 @@ def whole_figure(shown: StudyReport, form: str) -> bytes:
             _draw(figure.add_subplot(down, across, index), shown, task)
         handles = [Line2D([], [], **style) for style in styles]
         figure.legend(
-            handles, labels, loc="outside lower center", ncols=columns, frameon=False, fontsize=9
+            handles,
+            labels,
+            loc="outside lower center",
+            ncols=columns,
+            frameon=False,
+            fontsize=9,
+            title=TICKS,
+            title_fontsize=8,
         )
 
-    height = _height(shown) * down + _LEGEND_LINE * (legend_lines + 1)
+    height = _height(shown) * down + _LEGEND_LINE * (legend_lines + 2)
     return picture(draw, (width, height), form)
 
 
@@ -131,6 +140,11 @@ def _draw(axes: "Axes", shown: StudyReport, task: str) -> None:
     for algorithm, line in lines(shown).items():
         if runs := scored(shown.runs, algorithm, task):
             ends += _draw_curve(axes, runs, line)
+            for points, steps in (shown.summary[algorithm, task].steps_to or {}).items():
+                if steps is not None:
+                    axes.plot(steps, int(points), "|", color=line["color"], ms=9, mew=1.6, zorder=5)
+    for within in WITHIN:
+        axes.axhline(within, color=_GUIDE, linewidth=0.6, zorder=0)
     if failed := sum(run.task == task and run.error is not None for run in shown.runs):
         axes.set_title(f"{failed} failed", loc="right", size=8, color=_WARNING)
     for name, margin in [*baselines.items(), ("champion-v0", 0.0)]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ripple_env.tasks import EVERY_TASK
+from ripple_env.tasks import EVERY_TASK, TASKS
 
 from ..storage import json_files
 from . import statistics
@@ -37,6 +37,14 @@ class Run:
     simulated: int | None = json_files.optional()  # positions, as it learned
     simulated_per_move: float | None = json_files.optional()  # by its policy, in its last test
     settings: dict[str, Any] | None = json_files.optional()  # a partial's keywords
+    forbidden_policy: str | None = json_files.optional()  # what is wrong with its last one
+
+    @property
+    def breach(self) -> str | None:
+        """How it broke its track's protocol, as far as code can tell."""
+        if self.task in TASKS and (self.simulated or self.simulated_per_move):
+            return "used the simulator"
+        return self.forbidden_policy
 
     def is_short(self, budget: int) -> bool:
         return self.error is None and self.curve[-1]["steps"] < FULL_SHARE * budget
@@ -56,13 +64,16 @@ class Summary:
     win_rate: float | None = None
     win_rate_ci: list[float] | None = None
     failed: int = json_files.optional(0)
-    short_steps: int | None = (
-        json_files.optional()
-    )  # the fewest, if a run is far short of its budget
+    short_steps: int | None = json_files.optional()  # the fewest, of runs far short of the budget
+    breach: str | None = json_files.optional()  # of the protocol, by any of its runs
     simulated_per_step: float = json_files.optional(0.0)  # of the budget; the mean over the runs
     simulated_per_move: float = json_files.optional(0.0)
     # From these steps on, the mean curve stays within so many points of the champion, on each task.
     steps_to: dict[str, int | None] | None = json_files.optional()
+
+    @property
+    def is_ranked(self) -> bool:
+        return self.short_steps is None and self.breach is None
 
 
 @dataclass(frozen=True)
@@ -132,9 +143,9 @@ def _steps_to(by_task: Sequence[Sequence[Run]]) -> dict[str, int | None]:
 
 
 def contending(runs: Sequence[Run], algorithm: str, task: str, budget: int) -> list[Run]:
-    """The runs with a score, or none if any of them stopped far short of the budget."""
+    """The runs with a score, or none if any broke the protocol or stopped far short."""
     own = scored(runs, algorithm, task)
-    return [] if any(run.is_short(budget) for run in own) else own
+    return [] if any(run.is_short(budget) or run.breach for run in own) else own
 
 
 def summarise(runs: Sequence[Run], tasks: Sequence[str], budget: int) -> list[Summary]:
@@ -172,6 +183,7 @@ def _caveats(runs: Sequence[Run], budget: int) -> dict[str, Any]:
     return {
         "failed": failed,
         "short_steps": min(short, default=None),
+        "breach": next(filter(None, (run.breach for run in scoring)), None),
         "simulated_per_step": per_step / max(len(scoring), 1),
         "simulated_per_move": per_move / max(len(scoring), 1),
     }

@@ -102,6 +102,7 @@ class StudyFolder:
             simulated=outcome.simulated,
             simulated_per_move=outcome.simulated_per_move,
             settings=trial.entry.settings,
+            forbidden_policy=outcome.forbidden_policy,
         )
         imported = fingerprint.versions.items()
         record = Record(

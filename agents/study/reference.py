@@ -12,7 +12,6 @@ from typing import NamedTuple
 from ripple_env.tasks import EVERY_TASK, SELF_PLAY_TASKS, TASKS
 
 from ..storage.json_files import from_json
-from ..storage.migrations import algorithm_name
 from .findings import (
     ALL_TASKS,
     LISTS,
@@ -26,15 +25,13 @@ from .findings import (
 )
 from .task import STANDARD_STEPS
 
-REFERENCE_FILE = Path(__file__).with_name("reference.json")  # the single-seat tasks, at 1M steps
 ORDER = "Rows are best first by the aggregate. Those without one, or not ranked, come last."
-_COMPRESSED = Path(__file__).with_name("references")  # the others, each a study.json in gzip
+_COMPRESSED = Path(__file__).with_name("references")  # each is a study.json in gzip
 
 
 @functools.cache
 def references() -> list[StudyFindings]:
-    packed = sorted(_COMPRESSED.glob("*.json.gz"))
-    files = [REFERENCE_FILE.read_bytes(), *(gzip.decompress(each.read_bytes()) for each in packed)]
+    files = (gzip.decompress(path.read_bytes()) for path in sorted(_COMPRESSED.glob("*.json.gz")))
     return [from_json(StudyFindings, json.loads(file), **LISTS) for file in files]
 
 
@@ -49,7 +46,7 @@ def reference_runs(tasks: Sequence[str], mark: str = "reference") -> dict[int, l
 
 
 def _marked(run: Run, mark: str) -> str:
-    return f"{algorithm_name(run.algorithm, version=0)} ({mark})"
+    return f"{run.algorithm} ({mark})"
 
 
 class StudyReport(NamedTuple):
@@ -90,8 +87,13 @@ class StudyReport(NamedTuple):
     def caveat(self, algorithm: str, task: str) -> str:
         """What must stand beside a figure wherever it is shown."""
         row = self.summary[algorithm, task]
-        short = [] if row.short_steps is None else [f"only {row.short_steps:,} steps, not ranked"]
-        return ", ".join([*([f"{row.failed} failed"] if row.failed else []), *short])
+        caveats = (
+            f"{row.failed} failed" if row.failed else None,
+            None if row.short_steps is None else f"only {row.short_steps:,} steps",
+            row.breach,
+            None if row.is_ranked else "not ranked",
+        )
+        return ", ".join(filter(None, caveats))
 
 
 def with_references(study: StudyFindings) -> StudyReport:
@@ -120,7 +122,7 @@ def with_references(study: StudyFindings) -> StudyReport:
 
 def _best_first(algorithms: Sequence[str], rows: Sequence[Summary]) -> list[str]:
     places = {
-        row.algorithm: (row.short_steps is not None, row.score is None, -(row.score or 0))
+        row.algorithm: (not row.is_ranked, row.score is None, -(row.score or 0))
         for row in rows
         if row.task == ALL_TASKS
     }

@@ -56,6 +56,7 @@ def _page(shown: StudyReport) -> str:
         },
         simulators=list(filter(shown.simulation, [*shown.ranked, *shown.apart])),
         order=ORDER,
+        ticks=figure.TICKS,
         steps_to_heading=tables.STEPS_TO,
         steps_to=tables.steps_to(shown),
         self_play=[task for task in shown.tasks if task in SELF_PLAY_TASKS],

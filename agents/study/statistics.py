@@ -14,6 +14,7 @@ FEWEST_SEEDS = 3  # for an interval
 _RESAMPLES = 2000
 _TRIMMED = 0.25
 _TINY = 1e-9
+_FOR_SKEW = 1.6  # over the seeds: the share by which the aggregate's interval is widened
 
 
 class SeedEstimate(NamedTuple):
@@ -29,15 +30,19 @@ def mean(values: Sequence[float]) -> SeedEstimate:
     return _student(float(np.mean(values)), error, len(values) - 1)
 
 
-def leads(ours: Sequence[float], theirs: Sequence[float]) -> bool | None:
-    """Is our mean the higher beyond chance, by Welch's test? None with too few seeds."""
-    sizes = np.array([len(ours), len(theirs)])
+def difference(ours: Sequence[float], theirs: Sequence[float]) -> SeedEstimate:
+    """Our mean less theirs, with Welch's interval."""
+    gap, sizes = float(np.mean(ours) - np.mean(theirs)), np.array([len(ours), len(theirs)])
     if sizes.min() < FEWEST_SEEDS:
-        return None
+        return SeedEstimate(gap, None)
     parts = np.array([np.var(ours, ddof=1), np.var(theirs, ddof=1)]) / sizes
-    gap = float(np.mean(ours) - np.mean(theirs))
-    _, interval = _student(gap, parts.sum() ** 0.5, _degrees_of_freedom(parts, sizes))
-    return interval is not None and interval[0] > 0
+    return _student(gap, parts.sum() ** 0.5, _degrees_of_freedom(parts, sizes))
+
+
+def leads(ours: Sequence[float], theirs: Sequence[float]) -> bool | None:
+    """Is our mean the higher beyond chance? None with too few seeds."""
+    interval = difference(ours, theirs).interval
+    return None if interval is None else interval[0] > 0
 
 
 def interquartile_mean(by_task: Sequence[Sequence[float]]) -> SeedEstimate:
@@ -46,6 +51,9 @@ def interquartile_mean(by_task: Sequence[Sequence[float]]) -> SeedEstimate:
     At five seeds a stratified bootstrap's own percentiles cover too seldom. So its standard error
     is scaled up to undo the bias of resampling few values, and gives a Student's interval. The
     degrees of freedom are Satterthwaite's, from how much each task adds to the variance.
+
+    Such an interval falls short on skewed scores, by a term in one over the seeds. Five seeds
+    cannot show a skew, so it is always widened by what exponential noise needs.
     """
     samples = [np.asarray(scores, float) for scores in by_task]
     value, sizes = float(_interquartile_mean(*samples)), np.array(list(map(len, samples)))
@@ -63,7 +71,7 @@ def interquartile_mean(by_task: Sequence[Sequence[float]]) -> SeedEstimate:
     quartiles = _quartiles(samples)
     parts = np.array([np.var(sample.clip(*quartiles), ddof=1) for sample in samples]) / sizes
     shrinkage = np.average(1 - 1 / sizes, weights=parts if parts.any() else None)
-    error = np.std(resampled, ddof=1) / shrinkage**0.5
+    error = np.std(resampled, ddof=1) / shrinkage**0.5 * (1 + _FOR_SKEW * (1 - shrinkage))
     return _student(value, error, _degrees_of_freedom(parts, sizes))
 
 

@@ -45,6 +45,11 @@ def remarks(shown: StudyReport) -> list[str]:
                 f"of {study.steps:,} steps. It stopped early, or trained in environments that are "
                 "not its task's, whose steps are not counted."
             )
+        if row.breach is not None:
+            notes.append(
+                f"{row.algorithm} {row.breach}, which the task's protocol forbids. It is not "
+                "ranked or compared where it did."
+            )
         if row.score is None:
             notes.append(f"{row.algorithm} has no aggregate, since it lacks a score on some task.")
     return notes
@@ -97,8 +102,7 @@ def terminal_text(study: StudyFindings) -> str:
             _table(shown, shown.ranked, shown.tasks, "margin", "+.1f"),
             STEPS_TO,
             text_table(["algorithm", *shown.tasks, "CPU seconds"], steps_to(shown), names=1),
-            "The aggregate score, where 0 is random and 1 is level with champion-v0. "
-            "Its interval covers 91% to 95%:",
+            "The aggregate score, where 0 is random and 1 is level with champion-v0:",
             _table(shown, shown.ranked, [ALL_TASKS], "score", ".2f"),
         ]
         if shown.apart:
@@ -136,6 +140,7 @@ def csv_table(shown: StudyReport) -> str:
     ends = [f"{figure}{end}" for figure in _FIGURES for end in ("", "_low", "_high")]
     about = ["budget", "covers", "failed", "short_steps", *_SIMULATED]
     about += [f"steps_to_{points}" for points in WITHIN]
+    about += ["breach"]
     writer.writerow([f"{CSV_MARK}algorithm", "task", "seeds", *ends, *about])
     for row in shown.summary.values():
         values = vars(row)
@@ -144,9 +149,8 @@ def csv_table(shown: StudyReport) -> str:
         covers = " ".join(shown.tasks) if row.task == ALL_TASKS else row.task
         first = csv_text(row.algorithm), row.task, row.seeds
         last = row.failed, row.short_steps, *(values[name] for name in _SIMULATED)
-        writer.writerow(
-            [*first, *sum(figures, ()), budget, covers, *last, *(row.steps_to or {}).values()]
-        )
+        steps = (row.steps_to or {}).values()
+        writer.writerow([*first, *sum(figures, ()), budget, covers, *last, *steps, row.breach])
     return text.getvalue()
 
 

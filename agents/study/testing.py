@@ -1,9 +1,10 @@
 """Each task's test, and the score that comes of it. Like the tasks, these never change."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ripple_env.core.seeds import derive_seed
 from ripple_env.game.supervisor import counting_other_moves
+from ripple_env.policies.protocol import built_in_version
 from ripple_env.tasks import EVERY_TASK
 
 from ..arena.entrants import Entrant
@@ -37,6 +38,16 @@ TESTS = {
 def score_of(task: str, margin: float) -> float:
     """0 at `random`'s margin against the champion, and 1 at a margin of 0."""
     return 1 - margin / TESTS[task].baselines["random"]
+
+
+def what_is_forbidden(policy: Any, task: str) -> str | None:
+    """How yielding this policy breaks the task's protocol, if it can be seen to."""
+    if built_in_version(policy):
+        return "yielded a built-in policy"
+    is_raw = "features" not in EVERY_TASK[task].encodings
+    if is_raw and getattr(policy, "encoding", None) == "features":
+        return "read the features"
+    return None
 
 
 def play_test(policy: Entrant, task: str, seed: int, games: int) -> tuple[Pairing, float]:

@@ -27,7 +27,7 @@ from ..user_code.reads import Reads
 from .entries import Entry
 from .repeat import KeptRun, OutputGuard, hints_of, watching_variables
 from .task import OVERSHOOT_PERCENT, BudgetSpent, Task
-from .testing import TESTS, play_test
+from .testing import TESTS, play_test, what_is_forbidden
 
 CURVE_POINTS = 20
 # Copying a policy takes time too. A run may make this many copies at once, and this many more over
@@ -44,6 +44,7 @@ class TrialResult:
     overran: str | None = None  # the limit that it passed
     simulated: int | None = None
     simulated_per_move: float | None = None  # in its last test
+    forbidden_policy: str | None = None
     policy: bytes | None = None  # the last one, pickled
     seconds: float = 0.0
     test_seconds: float = 0.0
@@ -124,6 +125,7 @@ class _RunUnderWay:
                 except Refusal as error:
                     raise _NoResult(f"it yielded no policy: {error}") from None
                 points = len(outcome.curve)
+                outcome.forbidden_policy = what_is_forbidden(policy, self._trial.task)
                 self._take(policy)
                 if kept is not None and len(outcome.curve) > points:
                     began, ours = began or time.monotonic(), self._trial.entry.fingerprint
@@ -139,7 +141,7 @@ class _RunUnderWay:
                 raise _NoResult(cause)
             if self._trial.kept is not None:
                 self._watches.enter_context(OutputGuard()())
-            _seed_global_generators(self._trial.seed)
+            seed_global_generators(self._trial.seed)
             yielded = learn(self._task, self._trial.seed)
             if isinstance(yielded, Iterator):
                 yield from yielded
@@ -236,7 +238,7 @@ class _NoResult(BadValue):
         self.traceback = traceback
 
 
-def _seed_global_generators(seed: int) -> None:
+def seed_global_generators(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed)  # noqa: NPY002
     if torch := sys.modules.get("torch"):

@@ -6,29 +6,46 @@ A move is expanded with every card that it could reveal, so its value has no sam
 """
 
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from ripple_env import BatchGame
-from ripple_env.core.actions import ACTIONS
-from ripple_env.core.cards import RANKS
-from ripple_env.core.types import Array, Observation
+from ripple_agents import Task
+from ripple_agents.study import kit
+from ripple_env import ACTION_NAMES, BatchGame
 
-from ...networks.planner import PlannerNetwork, distinct_moves
-from ..task import Task
-from .replay import ReplayBuffer, Step
-from .schedule import games_for, scale, stages
-
+Array = np.ndarray[Any, Any]
+ACTIONS, RANKS = len(ACTION_NAMES), 14  # a move reveals a card of one of the ranks
 ROOT_MOVES, SIMULATIONS = 3, 1  # moves that the root tries at once, and descents after that
 TEMPERATURE = 0.01  # in reward: half a point multiplies a move's odds by e
 PRIOR_WEIGHT = 0.7  # below 1, so that the policy never becomes certain
 
 
+class Settings(NamedTuple):
+    games: int
+    rollout: int  # each game's steps between fits
+    batch: int
+    updates: int  # in a fit
+    rate: float
+    trace: float = 0.9  # lambda
+    width: int = 16
+    kept: int = 8  # rollouts
+
+
+TUNED = {
+    100_000: Settings(games=128, rollout=4, batch=256, updates=24, rate=6e-3),
+    1_000_000: Settings(games=256, rollout=16, batch=256, updates=24, rate=6e-3),
+}
+ON_RAW_CARDS = TUNED | {
+    100_000: Settings(games=128, rollout=4, batch=256, updates=24, rate=6e-3),
+}
+
+
 class Tree:
     """The searches of n games, in arrays of shape (nodes, ...). The first n nodes are the roots."""
 
-    def __init__(self, network: PlannerNetwork, games: BatchGame, masks: Array) -> None:
+    def __init__(self, network: kit.PlannerNetwork, games: BatchGame, masks: Array) -> None:
         self.network, self.roots, self.size = network, np.arange(len(games)), 0
         nodes, seats = len(games) * (1 + (ROOT_MOVES + SIMULATIONS) * RANKS), games.rules.players
         self.games = games.take([0]).take(np.zeros(nodes, np.int64))  # room, to be filled
@@ -125,46 +142,38 @@ class Searcher:
 
     encoding = "cards"
 
-    def __init__(self, network: PlannerNetwork) -> None:
+    def __init__(self, network: kit.PlannerNetwork) -> None:
         self.network = network
 
-    def act_batch(self, observations: Observation) -> Array:
+    def act_batch(self, observations: dict[str, Array]) -> Array:
         seeds = range(len(observations["action_mask"]))
         games = BatchGame.from_observations(observations, seeds, encoding=self.network.encoding)
-        return Tree(self.network, games, distinct_moves(observations)).search(noise=0)
+        return Tree(self.network, games, kit.distinct_moves(observations)).search(noise=0)
 
 
-def learn(
-    task: Task,
-    seed: int,
-    rate: float = 6e-3,
-    trace: float = 0.9,
-    width: int = 16,
-    games: int = 128,
-    rollout: int = 8,
-    updates: int = 24,
-    batch: int = 256,
-    kept: int = 8,
-) -> Iterator[Searcher]:
-    """`trace` is the lambda of the values' targets."""
+def learn(task: Task, seed: int, **changes: Any) -> Iterator[Searcher]:
+    settings = kit.tuned(task, ON_RAW_CARDS if task.name == "zero" else TUNED, changes)
     encoding = "cards" if task.name == "zero" else "features"
-    rollout *= scale(task)
-    table = task.make_batch(games_for(task, games, rollout), encoding=encoding)
-    network = PlannerNetwork(table, encoding, width, policy=True)
-    replay, generator = ReplayBuffer(network, rate, kept, seed), np.random.default_rng(seed)
+    games = kit.games_for(task, settings.games, settings.rollout)
+    table = task.make_batch(games, encoding=encoding)
+    network = kit.PlannerNetwork(table, encoding, settings.width, policy=True)
+    replay, generator = (
+        kit.ReplayBuffer(network, settings.rate, settings.kept, seed),
+        np.random.default_rng(seed),
+    )
 
-    def move() -> Step:
+    def move() -> kit.Step:
         seen, movers = table.observe(), table.current_player
-        masks = distinct_moves(seen)
+        masks = kit.distinct_moves(seen)
         tree = Tree(network, table, masks)
         actions = tree.search(generator.gumbel(size=masks.shape))
         policy = np.exp(log_softmax(tree.scores(tree.roots), axis=1), dtype=np.float32)
         values = tree.guesses[tree.roots], tree.values[tree.roots]
         goes_on = ~table.step(actions).round_over
-        return Step(seen["observation"], masks, movers, *values, policy, goes_on)
+        return kit.Step(seen["observation"], masks, movers, *values, policy, goes_on)
 
-    for stage in stages(task, len(table) * rollout):
+    for stage in kit.stages(task, games * settings.rollout):
         for _ in stage:
-            replay.add([move() for _ in range(rollout)], trace)
-            replay.fit(updates, batch, task)
+            replay.add([move() for _ in range(settings.rollout)], settings.trace)
+            replay.fit(settings.updates, settings.batch, task)
         yield Searcher(network)

@@ -1,19 +1,32 @@
 """`maskable-ppo` in self-play: sb3-contrib's default network, against its own snapshots."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 from stable_baselines3.common.logger import Logger
 
-from ...policies.sb3 import from_sb3
-from ...training.callbacks import SelfPlayCallback
-from ...training.league import League
-from ..task import Task
-from .schedule import STAGES, games_for, rate_share
+from ripple_agents import League, SelfPlayCallback, Task, from_sb3
+from ripple_agents.study import kit
 
-SNAPSHOTS = 20  # over a run
+
+class Settings(NamedTuple):
+    games: int
+    rollout: int  # the learner's steps in each game between updates
+    batch: int
+    epochs: int
+    rate: float
+    entropy: float = 0.01
+    discount: float = 0.97
+    trace: float = 0.7  # GAE's lambda
+    snapshots: int = 20  # over a run
+
+
+TUNED = {
+    100_000: Settings(games=16, rollout=32, batch=256, epochs=8, rate=2e-3),
+    1_000_000: Settings(games=128, rollout=32, batch=512, epochs=2, rate=4e-3),
+}
 
 
 class UntilSteps(BaseCallback):
@@ -30,37 +43,27 @@ class UntilSteps(BaseCallback):
         return not self._is_due and self._task.steps_used < self._task.steps
 
 
-def learn(
-    task: Task,
-    seed: int,
-    rate: float = 4e-3,
-    entropy: float = 0.01,
-    trace: float = 0.7,
-    games: int = 64,
-    rollout: int = 32,
-    minibatches: int = 8,
-    epochs: int = 2,
-) -> Iterator[Any]:
-    """`trace` is GAE's lambda. The `rate` falls to nearly 0."""
+def learn(task: Task, seed: int, **changes: Any) -> Iterator[Any]:
+    settings = kit.tuned(task, TUNED, changes)
     league, players = League({"random": 1}), 4 if task.name == "table" else 2
-    games = games_for(task, games, rollout * players)
+    games = kit.games_for(task, settings.games, settings.rollout * players)
     model = MaskablePPO(
         "MlpPolicy",
         task.make_sb3(games, opponent=league, flat=True),
-        learning_rate=lambda _: rate * rate_share(task),
-        n_steps=rollout,
-        batch_size=games * rollout // minibatches,
-        n_epochs=epochs,
-        gamma=0.97,
-        gae_lambda=trace,
-        ent_coef=entropy,
+        learning_rate=lambda _: settings.rate * kit.rate_share(task),
+        n_steps=settings.rollout,
+        batch_size=min(settings.batch, games * settings.rollout),
+        n_epochs=settings.epochs,
+        gamma=settings.discount,
+        gae_lambda=settings.trace,
+        ent_coef=settings.entropy,
         seed=seed,
         device="cpu",
     )
     model.set_logger(Logger(None, []))
-    self_play = SelfPlayCallback(league, every=max(1, task.steps // players // SNAPSHOTS))
-    for stage in range(1, STAGES + 1):
-        callbacks = CallbackList([self_play, UntilSteps(task, task.steps * stage // STAGES)])
+    self_play = SelfPlayCallback(league, every=max(1, task.steps // players // settings.snapshots))
+    for end in kit.stage_ends(task):
         if task.steps_used < task.steps:
+            callbacks = CallbackList([self_play, UntilSteps(task, end)])
             model.learn(task.steps, callbacks, reset_num_timesteps=False)
         yield from_sb3(model)

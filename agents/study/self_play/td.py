@@ -1,17 +1,38 @@
 """`td`: TD(lambda) by self-play, with one move of expectimax, after Tesauro's TD-Gammon."""
 
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ripple_env import BatchGame
-from ripple_env.core.actions import ACTIONS
-from ripple_env.core.types import Array, Observation
+from ripple_agents import Task
+from ripple_agents.study import kit
+from ripple_env import ACTION_NAMES, BatchGame
 
-from ...networks.planner import PlannerNetwork, distinct_moves
-from ..task import Task
-from .replay import ReplayBuffer, Step
-from .schedule import games_for, scale, stages
+Array = np.ndarray[Any, Any]
+ACTIONS = len(ACTION_NAMES)
+
+
+class Settings(NamedTuple):
+    games: int
+    rollout: int  # each game's steps between fits
+    batch: int
+    updates: int  # in a fit
+    rate: float
+    trace: float = 0.9  # lambda
+    exploration: float = 0.03  # the share of moves that are random
+    temperature: float = 0.01  # in reward, of the softmax from which the others are drawn
+    width: int = 16
+    kept: int = 8  # rollouts
+
+
+TUNED = {
+    100_000: Settings(games=64, rollout=16, batch=256, updates=24, rate=6e-3),
+    1_000_000: Settings(games=128, rollout=32, batch=256, updates=24, rate=6e-3),
+}
+ON_RAW_CARDS = TUNED | {
+    100_000: Settings(games=64, rollout=16, batch=64, updates=48, rate=3e-3),
+}
 
 
 class Expectimax:
@@ -19,13 +40,13 @@ class Expectimax:
 
     encoding = "cards"
 
-    def __init__(self, network: PlannerNetwork) -> None:
+    def __init__(self, network: kit.PlannerNetwork) -> None:
         self.network = network
 
-    def act_batch(self, observations: Observation) -> Array:
+    def act_batch(self, observations: dict[str, Array]) -> Array:
         seeds = range(len(observations["action_mask"]))
         games = BatchGame.from_observations(observations, seeds, encoding=self.network.encoding)
-        return self.choose(games, distinct_moves(observations))[0]
+        return self.choose(games, kit.distinct_moves(observations))[0]
 
     def choose(
         self, games: BatchGame, masks: Array, noise: Array | float = 0
@@ -43,43 +64,30 @@ class Expectimax:
         return (own + noise).argmax(axis=1), values[rows, own.argmax(axis=1)]
 
 
-def learn(
-    task: Task,
-    seed: int,
-    rate: float = 6e-3,
-    trace: float = 0.9,
-    exploration: float = 0.03,
-    temperature: float = 0.01,
-    width: int = 16,
-    games: int = 64,
-    rollout: int = 16,
-    updates: int = 24,
-    batch: int = 256,
-    kept: int = 8,
-) -> Iterator[Expectimax]:
-    """`trace` is lambda, and `exploration` the share of moves that are random.
-
-    The others are drawn from a softmax of their values, whose `temperature` is in units of reward.
-    """
+def learn(task: Task, seed: int, **changes: Any) -> Iterator[Expectimax]:
+    settings = kit.tuned(task, ON_RAW_CARDS if task.name == "zero" else TUNED, changes)
     encoding = "cards" if task.name == "zero" else "features"
-    rollout *= scale(task)
-    table = task.make_batch(games_for(task, games, rollout), encoding=encoding)
-    network = PlannerNetwork(table, encoding, width, policy=False)
-    player, replay = Expectimax(network), ReplayBuffer(network, rate, kept, seed)
+    games = kit.games_for(task, settings.games, settings.rollout)
+    table = task.make_batch(games, encoding=encoding)
+    network = kit.PlannerNetwork(table, encoding, settings.width, policy=False)
+    player, replay = (
+        Expectimax(network),
+        kit.ReplayBuffer(network, settings.rate, settings.kept, seed),
+    )
     generator = np.random.default_rng(seed)
 
-    def move() -> Step:
+    def move() -> kit.Step:
         seen, movers, values = table.observe(), table.current_player, network.judge(table)[1]
-        masks = distinct_moves(seen)
-        noise = temperature * generator.gumbel(size=masks.shape)
+        masks = kit.distinct_moves(seen)
+        noise = settings.temperature * generator.gumbel(size=masks.shape)
         chosen, backups = player.choose(table, masks, noise)
         at_random = (generator.random(masks.shape) + masks).argmax(axis=1)
-        actions = np.where(generator.random(len(table)) < exploration, at_random, chosen)
+        actions = np.where(generator.random(len(table)) < settings.exploration, at_random, chosen)
         goes_on = ~table.step(actions).round_over & (actions == chosen)
-        return Step(seen["observation"], masks, movers, values, backups, masks, goes_on)
+        return kit.Step(seen["observation"], masks, movers, values, backups, masks, goes_on)
 
-    for stage in stages(task, len(table) * rollout):
+    for stage in kit.stages(task, games * settings.rollout):
         for _ in stage:
-            replay.add([move() for _ in range(rollout)], trace)
-            replay.fit(updates, batch, task)
+            replay.add([move() for _ in range(settings.rollout)], settings.trace)
+            replay.fit(settings.updates, settings.batch, task)
         yield player

@@ -16,8 +16,8 @@ from ripple_agents import League, Search, Task, evaluate, load, move_values
 from ripple_agents.networks.planner import PlannerNetwork, distinct_moves
 from ripple_agents.study import testing, trial
 from ripple_agents.study.entries import SELF_PLAY, entry_for
+from ripple_agents.study.kit import ReplayBuffer, Step
 from ripple_agents.study.self_play import alphazero, td
-from ripple_agents.study.self_play.replay import ReplayBuffer, Step
 from ripple_agents.study.task import BudgetSpent
 from ripple_env import BatchGame, Game, Rules
 from ripple_env.tasks import SELF_PLAY_TASKS

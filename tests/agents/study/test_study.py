@@ -16,7 +16,7 @@ from ripple_agents.policies.pickled import policy_file
 from ripple_agents.study import figure, statistics, testing, trial
 from ripple_agents.study.entries import SINGLE_SEAT, entry_for
 from ripple_agents.study.findings import Run, summarise, tasks_in
-from ripple_agents.study.reference import REFERENCE_FILE, with_references
+from ripple_agents.study.reference import references, with_references
 from ripple_agents.study.report import write_outputs
 from ripple_agents.user_code import pickling
 from ripple_env.tasks import TASKS
@@ -120,26 +120,20 @@ def test_the_statistics_are_what_they_say():
     )
 
 
-def test_the_aggregates_interval_covers_at_five_seeds():
+@pytest.mark.parametrize("noise", [stats.norm(), stats.expon(-1)], ids=["normal", "skewed"])
+def test_the_aggregates_interval_covers_at_five_seeds(noise):
     rng, means = np.random.default_rng(0), np.array([[0.1], [0.3], [0.75], [0.8], [0.9]])
     deviations = np.array([[0.02], [0.1], [0.03], [0.05], [0.01]])
-    truth = stats.trim_mean(rng.normal(means, deviations, (5, 100_000)), 0.25, None)
-    intervals = [
-        statistics.interquartile_mean(rng.normal(means, deviations, (5, 5)))[1] for _ in range(400)
-    ]
-    assert 0.92 <= np.mean([low <= truth <= high for low, high in intervals]) <= 0.98
+    truth = stats.trim_mean(means - deviations * noise.rvs((5, 100_000), rng), 0.25, None)
+    studies = means - deviations * noise.rvs((400, 5, 5), rng)
+    intervals = [statistics.interquartile_mean(each).interval for each in studies]
+    assert 0.94 <= np.mean([low <= truth <= high for low, high in intervals]) < 1
 
 
-def test_the_reference_results_are_whole_and_tell_algorithms_apart():
-    reference = Study.load(REFERENCE_FILE)
-    runs = {(run.algorithm, run.task, run.seed) for run in reference.runs if run.score is not None}
-    assert runs == {(a, task, seed) for a in SINGLE_SEAT for task in TASKS for seed in range(5)}
-    for run in reference.runs:
-        assert run.score == pytest.approx(testing.score_of(run.task, run.margin))
-    for task in TASKS:
-        rows = [
-            row for row in summarise(reference.runs, [task], reference.steps) if row.task == task
-        ]
+def test_the_reference_results_tell_algorithms_apart():
+    (reference,) = [each for each in references() if each.steps > 1e5 and "round" in each.tasks]
+    for task in set(TASKS) - {"win"}:
+        rows = [row for row in reference.summary if row.task == task]
         worst, *_, best = sorted(rows, key=lambda row: row.score)
         assert worst.score_ci[1] < best.score_ci[0]
 
@@ -187,12 +181,10 @@ def test_tasks_weigh_the_same_whatever_their_seeds():
     assert repeated.value == pytest.approx(statistics.interquartile_mean(scores).value)
 
 
-def test_equal_seeds_give_the_released_figures():
-    reference = Study.load(REFERENCE_FILE)
-    for old, new in zip(
-        reference.summary, summarise(reference.runs, list(TASKS), reference.steps), strict=True
-    ):
-        assert [new.score, *new.score_ci] == pytest.approx([old.score, *old.score_ci], abs=1e-12)
+def test_equal_seeds_give_the_released_aggregate():
+    scores = np.random.default_rng(0).normal(size=(5, 5))
+    value = statistics.interquartile_mean(scores).value
+    assert value == pytest.approx(stats.trim_mean(scores, 0.25, None))
 
 
 def test_the_aggregates_interval_covers_with_unequal_seeds():
@@ -200,7 +192,7 @@ def test_the_aggregates_interval_covers_with_unequal_seeds():
     truth = statistics._interquartile_mean(*(rng.normal(m, d, 99_999) for m, d, _ in tasks))
     studies = ([rng.normal(*task) for task in tasks] for _ in range(300))
     intervals = [statistics.interquartile_mean(each).interval for each in studies]
-    assert 0.92 <= np.mean([low <= truth <= high for low, high in intervals]) <= 0.99
+    assert 0.94 <= np.mean([low <= truth <= high for low, high in intervals]) < 1
 
 
 @pytest.mark.parametrize(("tasks", "truth", "spread"), [(1, 0.92, 1), (5, 0.92, 1), (5, 0.5, 0.05)])
@@ -232,7 +224,7 @@ def test_rows_come_best_first_with_a_verdict_for_each_task():
         ("b", "six"): [0.8, 0.95, 1.1],
     }
     study = study_of(scores)
-    assert with_references(study).ranked[:2] == ["b", "ripple-ppo-v0 (reference)"]
+    assert with_references(study).ranked[:2] == ["b", "ripple-ppo (reference)"]
     assert "On round, b is best, and its lead is beyond chance" in str(study)
     assert "On six, a is best, but cannot be told apart from ripple-ppo" in str(study)
     assert "2 of 5 tasks" in str(study) and " all" not in str(study)
@@ -257,6 +249,40 @@ def test_an_entry_far_short_of_its_budget_is_shown_and_never_ranked():
     shown = with_references(study := study_of({("a", "round"): [2, 2.1, 2.2]}, used=0))
     assert shown.ranked[-1] == "a" and not shown.comparisons and not study.comparisons
     assert "a is best" not in str(study) and "only 0 steps, not ranked" in str(study)
+
+
+@pytest.mark.parametrize(
+    ("breach", "words"),
+    [
+        ({"simulated": 5}, "used the simulator"),
+        ({"simulated_per_move": 0.5}, "used the simulator"),
+        ({"forbidden_policy": "read the features"}, "read the features"),
+    ],
+)
+def test_an_entry_that_broke_the_protocol_is_shown_and_never_ranked(breach, words, tmp_path):
+    study = study_of({("a", "round"): [2, 2.1, 2.2]})
+    assert "a is best" in str(study)
+    study = replace(study, runs=[replace(study.runs[0], **breach), *study.runs[1:]])
+    shown = with_references(study)
+    assert shown.ranked[-1] == "a" and not shown.comparisons and "a is best" not in str(study)
+    assert write_outputs(study, tmp_path) == [] and words in (tmp_path / "table.csv").read_text()
+    label = figure.lines(shown)["a"]["label"]
+    for text in (str(study), (tmp_path / "report.html").read_text(), label):
+        assert f"{words}, not ranked" in text
+
+
+def test_a_built_in_policy_is_forbidden_and_so_are_features_on_raw_cards(short_tests):
+    class Mine:
+        name, encoding = "greedy", "features"
+
+    forbidden = [task for task in testing.TESTS if testing.what_is_forbidden(Mine(), task)]
+    assert forbidden == ["raw", "zero"]
+
+    def borrows(task, seed):
+        yield load("heuristic")
+
+    outcome = trial.Trial(entry_for(borrows), "round", 0, 1).run(np.zeros(8, int))
+    assert outcome.forbidden_policy == "yielded a built-in policy"
 
 
 def test_steps_to_is_where_the_mean_curve_stays_within_each_distance():

@@ -14,7 +14,6 @@ from helpers import FIXTURES, contents, refusal
 from ripple_agents import Study, load, run_study
 from ripple_agents.cli.study import main
 from ripple_agents.storage.folder import ResumableFolder
-from ripple_agents.storage.migrations import algorithm_name
 from ripple_agents.study import testing
 from ripple_agents.study.entries import SELF_PLAY, SINGLE_SEAT, entries_for, entry_for
 from ripple_agents.study.findings import scored
@@ -145,13 +144,11 @@ def test_references_ship_for_every_task_at_both_budgets(budget):
     for tasks, algorithms in ((TASKS, SINGLE_SEAT), (SELF_PLAY_TASKS, SELF_PLAY)):
         runs = reference_runs(list(tasks))[budget]
         for name, task in itertools.product(algorithms, tasks):
-            seeds = [
-                run.seed for run in scored(runs, f"{algorithm_name(name, 0)} (reference)", task)
-            ]
+            seeds = [run.seed for run in scored(runs, f"{name} (reference)", task)]
             assert seeds == list(range(5))
         for run in runs:
             assert run.score == pytest.approx(testing.score_of(run.task, run.margin))
-            assert not run.is_short(budget) and not run.overran
+            assert not run.is_short(budget) and not run.overran and not run.breach
 
 
 @pytest.mark.slow

@@ -19,19 +19,36 @@ _MASKED_LOGIT = -1e9
 
 
 class Step(NamedTuple):
-    """One move in each of n games. Values are by absolute seat."""
+    """One move in each of n games. Values are by absolute seat.
 
-    observation: Array  # (n, size)
-    masks: Array  # (n, 18)
-    movers: Array  # (n,)
-    values: Array  # (n, seats): the network's own
-    backups: Array  # (n, seats): the better ones that looking ahead gave
-    policy: Array  # (n, 18): the probabilities to learn
-    goes_on: Array  # (n,): whether the next step's error counts for this one
+    Attributes:
+        observation: (n, size).
+        masks: (n, 18).
+        movers: (n,).
+        values: (n, seats): the network's own.
+        backups: (n, seats): the better ones that looking ahead gave.
+        policy: (n, 18): the probabilities to learn.
+        goes_on: (n,): whether the next step's error counts for this one.
+    """
+
+    observation: Array
+    masks: Array
+    movers: Array
+    values: Array
+    backups: Array
+    policy: Array
+    goes_on: Array
 
 
 class ReplayBuffer:
-    """Keeps the latest rollouts, and fits the network to them."""
+    """Keeps the latest rollouts, and fits the network to them with SOAP.
+
+    Args:
+        network: A `PlannerNetwork`.
+        rate: The learning rate, at its highest.
+        rollouts: How many to keep.
+        seed: Decides the batches.
+    """
 
     def __init__(self, network: PlannerNetwork, rate: float, rollouts: int, seed: int) -> None:
         self._network, self._rate, self._updates = network, rate, 0
@@ -44,6 +61,10 @@ class ReplayBuffer:
 
         Each step's error is its backup less its value. The backup is a mean over every card, so
         the luck of the cards that really came is in no return.
+
+        Args:
+            steps: Each is a `Step`, in the order of play.
+            trace: Lambda.
         """
         error, returns = np.zeros_like(steps[0].values), []
         seats = np.arange(self._network.players)
@@ -56,7 +77,13 @@ class ReplayBuffer:
         self._rollouts.append([whole.observation, whole.masks, whole.policy, targets])
 
     def fit(self, updates: int, batch: int, task: Task) -> None:
-        """Take some gradient steps, at a rate that falls as the task's budget is spent."""
+        """Take some gradient steps, at a rate that falls as the task's budget is spent.
+
+        Args:
+            updates: The gradient steps.
+            batch: The positions in each.
+            task: The run's task.
+        """
         arrays = [np.concatenate(each) for each in zip(*self._rollouts, strict=True)]
         for _ in range(updates):
             rows = self._generator.integers(len(arrays[0]), size=batch)

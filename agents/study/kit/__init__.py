@@ -1,0 +1,18 @@
+"""The parts that the reference algorithms share. They are public, so a copied reference runs."""
+
+from ...networks.planner import PlannerNetwork, distinct_moves
+from .replay import ReplayBuffer, Step
+from .schedule import games_for, learn_in_stages, rate_share, stage_ends, stages, tuned
+
+__all__ = [
+    "PlannerNetwork",
+    "ReplayBuffer",
+    "Step",
+    "distinct_moves",
+    "games_for",
+    "learn_in_stages",
+    "rate_share",
+    "stage_ends",
+    "stages",
+    "tuned",
+]

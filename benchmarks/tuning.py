@@ -1,0 +1,183 @@
+"""Tune the reference algorithms, all alike, or see how sensitive their tuned settings are.
+
+It prints Markdown. The chosen settings go into each algorithm's `TUNED` by hand.
+"""
+
+import argparse
+import functools
+import importlib
+import itertools
+import logging
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, NamedTuple
+
+import torch
+
+from ripple_agents import Task
+from ripple_agents.arena.entrants import enter
+from ripple_agents.arena.quick import corrected_margin
+from ripple_agents.jobs.blas import one_blas_thread
+from ripple_agents.reports.tables import plus_minus
+from ripple_agents.study import entries, kit, statistics
+from ripple_agents.study.testing import play_test
+from ripple_agents.study.trial import seed_global_generators
+
+from .timing import table
+
+TRIALS, TUNING_SEED, TEST_GAMES = 14, 1000, 640
+LEAST_GAIN = 1.0  # in points: a test's own noise
+# What each setting is multiplied or divided by, in the order of trying. Dividing first, where the
+# factor is below 1, means more updates first. The planners' `updates` are their epochs.
+FACTORS = {
+    "epochs": 2,
+    "updates": 2,
+    "games": 1 / 4,
+    "batch": 1 / 2,
+    "rate": 1 / 2,
+    "rollout": 1 / 2,
+}
+FEWEST_GAMES, STEPS_AN_UPDATE = 8, 16  # these bound a run's time
+CHECKING_SEEDS = range(2000, 2003)
+CHECKS = tuple(itertools.product(("games", "rate"), (1 / 4, 4)))
+RAW_TASKS = ("raw", "zero")
+ON_FEATURES = [
+    *(f"{name}:round" for name in entries.SINGLE_SEAT),
+    *(f"{name}:duel" for name in entries.SELF_PLAY if name != entries.BOTH_TRACKS),
+]
+# These have another network for raw cards, with settings of its own.
+EVERY = [*ON_FEATURES, "ripple-ppo:raw", "td:zero", "alphazero:zero"]
+
+Settings = dict[str, float]
+
+
+class Reference(NamedTuple):
+    algorithm: str
+    task: str
+    steps: int
+
+    def module(self) -> Any:
+        return importlib.import_module(entries.module_of(self.algorithm, self.task))
+
+    def settings(self) -> Settings:
+        by_budget = self.module().ON_RAW_CARDS if self.task in RAW_TASKS else self.module().TUNED
+        own = kit.tuned(Task(self.task, steps=self.steps), by_budget, {})._asdict()
+        return {name: value for name, value in own.items() if name in FACTORS}
+
+    def margin(self, settings: Settings, seed: int) -> float:
+        """Of one run's last policy."""
+        learn, start = self.module().learn, time.monotonic()
+        torch.set_num_threads(1)
+        logging.getLogger("ripple_env").setLevel(logging.ERROR)
+        seed_global_generators(seed)
+        with one_blas_thread():
+            (policy,) = deque(learn(Task(self.task, seed, self.steps), seed, **settings), maxlen=1)
+            pairing, _ = play_test(enter(policy), self.task, seed, min(TEST_GAMES, self.steps))
+        margin: float = corrected_margin(pairing)[0]
+        print(
+            *self,
+            seed,
+            settings,
+            f"{margin:+.1f}, {time.monotonic() - start:.0f} s",
+            file=sys.stderr,
+        )
+        return margin
+
+
+def scaled(settings: Settings, name: str, factor: float) -> Settings:
+    value = settings[name] * factor
+    return settings | {name: value if name == "rate" else max(1, round(value))}
+
+
+def is_affordable(settings: Settings) -> bool:
+    if "updates" in settings:
+        steps_an_update = settings["games"] * settings["rollout"] / settings["updates"]
+    else:
+        steps_an_update = settings["batch"] / settings["epochs"]
+    return settings["games"] >= FEWEST_GAMES and steps_an_update >= STEPS_AN_UPDATE
+
+
+def search(
+    start: Settings, margin_of: Callable[[Settings], float]
+) -> Iterator[tuple[Settings, float, bool]]:
+    """Coordinate search. Yield each trial's settings, its margin, and whether it is taken up.
+
+    A setting moves one way for as long as that gains. If the first move does not, it tries the
+    other way. After a pass over the settings that gains nothing, the moves grow longer.
+    """
+    best, to_beat, tried, reach = start, margin_of(start), [start], 1
+    yield best, to_beat, True
+    while True:
+        before_pass = best
+        for name in filter(start.__contains__, FACTORS):
+            before = best
+            for factor in (FACTORS[name] ** reach, FACTORS[name] ** -reach):
+                while (trial := scaled(best, name, factor)) not in tried and is_affordable(trial):
+                    tried.append(trial)
+                    gains = (margin := margin_of(trial)) > to_beat + LEAST_GAIN
+                    yield trial, margin, gains
+                    if gains:
+                        best, to_beat = trial, margin
+                if best is not before:
+                    break
+        reach += best is before_pass
+
+
+def tune(reference: Reference, trials: int = TRIALS) -> str:
+    start = reference.settings()
+    found = search(start, functools.partial(reference.margin, seed=TUNING_SEED))
+    rows = [
+        [
+            *(f"{value:g}" for value in settings.values()),
+            f"{margin:+.1f}",
+            "yes" if is_taken else "",
+        ]
+        for settings, margin, is_taken in itertools.islice(found, trials)
+    ]
+    title = f"`{reference.algorithm}` on `{reference.task}`, at {reference.steps:,} steps"
+    return f"{title}\n\n{table([*start, 'margin', 'taken up'], rows)}\n"
+
+
+def sensitivity(reference: Reference) -> list[str]:
+    """The tuned settings' margin, and what each of the `CHECKS` gains, on new seeds."""
+    tuned = reference.settings()
+    usual, *changed = (
+        [reference.margin(settings, seed) for seed in CHECKING_SEEDS]
+        for settings in (tuned, *(scaled(tuned, *check) for check in CHECKS))
+    )
+    gains = (statistics.difference(each, usual) for each in changed)
+    figures = (plus_minus(*each, "+.1f") for each in (statistics.mean(usual), *gains))
+    return [f"`{reference.algorithm}`", f"`{reference.task}`", *figures]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.tuning", description=__doc__)
+    parser.add_argument(
+        "references", nargs="*", default=EVERY, help="as in td:duel; by default, all"
+    )
+    parser.add_argument("--steps", type=int, default=100_000, help="the budget (%(default)s)")
+    parser.add_argument("--workers", type=int, default=1, help="references at once (%(default)s)")
+    parser.add_argument("--sensitivity", action="store_true", help="check, and do not tune")
+    options = parser.parse_args()
+    if unknown := set(options.references) - set(EVERY):
+        parser.error(f"unknown reference {unknown.pop()!r}: choose from {', '.join(EVERY)}")
+    pairs = (each.split(":") for each in options.references)
+    chosen = [Reference(algorithm, task, options.steps) for algorithm, task in pairs]
+    with ProcessPoolExecutor(options.workers) as workers:
+        if options.sensitivity:
+            checks = [f"{name} times {factor:g}" for name, factor in CHECKS]
+            print(
+                table(
+                    ["algorithm", "task", "margin", *checks], list(workers.map(sensitivity, chosen))
+                )
+            )
+        else:
+            for text in workers.map(tune, chosen):
+                print(text, flush=True)
+
+
+if __name__ == "__main__":
+    main()
