@@ -55,9 +55,9 @@ def lines(shown: StudyReport) -> dict[str, dict[str, Any]]:
     """How each algorithm is drawn and labelled, best first. A long name also gets a number."""
     styles = _own_styles(shown.own)
     for name in set(shown.ranked) - set(shown.own):
-        styles[name] = _DASHES[0], _REFERENCE_COLOURS[name.partition(" ")[0]]
+        styles[name] = _DASHES[0], _reference_colour(name)
     if shown.study in references():
-        styles = {name: (_DASHES[0], _REFERENCE_COLOURS[name]) for name in shown.own}
+        styles = {name: (_DASHES[0], _reference_colour(name)) for name in shown.own}
     found = {}
     for place, name in enumerate(shown.ranked, 1):
         caveat, own = shown.caveat(name, ALL_TASKS), name in shown.own
@@ -75,6 +75,10 @@ def lines(shown: StudyReport) -> dict[str, dict[str, Any]]:
             "zorder": 3 + own,
         }
     return found
+
+
+def _reference_colour(name: str) -> str:
+    return _REFERENCE_COLOURS[name.partition(" ")[0].partition("-v")[0]]
 
 
 def _own_styles(names: Sequence[str]) -> dict[str, tuple[str, str]]:

@@ -38,7 +38,7 @@ TUNED = {
     1_000_000: Settings(games=256, rollout=16, batch=256, updates=24, rate=6e-3),
 }
 ON_RAW_CARDS = TUNED | {
-    100_000: Settings(games=128, rollout=4, batch=256, updates=24, rate=6e-3),
+    100_000: Settings(games=128, rollout=4, batch=256, updates=12, rate=6e-3),
 }
 
 

@@ -189,7 +189,7 @@ def test_a_studys_report_draws_every_panel(page, tmp_path):
     page.goto((tmp_path / "report.html").as_uri())
     widths = page.evaluate("[...document.images].map((image) => image.naturalWidth)")
     assert len(widths) == len(study.tasks) + 1 and min(widths) > 300
-    assert "ripple-ppo (reference" in page.inner_text("body")
+    assert "maskable-ppo (reference" in page.inner_text("body")
 
 
 NAMES_AFTER_SCROLLING = """() => [...document.querySelectorAll(".scroll")].flatMap((table) => {

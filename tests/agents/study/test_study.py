@@ -224,7 +224,7 @@ def test_rows_come_best_first_with_a_verdict_for_each_task():
         ("b", "six"): [0.8, 0.95, 1.1],
     }
     study = study_of(scores)
-    assert with_references(study).ranked[:2] == ["b", "ripple-ppo (reference)"]
+    assert with_references(study).ranked[:2] == ["b", "ripple-ppo-v0 (reference)"]
     assert "On round, b is best, and its lead is beyond chance" in str(study)
     assert "On six, a is best, but cannot be told apart from ripple-ppo" in str(study)
     assert "2 of 5 tasks" in str(study) and " all" not in str(study)
