@@ -34,7 +34,7 @@ def _draw(figure: "Figure", found: Exploit) -> None:
         axes.errorbar(
             attacker.steps / 1e6, attacker.margin, spread, fmt="D", color=line.get_color()
         )
-    axes.plot([], [], "D", color="black", label="as measured at the end")
+    axes.plot([], [], "D", color="black", label="its best weights, on new games")
     floor = min(attacker.margin for attacker in found.attackers) - _SHOWN_BELOW
     axes.set_ylim(bottom=max(axes.get_ylim()[0], floor))
     axes.set_xlim(left=0)
