@@ -43,13 +43,14 @@ FACTORS = {
 FEWEST_GAMES, STEPS_AN_UPDATE = 8, 16  # these bound a run's time
 CHECKING_SEEDS = range(2000, 2003)
 CHECKS = tuple(itertools.product(("games", "rate"), (1 / 4, 4)))
-RAW_TASKS = ("raw", "zero")
 ON_FEATURES = [
     *(f"{name}:round" for name in entries.SINGLE_SEAT),
     *(f"{name}:duel" for name in entries.SELF_PLAY if name != entries.BOTH_TRACKS),
 ]
-# These have another network for raw cards, with settings of its own.
-EVERY = [*ON_FEATURES, "ripple-ppo:raw", "td:zero", "alphazero:zero"]
+# Raw cards take another network, and a whole game's reward needs longer rollouts. The stock
+# algorithms learn little of either, even in 1M steps.
+OWN_SETTINGS = ["ripple-ppo:raw", "ripple-ppo:win", "ripple-ppo:zero", "td:zero", "alphazero:zero"]
+EVERY = [*ON_FEATURES, *OWN_SETTINGS]
 
 Settings = dict[str, float]
 
@@ -63,7 +64,7 @@ class Reference(NamedTuple):
         return importlib.import_module(entries.module_of(self.algorithm, self.task))
 
     def settings(self) -> Settings:
-        by_budget = self.module().ON_RAW_CARDS if self.task in RAW_TASKS else self.module().TUNED
+        by_budget = getattr(self.module(), "ON_TASK", {}).get(self.task, self.module().TUNED)
         own = kit.tuned(Task(self.task, steps=self.steps), by_budget, {})._asdict()
         return {name: value for name, value in own.items() if name in FACTORS}
 

@@ -21,13 +21,15 @@ TUNED = {
     100_000: Settings(games=12, rollout=512, batch=128, epochs=3, rate=6e-3),
     1_000_000: Settings(games=256, rollout=4096, batch=512, epochs=2, rate=6e-3),
 }
-ON_RAW_CARDS = TUNED | {
-    100_000: Settings(games=48, rollout=256, batch=128, epochs=3, rate=6e-3),
+ON_TASK = {
+    "raw": TUNED | {100_000: Settings(games=48, rollout=256, batch=128, epochs=3, rate=6e-3)},
+    "zero": TUNED | {100_000: Settings(games=48, rollout=256, batch=128, epochs=3, rate=6e-3)},
+    "win": TUNED | {100_000: Settings(games=192, rollout=256, batch=512, epochs=6, rate=6e-3)},
 }
 
 
 def learn(task: Task, seed: int, **changes: Any) -> Iterator[Any]:
-    settings = kit.tuned(task, ON_RAW_CARDS if task.name in ("raw", "zero") else TUNED, changes)
+    settings = kit.tuned(task, ON_TASK.get(task.name, TUNED), changes)
     model = RipplePPO(
         task,
         seed=seed,

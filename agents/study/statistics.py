@@ -54,6 +54,9 @@ def interquartile_mean(by_task: Sequence[Sequence[float]]) -> SeedEstimate:
 
     Such an interval falls short on skewed scores, by a term in one over the seeds. Five seeds
     cannot show a skew, so it is always widened by what exponential noise needs.
+
+    Where a quartile lies at a gap between tasks, the figure rests on one task's extreme runs, and
+    on how many whole runs are trimmed. So it is widened by what trimming one fewer would change.
     """
     samples = [np.asarray(scores, float) for scores in by_task]
     value, sizes = float(_interquartile_mean(*samples)), np.array(list(map(len, samples)))
@@ -72,7 +75,9 @@ def interquartile_mean(by_task: Sequence[Sequence[float]]) -> SeedEstimate:
     parts = np.array([np.var(sample.clip(*quartiles), ddof=1) for sample in samples]) / sizes
     shrinkage = np.average(1 - 1 / sizes, weights=parts if parts.any() else None)
     error = np.std(resampled, ddof=1) / shrinkage**0.5 * (1 + _FOR_SKEW * (1 - shrinkage))
-    return _student(value, error, _degrees_of_freedom(parts, sizes))
+    quarter = _TRIMMED * _runs(samples)
+    at_gap = _trimmed_mean(samples, max(0, int(quarter) - 1)) - _trimmed_mean(samples, quarter)
+    return _student(value, error, _degrees_of_freedom(parts, sizes), abs(at_gap))
 
 
 def improvement(ours: Sequence[Sequence[float]], theirs: Sequence[Sequence[float]]) -> SeedEstimate:
@@ -124,11 +129,19 @@ def _ordered(samples: Sequence[Array]) -> tuple[Array, Array]:
 
 def _interquartile_mean(*samples: Array, axis: int = -1) -> Any:
     """It trims a whole number of runs from each end, as SciPy's `trim_mean` does."""
+    assert axis == -1
+    return _trimmed_mean(samples, int(_TRIMMED * _runs(samples)))
+
+
+def _runs(samples: Sequence[Array]) -> int:
+    """The total of their weights."""
+    return len(samples) * int(min(sample.shape[-1] for sample in samples))
+
+
+def _trimmed_mean(samples: Sequence[Array], trimmed: float) -> Any:
     scores, weights = _ordered(samples)
-    total = len(samples) * min(sample.shape[axis] for sample in samples)
-    trimmed = int(_TRIMMED * total)
-    kept = np.diff(weights.cumsum(axis=axis).clip(trimmed, total - trimmed), prepend=trimmed)
-    return np.average(scores, axis=axis, weights=kept)
+    ends = weights.cumsum(axis=-1).clip(trimmed, _runs(samples) - trimmed)
+    return np.average(scores, axis=-1, weights=np.diff(ends, prepend=trimmed))
 
 
 def _quartiles(samples: Sequence[Array]) -> Array:
@@ -145,6 +158,6 @@ def _degrees_of_freedom(parts: Array, sizes: Array) -> float:
     return float(parts.sum() ** 2 / noise if noise else sizes.min() - 1)
 
 
-def _student(value: float, error: float, freedom: float) -> SeedEstimate:
-    half = float(error * stats.t.ppf((1 + CONFIDENCE) / 2, freedom))
+def _student(value: float, error: float, freedom: float, wider: float = 0) -> SeedEstimate:
+    half = float(error * stats.t.ppf((1 + CONFIDENCE) / 2, freedom) + wider)
     return SeedEstimate(value, [value - half, value + half])

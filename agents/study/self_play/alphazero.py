@@ -37,8 +37,8 @@ TUNED = {
     100_000: Settings(games=128, rollout=4, batch=256, updates=24, rate=6e-3),
     1_000_000: Settings(games=256, rollout=16, batch=256, updates=24, rate=6e-3),
 }
-ON_RAW_CARDS = TUNED | {
-    100_000: Settings(games=128, rollout=4, batch=256, updates=12, rate=6e-3),
+ON_TASK = {
+    "zero": TUNED | {100_000: Settings(games=128, rollout=4, batch=256, updates=12, rate=6e-3)},
 }
 
 
@@ -152,7 +152,7 @@ class Searcher:
 
 
 def learn(task: Task, seed: int, **changes: Any) -> Iterator[Searcher]:
-    settings = kit.tuned(task, ON_RAW_CARDS if task.name == "zero" else TUNED, changes)
+    settings = kit.tuned(task, ON_TASK.get(task.name, TUNED), changes)
     encoding = "cards" if task.name == "zero" else "features"
     games = kit.games_for(task, settings.games, settings.rollout)
     table = task.make_batch(games, encoding=encoding)

@@ -30,8 +30,8 @@ TUNED = {
     100_000: Settings(games=64, rollout=16, batch=256, updates=24, rate=6e-3),
     1_000_000: Settings(games=128, rollout=32, batch=256, updates=24, rate=6e-3),
 }
-ON_RAW_CARDS = TUNED | {
-    100_000: Settings(games=64, rollout=16, batch=64, updates=48, rate=3e-3),
+ON_TASK = {
+    "zero": TUNED | {100_000: Settings(games=64, rollout=16, batch=64, updates=48, rate=3e-3)},
 }
 
 
@@ -65,7 +65,7 @@ class Expectimax:
 
 
 def learn(task: Task, seed: int, **changes: Any) -> Iterator[Expectimax]:
-    settings = kit.tuned(task, ON_RAW_CARDS if task.name == "zero" else TUNED, changes)
+    settings = kit.tuned(task, ON_TASK.get(task.name, TUNED), changes)
     encoding = "cards" if task.name == "zero" else "features"
     games = kit.games_for(task, settings.games, settings.rollout)
     table = task.make_batch(games, encoding=encoding)

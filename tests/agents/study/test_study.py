@@ -120,12 +120,19 @@ def test_the_statistics_are_what_they_say():
     )
 
 
-@pytest.mark.parametrize("noise", [stats.norm(), stats.expon(-1)], ids=["normal", "skewed"])
-def test_the_aggregates_interval_covers_at_five_seeds(noise):
-    rng, means = np.random.default_rng(0), np.array([[0.1], [0.3], [0.75], [0.8], [0.9]])
-    deviations = np.array([[0.02], [0.1], [0.03], [0.05], [0.01]])
-    truth = stats.trim_mean(means - deviations * noise.rvs((5, 100_000), rng), 0.25, None)
-    studies = means - deviations * noise.rvs((400, 5, 5), rng)
+@pytest.mark.parametrize(
+    ("noise", "means", "deviations"),
+    [
+        (stats.norm(), [0.1, 0.3, 0.75, 0.8, 0.9], [0.02, 0.1, 0.03, 0.05, 0.01]),
+        (stats.expon(-1), [0.1, 0.3, 0.75, 0.8, 0.9], [0.02, 0.1, 0.03, 0.05, 0.01]),
+        (stats.expon(-1), [0.4, 0.05, 0.05], [0.15, 0.005, 0.005]),
+    ],
+    ids=["normal", "skewed", "one task far from the rest"],
+)
+def test_the_aggregates_interval_covers_at_five_seeds(noise, means, deviations):
+    rng, means, deviations = np.random.default_rng(0), np.c_[means], np.c_[deviations]
+    truth = stats.trim_mean(means - deviations * noise.rvs((len(means), 100_000), rng), 0.25, None)
+    studies = means - deviations * noise.rvs((400, len(means), 5), rng)
     intervals = [statistics.interquartile_mean(each).interval for each in studies]
     assert 0.94 <= np.mean([low <= truth <= high for low, high in intervals]) < 1
 
@@ -224,7 +231,7 @@ def test_rows_come_best_first_with_a_verdict_for_each_task():
         ("b", "six"): [0.8, 0.95, 1.1],
     }
     study = study_of(scores)
-    assert with_references(study).ranked[:2] == ["b", "ripple-ppo-v0 (reference)"]
+    assert with_references(study).ranked[:2] == ["b", "ripple-ppo (reference)"]
     assert "On round, b is best, and its lead is beyond chance" in str(study)
     assert "On six, a is best, but cannot be told apart from ripple-ppo" in str(study)
     assert "2 of 5 tasks" in str(study) and " all" not in str(study)

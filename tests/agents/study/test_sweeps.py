@@ -144,7 +144,6 @@ def test_references_ship_for_every_task_at_both_budgets(budget):
     for tasks, algorithms in ((TASKS, SINGLE_SEAT), (SELF_PLAY_TASKS, SELF_PLAY)):
         runs = reference_runs(list(tasks))[budget]
         for name, task in itertools.product(algorithms, tasks):
-            name += "-v0" * ((name, budget) == ("ripple-ppo", 1_000_000))
             seeds = [run.seed for run in scored(runs, f"{name} (reference)", task)]
             assert seeds == list(range(5))
         for run in runs:
