@@ -23,8 +23,8 @@ TUNED = {
 }
 ON_TASK = {
     "raw": TUNED | {100_000: Settings(games=48, rollout=256, batch=128, epochs=3, rate=6e-3)},
-    "zero": TUNED | {100_000: Settings(games=48, rollout=256, batch=128, epochs=3, rate=6e-3)},
-    "win": TUNED | {100_000: Settings(games=192, rollout=256, batch=512, epochs=6, rate=6e-3)},
+    "zero": TUNED | {100_000: Settings(games=12, rollout=256, batch=128, epochs=3, rate=3e-3)},
+    "win": TUNED | {100_000: Settings(games=768, rollout=256, batch=512, epochs=6, rate=6e-3)},
 }
 
 
