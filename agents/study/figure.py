@@ -197,6 +197,8 @@ def _draw_aggregate(axes: "Axes", shown: StudyReport) -> None:
     labels = []
     for place, name in enumerate(names, 1):
         text, caveat = printable(name), shown.caveat(name, ALL_TASKS)
+        if not shown.summary[name, ALL_TASKS].is_ranked:
+            caveat = "not ranked"  # the legend has room to say why
         if len(text) > _NAME_WIDTH:
             text = f"{place}. ...{text[6 - _NAME_WIDTH :]}"
         labels.append(text + (f"\n({caveat})" if caveat else ""))

@@ -86,8 +86,12 @@ def verdicts(shown: StudyReport) -> list[str]:
 
 
 def steps_to(shown: StudyReport) -> list[list[str]]:
+    def cell(name: str, task: str) -> str:
+        caveat = shown.caveat(name, task)
+        return shown.steps_to(name, task) + (f" ({caveat})" if caveat else "")
+
     return [
-        [name, *(shown.steps_to(name, task) for task in shown.tasks), shown.cpu_time(name)]
+        [name, *(cell(name, task) for task in shown.tasks), shown.cpu_time(name)]
         for name in shown.ranked
     ]
 

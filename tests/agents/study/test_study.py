@@ -13,7 +13,7 @@ from scipy import stats
 from ripple_agents import Study, Task, load, run_study
 from ripple_agents.cli.study import main
 from ripple_agents.policies.pickled import policy_file
-from ripple_agents.study import figure, statistics, testing, trial
+from ripple_agents.study import figure, statistics, tables, testing, trial
 from ripple_agents.study.entries import SINGLE_SEAT, entry_for
 from ripple_agents.study.findings import Run, summarise, tasks_in
 from ripple_agents.study.reference import references, with_references
@@ -276,6 +276,7 @@ def test_an_entry_that_broke_the_protocol_is_shown_and_never_ranked(breach, word
     label = figure.lines(shown)["a"]["label"]
     for text in (str(study), (tmp_path / "report.html").read_text(), label):
         assert f"{words}, not ranked" in text
+    assert f"{words}, not ranked" in tables.steps_to(shown)[-1][1]
 
 
 def test_a_built_in_policy_is_forbidden_and_so_are_features_on_raw_cards(short_tests):
