@@ -120,6 +120,14 @@ def test_the_statistics_are_what_they_say():
     )
 
 
+def assert_covers_and_is_of_use(studies, truth):
+    estimates = [statistics.interquartile_mean(each) for each in studies]
+    errors, halves = np.array([(abs(at - truth), high - at) for at, (_, high) in estimates]).T
+    assert np.mean(errors <= halves) >= 0.94
+    # At five seeds, Student's factor and the widening for skew alone make this ratio about 1.7.
+    assert np.median(halves) < 2.5 * np.quantile(errors, 0.95)
+
+
 @pytest.mark.parametrize(
     ("noise", "means", "deviations"),
     [
@@ -133,8 +141,7 @@ def test_the_aggregates_interval_covers_at_five_seeds(noise, means, deviations):
     rng, means, deviations = np.random.default_rng(0), np.c_[means], np.c_[deviations]
     truth = stats.trim_mean(means - deviations * noise.rvs((len(means), 100_000), rng), 0.25, None)
     studies = means - deviations * noise.rvs((400, len(means), 5), rng)
-    intervals = [statistics.interquartile_mean(each).interval for each in studies]
-    assert 0.94 <= np.mean([low <= truth <= high for low, high in intervals]) < 1
+    assert_covers_and_is_of_use(studies, truth)
 
 
 def test_the_reference_results_tell_algorithms_apart():
@@ -198,8 +205,7 @@ def test_the_aggregates_interval_covers_with_unequal_seeds():
     rng, tasks = np.random.default_rng(0), [(0.2, 0.05, 3), (0.5, 0.1, 9), (0.8, 0.03, 5)]
     truth = statistics._interquartile_mean(*(rng.normal(m, d, 99_999) for m, d, _ in tasks))
     studies = ([rng.normal(*task) for task in tasks] for _ in range(300))
-    intervals = [statistics.interquartile_mean(each).interval for each in studies]
-    assert 0.94 <= np.mean([low <= truth <= high for low, high in intervals]) < 1
+    assert_covers_and_is_of_use(studies, truth)
 
 
 @pytest.mark.parametrize(("tasks", "truth", "spread"), [(1, 0.92, 1), (5, 0.92, 1), (5, 0.5, 0.05)])

@@ -606,7 +606,8 @@ def test_parts_that_read_other_settings_are_not_merged_and_spellings_are(variabl
 def test_an_edit_to_a_built_in_algorithm_is_a_change_and_an_upgrade_is_none():
     now = entry_for("td").fingerprint
     stored = now.as_json()
-    stored["files"]["td.py"] = "0" * 64
+    (own,) = (name for name in stored["files"] if name.endswith("td.py"))
+    stored["files"][own] = "0" * 64
     assert [Path(name).name for name in now.since(now.of_kept_work(stored)).changed] == ["td.py"]
     stored["versions"] = stored["versions"] | {"ripple": "0.0.1"}
     assert not now.since(now.of_kept_work(stored)).changed
