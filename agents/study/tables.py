@@ -78,17 +78,19 @@ def verdicts(shown: StudyReport) -> list[str]:
         verdict = f"but {', and '.join(doubts)}" if doubts else "and its lead is beyond chance"
         if doubts and any(leads.values()):
             verdict += ". Its lead over the rest is beyond chance"
-        caveat = shown.caveat(best, task)
-        sentences.append(
-            f"On {task}, {best}{(f' ({caveat})' if caveat else '')} is best, {verdict}."
-        )
+        sentences.append(f"On {task}, {best}{_aside(shown, best, task)} is best, {verdict}.")
     return sentences
+
+
+def _aside(shown: StudyReport, algorithm: str, task: str) -> str:
+    """The caveat in brackets, to follow a name or a figure."""
+    caveat = shown.caveat(algorithm, task)
+    return f" ({caveat})" if caveat else ""
 
 
 def steps_to(shown: StudyReport) -> list[list[str]]:
     def cell(name: str, task: str) -> str:
-        caveat = shown.caveat(name, task)
-        return shown.steps_to(name, task) + (f" ({caveat})" if caveat else "")
+        return shown.steps_to(name, task) + _aside(shown, name, task)
 
     return [
         [name, *(cell(name, task) for task in shown.tasks), shown.cpu_time(name)]
@@ -124,10 +126,8 @@ def _table(
     shown: StudyReport, algorithms: Sequence[str], tasks: Sequence[str], figure: str, form: str
 ) -> str:
     def cell(algorithm: str, task: str) -> str:
-        row, caveat = vars(shown.summary[algorithm, task]), shown.caveat(algorithm, task)
-        return plus_minus(row[figure], row[f"{figure}_ci"], form) + (
-            f" ({caveat})" if caveat else ""
-        )
+        row = vars(shown.summary[algorithm, task])
+        return plus_minus(row[figure], row[f"{figure}_ci"], form) + _aside(shown, algorithm, task)
 
     rows = [[name, *(cell(name, task) for task in tasks)] for name in algorithms]
     heading = ["algorithm", *map(shown.heading, tasks)]
