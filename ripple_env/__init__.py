@@ -15,7 +15,7 @@ from .game.view import View
 from .policies.pool import Pool
 from .tasks import GYMNASIUM_TASKS, SELF_PLAY_TASKS
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "ACTION_NAMES",
     "DISCARD",

@@ -3,7 +3,9 @@
 Never regenerate these fixtures. A change that breaks one needs a new version beside the old.
 """
 
+import functools
 import hashlib
+import importlib
 import json
 import shutil
 import sys
@@ -12,12 +14,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import FIXTURES, ROOT, checkpoint_of, python, recorded_in, refusal
+from helpers import FIXTURES, ROOT, checkpoint_of, contents, python, recorded_in, refusal
 
 import ripple_env
 from ripple_agents import (
     Exploit,
     Results,
+    RipplePPO,
     Study,
     Task,
     TextPolicy,
@@ -29,6 +32,7 @@ from ripple_agents import (
 from ripple_agents.arena.journal import Journal
 from ripple_agents.arena.report import write_report
 from ripple_agents.cli import train
+from ripple_agents.user_code.files import users_modules
 from ripple_env import Replay
 
 GOLDEN = json.loads((FIXTURES / "golden.json").read_text())
@@ -165,26 +169,135 @@ def test_an_older_run_goes_on_against_the_first_champion(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def unpacked(tmp_path_factory):
-    """A user's project, with all that Ripple 0.3 stores."""
-    shutil.unpack_archive(FIXTURES / "release-0.3.tar.xz", folder := tmp_path_factory.mktemp("0.3"))
-    return folder
+    """A user's project, with all that a release stores."""
+
+    @functools.cache
+    def unpack(release):
+        folder = tmp_path_factory.mktemp(release)
+        shutil.unpack_archive(FIXTURES / f"release-{release}.tar.xz", folder)
+        return folder
+
+    return unpack
 
 
 @pytest.fixture
-def project(unpacked, tmp_path, monkeypatch):
-    monkeypatch.chdir(folder := shutil.copytree(unpacked, tmp_path / "project"))
+def project(request, unpacked, tmp_path, monkeypatch):
+    release = getattr(request, "param", "0.3")
+    monkeypatch.chdir(folder := shutil.copytree(unpacked(release), tmp_path / "project"))
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(train, "FINAL_ROUNDS", 4)
     yield json.loads((folder / "golden.json").read_text())
-    for name in ("settings", "layers"):
-        sys.modules.pop(name, None)
+    for name, module in users_modules().items():
+        if Path(module.__file__).is_relative_to(folder):
+            del sys.modules[name]
 
 
-def test_every_kind_of_stored_policy_plays_as_it_did(project):
-    for path, margin in project["margins"].items():
-        if sys.version_info[:2] == (3, 11) or not path.startswith("study/"):  # compiled code
+of_release_4 = pytest.mark.parametrize("project", ["0.4"], indirect=True)
+needs_python_3_11 = pytest.mark.skipif(
+    sys.version_info[:2] != (3, 11), reason="the fixture holds code that Python 3.11 compiled"
+)
+OLD_KEY = b"sharing-0123456789"  # the end of a key that Ripple 0.4 stored
+
+
+def check_margins(margins, is_compiled):
+    for path, margin in margins.items():
+        if path.startswith(("study/", "run-script")) == is_compiled:
             played = evaluate(path, "greedy", games=4, rounds=1, turn_limit=8, trust=True)
             assert played.pairings[0].margin == margin, path
+
+
+@pytest.mark.parametrize("project", ["0.3", "0.4"], indirect=True)
+@pytest.mark.parametrize("is_compiled", [False, pytest.param(True, marks=needs_python_3_11)])
+def test_every_kind_of_stored_policy_plays_as_it_did(project, is_compiled):
+    check_margins(project["margins"], is_compiled)
+
+
+@of_release_4
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "run-subclass --algorithm=subclass.py:MyPPO",
+        "run-slots-v1",
+        "run-opponent --opponent=mine.py:Agent",
+        pytest.param("run-network --network=net.py:Net", marks=pytest.mark.slow),
+        pytest.param("run-script-network --trust", marks=needs_python_3_11),
+    ],
+)
+def test_the_runs_of_release_4_resume_and_lose_their_secrets(arguments, project):
+    run, *flags = arguments.split()
+    assert (OLD_KEY in Path(run, "policy.npz").read_bytes()) == (run == "run-script-network")
+    assert train.main(["--out", run, "--resume", "--steps=1600", *flags]) == 0
+    assert checkpoint_of(Path(run)).meta["steps"] >= 1600
+    for name in ("policy.npz", "checkpoint.npz"):
+        assert OLD_KEY not in Path(run, name).read_bytes()
+
+
+@of_release_4
+def test_the_runs_of_release_4_know_their_code(project, capsys):
+    for run, name in (("run-subclass", "subclass.py"), ("run-opponent", "settings.py")):
+        Path(name).write_text(Path(name).read_text() + "# edited")
+        assert name in refusal(train.main, capsys, "--resume", run, "--trust", "--steps=1600")
+
+
+@of_release_4
+def test_the_zips_of_release_4_train_on_and_play_without_their_opponent(project):
+    for name in ("net.py", "rival.py"):
+        Path(name).write_text(Path(name).read_text() + "# edited")
+    for name in ("plain.zip", "own.zip"):
+        assert RipplePPO.load(name).learn(1, reset_num_timesteps=False).num_timesteps > 1200
+    Path("rival.py").unlink()
+    check_margins({"own.zip": project["margins"]["own.zip"]}, is_compiled=False)
+
+
+@of_release_4
+@pytest.mark.parametrize(
+    "work",
+    [
+        {"against": "greedy", "games": 8, "rounds": 1, "turn_limit": 4, "out": "text-tournament"},
+        {"suite": "positions-v0", "positions": 120, "out": "text-positions"},
+    ],
+)
+def test_the_saved_moves_of_release_4_are_not_paid_for_again(work, project):
+    whole = evaluate("llm.py:policy", **work | {"out": None})
+    state = load("llm.py:policy").ask.__globals__
+    needed, state["asked"] = state["asked"], 0
+    assert Results.load(Path(work["out"], "results.json")).failures
+    with pytest.raises(ValueError, match="--resume"):
+        evaluate("llm.py:policy", **work)
+    resumed = evaluate("llm.py:policy", resume=True, **work)
+    assert (resumed.pairings, resumed.position_scores) == (whole.pairings, whole.position_scores)
+    assert 0 < state["asked"] < needed
+
+
+@of_release_4
+def test_the_tournament_study_and_results_of_release_4_resume(project):
+    games = {"games": 4, "rounds": 1, "out": "tournament", "resume": True}
+    assert evaluate("mine.py:Agent", "greedy", **games).timings["new_games"] == 0
+    for name in ("positions.json", "habits.json"):
+        Results.load(name).save("again.json")
+        assert Path("again.json").read_bytes() == Path(name).read_bytes()
+
+    old = Study.load("study/study.json")
+    runs = {"tasks": "round", "steps": 100, "out": "study", "resume": True}
+    tuned = functools.partial(importlib.import_module("mine").learn, rate=0.5)
+    run_study({"tuned": tuned}, seeds=1, **runs)
+    study = run_study("mine.py:learn", seeds=2, **runs)
+    assert [(run.algorithm, run.curve) for run in study.runs] == [
+        (run.algorithm, run.curve) for run in old.runs
+    ]
+    assert "mine.py:learn (earlier code)" in str(study) and study.timings["new_runs"] == 0
+    assert not any(OLD_KEY in content for content in contents(Path("study")).values())
+    with pytest.raises(ValueError, match="the setting rate"):
+        run_study({"tuned": functools.partial(tuned, rate=1)}, seeds=1, **runs)
+
+
+@pytest.mark.slow
+@of_release_4
+def test_the_attack_of_release_4_resumes(project):
+    keywords = {"out": "attack", "steps": 2000, "turn_limit": 4, "workers": 2}
+    with pytest.raises(ValueError, match="--resume"):
+        exploit("mine.py:Agent", **keywords)
+    assert exploit("mine.py:Agent", resume=True, **keywords).attackers
 
 
 def test_the_tasks_deal_as_they_did(project):
@@ -220,27 +333,25 @@ def test_every_kind_of_stored_run_resumes(arguments, project):
     assert b"not for sharing" not in Path(run, "policy.npz").read_bytes()
 
 
-def test_a_stored_run_knows_its_command_its_opponent_and_its_checkpoint(project, capsys):
+def test_a_stored_run_knows_its_command_and_its_checkpoint(project, capsys):
     assert train.main(recorded_in(Path("run-init")).commands[0].split()[1:]) == 0
-    Path("settings.py").write_text("SKILL = 0")
     more = "--resume=run-opponent", "--steps=2000", "--trust"
-    assert "and now" in refusal(train.main, capsys, *more)
     shutil.copy("run-init/checkpoint.npz", "run-opponent")
     assert "not of this run" in refusal(train.main, capsys, *more)
 
 
 @pytest.mark.slow
 def test_stored_tournaments_studies_and_attacks_carry_on(project):
-    games = {"games": 4, "rounds": 1}
+    games = {"games": 4, "rounds": 1, "resume": True}
     assert evaluate("mine.py:Agent", "greedy", out="tournament", **games).timings["new_games"] == 0
-    again = python("script.py", cwd=Path.cwd())
+    again = python("script.py", cwd=Path.cwd(), SLURM_RESTART_COUNT="1")
     assert "played 0" in again.stdout and "made 0" in again.stdout, again.stderr
     old = Study.load("study/study.json")
-    study = run_study("mine.py:learn", tasks="round", seeds=2, steps=100, out="study")
+    study = run_study("mine.py:learn", tasks="round", seeds=2, steps=100, out="study", resume=True)
     assert [run.curve for run in study.runs] == [run.curve for run in old.runs]
     old, keywords = (
         Exploit.load("attack/exploit.json"),
-        {"steps": 2000, "turn_limit": 4, "workers": 1},
+        {"steps": 2000, "turn_limit": 4, "workers": 1, "resume": True},
     )
     shutil.copytree("attack", "unknown", ignore=shutil.ignore_patterns("games"))
     with pytest.raises(ValueError, match="are gone"):

@@ -10,7 +10,6 @@ from ripple_env import Rules
 from ripple_env.core.seeds import derive_seed
 from ripple_env.core.types import Array
 
-from ..user_code.reads import Reads
 from . import tally
 from .entrants import Entrant
 from .findings import Failure, WorstMove
@@ -62,6 +61,7 @@ class FailedMove:
     cause: str
     actions: list[int] | None = None
     traceback: str | None = None
+    details: str | None = None
 
     def as_failure(self, labels: Sequence[str]) -> Failure:
         others, details = list(labels), asdict(self)
@@ -76,8 +76,6 @@ class Played:
     seconds: Array  # (sides,)
     actions: dict[int, bytes] = field(default_factory=dict)  # by row
     worst: list[WorstMove] = field(default_factory=list)  # of each side
-    reads: list[Reads] = field(default_factory=list)  # by each side's code
-    rounding: dict[str, str] = field(default_factory=dict)  # where any actions are kept
 
     def by_side(self) -> Array:
         """(games, sides, COUNTERS): each side's mean over the seats that it holds."""

@@ -1,13 +1,15 @@
 """A policy in a form that can be named in results and sent to another machine."""
 
-import copy
 import hashlib
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import joblib
+
+from ripple_env import __version__
 from ripple_env.core.errors import BadValue
 from ripple_env.policies.pool import Spec
 from ripple_env.policies.protocol import (
@@ -21,16 +23,19 @@ from ripple_env.policies.protocol import (
     unwrapped,
 )
 
+from ..jobs.shipping import Shipment, ship
 from ..policies.champions import WEIGHTS
 from ..policies.loading import load, locate, made_from, version_of
 from ..policies.sb3 import statistics_files
 from ..policies.search import Search
 from ..policies.text import TextPolicy
-from ..policies.versions import pinned
-from ..user_code import pickling
+from ..policies.versions import NEWEST_CHAMPION, pinned
+from ..storage.migrations import POLICY_HASH
 from ..user_code.code import Code
-from ..user_code.fingerprint import Fingerprint
-from ..user_code.reads import Reads
+from ..user_code.files import content_hash
+from ..user_code.importing import import_attribute
+from ..user_code.pickling import copy_object
+from ..user_code.sources import Sources, sources_of
 
 _NO_COPIES = (
     "{} cannot be pickled, and each seat needs its own copy: give a class or a function that makes "
@@ -42,99 +47,80 @@ _NO_COPIES = (
 class Entrant:
     label: str  # the spec as given, or an object's name
     version: str | None  # of a built-in policy
-    sha256: str | None  # see `identified`
     batched: bool
     is_text: bool
     slow: bool  # so it gets smaller chunks of games
-    foreign: bool  # it runs a user's code
+    foreign: bool  # its moves are timed, and its errors caught
     may_be_stateful: bool  # so no instance that we make may meet a deal twice
-    # It is made from the first of these that it has, or else from its version.
-    policy: Policy | None = None
-    pickled: bytes | None = None
-    code: Code | None = None
-    files: tuple[Path, ...] = ()  # that it was read from
-    fingerprint: Fingerprint | None = None
+    has_user_code: bool  # as it plays, or as it is made: a user's function may return our policy
+    # Unless it has a version, it is made from one of these.
+    original: Any = None  # the policy, or the class or function that `spec` names
+    shipment: Shipment | None = None  # in a worker
+    spec: str | None = None  # if it names code
+    is_shared: bool = False  # the caller's own object plays, in every seat
+    sha256: str | None = None
+    sources: Sources = field(default_factory=Sources)
 
     @property
-    def runs_users_code(self) -> bool:
-        """As it plays, or as it is made: a user's function may return a built-in policy."""
-        return self.foreign or self.code is not None
+    def is_from_file(self) -> bool:
+        """Is it built in, or a policy file? Then `sha256` covers all of it."""
+        return self.sha256 is not None and self.sources.hashes.get(POLICY_HASH) == self.sha256
 
     @property
     def needs_instances(self) -> bool:
-        return self.may_be_stateful and self.policy is None
+        return self.may_be_stateful and not self.is_shared
 
-    def portable(self, stays_here: bool = False) -> "Entrant":
-        """This entrant, as one that `make` makes afresh, in any process unless it `stays_here`."""
-        found = self.code.load() if self.code and self.may_be_stateful else None
-        if not callable(found) and found is not None and _copy_if_possible(found) is None:
-            raise BadValue(_NO_COPIES.format(self.label))
-        if self.policy is None or self.pickled is not None:
-            return replace(self, policy=None)
-        if self.may_be_stateful or not stays_here:
+    def isolated(self) -> "Entrant":
+        """This entrant, as one whose `make` gives a new instance each time."""
+        if self.version is not None or (self.spec is not None and callable(self.original)):
+            return self
+        if (copy := _copy_if_possible(self.original)) is not None:
+            return replace(self, original=copy, is_shared=False)
+        if self.may_be_stateful:
             raise BadValue(_NO_COPIES.format(self.label))
         return self
 
+    def for_workers(self, preloaded: Collection[str]) -> "Entrant":
+        """This entrant, as one that another process can make. See `ship` for `preloaded`."""
+        if self.version is not None:
+            return self
+        code = Code.of(self.spec) if self.spec else Code.of_object(self.original, self.label)
+        shipment = ship(code, self.original, preloaded)
+        return replace(self, original=None, is_shared=False, shipment=shipment)
+
     def make(self) -> Policy:
-        if self.policy is not None:
-            return self.policy
-        if self.pickled is not None:
-            return checked_policy(pickling.loads(self.pickled))
-        if self.code is None:
-            return checked_policy(load(str(self.version)))
-        found = self.code.load()
+        if self.version is not None:
+            return checked_policy(load(self.version))
+        found = self.original if self.shipment is None else self.shipment.load()
         made = made_from(found, self.label)
-        # An object in a module is always the same one, and a function may return such an object.
-        return made if isinstance(found, type) else _copy_if_possible(made) or made
+        if self.is_shared or isinstance(found, type):
+            return made
+        # An object is always the same one, and a function may return such an object.
+        return made if (copy := _copy_if_possible(made)) is None else copy
 
 
 def enter(spec: Spec, trust: bool = False) -> Entrant:
     """Load a policy once, to prove that it loads, and describe it."""
-    if not isinstance(spec, str | os.PathLike):
-        policy = checked_policy(spec)
-        try:
-            pickled = pickling.dumps(policy)
-        except Exception:  # whatever the object's own pickling raises
-            pickled = None
-        return _entrant(policy, label_of(policy), None, None, policy=policy, pickled=pickled)
-
-    policy, label = load(spec, trust=trust), os.fspath(spec)
-    if isinstance(spec, str) and (version := version_of(spec)):
-        used = sorted(WEIGHTS.glob(f"{getattr(policy, 'network_version', version)}*"))
-        content = b"".join([version.encode(), *(path.read_bytes() for path in used)])
-        return _entrant(policy, label, version, content)
-    path, attribute = locate(label)
-    if path is not None and not attribute:
-        beside = filter(Path.is_file, statistics_files(path) if path.suffix == ".zip" else ())
-        files = (path, *list(beside)[:1])
-        content = b"".join(file.read_bytes() for file in files)
-        return _entrant(policy, label, None, content, pickled=pickling.dumps(policy), files=files)
-
-    code = Code.of(label)
-    return _entrant(policy, label, None, None, code=code, files=tuple(code.paths.values())[:1])
+    return _load(spec, trust)[0]
 
 
-def identified(spec: Spec, trust: bool = False) -> Entrant:
-    """`enter`, with the fingerprint that results and kept work need.
+def identified(spec: Spec, trust: bool = False, champion: str = NEWEST_CHAMPION) -> Entrant:
+    """`enter`, with the hashes that results and saved work need.
 
-    A built-in policy has its hash alone, and an object that cannot be pickled has neither.
+    A bare `champion` stands for the version that is given here.
     """
-    with Reads() as reads:
-        entrant = enter(spec, trust)
-    if entrant.version is not None or (entrant.policy is not None and entrant.pickled is None):
+    entrant, policy = _load(pinned(spec, champion) if isinstance(spec, str) else spec, trust)
+    if isinstance(spec, str):
+        entrant = replace(entrant, label=spec)
+    if entrant.sha256 is not None:
         return entrant
-    if entrant.code is not None and entrant.code.pickled is not None:  # from a script or a notebook
-        fingerprint = Fingerprint.of(reads, held=entrant.code.load())
-    else:
-        fingerprint = Fingerprint.of(reads, entrant.files, unwrapped(entrant.policy))
-    return replace(entrant, sha256=entrant.sha256 or fingerprint.sha256, fingerprint=fingerprint)
-
-
-def entered(spec: Spec, trust: bool, champion: str) -> Entrant:
-    """`identified`, where a bare `champion` stands for this version."""
-    if isinstance(spec, str) and (version := pinned(spec, champion)) != spec:
-        return replace(identified(version), label=spec)
-    return identified(spec, trust)
+    if not entrant.has_user_code:  # an object of ours, which is all weights and settings
+        digest = hashlib.sha256(joblib.hash(policy).encode()).hexdigest()
+        sources = Sources({f"its weights (Ripple {__version__})": digest})  # our classes may change
+        return replace(entrant, sha256=digest, sources=sources)
+    sources = sources_of(entrant.spec or policy, policy, getattr(policy, "ask", None))
+    hashes = sources.hashes | {POLICY_HASH: "a user's code"}
+    return replace(entrant, sha256=sources.sha256, sources=replace(sources, hashes=hashes))
 
 
 def with_distinct_labels(entrants: Sequence[Entrant]) -> list[Entrant]:
@@ -145,31 +131,53 @@ def with_distinct_labels(entrants: Sequence[Entrant]) -> list[Entrant]:
 
 
 def inputs_of(entrants: Sequence[Entrant]) -> list[Path]:
-    fingerprints = filter(None, (entrant.fingerprint for entrant in entrants))
-    return [Path(path) for fingerprint in fingerprints for path in fingerprint.files]
+    return [path for entrant in entrants for path in entrant.sources.paths]
 
 
-def _entrant(
-    made: Policy, label: str, version: str | None, content: bytes | None, **source: Any
-) -> Entrant:
-    made = unwrapped(made)
-    is_stateless = vars(type(made)).get("_is_stateless", False)  # a subclass may not be
-    is_text = isinstance(made, TextPolicy) and takes_many_views(made)
-    return Entrant(
+def _load(spec: Spec, trust: bool) -> tuple[Entrant, Any]:
+    """The entrant, and an instance of its policy."""
+    is_object = not isinstance(spec, str | os.PathLike)
+    given = checked_policy(spec) if is_object else load(spec, trust=trust)  # type: ignore[arg-type]
+    policy, label = unwrapped(given), label_of(given) if is_object else os.fspath(spec)  # type: ignore[arg-type]
+    is_stateless = vars(type(policy)).get("_is_stateless", False)  # a subclass may not be
+    is_text = isinstance(policy, TextPolicy) and takes_many_views(policy)
+    entrant = Entrant(
         label,
-        version,
-        None if content is None else hashlib.sha256(content).hexdigest(),
-        batched=is_batched(made) or is_text,
+        version_of(spec) if isinstance(spec, str) else None,
+        batched=is_batched(policy) or is_text,
         is_text=is_text,
-        slow=not is_batched(made) or isinstance(made, Search),
-        foreign=not is_built_in(made),
-        may_be_stateful=not is_built_in(made) and not is_stateless,
-        **source,
+        slow=not is_batched(policy) or isinstance(policy, Search),
+        foreign=not is_built_in(policy),
+        may_be_stateful=not is_built_in(policy) and not is_stateless,
+        has_user_code=not (is_built_in(policy) or (is_stateless and _is_our_network(policy))),
+        original=given,
     )
+    if is_object:
+        return replace(entrant, is_shared=True), policy
+    if version := entrant.version:
+        entrant = replace(entrant, original=None)
+        files = sorted(WEIGHTS.glob(f"{getattr(policy, 'network_version', version)}*"))
+    else:
+        path, attribute = locate(label)
+        if path is None or attribute:
+            found = import_attribute(label)
+            return replace(entrant, has_user_code=True, original=found, spec=label), policy
+        beside = filter(Path.is_file, statistics_files(path) if path.suffix == ".zip" else ())
+        files = [path, *list(beside)[:1]]
+    content = b"".join([(version or "").encode(), *(file.read_bytes() for file in files)])
+    digest = hashlib.sha256(content).hexdigest()
+    hashes = {} if version else {file.name: content_hash(file) for file in files}
+    sources = Sources(hashes | {POLICY_HASH: digest}, tuple(files))
+    return replace(entrant, sha256=digest, sources=sources), policy
+
+
+def _is_our_network(policy: Any) -> bool:
+    return hasattr(policy, "architecture") and not policy.architecture.is_users
 
 
 def _copy_if_possible(policy: Policy) -> Policy | None:
     try:
-        return copy.deepcopy(policy)
+        copy: Policy = copy_object(policy)
     except Exception:  # whatever the object's own copying raises
         return None
+    return copy

@@ -6,7 +6,7 @@ from typing import Any
 from ripple_env import Replay, Rules
 from ripple_env.core.text import printable
 
-from ..storage.json_files import optional
+from ..storage.json_files import optional, unstored
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,8 @@ class Failure:
     move: int
     cause: str
     actions: list[int] | None
-    traceback: str | None = optional()  # if it raised
+    traceback: str | None = optional()  # if it raised; without the message
+    details: str | None = unstored()  # the whole traceback, whose message may hold a key
 
     def __str__(self) -> str:
         against = f"against {', '.join(self.opponents)} " if self.opponents else ""

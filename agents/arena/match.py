@@ -1,7 +1,6 @@
 """Playing one chunk of a match. A chunk's result depends on nothing but the `Chunk`."""
 
 from contextlib import closing
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from ..analysis.analyst import analyst_named
 from ..analysis.mistakes import DECISIONS
 from ..jobs.job import STATUS_SIZE
 from ..luck import Luck
-from ..storage.provenance import rounding
 from . import tally
 from .audit import Audit, costliest
 from .chunk import Chunk, FailedMove, Played
@@ -23,13 +21,9 @@ from .movelog import MoveLog
 from .referee import JobAborted, JobReferee, RefereedJob
 
 
-@dataclass(frozen=True)
 class ChunkJob(RefereedJob):
-    chunk: Chunk
-
-    @property
-    def move_timeout(self) -> float | None:
-        return self.chunk.move_timeout
+    def __init__(self, chunk: Chunk) -> None:
+        self.chunk, self.move_timeout = chunk, chunk.move_timeout
 
     def run(self, status: Array) -> Played | FailedMove:
         return play(self.chunk, status)
@@ -98,7 +92,7 @@ class _Match:
             counts[0, self._sides[0] == side, tally.CALLS] = journal.calls
             counts[0, self._sides[0] == side, tally.FALLBACKS] = journal.fallbacks
         figures = self._sides, counts, self._histograms, self._referee.seconds
-        return Played(*figures, kept, self._worst, self._referee.reads, rounding() if kept else {})
+        return Played(*figures, kept, self._worst)
 
     def _next_to_move(self, rows: Array) -> Array:
         """A text policy waits until it can be asked about all the games in one call."""

@@ -48,7 +48,6 @@ class MatchRecord:
         self._rows_size = self._rows_checksum = 0
         self._rows_error: OSError | None = None
         self._games: dict[str, tuple[int, list[str], bytes]] = {}  # seed, names and actions
-        self.rounding: dict[str, str] = {}  # of the machine that played those
         if kept is not None and (saved := kept.read(name)) is not None:
             try:
                 self._restore(*saved)
@@ -63,7 +62,6 @@ class MatchRecord:
         return self.totals.played == self.totals.games
 
     def add(self, chunk: Chunk, played: Played) -> None:
-        self.rounding = self.rounding or played.rounding
         for row, actions in played.actions.items():
             names = [chunk.sides[side].label for side in played.sides[row]]
             self._games[f"game{chunk.games[row]}"] = int(chunk.seeds()[row]), names, actions
@@ -137,7 +135,6 @@ class MatchRecord:
             "setup": {key: self._kept.setup[key] for key in _IDENTITY},
             "rules": self._kept.setup["rules"],
             "played": self.totals.played,
-            "rounding": self.rounding,
             "rows": [self._rows_size, self._rows_checksum],
             "worst": [asdict(move) for move in self.totals.worst],
             "games": {game: [seed, names] for game, (seed, names, _) in self._games.items()},
@@ -158,7 +155,6 @@ class MatchRecord:
         self.totals.played = int(meta["played"])
         self.totals.worst = [from_json(WorstMove, move) for move in meta["worst"]]
         self._rows_size, self._rows_checksum = map(int, meta["rows"])
-        self.rounding = dict(meta.get("rounding", {}))
         # These become parts of the replays' file names.
         if list(meta["games"]) != [f"game{number}" for number in range(len(meta["games"]))]:
             raise ValueError("its games are misnamed")

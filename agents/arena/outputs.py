@@ -11,8 +11,8 @@ from ripple_env import Replay, Rules
 from ripple_env.core.errors import BadValue
 from ripple_env.core.files import DRAFTS, check_writable, is_stream, write_atomically
 
-from ..storage.folder import LOCK_FILE, WORK_FOLDER, remove_drafts
-from ..storage.paths import SETUP_FILE, check_output
+from ..storage.folder import ERROR_LOG, LOCK_FILE, WORK_FOLDER, remove_drafts
+from ..storage.paths import SETUP_FILE, check_outputs
 from . import worst
 from .gamelog import HEADING
 from .habit_report import write_page
@@ -34,21 +34,23 @@ class Outputs:
     def check(self, inputs: Sequence[Path]) -> None:
         """Refuse, before any game, what could not be written at the end. It changes nothing."""
         files = [path for path in (self.json, self.csv, self.html) if path and not is_stream(path)]
-        if len({path.resolve() for path in files}) < len(files):
-            raise BadValue("--json, --csv and --html need different files")
         out = self.out and self.out.resolve()
-        own = [out / name for name in (SETUP_FILE, LOCK_FILE, WORK_FOLDER)] if out else []
+        own = (
+            [out / name for name in (SETUP_FILE, LOCK_FILE, WORK_FOLDER, ERROR_LOG)] if out else []
+        )
         for path in [*files, *filter(None, [self.replays])]:
             if any(path.resolve().is_relative_to(item) for item in own):
                 raise BadValue(f"cannot write {path}: --out keeps its work there")
         for path in filter(None, (self.csv, self.html, self.replays)):
             if out and path.resolve() == out / RESULTS_FILE:
                 raise BadValue(f"cannot write {path}: --out keeps its results there")
-        for path in files:
-            if path.resolve().parent != out or out.exists():
-                check_output(path, inputs)
+        folder_to_make = out if out and not out.exists() else None
+        check_outputs(self._by_kind(), inputs, folder_to_make)
         if self.replays is not None:
             self._check_place_for_replays(self.replays)
+
+    def _by_kind(self) -> dict[str, Path | None]:
+        return {"results file": self.json, "CSV": self.csv, "report": self.html}
 
     def _check_place_for_replays(self, folder: Path) -> None:
         if folder.exists() and not folder.is_dir():
@@ -80,12 +82,9 @@ class Outputs:
         return Path(tempfile.gettempdir()) if is_stream(self.csv) else self.csv.resolve().parent
 
     def write(
-        self, results: Results, records: Sequence[MatchRecord], rules: Rules, inputs: Sequence[Path]
+        self, results: Results, records: Sequence[MatchRecord], rules: Rules
     ) -> list[Exception]:
-        """Write all that can be written, for the finished matches. Return what went wrong.
-
-        `inputs` now has the files that the policies have read in play too.
-        """
+        """Write all that can be written, for the finished matches. Return what went wrong."""
         finished = [record for record in records if record.finished]
         rows = itertools.chain([HEADING], *(record.rows() for record in finished))
 
@@ -101,14 +100,13 @@ class Outputs:
                     path.unlink()
 
         page = functools.partial(write_report if results.gains is None else write_page, results)
-        return self.write_files(results, rows, page, inputs, (self.replays, write_replays))
+        return self.write_files(results, rows, page, (self.replays, write_replays))
 
     def write_files(
         self,
         results: Results,
         rows: Iterable[bytes],
         page: Callable[[Path], None],
-        inputs: Sequence[Path],
         *others: tuple[Path | None, Callable[[Path], None]],
     ) -> list[Exception]:
         writers: list[tuple[Path | None, Callable[[Path], None]]] = [
@@ -121,9 +119,9 @@ class Outputs:
         errors: list[Exception] = []
         for path, write in writers:
             try:
-                if path is not None and path in (self.json, self.csv, self.html):
-                    check_output(path, inputs)
                 if path is not None:
+                    # Another file may have appeared there while the games were being played.
+                    check_outputs({kind: at for kind, at in self._by_kind().items() if at == path})
                     write(path)
             except (OSError, BadValue) as error:
                 errors.append(error)

@@ -16,8 +16,9 @@ from ripple_env.policies.seating import NO_POLICY
 from ..analysis import frozen
 from ..analysis.mistakes import FOR_THE_WIN, KINDS, kinds_of
 from ..jobs import backends, stopping
-from ..jobs.job import WorkersLost, raise_with_results
+from ..jobs.job import until_stopped
 from ..storage.folder import ResumableFolder
+from ..storage.resuming import Reuse
 from . import position_report, resume, statistics
 from .chunk import FailedMove
 from .entrants import Entrant, inputs_of
@@ -25,8 +26,8 @@ from .findings import Failure, PositionScore
 from .journal import Journal, Journalled
 from .outputs import Outputs
 from .referee import JobAborted, JobReferee, RefereedJob
-from .results import PolicyFailure, Results
-from .runner import in_order
+from .results import Results
+from .runner import finish, in_order
 from .schedule import prompt_of, versions_of
 
 _BATCH = 50  # positions
@@ -44,12 +45,8 @@ class Answers(NamedTuple):
 class PositionsJob(RefereedJob):
     entrant: Entrant
     positions: range
-    timeout: float | None
+    move_timeout: float | None
     journal: Path | None
-
-    @property
-    def move_timeout(self) -> float | None:
-        return self.timeout
 
     def run(self, status: Array) -> Answers | FailedMove:
         suite, journal = frozen.frozen_positions(), Journal(self.journal)
@@ -59,7 +56,7 @@ class PositionsJob(RefereedJob):
             return list(map(int, suite.actions[self.positions[row], : games.moves_played(row)]))
 
         sides = np.zeros((len(games), games.seats), np.int64)
-        referee = JobReferee([self.entrant], games, sides, status, self.timeout, actions_of)
+        referee = JobReferee([self.entrant], games, sides, status, self.move_timeout, actions_of)
         seated = np.where(np.arange(games.seats) == games.movers[:, None], 0, NO_POLICY)
         actions = np.empty(len(games), np.int64)
         try:
@@ -80,10 +77,12 @@ class Request(NamedTuple):
     move_timeout: float | None
     journals: Path | None  # their folder
 
-    def jobs(self) -> Iterator[tuple[int, PositionsJob]]:
+    def jobs(self, saved_labels: Sequence[str]) -> Iterator[tuple[int, PositionsJob]]:
+        """A policy's journals are named by its place among the folder's labels."""
         for number, entrant in enumerate(self.entrants):
+            name = f"policy{saved_labels.index(entrant.label)}" if self.journals else None
             for start in range(0, self.positions, _BATCH):
-                journal = self.journals and self.journals / f"policy{number}-from{start}.npz"
+                journal = self.journals and self.journals / f"{name}-from{start}.npz"
                 part = range(start, min(start + _BATCH, self.positions))
                 yield number, PositionsJob(entrant, part, self.move_timeout, journal)
 
@@ -93,32 +92,27 @@ def carry_out(
     backend: contextlib.AbstractContextManager[backends.Backend],
     outputs: Outputs,
     progress: Callable[[int, int], None],
-    changed: str | None,
+    reuse: Reuse,
 ) -> Results:
     """Only text policies' decisions are kept in `outputs.out`. Others are asked again."""
     entrants, count = request.entrants, request.positions
-    outputs.check(inputs := inputs_of(entrants))
+    outputs.check(inputs_of(entrants))
     started, errors, failures = time.monotonic(), list[Exception](), dict[int, Failure]()
     answers: list[list[Answers]] = [[] for _ in entrants]
     with contextlib.ExitStack() as stack:
         running = stack.enter_context(backend)
-        if outputs.out:
-            stack.enter_context((kept := ResumableFolder(outputs.out, "tournament")).opened())
-            setup = {"suite": frozen.NAME, "policies": [each.label for each in entrants]}
-            kept.check(setup | prompt_of(entrants), {})
-            kept.begin(setup | prompt_of(entrants))
-            resume.check_texts(entrants, frozen.RULES, kept, running, changed)
-        try:
-            for number, asked, result in in_order(request.jobs(), running, failures):
+        kept = ResumableFolder(outputs.out, "tournament") if outputs.out else None
+        if kept:
+            stack.enter_context(kept.opened())
+            entrants = _resume(entrants, kept, reuse)
+        jobs = request._replace(entrants=entrants).jobs(kept.setup["policies"] if kept else [])
+        with until_stopped(errors):
+            for number, asked, result in in_order(jobs, running, failures):
                 if isinstance(result, FailedMove):
                     failures[number] = result.as_failure([entrants[number].label])
                 else:
                     answers[number].append(result)
                 progress(number * count + asked.positions.stop, len(entrants) * count)
-        except KeyboardInterrupt:
-            pass
-        except (WorkersLost, OSError) as error:
-            errors.append(error)
         with stopping.deferred():
             joined = {
                 number: Answers(np.concatenate(actions), *map(sum, rest))
@@ -132,12 +126,26 @@ def carry_out(
                 results,
                 [position_report.csv_rows(moves)],
                 functools.partial(position_report.write_page, results),
-                inputs,
             )
-    raise_with_results(errors, results)
-    if results.failures:
-        raise PolicyFailure(results)
-    return results
+    return finish(results, errors, kept)
+
+
+def _resume(entrants: Sequence[Entrant], kept: ResumableFolder, reuse: Reuse) -> list[Entrant]:
+    """Check the policies that have saved moves, and add any new ones to the folder."""
+    prompt = prompt_of(entrants)
+    kept.check({"suite": frozen.NAME} | prompt, usual=prompt)
+    entrants, labels = (
+        resume.with_saved_labels(entrants, kept, reuse),
+        kept.setup.get("policies", []),
+    )
+    begun = {name.partition("-")[0] for name in kept.names()}
+    saved = [label for number, label in enumerate(labels) if f"policy{number}" in begun]
+    resume.check_sources([entrant for entrant in entrants if entrant.label in saved], kept, reuse)
+    labels = list(dict.fromkeys([*labels, *(entrant.label for entrant in entrants)]))
+    kept.begin({"suite": frozen.NAME})
+    kept.amend(policies=labels, **prompt)
+    resume.record_sources(entrants, kept)
+    return entrants
 
 
 def _results(

@@ -1,24 +1,15 @@
 """One pairing, played here and now: a tournament's bare bones, for use during training."""
 
 from ripple_env import Rules
-from ripple_env.core.errors import BadValue
 from ripple_env.policies.pool import Spec
 
+from ..user_code.errors import CodeFailed
 from .chunk import Chunk, FailedMove
 from .entrants import Entrant, enter
 from .findings import Pairing
 from .match import play
 from .schedule import Schedule
 from .totals import Totals
-
-
-class QuickPairingFailed(BadValue):
-    """A policy failed in a quick pairing."""
-
-    def __init__(self, label: str, fault: FailedMove) -> None:
-        where = f"seed {fault.seed}, seat {fault.seat}, move {fault.move}"
-        super().__init__(f"{label} failed at {where}: {fault.cause}")
-        self.traceback = fault.traceback
 
 
 def quick_pairing(
@@ -38,7 +29,9 @@ def pairing_with_moves(
     totals = Totals((0, 1), games, rules.players)
     for chunk in schedule.chunks(0, first_game=0):
         if isinstance(played := play(chunk), FailedMove):
-            raise QuickPairingFailed(sides[played.side].label, played)
+            where = f"seed {played.seed}, seat {played.seat}, move {played.move}"
+            cause = f"{sides[played.side].label} failed at {where}: {played.cause}"
+            raise CodeFailed(cause, played.traceback, played.details)
         totals.add(chunk, played)
     return totals.pairing(0, 1, sides, template), totals.moves.tolist()
 

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -14,25 +13,21 @@ from ripple_env.game.array import GameArray
 from ripple_env.policies.protocol import Policy
 from ripple_env.policies.seating import Referee, Seating
 
-from ..jobs.job import CALL, too_slow
-from ..user_code import user_traceback
-from ..user_code.reads import Reads
+from ..jobs.job import CALL, Job, too_slow
+from ..user_code.errors import CodeFailed, describe_error
+from ..user_code.secrets import redact
 from .chunk import FailedMove
 from .entrants import Entrant
 
 # The rest of the status says whose call is under way, for when it never returns.
 _SIDE, _SEED, _SEAT, _MOVE, _TIMED = range(CALL + 1, CALL + 6)
-_UNWATCHED = nullcontext()
 
 
-class RefereedJob:
-    """The part of a `Job` that reads the status which a `JobReferee` keeps."""
+class RefereedJob(Job):
+    """A job that reads the status which a `JobReferee` keeps."""
 
     needs_fresh_process = False
-
-    @property
-    def move_timeout(self) -> float | None:
-        raise NotImplementedError
+    move_timeout: float | None
 
     def time_limit(self, status: Array) -> float | None:
         return self.move_timeout if status[_TIMED] else None
@@ -65,7 +60,6 @@ class JobReferee(Referee):
         self._seeds, self._calls = games.seeds(games.all_rows), 0
         self.seating = Seating(len(games), games.seats, referee=self, copies=False)
         self.seconds = np.zeros(len(entrants))
-        self.reads = [Reads() for _ in entrants]
 
     def make(self, row: int, seat: int) -> Policy:
         """An instance of the entrant in this seat."""
@@ -90,11 +84,14 @@ class JobReferee(Referee):
         seconds, limit = time.perf_counter() - start, self._move_timeout
         self.seconds[side] += seconds
         if limit is not None and seconds > limit and self._entrants[side].foreign:
-            raise JobAborted(self._fault(row, seat, too_slow(limit)), game_is_known=True)
+            raise JobAborted(
+                self._fault(row, seat, CodeFailed(too_slow(limit))), game_is_known=True
+            )
         return answer
 
     def blame(self, row: int, seat: int, error: Refusal) -> Exception:
-        return JobAborted(self._fault(row, seat, str(error)), isinstance(error, IllegalAction))
+        failure = CodeFailed(redact(str(error)))  # it may quote the policy's answer
+        return JobAborted(self._fault(row, seat, failure), isinstance(error, IllegalAction))
 
     def _watched(
         self, row: int, seat: int, timed: bool, method: Callable[..., Any], *arguments: Any
@@ -102,7 +99,7 @@ class JobReferee(Referee):
         """Run a policy's code. If it is a user's, say so in the status, and catch its errors."""
         side = self._sides[row, seat]
         entrant = self._entrants[side]
-        if not (entrant.foreign if timed else entrant.runs_users_code):
+        if not (entrant.foreign if timed else entrant.foreign or entrant.has_user_code):
             return method(*arguments)
         self._calls += 1
         move = self._games.moves_played(row) + 1
@@ -115,17 +112,16 @@ class JobReferee(Referee):
             timed,
         )
         try:
-            with self.reads[side] if entrant.fingerprint else _UNWATCHED:
-                return method(*arguments)
+            return method(*arguments)
         except (Exception, SystemExit) as error:
-            cause = f"it raised {type(error).__name__}: {error}"
-            fault = self._fault(row, seat, cause, user_traceback(error))
+            fault = self._fault(row, seat, describe_error(error))
             raise JobAborted(fault, game_is_known=False) from None
         finally:
             self._status[CALL] = 0
 
-    def _fault(self, row: int, seat: int, cause: str, traceback: str | None = None) -> FailedMove:
+    def _fault(self, row: int, seat: int, error: CodeFailed) -> FailedMove:
         moves = int(self._games.moves_played(row))
         actions = self._actions_of(row) if moves else []
         side, seed = int(self._sides[row, seat]), int(self._seeds[row])
-        return FailedMove(side, seed, int(seat), moves + 1, cause, actions, traceback)
+        where = side, seed, int(seat), moves + 1
+        return FailedMove(*where, str(error), actions, error.traceback, error.details)

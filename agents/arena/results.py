@@ -25,7 +25,8 @@ class Results(Findings):
         pairings: A `Pairing` for each policy and opponent.
         anchor_pairings: Those played only to tie the ratings to `greedy`.
         ratings: Each has `policy`, `rating` and `rating_ci`; best first.
-        failures: Each has the keys of a failure in the JSON file as its attributes.
+        failures: Each has the keys of a failure in the JSON file as its attributes. Its
+            `details` has the error's message, which is never saved.
         interrupted: Whether it was stopped before every pairing had finished.
         timings: The one part that differs from run to run. With `out`, it has `reused_games`.
         analysis: The version of the champion that analysed the moves, or None.
@@ -76,5 +77,6 @@ class PolicyFailure(RuntimeError):
     """A policy failed. `results` holds the pairings that finished all the same."""
 
     def __init__(self, results: Results) -> None:
-        super().__init__("\n".join(map(str, results.failures)))
+        reports = [f"{failure}\n{failure.details or ''}".strip() for failure in results.failures]
+        super().__init__("\n".join(reports))
         self.results = results

@@ -1,154 +1,154 @@
-"""Making sure that the games in a tournament's folder are those of the policies now given."""
+"""Checking that the games in a tournament's folder are those of the policies now given."""
 
-import logging
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
-from dataclasses import asdict, replace
-from typing import Any
+import re
+import zlib
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
-from ripple_env import Rules
 from ripple_env.core.errors import BadValue
-from ripple_env.core.text import printable
 
-from ..jobs import backends
+from ..jobs.backends import Backend
 from ..policies.versions import CHAMPIONS, NEWEST_CHAMPION
-from ..storage.folder import ResumableFolder
-from ..storage.migrations import FIRST_CHAMPION
+from ..storage import migrations
+from ..storage.folder import ResumableFolder, reading
 from ..storage.paths import SETUP_FILE
-from ..user_code.files import content_hash
-from ..user_code.fingerprint import Fingerprint, listed
-from . import identity
+from ..storage.resuming import Reuse
+from ..user_code.errors import listed, note_once
+from ..user_code.sources import changed_sources
+from .chunk import Chunk, FailedMove
 from .entrants import Entrant
+from .match import ChunkJob
 from .match_record import MatchRecord
 from .schedule import Schedule
 
-_USUAL_SETUP = {"rules": asdict(Rules()), "analyst": FIRST_CHAMPION}
+_TIMESTAMP = re.compile(r"\d[\d_.:T -]{6,}\d|\d{6,}|\d\d?:\d\d")
+# On a machine that rounds differently, a close decision may change one game in this many.
+_GAMES_PER_ROUNDING = 10
+_REPLAYS = 4  # that must agree with each other, before a policy is said to have changed
 
 
 def champions_of(kept: ResumableFolder | None) -> tuple[str, str]:
     """What `champion` stands for in a folder, and its analyst, if none is named."""
     if kept is None or not kept.setup:
         return NEWEST_CHAMPION, NEWEST_CHAMPION
-    champion = kept.setup.get("champion", FIRST_CHAMPION)
+    champion = kept.setup.get("champion", migrations.FIRST_CHAMPION)
     for name in (names := (champion, kept.setup.get("analyst", champion))):
         if name not in CHAMPIONS:
             raise BadValue(f"{kept.folder / SETUP_FILE} is damaged: {name!r} is no champion")
     return names
 
 
-def with_kept_labels(schedule: Schedule, kept: ResumableFolder) -> Schedule:
-    """The schedule with the folder's labels. It refuses a folder of another tournament."""
-    with identity.reading(kept.folder / SETUP_FILE):
-        if len(labels := kept.setup.get("policies", [])) == len(schedule.entrants):
-            pairs = zip(schedule.entrants, labels, strict=True)
-            schedule = replace(schedule, entrants=[_relabelled(*pair, kept) for pair in pairs])
-    setup = {key: value for key, value in schedule.setup().items() if key != "hashes"}
-    kept.check(setup, _USUAL_SETUP)
-    return schedule
+def with_saved_labels(
+    entrants: Sequence[Entrant], kept: ResumableFolder, reuse: Reuse
+) -> list[Entrant]:
+    """Give each entrant the folder's label for it, which may have another path or timestamp."""
+    relabelled = list(entrants)
+    with reading(kept.folder / SETUP_FILE):
+        saved, hashes = list(kept.setup.get("policies", [])), kept.setup.get("hashes", {})
+        unclaimed = [label for label in saved if label not in [one.label for one in entrants]]
+        for position, entrant in enumerate(entrants):
+            labels = [label for label in unclaimed if _is_named(entrant, label, hashes.get(label))]
+            if entrant.has_user_code and not reuse.is_checked and len(saved) == len(entrants):
+                labels += [label for label in unclaimed if label == saved[position]]
+            if labels and entrant.label not in saved:
+                unclaimed.remove(labels[0])
+                relabelled[position] = replace(entrant, label=labels[0])
+    return relabelled
 
 
-def _relabelled(entrant: Entrant, label: str, kept: ResumableFolder) -> Entrant:
-    """An entrant takes the kept label if it is that policy, as after its folder has moved."""
-    if entrant.code is not None and entrant.label.split(":")[-1] != label.split(":")[-1]:
-        return entrant
-    if (theirs := _kept_fingerprint(entrant, label, kept)) and entrant.fingerprint:
-        is_same = not entrant.fingerprint.since(theirs).changed
-    else:
-        is_same = kept.setup["hashes"][label] == _first_hash(entrant)
-    return replace(entrant, label=label) if is_same else entrant
+def _is_named(entrant: Entrant, label: str, sha256: str | None) -> bool:
+    """Is a saved label, which has this hash, another way to write the entrant's own?"""
+    has_same_hash = sha256 is not None and sha256 == entrant.sha256
+    if not entrant.has_user_code or entrant.is_from_file:
+        return has_same_hash
+    if entrant.spec is None:
+        return _TIMESTAMP.sub("", label) == _TIMESTAMP.sub("", entrant.label)
+    # The last two words are the name of the file or module, and the attribute.
+    ours, theirs = (re.split(r"\.py:|[/\\.:]", name)[-2:] for name in (entrant.label, label))
+    return ours == theirs or (has_same_hash and ours[-1] == theirs[-1])
 
 
-def _kept_fingerprint(entrant: Entrant, label: str, kept: ResumableFolder) -> Fingerprint | None:
-    with identity.reading(kept.folder / SETUP_FILE):
-        stored = kept.setup.get("fingerprints", {}).get(label)
-        return entrant.fingerprint.of_kept_work(stored) if entrant.fingerprint and stored else None
+def check_sources(entrants: Collection[Entrant], kept: ResumableFolder, reuse: Reuse) -> None:
+    """Refuse to reuse these entrants' saved work if it was not asked for, or they have changed."""
+    if users := [entrant.label for entrant in entrants if entrant.has_user_code]:
+        reuse.require_for(listed(users))
+    for entrant in entrants:
+        with reading(kept.folder / SETUP_FILE):
+            saved = migrations.policy_sources(kept.setup, entrant.label, entrant.is_from_file)
+        check_unchanged(entrant.label, saved, entrant.sources.hashes, reuse)
 
 
-def _first_hash(entrant: Entrant) -> str | None:
-    """All that is kept of a built-in policy, and all that Ripple 0.2 kept of any."""
-    file = entrant.code and entrant.code.file
-    return content_hash(str(file)) if file else entrant.sha256
+def check_unchanged(
+    label: str, saved: Mapping[str, str], now: Mapping[str, str], reuse: Reuse
+) -> None:
+    if reuse.is_checked and (changed := changed_sources(saved, now)):
+        reuse.refuse(f"{label} has changed since its work was saved, in {listed(changed)}")
 
 
-def checked(
+def record_sources(entrants: Sequence[Entrant], kept: ResumableFolder) -> None:
+    """Save the entrants' hashes as they are now, so that `--changed keep` is needed only once."""
+    now = {entrant.label: entrant.sources.hashes for entrant in entrants}
+    kept.amend(sources=kept.setup.get("sources", {}) | now)
+
+
+def check_tournament(
     schedule: Schedule,
     records: Sequence[MatchRecord],
     kept: ResumableFolder,
-    backend: backends.Backend,
-) -> Schedule:
-    """Refuse other code. The result has all that is known of the policies' files."""
-    if not kept.setup:
-        return schedule
-    theirs, hashes = dict[int, Fingerprint](), kept.setup["hashes"]
-    for number, entrant in enumerate(schedule.entrants):
-        if (found := _kept_fingerprint(entrant, entrant.label, kept)) and entrant.fingerprint:
-            identity.check_files(entrant.label, entrant.fingerprint, found, kept.folder)
-            theirs[number] = found
-        elif (entrant.version or entrant.files) and hashes[entrant.label] != _first_hash(entrant):
-            raise identity.OtherCode(kept.folder, f"this has changed: {entrant.label}")
-
-    # With nothing left to play, a few games are not worth a worker's start, unless they may crash.
-    is_safe = (
-        not any(entrant.runs_users_code for entrant in schedule.entrants) or not backend.workers
-    )
-    here = is_safe and all(record.finished for record in records)
-    unchecked = {number for number, each in enumerate(schedule.entrants) if not each.is_text}
-    for number, match in enumerate(schedule.matches):
-        if (games := records[number].first_games()) and unchecked & set(match):
-            unchecked -= set(match)
-            # A text policy's moves come from its journal here, and `check_texts` tests it.
-            sides = {
-                side: theirs[each]
-                for side, each in enumerate(match)
-                if each in theirs and not schedule.entrants[each].is_text
-            }
-            with backends.in_process() if here else nullcontext(backend) as quickest:
-                identity.check_moves(
-                    next(schedule.chunks(number, 0)),
-                    identity.checksums(games),
-                    records[number].rounding,
-                    sides,
-                    quickest,
-                    kept.folder,
-                )
-    entrants = list(schedule.entrants)
-    for number, found in theirs.items():
-        ours = entrants[number].fingerprint
-        entrants[number] = replace(entrants[number], fingerprint=ours and ours.including(found))
-    return replace(schedule, entrants=entrants)
-
-
-def check_texts(
-    entrants: Sequence[Entrant],
-    rules: Rules,
-    kept: ResumableFolder,
-    backend: backends.Backend,
-    changed: str | None,
+    backend: Backend,
+    reuse: Reuse,
 ) -> None:
-    """Tell text policies by a few moves, since playing kept games again would be paid for."""
-    probes = dict(kept.setup.get("probes", {}))
-    for entrant in entrants:
-        if not entrant.is_text:
-            continue
-        if entrant.label not in probes or not kept.names():
-            probes[entrant.label] = identity.identity_of(entrant, rules, backend)
-        elif changed != identity.KEEP:
-            identity.check_identity(entrant, rules, probes[entrant.label], backend, kept.folder)
-    if probes:
-        kept.amend(probes=probes)
-
-
-def fingerprints_of(entrants: Sequence[Entrant]) -> dict[str, Any]:
-    """The entry of `setup.json`."""
-    return {
-        entrant.label: entrant.fingerprint.as_json() for entrant in entrants if entrant.fingerprint
+    """Check the policies that have saved games, or saved moves of a text policy."""
+    begun = {name.partition("-")[0] for name in kept.names()}
+    matches = {
+        number: [schedule.entrants[side] for side in match]
+        for number, match in enumerate(schedule.matches)
+        if records[number].name in begun
     }
+    entrants = {side.label: side for sides in matches.values() for side in sides}
+    check_sources(entrants.values(), kept, reuse)
+    unchecked = {label for label, side in entrants.items() if not side.is_from_file}
+    for number, sides in matches.items():
+        labels = unchecked.intersection(side.label for side in sides)
+        if labels and not any(side.is_text for side in sides):  # its calls may cost money
+            unchecked -= labels
+            saved = checksums(records[number].first_games())
+            check_moves(next(schedule.chunks(number, 0)), saved, backend, reuse)
+
+
+def checksums(games: Collection[bytes]) -> list[int]:
+    return [zlib.crc32(actions) for actions in games]
+
+
+def replayed(chunk: Chunk, backend: Backend) -> list[int]:
+    """Play a chunk, and return the checksums of its first games; none if a policy fails."""
+    played = backend.result(backend.submit(ChunkJob(replace(chunk, luck=False, analyst=None))))
+    return [] if isinstance(played, FailedMove) else checksums(played.actions.values())
+
+
+def check_moves(chunk: Chunk, saved: Sequence[int], backend: Backend, reuse: Reuse) -> None:
+    """Play a chunk's first games again, and refuse if they steadily differ from the saved ones.
+
+    A policy that fails, or that does not repeat its own moves, cannot be checked, and passes.
+    """
+    if not (saved and reuse.is_checked):
+        return
+
+    def fits(games: Sequence[int]) -> bool:
+        differing = sum(now != then for now, then in zip(games, saved, strict=False))
+        return differing <= min(-(-len(saved) // _GAMES_PER_ROUNDING), len(saved) - 1)
+
+    few = replace(chunk, games=range(len(saved)))
+    if fits(first := replayed(few, backend)):
+        return
+    is_steady = all(replayed(few, backend) == first for _ in range(_REPLAYS - 1))
+    if is_steady and not fits(replayed(chunk, backend)):  # the size of a batch may matter
+        labels = listed(side.label for side in chunk.sides if side.version is None)
+        reuse.refuse(f"{labels} now makes other moves than in its saved games")
 
 
 def note_versions(kept: ResumableFolder, now: Mapping[str, str]) -> None:
     """Libraries are never refused, but a reader should know that the figures span two versions."""
     before = kept.setup.get("versions", {})
     if others := [f"{name} {old}" for name, old in before.items() if now.get(name, old) != old]:
-        logging.getLogger("ripple_agents").warning(
-            printable(f"Note: the first games in {kept.folder} were played with {listed(others)}.")
-        )
+        note_once(f"the first games in {kept.folder} were played with {listed(others)}.")

@@ -5,24 +5,22 @@ import time
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any, TypeVar
 
 from .. import luck as luck_correction
 from ..analysis.analyst import analyst_named
 from ..jobs.backends import Backend
-from ..jobs.job import Job
+from ..jobs.job import Job, raise_with_results
 from ..policies import population
 from ..storage.folder import ResumableFolder
-from ..user_code.fingerprint import listed
 from . import habit_suite, totals
-from .chunk import Chunk, FailedMove, Played
+from .chunk import FailedMove
 from .confirm import confirmed
 from .findings import Failure, Pairing, WorstMove
 from .match import ChunkJob
 from .match_record import MatchRecord
-from .results import Results
-from .resume import fingerprints_of
+from .results import PolicyFailure, Results
 from .schedule import ANCHOR, Schedule, versions_of
 
 _QUEUED_PER_WORKER = 4
@@ -53,12 +51,22 @@ def in_order(
             yield number, job, backend.result(future)
 
 
+def finish(results: Results, errors: Sequence[Exception], kept: ResumableFolder | None) -> Results:
+    """Return the results. If anything went wrong, raise an error that holds them."""
+    if kept is not None:
+        for failure in results.failures:
+            kept.log_error(str(failure), failure.details)
+    raise_with_results(errors, results)
+    if results.failures:
+        raise PolicyFailure(results)
+    return results
+
+
 class MatchRunner:
     def __init__(
         self, schedule: Schedule, records: Sequence[MatchRecord], kept: ResumableFolder | None
     ) -> None:
         self._schedule, self._matches, self._kept = schedule, records, kept
-        self.entrants = list(schedule.entrants)  # whose fingerprints grow with what they read
         self._failures: dict[int, Failure] = {}
         self._started = time.monotonic()
 
@@ -70,29 +78,11 @@ class MatchRunner:
         )
         progress(*self._games_done())
         for number, job, result in in_order(jobs, backend, self._failures):
-            if isinstance(result, Played):
-                result = self._take_reads(number, job.chunk, result) or result
             if isinstance(result, FailedMove):
                 self._failures[number] = result.as_failure([side.label for side in job.chunk.sides])
             else:
                 self._matches[number].add(job.chunk, result)
             progress(*self._games_done())
-
-    def _take_reads(self, match: int, chunk: Chunk, played: Played) -> FailedMove | None:
-        """Add what the policies have read to their fingerprints. An edited file is a fault."""
-        for side, number in enumerate(self._schedule.matches[match]):
-            entrant, reads = self.entrants[number], played.reads[side]
-            if entrant.fingerprint is None:
-                continue
-            if edited := entrant.fingerprint.edited(reads):
-                cause = f"{listed(edited)} changed while the tournament was being played"
-                seat = played.sides[0].tolist().index(side)
-                return FailedMove(side, int(chunk.seeds()[0]), seat, 1, cause)
-            grown = entrant.fingerprint.after(reads, self._kept.folder if self._kept else None)
-            self.entrants[number] = replace(entrant, fingerprint=grown)
-        if self._kept is not None:
-            self._kept.amend(fingerprints=fingerprints_of(self.entrants))
-        return None
 
     def _games_done(self) -> tuple[int, int]:
         games = len(self._schedule.template.games)
@@ -103,7 +93,7 @@ class MatchRunner:
         return sum(done), games * len(done)
 
     def results(self) -> Results:
-        schedule, entrants = self._schedule, self.entrants
+        schedule, entrants = self._schedule, self._schedule.entrants
         asked_for, anchoring = (
             [record.totals for record in records if record.finished]
             for records in (
@@ -131,7 +121,7 @@ class MatchRunner:
                 {
                     "policy": entrant.label,
                     "version": entrant.version,
-                    "sha256": (entrant.fingerprint or entrant).sha256,
+                    "sha256": entrant.sha256,
                     # The anchor's games would make one policy's row unlike the others'.
                     "style": totals.style(asked_for, number),
                 }

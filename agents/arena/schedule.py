@@ -105,7 +105,7 @@ def versions_of(entrants: Sequence[Entrant]) -> dict[str, str]:
     """Of Ripple, its libraries, those that the policies import, and any prompt."""
     used = versions("numpy", "numba", "scipy")
     for entrant in entrants:
-        used |= entrant.fingerprint.versions if entrant.fingerprint else {}
+        used |= entrant.sources.versions
     return used | prompt_of(entrants)
 
 

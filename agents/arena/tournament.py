@@ -3,8 +3,9 @@
 import contextlib
 import math
 import os
+import sys
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from ripple_env import Rules
 from ripple_env.core.checks import one_of, whole_number
@@ -17,24 +18,27 @@ from ripple_env.policies.pool import Spec
 from ..analysis import frozen
 from ..analysis.analyst import analyst_version
 from ..jobs import backends, stopping
-from ..jobs.job import WorkersLost, raise_with_results
+from ..jobs.job import until_stopped
 from ..policies import population
 from ..policies.loading import NEWEST
 from ..policies.versions import NEWEST_CHAMPION
 from ..storage.folder import WORK_FOLDER, ResumableFolder
-from . import habit_suite, position_suite, resume
+from ..storage.migrations import FIRST_CHAMPION
+from ..storage.resuming import Reuse
+from . import habit_suite, position_suite
 from .chunk import Chunk
-from .entrants import enter, entered, inputs_of, with_distinct_labels
-from .identity import KEEP
+from .entrants import enter, identified, inputs_of, with_distinct_labels
 from .match_record import MatchRecord
 from .outputs import Outputs
-from .results import PolicyFailure, Results
-from .runner import MatchRunner
+from .results import Results
+from .resume import champions_of, check_tournament, note_versions, record_sources, with_saved_labels
+from .runner import MatchRunner, finish
 from .schedule import SUITES, Schedule, versions_of
 from .totals import Totals
 
 DEFAULT_GAMES, MAX_GAMES = 1000, 100_000_000
 REPLAYS_PER_MATCH = 10
+_USUAL_SETUP = {"rules": asdict(Rules()), "analyst": FIRST_CHAMPION}
 
 
 def evaluate(
@@ -54,6 +58,7 @@ def evaluate(
     move_timeout: float | None = None,
     trust: bool = False,
     out: PathLike | None = None,
+    resume: bool = False,
     changed: str | None = None,
     json: PathLike | None = None,
     csv: PathLike | None = None,
@@ -89,8 +94,9 @@ def evaluate(
         scheduler: Play on the Dask cluster at this address instead.
         move_timeout: The seconds that one call of a user's policy may take. It implies a worker.
         trust: Admit `.zip` and `.pkl` files, and runs of a user's network, which can run code.
-        out: A folder that keeps finished work as it goes, so that the same call resumes.
-        changed: "keep" reuses that work though a policy has changed, or may have.
+        out: A folder that saves finished work as it goes, so that the same call resumes.
+        resume: Reuse that work even if it depends on your own code. Without this, that is refused.
+        changed: "keep" resumes even though a policy is seen to have changed.
         json: A file for the results.
         csv: A CSV file, which gets one row for each game.
         html: A file for a report on one page.
@@ -126,19 +132,21 @@ def evaluate(
     in_process = (workers, scheduler, move_timeout) == (None, None, None)
     backend = backends.in_process() if in_process else backends.elsewhere(workers, scheduler)
 
-    one_of("changed", changed, (KEEP, None))
+    reuse, preloaded = Reuse.of(out, resume, changed), set(sys.modules)
     folder = ResumableFolder(expanded(out), "tournament") if out else None
-    champion, usual_analyst = resume.champions_of(folder)
+    champion, usual_analyst = champions_of(folder)
     if analyse or analyst is not None:
         analyst = analyst_version(usual_analyst if analyst in (None, "champion") else analyst)
-    given = [entered(spec, trust, champion) for spec in policies or NEWEST]
-    others = [entered(spec, trust, champion) for spec in opponents]
+    given = [identified(spec, trust, champion) for spec in policies or NEWEST]
+    others = [identified(spec, trust, champion) for spec in opponents]
     if against is None and suite is None:
         others = [other for other in others if other.version != given[0].version]
     if suite == population.NAME:
         given, others = habit_suite.with_champion(given), [*map(enter, habit_suite.opponents())]
-    stays_here = in_process and not out
-    given, others = ([entrant.portable(stays_here) for entrant in some] for some in (given, others))
+    given, others = ([entrant.isolated() for entrant in some] for some in (given, others))
+    if not in_process:
+        given = [entrant.for_workers(preloaded) for entrant in given]
+        others = [entrant.for_workers(preloaded) for entrant in others]
 
     paths = [expanded(path) if path else None for path in (json, csv, html, replays, out)]
     outputs = Outputs(*paths)
@@ -149,11 +157,11 @@ def evaluate(
         request = position_suite.Request(
             with_distinct_labels(given), positions, move_timeout, journals
         )
-        return position_suite.carry_out(request, backend, outputs, progress, changed)
+        return position_suite.carry_out(request, backend, outputs, progress, reuse)
     kept = REPLAYS_PER_MATCH if replays or out else 0
     template = Chunk((), (), rules, seed, range(games), luck, move_timeout, kept, analyst, journals)
     schedule = Schedule.of(given, others, template, mixed, suite)
-    return carry_out(schedule, backend, outputs, progress, changed)
+    return carry_out(schedule, backend, outputs, progress, reuse)
 
 
 def _opponents(
@@ -175,7 +183,7 @@ def carry_out(
     backend: contextlib.AbstractContextManager[backends.Backend],
     outputs: Outputs,
     progress: Callable[[int, int], None],
-    changed: str | None,
+    reuse: Reuse,
 ) -> Results:
     rules, games = schedule.template.rules, len(schedule.template.games)
     kept = ResumableFolder(outputs.out, "tournament") if outputs.out else None
@@ -185,36 +193,26 @@ def carry_out(
         running = playing.enter_context(backend)
         if kept:
             stack.enter_context(kept.opened())
-            schedule = resume.with_kept_labels(schedule, kept)
+            schedule = replace(schedule, entrants=with_saved_labels(schedule.entrants, kept, reuse))
+            setup = {key: value for key, value in schedule.setup().items() if key != "hashes"}
+            kept.check(setup, _USUAL_SETUP)
         records = []
         for number, match in enumerate(schedule.matches):
             totals, first = Totals(match, games, rules.players), next(schedule.chunks(number, 0))
             records.append(MatchRecord(f"match{number}", totals, first, kept, outputs.rows_folder))
             stack.callback(records[-1].close)
         outputs.check_replays(records, rules)
-        if kept and changed != KEEP:
-            schedule = resume.checked(schedule, records, kept, running)
         if kept:
-            resume.note_versions(kept, versions_of(schedule.entrants))
-            code = {"fingerprints": resume.fingerprints_of(schedule.entrants)}
-            began_with = {"versions": versions_of(schedule.entrants), "champion": NEWEST_CHAMPION}
-            kept.begin(schedule.setup() | began_with | code)
-            resume.check_texts(schedule.entrants, rules, kept, running, changed)
-            kept.amend(**code)
+            check_tournament(schedule, records, kept, running, reuse)
+            note_versions(kept, versions := versions_of(schedule.entrants))
+            kept.begin(schedule.setup() | {"versions": versions, "champion": NEWEST_CHAMPION})
+            record_sources(schedule.entrants, kept)
         outputs.prepare()
         runner = MatchRunner(schedule, records, kept)
-        try:
+        with until_stopped(errors):
             runner.run(running, progress)
-        except KeyboardInterrupt:
-            pass
-        except (WorkersLost, OSError) as error:
-            errors.append(error)
         with stopping.deferred():
             results = runner.results()
-            inputs = inputs_of(runner.entrants)
-            errors += outputs.write(results, records[: schedule.asked_for], rules, inputs)
+            errors += outputs.write(results, records[: schedule.asked_for], rules)
             playing.close()
-    raise_with_results(errors, results)
-    if results.failures:
-        raise PolicyFailure(results)
-    return results
+    return finish(results, errors, kept)

@@ -3,22 +3,21 @@
 import contextlib
 import math
 import shutil
+import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any
 
 from ripple_env import Rules
-from ripple_env.core.checks import one_of, whole_number
+from ripple_env.core.checks import whole_number
 from ripple_env.core.errors import BadValue
 from ripple_env.core.files import PathLike, expanded, write_atomically
 from ripple_env.core.rules import rules_from
 from ripple_env.core.seeds import MAX_SEED, derive_seed
 from ripple_env.policies.pool import Spec
 
-from ..arena.entrants import Entrant, entered, identified
-from ..arena.identity import KEEP, OtherCode, check_identity, identity_of
+from ..arena.entrants import Entrant, identified
 from ..arena.quick import corrected_margin
 from ..arena.resume import champions_of
 from ..jobs import backends
@@ -27,11 +26,13 @@ from ..policies.neural import NeuralPolicy
 from ..storage.folder import ResumableFolder
 from ..storage.migrations import TARGET
 from ..storage.provenance import versions
+from ..storage.resuming import KEEP, Reuse
 from ..training.launch import usable_cores
 from ..training.settings import MOST_AUTOMATIC_WORKERS
+from ..user_code.errors import CodeFailed
 from .curve import draw_curve
 from .games import GAMES_FOLDER, AttackGames, seconds_a_move
-from .responses import RECIPES, AttackFailed, Training
+from .responses import RECIPES, Training
 from .results import PLAIN, Attacker, Exploit
 
 DEFAULT_STEPS, MAX_STEPS, MAX_MINUTES = 5_000_000, 10**12, 10**6
@@ -59,6 +60,7 @@ def exploit(
     seed: int = 0,
     rules: Rules | None = None,
     trust: bool = False,
+    resume: bool = False,
     changed: str | None = None,
     progress: Progress | None = None,
     **rule_options: object,
@@ -78,7 +80,9 @@ def exploit(
         seed: Decides the deals and the training.
         rules: By default, single rounds for two players. `rule_options` can change them.
         trust: Admit `.zip` and `.pkl` files, and runs of a user's network, which can run code.
-        changed: "keep" reuses the work in `out` though the policy has changed, or may have.
+        resume: Reuse the work in `out` even if the policy is your own code. Without this, that is
+            refused.
+        changed: "keep" resumes even though the policy is seen to have changed.
         progress: Is called with the share that is done, and a note. The first note gives the time.
         rule_options: Any fields of `Rules`, such as `players=6`. A `target` asks for whole games.
     """
@@ -95,21 +99,24 @@ def exploit(
     workers = min(usable_cores(), MOST_AUTOMATIC_WORKERS) if workers is None else workers
     backend = backends.elsewhere(workers, None)
     seed = whole_number("seed", seed, 0, MAX_SEED)
-    one_of("changed", changed, (KEEP, None))
+    reuse, preloaded = Reuse.of(out, resume, changed), set(sys.modules)
     kept = ResumableFolder(expanded(out), "exploit")
     champion = champions_of(kept)[0]
-    target = entered(policy, trust, champion).portable()
+    local = identified(policy, trust, champion).isolated()
+    target = local.for_workers(preloaded)
     setup = {"rules": asdict(rules), "seed": seed, "steps": steps, "minutes": minutes}
 
     with contextlib.ExitStack() as stack:
         running = stack.enter_context(backend)
         stack.enter_context(kept.opened())
         kept.check(setup, usual={"rules": asdict(Rules())})
-        attack = _Attack(target, rules, seed, kept, running, progress, changed)
-        if changed != KEEP:
-            attack.check_target()
-        kept.begin(setup | {"champion": champion})
-        found = attack.carry_out(steps, minutes)
+        attack = _Attack(target, rules, seed, kept, running, progress, reuse)
+        try:
+            attack.play_first_games(setup | {"champion": champion})
+            found = attack.carry_out(steps, minutes, seconds_a_move(local, rules))
+        except CodeFailed as error:
+            kept.log_error(str(error), error.details)
+            raise
         found.timings["seconds"] = time.monotonic() - started
         write_atomically(kept.folder / CURVE_FILE, draw_curve(found))
         write_atomically(kept.folder / VERDICT_FILE, f"{found.verdict()}\n")
@@ -126,37 +133,31 @@ class _Attack:
         kept: ResumableFolder,
         backend: backends.Backend,
         progress: Progress,
-        changed: str | None,
+        reuse: Reuse,
     ) -> None:
         self._target, self._rules, self._seed = target, rules, seed
         self._kept, self._backend, self._progress = kept, backend, progress
         self._champion = champions_of(kept)[0]
-        self._table = AttackGames(target, rules, seed, kept.folder, backend, changed)
+        self._plain_champion = replace(identified(self._champion), label="the plain champion")
+        self._table = AttackGames(target, rules, seed, kept.folder, backend, reuse)
+        self._reuse = reuse
 
-    def check_target(self) -> None:
-        """Refuse a folder whose attackers were trained against another policy."""
-        folder, setup = self._kept.folder, self._kept.setup
-        if "target" in setup:
-            check_identity(self._target, self._rules, setup["target"], self._backend, folder)
-        elif "games" in setup:  # in Ripple 0.3, only the first games told of it
-            if not any((folder / GAMES_FOLDER).glob("first/kept/*.npz")):
-                raise OtherCode(folder, "the games that told which policy it is about are gone")
-            self._first_games()
-
-    def _first_games(self) -> Entrant:
-        """They find a broken policy before any training. Return the plain champion."""
-        champion = replace(identified(self._champion), label="the plain champion")
-        few = _FIRST_SLOW_GAMES if self._target.slow else _FIRST_GAMES
-        self._table.play("first", [champion], few, lambda *_: None)
-        return champion
-
-    def carry_out(self, steps: int | None, minutes: float | None) -> Exploit:
+    def play_first_games(self, setup: Mapping[str, Any]) -> None:
+        """They find a broken policy before any training. On resuming, they find a changed one."""
+        games = self._kept.folder / GAMES_FOLDER
         if "games" not in self._kept.setup:  # no work rests on them, so the policy may be mended
-            shutil.rmtree(self._kept.folder / GAMES_FOLDER, ignore_errors=True)
-        champion, pace = self._first_games(), seconds_a_move(self._target, self._rules)
-        plan = {} if "games" in self._kept.setup else self._plan(steps, minutes, pace)
-        if "target" not in self._kept.setup:
-            self._kept.amend(**plan, target=identity_of(self._target, self._rules, self._backend))
+            self._kept.begin(setup)
+            shutil.rmtree(games, ignore_errors=True)
+        elif self._reuse.is_checked and not any(games.glob("first/kept/*.npz")):
+            self._reuse.refuse("the games that tell which policy it is about are gone")
+        few = _FIRST_SLOW_GAMES if self._target.slow else _FIRST_GAMES
+        self._table.play("first", [self._plain_champion], few, lambda *_: None)
+        self._table.reuse = replace(self._reuse, is_asked_for=True, changed=KEEP)
+
+    def carry_out(self, steps: int | None, minutes: float | None, pace: float) -> Exploit:
+        """`pace` is the seconds that the policy takes for a move."""
+        if "games" not in self._kept.setup:
+            self._kept.amend(**self._plan(steps, minutes, pace))
         games, trainings = self._kept.setup["games"], self._trainings()
         reused = sum(training.so_far()["steps"] for training in trainings.values())
         left = 1 - self._trained_share(trainings)
@@ -164,11 +165,12 @@ class _Attack:
         self._progress(0, f"This should take about {estimate}, on {self._backend.workers} cores.")
         self._train(trainings)
 
-        attackers = {PLAIN: champion} | {
+        attackers = {PLAIN: self._plain_champion} | {
             name: replace(identified(value.folder), label=f"the attacker {name}")
             for name, value in trainings.items()
         }
-        entrants = [attacker.portable() for attacker in attackers.values()]
+        attackers = {name: attacker.for_workers(()) for name, attacker in attackers.items()}
+        entrants = list(attackers.values())
         choosing = self._table.play(
             "choosing", entrants, self._whole_deals(games * _CHOOSING_SHARE), self._stage(0, 0.3)
         )
@@ -277,10 +279,10 @@ class _Attack:
             for future in self._backend.wait(pending):
                 name = pending.pop(future)
                 if failure := self._backend.result(future):
-                    raise AttackFailed(
+                    raise CodeFailed(
                         f"the attacker {name} stopped as it trained against {self._target.label}: "
                         f"{failure[0]}. Its last checkpoint stands",
-                        failure[1],
+                        details=failure[1],
                     )
             notes = [_latest(name, value.so_far()) for name, value in trainings.items()]
             self._progress(_TRAINING_SHARE * self._trained_share(trainings), "; ".join(notes))
@@ -297,8 +299,8 @@ class _Attack:
 
     def _save_attacker(self, best: Entrant) -> None:
         path = self._kept.folder / ATTACKER_FILE
-        if best.files:
-            write_atomically(path, Path(best.files[0]).read_bytes())
+        if best.version is None:
+            write_atomically(path, best.sources.paths[0].read_bytes())
         else:
             network = NeuralPolicy(load(self._champion).weights_for(self._rules))
             network.save(path, [self._rules], {"copy_of": self._champion})

@@ -21,7 +21,8 @@ from ..arena.schedule import Schedule
 from ..arena.tournament import REPLAYS_PER_MATCH, carry_out
 from ..jobs.backends import Backend
 from ..jobs.blas import one_blas_thread
-from .responses import AttackFailed
+from ..storage.resuming import Reuse
+from ..user_code.errors import CodeFailed
 
 GAMES_FOLDER = "games"
 _TIMED_GAMES, _TIMED_SLOW_GAMES, _TIMED_MOVES, _TIMED_SECONDS = 512, 4, 24, 2
@@ -37,10 +38,10 @@ class AttackGames:
         seed: int,
         folder: Path,
         backend: Backend,
-        changed: str | None,
+        reuse: Reuse,
     ) -> None:
         self._policy, self._rules, self._seed = policy, rules, seed
-        self._folder, self._backend, self._changed = folder, backend, changed
+        self._folder, self._backend, self.reuse = folder, backend, reuse
 
     def play(
         self,
@@ -57,12 +58,10 @@ class AttackGames:
         schedule = replace(schedule, matches=schedule.matches[: schedule.asked_for])  # no ratings
         outputs = Outputs(None, None, None, replays, self._folder / GAMES_FOLDER / purpose)
         try:
-            results = carry_out(
-                schedule, nullcontext(self._backend), outputs, progress, self._changed
-            )
+            results = carry_out(schedule, nullcontext(self._backend), outputs, progress, self.reuse)
         except PolicyFailure as error:
             failure = error.results.failures[0]
-            raise AttackFailed(str(failure), failure.traceback) from None
+            raise CodeFailed(str(failure), details=failure.details) from None
         if results.interrupted:
             raise KeyboardInterrupt
         return results

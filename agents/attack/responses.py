@@ -5,18 +5,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ripple_env.core.errors import BadValue, Refusal
+from ripple_env.core.errors import Refusal
 from ripple_env.core.types import Array
 
 from ..arena.entrants import Entrant
-from ..jobs.job import CALL
+from ..jobs.job import CALL, Job
 from ..policies.loading import CHECKPOINT_FILE
 from ..storage import migrations
 from ..storage.archive import read_meta
 from ..training.train import train
-from ..user_code import user_traceback
-from ..user_code.fingerprint import listed
-from ..user_code.reads import Reads
+from ..user_code.errors import describe_error
 
 
 class Recipe(NamedTuple):
@@ -32,42 +30,27 @@ RECIPES = {
 }
 
 
-class AttackFailed(BadValue):
-    """The policy failed in mid-attack, or an attacker's training did."""
-
-    def __init__(self, message: str, traceback: str | None = None) -> None:
-        super().__init__(message)
-        self.traceback = traceback
-
-
 @dataclass(frozen=True)
-class Training:
+class Training(Job):
     """A job, so that the trainer and its workers end whenever this process does."""
 
     folder: Path
     flags: dict[str, Any]
     target: Entrant
-    needs_fresh_process = True
 
     def run(self, status: Array) -> tuple[str, str | None] | None:
         """If it fails, the cause and the traceback."""
         os.environ.pop("RANK", None)  # it is no worker of a torchrun that has started the attack
         status[CALL] = 1
         try:
-            with Reads() as reads:
-                self.target.make()
-            if self.target.fingerprint and (edited := self.target.fingerprint.edited(reads)):
-                return f"{listed(edited)} changed while the attack was running", None
+            self.target.make()  # before anything else imports the user's modules
             # Only the margin is measured, so it plays for that. The attack has checked its target.
             opponent = replace(self.target, label=migrations.TARGET)
             train(out=self.folder, opponent=opponent, win_weight=0, changed="keep", **self.flags)
         except Refusal as error:
-            return str(error), getattr(error, "traceback", None)
+            return str(error), getattr(error, "details", None)
         except Exception as error:  # whatever the policy raises
-            return f"{type(error).__name__}: {error}", user_traceback(error)
-        return None
-
-    def time_limit(self, status: Array) -> None:
+            return str(failure := describe_error(error)), failure.details
         return None
 
     def blame(self, status: Array, cause: str) -> tuple[str, None]:

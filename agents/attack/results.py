@@ -38,7 +38,7 @@ class Exploit:
 
     Attributes:
         policy: The policy that was attacked.
-        sha256: The hash of its fingerprint.
+        sha256: The hash of its file or its source files, if it has any.
         rules: The fields of `Rules`.
         seed: It decided the deals and the training.
         attacker: The name of the best attacker.

@@ -60,11 +60,16 @@ class Parser(argparse.ArgumentParser):
             help=f"analyse with {' or '.join(CHAMPIONS)} (the newest)",
         )
 
+    def add_resume_flag(self) -> None:
+        self.add_argument(
+            "--resume",
+            action="store_true",
+            help="reuse the work in --out even if it depends on your own code",
+        )
+
     def add_changed_flag(self) -> None:
         self.add_argument(
-            "--changed",
-            choices=["keep"],
-            help="reuse the work in the folder though your code has changed, or may have",
+            "--changed", choices=["keep"], help="resume even though your code has changed"
         )
 
     def add_trust_flag(self) -> None:
@@ -75,12 +80,15 @@ class Parser(argparse.ArgumentParser):
         )
 
 
-def given(options: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(options, name)) is not None}
+def given(options: argparse.Namespace) -> dict[str, Any]:
+    """The flags that were given. Each is a keyword of the command's function."""
+    return {name: value for name, value in vars(options).items() if value is not None}
 
 
 def given_rules(options: argparse.Namespace) -> dict[str, Any]:
-    return given(options, ["players", *RULE_FLAGS])
+    return {
+        name: value for name, value in given(options).items() if name in {"players", *RULE_FLAGS}
+    }
 
 
 def path(text: str) -> Path:
@@ -180,14 +188,14 @@ def _reported(command: Callable[[argparse.Namespace], int], options: argparse.Na
     except ImportError as error:
         say(f"error: {error}", sys.stderr)
         return BAD_INPUT
-    from ..user_code import user_traceback
+    from ..user_code.errors import describe_error
 
     try:
         return command(options)
     except UserCodeError as error:
-        complain(error, user_traceback(error))
+        complain(error, describe_error(error).details)
     except (Refusal, BadFlag) as error:
-        complain(error, getattr(error, "traceback", None))
+        complain(error, getattr(error, "details", None))
     except MemoryError as error:
         complain(f"there is too little memory: {error}")
     except OSError as error:

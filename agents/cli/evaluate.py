@@ -8,33 +8,11 @@ from .common import (
     Parser,
     complain,
     given,
-    given_rules,
     path,
     progress_bar,
     run,
     say,
     with_results,
-)
-
-_PASSED_ON = (
-    "games",
-    "seed",
-    "mixed",
-    "suite",
-    "positions",
-    "luck",
-    "scheduler",
-    "move_timeout",
-    "trust",
-    "csv",
-    "json",
-    "html",
-    "out",
-    "changed",
-    "against",
-    "analyse",
-    "analyst",
-    "replays",
 )
 
 
@@ -80,11 +58,12 @@ def _parser() -> Parser:
         "--move-timeout", type=float, metavar="SECONDS", help="for your own policies"
     )
     parser.add_trust_flag()
+    parser.add_resume_flag()
     parser.add_changed_flag()
     parser.add_worker_flags()
     output = parser.add_argument_group("output")
     output.add_argument(
-        "--out", type=path, metavar="DIR", help="keep finished work here; repeat to carry on"
+        "--out", type=path, metavar="DIR", help="save finished work here, to resume from"
     )
     output.add_argument("--json", type=path, metavar="FILE", help="all the figures")
     output.add_argument("--csv", type=path, metavar="FILE", help="one row for each game")
@@ -104,7 +83,8 @@ def _evaluate(options: argparse.Namespace) -> int:
     from ..arena.tournament import evaluate
     from ..policies.loading import version_of
 
-    keywords = given(options, [*_PASSED_ON, "workers"]) | given_rules(options)
+    keywords = given(options)
+    del keywords["specs"]
     if options.mixed:
         keywords.setdefault("players", max(2, len(options.specs)))
     if not options.scheduler and not all(map(version_of, options.specs + (options.against or []))):
@@ -121,7 +101,7 @@ def _evaluate(options: argparse.Namespace) -> int:
         )
     say(results)
     for failure in results.failures:
-        complain(failure, failure.traceback)
+        complain(failure, failure.details)
     if trouble is not None and not isinstance(trouble, PolicyFailure):
         complain(trouble)
     return 0 if trouble is None else FAILED

@@ -45,12 +45,13 @@ def _replay(options: argparse.Namespace) -> int:
     from ripple_env.render.words import seat_names
 
     from ..analysis.analyst import analyst_named, caveat
-    from ..storage.paths import check_output
+    from ..storage.paths import check_outputs
 
     if options.analyst and (options.gif or options.step):
         raise BadFlag("--analyst is for --analyse, --roll-out and --html")
     if options.rollouts is not None and options.roll_out is None:
         raise BadFlag("--rollouts is for --roll-out")
+    check_outputs({"GIF": options.gif, "page of a game": options.html}, [options.file])
     replay = Replay.load(options.file)
     names = seat_names(replay.rules.players, [display_name(seat) for seat in replay.players])
     moves = len(replay.actions)
@@ -82,13 +83,11 @@ def _replay(options: argparse.Namespace) -> int:
         print(text_table(columns, rows, names=1))
         return 0
     if options.gif:
-        check_output(options.gif, [options.file])
         write_atomically(options.gif, gif(game, actions, names))
         return 0
     if options.html:
         from ..analysis.viewer import page
 
-        check_output(options.html, [options.file])
         write_atomically(
             options.html,
             page(analyst_named(options.analyst), replay, names, range(first - 1, last)),

@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from ..study.findings import Run
     from ..study.results import Study
 
-_PASSED_ON = ("out", "tasks", "seeds", "first_seed", "steps", "workers", "scheduler", "changed")
-
 
 def _parser() -> Parser:
     parser = Parser(description=__doc__)
@@ -38,7 +36,7 @@ def _parser() -> Parser:
         type=path,
         required=True,
         metavar="DIR",
-        help="keeps each finished run and gets the report; repeat the command to carry on",
+        help="saves each finished run, to resume from, and gets the report",
     )
     parser.add_argument(
         "--tasks",
@@ -49,10 +47,11 @@ def _parser() -> Parser:
     parser.add_argument("--seeds", type=int, help="runs of each algorithm on each task (5)")
     parser.add_argument("--first-seed", type=int, metavar="S", help="the first of the seeds (0)")
     parser.add_argument("--steps", type=int, help="each run's budget (1000000)")
+    parser.add_resume_flag()
     parser.add_argument(
         "--changed",
         choices=("redo", "keep"),
-        help="what to do with finished runs of an algorithm that has changed since, or may have",
+        help="after a change to your algorithm: make its saved runs again, or reuse them",
     )
     parser.add_argument(
         "--merge",
@@ -74,11 +73,8 @@ def _command(options: argparse.Namespace) -> int:
         if not options.algorithms:
             raise BadFlag("name an ALGORITHM to study, or folders to --merge")
         return _study(options)
-    if (
-        options.algorithms
-        or given(options, _PASSED_ON).keys() - {"out", "changed"}
-        or options.changed == "redo"
-    ):
+    others = given(options).keys() - {"algorithms", "merge", "out", "resume", "changed"}
+    if options.algorithms or others or options.changed == "redo":
         raise BadFlag("--merge trains nothing, so it takes only folders, --out and --changed keep")
     from ..study.merge import merge_studies
 
@@ -94,15 +90,15 @@ def _study(options: argparse.Namespace) -> int:
     from ..study.task import STANDARD_STEPS
 
     failed: list[Run] = []
+    keywords = given(options)
+    del keywords["algorithms"]
     with progress_bar("studying", lines=None) as update:
 
         def progress(done: int, total: int, ended: "Run | None") -> None:
             note = f"{done} of {total} runs"
             if ended is not None and ended.error is not None:
-                traceback = ended.traceback
-                if any(each.traceback == traceback for each in failed):
-                    traceback = None
-                complain(f"{_name(ended)} failed: {ended.error}", traceback)
+                is_new = all(each.details != ended.details for each in failed)
+                complain(f"{_name(ended)} failed: {ended.error}", ended.details if is_new else None)
                 failed.append(ended)
             elif ended is not None:
                 note += printable(f"; {_name(ended)} ends at {ended.margin:+.1f} points")
@@ -111,7 +107,7 @@ def _study(options: argparse.Namespace) -> int:
             update(done / total, note)
 
         study, trouble = with_results(
-            lambda: run_study(*options.algorithms, progress=progress, **given(options, _PASSED_ON))
+            lambda: run_study(*options.algorithms, progress=progress, **keywords)
         )
     return _report(options, study, trouble) or FAILED * bool(failed)
 

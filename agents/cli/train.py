@@ -20,16 +20,23 @@ _STEPS_PER_FINAL_ROUND, _FEWEST_FINAL_ROUNDS = 500, 60
 def _parser() -> Parser:
     parser = Parser(description=__doc__)
     add = parser.add_argument
-    add("--minutes", type=float, help="how long to train (2); with --resume, how much longer")
+    add("--minutes", type=float, help="how long to train (2); with --resume DIR, how much longer")
     add("--steps", type=int, help="or the learner's steps in all, which repeats exactly")
     add(
         "--out",
         type=path,
         metavar="DIR",
-        help="the run's folder (runs/DATE-TIME); repeat the command to resume",
+        help="the run's folder (runs/DATE-TIME)",
     )
     add("--overwrite", action="store_true", help="replace the run that is in --out")
-    add("--resume", type=path, metavar="DIR", help="go on with this run")
+    add(
+        "--resume",
+        type=path,
+        nargs="?",
+        const=True,
+        metavar="DIR",
+        help="go on with this run, or with the one in --out, even if it depends on your own code",
+    )
     add("--seed", type=int, help="(0)")
     add("--opponent", metavar="SPEC", help="a fixed opponent, in place of the league")
     add(
@@ -92,9 +99,7 @@ def _train(options: argparse.Namespace, command: str) -> int:
             update(training.progress, printable(f"{training.steps:,} steps{against}"))
 
         try:
-            training = train(
-                progress=progress, command=command, **given(options, list(vars(options)))
-            )
+            training = train(progress=progress, command=command, **given(options))
         except KeyboardInterrupt:
             if begun:
                 say(f"Interrupted. {_saved(begun[0])} Go on with --resume {_name(begun[0])}")

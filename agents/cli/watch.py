@@ -5,7 +5,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from .common import BadFlag, Parser, given_rules, path, run, say
+from ..jobs import stopping
+from .common import FAILED, BadFlag, Parser, complain, given_rules, path, run, say
 
 
 def _parser() -> Parser:
@@ -42,7 +43,8 @@ def _watch(options: argparse.Namespace) -> int:
     from ..analysis.analyst import analyst_named
     from ..analysis.viewer import MAX_MOVES, page
     from ..policies.loading import load
-    from ..storage.paths import check_output
+    from ..storage.paths import check_outputs
+    from ..user_code.errors import describe_error
 
     seats = options.seats if len(options.seats) > 1 else [*options.seats, "champion"]
     rules = rules_from({"players": len(seats)} | given_rules(options))
@@ -50,24 +52,30 @@ def _watch(options: argparse.Namespace) -> int:
         raise BadFlag(f"{len(seats)} seats do not fit a game of {rules.players} players")
     seats += seats[-1:] * (rules.players - len(seats))
     file = options.html or Path(time.strftime("ripple-game-%Y%m%d-%H%M%S.html"))
-    check_output(file, [*map(Path, seats), *filter(None, [options.save])])
-    if options.save:
-        check_output(options.save, list(map(Path, seats)))
-        if options.save.is_file():
-            raise BadFlag(f"{options.save} already exists: give another --save")
+    check_outputs({"page of a game": file, "replay": options.save}, map(Path, seats))
 
     analyst, game = analyst_named(options.analyst), Game(rules, options.seed)
     policies = [load(spec, trust=options.trust) for spec in seats]
-    seating, moves = Seating(1, rules.players), 0
-    seating.start(game._as_array(), ONLY_ROW, policies, list(range(rules.players)))
-    while not game.is_over and moves < MAX_MOVES:
-        seating.note(game._as_array(), ONLY_ROW, action := seating.action(game))
-        game.step(action)
-        moves += 1
-    replay, names = Replay.of(game, seats), seat_names(rules.players, seats)
-    if options.save:
-        replay.save(options.save)
-    write_atomically(file, page(analyst, replay, names, range(moves)))
+    seating, moves, failure = Seating(1, rules.players), 0, None
+    try:
+        seating.start(game._as_array(), ONLY_ROW, policies, list(range(rules.players)))
+        while not game.is_over and moves < MAX_MOVES:
+            seating.note(game._as_array(), ONLY_ROW, action := seating.action(game))
+            game.step(action)
+            moves += 1
+    except (Exception, SystemExit) as error:  # whatever a policy raises
+        failure = describe_error(error)
+    finally:  # after Ctrl-C too, since the moves so far may have been paid for
+        with stopping.deferred():
+            replay, names = Replay.of(game, seats), seat_names(rules.players, seats)
+            if options.save:
+                replay.save(options.save)
+            write_atomically(file, page(analyst, replay, names, range(moves)))
+    if failure is not None:
+        where = f"in seat {game.current_player}, at move {moves + 1}"
+        complain(f"{seats[game.current_player]} failed {where}: {failure}", failure.details)
+        say(f"The game so far, with seed {replay.seed}, is in {file}")
+        return FAILED
     say(ending(game, names) if game.is_over else f"A page holds the first {MAX_MOVES:,} moves.")
     say(f"The game, with seed {replay.seed}, is in {file}")
     if not options.html:

@@ -114,17 +114,20 @@ def on_cluster(address: str) -> Iterator[Backend]:
 
         threads = sum(client.nthreads().values())
         # Closing the client cancels whatever is left.
-        submit = functools.partial(executor.submit, _run_on_cluster)
+        submit = functools.partial(executor.submit, _run_on_cluster, client.id)
         yield Backend(submit, threads, check, (KilledWorker,))
 
 
-_CLUSTER_WORKERS = Workers()
+_CLUSTER_WORKERS: dict[str, Workers] = {}  # by client
 
 
-def _run_on_cluster(job: Job) -> Any:
-    """The Dask task. Its idle processes last as long as the Dask worker does."""
+def _run_on_cluster(client: str, job: Job) -> Any:
+    """The Dask task. Each command has its own processes, since a user's modules stay in them."""
     from distributed import get_worker
 
     worker = get_worker()
     task = worker.state.tasks[worker.get_current_task()]
-    return _CLUSTER_WORKERS.run(job, unwanted=lambda: task.state == "cancelled")
+    for other in _CLUSTER_WORKERS.copy().keys() - {client}:
+        _CLUSTER_WORKERS[other].close_idle()
+    workers = _CLUSTER_WORKERS.setdefault(client, Workers())
+    return workers.run(job, unwanted=lambda: task.state == "cancelled")

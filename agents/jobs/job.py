@@ -1,7 +1,8 @@
 """What a job is, and the status in which it says what it is doing."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 from ripple_env.core.errors import Refusal
 from ripple_env.core.types import Array
@@ -12,19 +13,21 @@ from ripple_env.core.types import Array
 CALL, STATUS_SIZE = 0, 8
 
 
-class Job(Protocol):
+class Job:
     """A picklable piece of work, whose result depends on nothing but itself."""
 
-    @property
-    def needs_fresh_process(self) -> bool: ...
+    needs_fresh_process = True  # so that nothing left by one job can change another
 
-    def run(self, status: Array) -> Any: ...
+    def run(self, status: Array) -> Any:
+        raise NotImplementedError
 
     def time_limit(self, status: Array) -> float | None:
         """The seconds that the call which the status shows may take."""
+        return None
 
     def blame(self, status: Array, cause: str) -> Any:
         """The result, given that the call which the status shows never returned."""
+        return cause
 
 
 class WorkersLost(Refusal, RuntimeError):
@@ -37,6 +40,17 @@ class JobLost(WorkersLost):
 
 def too_slow(limit: float) -> str:
     return f"it exceeded the move timeout of {limit:g} s"
+
+
+@contextmanager
+def until_stopped(errors: list[Exception]) -> Iterator[None]:
+    """Let Ctrl-C, lost workers or a full disk end some jobs, so that their results can be saved."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        pass
+    except (WorkersLost, OSError) as error:
+        errors.append(error)
 
 
 def raise_with_results(errors: Sequence[Exception], results: object) -> None:

@@ -175,6 +175,11 @@ class Workers:
             self._all = [*(worker for worker in self._all if not worker.closed), _Worker()]
             return self._all[-1]
 
+    def close_idle(self) -> None:
+        with self._lock:
+            while self._idle:
+                self._idle.pop().close()
+
     def close(self) -> None:
         with self._lock:
             self._closed = True

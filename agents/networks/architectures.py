@@ -12,8 +12,9 @@ from ripple_env.core.errors import BadValue
 from ripple_env.core.types import Array
 from ripple_env.encodings import ENCODINGS
 
-from ..user_code import pickling, user_code
+from ..user_code import pickling
 from ..user_code.code import Code
+from ..user_code.errors import user_code
 
 if TYPE_CHECKING:
     from .trainable import Trainable

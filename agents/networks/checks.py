@@ -13,7 +13,7 @@ from ripple_env import BatchGame
 from ripple_env.core.errors import BadValue
 from ripple_env.game.supervisor import counting_other_moves
 
-from ..user_code import user_code
+from ..user_code.errors import user_code
 from .heads import WithValues, sample
 
 _GAMES, _MOVES = 32, 45

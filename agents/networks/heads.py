@@ -15,7 +15,7 @@ from ripple_env.encodings import onehot
 from ripple_env.engine import state
 from ripple_env.game.supervisor import counting_other_moves
 
-from ..user_code import user_code
+from ..user_code.errors import user_code
 from .slots.layers import PRESENT, VALUES
 from .trainable import OUTPUT_GAIN, Trainable
 
@@ -103,9 +103,13 @@ class WithValues(Trainable):
     def sample_logits(self) -> list[list[float]]:
         return self.checked(sample(self.encoding))[0].tolist()
 
-    def gives(self, logits: list[list[float]] | None) -> bool:
-        """Are these its `sample_logits`, but for rounding? Ripple 0.3 kept none of a random one."""
-        return logits is None or np.allclose(self.sample_logits(), logits, *_ROUNDING)
+    def check_logits(self, logits: list[list[float]] | None, source: object) -> None:
+        """Refuse unless these are its `sample_logits`. Ripple 0.3 kept none of a random network."""
+        if logits is not None and not np.allclose(self.sample_logits(), logits, *_ROUNDING):
+            raise BadValue(
+                f"the network in {source} no longer gives the logits that it was saved with. A "
+                "variable, a file or a library that its code depends on has changed: put that back"
+            )
 
 
 @functools.cache

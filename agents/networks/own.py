@@ -1,7 +1,7 @@
 """A user's own network: checked, copied, and tried as a policy file would be, far from home."""
 
-import errno
 import os
+import re
 import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
@@ -16,13 +16,14 @@ from ripple_env.core.errors import BadValue, Refusal
 from ripple_env.core.types import Array
 from ripple_env.encodings import ENCODINGS
 
-from ..jobs.job import CALL
+from ..jobs.job import CALL, Job
 from ..jobs.processes import Workers
-from ..user_code import FILE_MODULES, class_from, pickling
+from ..user_code import pickling
 from ..user_code.code import Code
-from ..user_code.files import content_hash, copies_folder
-from ..user_code.fingerprint import Fingerprint, listed
-from ..user_code.reads import Reads
+from ..user_code.errors import listed
+from ..user_code.files import FILE_MODULES, copies_folder
+from ..user_code.importing import class_from
+from ..user_code.secrets import redact_file
 from . import checks
 from .architectures import USERS, Architecture, made
 from .heads import WithValues
@@ -38,28 +39,24 @@ _HOW_TO_CARRY = (
 @checks.keeping_generators()
 def named_by(given: Any, carried: bool = True) -> Architecture:
     """From a spec or a class. If it is to be `carried` in policy files, it has its copy too."""
-    maker, reads = _maker_of(given), Reads()
+    maker = _maker_of(given)
     spec = given if isinstance(given, str) else getattr(maker, "__name__", repr(maker))
-    with reads:
-        network = made(maker, spec)
-        encoding = getattr(network, "encoding", None)
-        if not isinstance(encoding, str) or encoding not in ENCODINGS:
-            raise BadValue(
-                f"{spec} needs an `encoding` attribute, which is one of "
-                f"{', '.join(map(repr, ENCODINGS))}, not {encoding!r}"
-            )
-        checks.exercise(live := WithValues(network, encoding, spec))
-        (copy := WithValues(made(maker, spec), encoding, spec)).adopt(live.export())
-        checks.check_copy(live, copy)
+    network = made(maker, spec)
+    encoding = getattr(network, "encoding", None)
+    if not isinstance(encoding, str) or encoding not in ENCODINGS:
+        raise BadValue(
+            f"{spec} needs an `encoding` attribute, which is one of "
+            f"{', '.join(map(repr, ENCODINGS))}, not {encoding!r}"
+        )
+    checks.exercise(live := WithValues(network, encoding, spec))
+    (copy := WithValues(made(maker, spec), encoding, spec)).adopt(live.export())
+    checks.check_copy(live, copy)
     if not carried:
         return Architecture(USERS, encoding, maker=maker)
     code = _code_of(given)
     data = _data_files(network, code, spec)
     whole = replace(code, files={**code.files, **data}, data=tuple(data), spec=None, paths={})
-    originals = [code.paths[name] for name in code.files]
-    read = Fingerprint.of(reads, originals).files
-    hidden = [*(path for path in read if not path.endswith(".py")), *map(str, originals)]
-    found = _rehearsed(Architecture(USERS, encoding, whole), live, hidden)
+    found = _rehearsed(Architecture(USERS, encoding, whole.without_secrets()), live, _root_of(code))
     if isinstance(found, str):
         raise BadValue(
             f"{spec} would not play once its policy file is moved: {found}. {_HOW_TO_CARRY}"
@@ -69,16 +66,23 @@ def named_by(given: Any, carried: bool = True) -> Architecture:
 
 @checks.keeping_generators()
 def trimmed(architecture: Architecture) -> Architecture:
-    """Ripple 0.3 copied whatever a network had read or might import. Keep only what it needs."""
-    code = architecture.code
-    if code is None or code.data is not None:
+    """Clean a stored network's code, which before Ripple 0.5 may hold secrets.
+
+    Ripple 0.3 also copied whatever a network had read or might import. Keep only what it needs.
+    """
+    if architecture.code is None:
+        return architecture
+    architecture = replace(architecture, code=(code := architecture.code.without_secrets()))
+    if code.data is not None:
         return architecture
     live: Any = architecture.module(0)
     data = [name for name in code.files if not name.endswith(".py")]
     for spare in [None, *data]:
         files = {name: content for name, content in code.files.items() if name != spare}
         fewer = replace(code, files=files, data=tuple(name for name in data if name in files))
-        if not isinstance(found := _rehearsed(replace(architecture, code=fewer), live, []), str):
+        if not isinstance(
+            found := _rehearsed(replace(architecture, code=fewer), live, Path.cwd()), str
+        ):
             architecture, code = found, found.code or code
         elif spare is None:
             break  # it needs something from outside, so there is no trying it elsewhere
@@ -114,7 +118,7 @@ def unchanged(kept: Code, given: Any) -> Any:
     changed = [] if bool(now.files) == bool(kept.files) else [spec]
     for name, content in kept.files.items():
         path = now.paths.get(name, _root_of(now) / name)
-        if content_hash(str(path)) is None or path.read_bytes() != content:
+        if not path.is_file() or redact_file(name, path.read_bytes()) != redact_file(name, content):
             changed.append(name)
     if changed:
         raise BadValue(
@@ -162,17 +166,17 @@ def _data_files(network: Any, code: Code, spec: str) -> dict[str, bytes]:
     return found
 
 
-def _rehearsed(
-    architecture: Architecture, live: WithValues, hidden: list[str]
-) -> Architecture | str:
+def _rehearsed(architecture: Architecture, live: WithValues, root: Path) -> Architecture | str:
     """The architecture without the modules that it never imports, or else what went wrong."""
     code = architecture.code
     assert code is not None
     copies_folder()  # so that the worker borrows it
+    # A path that is written out in full would not be there on another machine.
+    in_full = re.compile(rb"(?<=['\"])" + re.escape(bytes(root)))
+    moved = {name: in_full.sub(b"/moved", content) for name, content in code.files.items()}
+    away = replace(architecture, code=replace(code, files=moved), maker=None)
     with closing(Workers()) as workers:
-        found = workers.run(
-            _Rehearsal(replace(architecture, maker=None), live.export(), frozenset(hidden))
-        )
+        found = workers.run(_Rehearsal(away, live.export(), sys.argv))
     if isinstance(found, str):
         return found
     if not checks.are_close(checks.outputs(live), list(map(torch.as_tensor, found.outputs))):
@@ -188,13 +192,12 @@ class _Rehearsed(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Rehearsal:
-    """Plays a copy in a new process, in an empty folder and home, with the user's files hidden."""
+class _Rehearsal(Job):
+    """Plays a copy in a new process, in an empty folder and home, away from the user's modules."""
 
     architecture: Architecture
     weights: Mapping[str, Array]
-    hidden: frozenset[str]
-    needs_fresh_process = True
+    argv: list[str]
 
     def run(self, status: Array) -> _Rehearsed | str:
         code, seen = self.architecture.code, checks.positions(self.architecture.encoding)
@@ -202,10 +205,12 @@ class _Rehearsal:
         (empty := copies_folder() / f"empty-{os.getpid()}").mkdir()
         os.chdir(empty)
         os.environ["HOME"] = str(empty)
+        sys.argv[:] = self.argv
         sys.path[:] = [
-            folder for folder in sys.path if not self._offers_hidden_module(folder, code)
+            folder
+            for folder in sys.path
+            if not any(Path(folder, name).is_file() for name in code.files if name.endswith(".py"))
         ]
-        sys.addaudithook(self._hide)
         status[CALL] = 1
         try:
             module: Any = self.architecture.module(0)
@@ -224,21 +229,3 @@ class _Rehearsal:
         return _Rehearsed(
             outputs, [name for name in code.files if str(code.unpacked() / name) in files]
         )
-
-    def _offers_hidden_module(self, folder: str, code: Code) -> bool:
-        return any(str(Path(folder, name)) in self.hidden for name in code.files) or any(
-            Path(path).parent == Path(folder)
-            for path in self.hidden
-            if path.lower().endswith(".py")
-        )
-
-    def _hide(self, event: str, arguments: tuple[Any, ...]) -> None:
-        is_named = event == "open" and isinstance(arguments[0], str | os.PathLike)
-        if is_named and (path := os.path.abspath(arguments[0])) in self.hidden:  # noqa: PTH100
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
-
-    def time_limit(self, status: Array) -> None:
-        return None
-
-    def blame(self, status: Array, cause: str) -> str:
-        return cause

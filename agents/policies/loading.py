@@ -13,8 +13,8 @@ from ripple_env.policies.protocol import Policy, WithAct, checked_policy
 
 from ..networks.architectures import SLOTS
 from ..storage.paths import RUN_FILE, check_inside
-from ..user_code import forget_edited_modules, import_attribute, source_file, user_code
-from ..user_code.reads import Reads
+from ..user_code.errors import user_code
+from ..user_code.importing import forget_edited_modules, import_attribute, source_file
 from . import adaptive, population
 from .champions import CLASSES
 from .heuristic import Heuristic
@@ -93,8 +93,7 @@ def load(spec: str | os.PathLike[str], seed: int = 0, *, trust: bool = False) ->
         policy = load_zip(path) if path.suffix == ".zip" else load_pickle(path)
     else:
         forget_edited_modules()
-        with Reads():  # so that the next load notices an edit
-            policy = made_from(import_attribute(spec), spec)
+        policy = made_from(import_attribute(spec), spec)
     return policy if hasattr(policy, "act") else WithAct(policy)
 
 

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from ripple_env import Rules
-from ripple_env.core.errors import BadValue
 from ripple_env.core.types import Array, Observation
 from ripple_env.policies.protocol import checked_array
 
@@ -37,15 +36,8 @@ class ModulePolicy:
     @classmethod
     def of(cls, saved: TrainedNetwork, path: object) -> "ModulePolicy":
         policy = cls(saved.architecture, saved.width, saved.weights)
-        policy.check_logits(saved.meta.get("sample_logits"), path)
+        policy.module.check_logits(saved.meta.get("sample_logits"), path)
         return policy
-
-    def check_logits(self, logits: list[list[float]] | None, source: object) -> None:
-        if not self.module.gives(logits):
-            raise BadValue(
-                f"the network in {source} no longer gives the logits that it was saved with. A "
-                "variable, a file or a library that its code depends on has changed: put that back"
-            )
 
     def act_batch(self, observations: Observation) -> Array:
         masks = checked_array(observations, "action_mask", self.encoding)
@@ -75,6 +67,3 @@ class ModulePolicy:
             replace(self.architecture, maker=None) if self.architecture.code else self.architecture
         )
         return type(self), (stored, self.width, self.weights)
-
-    def _identity(self) -> dict[str, Any]:
-        return {"architecture": self.architecture, "weights": self.weights}

@@ -72,12 +72,6 @@ class Sb3Policy:
             return self._network.quantile_net(seen).mean(dim=1), state
         return self._network.get_distribution(seen).distribution.logits, state
 
-    def _identity(self) -> dict[str, Any]:
-        """What decides its moves, for its fingerprint. A network also holds its latest outputs."""
-        network = self._network
-        layers = [type(module) for module in network.modules()]
-        return {"layers": layers, "weights": dict(network.state_dict()), "inputs": self._inputs}
-
     def __getstate__(self) -> dict[str, Any]:
         # As bytes, since multiprocessing would otherwise share the live weights with a worker.
         network = copy.copy(self._network)
@@ -146,8 +140,9 @@ def load_zip(path: Path) -> Any:
     check_unpacked_size(path, "SB3 model")
     from stable_baselines3.common.save_util import load_from_zip_file
 
+    unneeded = {"league": None}  # a `RipplePPO`'s opponents, whose code may be gone
     try:
-        saved, weights, _ = load_from_zip_file(path, device="cpu")
+        saved, weights, _ = load_from_zip_file(path, True, unneeded, device="cpu")
         if saved is None:
             raise BadValue("it holds no model")
         if "policy" not in weights:
@@ -160,6 +155,8 @@ def load_zip(path: Path) -> Any:
             {name.removeprefix("_orig_mod."): value for name, value in layers.items()}
         )
         network.set_training_mode(False)
+        if "_sample_logits" in saved:  # a `RipplePPO` with a user's network
+            network.module.check_logits(saved["_sample_logits"], "it")
         return _policy(network, _saved_inputs(path, network, saved), path.stem)
     except Refusal as error:
         raise BadValue(f"cannot load {path}: {error}") from None

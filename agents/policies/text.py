@@ -1,16 +1,15 @@
 """A language model as a policy."""
 
-import functools
-import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from ripple_env import View, text
 from ripple_env.core.errors import BadType, BadValue
 from ripple_env.core.seeds import derive_seed
-from ripple_env.core.text import printable
 from ripple_env.text.prompt import Chat, second_try
 from ripple_env.text.replies import read
+
+from ..user_code.errors import note_once
 
 
 class Decision(NamedTuple):
@@ -54,7 +53,10 @@ class TextPolicy:
     def _act_on_views(self, views: Sequence[View]) -> list[int]:
         decisions = self._decide(views)
         if any(decision.fell_back for decision in decisions):
-            _warn_once(self.name or type(self).__name__)
+            note_once(
+                f"{self.name or type(self).__name__} gave no valid reply in two tries, so a random "
+                "move was played for it. This is said once."
+            )
         return [decision.action for decision in decisions]
 
     def _decide(self, views: Sequence[View]) -> list[Decision]:
@@ -85,11 +87,3 @@ class TextPolicy:
 
 def _at_random(view: View) -> int:
     return view.legal_actions[derive_seed(0, text.describe(view)) % len(view.legal_actions)]
-
-
-@functools.cache
-def _warn_once(name: str) -> None:
-    logging.getLogger("ripple_agents").warning(
-        f"Note: {printable(name)} gave no valid reply in two tries, so a random move was played "
-        "for it. This is said once."
-    )

@@ -2,16 +2,18 @@
 
 import errno
 import json
+import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import BadValue, Refusal
 from ripple_env.core.files import DRAFTS, check_format
+from ripple_env.core.text import printable
 from ripple_env.core.types import Array
 
 from .archive import Archive, read_archive, write_archive
@@ -19,7 +21,7 @@ from .json_files import read_json, write_json
 from .paths import SETUP_FILE, check_contained
 
 FORMAT_VERSION = 1
-LOCK_FILE, WORK_FOLDER = ".lock", "kept"
+LOCK_FILE, WORK_FOLDER, ERROR_LOG = ".lock", "kept", "errors.log"
 _DRAFT, _READY = ".next", ".ready"  # the stages of new work that is to replace the old
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
 
@@ -40,6 +42,17 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def reading(path: object) -> Iterator[None]:
+    """Within this, stored values of the wrong form are a refusal."""
+    try:
+        yield
+    except Refusal:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+        raise BadValue(f"{path} is damaged ({error!r})") from None
 
 
 def _acquired(lock: BaseFileLock, folder: Path) -> BaseFileLock:
@@ -152,6 +165,14 @@ class ResumableFolder:
     def write(self, name: str, meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
         (path := self.path(f"{name}.npz")).parent.mkdir(exist_ok=True)
         write_archive(path, self._kind, meta, arrays)
+
+    def log_error(self, heading: str, details: str | None) -> None:
+        """Append an error's whole text to the log. It may hold a key, so others cannot read it."""
+        with suppress(OSError):  # the terminal has it too
+            log = os.open(self.folder / ERROR_LOG, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+            with os.fdopen(log, "w", encoding="utf-8") as file:
+                lines = [heading, *(details or "").splitlines(), ""]
+                file.writelines(f"{printable(line)}\n" for line in lines)
 
     def foreign(self, name: str) -> BadValue:
         """The refusal of a kept file that another folder's run has made."""

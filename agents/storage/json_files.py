@@ -10,12 +10,17 @@ from ripple_env.core.errors import BadValue
 from ripple_env.core.files import PathLike, check_format, expanded, write_atomically
 
 Stored = TypeVar("Stored")
-_OPTIONAL = "optional"
+_OPTIONAL, _UNSTORED = "optional", "unstored"
 
 
 def optional(default: Any = None) -> Any:
     """A field that is left out of the file while it has this default."""
     return field(default=default, metadata={_OPTIONAL: True})
+
+
+def unstored() -> Any:
+    """A field that exists only in memory. It is never written, compared or shown."""
+    return field(default=None, compare=False, repr=False, metadata={_UNSTORED: True})
 
 
 def as_json(value: Any) -> Any:
@@ -26,7 +31,8 @@ def as_json(value: Any) -> Any:
     return {
         member.name: as_json(getattr(value, member.name))
         for member in fields(value)
-        if not (member.metadata.get(_OPTIONAL) and getattr(value, member.name) == member.default)
+        if not member.metadata.get(_UNSTORED)
+        and not (member.metadata.get(_OPTIONAL) and getattr(value, member.name) == member.default)
     }
 
 

@@ -21,6 +21,8 @@ ALGORITHM_VERSIONS = dict.fromkeys(
     ("ripple-ppo", "maskable-ppo", "ppo", "dqn", "td", "alphazero"), 1
 )
 TARGET = "the policy under attack"  # an attacker's opponent
+# Among the hashes of a policy's or an algorithm's sources.
+POLICY_HASH, ALGORITHM_HASH = "its content", "the built-in algorithm"
 _FIRST_TARGET = "ripple_agents.attack.responses:target"
 
 # What pickles and SB3 zips name, and where that is now. A name after a colon moves by itself.
@@ -88,6 +90,44 @@ def counters(match: Mapping[str, Any], sums: Array) -> dict[str, Array]:
     if any(name.startswith("mistake: ") for name in names):
         return {f"mistake: {kind}": np.zeros(sums.shape[:-1]) for kind in _LATER_KINDS} | columns
     return columns
+
+
+def sources(fingerprint: Mapping[str, Any] | None) -> dict[str, str]:
+    """Ripple 0.3 and 0.4 stored fingerprints. Today's sources are a part of those."""
+    files = (fingerprint or {}).get("files", {})
+    hashes = {Path(name).as_posix(): value for name, value in files.items() if value}
+    built_in = (fingerprint or {}).get("values", {}).get(ALGORITHM_HASH)
+    return hashes | ({ALGORITHM_HASH: built_in} if built_in else {})
+
+
+def policy_sources(setup: Mapping[str, Any], label: str, is_from_file: bool) -> dict[str, str]:
+    """The hashes that a tournament's folder has of a policy."""
+    if label in setup.get("sources", {}):
+        return dict(setup["sources"][label])
+    first_hash = setup.get("hashes", {}).get(label)
+    if is_from_file:
+        return {POLICY_HASH: first_hash} if first_hash else {}
+    probe = setup.get("probes", {}).get(label, {})  # all that the suite of positions stored
+    if fingerprint := setup.get("fingerprints", {}).get(label) or probe.get("fingerprint"):
+        return sources(fingerprint)
+    file = label.rpartition(":")[0]  # Ripple 0.2 hashed that alone
+    return {Path(file).name: first_hash} if first_hash and file.endswith(".py") else {}
+
+
+def run_part(saved: Mapping[str, Any]) -> dict[str, Any]:
+    """What a checkpoint has of its algorithm or opponent. Ripple 0.3 stored nothing."""
+    hashes = saved.get("sources") or sources(saved.get("fingerprint", saved))
+    return {"sources": dict(hashes), "games": list(saved.get("games", []))}
+
+
+def study_record(meta: Mapping[str, Any]) -> dict[str, Any]:
+    """Before 0.5 a failed run held its error's message, which may hold a key."""
+    if "sources" in meta:
+        return dict(meta)
+    run = dict(meta["run"], traceback=None)
+    if run.get("error") is not None:
+        run["error"] = re.sub(r"(?s)(it raised \w+): .*", r"\1", str(run["error"]))
+    return {**meta, "run": run, "sources": sources(meta.get("fingerprint"))}
 
 
 def algorithm_name(stored: str, version: int) -> str:

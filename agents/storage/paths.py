@@ -1,7 +1,8 @@
 """A folder may be someone else's, so nothing in it may lead outside. No output may spoil one."""
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ripple_env.core.errors import BadValue
@@ -10,7 +11,15 @@ from ripple_env.core.files import check_writable, is_stream
 RUN_FILE, SETUP_FILE = "run.json", "setup.json"
 # Where our folders keep work. Any other folder inside one is its user's, and is never touched.
 _WORK_FOLDERS = ("kept", "policies", "network", "attackers", "games", ".next", ".ready")
-_WORK_FILES = (RUN_FILE, SETUP_FILE, "study.json", "exploit.json", ".lock")
+# How each kind of output begins.
+_SIGNATURES = {
+    "results file": rb'\{\s*"format_version": \d+,\s*"suite":',
+    "CSV": rb"(\xef\xbb\xbf)?policy,(opponent,game|position),seed,",
+    "report": rb"(?s).*<title>Ripple( benchmark| positions|: opponents with habits)<",
+    "page of a game": rb"(?s).*<title>A game of Ripple<",
+    "GIF": rb"(?s)GIF89a.*A game of Ripple",
+    "replay": rb"(?!)",  # a game cannot always be played again, so none is ever replaced
+}
 _SNIFFED_BYTES = 8192
 
 
@@ -32,19 +41,29 @@ def check_inside(path: Path, folder: Path) -> None:
         raise BadValue(f"{path} is a pipe or a device: remove it")
 
 
-def check_output(path: Path, inputs: Iterable[Path]) -> None:
-    """Refuse an output that would replace an input, kept work, or someone's code or data."""
-    check_writable(path, inputs)
-    if is_stream(path) or not path.exists():
-        return
-    target = path.resolve()
-    for inner in (target, *target.parents):
-        is_ours = any(inner.parent.joinpath(name).is_file() for name in (RUN_FILE, SETUP_FILE))
-        if is_ours and inner.name in (*_WORK_FILES, *_WORK_FOLDERS):
-            raise BadValue(f"cannot write {path}: {inner.parent} keeps its work there")
-    with target.open("rb") as file:  # compiled code reads weights unseen, but they are never text
-        start = file.read(_SNIFFED_BYTES)
-    if target.suffix == ".py" or (b"\0" in start and not start.startswith(b"GIF")):
-        raise BadValue(
-            f"cannot write {path}: it holds code or data that may be an input. Choose another name"
-        )
+def check_outputs(
+    outputs: Mapping[str, Path | None], inputs: Iterable[Path] = (), to_be_made: Path | None = None
+) -> None:
+    """Refuse unless each output is new, an empty file, or an earlier output of the same kind.
+
+    Args:
+        outputs: The path of each kind of output, or None where that is not wanted.
+        inputs: Files that the command reads, which are never replaced.
+        to_be_made: A folder that the command will make, so it need not exist yet.
+    """
+    files = {kind: path for kind, path in outputs.items() if path and not is_stream(path)}
+    targets, inputs = [path.resolve() for path in files.values()], list(inputs)
+    for kind, path in files.items():
+        if targets.count(path.resolve()) > 1:
+            raise BadValue(f"cannot write {path} twice: the outputs need different files")
+        if path.resolve().parent != to_be_made:
+            check_writable(path, inputs)
+        if not path.exists():
+            continue
+        with path.open("rb") as file:
+            start = file.read(_SNIFFED_BYTES)
+        if start and not re.match(_SIGNATURES[kind], start):
+            other = "" if kind == "replay" else f", and is no earlier {kind} from Ripple"
+            raise BadValue(
+                f"cannot write {path}: it already exists{other}. Delete it, or choose another name"
+            )

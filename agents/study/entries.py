@@ -4,21 +4,23 @@ import functools
 import hashlib
 import importlib
 import inspect
-import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from ripple_env import __version__
 from ripple_env.core.errors import BadType, BadValue
 from ripple_env.tasks import SELF_PLAY_TASKS
 
-from ..storage.migrations import algorithm_in_file_names
-from ..user_code import forget_edited_modules
+from ..jobs.shipping import Shipment, ship
+from ..storage.migrations import ALGORITHM_HASH, algorithm_in_file_names
 from ..user_code.code import Code
-from ..user_code.fingerprint import Fingerprint
-from ..user_code.reads import Reads
+from ..user_code.files import content_hash
+from ..user_code.importing import forget_edited_modules, import_attribute
+from ..user_code.sources import Sources, settings_hashes, settings_of, sources_of
 from .task import Task
 
 Algorithm: TypeAlias = str | Callable[[Task, int], Iterator[Any]]
@@ -27,24 +29,26 @@ SELF_PLAY = ("maskable-ppo", "ripple-ppo", "td", "alphazero")
 BOTH_TRACKS = "ripple-ppo"  # one file serves them
 BUILT_IN = tuple(dict.fromkeys(SINGLE_SEAT + SELF_PLAY))
 _OUR_MARKS = re.compile(r" \((reference|earlier code)[^()]*\)$")
-_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+_PLAIN = (bool, int, float, str, tuple, list, type(None))
 
 
 @dataclass(frozen=True)
 class Entry:
     name: str
-    fingerprint: Fingerprint
-    code: Code | None = None
+    sources: Sources
+    has_user_code: bool
+    shipment: Shipment | None = None
     built_in: str | None = None
     settings: dict[str, Any] | None = None  # a partial's keywords, as JSON
+    sha256: str | None = None  # of a user's files and settings
     is_named: bool = False  # by its user
 
     @property
     def source(self) -> tuple[Path, str] | None:
         """The file and the attribute that a spec names, however it is spelled."""
-        if self.code is None or self.code.file is None or self.is_named:
+        if self.shipment is None or self.shipment.code.file is None or self.is_named:
             return None
-        return self.code.file, self.name.rpartition(":")[2]
+        return self.shipment.code.file, self.name.rpartition(":")[2]
 
     def check_fits(self, task: str) -> None:
         fitting = SELF_PLAY if task in SELF_PLAY_TASKS else SINGLE_SEAT
@@ -57,8 +61,8 @@ class Entry:
             raise BadValue(f"{self.built_in} is for the {kind} tasks, and not for {task}: {advice}")
 
     def load(self, task: str) -> Any:
-        if self.code is not None:
-            return self.code.load()
+        if self.shipment is not None:
+            return self.shipment.load()
         return importlib.import_module(module_of(str(self.built_in), task)).learn
 
 
@@ -70,12 +74,12 @@ def module_of(built_in: str, task: str) -> str:
 
 def entries_for(algorithms: Sequence[Algorithm | Mapping[str, Algorithm]]) -> list[Entry]:
     """Load each algorithm once, to prove that it loads, and describe it."""
-    entries = []
+    entries, preloaded = [], set(sys.modules)
     for each in algorithms:
         if isinstance(each, Mapping):
-            entries += [_named(name, algorithm) for name, algorithm in each.items()]
+            entries += [_named(name, entry_for(one, preloaded)) for name, one in each.items()]
         else:
-            entries.append(entry_for(each))
+            entries.append(entry_for(each, preloaded))
     for entry in entries:
         if re.sub(r"-v\d+$", "", entry.name) in BUILT_IN and entry.name != entry.built_in:
             raise BadValue(
@@ -91,27 +95,20 @@ def entries_for(algorithms: Sequence[Algorithm | Mapping[str, Algorithm]]) -> li
     return entries
 
 
-def _named(name: str, algorithm: Algorithm) -> Entry:
+def _named(name: str, entry: Entry) -> Entry:
     if not isinstance(name, str) or not name.strip() or _OUR_MARKS.search(name):
         raise BadValue(
             f'an algorithm\'s name must be text that does not end in "(reference)" or '
             f'"(earlier code)", not {name!r}'
         )
-    entry = entry_for(algorithm)
-    if entry.built_in not in (None, name):  # so that the name cannot pass to another unnoticed
-        values: dict[str, str | None] = {
-            "the built-in algorithm": hashlib.sha256(
-                algorithm_in_file_names(entry.name).encode()
-            ).hexdigest()
-        }
-        entry = replace(entry, fingerprint=replace(entry.fingerprint, values=values))
     return replace(entry, name=name, is_named=True)
 
 
-def entry_for(algorithm: Algorithm) -> Entry:
+def entry_for(algorithm: Algorithm, preloaded: Collection[str] = ()) -> Entry:
+    """See `ship` for `preloaded`."""
     if isinstance(algorithm, str) and algorithm in BUILT_IN:
-        return Entry(algorithm, Fingerprint.of(Reads(), _files_of(algorithm)), built_in=algorithm)
-    reads = Reads()
+        sources = Sources(_reference_hashes(algorithm) | settings_hashes(None))
+        return Entry(algorithm, sources, has_user_code=False, built_in=algorithm)
     if isinstance(algorithm, str):
         if not all(algorithm.rpartition(":")):
             raise BadValue(
@@ -119,17 +116,11 @@ def entry_for(algorithm: Algorithm) -> Entry:
                 "file.py:function or module:function"
             )
         forget_edited_modules()
-        with reads:
-            name, code = algorithm, Code.of(algorithm)
-        learn = code.load()
-        fingerprint = Fingerprint.of(reads, filter(None, [code.file]), code.pickled and learn)
+        name, code, learn = algorithm, Code.of(algorithm), import_attribute(algorithm)
     elif inspect.isfunction(function := _inside_partial(algorithm)):
-        given = [f"{key}={value!r}" for key, value in (_settings(algorithm) or {}).items()]
+        given = [f"{key}={value!r}" for key, value in (settings_of(algorithm) or {}).items()]
         name = function.__name__ + (f"({', '.join(given)})" if given else "")
-        code = Code.of_object(algorithm, name)
-        learn, file = algorithm, Path(inspect.getfile(inspect.unwrap(function)))
-        is_ours = file.is_relative_to(Path(__file__).parent)  # a reference, given other settings
-        fingerprint = Fingerprint.of(reads, [file] if is_ours else [], learn)
+        code, learn = Code.of_object(algorithm, name), algorithm
     else:
         raise BadType(
             "an algorithm must be a name, a spec, a function or a functools.partial of one, "
@@ -140,31 +131,33 @@ def entry_for(algorithm: Algorithm) -> Entry:
     except (TypeError, ValueError) as error:
         cause = error.__cause__ or error
         raise BadType(f"{name} must be a function learn(task, seed): {cause}") from None
-    return Entry(name, fingerprint, code, settings=_settings(learn))
+    sources, module = sources_of(algorithm), getattr(_inside_partial(learn), "__module__", "")
+    is_reference = module.startswith(f"{__package__}.")  # perhaps with other settings
+    ours = _reference_hashes(module.rpartition(".")[2].replace("_", "-") if is_reference else "")
+    hashes = settings_hashes(None) | sources.hashes | ours
+    is_plain = all(isinstance(value, _PLAIN) for value in getattr(learn, "keywords", {}).values())
+    return Entry(
+        name,
+        replace(sources, hashes=hashes),
+        not (is_reference and is_plain),
+        ship(code, learn, preloaded),
+        settings=settings_of(learn),
+        sha256=sources.sha256,
+    )
 
 
-def _files_of(built_in: str) -> list[Path]:
-    """Its own source, which someone may have edited in a checkout."""
-    here = Path(__file__).parent
-    return sorted([*here.rglob(f"{built_in.replace('-', '_')}.py"), *here.glob("kit/*.py")])
+def _reference_hashes(built_in: str) -> dict[str, str]:
+    """Tell which reference an algorithm is, if any, so that its name cannot pass to another.
+
+    Someone may edit its source in a checkout. That is compared only within one version of Ripple.
+    """
+    here, name = Path(__file__).parent, algorithm_in_file_names(built_in)
+    files = [*here.rglob(f"{built_in.replace('-', '_')}.py"), *here.glob("kit/*.py")]
+    return {ALGORITHM_HASH: hashlib.sha256(name.encode()).hexdigest()} | {
+        f"{path.relative_to(here).as_posix()} in Ripple {__version__}": content_hash(path)
+        for path in (files if built_in else ())
+    }
 
 
 def _inside_partial(algorithm: Any) -> Any:
     return algorithm.func if isinstance(algorithm, functools.partial) else algorithm
-
-
-def _settings(algorithm: Any) -> dict[str, Any] | None:
-    """A partial's keywords. A value that JSON cannot hold is recorded as text."""
-
-    def plain(value: Any) -> Any:
-        return value.tolist() if hasattr(value, "tolist") else _ADDRESS.sub("", repr(value))
-
-    def recorded(value: Any) -> Any:
-        try:
-            return json.loads(json.dumps(value, default=plain, allow_nan=False))
-        except (TypeError, ValueError):  # such as infinity, or a dict whose keys are tuples
-            return _ADDRESS.sub("", repr(value))
-
-    if not isinstance(algorithm, functools.partial):
-        return None
-    return {key: recorded(value) for key, value in sorted(algorithm.keywords.items())}

@@ -27,17 +27,18 @@ class Run:
     score: float | None
     margin: float | None
     curve: list[dict[str, Any]]  # each has steps, margin, margin_ci, score, win_rate and games
-    sha256: str | None  # of a user's code
+    sha256: str | None  # of a user's source files
     policy: str | None = None  # its file, in the study's folder
     overran: bool = False  # it was ended for passing its budget
     error: str | None = None
-    traceback: str | None = None
+    traceback: str | None = None  # without the error's message
     # Ripple 0.2 kept none of these.
     limit_passed: str | None = json_files.optional()  # as in "100,000 steps"
     simulated: int | None = json_files.optional()  # positions, as it learned
     simulated_per_move: float | None = json_files.optional()  # by its policy, in its last test
     settings: dict[str, Any] | None = json_files.optional()  # a partial's keywords
     forbidden_policy: str | None = json_files.optional()  # what is wrong with its last one
+    details: str | None = json_files.unstored()  # the whole traceback, which may hold a key
 
     @property
     def breach(self) -> str | None:

@@ -3,18 +3,18 @@
 import hashlib
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from ripple_env.core.errors import BadValue
 from ripple_env.core.files import write_atomically
 
-from ..arena.identity import reading
 from ..policies.pickled import policy_file
 from ..storage import migrations
-from ..storage.folder import ResumableFolder, remove_drafts
+from ..storage.folder import ResumableFolder, reading, remove_drafts
 from ..storage.json_files import as_json, from_json
-from ..user_code.fingerprint import Fingerprint
+from ..user_code.sources import redact_settings, settings_hashes
 from .findings import Run
 from .testing import score_of
 from .trial import Trial, TrialResult
@@ -31,17 +31,15 @@ class Record:
     test_seconds: float
     # Ripple 0.2 kept none of these.
     budget: int | None = None
-    fingerprint: dict[str, Any] | None = None
     source: str | None = None  # the algorithm's file, from the study's folder
     # Ripple 0.3 kept none of these.
-    generation: int = 0  # runs share one if they are known to come from the same behaviour
-    rounding: dict[str, str] | None = None
-    hints: dict[str, str | None] | None = None
+    generation: int = 0  # each command's runs have a higher one
     version: int = 0  # of a built-in algorithm
+    sources: dict[str, str] = field(default_factory=dict)  # see `Sources.hashes`
 
     @property
     def mark(self) -> str:
-        """What the runs of the same code have in common."""
+        """What the runs of one command have in common."""
         return f"{self.run.sha256}/{self.generation}" if self.generation else str(self.run.sha256)
 
 
@@ -70,8 +68,10 @@ class StudyFolder:
         self.failed = {
             key: record
             for key, record in failed.items()  # a kill may come between a score and the tidying
-            if key not in self.scored or self.scored[key].mark != record.mark
+            if (score := self.scored.get(key)) is None
+            or (score.mark != record.mark and score.generation <= record.generation)
         }
+        self.generation = max((record.generation + 1 for record in self.records), default=0)
 
     @property
     def records(self) -> list[Record]:
@@ -82,9 +82,7 @@ class StudyFolder:
         remove_drafts(self.path / POLICY_FOLDER)
         remove_drafts(self.kept.path(FAILED_FOLDER))
 
-    def add(
-        self, trial: Trial, outcome: TrialResult, fingerprint: Fingerprint, generation: int = 0
-    ) -> Run:
+    def add(self, trial: Trial, outcome: TrialResult) -> Run:
         """Keep a run. What it replaces is removed only once it is whole."""
         source = trial.entry.source
         run = Run(
@@ -94,39 +92,45 @@ class StudyFolder:
             None,
             None,
             outcome.curve,
-            None if trial.entry.built_in else fingerprint.sha256,
+            trial.entry.sha256,
             overran=outcome.overran is not None,
             error=outcome.error,
             traceback=outcome.traceback,
+            details=outcome.details,
             limit_passed=outcome.overran,
             simulated=outcome.simulated,
             simulated_per_move=outcome.simulated_per_move,
             settings=trial.entry.settings,
             forbidden_policy=outcome.forbidden_policy,
         )
-        imported = fingerprint.versions.items()
         record = Record(
             _scored(run),
-            outcome.versions
-            | {name: each for name, each in imported if name not in outcome.versions},
+            trial.entry.sources.versions | outcome.versions,
             outcome.seconds,
             outcome.test_seconds,
             trial.steps,
-            fingerprint.as_json(),
-            source and os.path.relpath(source[0], self.path.resolve()),
-            generation,
-            outcome.rounding,
-            outcome.hints,
+            source and self.path_to(source[0]),
+            self.generation,
             migrations.ALGORITHM_VERSIONS.get(trial.entry.name, 0),
+            trial.entry.sources.hashes,
         )
+        if run.error is not None:
+            heading = f"{run.algorithm} on {run.task}, seed {run.seed} failed: {run.error}"
+            self.kept.log_error(heading, run.details)
         return self.store(record, outcome.policy and policy_file(outcome.policy))
+
+    def path_to(self, file: Path) -> str:
+        """The path from this folder to a file, so that the two can move together."""
+        try:
+            return os.path.relpath(file, self.path.resolve())
+        except ValueError:  # on Windows, they are on different drives
+            return str(file)
 
     def store(self, record: Record, policy: bytes | None) -> Run:
         """Keep a run's record, and the content of its policy's file."""
         key = key_of(record.run.algorithm, record.run.task, record.run.seed)
         if record.run.error is not None:
-            self.kept.write(f"{FAILED_FOLDER}/{key}", as_json(record), {})
-            self.failed[key] = record
+            self.keep(record)
             return record.run
         name, record = (
             f"{POLICY_FOLDER}/{key}.pkl",
@@ -144,10 +148,11 @@ class StudyFolder:
         return record.run
 
     def keep(self, record: Record) -> None:
-        """Write the record of a run that has a score."""
+        """Write a run's record, among the scores or the failures."""
         key = key_of(record.run.algorithm, record.run.task, record.run.seed)
-        self.kept.write(key, as_json(record), {})
-        self.scored[key] = record
+        has_failed = record.run.error is not None
+        self.kept.write(f"{FAILED_FOLDER}/{key}" if has_failed else key, as_json(record), {})
+        (self.failed if has_failed else self.scored)[key] = record
 
     def _saved(self, name: str, content: bytes) -> bool:
         try:
@@ -161,12 +166,16 @@ class StudyFolder:
     def _read(self, name: str, key: str) -> Record:
         saved: Any = self.kept.read(name)
         with reading(f"{self.kept.path(name)}.npz"):
-            run = _scored(from_json(Run, saved.meta["run"]))
+            meta = migrations.study_record(saved.meta)
+            run = _scored(from_json(Run, meta["run"]))
             run = replace(
                 run,
-                algorithm=migrations.algorithm_name(run.algorithm, saved.meta.get("version", 0)),
+                algorithm=migrations.algorithm_name(run.algorithm, meta.get("version", 0)),
+                settings=redact_settings(run.settings),
             )
-            record = from_json(Record, saved.meta | {"run": run})
+            if "sources" not in saved.meta:
+                meta["sources"] |= settings_hashes(run.settings)
+            record = from_json(Record, meta | {"run": run})
         budget = self.kept.setup.get("steps")
         if key_of(run.algorithm, run.task, run.seed) != key or record.budget not in (None, budget):
             raise self.kept.foreign(name)

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from ripple_env.core.errors import BadValue
 from ripple_env.core.files import PathLike, expanded
 
-from ..arena.identity import reading
 from ..jobs import stopping
 from ..jobs.job import raise_with_results
 from ..storage.folder import ResumableFolder
-from ..user_code.fingerprint import listed
-from .changes import labelled
+from ..user_code.errors import listed
+from ..user_code.sources import changed_sources
 from .folder import Record, StudyFolder, key_of
+from .history import labelled
 from .report import write_outputs
 from .results import Study
 from .study import results_of
@@ -38,19 +38,11 @@ def merge_studies(folders: Sequence[PathLike], out: PathLike, changed: str | Non
         whole = StudyFolder(kept)
         runs = _joined([whole, *parts], changed)
         whole.begin(steps)
-        # No code runs here, so each part's runs stay a generation apart until a study repeats them.
-        generations: dict[tuple[Path, int], int] = {}
-        first = max((record.generation + 1 for record in whole.records), default=0)
         for folder, record in runs.values():
             if folder != whole.path:
-                number = generations.setdefault(
-                    (folder, record.generation), first + len(generations)
-                )
-                source = record.source and os.path.relpath(
-                    folder.resolve() / record.source, whole.path.resolve()
-                )
-                policy = folder / (record.run.policy or "")
-                whole.store(replace(record, source=source, generation=number), _content(policy))
+                source = record.source and whole.path_to(folder.resolve() / record.source)
+                merged = replace(record, source=source, generation=whole.generation)
+                whole.store(merged, _content(folder / (record.run.policy or "")))
         with stopping.deferred():
             study = results_of(whole, steps, interrupted=False)
             study.timings.update(reused_runs=len(study.runs), new_runs=0)
@@ -116,37 +108,14 @@ def _places(found: _Found) -> set[tuple[str, str]]:
 
 
 def _check_code(folder: Path, records: Sequence[Record], earlier: Sequence[_Found]) -> None:
-    """Refuse an algorithm whose scores may come from other code than the earlier folders' do."""
-    for name in dict.fromkeys(
-        record.run.algorithm for record in records if record.run.error is None
-    ):
-        ours = [
-            record for record in records if (record.run.algorithm, record.run.error) == (name, None)
-        ]
-        theirs = [found for found in earlier if found.record.run.algorithm == name]
-        theirs = [other for other in theirs if other.record.run.error is None]
-        # One match will do, since any others within a folder have been checked, or vouched for.
-        if theirs and all(_differences(a.record, b) for a in theirs for b in ours):
+    """Refuse an algorithm whose scores come from other sources than the earlier folders' do."""
+    scored = {found.record.run.algorithm: found for found in earlier if not found.record.run.error}
+    for record in records:
+        if record.run.error or (other := scored.get(record.run.algorithm)) is None:
+            continue
+        if changed := changed_sources(other.record.sources, record.sources):
             raise BadValue(
-                f"the folders differ in the code of {name}: {theirs[0].folder} and {folder} "
-                f"disagree about {listed(_differences(theirs[0].record, ours[0]))}. If that is "
-                "only what their seeds or tasks decide, add --changed keep"
+                f"the folders differ in the code of {record.run.algorithm}: {other.folder} and "
+                f"{folder} disagree about {listed(changed)}. If that does not matter, add "
+                "--changed keep"
             )
-
-
-def _differences(ours: Record, theirs: Record) -> list[str]:
-    """The files, values and variables in which two runs' code differs."""
-    if ours.fingerprint is None or theirs.fingerprint is None:
-        hashes = {ours.run.sha256, theirs.run.sha256}
-        return ["its hash"] if len(hashes) > 1 else []
-    with reading("a run's fingerprint"):
-        a, b = (each.fingerprint or {} for each in (ours, theirs))
-        # The same content under another path is the same input.
-        files = [
-            name
-            for one, other in ((a["files"], b["files"]), (b["files"], a["files"]))
-            for name, content in one.items()
-            if other.get(name, content) != content or content not in other.values()
-        ]
-        a, b = a["values"] | (ours.hints or {}), b["values"] | (theirs.hints or {})
-    return files + [name for name in a if a[name] and b.get(name) not in (None, a[name])]

@@ -12,12 +12,14 @@ from ripple_env.core.files import PathLike, expanded
 from ripple_env.tasks import EVERY_TASK, SELF_PLAY_TASKS, TASKS
 
 from ..jobs import backends, stopping
-from ..jobs.job import JobLost, WorkersLost, raise_with_results
+from ..jobs.job import JobLost, raise_with_results, until_stopped
 from ..storage.folder import ResumableFolder
-from .changes import OUTDATED, History, labelled
+from ..storage.resuming import REDO, Reuse
+from ..user_code.errors import note_once
 from .entries import Algorithm, entries_for
 from .findings import Run, algorithms_in, compare, summarise, tasks_in
 from .folder import StudyFolder, key_of
+from .history import OUTDATED, REDOING, labelled, outdated_runs, record_sources, with_saved_name
 from .report import write_outputs
 from .results import Study
 from .task import MAX_STEPS, STANDARD_STEPS
@@ -37,6 +39,7 @@ def run_study(
     steps: int = STANDARD_STEPS,
     workers: int | None = None,
     scheduler: str | None = None,
+    resume: bool = False,
     changed: str | None = None,
     progress: Callable[[int, int, Run | None], None] | None = None,
 ) -> Study:
@@ -58,8 +61,9 @@ def run_study(
         steps: Each run's budget.
         workers: How many runs to make at once on this machine; one by default.
         scheduler: Run on the Dask cluster at this address instead.
-        changed: What to do with finished runs of an algorithm that has changed since, or may have:
-            "redo" or "keep". By default that is refused. Until a run is redone, it is shown apart.
+        resume: Reuse the saved runs of your own algorithms. Without this, that is refused.
+        changed: What to do with the saved runs of an algorithm that has changed: "keep" reuses
+            them, and "redo" makes them again. Until a run is redone, it is shown apart.
         progress: Is called with the runs done, the runs in all, and the one that has just ended.
     """
     names = _task_names(tasks)
@@ -67,7 +71,7 @@ def run_study(
     first_seed = whole_number("first_seed", first_seed, 0, SEED_LIMIT - seeds)
     own_seeds = range(first_seed, first_seed + seeds)
     steps = whole_number("steps", steps, 1, MAX_STEPS)
-    one_of("changed", changed, ("redo", "keep", None))
+    reuse = Reuse.of(out, resume, changed, REDO)
     backend = backends.elsewhere(workers, scheduler)
     kept = ResumableFolder(expanded(out), "study")
     entries = entries_for(algorithms)
@@ -84,37 +88,30 @@ def run_study(
         kept.check({"steps": steps}, usual={})
         folder = StudyFolder(kept)
         asked = set(itertools.product(names, own_seeds))
-        histories = [History(entry, folder, given, changed, asked) for entry in entries]
-        _repeat_kept_runs(histories, steps, running)
+        entries = [with_saved_name(entry, folder, given) for entry in entries]
+        outdated = {entry.name: outdated_runs(entry, folder, reuse, asked) for entry in entries}
         folder.begin(steps)
-        for history in histories:
-            history.confirm()
-        outdated = kept.setup.get(OUTDATED, {}) | {h.entry.name: h.outdated for h in histories}
-        if any(outdated.values()) or OUTDATED in kept.setup:
-            kept.amend(**{OUTDATED: outdated})
+        redoing = list(outdated) if changed == REDO else []
+        kept.amend(**{OUTDATED: kept.setup.get(OUTDATED, {}) | outdated, REDOING: redoing})
+        for entry in entries:
+            record_sources(entry, folder, outdated[entry.name])
         wanted = {
-            key_of(history.entry.name, task, seed): (
-                history,
-                Trial(history.entry, task, seed, steps),
-            )
-            for seed, history, task in itertools.product(own_seeds, histories, names)
+            key_of(entry.name, task, seed): Trial(entry, task, seed, steps)
+            for seed, entry, task in itertools.product(own_seeds, entries, names)
         }
         new = [
-            (history, trial)
-            for key, (history, trial) in wanted.items()
-            if key not in folder.scored or folder.scored[key].mark in history.outdated
+            trial
+            for key, trial in wanted.items()
+            if key not in folder.scored or folder.scored[key].mark in outdated[trial.entry.name]
         ]
         reused, ended = len(wanted) - len(new), 0
         progress = progress or (lambda *_: None)
-        try:
+        with until_stopped(errors):
             progress(reused, len(wanted), None)
             for run in _run(new, folder, running):
                 ended += 1
                 progress(reused + ended, len(wanted), run)
-        except KeyboardInterrupt:
-            pass
-        except (WorkersLost, OSError) as error:
-            errors.append(error)
+            kept.amend(**{REDOING: []})
         with stopping.deferred():
             working.close()
             study = results_of(folder, steps, interrupted=ended < len(new))
@@ -132,26 +129,21 @@ def _task_names(tasks: str | Sequence[str] | None) -> list[str]:
     return names
 
 
-def _repeat_kept_runs(histories: Sequence[History], steps: int, backend: backends.Backend) -> None:
-    """One at a time, since each puts back the files that it has written."""
-    for history in histories:
-        for generation, trial in history.repeats(steps).items():
-            history.judge(generation, trial, backend.result(backend.submit(trial)))
-
-
-def _run(
-    trials: Sequence[tuple[History, Trial]], folder: StudyFolder, backend: backends.Backend
-) -> Iterator[Run]:
+def _run(trials: Sequence[Trial], folder: StudyFolder, backend: backends.Backend) -> Iterator[Run]:
     """Keep each run as it ends."""
-    pending = {backend.submit(trial): (history, trial) for history, trial in trials}
+    pending = {backend.submit(trial): trial for trial in trials}
     while pending:
         for future in backend.wait(pending):
-            history, trial = pending.pop(future)
+            trial = pending.pop(future)
             try:
                 outcome = backend.result(future)
             except JobLost as error:
                 outcome = TrialResult(error=str(error))
-            yield folder.add(trial, outcome, history.take(outcome), history.generation)
+            if outcome.policy_note:
+                note_once(
+                    f"the policies of {trial.entry.name} in {folder.path} {outcome.policy_note}."
+                )
+            yield folder.add(trial, outcome)
 
 
 def results_of(folder: StudyFolder, steps: int, interrupted: bool) -> Study:

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,7 @@ from ripple_env import Rules
 from ripple_env.core.seeds import derive_seed
 
 from ..arena.entrants import Entrant, enter
-from ..arena.identity import OtherCode, reading
 from ..arena.quick import corrected_margin, quick_pairing
-from ..policies.loading import BEST_FILE
-from ..policies.neural import TrainedNetwork
 from ..storage.migrations import TARGET
 from .ppo import RipplePPO
 
@@ -26,7 +22,6 @@ _STEPS_PER_EVALUATION = 400_000  # at least
 _STEPS_PER_ROUND = 1200  # of training, for each round of evaluation: that costs a few per cent
 _FEWEST_ROUNDS, _MOST_ROUNDS = 240, 4800
 _FINE_TUNING_FACTOR = 8  # for the fewest rounds, since its policies are close to each other
-_ROUNDING_POINTS = 0.2  # by which an evaluation may differ on another kind of processor
 
 
 class Evaluator:
@@ -77,23 +72,6 @@ class Evaluator:
         return not before or bool(
             high >= max(before) and (mean > before[0] or not self._fine_tunes)
         )
-
-    def repeat_best(self, folder: Path, name: str) -> None:
-        """Refuse an opponent against which the best policy no longer has its score."""
-        done = self._model.evaluations
-        if not (done and name in done[-1]["margins"] and (folder / BEST_FILE).exists()):
-            raise OtherCode(folder, f"it has no score that could tell whether {name} has changed")
-        best = TrainedNetwork.read(folder / BEST_FILE)
-        with reading(folder / BEST_FILE):
-            steps = [0, *(evaluation["steps"] for evaluation in done)]
-            index = steps.index(best.meta["provenance"]["steps"], 1)
-            then = done[index - 1]["margins"][name][0]
-        policy, since = self._model.policy.player(best.weights), steps[index] - steps[index - 1]
-        now = np.mean([self._margin(policy, name, rules, since)[0] for rules in self.tables])
-        if abs(now - then) > _ROUNDING_POINTS:
-            raise OtherCode(
-                folder, f"its best policy scored {then:+.1f} against {name}, and now {now:+.1f}"
-            )
 
     def _margin(self, policy: Any, name: str, rules: Rules, steps: int) -> list[float]:
         """The rounds grow with the `steps` since the last evaluation."""

@@ -5,7 +5,6 @@ import os
 from ripple_env.core.errors import BadValue
 
 _TORCHRUN = ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
-_RESTART_COUNTS = ("TORCHELASTIC_RESTART_COUNT", "SLURM_RESTART_COUNT")
 STORE_FILE = "RIPPLE_STORE_FILE"  # set for the helpers that a leader starts
 REQUEST_FILE = "request"  # beside that file
 
@@ -18,11 +17,6 @@ def is_helper() -> bool:
 def launched_workers() -> int | None:
     """How many workers torchrun has started, on all machines, if it started this one."""
     return variable("WORLD_SIZE") if all(map(os.getenv, _TORCHRUN)) else None
-
-
-def is_restart() -> bool:
-    """Does torchrun or SLURM say that it has started this command again?"""
-    return any(os.getenv(name, "0") not in ("", "0") for name in _RESTART_COUNTS)
 
 
 def variable(name: str, default: str = "") -> int:

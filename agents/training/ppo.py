@@ -4,6 +4,8 @@ The critic values every seat at once. So a move is judged by the very next posit
 there, and each seat's return is made of its own rewards.
 """
 
+import copy
+import functools
 import itertools
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -30,10 +32,12 @@ from ..networks.slots.in_torch import Slots
 from ..networks.slots.layers import GOALS, MARGIN_GOAL, WIN_GOAL
 from ..policies.modular import ModulePolicy
 from ..policies.neural import NeuralPolicy
+from ..user_code import pickling
+from ..user_code.errors import note_once
 from . import fast_path, start
 from .games import AecGames, Games, LeagueGames, Payout, TaskGames, Turn
 from .group import ProcessGroup
-from .league import league_of
+from .league import League, league_of
 from .optimiser import FlatSoap, Soap
 from .policy import SeatsPolicy
 from .settings import SIZES
@@ -111,6 +115,8 @@ class RipplePPO(MaskablePPO):
     policy: SeatsPolicy
     rollout_buffer: Rollout  # type: ignore[assignment]
     env: Games
+    _pickled_league: bytes
+    _sample_logits: list[list[float]] | None = None
 
     def __init__(
         self,
@@ -495,6 +501,49 @@ class RipplePPO(MaskablePPO):
                 yield
         finally:
             torch.set_num_threads(before)
+
+    def save(self, path: Any, exclude: Any = None, include: Any = None) -> None:
+        """Write an SB3 zip, without any secret that its attributes, network or opponent hold.
+
+        Args:
+            path: As in SB3.
+            exclude: As in SB3.
+            include: As in SB3.
+        """
+        saved, exclude = copy.copy(self), list(exclude or ())
+        skipped = {*self._excluded_save_params(), *exclude} - set(include or ())
+        for name in vars(self).keys() - skipped:
+            stored = pickling.for_storage({name: getattr(self, name)}, pickling.dumps)
+            if stored.secrets:
+                note_once(f"the zips of {type(self).__name__} {stored.note()}.")
+            if name == "league":
+                del saved.league
+                saved._pickled_league = stored.content
+            elif stored.secrets:
+                setattr(saved, name, pickling.Sealed(stored.content, name))
+        if self.policy.architecture.is_users:
+            saved._sample_logits = self.policy.module.sample_logits()
+        MaskablePPO.save(saved, path, exclude, include)
+
+    @classmethod
+    def load(cls, path: Any, *arguments: Any, **keywords: Any) -> Self:
+        """Read an SB3 zip. A user's network must still give the logits that it was saved with.
+
+        Args:
+            path: As in SB3.
+            arguments: As in SB3.
+            keywords: As in SB3.
+        """
+        model = super().load(path, *arguments, **keywords)
+        if model._sample_logits is not None:
+            model.policy.module.check_logits(model._sample_logits, path)
+        return model
+
+    @functools.cached_property
+    def league(self) -> League:
+        """Its opponents. A loaded model unpickles them only once it trains."""
+        league: League = pickling.loads(self._pickled_league)["league"]
+        return league
 
     def _excluded_save_params(self) -> list[str]:
         own = ["task", "group", "lr_schedule", "_generator", "_figures", "_last_obs"]

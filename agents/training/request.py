@@ -8,6 +8,7 @@ from typing import Any
 from ripple_env.core.errors import BadValue
 
 from ..storage.paths import RUN_FILE
+from ..storage.resuming import Reuse
 from .folder import RunFolder
 from .settings import DEFAULT_MINUTES, FINE_TUNING, LOCAL, SIZES, Settings, flag
 
@@ -16,7 +17,7 @@ from .settings import DEFAULT_MINUTES, FINE_TUNING, LOCAL, SIZES, Settings, flag
 class Request:
     flags: dict[str, Any]  # the settings that were given. A spec among them may be an object
     out: Path | None = None
-    resume: Path | None = None
+    resume: Path | bool = False  # a folder, or True for the run in `out` if there is one
     overwrite: bool = False
     trust: bool = False
     changed: str | None = None
@@ -32,13 +33,16 @@ class Request:
         )
         return settings.fitted(self.flags, workers=workers)
 
+    def reuse(self, folder: Path) -> Reuse:
+        return Reuse.of(folder, bool(self.resume), self.changed)
+
     def folder_to_resume(self, restarted: bool) -> Path | None:
         """`--resume`'s, or `--out` if this is its run's command. Another run there is refused."""
-        if self.resume is not None:
-            if self.overwrite or (self.out and self.out.resolve() != self.resume.resolve()):
-                raise BadValue(
-                    "--resume goes on in its own folder, so it takes no --out or --overwrite"
-                )
+        if self.resume and self.overwrite:
+            raise BadValue("give --resume or --overwrite, not both")
+        if isinstance(self.resume, Path):
+            if self.out and self.out.resolve() != self.resume.resolve():
+                raise BadValue("--resume DIR goes on in its own folder, so it takes no other --out")
             if not (self.resume / RUN_FILE).exists():
                 raise BadValue(f"{self.resume} is not a training run: it has no {RUN_FILE}")
             return self.resume
@@ -48,6 +52,8 @@ class Request:
             or (self.overwrite and not restarted)
         ):
             return None
+        if self.resume:
+            return self.out
         asked, had = self.settings().by_flag(), folder.recorded().settings.by_flag()
         # A stored run keeps its own value of any default that depends on something, or has changed.
         derived = [
@@ -72,7 +78,7 @@ class Request:
         return self.out
 
     def resumed_settings(self, old: Settings, done: Mapping[str, Any], repeated: bool) -> Settings:
-        """A restart that has `repeated` the last command adds no more minutes."""
+        """`--resume DIR --minutes` adds time, unless a restart has `repeated` the last command."""
         asked = self.settings()
         free = (
             self.flags.keys() & {*LOCAL, "evaluate_every"}
@@ -80,16 +86,15 @@ class Request:
             else {*LOCAL, "evaluate_every"}
         )
         settings = replace(old, **{name: getattr(asked, name) for name in free})
-        if self.resume is None:
+        if not self.resume:
             return settings
         ours, had = asked.by_flag(), old.by_flag()
         for name in had.keys() & map(flag, self.flags.keys() - {"steps", "minutes"}):
             if ours[name] != had[name]:
                 raise BadValue(f"cannot resume with {name} {ours[name]}: the run has {had[name]}")
         if asked.minutes is not None and "minutes" in self.flags and not repeated:
-            return replace(
-                settings, minutes=done.get("seconds", 0) / 60 + asked.minutes, steps=None
-            )
+            so_far = 0 if self.resume is True else done.get("seconds", 0) / 60
+            return replace(settings, minutes=so_far + asked.minutes, steps=None)
         if asked.steps is None or asked.steps == old.steps:
             return settings
         if asked.steps <= done.get("steps", 0):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
@@ -16,17 +17,24 @@ from ripple_env.core.errors import BadType, BadValue, Refusal
 from ripple_env.core.files import write_atomically
 from ripple_env.core.types import Array
 
+from ..arena.chunk import Chunk
 from ..arena.entrants import Entrant, enter
-from ..arena.identity import KEEP, check_identity, identity_of
 from ..arena.quick import quick_pairing
+from ..arena.resume import check_moves, check_unchanged, replayed
 from ..jobs import backends, stopping
 from ..jobs.blas import one_blas_thread
 from ..networks import own
+from ..networks.architectures import USERS
 from ..policies.loading import BEST_FILE, CHECKPOINT_FILE, LATEST_FILE, load
 from ..policies.modular import ModulePolicy
 from ..policies.neural import TrainedNetwork
+from ..storage import migrations
 from ..storage.archive import MAX_UNPACKED_BYTES, write_archive
+from ..storage.folder import reading
 from ..storage.provenance import versions
+from ..storage.resuming import Reuse
+from ..user_code.errors import note_once
+from ..user_code.sources import sources_of
 from . import start
 from .checkpoint import restore, state_of
 from .curve import draw_curve
@@ -38,11 +46,13 @@ from .league import SNAPSHOTS
 from .optimiser import Soap
 from .ppo import Diverged, RipplePPO
 from .request import Request
+from .settings import Settings
 
 CHECKPOINT_SECONDS, _CURVE_SECONDS = 10, 30
 _ROOM_FOR_ARRAYS = 0.99
 _USUAL_MOMENTS = 3  # at most, that an optimiser of torch's keeps for each weight
-_BEGAN_WITH = ("init", "opponent", "network", "algorithm")  # a checkpoint's entries that tell these
+_BEGAN_WITH = ("init", "opponent", "algorithm")  # a checkpoint's entries that tell these
+_PROBE_GAMES, _SLOW_PROBE_GAMES, _PROBE_SEED = 48, 12, 20261229  # for an opponent's saved games
 
 
 class TrainingRun:
@@ -69,10 +79,13 @@ class TrainingRun:
         settings, meta = recorded.settings, checkpoint.meta if checkpoint else {}
         settings.check_workers(group.size)
         self._began_with = {key: meta[key] for key in _BEGAN_WITH if key in meta}
-        algorithm = start.algorithm_of(settings, request)
-        if algorithm is not None and checkpoint is not None:
-            start.check_code(
-                "its algorithm", algorithm, meta.get("algorithm"), request, self.folder
+        # Until a run has played, it holds no work that changed code could spoil.
+        reuse = request.reuse(self.folder) if checkpoint and checkpoint.has_played else None
+        if reuse is not None and (code := _users_code(settings, meta)) is not None:
+            reuse.require_for(code)
+        if (algorithm := start.algorithm_of(settings, request)) is not None:
+            self._check_sources(
+                "algorithm", str(settings.algorithm), sources_of(algorithm).hashes, reuse
             )
         if checkpoint is None:
             begun, recorded = (
@@ -84,12 +97,9 @@ class TrainingRun:
                 start.resumed(settings, checkpoint, request, self.folder), checkpoint
             )
         self._recorded = recorded._replace(settings=begun.settings)
+        if begun.opponent is not None and group.leads:
+            self._check_opponent(begun.opponent, reuse)
         self.model, self.resumed_steps = _model(algorithm, begun, request, group), begun.steps
-
-        if algorithm is not None:
-            self._began_with["algorithm"] = start.fingerprint_of(algorithm).as_json()
-        if (code := begun.architecture.code) and code.pickled and begun.architecture.maker:
-            self._began_with["network"] = start.fingerprint_of(begun.architecture.maker).as_json()
         self._first: Mapping[str, Array] | None = None  # its first weights, if they are its judge
         if checkpoint is not None:
             self._restore(checkpoint)
@@ -101,9 +111,6 @@ class TrainingRun:
         if self._first is not None:
             judge = {FIRST_WEIGHTS: enter(self.model.policy.player(self._first))}
         self._evaluator = Evaluator(self.model, judge, "init" in self._began_with)
-        if begun.opponent is not None and group.leads:
-            has_played = checkpoint is not None and checkpoint.has_played
-            self._identify(begun.opponent, has_played and request.changed != KEEP)
 
     @property
     def policy(self) -> Any:
@@ -154,16 +161,34 @@ class TrainingRun:
                 f"the checkpoint in {self.folder} does not fit its run: {error!r}"
             ) from None
 
-    def _identify(self, opponent: Entrant, check: bool) -> None:
+    def _check_sources(
+        self, part: str, label: str, hashes: dict[str, str], reuse: Reuse | None
+    ) -> None:
+        """Refuse an algorithm or an opponent that has changed, and record it as it is now."""
+        with reading(self.folder):
+            saved = migrations.run_part(self._began_with.get(part, {}))
+        if reuse is not None:
+            check_unchanged(label, saved["sources"], hashes, reuse)
+        self._began_with[part] = saved | {"sources": hashes}
+
+    def _check_opponent(self, opponent: Entrant, reuse: Reuse | None) -> None:
         """Scores against another opponent could not be compared with those so far."""
-        rules = self._evaluator.tables[0]
+        if reuse is not None and opponent.has_user_code:
+            reuse.require_for(opponent.label)
+        self._check_sources("opponent", opponent.label, opponent.sources.hashes, reuse)
+        if opponent.version is not None or opponent.is_text:
+            return
+        rules = replace(self._recorded.settings.tables()[0], rounds=1)
+        games = _SLOW_PROBE_GAMES if opponent.slow else _PROBE_GAMES
+        sides = opponent, enter("greedy")
+        lineup = tuple(min(seat, 1) for seat in range(rules.players))
+        probe = Chunk(sides, lineup, rules, _PROBE_SEED, range(games), replays=games)
+        saved = self._began_with["opponent"]
         with backends.in_process() as backend:
-            if check and "opponent" in self._began_with:
-                check_identity(opponent, rules, self._began_with["opponent"], backend, self.folder)
-                return
-            if check and opponent.version is None:  # all that a run of Ripple 0.3 can tell of it
-                self._evaluator.repeat_best(self.folder, str(self._recorded.settings.opponent))
-            self._began_with["opponent"] = identity_of(opponent, rules, backend)
+            if reuse is not None and reuse.is_checked and saved["games"]:
+                check_moves(probe, saved["games"], backend, reuse)
+            else:
+                saved["games"] = replayed(probe, backend)
 
     def _check_size(self) -> None:
         """Refuse a network whose checkpoint could not be read back."""
@@ -258,6 +283,8 @@ class TrainingRun:
                 self._save_policy(first, place / BEST_FILE, steps=0)
             if (code := self.model.policy.architecture.code) is not None:
                 code.write(place / CODE_FOLDER)
+                if code.note:
+                    note_once(f"the policy files in {self.folder} {code.note}.")
         self.model.logger.output_formats.append(EventLog(self.folder, self.steps))
 
     def _synchronise(self) -> None:
@@ -313,6 +340,15 @@ class TrainingRun:
             provenance = {"commands": commands, "settings": asdict(settings), "steps": steps}
             provenance["versions"] = versions(*LIBRARIES)
             policy.save(path, list(dict.fromkeys(settings.tables())), provenance)
+
+
+def _users_code(settings: Settings, meta: Mapping[str, Any]) -> str | None:
+    """Name the user's own algorithm, network or optimiser, if a checkpoint depends on one."""
+    if meta["architecture"] == USERS:
+        return settings.algorithm or settings.network or "its network"
+    optimiser = meta["optimiser"]["name"]
+    is_known = optimiser == Soap.__name__ or hasattr(torch.optim, optimiser)
+    return settings.algorithm or (None if is_known else optimiser)
 
 
 def _model(algorithm: Any, begun: start.Start, request: Request, group: ProcessGroup) -> RipplePPO:

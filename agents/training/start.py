@@ -7,6 +7,7 @@ again, or with `--trust`.
 import hashlib
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,18 +19,17 @@ from ripple_env.core.types import Array
 from ripple_env.policies.protocol import unwrapped
 from ripple_env.tasks import EVERY_TASK
 
-from ..arena.entrants import Entrant, entered
-from ..arena.identity import KEEP, check_files, reading
+from ..arena.entrants import Entrant, identified
 from ..networks import own
 from ..networks.architectures import CODE_GROUP, OURS, SLOTS, Architecture, stored_in
 from ..policies.loading import PICKLES, RUNS_ITS_CODE, check_trust, load, locate, version_of
 from ..policies.modular import ModulePolicy
 from ..policies.neural import NeuralPolicy, TrainedNetwork
 from ..policies.versions import pinned
+from ..storage.folder import reading
 from ..storage.migrations import TARGET
-from ..user_code import class_from
-from ..user_code.fingerprint import Fingerprint
-from ..user_code.reads import Reads
+from ..storage.resuming import KEEP
+from ..user_code.importing import class_from
 from .folder import Checkpoint
 from .optimiser import Soap
 from .request import Request
@@ -160,7 +160,6 @@ def resumed(settings: Settings, checkpoint: Checkpoint, request: Request, folder
         if network != kept.name:
             raise BadValue(f"this run trains {kept}, not {network}")
     elif code.pickled:
-        check_code("its network", network, meta.get("network"), request, folder)
         kept = own.named_by(network)  # and not the stored pickle, which may hold anything
     else:
         kept = replace(kept, maker=own.unchanged(code, network))
@@ -178,18 +177,8 @@ def resumed(settings: Settings, checkpoint: Checkpoint, request: Request, folder
 
 def algorithm_of(settings: Settings, request: Request) -> Any:
     """The subclass, or a partial of one; None for `RipplePPO` itself."""
-    return _loaded(_vouched("algorithm", settings, request))
-
-
-def fingerprint_of(code: Any) -> Fingerprint:
-    return Fingerprint.of(Reads(), held=_loaded(code))
-
-
-def check_code(label: str, code: Any, stored: Any, request: Request, folder: Path) -> None:
-    if request.changed != KEEP:
-        ours = fingerprint_of(code)
-        with reading(folder):
-            check_files(label, ours, ours.of_kept_work(stored), folder)
+    given = _vouched("algorithm", settings, request)
+    return class_from(given, "give a class as file.py:Name or module:Name")
 
 
 def device_for(settings: Settings, local_rank: int) -> str:
@@ -210,10 +199,6 @@ def digest(weights: Mapping[str, Any]) -> str:
     return hashlib.sha256(b"".join(weights[name].tobytes() for name in sorted(weights))).hexdigest()
 
 
-def _loaded(code: Any) -> Any:
-    return class_from(code, "give a class as file.py:Name or module:Name")
-
-
 def _is_ours(network: Any) -> bool:
     return isinstance(network, str) and network in OURS
 
@@ -224,13 +209,13 @@ def _opponent(settings: Settings, request: Request, has_played: bool) -> Entrant
     given = request.flags.get("opponent")
     if isinstance(given, str) and _kind_of(given, settings) != _kind_of(stored, settings):
         raise BadValue(f"cannot resume with --opponent {given}: the run has {stored}")
+    if isinstance(given, Entrant):
+        return given
     if given is not None:
-        found = (
-            given
-            if isinstance(given, Entrant)
-            else entered(given, request.trust, settings.champion)
-        )
-        return found.portable(stays_here=True) if found.pickled else found
+        opponent = identified(given, request.trust, settings.champion)
+        with suppress(BadValue):  # an object that cannot be copied plays itself
+            opponent = opponent.isolated()
+        return opponent
     if stored == TARGET:
         raise BadValue(
             "this run is an attack's attacker: repeat its ripple-exploit command, or start a run "
@@ -240,7 +225,7 @@ def _opponent(settings: Settings, request: Request, has_played: bool) -> Entrant
     if ":" in stored or stored.endswith(FROM_PYTHON) or not has_played:
         _vouched("opponent", settings, request)
     try:
-        return entered(stored, request.trust, settings.champion)
+        return identified(stored, request.trust, settings.champion)
     except UserCodeError:
         raise
     except BadValue as error:

@@ -4,9 +4,10 @@ import io
 import json
 import logging
 import os
+import pickle
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,17 +15,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ripple_env import __version__
-from ripple_env.core.checks import one_of
 from ripple_env.core.errors import BadValue, Refusal
 from ripple_env.core.files import PathLike, expanded
 
 from ..jobs import stopping
 from ..jobs.processes import worker_command
-from ..user_code import pickling
+from ..jobs.shipping import ship
+from ..storage.resuming import Reuse, is_restart
+from ..user_code.code import Code
 from . import launch
 from .folder import Checkpoint, Recorded, RunFolder
 from .request import Request
-from .settings import LOCAL, MOST_AUTOMATIC_WORKERS, MOST_WORKERS, Settings
+from .settings import LOCAL, MOST_AUTOMATIC_WORKERS, MOST_WORKERS, SPECS, Settings
 
 if TYPE_CHECKING:  # these import torch, which a refusal should not have to wait for
     from .group import ProcessGroup
@@ -36,7 +38,7 @@ _LONGEST_RENDEZVOUS = 86_400
 def train(
     *,
     out: PathLike | None = None,
-    resume: PathLike | None = None,
+    resume: PathLike | bool | None = None,
     overwrite: bool = False,
     workers: int | str | None = None,
     callback: Any = None,
@@ -53,14 +55,15 @@ def train(
 
     Args:
         out: The run's folder; by default, a new one under `runs`.
-        resume: A run to go on with, under its own settings.
+        resume: A run to go on with, under its own settings. Or True, to go on with the run in `out`
+            if there is one. A run that depends on your own code resumes only with this.
         overwrite: Replace another run that is in `out`.
         workers: The processes on this machine, or "auto". By default one, or a resumed run's.
         callback: SB3 callbacks, which run in this process. One that returns False ends the run.
         optimizer_class: Any torch optimiser; by default, `Soap`.
         optimizer_kwargs: Its keywords, other than `lr`.
         trust: Admit files and folders that run code.
-        changed: "keep" resumes though the opponent or the algorithm has changed, or may have.
+        changed: "keep" resumes even though the opponent or the algorithm is seen to have changed.
         rendezvous_timeout: The seconds to wait for the other workers at the start.
         progress: Is called with the run as it starts, and after each update.
         command: What `run.json` records of this call; by default, its keywords.
@@ -68,12 +71,20 @@ def train(
             `network` may be a class, `algorithm` a subclass of `RipplePPO`, and `opponent` and
             `init` policies.
     """
-    one_of("changed", changed, ("keep", None))
+    Reuse.of(out, resume is True, changed)
     if not 0 < rendezvous_timeout <= _LONGEST_RENDEZVOUS:
         raise BadValue(f"--rendezvous-timeout must be above 0, and at most {_LONGEST_RENDEZVOUS}")
     flags = {name: value for name, value in flags.items() if value is not None}
-    folders = (None if path is None else expanded(path) for path in (out, resume))
-    request = Request(flags, *folders, overwrite, trust, changed, optimizer_class, optimizer_kwargs)  # type: ignore[arg-type, call-arg]
+    request = Request(
+        flags,
+        None if out is None else expanded(out),
+        bool(resume) if isinstance(resume, bool | None) else expanded(resume),
+        overwrite,
+        trust,
+        changed,
+        optimizer_class,
+        optimizer_kwargs,
+    )
     asked = asdict(request.settings())
     words = ", ".join(f"{name}={(asked | asked['rules'])[name]!r}" for name in flags)
     request = replace(request, command=command or f"ripple_agents.train({words})")
@@ -96,7 +107,7 @@ def _count_workers(request: Request, workers: int | str | None) -> int | None:
     if launch.launched_workers() is not None:
         return None if workers is None or workers == "auto" else int(workers)
     settings, count = request.settings(MOST_WORKERS), 1
-    if (folder := request.folder_to_resume(launch.is_restart())) is not None:
+    if (folder := request.folder_to_resume(is_restart())) is not None:
         settings, _, before, _ = RunFolder(folder).recorded()
         count = before if request.resume else 1
     if workers == "auto":
@@ -108,13 +119,17 @@ def _count_workers(request: Request, workers: int | str | None) -> int | None:
 
 
 def _for_helpers(request: Request) -> bytes:
-    try:  # the leader checks the code, and then they run what it runs
-        return pickling.dumps(replace(request, trust=True))
-    except Exception as error:  # whatever the objects' own pickling raises
-        raise BadValue(
-            f"the network, algorithm and opponent must be pickled for other workers ({error}): "
-            "give them as specs"
-        ) from None
+    """The leader checks the code, and then the helpers run what it runs, in the same state."""
+    preloaded, specs, files = set(sys.modules), request.flags, list[Path]()
+    if request.trust and (folder := request.folder_to_resume(is_restart())) is not None:
+        specs = asdict(RunFolder(folder).recorded().settings) | specs
+    for spec in map(specs.get, SPECS):
+        if isinstance(spec, str) and all(spec.rpartition(":")):
+            with suppress(BadValue):  # the leader will say what is wrong with it
+                files += Code.of(spec).paths.values()
+    trusting = replace(request, trust=True)
+    code = Code.of_object(trusting, "the network, algorithm or opponent for the other workers")
+    return pickle.dumps(ship(code, trusting, preloaded, files))
 
 
 def _take_part(
@@ -125,7 +140,7 @@ def _take_part(
 
     shared = {"--resume": bool(request.resume), "Ripple's version": __version__}
     check_agreement(group, request.settings(group.size).by_flag() | shared)
-    restarted = any(group.all_gather(launch.is_restart()))  # only the node that failed may know
+    restarted = any(group.all_gather(is_restart()))  # only the node that failed may know
     if not group.leads:
         return _follow(request, group)
     # torchrun's workers may be on several machines, but a resumed run has only this one.
@@ -141,6 +156,7 @@ def _take_part(
                 before.settings, checkpoint.meta if checkpoint else {}, repeated
             )
             recorded = Recorded(settings, [*before.commands, request.command], workers, before.id)
+            request = replace(request, resume=request.resume or restarted)
             run = TrainingRun(folder, recorded, request, checkpoint, group)
             _send(run, group)
         else:
@@ -191,10 +207,9 @@ def _help() -> None:
     from .rendezvous import rendezvous
 
     logging.getLogger("ripple_env.compiling").disabled = True
-    request = pickling.loads(
-        Path(os.environ[launch.STORE_FILE]).with_name(launch.REQUEST_FILE).read_bytes()
-    )
+    file = Path(os.environ[launch.STORE_FILE]).with_name(launch.REQUEST_FILE)
     try:
+        request = pickle.loads(file.read_bytes()).load()
         with stopping.on_signals(), rendezvous(None, [], b"", 0) as group:
             _take_part(request, group, None, lambda run: None)
     except (WorkersLost, Diverged, KeyboardInterrupt):

@@ -9,10 +9,9 @@ import contextlib
 import functools
 import hashlib
 import importlib
-import importlib.metadata
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path, PureWindowsPath
 from types import ModuleType
@@ -21,10 +20,12 @@ from typing import Any, Self
 from ripple_env.core.errors import BadValue
 from ripple_env.core.files import write_atomically
 
-from . import import_attribute, import_module_of, pickling, source_file, user_code
-from .files import copies_folder, is_installed
-from .imports import imports_of
-from .reads import unrecorded
+from . import pickling
+from .errors import user_code
+from .files import copies_folder
+from .importing import import_attribute, import_module_of, source_file
+from .imports import source_files
+from .secrets import redact_file
 
 _PACKAGES = "ripple_copy_"
 
@@ -39,6 +40,7 @@ class Code:
     spec: str | None = None
     paths: Mapping[str, Path] = field(default_factory=dict)
     pickled: bytes | None = None  # for what another process cannot import
+    note: str = ""  # what that pickle carries and leaves out
 
     def __post_init__(self) -> None:
         for name in [*self.files, self.module.replace(".", "/")]:
@@ -53,20 +55,11 @@ class Code:
         file = Path(getattr(module, "__file__", None) or "")
         if module.__name__ == "__main__" or not file.is_file():
             return cls.of_object(found, spec)
+        paths = {place: path for path, place in source_files(module).items()}
         if source_file(spec) is not None:
-            name, root, spec = file.stem.replace(".", "_"), file.parent, f"{file}:{attribute}"
-            paths = {f"{name}.py": file}
-        else:
-            root = file.parents[name.count(".") + (file.stem == "__init__")]
-            paths = {file.relative_to(root).as_posix(): file}
-            if is_installed(str(file)):  # a library goes by its version
-                return cls(name, attribute, spec=spec, paths=paths)
-        for path, folder in imports_of(file, root)[0].items():
-            place = path.relative_to(folder) if path.is_relative_to(folder) else Path(path.name)
-            if path != file and (folder == root or not _is_distributed(place.parts[0])):
-                paths[place.as_posix()] = path
-        with unrecorded():
-            files = {place: path.read_bytes() for place, path in paths.items()}
+            name, spec = file.stem.replace(".", "_"), f"{file}:{attribute}"
+            paths = {f"{name}.py": paths.pop(file.name), **paths}
+        files = {place: path.read_bytes() for place, path in paths.items()}
         return cls(name, attribute, files, spec=spec, paths=paths)
 
     @classmethod
@@ -74,7 +67,18 @@ class Code:
         try:
             return cls("", name, pickled=dumps(found))
         except Exception as error:  # whatever the object's own pickling raises
-            raise BadValue(f"{name} cannot be pickled ({error}): put it in a file") from None
+            raise BadValue(
+                f"{name} cannot be pickled ({error}). Put it in a file, and give it as a spec such "
+                'as "file.py:make"'
+            ) from None
+
+    def without_secrets(self) -> Self:
+        """This code as a policy file may hold it. A pickle also gets the user's modules."""
+        files = {name: redact_file(name, content) for name, content in self.files.items()}
+        if self.pickled is None:
+            return replace(self, files=files)
+        stored = pickling.for_storage(self.load())
+        return replace(self, files=files, pickled=stored.content, note=stored.note())
 
     @property
     def file(self) -> Path | None:
@@ -84,9 +88,9 @@ class Code:
         """From the original, since files beside it may be needed, unless it is gone or edited."""
         if self.pickled is not None:
             return pickling.loads(self.pickled)
-        if self.spec is not None and self._is_at_hand():
+        if self.spec is not None and self.is_at_hand():
             return import_attribute(self.spec)
-        with self.in_its_folder(), unrecorded(), user_code(f"{self.module}:{self.attribute}"):
+        with self.in_its_folder(), user_code(f"{self.module}:{self.attribute}"):
             name = f"{self.unpacked().name}.{self.module}" if self.files else self.module
             return getattr(importlib.import_module(name), self.attribute)
 
@@ -98,7 +102,6 @@ class Code:
         is_folder = not self.module or (home / "__init__.py").is_file()
         return contextlib.chdir(home if is_folder else home.parent)
 
-    @unrecorded()
     def unpacked(self) -> Path:
         """The folder of the copy, whose name is that of its package."""
         package = _PACKAGES + hashlib.sha256(ascii(self.files).encode()).hexdigest()[:16]
@@ -115,15 +118,12 @@ class Code:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             write_atomically(folder / name, content)
 
-    @unrecorded()
-    def _is_at_hand(self) -> bool:
-        name, file = next(iter(self.paths.items()))
-        return not self.files or (file.is_file() and file.read_bytes() == self.files[name])
-
-
-def _is_distributed(package: str) -> bool:
-    """Is it a library that is installed from its source, as by `pip install -e`?"""
-    return any(importlib.metadata.distributions(name=package))
+    def is_at_hand(self) -> bool:
+        """Are the original files on this machine, and as they were when they were copied?"""
+        return all(
+            path.is_file() and path.read_bytes() == self.files[name]
+            for name, path in self.paths.items()
+        )
 
 
 _own_names: dict[str, set[str]] = {}  # the top-level modules of each copy

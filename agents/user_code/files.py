@@ -5,15 +5,15 @@ import functools
 import hashlib
 import os
 import shutil
-import stat
+import sys
 import sysconfig
 import tempfile
-import time
 from pathlib import Path
+from types import ModuleType
 
 import ripple_env
 
-MAX_HASHED_BYTES = 4 * 2**30
+FILE_MODULES = f"{__package__}.file_"  # how the names of files that we import begin
 COPIES_PREFIX, COPIES_VARIABLE = "ripple-code-", "RIPPLE_CODE_FOLDER"
 _INSTALLED = tuple(
     f"{form(str(folder))}{os.sep}"
@@ -22,47 +22,36 @@ _INSTALLED = tuple(
         *map(sysconfig.get_path, ("stdlib", "platstdlib", "purelib", "platlib")),
         Path(ripple_env.__file__).parent,
         Path(__file__).parents[1],
-        *("/proc", "/sys", "/etc", "/usr/share", "/usr/lib", "/dev/fd"),
     )
 )
-_LIBRARY_FOLDERS = ("site-packages", "dist-packages", ".dist-info", ".egg-info")
-_CACHED_FROM_BYTES = 2**20
-_SETTLED_SECONDS = 0.05  # a file's times are too coarse to tell apart two writes closer than this
+_LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 
 
 @functools.lru_cache(maxsize=2**14)
 def is_installed(path: str) -> bool:
-    """Is the file part of Python, a library, Ripple or the system? Those go by their versions."""
+    """Is the file part of Python, a library or Ripple? Those go by their versions."""
     in_library = any(f"{folder}{os.sep}" in path for folder in _LIBRARY_FOLDERS)
     return in_library or path.startswith((*_INSTALLED, "<frozen"))
 
 
-def version_stamp(path: str) -> tuple[int, ...] | None:
-    """What changes whenever a file is written or replaced. None unless it is an ordinary file."""
-    try:
-        found = os.stat(path)  # noqa: PTH116  (this runs for each file that a policy opens)
-    except (OSError, ValueError):
-        return None
-    stamp = found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
-    return stamp if stat.S_ISREG(found.st_mode) else None
+def users_modules() -> dict[str, ModuleType]:
+    """The modules in this process that are the user's own, and no script."""
+    return {
+        name: module
+        for name, module in list(sys.modules.items())
+        if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
+        and name not in ("__main__", "__mp_main__")
+        and os.path.isabs(file)  # noqa: PTH117  (torch has modules with a made-up file)
+        and not is_installed(file)
+    }
 
 
-def content_hash(path: str) -> str | None:
-    """The file's SHA-256. None if it is absent, unreadable or too large."""
-    if (stamp := version_stamp(path)) is None or stamp[0] > MAX_HASHED_BYTES:
-        return None
-    size, _, changed, _ = stamp
-    reusable = size > _CACHED_FROM_BYTES and time.time() - changed / 1e9 > _SETTLED_SECONDS
-    return _hash(path, stamp) if reusable else _hash.__wrapped__(path, stamp)
-
-
-@functools.lru_cache(maxsize=1024)
-def _hash(path: str, stamp: tuple[int, ...]) -> str | None:
-    try:
-        with Path(path).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError:
-        return None
+def content_hash(path: Path) -> str:
+    """The file's SHA-256, or an empty string if there is no such file."""
+    if not path.is_file():
+        return ""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @functools.cache

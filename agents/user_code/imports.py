@@ -1,15 +1,17 @@
 """What a user's file imports, as its text tells. None of it is run."""
 
 import ast
+import importlib.metadata
 import importlib.util
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from types import ModuleType
 
 from ripple_env.core.errors import BadValue
 
-from .files import is_installed
-from .reads import unrecorded
+from .files import FILE_MODULES, is_installed
 
 
 def modules_named(name: str, folder: Path | None = None) -> Iterator[tuple[Path, Path]]:
@@ -32,25 +34,45 @@ def modules_named(name: str, folder: Path | None = None) -> Iterator[tuple[Path,
         yield from [place for place in places if place[0].is_file()][:1]
 
 
-@unrecorded()
-def imports_of(file: Path, root: Path) -> tuple[dict[Path, Path], set[str]]:
-    """A file, and the user's modules that it may import, directly or not; and the libraries' names.
+def source_files(module: ModuleType) -> dict[Path, str]:
+    """A user's module and those that it may import, directly or not. A library or script has none.
 
-    Each module comes with the folder that it is imported from, which for `file` is `root`.
+    Each file comes with its place among the folders that Python imports from, as in `pkg/net.py`.
     """
-    own, libraries, unread = {file: root}, set(), [file]
+    file = Path(vars(module).get("__file__") or "")
+    is_library = is_installed(str(file)) and not module.__name__.startswith(FILE_MODULES)
+    if module.__name__ == "__main__" or is_library or not file.is_file():
+        return {}
+    root = file.parents[len((module.__package__ or "").replace(".", " ").split())]
+    roots, unread = {file: root}, [file]
     while unread:
         for level, name in _imports(importer := unread.pop()):
             for path, folder in modules_named(name, importer.parents[level - 1] if level else None):
-                if is_installed(str(path)):
-                    libraries.update([] if level else [name.partition(".")[0]])
-                elif path not in own:
-                    own[path] = own[importer] if level else folder
+                if path not in roots and not is_installed(str(path)):
+                    roots[path] = roots[importer] if level else folder
                     unread.append(path)
-    return own, libraries
+    files = {}
+    for path, folder in roots.items():
+        place = path.relative_to(folder) if path.is_relative_to(folder) else Path(path.name)
+        # A library that is installed from its source, as by `pip install -e`, is not the user's.
+        if folder == root or not any(importlib.metadata.distributions(name=place.parts[0])):
+            files[path] = place.as_posix()
+    return files
 
 
-@unrecorded()
+def libraries_imported_by(files: Iterable[Path]) -> set[str]:
+    names = {name.partition(".")[0] for file in files for dots, name in _imports(file) if not dots}
+    return {name for name in names for path, _ in modules_named(name) if is_installed(str(path))}
+
+
+def files_named_in(source: Path) -> list[Path]:
+    """The files, beside it or in the working folder, whose names are strings in a source file."""
+    names = [node.value for node in _nodes(source) if isinstance(node, ast.Constant)]
+    folders = (source.parent, Path.cwd())
+    paths = [folder / name for name in names if isinstance(name, str) for folder in folders]
+    return list(filter(os.path.isfile, paths))  # unlike pathlib's, this accepts any text
+
+
 def admit(file: Path) -> None:
     """Let a file import the modules beside it, as a script can, unless one would go elsewhere.
 
@@ -77,13 +99,16 @@ def admit(file: Path) -> None:
         sys.path.append(str(file.parent))
 
 
+def _nodes(path: Path) -> Iterable[ast.AST]:
+    try:
+        return ast.walk(ast.parse(path.read_bytes() if path.suffix.lower() == ".py" else b""))
+    except (SyntaxError, ValueError, OSError):  # importing it will say so, with a traceback
+        return []
+
+
 def _imports(path: Path) -> Iterator[tuple[int, str]]:
     """The number of leading dots, and the name, of each module that the file may import."""
-    try:
-        tree = ast.parse(path.read_bytes() if path.suffix.lower() == ".py" else b"")
-    except (SyntaxError, ValueError, OSError):  # importing it will say so, with a traceback
-        return
-    for node in ast.walk(tree):
+    for node in _nodes(path):
         if isinstance(node, ast.Import):
             yield from ((0, alias.name) for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.level <= len(path.parents):

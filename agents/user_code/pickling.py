@@ -1,22 +1,47 @@
 """Pickles of users' objects, which leave the originals alone and load on a machine with no GPU."""
 
+import contextlib
+import copy
 import functools
+import inspect
 import io
+import operator
+import os
 import pickle
 import pkgutil
 import platform
+import random
 import sys
-from typing import Any
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
 
 import cloudpickle
+import numpy as np
 
 from ripple_env.core.errors import BadValue
 
 from ..storage.migrations import present_home
-from . import users_modules
+from . import secrets
+from .errors import listed
+from .files import users_modules
 
 _CLASS_MAKERS = ("_make_skeleton_class", "_make_skeleton_enum")
 _TRACKING_ID = -2  # its place among those functions' arguments
+# Each process has its own of these. After `from random import choice`, a copy would ignore `seed`.
+_SINGLETONS = {
+    id(os.environ): "os:environ",
+    id(vars(random)["_inst"]): "random:_inst",
+    id(vars(np.random.mtrand)["_rand"]): "numpy.random.mtrand:_rand",
+}
+_PICKLE_START = pickle.PROTO
+_LONGEST_HEADER = 4096  # longer bytes are data, and are not searched for secrets
+
+# A hook sees every object that is pickled, and may return a persistent id to store in its place.
+# It is a context variable so that it also sees a pickle that an object makes of its own parts.
+Hook = Callable[[Any], Any]
+_hook: ContextVar[Hook | None] = ContextVar("hook", default=None)
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -26,6 +51,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         By default, loading it in this process gives the original class the copy's methods. They
         have their own globals, so the user's class would no longer see a changed constant.
         """
+        if id(value) in _SINGLETONS:
+            return pkgutil.resolve_name, (_SINGLETONS[id(value)],)
         if (torch := sys.modules.get("torch")) and type(value) is torch.device:
             return device_here, value.__reduce__()[1]
         if torch and value is torch.device:  # in older pickles, its own name makes a device
@@ -38,7 +65,21 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return reduced
 
 
+class _HookedPickler(_Pickler):
+    def persistent_id(self, value: Any) -> Any:
+        return (hook := _hook.get()) and hook(value)
+
+
 class _Unpickler(pickle.Unpickler):
+    shared: list[Any]  # for `copy_object`
+
+    def persistent_load(self, stored: Any) -> Any:
+        if isinstance(stored, int):
+            return self.shared[stored]
+        if isinstance(stored, bytes):
+            return secrets.restore(stored.decode("latin-1")).encode("latin-1")
+        return secrets.restore(stored)
+
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(*present_home(module, name))
         if (module, name) == ("torch.storage", "_load_from_bytes"):
@@ -46,9 +87,47 @@ class _Unpickler(pickle.Unpickler):
         return device_here if (module, name) == ("torch", "device") else found
 
 
+class Sealed:
+    """A pickle that any unpickler turns back into its value, or into that value's item `key`."""
+
+    __slots__ = ("_key", "_pickled")  # SB3 would write the text of a `__dict__` into its zip
+
+    def __init__(self, pickled: bytes, key: str | None = None) -> None:
+        self._pickled, self._key = pickled, key
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._key is None:
+            return loads, (self._pickled,)
+        return operator.getitem, (Sealed(self._pickled), self._key)
+
+
+class Storable(NamedTuple):
+    """A pickle that holds no secret, with the names of its globals and of the secrets left out."""
+
+    content: bytes
+    globals: list[str]
+    secrets: list[str]
+
+    def note(self) -> str:
+        """What a user should know before sharing it, as the end of a sentence; or nothing."""
+        parts = [f"carry the globals {', '.join(self.globals)}"] if self.globals else []
+        if self.secrets:
+            parts.append(f"leave out {listed(self.secrets)}, to be read from the environment")
+        return ", and ".join(parts)
+
+
 def dumps(value: Any) -> bytes:
-    _Pickler(file := io.BytesIO()).dump(value)
+    pickler = _Pickler if _hook.get() is None else _HookedPickler
+    pickler(file := io.BytesIO()).dump(value)
     return file.getvalue()
+
+
+def dumps_with_hook(value: Any, hook: Hook, dump: Callable[[Any], bytes] = dumps) -> bytes:
+    token = _hook.set(hook)
+    try:
+        return dump(value)
+    finally:
+        _hook.reset(token)
 
 
 def self_contained(value: Any) -> bytes:
@@ -68,7 +147,76 @@ def self_contained(value: Any) -> bytes:
             cloudpickle.unregister_pickle_by_value(module)
 
 
+def for_storage(value: Any, dump: Callable[[Any], bytes] = self_contained) -> Storable:
+    """Pickle a value for a file. One pass finds its secrets, and a second leaves them out."""
+    known, carried, left_out = dict[str, str](), set[str](), set[str]()
+
+    def find_secrets(part: Any) -> None:
+        known.update(secrets.secrets_among(_named_values(part)))
+        if type(part) is dict:  # cloudpickle keeps a function's or a module's globals in one
+            namespace = part.get("__globals__", part if "__spec__" in part else {})
+            carried.update(name for name, held in namespace.items() if _is_data(name, held))
+
+    def replace_secrets(part: Any) -> str | bytes | None:
+        is_header = (
+            type(part) is bytes and len(part) < _LONGEST_HEADER and part[:1] != _PICKLE_START
+        )
+        if not (is_header or isinstance(part, str)):
+            return None
+        text = part.decode("latin-1") if is_header else str.__str__(part)
+        if (redacted := secrets.redact(text, known)) == text:
+            return None
+        left_out.update(secrets.MARKER.findall(redacted))
+        return redacted.encode("latin-1") if is_header else redacted
+
+    dumps_with_hook(value, find_secrets, dump)
+    known |= secrets.secrets_among(secrets.environment().items())
+    content = dumps_with_hook(value, replace_secrets, dump)
+    if left_out:  # so that `pickle.load` can still read it
+        content = pickle.dumps(Sealed(content))
+    return Storable(content, sorted(carried), sorted(left_out))
+
+
+def _named_values(part: Any) -> Iterable[tuple[Any, Any]]:
+    """A mapping's items, a named tuple's fields, or a function's closure and defaults."""
+    if isinstance(part, dict):
+        return part.items()
+    if isinstance(part, tuple):
+        return zip(getattr(part, "_fields", ()), part, strict=False)
+    values = {}
+    if isinstance(part, FunctionType):
+        for name, cell in zip(part.__code__.co_freevars, part.__closure__ or (), strict=True):
+            with contextlib.suppress(ValueError):  # the cell is empty
+                values[name] = cell.cell_contents
+        parameters = part.__code__.co_varnames[: part.__code__.co_argcount]
+        values |= dict(zip(parameters[::-1], (part.__defaults__ or ())[::-1], strict=False))
+    return values.items()
+
+
+def _is_data(name: str, value: Any) -> bool:
+    is_code = isinstance(value, type | ModuleType) or inspect.isroutine(value)
+    return not (is_code or name.startswith("__"))
+
+
+def copy_object(value: Any) -> Any:
+    """Make a deep copy, which shares its classes and functions, and so their globals."""
+    with contextlib.suppress(RuntimeError):  # torch pickles a network's outputs, but copies none
+        return copy.deepcopy(value)
+    shared = []
+
+    def share_code(part: Any) -> int | None:
+        if not isinstance(part, type | FunctionType | ModuleType):
+            return None
+        shared.append(part)
+        return len(shared) - 1
+
+    unpickler = _Unpickler(io.BytesIO(dumps_with_hook(value, share_code)))
+    unpickler.shared = shared
+    return unpickler.load()
+
+
 def loads(pickled: bytes) -> Any:
+    """Stored pickles name this function."""
     return _Unpickler(io.BytesIO(pickled)).load()
 
 

@@ -14,6 +14,7 @@ MAX_MOVES = 2000
 _MOVE_MILLISECONDS, _PAUSE_MILLISECONDS = 1300, 3500
 _COLOURS = 128
 _TRAILER = b";"
+_COMMENT = "A game of Ripple"  # by which a command knows that it may replace the file
 
 
 def _frames(
@@ -51,7 +52,7 @@ def gif(game: Game, actions: Sequence[int], names: Sequence[str]) -> bytes:
         box, previous = changed or (0, 0, 1, 1), picture
         patch = picture.crop(box).quantize(_COLOURS, Image.Quantize.FASTOCTREE)
         if not parts:
-            parts += GifImagePlugin.getheader(patch, info={"loop": 0})[0]
+            parts += GifImagePlugin.getheader(patch, info={"loop": 0, "comment": _COMMENT})[0]
         duration = milliseconds if following else _PAUSE_MILLISECONDS
         parts += GifImagePlugin.getdata(patch, box[:2], duration=duration, include_color_table=True)
     return b"".join([*parts, _TRAILER])

@@ -11,8 +11,9 @@ from pathlib import Path
 
 import pytest
 from helpers import FIXTURES, ROOT, contents, python, refusal
+from PIL import Image
 
-from ripple_agents.cli import evaluate, replay, study
+from ripple_agents.cli import evaluate, replay, study, watch
 from ripple_agents.storage.archive import read_archive, write_archive
 from ripple_env import Game, Replay, Rules
 from ripple_env.core import files
@@ -25,7 +26,7 @@ QUICK = ["greedy", "random", "--games", "2", "--rounds", "1"]
 def test_links_pipes_and_the_home_folder_are_respected(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.chdir(tmp_path)
-    Path("target").write_text("old")
+    Path("target").touch()
     Path("target").chmod(0o600)
     Path("link").symlink_to("target")
     os.mkfifo("pipe")
@@ -125,14 +126,66 @@ def test_no_output_replaces_weights_or_kept_work(tmp_path, monkeypatch, capsys):
         "    def act(self, view): return view.legal_actions[int(open('late.txt').read())]"
     )
     before = contents(Path())
-    for name in ("early.txt", "unseen.safetensors", "run/run.json", "run/policy.npz"):
+    for name in ("early.txt", "late.txt", "unseen.safetensors", "run/run.json", "run/policy.npz"):
         assert "cannot write" in refusal(
             evaluate.main, capsys, "mine.py:Agent", *QUICK, "--json", name
         )
-    assert evaluate.main(["mine.py:Agent", *QUICK, "--json=late.txt"]) == 1
     assert contents(Path()) == before
     for _ in range(2):
         assert evaluate.main([*QUICK, "--json=run/results.json"]) == 0
+
+
+ONE_ROUND = ["--rounds=1", "--turn-limit=1", "--seed=0"]
+WRITERS = {
+    "results": (evaluate, [*QUICK, "--json"]),
+    "csv": (evaluate, [*QUICK, "--csv"]),
+    "report": (evaluate, [*QUICK, "--html"]),
+    "page": (watch, ["greedy", "greedy", *ONE_ROUND, "--html"]),
+    "gif": (replay, [str(FIXTURES / "replay-v1-default.json"), "--last=1", "--gif"]),
+}
+
+
+def test_an_output_replaces_only_an_empty_file_or_one_of_its_own_kind(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    for kind, (command, arguments) in WRITERS.items():
+        Path(kind).touch()
+        assert command.main([*arguments, kind]) == command.main([*arguments, kind]) == 0
+    shutil.copy(FIXTURES / "replay-v1-default.json", "game.json")
+    Path("config.json").write_text('{"width": 4}')
+    Image.new("P", (1, 1)).save("cat.gif")
+    before = contents(Path())
+    for kind, (command, arguments) in WRITERS.items():
+        for name in before.keys() - {kind}:
+            assert "already exists" in refusal(command.main, capsys, *arguments, name)
+    assert "already exists" in refusal(replay.main, capsys, "game.json", "--html=config.json")
+    assert "different files" in refusal(watch.main, capsys, "greedy", "--html=new", "--save=new")
+    assert contents(Path()) == before
+    positions = ["greedy", "--suite=positions-v0", "--positions=2", "--json=results", "--csv=csv"]
+    for _ in range(2):
+        assert evaluate.main([*positions, "--html=report"]) == 0
+    assert replay.main(["game.json", "--last=1", "--html=page"]) == 0
+
+
+@pytest.mark.parametrize(
+    ("spec", "cause", "has_moved"),
+    [
+        (f"{ROOT}/tests/policies.py:Raises", "it raised KeyError at policies.py", True),
+        ("policies:Illegal", "is illegal", True),
+        ("at_once.py:Agent", "it raised ZeroDivisionError", False),
+    ],
+)
+def test_watching_a_policy_that_fails_loses_no_move(
+    spec, cause, has_moved, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("at_once.py").write_text("class Agent:\n    def act(self, view): 1 / 0")
+    assert watch.main([spec, "greedy", "--seed=0", "--html=page", "--save=game.json"]) == 1
+    line, moves = capsys.readouterr().err.splitlines()[-1], Replay.load("game.json").actions
+    assert f"{spec} failed in seat 0, at move {len(moves) + 1}" in line and cause in line
+    assert bool(moves) == has_moved and "A game of Ripple" in Path("page").read_text()
 
 
 def test_a_tournament_or_a_study_from_someone_else_is_only_data(tmp_path, monkeypatch, capsys):

@@ -400,4 +400,4 @@ def test_a_worker_finds_a_module_in_a_folder_with_a_colon(tmp_path):
 def test_a_batched_policys_traceback_is_its_own_alone():
     with pytest.raises(PolicyFailure) as failure:
         evaluate(policies.BatchRaises(), "greedy", games=60, rounds=1)
-    assert failure.value.results.failures[0].traceback.count("Traceback") == 1
+    assert failure.value.results.failures[0].details.count("Traceback") == 1

@@ -21,7 +21,7 @@ import pytest
 from helpers import command, contents, local_cluster, refusal, wait_for
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from ripple_agents import PolicyFailure, Results, evaluate
+from ripple_agents import Results, evaluate
 from ripple_agents.arena import schedule
 from ripple_agents.cli.evaluate import main
 from ripple_agents.jobs import backends, stopping
@@ -249,16 +249,6 @@ def test_a_tournament_plays_only_the_rest_and_refuses_another_ones_folder(
         damaged = contents(tmp_path)
         assert "damaged" in refusal(main, capsys, "greedy", "random", *again)
         assert contents(tmp_path) == damaged
-
-
-def test_a_changed_policy_cannot_carry_on(tmp_path):
-    source = tmp_path / "mine.py"
-    source.write_text("class Agent:\n    def act(self, view): return 17")
-    with pytest.raises(PolicyFailure):
-        evaluate(f"{source}:Agent", "greedy", games=2, out=tmp_path / "kept")
-    source.write_text("class Agent:\n    def act(self, view): return 16")
-    with pytest.raises(ValueError, match="has changed"):
-        evaluate(f"{source}:Agent", "greedy", games=2, out=tmp_path / "kept")
 
 
 @pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK])

@@ -136,6 +136,8 @@ def test_code_that_has_changed_since_the_run_began_is_refused(capsys):
     write_network(1)
     flags = [*BRIEF, "--steps=1", "--out=run"]
     run("--network=code/my.net.py:Net", *flags)
+    assert "--resume" in refusal(train.main, capsys, "--network=code/my.net.py:Net", *flags)
+    flags.append("--resume")
     run("--network=./code/my.net.py:Net", *flags)
     assert "has finished" in capsys.readouterr().out
     run("--network=code/my.net.py:Net", "--init=run", "--steps=1", "--out=next")  # needs no trust
@@ -147,7 +149,7 @@ def test_code_that_has_changed_since_the_run_began_is_refused(capsys):
     assert load("run/policy.npz", trust=True).module.network.scale == 1
     Path("run/network/scale.json").write_text("5")
     assert "scale.json" in refusal(train.main, capsys, "--resume=run", "--trust", "--steps=9000")
-    run("--encoding=onehot", *flags, "--overwrite")
+    run("--encoding=onehot", *flags[:-1], "--overwrite")
     assert not Path("run/network").exists()
 
 

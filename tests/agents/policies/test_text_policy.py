@@ -94,7 +94,9 @@ def test_a_fault_of_ask_is_a_failure_and_no_move(ask, cause, how):
 @pytest.mark.parametrize(
     "how", [{"against": "greedy", "games": 10, "rounds": 1}, {"suite": SUITE, "positions": 300}]
 )
-def test_a_crash_wastes_no_call_and_another_model_is_refused(how, server, tmp_path):
+def test_a_crash_wastes_no_call_and_resuming_makes_none_to_identify_the_model(
+    how, server, tmp_path
+):
     def figures(**more):
         server.calls = []
         results = evaluate(TextPolicy(ask_server), **how, **more)
@@ -105,15 +107,11 @@ def test_a_crash_wastes_no_call_and_another_model_is_refused(how, server, tmp_pa
     with pytest.raises(PolicyFailure, match="the server has gone"):
         figures(out=tmp_path)
     paid, server.fails_after = sum(server.calls), 10**9
-    assert figures(out=tmp_path) == whole
-    paid += sum(server.calls)
-    assert figures(out=tmp_path) == whole
-    probe = sum(server.calls)
-    assert 0 < probe < 40 and paid == needed + 2 * probe
-    server.model = "heuristic"
-    with pytest.raises(ValueError, match="other moves"):
+    with pytest.raises(ValueError, match="--resume"):
         figures(out=tmp_path)
-    assert figures(out=tmp_path, changed="keep") == whole and not server.calls
+    assert not server.calls
+    assert figures(out=tmp_path, resume=True) == whole and paid + sum(server.calls) == needed
+    assert figures(out=tmp_path, resume=True) == whole and not server.calls
 
 
 def test_the_suite_tells_the_ladder_apart_and_writes_every_output(tmp_path, capsys):

@@ -20,6 +20,7 @@ from ripple_agents.study.findings import scored
 from ripple_agents.study.folder import StudyFolder
 from ripple_agents.study.reference import reference_runs
 from ripple_agents.study.trial import Trial, TrialResult
+from ripple_agents.user_code.sources import changed_sources
 from ripple_env.tasks import SELF_PLAY_TASKS, TASKS
 
 SOURCE = """
@@ -47,7 +48,7 @@ def folder_with(path, algorithm, margins, steps=100_000):
             point = {"steps": steps, "margin": margin, "margin_ci": [-99, 0], "win_rate": 0.1}
             outcome = TrialResult([point], policy=b"a pickle", simulated=40 * steps)
             outcome = TrialResult(error="it broke") if margin is None else outcome
-            folder.add(Trial(entry, "duel", seed, steps), outcome, entry.fingerprint)
+            folder.add(Trial(entry, "duel", seed, steps), outcome)
     return str(path)
 
 
@@ -56,10 +57,11 @@ def test_a_partials_keywords_are_recorded_and_are_part_of_its_code():
     named, bare = entries_for([{"fast": fast}, functools.partial(learn, rate=2)])
     assert (named.name, bare.name) == ("fast", "learn(rate=2)")
     assert named.settings == {"rate": 0.5, "shape": "{(1, 2): <function learn>}"}
-    other = entry_for(functools.partial(learn, rate=3)).fingerprint
-    assert other.since(bare.fingerprint).changed == ["the setting rate"]
-    first, second = (entries_for([{"mine": each}])[0].fingerprint for each in ("td", "alphazero"))
-    assert "the built-in algorithm" in first.since(second).changed
+    other = entry_for(functools.partial(learn, rate=3)).sources.hashes
+    assert changed_sources(bare.sources.hashes, other) == ["the setting rate"]
+    assert changed_sources(other, entry_for(learn).sources.hashes) == ["the list of settings"]
+    first, second = (entries_for([{"mine": each}])[0].sources for each in ("td", "alphazero"))
+    assert "the built-in algorithm" in changed_sources(first.hashes, second.hashes)
 
 
 @pytest.mark.parametrize(
@@ -156,11 +158,13 @@ def test_a_sweep_from_other_seeds_carries_on_and_notices_a_changed_setting(tmp_p
     namespace = {"__name__": "__main__"}
     exec(SOURCE, namespace)
 
-    def sweep(opponent):
+    def sweep(opponent, resume=True):
         algorithms = {"a": functools.partial(namespace["learn"], opponent=opponent)}
-        return run_study(algorithms, tasks="duel", first_seed=100, seeds=1, steps=5, out=tmp_path)
+        return run_study(
+            algorithms, tasks="duel", first_seed=100, seeds=1, steps=5, out=tmp_path, resume=resume
+        )
 
-    (run,) = sweep("heuristic").runs
+    (run,) = sweep("heuristic", resume=False).runs
     assert (run.algorithm, run.seed, run.settings) == ("a", 100, {"opponent": "heuristic"})
     assert run.margin == pytest.approx(-9.4, abs=1)
     saved = json.loads((tmp_path / "study.json").read_text())["runs"][0]

@@ -102,8 +102,7 @@ def test_a_notebooks_classes_train_resume_and_are_never_swapped_unnoticed(capsys
     assert train(resume="run", steps=1600, **notebook(1)).steps > first.steps
     before = contents(Path("run"))
     for changed, cause in [
-        (notebook(2), "the value of WEIGHT"),
-        (notebook(1, CELL.replace("tanh", "relu")), "Net.forward"),
+        (notebook(1, CELL.replace("tanh", "relu")), "no longer gives the logits"),
         (notebook(1) | {"algorithm": None}, r"train\(algorithm=...\)"),
         (
             notebook(1) | {"opponent": None, "network": None, "trust": True},
@@ -112,6 +111,8 @@ def test_a_notebooks_classes_train_resume_and_are_never_swapped_unnoticed(capsys
     ]:
         with pytest.raises(ValueError, match=cause):
             train(resume="run", steps=3000, **changed)
+    with pytest.raises(ValueError, match="--resume"):
+        train(steps=1600, **BRIEF | notebook(2))
     assert "from Python" in refusal(command.main, capsys, "--resume=run", "--trust")
     assert contents(Path("run")) == before
     assert load(shutil.copy("run/best.npz", "alone.npz"), trust=True).encoding == "cards"

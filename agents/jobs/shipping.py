@@ -1,0 +1,171 @@
+"""Sending a user's code to a worker process, which must see what its parent sees.
+
+A worker imports the user's modules afresh. So it is given the parent's `sys.argv` first, and then
+the parent's value of each global and class attribute that comes out differently there.
+"""
+
+import contextlib
+import hashlib
+import importlib
+import sys
+import uuid
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from ripple_env.core.errors import BadValue
+from ripple_env.core.types import Array
+
+from ..user_code import pickling
+from ..user_code.code import Code
+from ..user_code.errors import listed
+from ..user_code.files import users_modules
+from ..user_code.imports import source_files
+from ..user_code.sources import repr_without_addresses
+from .job import Job
+from .processes import Workers
+
+_FUNCTION_PARTS = ("__code__", "__defaults__", "__kwdefaults__")
+_loaded: dict[str, Any] = {}  # in a worker, by shipment
+_restored: dict[str, bool] = {}  # in a worker, by module: whether any of its values differed
+
+
+@dataclass(frozen=True)
+class Shipment(Job):
+    """Some code, with the state that it has in the parent.
+
+    Attributes:
+        code: The policy, the algorithm or the training request.
+        argv: The parent's.
+        summaries: For each module, a `_summary` of each of its values, by their dotted names.
+        values: One pickle of all those that can be pickled, by module and name.
+    """
+
+    code: Code
+    argv: list[str]
+    summaries: dict[str, dict[str, dict[str, str]]]
+    values: bytes
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def load(self) -> Any:
+        """Load it once in each process, so that its globals last from job to job."""
+        if self.id not in _loaded:
+            self._restore_state()
+            if any(map(_restored.get, self.summaries)) and not self.code.is_at_hand():
+                # The copy of the code would run, and it has modules of its own.
+                raise BadValue(f"{self.code.spec} was edited while the command was running")
+            _loaded[self.id] = self.code.load()
+        return _loaded[self.id]
+
+    def _restore_state(self) -> None:
+        sys.argv[:] = self.argv
+        modules = {}
+        for name in [name for name in self.summaries if name not in _restored]:
+            with contextlib.suppress(ImportError):  # a cluster's machine may have only the copy
+                modules[name] = importlib.import_module(name)
+        differing = [
+            (name, path)
+            for name, module in modules.items()
+            for path in _differing(self.summaries[name], dict(_values_of(module, name)))
+        ]
+        values = pickling.loads(self.values) if differing else {}
+        if missing := [path for name, path in differing if (name, path) not in values]:
+            raise BadValue(
+                f"Cannot use a worker process: {listed(missing)} cannot be pickled, and a worker "
+                "would have another value. Make it inside the function that uses it."
+            )
+        _restored.update(dict.fromkeys(modules, False))
+        for name, path in differing:
+            *owners, attribute = path.split(".")
+            owner = modules[name]
+            for part in owners:
+                owner = vars(owner)[part]
+            setattr(owner, attribute, values[name, path])
+            _restored[name] = True
+
+    def run(self, status: Array) -> None:
+        """As a job, it only shows that a worker can take the state."""
+        self._restore_state()
+
+
+def ship(
+    code: Code, original: Any, preloaded: Collection[str], files: Iterable[Path] = ()
+) -> Shipment:
+    """Pack some code for workers, or refuse if they could not see what this process sees.
+
+    Args:
+        code: What the workers are to load.
+        original: What that is in this process.
+        preloaded: The modules that were imported before the command began. Only these can have
+            been changed since their import, so only their values are sent.
+        files: The files of any other modules that the workers will import.
+    """
+    modules, mentioned = users_modules(), set[str]()
+
+    def note_modules(part: Any) -> None:
+        if isinstance(part, ModuleType):
+            mentioned.add(part.__name__)
+        elif isinstance(part, type | FunctionType):
+            mentioned.add(part.__module__)
+        elif isinstance(part, CodeType):  # a function may import inside its body
+            mentioned.update(part.co_names)
+
+    if code.pickled is not None:
+        pickling.dumps_with_hook(original, note_modules)
+    reached, summaries, values = {*code.paths.values(), *files}, {}, {}
+    unvisited = dict(modules)
+    while found := [
+        name
+        for name, module in unvisited.items()
+        if name in mentioned or Path(str(module.__file__)) in reached
+    ]:
+        for name in found:
+            reached |= source_files(module := unvisited.pop(name)).keys()
+            summaries[name] = dict[str, dict[str, str]]()
+            for path, value in _values_of(module, name) if name in preloaded else ():
+                summaries[name][path] = _summary(value, note_modules)
+                if "pickle" in summaries[name][path]:
+                    values[name, path] = value
+    in_import_order = {name: summaries[name] for name in modules if summaries.get(name)}
+    shipment = Shipment(code, list(sys.argv), in_import_order, pickling.dumps(values))
+    if len(values) < sum(map(len, summaries.values())):
+        with contextlib.closing(Workers()) as workers:
+            workers.run(shipment)
+    return shipment
+
+
+def _values_of(owner: Any, module: str, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """A module's globals, and the parts of the classes and functions that it defines."""
+    for name, value in list(vars(owner).items()):
+        is_function, path = isinstance(value, FunctionType), prefix + name
+        is_descriptor = prefix and hasattr(type(value), "__get__")  # such as a property
+        if (name.startswith(("__", "_abc_")) or is_descriptor) and not is_function:
+            continue
+        is_code = is_function or isinstance(value, type)
+        if not (is_code and (value.__module__, value.__qualname__) == (module, path)):
+            yield path, value
+        elif is_function:
+            yield from ((f"{path}.{part}", getattr(value, part)) for part in _FUNCTION_PARTS)
+        else:
+            yield from _values_of(value, module, f"{path}.")
+
+
+def _summary(value: Any, hook: pickling.Hook = lambda part: None) -> dict[str, str]:
+    """The hash of a value's pickle. A client or a lock has none, so it is described instead."""
+    try:
+        pickled = pickling.dumps_with_hook(value, hook)
+    except Exception:  # whatever the value's own pickling raises
+        attributes = getattr(value, "__dict__", {}).items()
+        plain = {name: held for name, held in attributes if not isinstance(held, set | list | dict)}
+        return {name: repr_without_addresses(held) for name, held in (plain | {"": value}).items()}
+    return {"pickle": hashlib.sha256(pickled).hexdigest(), "": "it can be pickled"}
+
+
+def _differing(summaries: dict[str, dict[str, str]], values: dict[str, Any]) -> Iterator[str]:
+    """The names whose values in this process do not fit the parent's summaries."""
+    for path, theirs in summaries.items():
+        ours = _summary(values[path]) if path in values else {"": "absent"}
+        if any(ours.get(key, theirs[key]) != theirs[key] for key in theirs):
+            yield path

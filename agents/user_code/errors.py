@@ -1,0 +1,84 @@
+"""Reporting errors in a user's code. Their messages can hold keys, so results never store them."""
+
+import contextlib
+import functools
+import importlib
+import logging
+import os
+import traceback
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ripple_env.core.errors import BadValue, Refusal, UserCodeError
+from ripple_env.core.text import printable
+
+from .files import is_installed
+from .secrets import redact
+
+_NOT_THE_USERS = (
+    f"{Path(__file__).parents[1]}{os.sep}",
+    "<frozen importlib",
+    importlib.__file__,
+    contextlib.__file__,
+)
+_MOST_LISTED = 4
+
+
+class CodeFailed(BadValue):
+    """A policy or an algorithm has failed while it ran.
+
+    Args:
+        cause: One line that is safe to store: for an exception, its type and place.
+        traceback: The files, lines and functions, which are safe to store too.
+        details: The whole traceback with its message. It is only for the terminal and the log.
+    """
+
+    def __init__(
+        self, cause: str, traceback: str | None = None, details: str | None = None
+    ) -> None:
+        super().__init__(cause)
+        self.traceback, self.details = traceback, details
+
+
+@contextlib.contextmanager
+def user_code(spec: str, doing: str = "load") -> Iterator[None]:
+    """Mark whatever is raised here as an error in the code that `spec` names."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise UserCodeError(f"cannot {doing} {spec}: {type(error).__name__}: {error}") from error
+
+
+def describe_error(error: BaseException) -> CodeFailed:
+    """Describe an exception in a user's code, without our frames that lead up to that code."""
+    if isinstance(error, UserCodeError) and error.__cause__ is not None:
+        error = error.__cause__
+    start = error.__traceback__
+    while start and start.tb_frame.f_code.co_filename.startswith(_NOT_THE_USERS):
+        start = start.tb_next
+    start = start or error.__traceback__
+    frames, kind = traceback.extract_tb(start), type(error).__name__
+    last = ([frame for frame in frames if not is_installed(frame.filename)] or frames)[-1]
+    cause = f"it raised {kind} at {Path(last.filename).name}:{last.lineno}, in {last.name}"
+    if isinstance(error, Refusal):  # we wrote its message
+        cause = f"it raised {kind}: {redact(str(error))}"
+    places = [
+        f'  File "{frame.filename}", line {frame.lineno}, in {frame.name}' for frame in frames
+    ]
+    details = "".join(traceback.format_exception(type(error), error, start))
+    return CodeFailed(cause, "\n".join([*places, kind]), details)
+
+
+def listed(names: Iterable[str]) -> str:
+    """Join the first few of some names, for a message."""
+    names = list(dict.fromkeys(names))
+    if len(names) > _MOST_LISTED:
+        names[_MOST_LISTED:] = [f"{len(names) - _MOST_LISTED} more"]
+    *first, last = names
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+@functools.cache
+def note_once(text: str) -> None:
+    """Print a note, unless this process has printed it already."""
+    logging.getLogger("ripple_agents").warning(printable(f"Note: {text}"))

@@ -1,0 +1,66 @@
+"""A user's project, and the three ways in which a user can give us its code."""
+
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from ripple_agents.cli import train
+from ripple_agents.jobs import backends
+from ripple_agents.study import testing
+from ripple_agents.user_code.files import users_modules
+
+
+@pytest.fixture
+def forget_modules(tmp_path):
+    """Forget the project's modules, as a new process would have."""
+
+    def forget():
+        for name, module in users_modules().items():
+            if Path(module.__file__).is_relative_to(tmp_path.parent):
+                del sys.modules[name]
+
+    forget()  # other tests have files of the same names
+    yield forget
+    forget()
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch, forget_modules):
+    """The working folder. Training and the reports are cut short."""
+    (folder := tmp_path / "project").mkdir()
+    monkeypatch.chdir(folder)
+    others = [entry for entry in sys.path if not Path(entry).is_relative_to(tmp_path.parent)]
+    monkeypatch.setattr(sys, "path", [*others, str(folder)])
+    monkeypatch.setattr(sys, "argv", ["main.py"])
+    monkeypatch.setattr(train, "FINAL_ROUNDS", 2)
+    monkeypatch.setattr("ripple_agents.training.evaluation._FEWEST_ROUNDS", 2)
+    monkeypatch.setattr("ripple_agents.training.run.draw_curve", lambda _: b"")
+    for drawing in ("whole_figure", "one_panel"):
+        monkeypatch.setattr(f"ripple_agents.study.figure.{drawing}", lambda *_: b"")
+    return folder
+
+
+@pytest.fixture
+def no_workers(monkeypatch):
+    """Run jobs in this process, with short tests for a study's policies."""
+    monkeypatch.setattr(backends, "in_workers", lambda _: backends.in_process())
+    test = testing.TESTS["round"]._replace(final_games=2, curve_games=1)
+    monkeypatch.setitem(testing.TESTS, "round", test)
+
+
+@pytest.fixture(params=["file", "module", "script"])
+def give(request):
+    """Turns some source into what a command takes: a spec, or an object from a script."""
+
+    def give(source, attribute, name="mine"):
+        source = textwrap.dedent(source)
+        if request.param == "script":
+            exec(compile(source, f"{name}.py", "exec"), namespace := {"__name__": "__main__"})
+            return namespace[attribute]
+        Path(f"{name}.py").write_text(source)
+        return f"{name}.py:{attribute}" if request.param == "file" else f"{name}:{attribute}"
+
+    give.way = request.param
+    return give
