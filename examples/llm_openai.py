@@ -34,7 +34,9 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     url, model = sys.argv[1:3]
     count = int(sys.argv[3]) if len(sys.argv) > 3 else None
-    out = f"positions-{model.replace('/', '-').replace(':', '-')}"  # so that a rerun resumes
+    out = f"positions-{model.replace('/', '-').replace(':', '-')}"
+    # Each model has its own folder, so a rerun can reuse the moves that were paid for.
+    player = policy(url, model)
     print(
-        ripple_agents.evaluate(policy(url, model), suite="positions-v0", positions=count, out=out)
+        ripple_agents.evaluate(player, suite="positions-v0", positions=count, out=out, resume=True)
     )

@@ -45,6 +45,8 @@ def learn(task, seed):
 
 if __name__ == "__main__":
     steps = int(sys.argv[1]) if len(sys.argv) > 1 else 100_000
-    print(
-        ripple_agents.run_study(learn, tasks=["round"], seeds=1, steps=steps, out="studies/linear")
+    # "redo" trains again on a rerun, since you may have edited this file.
+    study = ripple_agents.run_study(
+        learn, tasks=["round"], seeds=1, steps=steps, out="studies/linear", changed="redo"
     )
+    print(study)

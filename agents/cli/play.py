@@ -88,14 +88,16 @@ def _play(options: argparse.Namespace) -> int:
     from ..analysis.commentary import coaching
     from ..analysis.review import review_last_round
     from ..policies.loading import load
+    from ..storage.paths import check_outputs
     from .prompt import HELP, ask_person
 
     game, seats = _set_up(options)
     dated = Path(time.strftime("ripple-game-%Y%m%d-%H%M%S.json"))
     file = options.save or options.resume or dated
-    if file.is_file() and not (options.resume and file.samefile(options.resume)):
-        raise BadFlag(f"{file} already exists: use --resume, or another --save")
-    check_writable(file)
+    if options.resume and file.exists() and file.samefile(options.resume):
+        check_writable(file)
+    else:
+        check_outputs({"replay": file})
     names = seat_names(len(seats), [display_name(seat) for seat in seats])
     # A user's object is loaded only once, so `Seating` copies it for each seat if it has memory.
     policies = [load(spec, trust=options.trust) for spec in seats if not is_human(spec)]

@@ -4,6 +4,7 @@ import argparse
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ..jobs import stopping
 from .common import FAILED, BadFlag, Parser, complain, given_rules, path, run, say
@@ -36,7 +37,7 @@ def _watch(options: argparse.Namespace) -> int:
     from ripple_env.core.files import write_atomically
     from ripple_env.core.rules import rules_from
     from ripple_env.game.game import ONLY_ROW
-    from ripple_env.policies.seating import Seating
+    from ripple_env.policies.seating import Referee, Seating
     from ripple_env.render.narration import ending
     from ripple_env.render.words import seat_names
 
@@ -56,7 +57,15 @@ def _watch(options: argparse.Namespace) -> int:
 
     analyst, game = analyst_named(options.analyst), Game(rules, options.seed)
     policies = [load(spec, trust=options.trust) for spec in seats]
-    seating, moves, failure = Seating(1, rules.players), 0, None
+
+    class SeatTracker(Referee):
+        seat = 0  # whose policy was called last
+
+        def call(self, row: int, seat: int, method: Any, *arguments: Any) -> Any:
+            self.seat = int(seat)
+            return method(*arguments)
+
+    seating, moves, failure = Seating(1, rules.players, tracker := SeatTracker()), 0, None
     try:
         seating.start(game._as_array(), ONLY_ROW, policies, list(range(rules.players)))
         while not game.is_over and moves < MAX_MOVES:
@@ -72,8 +81,8 @@ def _watch(options: argparse.Namespace) -> int:
                 replay.save(options.save)
             write_atomically(file, page(analyst, replay, names, range(moves)))
     if failure is not None:
-        where = f"in seat {game.current_player}, at move {moves + 1}"
-        complain(f"{seats[game.current_player]} failed {where}: {failure}", failure.details)
+        where = f"in seat {tracker.seat}, at move {moves + 1}"
+        complain(f"{seats[tracker.seat]} failed {where}: {failure}", failure.details)
         say(f"The game so far, with seed {replay.seed}, is in {file}")
         return FAILED
     say(ending(game, names) if game.is_over else f"A page holds the first {MAX_MOVES:,} moves.")

@@ -5,8 +5,10 @@ the parent's value of each global and class attribute that comes out differently
 """
 
 import contextlib
+import dis
 import hashlib
 import importlib
+import re
 import sys
 import uuid
 from collections.abc import Collection, Iterable, Iterator
@@ -15,19 +17,22 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from numba.core.dispatcher import Dispatcher
+
 from ripple_env.core.errors import BadValue
 from ripple_env.core.types import Array
 
 from ..user_code import pickling
 from ..user_code.code import Code
 from ..user_code.errors import listed
-from ..user_code.files import users_modules
+from ..user_code.files import FILE_MODULES, users_modules
 from ..user_code.imports import source_files
 from ..user_code.sources import repr_without_addresses
 from .job import Job
 from .processes import Workers
 
 _FUNCTION_PARTS = ("__code__", "__defaults__", "__kwdefaults__")
+_WORKING_PART = re.compile(r"[<\[{]|set\(")  # how the `repr` of one begins
 _loaded: dict[str, Any] = {}  # in a worker, by shipment
 _restored: dict[str, bool] = {}  # in a worker, by module: whether any of its values differed
 
@@ -74,7 +79,7 @@ class Shipment(Job):
         if missing := [path for name, path in differing if (name, path) not in values]:
             raise BadValue(
                 f"Cannot use a worker process: {listed(missing)} cannot be pickled, and a worker "
-                "would have another value. Make it inside the function that uses it."
+                "would have another value. Make it in a function, under functools.cache."
             )
         _restored.update(dict.fromkeys(modules, False))
         for name, path in differing:
@@ -107,10 +112,11 @@ def ship(
     def note_modules(part: Any) -> None:
         if isinstance(part, ModuleType):
             mentioned.add(part.__name__)
-        elif isinstance(part, type | FunctionType):
+        elif isinstance(part, type | FunctionType | Dispatcher):
             mentioned.add(part.__module__)
         elif isinstance(part, CodeType):  # a function may import inside its body
-            mentioned.update(part.co_names)
+            steps = dis.get_instructions(part)
+            mentioned.update(step.argval for step in steps if step.opname == "IMPORT_NAME")
 
     if code.pickled is not None:
         pickling.dumps_with_hook(original, note_modules)
@@ -125,9 +131,12 @@ def ship(
             reached |= source_files(module := unvisited.pop(name)).keys()
             summaries[name] = dict[str, dict[str, str]]()
             for path, value in _values_of(module, name) if name in preloaded else ():
-                summaries[name][path] = _summary(value, note_modules)
-                if "pickle" in summaries[name][path]:
+                summary = _summary(value, note_modules)
+                if "pickle" in summary:
                     values[name, path] = value
+                # Only a file's own code can have set a client there, as the worker's will too.
+                if "pickle" in summary or not name.startswith(FILE_MODULES):
+                    summaries[name][path] = summary
     in_import_order = {name: summaries[name] for name in modules if summaries.get(name)}
     shipment = Shipment(code, list(sys.argv), in_import_order, pickling.dumps(values))
     if len(values) < sum(map(len, summaries.values())):
@@ -157,9 +166,11 @@ def _summary(value: Any, hook: pickling.Hook = lambda part: None) -> dict[str, s
     try:
         pickled = pickling.dumps_with_hook(value, hook)
     except Exception:  # whatever the value's own pickling raises
+        # Its settings count, but not its queues, locks and caches, which change as it is used.
         attributes = getattr(value, "__dict__", {}).items()
-        plain = {name: held for name, held in attributes if not isinstance(held, set | list | dict)}
-        return {name: repr_without_addresses(held) for name, held in (plain | {"": value}).items()}
+        texts = {name: repr_without_addresses(held) for name, held in attributes}
+        settings = {name: text for name, text in texts.items() if not _WORKING_PART.match(text)}
+        return settings | {"": repr_without_addresses(value)}
     return {"pickle": hashlib.sha256(pickled).hexdigest(), "": "it can be pickled"}
 
 

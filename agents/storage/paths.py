@@ -11,14 +11,13 @@ from ripple_env.core.files import check_writable, is_stream
 RUN_FILE, SETUP_FILE = "run.json", "setup.json"
 # Where our folders keep work. Any other folder inside one is its user's, and is never touched.
 _WORK_FOLDERS = ("kept", "policies", "network", "attackers", "games", ".next", ".ready")
-# How each kind of output begins.
+# How each kind of output begins. Any other, such as a replay, may be impossible to make again.
 _SIGNATURES = {
     "results file": rb'\{\s*"format_version": \d+,\s*"suite":',
     "CSV": rb"(\xef\xbb\xbf)?policy,(opponent,game|position),seed,",
     "report": rb"(?s).*<title>Ripple( benchmark| positions|: opponents with habits)<",
     "page of a game": rb"(?s).*<title>A game of Ripple<",
     "GIF": rb"(?s)GIF89a.*A game of Ripple",
-    "replay": rb"(?!)",  # a game cannot always be played again, so none is ever replaced
 }
 _SNIFFED_BYTES = 8192
 
@@ -62,8 +61,8 @@ def check_outputs(
             continue
         with path.open("rb") as file:
             start = file.read(_SNIFFED_BYTES)
-        if start and not re.match(_SIGNATURES[kind], start):
-            other = "" if kind == "replay" else f", and is no earlier {kind} from Ripple"
+        if start and not (kind in _SIGNATURES and re.match(_SIGNATURES[kind], start)):
+            other = f", and is no earlier {kind} from Ripple" if kind in _SIGNATURES else ""
             raise BadValue(
                 f"cannot write {path}: it already exists{other}. Delete it, or choose another name"
             )

@@ -41,6 +41,8 @@ def outdated_runs(
     changed = [
         name for record in current for name in changed_sources(record.sources, entry.sources.hashes)
     ]
+    if entry.built_in and any(record.run.sha256 for record in current):  # they are a user's
+        changed.append("its code")
     if reuse.changed == REDO:
         # A user's code may have changed unseen. But a redo that is under way goes on.
         is_under_way = waiting or entry.name in folder.kept.setup.get(REDOING, [])

@@ -24,6 +24,7 @@ from ..luck.events import CARD_SIZE, POINTS_PER_UNIT, SETTING_SIZE, describe_all
 from ..luck.in_play import DEEP, HIDDEN, LAYERS
 from ..policies.heuristic import Heuristic
 from ..storage.archive import write_archive
+from ..storage.paths import check_outputs
 
 RULES = [
     *[Rules(rounds=1)] * 5,
@@ -136,6 +137,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--deals", type=int, default=160, help=f"of {ROUNDS_PER_DEAL} rounds each")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args(arguments)
+    check_outputs({"value function": options.out})
     torch.set_num_threads(1)
     provenance = {"deals": options.deals, "seed": options.seed}
     write_archive(options.out, "luck", {"provenance": provenance}, fit(options.deals, options.seed))

@@ -16,6 +16,7 @@ from ..analysis.rollouts import roll_out
 from ..analysis.sampling import sample
 from ..analysis.values import movers_values
 from ..storage.archive import write_archive
+from ..storage.paths import check_outputs
 
 ANALYST = "champion-v2"
 _SHARE = 1 / 500  # of the decisions, so that few positions share a deal
@@ -69,4 +70,6 @@ if __name__ == "__main__":
     parser.add_argument("--games", type=int, default=10_000)
     parser.add_argument("--rollouts", type=int, default=384)
     parser.add_argument("--workers", type=int, default=1)
-    freeze(**vars(parser.parse_args()))
+    options = parser.parse_args()
+    check_outputs({"suite": options.path})
+    freeze(**vars(options))

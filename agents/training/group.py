@@ -68,8 +68,8 @@ class ProcessGroup:
         except RuntimeError as error:
             raise WorkersLost(
                 f"another worker has stopped, or has been silent for {SILENCE_SECONDS // 60} "
-                "minutes. The last checkpoint stands, if there is one: repeat the command, "
-                "or carry on with --resume"
+                "minutes. The last checkpoint stands, if there is one: repeat the command "
+                "with --resume"
             ) from error
 
 

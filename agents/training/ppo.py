@@ -512,7 +512,10 @@ class RipplePPO(MaskablePPO):
         """
         saved, exclude = copy.copy(self), list(exclude or ())
         skipped = {*self._excluded_save_params(), *exclude} - set(include or ())
-        for name in vars(self).keys() - skipped:
+        by_torch = {
+            name.partition(".")[0] for name in itertools.chain(*self._get_torch_save_params())
+        }
+        for name in vars(self).keys() - skipped - by_torch:
             stored = pickling.for_storage({name: getattr(self, name)}, pickling.dumps)
             if stored.secrets:
                 note_once(f"the zips of {type(self).__name__} {stored.note()}.")
@@ -523,7 +526,7 @@ class RipplePPO(MaskablePPO):
                 setattr(saved, name, pickling.Sealed(stored.content, name))
         if self.policy.architecture.is_users:
             saved._sample_logits = self.policy.module.sample_logits()
-        MaskablePPO.save(saved, path, exclude, include)
+        super(RipplePPO, saved).save(path, exclude, include)
 
     @classmethod
     def load(cls, path: Any, *arguments: Any, **keywords: Any) -> Self:

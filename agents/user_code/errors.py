@@ -57,14 +57,17 @@ def describe_error(error: BaseException) -> CodeFailed:
     while start and start.tb_frame.f_code.co_filename.startswith(_NOT_THE_USERS):
         start = start.tb_next
     start = start or error.__traceback__
-    frames, kind = traceback.extract_tb(start), type(error).__name__
-    last = ([frame for frame in frames if not is_installed(frame.filename)] or frames)[-1]
-    cause = f"it raised {kind} at {Path(last.filename).name}:{last.lineno}, in {last.name}"
+    # A function that was pickled has lost its file's name, but its globals still have it.
+    frames = [
+        (frame.f_globals.get("__file__") or frame.f_code.co_filename, line, frame.f_code.co_name)
+        for frame, line in traceback.walk_tb(start)
+    ]
+    file, line, function = ([frame for frame in frames if not is_installed(frame[0])] or frames)[-1]
+    kind = type(error).__name__
+    cause = f"it raised {kind} at {Path(file).name}:{line}, in {function}"
     if isinstance(error, Refusal):  # we wrote its message
         cause = f"it raised {kind}: {redact(str(error))}"
-    places = [
-        f'  File "{frame.filename}", line {frame.lineno}, in {frame.name}' for frame in frames
-    ]
+    places = [f'  File "{file}", line {line}, in {function}' for file, line, function in frames]
     details = "".join(traceback.format_exception(type(error), error, start))
     return CodeFailed(cause, "\n".join([*places, kind]), details)
 

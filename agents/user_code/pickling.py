@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
+from numba.core.dispatcher import Dispatcher
 
 from ripple_env.core.errors import BadValue
 
@@ -53,6 +54,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         """
         if id(value) in _SINGLETONS:
             return pkgutil.resolve_name, (_SINGLETONS[id(value)],)
+        if isinstance(value, Dispatcher) and _is_importable(value):  # or Numba would copy it
+            return pkgutil.resolve_name, (f"{value.__module__}:{value.__name__}",)
         if (torch := sys.modules.get("torch")) and type(value) is torch.device:
             return device_here, value.__reduce__()[1]
         if torch and value is torch.device:  # in older pickles, its own name makes a device
@@ -63,6 +66,12 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             arguments[_TRACKING_ID] = None
             return reduced[0], tuple(arguments), *reduced[2:]
         return reduced
+
+
+def _is_importable(function: Any) -> bool:
+    by_value = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
+    module = None if function.__module__ in by_value else sys.modules.get(function.__module__)
+    return getattr(module, function.__name__, None) is function
 
 
 class _HookedPickler(_Pickler):
@@ -170,7 +179,7 @@ def for_storage(value: Any, dump: Callable[[Any], bytes] = self_contained) -> St
         return redacted.encode("latin-1") if is_header else redacted
 
     dumps_with_hook(value, find_secrets, dump)
-    known |= secrets.secrets_among(secrets.environment().items())
+    known |= secrets.environment_secrets()
     content = dumps_with_hook(value, replace_secrets, dump)
     if left_out:  # so that `pickle.load` can still read it
         content = pickle.dumps(Sealed(content))
@@ -200,7 +209,7 @@ def _is_data(name: str, value: Any) -> bool:
 
 def copy_object(value: Any) -> Any:
     """Make a deep copy, which shares its classes and functions, and so their globals."""
-    with contextlib.suppress(RuntimeError):  # torch pickles a network's outputs, but copies none
+    with contextlib.suppress(Exception):  # a module, or a network's output, can only be pickled
         return copy.deepcopy(value)
     shared = []
 

@@ -20,7 +20,7 @@ from typing import Any
 from .files import content_hash
 from .importing import import_attribute, import_module_of
 from .imports import libraries_imported_by, source_files
-from .secrets import MARKER, assignments_in, environment, redact, secrets_among
+from .secrets import MARKER, assignments_in, environment_secrets, redact, secrets_among
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
@@ -115,8 +115,8 @@ def redact_settings(value: Any, name: str = "") -> Any:
     if isinstance(value, list):
         return [redact_settings(item, name) for item in value]
     if isinstance(value, str):
-        pairs = [(name, value), *assignments_in(value), *environment().items()]
-        return MARKER.sub("<secret>", redact(value, secrets_among(pairs)))
+        found = secrets_among([(name, value), *assignments_in(value)]) | environment_secrets()
+        return MARKER.sub("<secret>", redact(value, found))
     return value
 
 

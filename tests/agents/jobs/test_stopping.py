@@ -179,7 +179,7 @@ def test_a_study_killed_at_random_moments_ends_as_an_unbroken_one(tmp_path):
     )
     arguments = [
         f"{tmp_path}/short.py:learn",
-        *["--tasks", "round", "--steps", "50", "--out", "kept", "--seeds"],
+        *["--tasks", "round", "--steps", "50", "--out", "kept", "--resume", "--seeds"],
         KILLS + 1,
     ]
     broken, unbroken = tmp_path / "broken", tmp_path / "unbroken"

@@ -120,7 +120,7 @@ def algorithm(spec):
 def in_a_study(spec, folder):
     outcome = trial.Trial(entry_for(algorithm(spec)), "round", 0, 1).run(np.zeros(8, int))
     if outcome.error:
-        raise RuntimeError(outcome.error)
+        raise RuntimeError(outcome.error, outcome.details)
     return outcome.curve
 
 

@@ -60,7 +60,7 @@ def test_a_run_past_its_budget_is_ended_with_the_policy_as_it_was_yielded(short_
 def test_a_bad_algorithm_is_named(name, cause, short_tests):
     outcome = outcome_of(name)
     assert cause in outcome.error
-    assert ("1 / seed" in (outcome.traceback or "")) == (name == "raises")
+    assert ("1 / seed" in (outcome.details or "")) == (name == "raises")
 
 
 @pytest.mark.parametrize(

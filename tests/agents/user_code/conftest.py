@@ -57,7 +57,8 @@ def give(request):
     def give(source, attribute, name="mine"):
         source = textwrap.dedent(source)
         if request.param == "script":
-            exec(compile(source, f"{name}.py", "exec"), namespace := {"__name__": "__main__"})
+            namespace = {"__name__": "__main__", "__file__": f"{name}.py"}
+            exec(compile(source, f"{name}.py", "exec"), namespace)
             return namespace[attribute]
         Path(f"{name}.py").write_text(source)
         return f"{name}.py:{attribute}" if request.param == "file" else f"{name}:{attribute}"

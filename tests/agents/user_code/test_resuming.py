@@ -529,6 +529,15 @@ def test_an_interrupted_redo_goes_on_and_a_new_one_starts_again():
     assert run_study("mine.py:learn", **three).timings["new_runs"] == 3
 
 
+def test_a_users_runs_never_pass_for_a_references():
+    run_study({"mine": "mine.py:learn"}, **ONE_RUN)
+    with refused("has changed"):
+        run_study({"mine": "dqn"}, **ONE_RUN)
+    shutil.copytree(FIXTURES / "own-code-v1" / "study", "old")
+    with refused("has changed"):
+        run_study({"mine.py:learn": "dqn"}, **ONE_RUN | {"steps": 100, "out": "old"})
+
+
 def test_an_edit_to_a_built_in_algorithm_is_a_change_and_an_upgrade_is_none(monkeypatch):
     saved = entry_for("td").sources.hashes
     monkeypatch.setattr("ripple_agents.study.entries.content_hash", lambda path: "edited")

@@ -50,15 +50,23 @@ AGENT = """
 import functools, threading
 from random import choice
 
+import numba
+
+from ripple_env.encodings import ENCODINGS  # which holds kernels that cannot be copied
+
 THRESHOLD, TABLE, LOCK, MISSING = 0, {"index": 0}, threading.Lock(), object()
 
 @functools.cache
 def cached():
     return THRESHOLD
 
+@numba.njit
+def doubled(number):
+    return 2 * number
+
 def offset(extra=0, absent=MISSING):
     assert absent is MISSING
-    return extra
+    return doubled(extra)
 
 class Agent:
     bias = 0
@@ -74,7 +82,7 @@ CHANGES = {
     "a global": lambda agent: setattr(agent, "THRESHOLD", 1),
     "an item": lambda agent: agent.TABLE.update(index=1),
     "a class attribute": lambda agent: setattr(agent.Agent, "bias", 1),
-    "a function": lambda agent: setattr(agent, "offset", lambda: 1),
+    "a function": lambda agent: setattr(agent, "offset", eval("lambda: 1", {})),
     "a module that is imported in a function": lambda _: setattr(sys.modules["late"], "N", 1),
     "an edit after the import": lambda _: Path("agent.py").write_text(
         AGENT.replace("= cached()", "= 1")
@@ -143,7 +151,8 @@ SEATS = {}
 
 class Agent:
     def __init__(self):
-        self.output = torch.ones(1, requires_grad=True) * 2  # which `deepcopy` refuses
+        self.output = torch.ones(1, requires_grad=True) * 2
+        self.library = torch  # `deepcopy` refuses both
 
     def act(self, view):
         SEATS.setdefault(self, set()).add(view.seat)
