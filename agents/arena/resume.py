@@ -107,6 +107,11 @@ def check_tournament(
     }
     entrants = {side.label: side for sides in matches.values() for side in sides}
     check_sources(entrants.values(), kept, reuse)
+    # After `--changed keep`, the saved games may be of earlier code, so they tell nothing.
+    if entrants and not reuse.is_checked:
+        kept.amend(has_kept_changes=True)
+    if kept.setup.get("has_kept_changes"):
+        return
     unchecked = {label for label, side in entrants.items() if not side.is_from_file}
     for number, sides in matches.items():
         labels = unchecked.intersection(side.label for side in sides)
@@ -131,7 +136,7 @@ def check_moves(chunk: Chunk, saved: Sequence[int], backend: Backend, reuse: Reu
 
     A policy that fails, or that does not repeat its own moves, cannot be checked, and passes.
     """
-    if not (saved and reuse.is_checked):
+    if not saved:
         return
 
     def fits(games: Sequence[int]) -> bool:

@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import cloudpickle
 import numpy as np
@@ -43,6 +44,7 @@ _LONGEST_HEADER = 4096  # longer bytes are data, and are not searched for secret
 # It is a context variable so that it also sees a pickle that an object makes of its own parts.
 Hook = Callable[[Any], Any]
 _hook: ContextVar[Hook | None] = ContextVar("hook", default=None)
+_shared_code: WeakValueDictionary[int, Any] = WeakValueDictionary()  # for `copy_object`, by id
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -80,11 +82,9 @@ class _HookedPickler(_Pickler):
 
 
 class _Unpickler(pickle.Unpickler):
-    shared: list[Any]  # for `copy_object`
-
     def persistent_load(self, stored: Any) -> Any:
         if isinstance(stored, int):
-            return self.shared[stored]
+            return _shared_code[stored]
         if isinstance(stored, bytes):
             return secrets.restore(stored.decode("latin-1")).encode("latin-1")
         return secrets.restore(stored)
@@ -211,17 +211,14 @@ def copy_object(value: Any) -> Any:
     """Make a deep copy, which shares its classes and functions, and so their globals."""
     with contextlib.suppress(Exception):  # a module, or a network's output, can only be pickled
         return copy.deepcopy(value)
-    shared = []
 
     def share_code(part: Any) -> int | None:
         if not isinstance(part, type | FunctionType | ModuleType):
             return None
-        shared.append(part)
-        return len(shared) - 1
+        _shared_code[id(part)] = part
+        return id(part)
 
-    unpickler = _Unpickler(io.BytesIO(dumps_with_hook(value, share_code)))
-    unpickler.shared = shared
-    return unpickler.load()
+    return loads(dumps_with_hook(value, share_code))
 
 
 def loads(pickled: bytes) -> Any:

@@ -389,6 +389,7 @@ def test_other_moves_are_refused(give, monkeypatch):
     with refused("other moves"):
         train(opponent=policy, resume=True, **BRIEF)
     assert evaluate(policy, "greedy", changed="keep", **FEW).timings["reused_games"] == 4
+    assert evaluate(policy, "greedy", resume=True, **FEW).timings["reused_games"] == 4
 
 
 # What must not be refused.
@@ -515,6 +516,22 @@ def test_another_spelling_or_a_moved_folder_is_no_change(project, move, caplog):
         1,
         0,
     )
+
+
+def test_an_interrupted_and_moved_tournament_ends_as_an_unbroken_one(give, move, monkeypatch):
+    def interrupt(done, total):
+        if done:
+            raise KeyboardInterrupt
+
+    def play(**keywords):
+        return evaluate(give(SHIFTED, "policy", "shifted"), "greedy", **FEW | keywords)
+
+    monkeypatch.setattr(schedule, "_SLOW_CHUNK", 2)
+    assert play(progress=interrupt).interrupted
+    move()
+    resumed = play(resume=True)
+    assert resumed.timings["reused_games"] == 2
+    assert replace(resumed, timings={}) == replace(play(out=None), timings={})
 
 
 def test_an_interrupted_redo_goes_on_and_a_new_one_starts_again():

@@ -13,7 +13,7 @@ import pytest
 from helpers import contents
 from hypothesis import given, strategies
 
-from ripple_agents import PolicyFailure, RipplePPO, evaluate, load, run_study, train
+from ripple_agents import PolicyFailure, RipplePPO, evaluate, from_sb3, load, run_study, train
 from ripple_agents.cli import evaluate as evaluate_command
 from ripple_agents.cli import study as study_command
 from ripple_agents.user_code import pickling, secrets
@@ -145,6 +145,13 @@ def test_a_zip_holds_no_key(place, give, keep_key_in):
     loaded = RipplePPO.load("model.zip").learn(1)
     assert loaded.config["width"] == 4 and list(loaded.league) == ["fixed"]
     assert evaluate("model.zip", **FEW).pairings
+
+
+def test_a_network_inside_an_sb3_policy_holds_no_key_and_can_be_copied(keep_key_in):
+    exec(keep_key_in("the environment"), script := {"__name__": "__main__"})
+    policy = from_sb3(RipplePPO(network=script["Net"], **SIZES).learn(1))
+    assert holds_key(pickling.dumps(policy)) and not holds_key(pickling.for_storage(policy).content)
+    assert pickling.copy_object(Holder(policy=policy, library=json)).policy.encoding == "cards"
 
 
 def test_a_zip_loads_after_a_comment_and_plays_without_its_opponent(give, forget_modules):
