@@ -134,10 +134,8 @@ def _resume(entrants: Sequence[Entrant], kept: ResumableFolder, reuse: Reuse) ->
     """Check the policies that have saved moves, and add any new ones to the folder."""
     prompt = prompt_of(entrants)
     kept.check({"suite": frozen.NAME} | prompt, usual=prompt)
-    entrants, labels = (
-        resume.with_saved_labels(entrants, kept, reuse),
-        kept.setup.get("policies", []),
-    )
+    entrants = resume.with_saved_labels(entrants, kept)
+    labels = kept.setup.get("policies", [])
     begun = {name.partition("-")[0] for name in kept.names()}
     saved = [label for number, label in enumerate(labels) if f"policy{number}" in begun]
     resume.check_sources([entrant for entrant in entrants if entrant.label in saved], kept, reuse)

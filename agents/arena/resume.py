@@ -38,9 +38,7 @@ def champions_of(kept: ResumableFolder | None) -> tuple[str, str]:
     return names
 
 
-def with_saved_labels(
-    entrants: Sequence[Entrant], kept: ResumableFolder, reuse: Reuse
-) -> list[Entrant]:
+def with_saved_labels(entrants: Sequence[Entrant], kept: ResumableFolder) -> list[Entrant]:
     """Give each entrant the folder's label for it, which may have another path or timestamp."""
     relabelled = list(entrants)
     with reading(kept.folder / SETUP_FILE):
@@ -48,11 +46,11 @@ def with_saved_labels(
         unclaimed = [label for label in saved if label not in [one.label for one in entrants]]
         for position, entrant in enumerate(entrants):
             labels = [label for label in unclaimed if _is_named(entrant, label, hashes.get(label))]
-            if entrant.has_user_code and not reuse.is_checked and len(saved) == len(entrants):
-                labels += [label for label in unclaimed if label == saved[position]]
             if labels and entrant.label not in saved:
                 unclaimed.remove(labels[0])
                 relabelled[position] = replace(entrant, label=labels[0])
+                if entrant.has_user_code and entrant.spec is None and not entrant.is_from_file:
+                    note_once(f"{entrant.label} is taken to be {labels[0]}, of {kept.folder}.")
     return relabelled
 
 

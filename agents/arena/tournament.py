@@ -193,7 +193,7 @@ def carry_out(
         running = playing.enter_context(backend)
         if kept:
             stack.enter_context(kept.opened())
-            schedule = replace(schedule, entrants=with_saved_labels(schedule.entrants, kept, reuse))
+            schedule = replace(schedule, entrants=with_saved_labels(schedule.entrants, kept))
             setup = {key: value for key, value in schedule.setup().items() if key != "hashes"}
             kept.check(setup, _USUAL_SETUP)
         records = []

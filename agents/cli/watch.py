@@ -80,10 +80,11 @@ def _watch(options: argparse.Namespace) -> int:
             if options.save:
                 replay.save(options.save)
             write_atomically(file, page(analyst, replay, names, range(moves)))
+        if not game.is_over and moves < MAX_MOVES:
+            say(f"The game so far, with seed {replay.seed}, is in {file}")
     if failure is not None:
         where = f"in seat {tracker.seat}, at move {moves + 1}"
         complain(f"{seats[tracker.seat]} failed {where}: {failure}", failure.details)
-        say(f"The game so far, with seed {replay.seed}, is in {file}")
         return FAILED
     say(ending(game, names) if game.is_over else f"A page holds the first {MAX_MOVES:,} moves.")
     say(f"The game, with seed {replay.seed}, is in {file}")

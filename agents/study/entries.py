@@ -131,7 +131,8 @@ def entry_for(algorithm: Algorithm, preloaded: Collection[str] = ()) -> Entry:
     except (TypeError, ValueError) as error:
         cause = error.__cause__ or error
         raise BadType(f"{name} must be a function learn(task, seed): {cause}") from None
-    sources, module = sources_of(algorithm), getattr(_inside_partial(learn), "__module__", "")
+    sources = sources_of(algorithm)
+    module = getattr(_inside_partial(learn), "__module__", None) or ""
     is_reference = module.startswith(f"{__package__}.")  # perhaps with other settings
     ours = _reference_hashes(module.rpartition(".")[2].replace("_", "-") if is_reference else "")
     hashes = settings_hashes(None) | sources.hashes | ours

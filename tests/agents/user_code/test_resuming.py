@@ -453,7 +453,7 @@ def test_a_text_policy_resumes_after_a_failed_first_call_and_a_failed_resume(
 
 
 @pytest.mark.parametrize("work", TEXT_WORK)
-def test_another_spelling_or_timestamp_resumes_and_changed_keep_lasts(work, project):
+def test_another_spelling_or_timestamp_resumes_and_changed_keep_lasts(work, project, caplog):
     Path("llm.py").write_text(SERVER)
     evaluate("llm.py:policy", **work)
     calls = paid()
@@ -468,8 +468,8 @@ def test_another_spelling_or_timestamp_resumes_and_changed_keep_lasts(work, proj
 
     policy = load("llm.py:policy")
     for policy.name in ("model 2026-01-31 09:15", "model 2026-02-01 10:16"):
-        evaluate(policy, resume=True, **work | {"out": "named"})
-    assert paid() == 2 * calls
+        evaluate(policy, resume=True, **work | {"out": project / "named"})
+    assert paid() == 2 * calls and "is taken to be model 2026-01-31 09:15" in caplog.text
 
 
 def test_a_policy_can_be_added_to_the_suite_of_positions(give):
@@ -479,6 +479,9 @@ def test_a_policy_can_be_added_to_the_suite_of_positions(give):
     both = evaluate("second.py:policy", "greedy", policy, resume=True, **POSITIONS)
     assert paid() == 2 * 120 and both.position_scores[2] == first.position_scores[0]
     assert both.position_scores[0].loss != first.position_loss
+    evaluate(policy, **POSITIONS | {"out": "other"})
+    alone = evaluate("second.py:policy", changed="keep", **POSITIONS | {"out": "other"})
+    assert alone.position_scores == both.position_scores[:1]
 
 
 def test_parts_whose_logs_are_named_by_their_jobs_merge(give, monkeypatch):
