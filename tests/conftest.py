@@ -1,6 +1,8 @@
 import logging
 import os
 import signal
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -27,3 +29,18 @@ def no_display(monkeypatch):
     for name in ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr("ripple_env.render.RENDER_FPS", 1000)
+
+
+@pytest.fixture
+def forget_modules(tmp_path_factory):
+    """Forget the modules in the tests' folders, as a new process would have."""
+    from ripple_agents.user_code.files import users_modules  # after the threads are limited
+
+    def forget():
+        for name, module in users_modules().items():
+            if Path(module.__file__).is_relative_to(tmp_path_factory.getbasetemp()):
+                del sys.modules[name]
+
+    forget()  # other tests have files of the same names
+    yield forget
+    forget()

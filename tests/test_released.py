@@ -32,7 +32,6 @@ from ripple_agents import (
 from ripple_agents.arena.journal import Journal
 from ripple_agents.arena.report import write_report
 from ripple_agents.cli import train
-from ripple_agents.user_code.files import users_modules
 from ripple_env import Replay
 
 GOLDEN = json.loads((FIXTURES / "golden.json").read_text())
@@ -181,15 +180,13 @@ def unpacked(tmp_path_factory):
 
 
 @pytest.fixture
-def project(request, unpacked, tmp_path, monkeypatch):
+def project(request, unpacked, tmp_path, monkeypatch, forget_modules):
     release = getattr(request, "param", "0.3")
     monkeypatch.chdir(folder := shutil.copytree(unpacked(release), tmp_path / "project"))
-    monkeypatch.setattr(sys, "path", list(sys.path))
+    others = [entry for entry in sys.path if not Path(entry).is_relative_to(tmp_path.parent)]
+    monkeypatch.setattr(sys, "path", others)
     monkeypatch.setattr(train, "FINAL_ROUNDS", 4)
-    yield json.loads((folder / "golden.json").read_text())
-    for name, module in users_modules().items():
-        if Path(module.__file__).is_relative_to(folder):
-            del sys.modules[name]
+    return json.loads((folder / "golden.json").read_text())
 
 
 of_release_4 = pytest.mark.parametrize("project", ["0.4"], indirect=True)

@@ -9,21 +9,6 @@ import pytest
 from ripple_agents.cli import train
 from ripple_agents.jobs import backends
 from ripple_agents.study import testing
-from ripple_agents.user_code.files import users_modules
-
-
-@pytest.fixture
-def forget_modules(tmp_path):
-    """Forget the project's modules, as a new process would have."""
-
-    def forget():
-        for name, module in users_modules().items():
-            if Path(module.__file__).is_relative_to(tmp_path.parent):
-                del sys.modules[name]
-
-    forget()  # other tests have files of the same names
-    yield forget
-    forget()
 
 
 @pytest.fixture(autouse=True)
