@@ -15,7 +15,8 @@ _SECRET_NAME = re.compile(r"api.?key|secret|passw(or)?d|credential|authorization
 _AMBIGUOUS_NAME = re.compile(r"(key|token|auth)s?$", re.IGNORECASE)
 _TOKEN = re.compile(r"(?![A-Za-z]*(_[A-Za-z]+)*\d{0,2}$)[\w+/=-]{8,}|[A-Za-z]{20,}|(hf|sk)_\w+")
 _LONG_VALUE = re.compile(r"\S{12,}")  # which is enough in an environment variable
-_NO_SECRET = re.compile(r".{,5}|[A-Z]+(_[A-Z]+)+|<secret:.*")  # such as a variable's name
+_NO_SECRET = re.compile(r".{,5}|<secret:.*")
+_POINTER_NAME = re.compile(r"(name|var|variable|env|file|path|dir)$", re.IGNORECASE)
 _WELL_KNOWN = re.compile(r"\b(?:sk-[\w-]{16,}|(?:hf|ghp|gsk)_[A-Za-z0-9]{20,}|AIza[\w-]{30,})")
 # `name = "value"` or `"name": "value"`. Outside Python, a value needs no quotes.
 _QUOTED = re.compile(r"""\b(\w+)["']? *(?:: *str *)?[:=] *["']([^"'\n]+)["']""")
@@ -32,6 +33,8 @@ def secrets_among(
     found = {}
     for name, value in pairs:
         if not (isinstance(name, str) and isinstance(value, str)) or _NO_SECRET.fullmatch(value):
+            continue
+        if _POINTER_NAME.search(name):  # it only says where a secret is
             continue
         if _SECRET_NAME.search(name) or (_AMBIGUOUS_NAME.search(name) and form.fullmatch(value)):
             found[value] = re.sub(r"\W", "_", name).upper()

@@ -247,7 +247,7 @@ def test_a_secret_is_found_wherever_it_is_held(value):
     [
         {"key": "observation", "obs_key": "action_mask", "sort_key": "layer1.weight"},
         {"eos_token": "<|endoftext|>", "api_key_variable": "OPENAI_API_KEY", "api_key": "EMPTY"},
-        {"tokenizer": "gpt2-medium", "name": "task-specific-network-v2"},
+        {"tokenizer": "gpt2-medium", "name": "task-specific-network-v2", "secret_file": "key.txt"},
     ],
 )
 def test_an_ordinary_value_is_stored_as_it_is(value):
@@ -260,6 +260,11 @@ def test_a_redacted_text_is_restored_from_the_environment(before, after):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MY_TOKEN", KEY)
         assert KEY not in secrets.redact(text) and secrets.restore(secrets.redact(text)) == text
+
+
+@pytest.mark.parametrize("key", ["ONLY_CAPITALS", "only_small_letters", "two words", "p@ssw0rd!"])
+def test_a_key_of_any_form_is_found_under_a_clear_name(key):
+    assert key.encode() not in pickling.for_storage({"api_key": key}).content
 
 
 def test_a_declared_settings_file_loses_only_its_secrets():
