@@ -1,7 +1,7 @@
-"""GRPO with TRL: `python examples/llm_grpo.py FOLDER [STEPS] [GROUP] [MODEL]`.
+"""GRPO with TRL: `python examples/llm_grpo.py FOLDER [STEPS] [GROUP] [MODEL] [TOKENS]`.
 
-A step samples GROUP replies to one position. It saves the model in FOLDER, for
-`llm_transformers.py`. It needs `pip install ".[llm]"`.
+A step samples GROUP replies to one position, of at most TOKENS tokens. It saves the model in
+FOLDER, for `llm_transformers.py`. It needs `pip install ".[llm]"`.
 """
 
 import sys
@@ -18,13 +18,24 @@ if len(sys.argv) < 2 or Path(sys.argv[1]).exists():
 steps = int(sys.argv[2]) if len(sys.argv) > 2 else 100
 group = int(sys.argv[3]) if len(sys.argv) > 3 else 8
 model = sys.argv[4] if len(sys.argv) > 4 else "HuggingFaceTB/SmolLM2-135M-Instruct"
+max_tokens = int(sys.argv[5]) if len(sys.argv) > 5 else 4096  # enough for a model that reasons
+
+
+def reward(completions, completion_ids, **columns):
+    """`text_reward`, for which a reply that was cut off is invalid."""
+    finished = [
+        completion if len(tokens) < max_tokens else ""
+        for completion, tokens in zip(completions, completion_ids, strict=True)
+    ]
+    return ripple_agents.text_reward(finished, **columns)
+
 
 config = GRPOConfig(
     output_dir=sys.argv[1],
     max_steps=steps,
     per_device_train_batch_size=group,
     num_generations=group,
-    max_completion_length=20,
+    max_completion_length=max_tokens,
     learning_rate=2e-5,
     # Dividing by each group's deviation would blow up the critic's noise between equal moves.
     scale_rewards="none",
@@ -37,7 +48,7 @@ config = GRPOConfig(
 )
 trainer = GRPOTrainer(
     model,
-    reward_funcs=ripple_agents.text_reward,
+    reward_funcs=reward,
     args=config,
     train_dataset=Dataset.from_list(ripple_agents.positions(steps, seed=0)),
 )

@@ -12,7 +12,25 @@ import openai
 import ripple_agents
 
 
-def policy(url, model, at_once=16, timeout=120, retries=6):
+def text_of(answer):
+    """The reply in a server's answer. One that was cut off is empty, and so is invalid."""
+    choices = getattr(answer, "choices", None)
+    if not choices or choices[0].finish_reason == "error":  # some send errors with status 200
+        raise RuntimeError(f"the server gave no reply: {answer}")
+    if choices[0].finish_reason in ("length", "content_filter"):
+        return ""
+    content = choices[0].message.content or ""  # a refusal has no content
+    if isinstance(content, str):
+        return content
+    return "".join(part["text"] for part in content if part["type"] == "text")
+
+
+def policy(url, model, at_once=16, timeout=600, retries=6, **options):
+    """`options` go with each request, as in `temperature=0` or `max_completion_tokens=8000`.
+
+    There are none by default, since reasoning models refuse some, and need many tokens.
+    """
+
     def ask(chats):
         # The client waits and tries again after a timeout, a rate limit or a server's error. If
         # that fails too, its error stops the policy: no move is made up.
@@ -20,8 +38,7 @@ def policy(url, model, at_once=16, timeout=120, retries=6):
         client = openai.OpenAI(base_url=url, api_key=key, timeout=timeout, max_retries=retries)
 
         def reply_to(chat):
-            answer = client.chat.completions.create(model=model, messages=chat, temperature=0)
-            return answer.choices[0].message.content or ""  # a refusal has no content
+            return text_of(client.chat.completions.create(model=model, messages=chat, **options))
 
         with client, ThreadPoolExecutor(at_once) as threads:
             return list(threads.map(reply_to, chats))

@@ -1,20 +1,34 @@
 """`RippleText-v0`: the Gymnasium environment, in strings."""
 
 import string
-from typing import Any
+from typing import Any, NoReturn
 
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
+from gymnasium.vector.utils import create_shared_memory
 
 from . import text
 from .core.actions import ACTIONS, IllegalAction
-from .core.errors import BadType
+from .core.errors import BadType, BadValue
 from .engine.rewards import ILLEGAL_PENALTY
 from .game.game import Game
 from .single import RippleEnv
-from .text.replies import MAX_REPLY, read
+from .text.replies import read
 
-_MAX_POSITION = 4000  # characters
+_MAX_POSITION, _MAX_REPLY = 4000, 200_000  # characters
+
+
+class PositionSpace(spaces.Text):
+    """A `Text` space that `AsyncVectorEnv` cannot put in shared memory."""
+
+
+@create_shared_memory.register(PositionSpace)
+def _refuse_shared_memory(space: PositionSpace, *_: Any, **__: Any) -> NoReturn:
+    # Gymnasium decodes a Text space's shared memory only once, before anything is written to it.
+    raise BadValue(
+        "Cannot put RippleText-v0's strings in shared memory. Give AsyncVectorEnv "
+        'shared_memory=False, or give make_vec vector_kwargs={"shared_memory": False}.'
+    )
 
 
 class RippleTextEnv(RippleEnv):
@@ -33,8 +47,8 @@ class RippleTextEnv(RippleEnv):
             raise BadType(f"unexpected keyword argument {name!r}: the observations are strings")
         length: dict[str, Any] = {} if "target" in keywords else {"rounds": 1}
         super().__init__(**length | keywords, encoding="cards")
-        self.observation_space = spaces.Text(_MAX_POSITION, charset=string.printable)
-        self.action_space = spaces.Text(MAX_REPLY, min_length=0, charset=string.printable)
+        self.observation_space = PositionSpace(_MAX_POSITION, charset=string.printable)
+        self.action_space = spaces.Text(_MAX_REPLY, min_length=0, charset=string.printable)
         self._settings.options.substitution_note = (
             f"An invalid reply was replaced by the lowest legal action, at a cost of "
             f"{ILLEGAL_PENALTY}. Later ones show as 'illegal_action'."

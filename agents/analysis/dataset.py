@@ -1,8 +1,8 @@
 """Positions as training data for language models, in the shapes that TRL takes."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,12 +11,13 @@ from ripple_env.core.checks import whole_number
 from ripple_env.core.errors import BadType, BadValue
 from ripple_env.core.rules import rules_from
 from ripple_env.core.seeds import MAX_SEED, derive_seed
-from ripple_env.text.prompt import Chat
 
 from .analyst import analyst_named
 from .frozen import frozen_positions
 from .sampling import sample
 from .values import movers_values, warn_once
+
+Completion: TypeAlias = str | Sequence[Mapping[str, Any]] | None
 
 MAX_ROWS = 1_000_000
 INVALID_COST = 10.0  # points, on top of the loss of the position's worst move
@@ -69,7 +70,7 @@ def positions(count: int, seed: int = 0, **rule_options: Any) -> list[dict[str, 
 
 
 def text_reward(
-    completions: Sequence[str | Chat],
+    completions: Sequence[Completion],
     values: Sequence[Sequence[float]],
     cards: Sequence[Sequence[int]],
     **columns: Any,
@@ -79,7 +80,7 @@ def text_reward(
     The best move gets 0. A reply with no legal move gets 10 less than the worst move.
 
     Args:
-        completions: Each is a string, or a chat whose last message is the reply.
+        completions: Each is a string, or a chat, in which the assistant's last text is the reply.
         values: That column of `positions`, with an entry for each completion.
         cards: Likewise.
         columns: Whatever else the trainer passes, which is not used.
@@ -94,11 +95,25 @@ def text_reward(
         if len(values[row]) != len(view.legal_actions):
             raise BadValue(f"the values and the cards of row {row} are of different positions")
         worth = dict(zip(view.legal_actions, values[row], strict=True))
-        reply = completion if isinstance(completion, str) else completion[-1]["content"]
-        action = text.parse(reply, view)
+        action = text.parse(_reply_in(completion), view)
         value = min(worth.values()) - INVALID_COST if action is None else worth[action]
         rewards.append(float(value - max(worth.values())))
     return rewards
+
+
+def _reply_in(completion: Completion) -> str:
+    """The last text that the assistant wrote, or an empty string if it wrote none."""
+    if completion is None or isinstance(completion, str):
+        return completion or ""
+    if not all(isinstance(message, Mapping) for message in completion):
+        raise BadType("a completion must be a string, or a list of messages that are dicts")
+    for message in reversed(completion):
+        content = message.get("content") or ""
+        if not isinstance(content, str):
+            content = "".join(part["text"] for part in content if part.get("type") == "text")
+        if content and message.get("role", "assistant") == "assistant":
+            return content
+    return ""
 
 
 @functools.cache

@@ -7,10 +7,10 @@ from ripple_env.core.text import printable
 from ripple_env.game.game import ONLY_ROW
 from ripple_env.render.text import score_sheet, seats_text
 from ripple_env.render.words import YOUR_OWN, move_offer
-from ripple_env.text.spellings import moves_by_spelling, spellings, squeezed
 
 from ..analysis.analyst import analyst_named
 from ..analysis.values import move_values
+from .spellings import moves_by_spelling, spellings, squeezed
 
 HELP = (
     "A column of two equal cards is a pair and scores 0. Side-by-side pairs subtract 20 for each\n"

@@ -1,4 +1,4 @@
-"""The game in words, for language models. Any change to the words is a new `VERSION`."""
+"""The game in words, for language models. A change to the words or parser is a new `VERSION`."""
 
 from .position import describe, moves
 from .prompt import VERSION, chat

@@ -8,7 +8,7 @@ from .rulebook import rules
 
 Chat: TypeAlias = list[dict[str, str]]
 
-VERSION = "text-v0"
+VERSION = "text-v1"
 _HOW_TO_REPLY = 'End your reply with one line: "Move: " and then one of the legal moves.'
 _QUOTED = 2000  # characters of a bad reply, so that a second try fits where the first did
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 
 import gymnasium
+import model_replies
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
@@ -23,7 +24,8 @@ from ripple_env import (
     Rules,
     text,
 )
-from ripple_env.text.replies import MAX_REPLY
+from ripple_env.core.cards import RANK_NAMES
+from ripple_env.text.replies import read
 
 LENGTHS = [{"rounds": 2, "turn_limit": 3}, {"target": 10, "max_rounds": 5}]
 STYLES = [
@@ -33,32 +35,33 @@ STYLES = [
     "```\n{}\n```",
     "**{}**",
     "Move: {}",
-    "I will {}!",
     "One possible move: {other}. It is weak.\nMove: {}",
-    "I could {other}, but that is not safe.\n\n{}",
-    "I might {other}. So I'll {}.",
-    "Options:\n- {other}\n- {0}\n\n**Final answer:** `{0}`.\nGood luck!",
-    "### Move:\n\n{}\n\nIt beats trying to {other}.",
+    "Options:\n- {other}\n- {0}\n\n**Final answer:** `{0}`.",
+    "Move: {other}\nCorrected move: {}",
+    "### Move:\n\n{}",
     "<think>Move: {other}</think>{}",
+    "[THINK]\nMove: {other}\nNo.[/THINK]Move: {}",
+    "analysis\nMove: {other}\nNo.assistantfinalMove: {}",
     "To {other} would be worse. <answer>{}</answer>",
     r"Not {other}. $\boxed{{\text{{{}}}}}$",
     '{{"reason": "not {other}", "move": "{}"}}',
-    "The best thing here seems to be to {}, given the odds.",
 ]
 NO_CHOICE = [
     "{} or {other}",
     "{}\n{other}",
-    "{}. {other}.",
     "- {}\n- {other}",
     "Move: {} / {other}",
-    "Move: {}\nMove: {other}",
+    "Move: {}, then {other}",
     "Move:\n- {}\n- {other}",
-    "I will not {}.",
-    "Don't {}",
-    "One possible move: {other}\nBut I prefer to {}, which is safer.",
-    "Should I {}?",
-    "I will {}. To {other} is tempting too.",
-    "<think>I will {}",
+    "Move: {}\nNo, wait.",
+    "Move: {other}\nWorst move: {}",
+    "Move: {}?",
+    "Move: not {}",
+    "I will {}!",
+    "My first option is to {}. The",
+    "I could {other}, but that is not safe.\n\n{}",
+    "<think>Hmm. Move: {}",
+    "<think>\nMove: {}\n</think>",
 ]
 
 
@@ -105,7 +108,7 @@ def test_the_words_are_those_of_their_version():
         for action in replay.actions[:200]:
             digest.update(json.dumps(text.chat(game.view())).encode())
             game.step(action)
-    assert (text.VERSION, digest.hexdigest()[:16]) == ("text-v0", "b7ce26d61c25be34")
+    assert (text.VERSION, digest.hexdigest()[:16]) == ("text-v1", "b7ce26d61c25be34")
 
 
 @given(st.integers(2, 6), st.integers(0, 999), st.integers(0, 150))
@@ -123,38 +126,104 @@ def test_replies_are_read_as_models_write_them_and_never_guessed(players, seed, 
             assert text.parse(reply := style.format(words, other=other), view) is None, reply
 
 
-def test_short_and_wrong_replies():
-    game = Game(Rules(), 0, deck=[5] * 3 + [9] * 7 + [2] * 8 + [3] * 2 + [13, 4])
-    for action in (0, 1, 2, 0, 1, 2, DRAW_STOCK):
-        game.step(action)
-    placing = game.view()
-    game.step(DISCARD)
-    for view, replies in {
-        placing: {
-            **dict.fromkeys(["7", "Slot 7.", "Place the king into slot 7", "Hmm. So, slot 7"], 7),
-            **dict.fromkeys(["discard", "I discard it", "Move: Discard the K"], DISCARD),
-            **dict.fromkeys(["10", "-7", "1.7", "slot 17", "slot 7 or 8", "put the 4 in slot 7"]),
-            **dict.fromkeys(["put it in slot 7, 8", "turn up slot 7", "discard the 5", "stock"]),
-            **dict.fromkeys(["", " \n", "Move:", "Slot 7 is face down", text.describe(placing)]),
+@given(
+    st.integers(2, 6),
+    st.integers(0, 150),
+    st.lists(
+        st.text(max_size=20)
+        | st.sampled_from(["<think>", "</think>", "\nMove: discard\n", "\\boxed{", "not", "```"])
+    ),
+    st.sampled_from(["", "\n", " \r\n\n"]),
+)
+def test_the_line_that_the_prompt_asks_for_counts_whatever_comes_before(players, moves, parts, end):
+    view = position(Rules(players, rounds=9), players, moves).view()
+    for action, words in text.moves(view).items():
+        assert text.parse(f"{''.join(parts)}\nMove: {words}{end}", view) == action
+
+
+@pytest.fixture(scope="module")
+def views():
+    """The positions of `model_replies`."""
+    ranks = "6 Q 3 9 9 Q 9 9 9 9  2 2 2 8 8 8 8 8 8 8  K 4 6"
+    game = Game(Rules(), 0, deck=[RANK_NAMES.index(name) for name in ranks.split()])
+    turns = {
+        "FLIPPING": [],
+        "DRAWING": [0, 1, 2, 0, 1, 2, DRAW_STOCK, DISCARD, DRAW_STOCK, DISCARD],
+        "PLACING": [DRAW_STOCK],
+        "RIPPLING": [5],
+    }
+    found = {}
+    for name, actions in turns.items():
+        for action in actions:
+            game.step(action)
+        found[name] = game.view()
+    return found
+
+
+@pytest.mark.parametrize("name", ["FLIPPING", "DRAWING", "PLACING", "RIPPLING"])
+def test_no_reply_in_the_style_of_a_real_model_is_misread(name, views):
+    readings = [
+        (reply, meant, text.parse(reply, views[name])) for reply, meant in vars(model_replies)[name]
+    ]
+    assert [reply for reply, meant, action in readings if action not in (meant, None)] == []
+    assert any(action is not None for *_, action in readings)
+
+
+def test_short_and_hard_replies(views):
+    expected = {
+        "PLACING": {
+            **dict.fromkeys(["5", "Slot 5.", "Move: place it into slot 5"], 5),
+            "Action: discard the 6\nNo.\nMove: put the 6 in slot 5, which is face down": 5,
+            "Move: play the 6 into slot 5, then discard": None,
+            "Move: put the 6 face up in slot 5 and discard": None,
+            "\\boxed{6}\nSo I'll put the 6 in slot 5.": None,
+            **dict.fromkeys(["discard", "Move: Discard it"], DISCARD),
+            **dict.fromkeys(["6", "10", "-7", "1.7", "slot 17", "slot 7 or 8", "turn up slot 7"]),
+            **dict.fromkeys([" \n", "Move:", "stop", text.describe(views["PLACING"])]),
         },
-        game.view(): {
-            **dict.fromkeys(["stock", "Draw a card from the deck"], DRAW_STOCK),
-            **dict.fromkeys(["Take the K from Player 0\u2019s discard pile"], TAKE_PILE + 1),
-            **dict.fromkeys(["take the 4 from player 0's pile", "take from my own pile", "0"]),
+        "DRAWING": {
+            **dict.fromkeys(["stock", "Move: draw a new card from the stock"], DRAW_STOCK),
+            "Move: take the 4 from player 1": TAKE_PILE + 1,
+            "I can draw from the stock.\nMove: take the 4": None,
+            "Action: Draw\nFrom: player 1's pile": TAKE_PILE + 1,
         },
-    }.items():
-        assert {reply: text.parse(reply, view) for reply in replies} == replies
+    }
+    for name, replies in expected.items():
+        assert {reply: text.parse(reply, views[name]) for reply in replies} == replies
 
 
 @pytest.mark.parametrize(
-    "unit", ["slot ", "move:", "put the ", "9", "-", "- a\n", "\0\x1b\ud800", " "]
+    ("reply", "fault"),
+    [
+        ("", "cut off"),
+        ("<think>I could discard", "cut off"),
+        ("I will discard", 'no "Move:" line'),
+        ("A poor move: discard", "does not start a line"),
+        ("Move: discard\nThat is safest.", "not exactly one of the legal moves"),
+    ],
+)
+def test_an_invalid_reply_comes_with_its_reason(reply, fault, views):
+    assert fault in read(reply, views["PLACING"]).fault
+
+
+@pytest.mark.parametrize(
+    "unit", ["slot ", "move:", "put the ", "9", "-", "- a\n", "\0\x1b\ud800", " ", "</", "<|"]
 )
 def test_a_hostile_reply_is_invalid(unit):
-    view = at_phase(Phase.PLACE).view()
-    assert text.parse(unit * (MAX_REPLY // len(unit)), view) is None
-    assert text.parse(" " * MAX_REPLY + "discard", view) is None
+    view, reply = at_phase(Phase.PLACE).view(), unit * (300_000 // len(unit))
+    assert text.parse(reply, view) is None
+    assert text.parse(f"{reply}\nMove: {text.moves(view)[DISCARD]}", view) == DISCARD
     with pytest.raises(TypeError, match="must be a string"):
         text.parse(None, view)
+
+
+def test_an_async_vector_environment_gives_strings_or_says_how_to_get_them():
+    with pytest.raises(ValueError, match="shared_memory=False"):
+        gymnasium.make_vec("RippleText-v0", 2, "async")
+    envs = gymnasium.make_vec("RippleText-v0", 2, "async", {"shared_memory": False})
+    positions, _ = envs.reset(seed=0)
+    envs.close()
+    assert positions[0] == gymnasium.make("RippleText-v0").reset(seed=0)[0]
 
 
 def test_the_environment_plays_the_games_of_the_usual_one():
@@ -179,7 +248,7 @@ def test_an_invalid_reply_is_an_illegal_action():
     assert info["illegal_action"] and reward < 0
     strict = gymnasium.make("RippleText-v0", on_illegal="raise")
     strict.reset(seed=0)
-    with pytest.raises(IllegalAction, match="states no move"):
+    with pytest.raises(IllegalAction, match="Move:"):
         strict.step("pass")
     with pytest.raises(TypeError, match="strings"):
         gymnasium.make("RippleText-v0", encoding="cards")

@@ -1,10 +1,10 @@
-"""The short ways to name a move, for a person at the terminal and for a model."""
+"""The ways in which a person at the terminal can type a move."""
 
 from collections.abc import Sequence
 
-from ..core.actions import DISCARD, DRAW_STOCK, TAKE_PILE, Phase
-from ..game.view import View
-from ..render.words import YOUR_OWN, move_offer, pile_owner
+from ripple_env.core.actions import DISCARD, DRAW_STOCK, TAKE_PILE, Phase
+from ripple_env.game.view import View
+from ripple_env.render.words import YOUR_OWN, move_offer, pile_owner
 
 
 def squeezed(text: str) -> str:
