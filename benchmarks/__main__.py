@@ -24,6 +24,7 @@ from . import (
     study,
     suites,
     twins,
+    viewer,
 )
 
 SPEED = (
@@ -36,6 +37,7 @@ SPEED = (
     "training",
     "skill",
     "startup",
+    "pages",
     "scale",
 )  # memory first: it reads a peak
 STATISTICS = (
@@ -46,6 +48,7 @@ STATISTICS = (
     "mistakes",
     "backups",
     "rollouts",
+    "viewer",
     "stalls",
     "positions",
     "baselines",
@@ -80,6 +83,8 @@ def main() -> None:
         "mistakes": mistakes.run,
         "backups": critic.backups,
         "rollouts": critic.against_rollouts,
+        "viewer": viewer.false_mistakes,
+        "pages": viewer.page_times,
         "stalls": critic.stalls,
         "positions": suites.positions,
         "adapt": suites.adapt,

@@ -3,9 +3,12 @@
 import numpy as np
 
 from ripple_agents import load
-from ripple_agents.analysis.analyst import analyst_named
+from ripple_agents.analysis.analyst import Analyst, analyst_named
+from ripple_agents.analysis.mistakes import MISTAKE
 from ripple_agents.analysis.rollouts import estimate, roll_out
-from ripple_agents.reports.tables import plus_minus
+from ripple_agents.analysis.sampling import sample
+from ripple_agents.policies.versions import CHAMPIONS
+from ripple_agents.reports.tables import plus_minus, with_interval
 from ripple_env import Rules
 from ripple_env.core.types import Array
 from ripple_env.engine.feature_layout import TURNS_USED
@@ -14,7 +17,7 @@ from ripple_env.game.array import GameArray
 from .timing import table
 
 _FIRST_SEED = 7 * 10**9
-_ANALYSTS = ("champion-v2", "champion-v1")
+_SHARE_OF_DECISIONS = 0.1
 
 
 def _moves(games: GameArray, rows: Array, seats: Array, guest: str) -> Array:
@@ -46,52 +49,52 @@ def backups(quick: bool) -> str:
 
 
 def against_rollouts(quick: bool) -> str:
-    """The gap between the champion's move and a random other, in games with one `heuristic`."""
-    count, rollouts, rows = (2, 2, []) if quick else (300, 300, [])
-    for players in (2, 6):
-        generator, games = np.random.default_rng(players), _positions(players, count)
-        choices = analyst_named().judge_positions(games, games.all_rows).choices
-        others = games.action_masks()
-        others[games.all_rows, choices] = False
-        moves = np.c_[choices, (others * generator.random(others.shape)).argmax(axis=1)]
-        played = [
-            roll_out(analyst_named(), games.take(row), moves[row[0]], rollouts, seed=0).margins
-            for row in games.all_rows[:, None]
-        ]
-        gaps = np.array([first - second for first, second in played])
-        truth, noise = gaps.mean(axis=1), gaps.var(axis=1, ddof=1) / rollouts
-        for name in _ANALYSTS:
-            worth = analyst_named(name).judge_moves(games, games.all_rows.repeat(2), moves.ravel())
-            own = worth.margins.reshape(count, 2, -1)[games.all_rows, :, games.movers]
-            errors = own[:, 0] - own[:, 1] - truth
-            bias, *ends = estimate(errors)
-            root, low, high = np.sqrt(np.maximum(estimate(errors**2 - noise), 0))
+    """The critic's error in the loss of a move, which `analysis/precision.py` records."""
+    count, rollouts = (2, 2) if quick else (300, 128)
+    rows = []
+    for version in reversed(CHAMPIONS):
+        for players in (2, 6) if quick else range(2, 7):
+            losses, samples = losses_and_rollouts(analyst_named(version), players, count, rollouts)
+            errors = losses - samples.mean(axis=1)
+            noise = samples.var(axis=1, ddof=1) / rollouts
+            bias, *bias_ends = estimate(errors)
+            root, *root_ends = np.sqrt(np.maximum(estimate(errors**2 - noise), 0))
             rows.append(
                 [
+                    f"`{version}`",
                     str(players),
-                    f"`{name}`",
-                    f"{truth.mean():.2f}",
-                    plus_minus(bias, ends, "+.2f"),
-                    f"{np.mean(errors**2) ** 0.5:.2f}",
-                    f"{root:.2f} [{low:.2f}, {high:.2f}]",
+                    f"{losses.mean():.1f}",
+                    plus_minus(bias, bias_ends, "+.1f"),
+                    with_interval(root, root_ends, ".1f"),
                 ]
             )
-    heading = ("seats", "critic", "mean gap", "bias", "RMS error", "less the rollouts' noise")
-    return table(heading, rows)
+    return table(("critic", "seats", "mean loss", "bias", "RMS error"), rows)
 
 
-def _positions(players: int, count: int) -> GameArray:
-    """One position with a choice of moves from each of so many rounds, drawn evenly."""
-    games = GameArray.dealt([Rules(players, rounds=1)], _FIRST_SEED + np.arange(count))
-    rows, kept, seen = games.all_rows, games.take(games.all_rows), np.zeros(count)
-    generator = np.random.default_rng(0)
-    while len(rows := rows[games.running[rows]]):
-        open_rows = rows[games.action_masks()[rows].sum(axis=1) > 1]
-        seen[open_rows] += 1
-        drawn = open_rows[generator.random(len(open_rows)) < 1 / seen[open_rows]]
-        kept.put(drawn, games.take(drawn))
-        games.step(rows, _moves(games, rows, games.all_rows % players, "heuristic"))
-    return kept
+def losses_and_rollouts(
+    analyst: Analyst, players: int, count: int, rollouts: int
+) -> tuple[Array, Array]:
+    """Draw costly moves from whole games of mixed play.
+
+    Returns their losses by the critic, of shape (count,), and by rollouts, (count, rollouts).
+    """
+    generator = np.random.default_rng(players)
+    seeds = _FIRST_SEED + np.arange(count)
+    drawn = sample(Rules(players), seeds, _SHARE_OF_DECISIONS, generator)
+    games, rows = drawn.positions, drawn.positions.all_rows
+    played = drawn.actions[drawn.rows, games.moves_played(rows)].astype(np.int64)
+    _, choices, exact = analyst.judge_positions(games, rows)
+    moves = np.c_[choices, played]
+    margins = analyst.judge_moves(games, rows.repeat(2), moves.ravel()).margins
+    own = margins.reshape(len(rows), 2, -1)[rows, :, games.movers]
+    losses = own[:, 0] - own[:, 1]
+    chosen = generator.permutation(rows[(losses >= MISTAKE) & ~exact])[:count]
+    samples = []
+    for row in chosen:
+        position = games.take(np.array([row]))
+        better, worse = roll_out(analyst, position, moves[row], rollouts, seed=int(row)).margins
+        samples.append(better - worse)
+    return losses[chosen], np.array(samples)
 
 
 def stalls(quick: bool) -> str:

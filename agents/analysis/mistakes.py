@@ -13,7 +13,7 @@ from ripple_env.engine import state as s
 from ripple_env.game.array import GameArray
 
 DECISIONS = ("flip", "draw", "place", "ripple")  # by phase
-MISTAKE = 0.5  # points: a smaller loss is within the critic's own error
+MISTAKE = 0.5  # points: a smaller loss is never called a mistake, even where it is exact
 FOR_THE_WIN = "played for the win"  # the one kind of loss that is no mistake
 
 

@@ -14,7 +14,7 @@ from ripple_env.game.game import ONLY_ROW
 
 from .analyst import Analyst, scored_margins
 from .gambles import sort_losses
-from .mistakes import FOR_THE_WIN, KINDS, MISTAKE
+from .mistakes import KINDS
 
 _POSITIONS_AT_ONCE = 256
 
@@ -37,10 +37,6 @@ class Note(NamedTuple):
     def loss(self) -> float:
         """It is negative where the critic prefers the move to the champion's."""
         return float((self.values[self.choice] - self.values[self.action])[self.view.seat])
-
-    @property
-    def is_mistake(self) -> bool:
-        return self.loss >= MISTAKE and self.kind != FOR_THE_WIN
 
 
 def review(

@@ -1,8 +1,8 @@
 """A game as the viewer's page needs it. The page holds no rules: it draws what is written here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from ripple_env import Game, Replay, Rules, View
 from ripple_env.core.cards import NO_CARD, POINTS, RANK_NAMES
@@ -14,9 +14,18 @@ from ripple_env.render.words import move_offer, status
 from ..reports.pages import render
 from .analyst import Analyst, caveat
 from .commentary import verdict
+from .precision import Judgement, RolloutLoss, describe_precision, judge
 from .review import Note, game_before, review
 
 MAX_MOVES = 5000
+
+
+class Featured(NamedTuple):
+    """A move that a report has already confirmed. The viewer repeats the report's figures."""
+
+    number: int
+    loss: float
+    rollouts: RolloutLoss
 
 
 def page(analyst: Analyst, replay: Replay, names: Sequence[str], moves: range) -> str:
@@ -47,19 +56,14 @@ def annotated(
     replay: Replay,
     names: Sequence[str],
     moves: range,
-    known: Mapping[int, float] | None = None,
+    featured: Featured | None = None,
 ) -> dict[str, Any]:
-    """A frame before each move, one for each round's scoring, and one for where the game stops.
-
-    `known` has losses that are shown elsewhere too, by move, and so must be rounded alike.
-    """
+    """A frame before each move, one for each round's scoring, and one for where the game stops."""
     frames, story, game = [], "", game_before(replay, moves.start)
     actions = replay.actions[moves.start : moves.stop]
     for note in list(review(analyst, game, actions, moves.start + 1)):
-        words = {"verdict": verdict(note, names, (known or {}).get(note.number))}
-        frames.append(
-            _table(note.view, status(note.view, names), story) | _analysis(note, names) | words
-        )
+        table = _table(note.view, status(note.view, names), story)
+        frames.append(table | _analysis(analyst, note, names, featured))
         story, scored = play_and_show(game, note.action, names)
         if scored is not None:
             story += " No one has gone out by the turn limit." if scored.closer is None else ""
@@ -70,10 +74,21 @@ def annotated(
             story += " The stock is empty, so the piles below their top cards are shuffled into it."
     if not frames or "scores" not in frames[-1]:
         frames.append(_table(game.view(), status(game.view(), names), story))
-    if not game.is_over and moves.stop == len(replay.actions):
+    if moves.stop < len(replay.actions):
+        frames[-1]["story"] += (
+            f" This part ends here, after move {moves.stop:,} of {len(replay.actions):,}."
+        )
+    elif not game.is_over:
         frames[-1]["story"] += " The replay stops here, before the end of the game."
-    about = {"about": _about(replay, moves), "warning": caveat(analyst.version, replay.rules)}
-    return {"names": names, "frames": frames, "title": "", "start": 0} | about
+    return {
+        "names": names,
+        "frames": frames,
+        "title": "",
+        "start": 0,
+        "about": _about(replay, moves),
+        "warning": caveat(analyst.version, replay.rules),
+        "precision": describe_precision(analyst.version, replay.rules),
+    }
 
 
 def _about(replay: Replay, moves: range) -> str:
@@ -132,7 +147,13 @@ def _table(view: View, title: str, story: str) -> dict[str, Any]:
     }
 
 
-def _analysis(note: Note, names: Sequence[str]) -> dict[str, Any]:
+def _analysis(
+    analyst: Analyst, note: Note, names: Sequence[str], featured: Featured | None
+) -> dict[str, Any]:
+    if featured is not None and featured.number == note.number:
+        loss, judgement = featured.loss, Judgement(True, featured.rollouts)
+    else:
+        loss, judgement = note.loss, judge(analyst, note)
     seat = note.view.seat
     moves = [
         {
@@ -147,7 +168,8 @@ def _analysis(note: Note, names: Sequence[str]) -> dict[str, Any]:
         "number": note.number,
         "moves": moves,
         "exact": note.exact,
-        "mistake": note.is_mistake,
+        "verdict": verdict(analyst.version, note, judgement, names, loss),
+        "mistake": judgement.is_mistake,
         # By seat. `champion` minus `before` is unexplained: the critic corrects its own value.
         "before": note.before.round(3).tolist(),
         "champion": note.values[note.choice].round(3).tolist(),

@@ -11,6 +11,7 @@ from ripple_env.render.words import seat_names
 
 from ..analysis import viewer
 from ..analysis.analyst import Analyst, analyst_named
+from ..analysis.precision import RolloutLoss
 from ..analysis.review import moves_of_round
 from .findings import WorstMove
 from .results import Results
@@ -52,8 +53,9 @@ def _shown_round(analyst: Analyst, move: WorstMove, rules: Rules) -> dict[str, A
     names = seat_names(rules.players, move.players)
     kind = move.mistake or move.kind
     title = printable(f"{move.policy} loses {move.loss:.1f} points: {kind}, move {move.move}")
-    game = viewer.annotated(analyst, replay, names, range(start, stop), {move.move: move.loss})
+    featured = None
     if move.loss_in_rollouts:
-        found = " Rollouts find {:.1f} [{:.1f}, {:.1f}].".format(*move.loss_in_rollouts)
-        game["frames"][index - start]["verdict"] += found
+        mean, low, high = move.loss_in_rollouts
+        featured = viewer.Featured(move.move, move.loss, RolloutLoss((mean, low, high), False))
+    game = viewer.annotated(analyst, replay, names, range(start, stop), featured)
     return game | {"title": title, "start": index - start}

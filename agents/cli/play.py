@@ -86,6 +86,7 @@ def _play(options: argparse.Namespace) -> int:
 
     from ..analysis.analyst import analyst_named, caveat
     from ..analysis.commentary import coaching
+    from ..analysis.precision import describe_precision
     from ..analysis.review import review_last_round
     from ..policies.loading import load
     from ..storage.paths import check_outputs
@@ -118,8 +119,10 @@ def _play(options: argparse.Namespace) -> int:
             print(play_and_tell(game, action, names))
             if len(game.history) > rounds:
                 notes = review_last_round(analyst := analyst_named(), Replay.of(game))
-                lines = [coaching(notes, seat, names) for seat in people]
-                print("\n".join([*lines, caveat(analyst.version, game.rules)]).strip(), end="\n\n")
+                lines = [coaching(analyst, notes, seat, names) for seat in people]
+                lines.append(describe_precision(analyst.version, game.rules))
+                lines.append(caveat(analyst.version, game.rules))
+                print("\n".join(lines).strip(), end="\n\n")
         print(ending(game, names))
     except EOFError:
         pass

@@ -9,6 +9,7 @@ from ripple_env.render.text import score_sheet, seats_text
 from ripple_env.render.words import YOUR_OWN, move_offer
 
 from ..analysis.analyst import analyst_named
+from ..analysis.precision import critic_error
 from ..analysis.values import move_values
 from .spellings import moves_by_spelling, spellings, squeezed
 
@@ -23,6 +24,10 @@ def _hint(game: Game, offers: Mapping[int, str]) -> str:
     analyst, values = analyst_named(), move_values(game.view())
     exact = analyst.judge_positions(game._as_array(), ONLY_ROW).exact[0]
     source = "exactly" if exact else f"in the opinion of {analyst.version}"
+    if not exact:
+        error = critic_error(analyst.version, game.rules)
+        size = "a few" if error is None else f"{error:.0f}"
+        source += f" (a gap of {size} points may be its error)"
     ranked = sorted(values, key=values.__getitem__, reverse=True)
     choice = offers[analyst.champion.act(game.view())].strip()
     return "\n".join(

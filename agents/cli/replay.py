@@ -95,16 +95,18 @@ def _replay(options: argparse.Namespace) -> int:
         return 0
     if options.analyse or options.analyst:
         from ..analysis.commentary import coaching
+        from ..analysis.precision import describe_precision
         from ..analysis.review import review
 
         analyst = analyst_named(options.analyst)
         heading = f"Points of margin, in the opinion of {analyst.version}."
         say(f"{heading} {caveat(analyst.version, replay.rules)}".strip())
+        say(describe_precision(analyst.version, replay.rules))
         notes = review(analyst, game, actions, first)
         for number, in_round in itertools.groupby(notes, lambda note: note.view.round):
             kept = list(in_round)
             say(f"\nRound {number + 1}, moves {kept[0].number} to {kept[-1].number}")
-            say("\n".join(coaching(kept, seat, names) for seat in range(len(names))))
+            say("\n".join(coaching(analyst, kept, seat, names) for seat in range(len(names))))
         return 0
     with contextlib.suppress(EOFError):
         for number, action in enumerate(actions, first):

@@ -79,6 +79,7 @@ def _watch(options: argparse.Namespace) -> int:
             replay, names = Replay.of(game, seats), seat_names(rules.players, seats)
             if options.save:
                 replay.save(options.save)
+            say(f"Analysing {moves:,} moves, and rolling out the close calls.")
             write_atomically(file, page(analyst, replay, names, range(moves)))
         if not game.is_over and moves < MAX_MOVES:
             say(f"The game so far, with seed {replay.seed}, is in {file}")

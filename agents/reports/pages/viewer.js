@@ -23,7 +23,9 @@
 
   const signed = (value) => (value < -0.05 ? "-" : "+") + Math.abs(value).toFixed(1);
   const isFollowed = (frame) => ["", String(frame.mover)].includes(byId("whose").value);
-  const nextMistake = () => game.frames.findIndex((frame, index) => index > at && frame.mistake && isFollowed(frame));
+  const isMistake = (frame) => frame.mistake && isFollowed(frame);
+  const nextMistake = () => game.frames.findIndex((frame, index) => index > at && isMistake(frame));
+  const previousMistake = () => game.frames.findLastIndex((frame, index) => index < at && isMistake(frame));
 
   function card(rank, slot = "") {
     const label = element("i", "", String(slot));
@@ -73,7 +75,7 @@
     const isScored = game.frames[moves.at(-1).index + 1]?.scores;
     const rows = [
       ["", `Expected before move ${moves[0].number}`, paths[0][0]],
-      ...largestFirst.map((cause) => [cause, `━ ${CAUSES[cause]}`, sums[cause]]),
+      ...largestFirst.map((cause) => [cause, `${cause === "unexplained" ? "┅" : "━"} ${CAUSES[cause]}`, sums[cause]]),
       ["", isScored ? "The round's final margin" : `Expected after move ${moves.at(-1).number}`, paths.at(-1).at(-1)],
     ];
     const cells = (text, value) => [text, signed(value)].map((cell) => element("td", "", cell));
@@ -136,11 +138,31 @@
     byId("previous").disabled = at === 0;
     byId("next").disabled = at === game.frames.length - 1;
     byId("mistake").disabled = nextMistake() < 0;
+    byId("previous-mistake").disabled = previousMistake() < 0;
     if (focused.disabled) byId("viewer").focus({ preventScroll: true }); // or it would take the keys with it
     byId("middle").replaceChildren(stack(frame.stock ? data.faceDown : null, `stock: ${frame.stock}`), stack(frame.held, "in hand"));
     byId("seats").replaceChildren(...frame.seats.map((seat, number) => seatPanel(frame, seat, number)));
     showMoves(frame);
     showChart();
+    remember();
+  }
+
+  // The address keeps the game, the frame and the plotted seat, so that a reload or a link returns to them.
+  function remember() {
+    const place = { game: byId("games").value, frame: at, seat: byId("seat").value };
+    try {
+      history.replaceState(null, "", `#${new URLSearchParams(place)}`);
+    } catch {
+      // A sandboxed frame forbids this, and Safari limits how often it may happen.
+    }
+  }
+
+  function recall() {
+    const place = new URLSearchParams(location.hash.slice(1));
+    const [number, frame, seat] = ["game", "frame", "seat"].map((name) => parseInt(place.get(name)));
+    openFilm(data.games[number] ? number : 0);
+    if (game.names[seat] !== undefined) byId("seat").value = seat;
+    if (game.frames[frame]) show(frame);
   }
 
   function openFilm(number) {
@@ -148,6 +170,7 @@
     byId("position").max = game.frames.length - 1;
     byId("seat").replaceChildren(...game.names.map((name, seat) => new Option(name, seat)));
     byId("whose").replaceChildren(new Option("by anyone", ""), ...game.names.map((name, seat) => new Option(`by ${name}`, seat)));
+    byId("precision").textContent = game.precision;
     byId("about").textContent = game.about;
     byId("games").value = number;
     byId("seat").value = game.frames[game.start].mover;
@@ -159,13 +182,10 @@
     ArrowRight: () => show(at + 1),
     Home: () => show(0),
     End: () => show(Infinity),
-    m: () => {
-      if (nextMistake() < 0) return;
-      byId("seat").value = game.frames[nextMistake()].mover;
-      show(nextMistake());
-    },
+    m: () => nextMistake() >= 0 && show(nextMistake()),
+    p: () => previousMistake() >= 0 && show(previousMistake()),
   };
-  steps.M = steps.m;
+  Object.assign(steps, { M: steps.m, P: steps.p });
   // In a report, the keys are the page's until the reader has clicked or tabbed into the viewer.
   const inReport = Boolean(data.games[0].title);
   (inReport ? byId("viewer") : document).addEventListener("keydown", (event) => {
@@ -176,8 +196,9 @@
   byId("previous").onclick = steps.ArrowLeft;
   byId("next").onclick = steps.ArrowRight;
   byId("mistake").onclick = steps.m;
+  byId("previous-mistake").onclick = steps.p;
   byId("position").oninput = (event) => show(Number(event.target.value));
-  byId("seat").onchange = showChart;
+  byId("seat").onchange = () => show(at);
   byId("whose").onchange = (event) => {
     if (event.target.value) byId("seat").value = event.target.value;
     show(at);
@@ -186,5 +207,6 @@
   byId("games").hidden = !inReport;
   byId("games").append(...data.games.map((each, number) => new Option(each.title, number)));
   window.addEventListener("resize", showChart);
-  openFilm(0);
+  window.addEventListener("hashchange", recall);
+  recall();
 })();

@@ -1,6 +1,7 @@
 """Rollouts, and the gambles and worst moves that they decide."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +9,8 @@ from helpers import position, refusal
 
 from ripple_agents import load, move_values, rollout_values
 from ripple_agents.analysis.analyst import analyst_named
-from ripple_agents.analysis.commentary import coaching, verdict
+from ripple_agents.analysis.commentary import coaching
+from ripple_agents.analysis.precision import critic_error, judge
 from ripple_agents.analysis.review import review
 from ripple_agents.arena.audit import Audit
 from ripple_agents.arena.confirm import confirmed
@@ -74,10 +76,11 @@ def gamble():
     pytest.fail("no last turn has a gamble")
 
 
-def test_a_move_that_raises_the_chance_of_winning_is_no_mistake(gamble):
+def test_a_move_that_raises_the_chance_of_winning_is_no_mistake(gamble, monkeypatch):
     game, note = gamble
-    assert not note.is_mistake and "is no mistake" in verdict(note, NAMES)
-    assert "No mistake cost" in coaching([note], note.view.seat, NAMES)
+    assert not judge(analyst_named(), note).is_mistake
+    summary = coaching(analyst_named(), [note], note.view.seat, NAMES)
+    assert "No mistake cost" in summary and "is no mistake: it gives up" in summary
 
     audit = Audit(analyst_named(), game._as_array(), np.array([[0, 1]]))
     audit.before(ONLY_ROW, np.array([note.action]))
@@ -87,6 +90,7 @@ def test_a_move_that_raises_the_chance_of_winning_is_no_mistake(gamble):
     saved = Replay.of(game)
     actions = [*saved.actions, note.action]
     move = WorstMove("Bo", note.loss, "draw", len(actions), note.choice, saved.seed, NAMES, actions)
+    monkeypatch.setattr("ripple_agents.arena.confirm._BATCHES", [512])  # it seldom comes off
     assert confirmed(analyst_named(), [move], game.rules) == []
 
 
@@ -101,6 +105,47 @@ def test_rollouts_confirm_a_blunder_and_clear_a_good_move():
     (kept,) = confirmed(analyst_named(), [slander, blunder], game.rules)
     assert kept.actions == blunder.actions and kept.mistake
     assert kept.loss_in_rollouts[0] == pytest.approx(loss, abs=2)
+
+
+def test_a_move_that_rollouts_prefer_is_no_mistake_anywhere(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    game = Game(Rules(5), 8)
+    policies = [load(name) for name in ["greedy", "heuristic", *["champion"] * 3]]
+    for _ in range(72):
+        game.step(policies[game.current_player].act(game.view()))
+    Replay.of(game).save("game.json")
+    for flags in (["--html", "game.html"], ["--analyse"]):
+        assert replay.main(["game.json", "--first=72", *flags]) == 0
+    for shown in (Path("game.html").read_text(), capsys.readouterr().out):
+        assert "Move 72 is too close to call" in shown and "Better" not in shown
+        assert "At 5 seats, a loss by champion-v2 is typically off by" in shown
+
+
+def test_a_loss_is_a_mistake_only_beyond_the_critics_error_or_by_rollouts():
+    analyst, game = analyst_named(), Game(Rules(), 0, deck=[9, 1, 2, *[3] * 7, *[4] * 8, 5, 5, 9])
+    for action in (0, 1, 2, 0, 1, 2, DRAW_STOCK):
+        game.step(action)
+    notes = [next(review(analyst, game, [action])) for action in game.legal_actions()]
+    worst = max(notes, key=lambda note: note.loss)
+    error, values = critic_error(analyst.version, game.rules), worst.values
+    assert worst.loss > 3 * error and judge(analyst, worst) == (True, None)
+
+    def with_loss(played, better, loss):
+        claimed = {played: values[better] - loss, better: values[better]}
+        return judge(analyst, worst._replace(action=played, choice=better, values=claimed))
+
+    understated = with_loss(worst.action, worst.choice, error)
+    assert understated.is_mistake and understated.rollouts.loss[1] > 0
+    reversed_ = with_loss(worst.choice, worst.action, 2 * error)
+    assert not reversed_.is_mistake and reversed_.rollouts.loss[0] < 0
+    assert with_loss(worst.action, worst.choice, 1) == (False, None)
+
+
+def test_the_error_is_that_of_the_analyst_and_table_and_unknown_under_other_rules():
+    assert critic_error("champion-v0", Rules(6)) > critic_error("champion-v2", Rules(6))
+    assert critic_error("champion-v2", Rules(6)) > critic_error("champion-v2", Rules(2, rounds=1))
+    for rules in (Rules(block_party="same"), Rules(target=900)):
+        assert critic_error("champion-v2", rules) is None
 
 
 def test_a_game_is_watched_and_one_of_its_moves_rolled_out(tmp_path, monkeypatch, capsys):
