@@ -1,17 +1,29 @@
 """The suites of positions and of habits: their speed, and how well a loss predicts a margin."""
 
 import time
+from typing import Any
 
 import gymnasium
 import numpy as np
 
 import ripple_agents
 from ripple_agents.reports.tables import with_interval
+from ripple_env import View
 
 from .timing import one_core, table
 
 _LADDER = ("random", "greedy", "heuristic", "champion-v0", "champion-v2")
 _REPEATS = 5
+
+
+class _Blind:
+    """It always plays the legal move at one place in the list."""
+
+    def __init__(self, name: str, place: int) -> None:
+        self.name, self._place = name, place
+
+    def act(self, view: View) -> int:
+        return int(view.legal_actions[self._place])
 
 
 def _half_width(interval: list[float]) -> float:
@@ -21,12 +33,15 @@ def _half_width(interval: list[float]) -> float:
 def positions(quick: bool) -> str:
     """Each policy's loss and margin, and the calls that a margin needs for the loss's interval."""
     rounds, count, rows = (4, 10, []) if quick else (1920, None, [])
-    scores = ripple_agents.evaluate(*_LADDER, suite="positions-v0", positions=count).position_scores
-    for score in scores[:-1]:
+    policies = [_Blind("first move", 0), _Blind("last move", -1), *_LADDER]
+    scores = ripple_agents.evaluate(
+        *policies, suite="positions-v0", positions=count
+    ).position_scores
+    for policy, score in zip(policies[:-1], scores, strict=False):
         options = {"games": rounds, "rounds": 1, "seed": 303, "analyse": True}
-        results = ripple_agents.evaluate(score.policy, _LADDER[-1], **options)
+        results = ripple_agents.evaluate(policy, _LADDER[-1], **options)
         pairing, (loss, *ends) = results.pairings[0], score.loss
-        calls = rounds * _moves_a_round(score.policy, 4 if quick else 200)
+        calls = rounds * _moves_a_round(policy, 4 if quick else 200)
         intervals = pairing.margin_ci, pairing.margin_analysed_ci
         rows.append(
             [
@@ -58,8 +73,9 @@ def positions(quick: bool) -> str:
     return f"{table(heading, rows)}\n\n`positions` makes {np.median(rates):,.0f} rows a second."
 
 
-def _moves_a_round(spec: str, rounds: int) -> float:
-    env, policy = gymnasium.make("RippleRound-v0", opponent=_LADDER[-1]), ripple_agents.load(spec)
+def _moves_a_round(spec: object, rounds: int) -> float:
+    env = gymnasium.make("RippleRound-v0", opponent=_LADDER[-1])
+    policy: Any = ripple_agents.load(spec) if isinstance(spec, str) else spec
     moves = 0
     for seed in range(rounds):
         env.reset(seed=seed)

@@ -259,11 +259,23 @@ def test_the_saved_moves_of_release_4_are_not_paid_for_again(work, project):
     state = load("llm.py:policy").ask.__globals__
     needed, state["asked"] = state["asked"], 0
     assert Results.load(Path(work["out"], "results.json")).failures
-    with pytest.raises(ValueError, match="--resume"):
-        evaluate("llm.py:policy", **work)
-    resumed = evaluate("llm.py:policy", resume=True, **work)
-    assert (resumed.pairings, resumed.position_scores) == (whole.pairings, whole.position_scores)
-    assert 0 < state["asked"] < needed
+    before = contents(Path(work["out"]))
+    for resume in (False, True):
+        with pytest.raises(ValueError, match=r"text-v0.*text-v1.*--changed keep"):
+            evaluate("llm.py:policy", resume=resume, **work)
+    assert not state["asked"] and before.items() <= contents(Path(work["out"])).items()
+    for how in ({"changed": "keep"}, {"resume": True}):
+        pooled = evaluate("llm.py:policy", **how, **work)
+        assert (pooled.pairings, pooled.position_scores) == (whole.pairings, whole.position_scores)
+        assert 0 < state["asked"] < needed and pooled.versions["prompt"] == "text-v0+text-v1"
+    assert whole.versions["prompt"] == "text-v1"
+
+
+@of_release_4
+def test_finished_work_of_text_v0_opens_under_its_own_version(project):
+    work = {"suite": "positions-v0", "positions": 50, "out": "text-positions", "resume": True}
+    assert "with prompt text-v0," in str(evaluate("llm.py:policy", **work))
+    assert load("llm.py:policy").ask.__globals__["asked"] == 0
 
 
 @of_release_4

@@ -14,6 +14,7 @@ from ..storage.archive import read_archive
 
 NAME, KIND = "positions-v0", "positions"
 RULES = Rules(rounds=1)
+CHAMPION = "champion-v2"  # it played the rollouts
 FIRST_SEED = 10**14  # of its deals. Tournaments' seeds start below it, and training rows' far above
 
 

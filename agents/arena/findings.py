@@ -143,6 +143,9 @@ class PositionScore:
         mistakes: The same points by kind of mistake, costliest first.
         invalid_replies: For a `TextPolicy`, the share of its moves that the fallback made.
         calls: For a `TextPolicy`, the chats that it was asked, second tries too.
+        lead_over: For each other policy, how much less this one loses on the same positions, as
+            `[mean, low, high]`.
+        lead_over_baselines: The same for each of `Results.position_baselines`.
     """
 
     policy: str
@@ -151,6 +154,8 @@ class PositionScore:
     mistakes: dict[str, list[float]]
     invalid_replies: float | None = optional()
     calls: int | None = optional()
+    lead_over: dict[str, list[float]] | None = optional()
+    lead_over_baselines: dict[str, list[float]] | None = optional()
 
 
 @dataclass(frozen=True)
@@ -162,12 +167,15 @@ class Gains:
         gain: Over the "seen" opponents, and over the "unseen" ones.
         by_opponent: By the name of each member of the test population.
         by_round: For "seen" and "unseen", a list with a figure for each round of the match.
+        lead_over: For each other policy, how much more this one gains on the same deals, for
+            "seen" and "unseen".
     """
 
     policy: str
     gain: dict[str, list[float]]
     by_opponent: dict[str, list[float]]
     by_round: dict[str, list[list[float]]]
+    lead_over: dict[str, dict[str, list[float]]] | None = optional()
 
 
 @dataclass(frozen=True)
@@ -189,6 +197,8 @@ class Findings:
     timings: dict[str, Any]
     analysis: str | None = optional()
     worst_moves: list[WorstMove] | None = optional()
+    positions: int | None = optional()
+    position_baselines: dict[str, list[float]] | None = optional()
     position_loss: list[float] | None = optional()
     position_scores: list[PositionScore] | None = optional()
     gain: dict[str, list[float]] | None = optional()

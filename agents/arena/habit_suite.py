@@ -1,6 +1,7 @@
 """`--suite habits-v0`: what a policy gains over the champion, against opponents with habits."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -34,7 +35,17 @@ def gains(matches: Sequence[Totals], entrants: Sequence[Entrant]) -> list[Gains]
     champions = finished.get([each.version for each in entrants].index(CHAMPION))
     if champions is None:
         return []
-    return [gains_of(entrants[number].label, each, champions) for number, each in finished.items()]
+    found = []
+    for number, ours in finished.items():
+        lead_over = {
+            entrants[other].label: gains_of("", ours, theirs).gain
+            for other, theirs in finished.items()
+            if other != number
+        }
+        found.append(
+            replace(gains_of(entrants[number].label, ours, champions), lead_over=lead_over)
+        )
+    return found
 
 
 def gains_of(label: str, ours: Sequence[Totals], champions: Sequence[Totals]) -> Gains:

@@ -29,6 +29,9 @@ class Journal:
             self._decisions = {key: Decision(*decision) for key, *decision in rows}
             self._saved = len(rows)
 
+    def __len__(self) -> int:
+        return len(self._decisions)
+
     def actions(self, policy: TextPolicy, views: Sequence[View]) -> list[int]:
         keys = [self._key(view) for view in views]
         new = {

@@ -12,6 +12,7 @@ from ripple_env.core.types import Array
 from ..analysis.frozen import frozen_positions
 from ..reports.pages import render
 from ..reports.tables import CSV_MARK, csv_text, text_table, with_interval
+from . import conclusions
 from .findings import Findings
 from .terminal import reply_sentence
 
@@ -20,10 +21,11 @@ _SHOWN = 0.05  # points a round: a kind of mistake that costs every policy less 
 
 def _sentences(results: Findings) -> list[str]:
     whole, scores = len(frozen_positions().seeds), results.position_scores or []
-    count = scores[0].positions if scores else whole
+    count = results.positions or (scores[0].positions if scores else whole)
     part = f"{whole:,}" if count == whole else f"only the first {count:,} of its {whole:,}"
     return [
         f"Suite {results.suite}: {part} positions, whose moves are valued by rollouts.",
+        "Each position stands alone: a policy gets no opponents' moves, and no memory of the game.",
         "Losses are points a round, lower is better; intervals are 95%.",
         *(
             reply_sentence(results, each.policy, each.calls, each.invalid_replies)
@@ -56,15 +58,32 @@ def _rows(results: Findings) -> list[list[str]]:
     ]
 
 
+def _baseline_rows(results: Findings) -> list[list[str]]:
+    baselines = (results.position_baselines or {}).items()
+    return [[name, with_interval(loss, ends, ".1f")] for name, (loss, *ends) in baselines]
+
+
 def summary(results: Findings) -> str:
-    heading = ["", *(each.policy for each in results.position_scores or ())]
-    lines = [*map(printable, _sentences(results)), "", text_table(heading, _rows(results), names=1)]
+    lines = [*map(printable, _sentences(results)), ""]
+    if scores := results.position_scores:
+        lines.append(text_table(["", *(each.policy for each in scores)], _rows(results), names=1))
+        if baselines := _baseline_rows(results):
+            lines.append(text_table(["baseline", "loss"], baselines, names=1))
+    lines += [printable(f"{each.policy} failed, so it has no score.") for each in results.failures]
+    lines += map(printable, conclusions.of_positions(scores or []))
     return "\n".join(lines).rstrip()
 
 
 def write_page(results: Findings, path: Path) -> None:
-    values = {"results": results, "sentences": _sentences(results), "rows": _rows(results)}
-    write_atomically(path, render("positions.html", **values))
+    page = render(
+        "positions.html",
+        results=results,
+        sentences=_sentences(results),
+        rows=_rows(results),
+        baselines=_baseline_rows(results),
+        conclusion=conclusions.of_positions(results.position_scores or []),
+    )
+    write_atomically(path, page)
 
 
 def csv_rows(actions: Mapping[str, Array]) -> bytes:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,24 +14,23 @@ from ripple_env.core.types import Array
 from ripple_env.policies.seating import NO_POLICY
 
 from ..analysis import frozen
-from ..analysis.mistakes import FOR_THE_WIN, KINDS, kinds_of
 from ..jobs import backends, stopping
 from ..jobs.job import until_stopped
 from ..storage.folder import ResumableFolder
 from ..storage.resuming import Reuse
-from . import position_report, resume, statistics
+from . import position_report, resume
 from .chunk import FailedMove
 from .entrants import Entrant, inputs_of
-from .findings import Failure, PositionScore
+from .findings import Failure
 from .journal import Journal, Journalled
 from .outputs import Outputs
+from .position_scores import PositionScorer
 from .referee import JobAborted, JobReferee, RefereedJob
 from .results import Results
 from .runner import finish, in_order
-from .schedule import prompt_of, versions_of
+from .schedule import versions_of
 
 _BATCH = 50  # positions
-_MOST_LOST = 10**4  # it only keeps the interval of a single deal finite
 
 
 class Answers(NamedTuple):
@@ -47,6 +46,10 @@ class PositionsJob(RefereedJob):
     positions: range
     move_timeout: float | None
     journal: Path | None
+
+    def is_saved(self) -> bool:
+        """Does the journal hold a move for each of the positions?"""
+        return len(Journal(self.journal)) >= len(self.positions)
 
     def run(self, status: Array) -> Answers | FailedMove:
         suite, journal = frozen.frozen_positions(), Journal(self.journal)
@@ -104,7 +107,7 @@ def carry_out(
         kept = ResumableFolder(outputs.out, "tournament") if outputs.out else None
         if kept:
             stack.enter_context(kept.opened())
-            entrants = _resume(entrants, kept, reuse)
+            entrants = _resume(request, kept, reuse)
         jobs = request._replace(entrants=entrants).jobs(kept.setup["policies"] if kept else [])
         with until_stopped(errors):
             for number, asked, result in in_order(jobs, running, failures):
@@ -120,7 +123,8 @@ def carry_out(
                 if sum(len(part.actions) for part in parts) == count
                 for actions, *rest in [zip(*parts, strict=True)]
             }
-            results = _results(entrants, joined, [*failures.values()], time.monotonic() - started)
+            seconds = time.monotonic() - started
+            results = _results(entrants, joined, [*failures.values()], count, seconds, kept)
             moves = {entrants[number].label: each.actions for number, each in joined.items()}
             errors += outputs.write_files(
                 results,
@@ -130,16 +134,19 @@ def carry_out(
     return finish(results, errors, kept)
 
 
-def _resume(entrants: Sequence[Entrant], kept: ResumableFolder, reuse: Reuse) -> list[Entrant]:
+def _resume(request: Request, kept: ResumableFolder, reuse: Reuse) -> list[Entrant]:
     """Check the policies that have saved moves, and add any new ones to the folder."""
-    prompt = prompt_of(entrants)
-    kept.check({"suite": frozen.NAME} | prompt, usual=prompt)
-    entrants = resume.with_saved_labels(entrants, kept)
-    labels = kept.setup.get("policies", [])
-    begun = {name.partition("-")[0] for name in kept.names()}
+    kept.check({"suite": frozen.NAME}, usual={})
+    entrants = resume.with_saved_labels(request.entrants, kept)
+    labels, begun = kept.setup.get("policies", []), resume.with_saved_work(kept)
     saved = [label for number, label in enumerate(labels) if f"policy{number}" in begun]
-    resume.check_sources([entrant for entrant in entrants if entrant.label in saved], kept, reuse)
     labels = list(dict.fromkeys([*labels, *(entrant.label for entrant in entrants)]))
+    prompt = {}
+    if any(entrant.is_text for entrant in entrants):
+        jobs = request._replace(entrants=entrants).jobs(labels)
+        asks_more = any(job.entrant.is_text and not job.is_saved() for _, job in jobs)
+        prompt["prompt"] = resume.prompt_version(kept, reuse, bool(saved), asks_more)
+    resume.check_sources([entrant for entrant in entrants if entrant.label in saved], kept, reuse)
     kept.begin({"suite": frozen.NAME})
     kept.amend(policies=labels, **prompt)
     resume.record_sources(entrants, kept)
@@ -150,9 +157,18 @@ def _results(
     entrants: Sequence[Entrant],
     answers: dict[int, Answers],
     failures: list[Failure],
+    count: int,
     seconds: float,
+    kept: ResumableFolder | None,
 ) -> Results:
-    scores = {number: _score(entrants[number], each) for number, each in answers.items()}
+    scorer = PositionScorer(count)
+    actions = {entrants[number].label: each.actions for number, each in answers.items()}
+    scores = {}
+    for number, each in answers.items():
+        scores[number] = scorer.score(entrants[number].label, actions)
+        if entrants[number].is_text:
+            invalid = each.fallbacks / count
+            scores[number] = replace(scores[number], invalid_replies=invalid, calls=each.calls)
     per_move = {number: each.seconds / len(each.actions) for number, each in answers.items()}
     return Results(
         suite=frozen.NAME,
@@ -160,7 +176,7 @@ def _results(
         seed=frozen.FIRST_SEED,
         mixed=False,
         luck=None,
-        versions=versions_of(entrants),
+        versions=versions_of(entrants, kept),
         policies=[
             {"policy": each.label, "version": each.version, "sha256": each.sha256, "style": None}
             for each in entrants
@@ -174,32 +190,8 @@ def _results(
             "seconds": seconds,
             "seconds_per_move": [*map(per_move.get, range(len(entrants)))],
         },
+        positions=count,
+        position_baselines=scorer.baseline_losses(),
         position_loss=scores[0].loss if 0 in scores else None,
         position_scores=list(scores.values()),
-    )
-
-
-def _score(entrant: Entrant, answers: Answers) -> PositionScore:
-    suite, count = frozen.frozen_positions(), len(answers.actions)
-    games = suite.games(range(count))
-    losses = suite.losses[games.all_rows, answers.actions] * suite.decisions_per_round
-    kinds = kinds_of(games, games.all_rows, answers.actions, suite.best[:count])
-    deals = np.unique(suite.seeds[:count], return_inverse=True)[1]
-
-    def per_round(lost: Array) -> list[float]:
-        value, ends = statistics.ratio(np.bincount(deals, lost), np.bincount(deals), _MOST_LOST)
-        return [value, *ends]
-
-    mistakes = {
-        kind: per_round(losses * (kinds == index))
-        for index, kind in enumerate(KINDS)
-        if kind != FOR_THE_WIN
-    }
-    return PositionScore(
-        entrant.label,
-        count,
-        per_round(losses),
-        dict(sorted(mistakes.items(), key=lambda each: -each[1][0])),
-        answers.fallbacks / count if entrant.is_text else None,
-        answers.calls if entrant.is_text else None,
     )

@@ -8,7 +8,7 @@ import numpy as np
 from ripple_env.core.files import write_atomically
 
 from ..reports.pages import render
-from . import account, tally, terminal, worst
+from . import account, conclusions, tally, terminal, worst
 from .findings import sides
 from .results import Results
 
@@ -46,8 +46,11 @@ def _score_shares(round_scores: dict[str, int]) -> list[tuple[int, float]]:
     return list(zip(edges.tolist(), (counts / counts.sum()).tolist(), strict=False))
 
 
-def _cause_tables(results: Results) -> list[tuple[list[str], list[Any]]]:
-    """Each table's causes, largest first, and its columns. Many columns are split by policy."""
+def _cause_tables(results: Results) -> list[tuple[list[str], list[str], list[Any]]]:
+    """Each table's causes, largest first, its headings and its columns.
+
+    Many columns are split by policy.
+    """
     columns = [
         (
             policy,
@@ -64,7 +67,14 @@ def _cause_tables(results: Results) -> list[tuple[list[str], list[Any]]]:
     def largest_first(table: list[Any]) -> list[str]:
         return sorted(table[0][2], key=lambda kind: -max(abs(at[2][kind].value) for at in table))
 
-    return [(largest_first(table), table) for table in tables.values()]
+    return [
+        (
+            largest_first(table),
+            [f"{policy} against {opponent}" for policy, opponent, _ in table],
+            [lost for _, _, lost in table],
+        )
+        for table in tables.values()
+    ]
 
 
 def write_report(results: Results, path: str | os.PathLike[str]) -> None:
@@ -105,6 +115,7 @@ def write_report(results: Results, path: str | os.PathLike[str]) -> None:
         account_headings=account.HEADINGS,
         margin_form=terminal.margin_form,
         headings=terminal.STYLE_HEADINGS,
+        conclusion=conclusions.of_ladder(results),
         figures=terminal.Figures(results),
     )
     write_atomically(path, page)

@@ -31,7 +31,10 @@ class Results(Findings):
         timings: The one part that differs from run to run. With `out`, it has `reused_games`.
         analysis: The version of the champion that analysed the moves, or None.
         worst_moves: With analysis, each policy's costliest moves that rollouts confirm.
-        position_loss: On a suite of positions, the first policy's loss as `[mean, low, high]`.
+        positions: On a suite of positions, how many of them were used.
+        position_baselines: There, the losses of "champion-v2", and of always playing the
+            "first move", the "last move" or a "random move", each as `[mean, low, high]`.
+        position_loss: There, the first policy's loss as `[mean, low, high]`.
         position_scores: There, a `PositionScore` for each policy.
         gain: On `habits-v0`, the first policy's gain on "seen" and "unseen" habits, each as
             `[mean, low, high]`.

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+from ripple_env import text
 from ripple_env.core.errors import BadValue
 
 from ..jobs.backends import Backend
@@ -89,6 +90,57 @@ def record_sources(entrants: Sequence[Entrant], kept: ResumableFolder) -> None:
     kept.amend(sources=kept.setup.get("sources", {}) | now)
 
 
+def with_saved_work(kept: ResumableFolder) -> set[str]:
+    """The matches or policies, as in "match0" or "policy0", of which the folder holds anything."""
+    return {name.partition("-")[0] for name in kept.names()}
+
+
+def prompt_version(kept: ResumableFolder, reuse: Reuse, has_saved: bool, asks_more: bool) -> str:
+    """The version of the prompt and parser behind a folder's results, once this command has run.
+
+    Moves that two versions have read are pooled only with `--changed keep`, and then both are
+    named, as in "text-v0+text-v1".
+
+    Args:
+        kept: The folder.
+        reuse: What the user has allowed.
+        has_saved: Whether the folder holds moves of a text policy.
+        asks_more: Whether this command will ask a model for more.
+    """
+    if not has_saved:
+        return text.VERSION
+    saved = str(kept.setup.get("prompt"))
+    if not asks_more or saved.endswith(text.VERSION):
+        return saved
+    check_prompt(saved, reuse)
+    return f"{saved}+{text.VERSION}"
+
+
+def check_prompt(saved: str, reuse: Reuse) -> None:
+    """Refuse to add to replies that another version has read, unless the user has asked to."""
+    if reuse.is_checked and not saved.endswith(text.VERSION):
+        reuse.refuse(
+            f"its saved replies were read by {saved}, and new ones would be by {text.VERSION}",
+            "--changed keep to pool the two",
+        )
+
+
+def tournament_prompt(
+    schedule: Schedule, records: Sequence[MatchRecord], kept: ResumableFolder, reuse: Reuse
+) -> dict[str, str]:
+    """The `prompt_version` of a tournament, as an entry for its setup; none if it needs none."""
+    with_text = [
+        record
+        for record, match in zip(records, schedule.matches, strict=True)
+        if any(schedule.entrants[side].is_text for side in match)
+    ]
+    if not with_text:
+        return {}
+    has_saved = not with_saved_work(kept).isdisjoint(record.name for record in with_text)
+    asks_more = not all(record.finished for record in with_text)
+    return {"prompt": prompt_version(kept, reuse, has_saved, asks_more)}
+
+
 def check_tournament(
     schedule: Schedule,
     records: Sequence[MatchRecord],
@@ -97,7 +149,7 @@ def check_tournament(
     reuse: Reuse,
 ) -> None:
     """Check the policies that have saved games, or saved moves of a text policy."""
-    begun = {name.partition("-")[0] for name in kept.names()}
+    begun = with_saved_work(kept)
     matches = {
         number: [schedule.entrants[side] for side in match]
         for number, match in enumerate(schedule.matches)
@@ -134,8 +186,6 @@ def check_moves(chunk: Chunk, saved: Sequence[int], backend: Backend, reuse: Reu
 
     A policy that fails, or that does not repeat its own moves, cannot be checked, and passes.
     """
-    if not saved:
-        return
 
     def fits(games: Sequence[int]) -> bool:
         differing = sum(now != then for now, then in zip(games, saved, strict=False))

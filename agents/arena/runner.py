@@ -116,7 +116,7 @@ class MatchRunner:
             seed=schedule.template.seed,
             mixed=schedule.mixed,
             luck=luck_correction.VERSION if schedule.template.luck else None,
-            versions=versions_of(schedule.entrants),
+            versions=versions_of(schedule.entrants, self._kept),
             policies=[
                 {
                     "policy": entrant.label,

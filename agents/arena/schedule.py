@@ -9,6 +9,7 @@ from ripple_env import Rules, text
 from ripple_env.tasks import ADAPT
 
 from ..policies import population
+from ..storage.folder import ResumableFolder
 from ..storage.provenance import versions
 from .chunk import Chunk
 from .entrants import Entrant, enter, with_distinct_labels
@@ -96,18 +97,21 @@ class Schedule:
             "luck": template.luck,
             "analyse": template.analyst is not None,
             **({"analyst": template.analyst} if template.analyst else {}),
-            **prompt_of(self.entrants),
             "copied": [entrant.label for entrant in self.entrants if entrant.needs_instances],
         }
 
 
-def versions_of(entrants: Sequence[Entrant]) -> dict[str, str]:
-    """Of Ripple, its libraries, those that the policies import, and any prompt."""
+def library_versions(entrants: Sequence[Entrant]) -> dict[str, str]:
+    """The versions of Ripple, of its libraries, and of those that the policies import."""
     used = versions("numpy", "numba", "scipy")
     for entrant in entrants:
         used |= entrant.sources.versions
-    return used | prompt_of(entrants)
+    return used
 
 
-def prompt_of(entrants: Sequence[Entrant]) -> dict[str, str]:
-    return {"prompt": text.VERSION} if any(entrant.is_text for entrant in entrants) else {}
+def versions_of(entrants: Sequence[Entrant], kept: ResumableFolder | None) -> dict[str, str]:
+    """The versions that results record: those of the libraries, and of any prompt."""
+    used = library_versions(entrants)
+    if any(entrant.is_text for entrant in entrants):
+        used["prompt"] = kept.setup["prompt"] if kept else text.VERSION
+    return used

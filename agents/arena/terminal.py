@@ -7,7 +7,7 @@ from ripple_env import Rules
 from ripple_env.core.text import printable
 
 from ..reports.tables import plus_minus, text_table, with_interval
-from . import account
+from . import account, conclusions
 from .findings import Findings, Pairing, sides
 
 STYLE_HEADINGS = {
@@ -160,6 +160,7 @@ def summary(results: Findings) -> str:
         lines.append("Interrupted: these are the pairings that had finished.")
     if (reused := results.timings.get("reused_games")) is not None:
         lines.append(f"Reused {reused:,} kept games, and played {results.timings['new_games']:,}.")
+    lines += map(printable, conclusions.of_ladder(results))
     return "\n".join(lines).rstrip()
 
 

@@ -31,9 +31,16 @@ from .entrants import enter, identified, inputs_of, with_distinct_labels
 from .match_record import MatchRecord
 from .outputs import Outputs
 from .results import Results
-from .resume import champions_of, check_tournament, note_versions, record_sources, with_saved_labels
+from .resume import (
+    champions_of,
+    check_tournament,
+    note_versions,
+    record_sources,
+    tournament_prompt,
+    with_saved_labels,
+)
 from .runner import MatchRunner, finish
-from .schedule import SUITES, Schedule, versions_of
+from .schedule import SUITES, Schedule, library_versions
 from .totals import Totals
 
 DEFAULT_GAMES, MAX_GAMES = 1000, 100_000_000
@@ -203,9 +210,12 @@ def carry_out(
             stack.callback(records[-1].close)
         outputs.check_replays(records, rules)
         if kept:
+            prompt = tournament_prompt(schedule, records, kept, reuse)
             check_tournament(schedule, records, kept, running, reuse)
-            note_versions(kept, versions := versions_of(schedule.entrants))
+            versions = library_versions(schedule.entrants)
+            note_versions(kept, versions)
             kept.begin(schedule.setup() | {"versions": versions, "champion": NEWEST_CHAMPION})
+            kept.amend(**prompt)
             record_sources(schedule.entrants, kept)
         outputs.prepare()
         runner = MatchRunner(schedule, records, kept)

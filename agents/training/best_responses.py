@@ -6,7 +6,6 @@ named `adaptive-v0-*` ship. Of the others, only their gains on the suite do.
 
 import argparse
 import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +25,7 @@ from ..arena.schedule import SUITES
 from ..arena.totals import Totals
 from ..policies import adaptive, population
 from ..policies.neural import NeuralPolicy
+from ..storage.json_files import as_json
 from .ppo import RipplePPO
 
 _LEARNING_RATE = 0.001
@@ -91,7 +91,7 @@ def make(folder: Path, steps: int, games: int, workers: int) -> None:
     }
     champions = matches.pop(population.CHAMPION)
     references = [
-        asdict(habit_suite.gains_of(label, matches[label], champions)) for label in matches
+        as_json(habit_suite.gains_of(label, matches[label], champions)) for label in matches
     ]
     write_atomically(folder / REFERENCES.name, json.dumps(references))
 

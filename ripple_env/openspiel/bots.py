@@ -14,7 +14,7 @@ from ..core.rules import Rules
 from ..core.seeds import derive_seed
 from ..game.view import View
 from ..policies.pool import Spec, named_policy
-from ..policies.protocol import WithAct, is_batched, unwrapped
+from ..policies.protocol import WithAct, is_batched, label_of, unwrapped, watches_moves
 from .game import NAME, RippleGame, RippleState, rules_in
 
 _ONE_EACH = "give as_policy a list with a bot for each seat"
@@ -124,7 +124,13 @@ def as_bot(policy: Spec, seed: int = 0) -> Any:
         policy: A spec or a policy.
         seed: With the number of restarts, it decides what the policy's `reset` is given.
     """
-    return _PolicyBot(named_policy(policy).policy, seed)
+    loaded = named_policy(policy).policy
+    if watches_moves(loaded):
+        raise BadValue(
+            f"Cannot make a bot of {label_of(loaded)}: it needs the opponents' moves, which a bot "
+            "is not told. Play it in ripple_agents.evaluate or in a Ripple environment."
+        )
+    return _PolicyBot(loaded, seed)
 
 
 class _PolicyBot(pyspiel.Bot):  # type: ignore[misc]

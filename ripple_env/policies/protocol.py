@@ -97,8 +97,13 @@ class WithAct:
     def act(self, view: View, opponent_moves: Array | None = None) -> int:
         seen = as_batch(view, self._policy.encoding)
         if watches_moves(self._policy):
-            blank = feed.no_moves(1, view.rules.players)
-            seen[feed.KEY] = blank if opponent_moves is None else opponent_moves[None]
+            if opponent_moves is None:
+                raise BadValue(
+                    f"Cannot choose a move: {label_of(self)} needs the opponents' moves. Call "
+                    'act(view, observation["opponent_moves"]), with an observation from an '
+                    "environment that has opponent_moves=True."
+                )
+            seen[feed.KEY] = np.asarray(opponent_moves)[None]
         if not has_memory(self._policy):
             return int(self._policy.act_batch(seen)[0])
         if view.seat not in self._states:

@@ -187,3 +187,8 @@ def test_agents_play_and_bots_that_would_crash_are_refused():
             as_policy(bot)
     native = as_policy([pyspiel.make_uniform_random_bot(seat, 0) for seat in range(2)])
     assert native.act(Game(game.rules).view()) in range(10)
+
+
+def test_a_policy_that_needs_the_opponents_moves_is_no_bot():
+    with pytest.raises(ValueError, match="needs the opponents' moves"):
+        as_bot("adaptive-v0")

@@ -274,6 +274,8 @@ def test_the_suite_is_fixed_and_results_say_what_played(tmp_path, monkeypatch):
     monkeypatch.setitem(schedule.SUITES, "v0", schedule.SUITES["v0"]._replace(games=4))
     assert main(["champion", "--suite", "v0", "--json", str(tmp_path / "out.json")]) == 0
     saved = json.loads((tmp_path / "out.json").read_text())
+    conclusion = str(Results.load(tmp_path / "out.json")).splitlines()[-1]
+    assert "champion-v0: the paired difference is" in conclusion
     assert (saved["format_version"], saved["suite"], saved["luck"], saved["seed"]) == (
         1,
         "v0",
@@ -372,7 +374,12 @@ def test_a_mixed_table_gives_each_policys_rows_once(tmp_path):
     names = "heuristic", "greedy", "random"
     results = evaluate(*names, mixed=True, players=3, games=6, rounds=1, turn_limit=4, analyse=True)
     text, page = both_forms(results, tmp_path)
-    assert text.count("the others") == page.count("against the others") / 2 == 3  # in two tables
+    assert (
+        text.count("the others")
+        == page.count(">against the others")
+        == page.count(" against the others<")
+        == 3
+    )  # in two tables
     assert "own games" not in page
 
 

@@ -133,7 +133,11 @@ def test_the_adaptive_agent_finds_each_members_habits():
     ]
     assert np.mean(right) > 0.8
     view = Game(Rules(4), 0).view()
-    assert agent.act(view) == load("champion-v2").act(view)
+    assert agent.act(view, np.zeros((33, 145), np.int16)) == load("champion-v2").act(view)
+    with pytest.raises(
+        ValueError, match=r"adaptive-v0 needs the opponents' moves. Call act\(view, "
+    ):
+        agent.act(view)
 
 
 def test_the_suite_gives_the_margin_less_the_champions(short_suite, tmp_path, capsys):
@@ -148,9 +152,29 @@ def test_the_suite_gives_the_margin_less_the_champions(short_suite, tmp_path, ca
         assert low < mean < high and mean == pytest.approx(np.mean(ahead))
         assert np.mean(results.gains[0].by_round[group], axis=0)[0] == pytest.approx(mean)
     assert results.gains[1].gain == {"seen": [0, 0, 0], "unseen": [0, 0, 0]}
-    assert "polyline" in (tmp_path / "html").read_text()
+    conclusion = str(results).splitlines()[-1]
+    assert conclusion.startswith("On unseen habits, greedy ") and f"is {mean:+.1f} [" in conclusion
+    page = (tmp_path / "html").read_text()
+    assert conclusion in page and results.policies[0]["sha256"] in page
+    assert page.count("<polyline") == 2 * 3  # with both references
     assert evaluate("greedy", suite=SUITE, out=tmp_path / "out").gains == results.gains
     assert "fixes" in refusal(command.main, capsys, "greedy", "--suite", SUITE, "--games=10")
+
+
+def test_the_suite_compares_policies_in_pairs_and_shows_their_analysis(monkeypatch):
+    suite = schedule.SUITES[SUITE]
+    monkeypatch.setitem(
+        schedule.SUITES, SUITE, suite._replace(rules=Rules(rounds=10, turn_limit=2), games=4)
+    )
+    results = evaluate("greedy", "heuristic", suite=SUITE, analyse=True)
+    greedy, heuristic, _ = results.gains
+    lead = heuristic.gain["seen"][0] - greedy.gain["seen"][0]
+    assert heuristic.lead_over["greedy"]["seen"][0] == pytest.approx(lead)
+    assert lead and f"is {abs(lead):+.1f} [" in str(results).splitlines()[-2].replace(
+        "is -", "is +"
+    )
+    table = str(results).partition("Points lost")[2]
+    assert f"{results.pairings[0].points_lost['total'][0]:.1f} ±" in table
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import sys
 import types
 
@@ -67,7 +68,7 @@ def test_a_bad_reply_gets_one_more_try_with_the_reason_and_then_the_fallback(cap
 
     assert TextPolicy(second_time_right).act(Game(seed=0).view()) == 6
     assert [message["role"] for message in chats[1]] == ["system", "user", "assistant", "user"]
-    assert "more than one move" in chats[1][-1]["content"] and not caplog.text
+    assert 'no "Move:" line' in chats[1][-1]["content"] and not caplog.text
 
     mute = TextPolicy(lambda asked: ["\x1b[2J<script>"] * len(asked), name="mute")
     assert mute.act(view := Game(seed=0).view()) in view.legal_actions and "random" in caplog.text
@@ -131,6 +132,33 @@ def test_the_suite_tells_the_ladder_apart_and_writes_every_output(tmp_path, caps
     assert "missed a pair" in (tmp_path / "html").read_text()
 
 
+def test_the_suite_ends_in_paired_differences(tmp_path):
+    results = evaluate("champion-v0", "champion-v2", suite=SUITE, html=tmp_path / "page")
+    older, newer = results.position_scores
+    assert older.loss[1] < newer.loss[2]  # their own intervals overlap
+    assert newer.lead_over["champion-v0"][0] == pytest.approx(older.loss[0] - newer.loss[0])
+    sentence = "champion-v2 is better than champion-v0: the paired difference is +2.2 [+0.8, +3.6]"
+    assert sentence in str(results).splitlines()[-1] and sentence in (tmp_path / "page").read_text()
+
+
+@pytest.mark.parametrize(("baseline", "index"), [("first move", 0), ("last move", -1)])
+def test_a_policy_that_ignores_the_cards_scores_as_its_baseline(baseline, index):
+    def ask(chats):
+        return [re.findall("\n- (.*)", chat[1]["content"])[index] for chat in chats]
+
+    results = evaluate(TextPolicy(ask, "blind"), suite=SUITE, positions=100)
+    assert results.position_loss == results.position_baselines[baseline]
+    assert "blind is worse than champion-v2" in str(results)
+    assert "blind is better" not in str(results) and "no opponents' moves" in str(results)
+
+
+def test_a_suite_whose_only_policy_fails_gives_the_true_count(tmp_path):
+    with pytest.raises(PolicyFailure) as failure:
+        evaluate(TextPolicy(lambda _: 1 / 0), suite=SUITE, positions=40, html=tmp_path / "page")
+    for shown in (str(failure.value.results), (tmp_path / "page").read_text()):
+        assert "only the first 40 of its 982" in shown and "TextPolicy failed" in shown
+
+
 def test_any_kind_of_policy_gets_the_same_loss_on_a_stated_part_of_the_suite():
     class ByView:
         def act(self, view):
@@ -186,6 +214,20 @@ def test_rows_are_json_and_their_reward_is_the_moves_loss(options):
         assert max(legal) == 0 and invalid < min(legal)
         chats = [[{"role": "assistant", "content": reply}] for reply in replies]
         assert text_reward(completions=chats, **columns) == [*legal, invalid]
+
+
+def test_the_reward_is_for_the_last_text_of_the_assistant():
+    (row,) = positions(1, seed=3)
+    best = f"Move: {row['moves'][np.argmax(row['values'])]}"
+    said, tool = {"role": "assistant", "content": best}, {"role": "tool", "content": best}
+    parts = [{"type": "thinking", "thinking": "Move: 3"}, {"type": "text", "text": best}]
+    valid = [[said | {"content": parts}], [said, tool | {"content": "done"}]]
+    invalid = [None, [], [tool], [{"role": "assistant"}], [said | {"content": None}]]
+    invalid += [f"My first option is to {best[6:]}. The"]
+    lowest = min(row["values"]) - max(row["values"]) - 10
+    for completions, reward in ((valid, 0), (invalid, lowest)):
+        columns = {name: [value] * len(completions) for name, value in row.items()}
+        assert text_reward(completions, **columns) == pytest.approx([reward] * len(completions))
 
 
 def test_no_row_is_a_position_of_the_suite():

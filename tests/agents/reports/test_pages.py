@@ -8,7 +8,8 @@ import policies
 import pytest
 from helpers import FIXTURES, position
 
-from ripple_agents import Study, evaluate, move_values
+from ripple_agents import Results, Study, evaluate, move_values
+from ripple_agents.arena.habit_report import write_page
 from ripple_agents.cli import replay
 from ripple_agents.study.report import write_outputs
 from ripple_env import DISCARD, Game, Replay, Rules
@@ -130,12 +131,28 @@ def test_a_phone_shows_the_erring_seat_and_any_warning_on_its_first_screen(page,
     movers = set()
     while page.is_enabled("#mistake"):
         page.keyboard.press("m")
-        movers.add(mover := page.inner_text(".mover b"))
-        assert mover == f"player_{page.input_value('#seat')}"
+        movers.add(page.inner_text(".mover b"))
+        assert page.input_value("#seat") == "0"
         for part in (".mover", "#warning"):
             box = page.locator(part).bounding_box()
             assert 0 < box["y"] < box["y"] + box["height"] < PHONE["height"]
     assert len(movers) > 3
+
+
+def test_the_viewer_steps_back_to_a_mistake_and_keeps_its_place_over_a_reload(page, tmp_path):
+    viewer_of(position(Rules(rounds=1), 3, 999, stalling=0.2), page, tmp_path, "--last", "30")
+    assert page.is_disabled("#previous-mistake") and "off by" in page.inner_text("#precision")
+    page.click("#mistake")
+    first = page.inner_text("#verdict.mistake")
+    page.click("#mistake")
+    page.select_option("#seat", "1")
+    second = page.inner_text("#verdict.mistake")
+    page.reload()
+    assert page.inner_text("#verdict") == second != first and page.input_value("#seat") == "1"
+    page.click("#previous-mistake")
+    assert page.inner_text("#verdict") == first
+    page.keyboard.press("End")
+    assert "This part ends here, after move 30 of" in page.inner_text("#story")
 
 
 def test_the_viewer_says_what_it_shows(page, tmp_path):
@@ -192,14 +209,12 @@ def test_a_studys_report_draws_every_panel(page, tmp_path):
     assert "maskable-ppo (reference" in page.inner_text("body")
 
 
-NAMES_AFTER_SCROLLING = """() => [...document.querySelectorAll(".scroll")].flatMap((table) => {
-  table.scrollLeft = 9999;
-  const names = [...table.querySelectorAll("tr > th.name:first-child")];
-  return names.map((name) => name.getBoundingClientRect()).map((box) => [box.left, box.right]);
-})"""
+HIDDEN_WIDTHS = """() => [...document.querySelectorAll(".scroll")].map(
+  (table) => table.scrollWidth - table.clientWidth
+)"""
 
 
-def test_names_stay_beside_their_figures_on_a_phone(page, tmp_path):
+def test_no_table_needs_scrolling_sideways_on_a_phone(page, tmp_path):
     policy, long = policies.Batched(), "/a_folder_with_no_break" * 6
     policy.name = long
     keywords = {"games": 8, "rounds": 1, "players": 4, "turn_limit": 3, "analyse": True}
@@ -207,8 +222,11 @@ def test_names_stay_beside_their_figures_on_a_phone(page, tmp_path):
     study = Study.load(FIXTURES / "study-v1" / "study.json")
     runs = [replace(run, algorithm=long, error=long if run.seed else None) for run in study.runs]
     write_outputs(replace(study, runs=runs), tmp_path)
-    for name in ("tournament.html", "report.html"):
+    suite = {"suite": "positions-v0", "positions": 30, "html": tmp_path / "positions.html"}
+    evaluate(policy, "greedy", "heuristic", **suite)
+    write_page(Results.load(FIXTURES / "results-habits-v1.json"), tmp_path / "habits.html")
+    for name in ("tournament.html", "report.html", "positions.html", "habits.html"):
         page.goto((tmp_path / name).as_uri())
-        places = page.evaluate(NAMES_AFTER_SCROLLING)
-        assert places and all(0 <= left < right < PHONE["width"] / 2 for left, right in places)
+        assert set(page.evaluate(HIDDEN_WIDTHS)) == {0}, name
         assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+        assert "numpy" in page.inner_text("body").partition("Provenance")[2]

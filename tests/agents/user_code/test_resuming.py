@@ -477,7 +477,7 @@ def test_a_policy_can_be_added_to_the_suite_of_positions(give):
     first = evaluate(policy, **POSITIONS)
     Path("second.py").write_text(SERVER.replace('"greedy"', '"heuristic"'))
     both = evaluate("second.py:policy", "greedy", policy, resume=True, **POSITIONS)
-    assert paid() == 2 * 120 and both.position_scores[2] == first.position_scores[0]
+    assert paid() == 2 * 120 and both.position_scores[2].loss == first.position_loss
     assert both.position_scores[0].loss != first.position_loss
     evaluate(policy, **POSITIONS | {"out": "other"})
     alone = evaluate("second.py:policy", changed="keep", **POSITIONS | {"out": "other"})
