@@ -5,9 +5,9 @@ from typing import Any
 
 
 def load_policy(spec: str | os.PathLike[str]) -> Any:
-    from ripple_agents.policies.loading import load
+    from ripple_agents.policies.loading import load_opponent
 
-    return load(spec)
+    return load_opponent(spec)
 
 
 def luck_correction() -> Any:

@@ -18,6 +18,7 @@ from ripple_env.game.array import GameArray
 from ..networks.slots.compiled import Network
 from ..networks.slots.layers import MARGIN_GOAL, PRESENT, WIN_GOAL, WIN_WEIGHT
 from .neural import TIE_BREAK, NeuralPolicy
+from .usage import note_loaded
 from .versions import CHAMPIONS, CROWDED, CROWDED_FROM, SAME, STANDOFF_PLAYERS, STANDOFFS, USUAL
 
 WEIGHTS = Path(__file__).parents[1] / "weights"
@@ -60,16 +61,21 @@ class Champion(NeuralPolicy):
     """It has a policy and a critic for each kind of table, which in `champion-v0` are one."""
 
     def __init__(self) -> None:
-        version = next(
-            vars(kind)["name"] for kind in type(self).__mro__ if kind in CLASSES.values()
-        )
+        version = self._version()
+        note_loaded(version)
         load = functools.cache(lambda file: NeuralPolicy.load(WEIGHTS / f"{file}.npz"))
         files = CHAMPIONS[version]
         self.policies: dict[str, Network] = {kind: load(files[kind][0]).weights for kind in files}
         self.critics: dict[str, Network] = {kind: load(files[kind][-1]).weights for kind in files}
         self.meta = load(files[USUAL][0]).meta
 
+    @classmethod
+    def _version(cls) -> str:
+        """The version that this class is, or that it inherits from."""
+        return str(next(vars(kind)["name"] for kind in cls.__mro__ if kind in CLASSES.values()))
+
     def __setstate__(self, values: dict[str, Any]) -> None:
+        note_loaded(self._version())
         if "policies" not in values:  # Ripple 0.3 held the same networks under other names
             Champion.__init__(self)
             self.policies[USUAL] = values["_network"]

@@ -10,6 +10,7 @@ from ripple_env.core.errors import BadValue, Refusal
 from ripple_env.core.files import expanded
 from ripple_env.policies.baselines import Greedy, Random
 from ripple_env.policies.protocol import Policy, WithAct, checked_policy
+from ripple_env.tasks import TRAINING_OPPONENT
 
 from ..networks.architectures import SLOTS
 from ..storage.paths import RUN_FILE, check_inside
@@ -22,6 +23,7 @@ from .neural import NeuralPolicy, TrainedNetwork
 from .pickled import load_pickle
 from .sb3 import load_zip
 from .search import Search
+from .usage import note_loaded
 
 BEST_FILE, LATEST_FILE = "best.npz", "policy.npz"
 CHECKPOINT_FILE = "checkpoint.npz"
@@ -83,6 +85,7 @@ def load(spec: str | os.PathLike[str], seed: int = 0, *, trust: bool = False) ->
         trust: Admit a `.zip`, a `.pkl` or a run of a user's network, which run code as they load.
     """
     if isinstance(spec, str) and (version := version_of(spec)):
+        note_loaded(version)
         return VERSIONS[version](seed)
     spec = os.fspath(spec)
     path, attribute = locate(spec)
@@ -95,6 +98,11 @@ def load(spec: str | os.PathLike[str], seed: int = 0, *, trust: bool = False) ->
         forget_edited_modules()
         policy = made_from(import_attribute(spec), spec)
     return policy if hasattr(policy, "act") else WithAct(policy)
+
+
+def load_opponent(spec: str | os.PathLike[str]) -> Any:
+    """`load` for an environment. A task's own opponent does not count as an algorithm's use."""
+    return VERSIONS[TRAINING_OPPONENT](0) if spec == TRAINING_OPPONENT else load(spec)
 
 
 def load_built_in_network(spec: str | os.PathLike[str]) -> NeuralPolicy:

@@ -62,7 +62,7 @@ def lines(shown: StudyReport) -> dict[str, dict[str, Any]]:
     for place, name in enumerate(shown.ranked, 1):
         caveat, own = shown.caveat(name, ALL_TASKS), name in shown.own
         simulation = shown.simulation(name)
-        time = f"{shown.cpu_time(name)} CPU seconds" if name in shown.seconds else ""
+        time = shown.times.get(name)
         caveat = "; ".join(filter(None, [caveat, time, simulation and f"simulates {simulation}"]))
         number = f"{place}. " if len(printable(name)) > _NAME_WIDTH else ""
         found[name] = {
@@ -82,13 +82,16 @@ def _reference_colour(name: str) -> str:
 
 
 def _own_styles(names: Sequence[str]) -> dict[str, tuple[str, str]]:
-    """A name decides its colour, whatever the others are. Equal colours differ in their dashes."""
-    every = [(dashes, colour) for colour in _OWN_COLOURS for dashes in _DASHES]
+    """Give each algorithm the colour that its name suggests, or else the next one that is free.
+
+    Colours repeat, with other dashes, only once all of them are in use.
+    """
     styles: dict[str, tuple[str, str]] = {}
-    for name in names:
-        first = zlib.crc32(ascii(name).encode()) % len(_OWN_COLOURS) * len(_DASHES)
-        free = (style for style in every[first:] + every[:first] if style not in styles.values())
-        styles[name] = next(free, every[first])
+    for number, name in enumerate(names):
+        dashes = _DASHES[number // len(_OWN_COLOURS) % len(_DASHES)]
+        first = zlib.crc32(ascii(name).encode()) % len(_OWN_COLOURS)
+        choices = [(dashes, colour) for colour in _OWN_COLOURS[first:] + _OWN_COLOURS[:first]]
+        styles[name] = next((each for each in choices if each not in styles.values()), choices[0])
     return styles
 
 

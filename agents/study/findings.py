@@ -37,7 +37,7 @@ class Run:
     simulated: int | None = json_files.optional()  # positions, as it learned
     simulated_per_move: float | None = json_files.optional()  # by its policy, in its last test
     settings: dict[str, Any] | None = json_files.optional()  # a partial's keywords
-    forbidden_policy: str | None = json_files.optional()  # what is wrong with its last one
+    forbidden_policy: str | None = json_files.optional()  # that it loaded or yielded last
     details: str | None = json_files.unstored()  # the whole traceback, which may hold a key
 
     @property

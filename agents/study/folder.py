@@ -27,7 +27,7 @@ _NAME_LENGTH = 40
 class Record:
     run: Run
     versions: dict[str, str]
-    seconds: float
+    seconds: float  # of wall time, as `test_seconds` are
     test_seconds: float
     # Ripple 0.2 kept none of these.
     budget: int | None = None
@@ -36,6 +36,7 @@ class Record:
     generation: int = 0  # each command's runs have a higher one
     version: int = 0  # of a built-in algorithm
     sources: dict[str, str] = field(default_factory=dict)  # see `Sources.hashes`
+    cpu_seconds: float | None = None  # of learning; Ripple 0.4 did not measure it
 
     @property
     def mark(self) -> str:
@@ -113,6 +114,7 @@ class StudyFolder:
             self.generation,
             migrations.ALGORITHM_VERSIONS.get(trial.entry.name, 0),
             trial.entry.sources.hashes,
+            outcome.cpu_seconds,
         )
         if run.error is not None:
             heading = f"{run.algorithm} on {run.task}, seed {run.seed} failed: {run.error}"

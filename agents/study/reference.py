@@ -61,7 +61,7 @@ class StudyReport(NamedTuple):
     runs: list[Run]  # of the ranked
     summary: dict[tuple[str, str], Summary]  # by algorithm and task
     comparisons: list[Comparison]  # of each of the study's algorithms with every other ranked one
-    seconds: dict[str, float]  # of learning, in an algorithm's mean run, where that is known
+    times: dict[str, str]  # of learning in an algorithm's mean run, in words, where that is known
 
     def heading(self, task: str) -> str:
         """A column's name. The aggregate's says how much of the benchmark it covers."""
@@ -80,9 +80,6 @@ class StudyReport(NamedTuple):
     def steps_to(self, algorithm: str, task: str) -> str:
         steps = (self.summary[algorithm, task].steps_to or {}).values()
         return " / ".join("-" if each is None else _brief(each) for each in steps)
-
-    def cpu_time(self, algorithm: str) -> str:
-        return _rounded(self.seconds[algorithm]) if algorithm in self.seconds else "-"
 
     def caveat(self, algorithm: str, task: str) -> str:
         """What must stand beside a figure wherever it is shown."""
@@ -116,7 +113,7 @@ def with_references(study: StudyFindings) -> StudyReport:
         runs,
         {(row.algorithm, row.task): row for row in rows},
         compare(runs, tasks, own, study.steps),
-        _seconds(study, tasks, steps, mark),
+        _times(study, tasks, steps, mark),
     )
 
 
@@ -129,15 +126,22 @@ def _best_first(algorithms: Sequence[str], rows: Sequence[Summary]) -> list[str]
     return sorted(algorithms, key=places.__getitem__)
 
 
-def _seconds(study: StudyFindings, tasks: Sequence[str], steps: int, mark: str) -> dict[str, float]:
-    found = defaultdict(list)
-    for each in [study, *(each for each in references() if each.steps == steps)]:
-        timings = (each.timings.get(name, ()) for name in ("seconds", "test_seconds"))
-        for run, seconds, testing in zip(each.runs, *timings, strict=False):
+def _times(study: StudyFindings, tasks: Sequence[str], steps: int, mark: str) -> dict[str, str]:
+    """Give CPU time if all of an algorithm's runs have it. Ripple 0.4 stored only wall time."""
+    wall_times, cpu_times = defaultdict(list), defaultdict(list)
+    for source in [study, *(each for each in references() if each.steps == steps)]:
+        totals, tests = source.timings.get("seconds", ()), source.timings.get("test_seconds", ())
+        cpus = source.timings.get("cpu_seconds", [None] * len(source.runs))
+        for run, total, test, cpu in zip(source.runs, totals, tests, cpus, strict=False):
             if run.task in tasks and run.error is None:
-                name = run.algorithm if each is study else _marked(run, mark)
-                found[name].append(seconds - testing)
-    return {name: sum(each) / len(each) for name, each in found.items()}
+                name = run.algorithm if source is study else _marked(run, mark)
+                wall_times[name].append(total - test)
+                cpu_times[name].append(cpu)
+    times = {}
+    for name, cpus in cpu_times.items():
+        seconds, clock = (wall_times[name], "wall") if None in cpus else (cpus, "CPU")
+        times[name] = f"{_rounded(sum(seconds) / len(seconds))} {clock} seconds"
+    return times
 
 
 def _rounded(count: float) -> str:

@@ -54,6 +54,7 @@ def _page(shown: StudyReport) -> str:
         comparisons={
             (comparison.algorithm, comparison.other): comparison for comparison in shown.comparisons
         },
+        rivals=[name + tables.aside(shown, name, ALL_TASKS) for name in shown.ranked],
         simulators=list(filter(shown.simulation, [*shown.ranked, *shown.apart])),
         order=ORDER,
         ticks=figure.TICKS,

@@ -19,11 +19,12 @@ class Study(StudyFindings):
         tasks: The registered id of each task that has a run, by its short name.
         runs: Every run, with its curve.
         summary: For each algorithm, one row for each task, and one for "all".
-        comparisons: The probability of improvement, for each ordered pair of algorithms.
+        comparisons: The probability of improvement, of each algorithm over each other one, and over
+            each reference that had the same budget.
         versions: Of Ripple and the libraries, for each set of them that made a run.
         interrupted: Whether it was stopped before every run had ended.
-        timings: The seconds of each run and of its tests, and `reused_runs`. Only this varies
-            between repeats.
+        timings: For each run, the wall time in all and in tests, and the CPU time of its learning.
+            Also `reused_runs`. Only this varies between repeats.
     """
 
     def save(self, path: PathLike) -> None:

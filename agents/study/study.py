@@ -17,9 +17,10 @@ from ..storage.folder import ResumableFolder
 from ..storage.resuming import REDO, Reuse
 from ..user_code.errors import note_once
 from .entries import Algorithm, entries_for
-from .findings import Run, algorithms_in, compare, summarise, tasks_in
+from .findings import Run, summarise, tasks_in
 from .folder import StudyFolder, key_of
 from .history import OUTDATED, REDOING, labelled, outdated_runs, record_sources, with_saved_name
+from .reference import with_references
 from .report import write_outputs
 from .results import Study
 from .task import MAX_STEPS, STANDARD_STEPS
@@ -155,16 +156,18 @@ def results_of(folder: StudyFolder, steps: int, interrupted: bool) -> Study:
     runs = [record.run for record in records]
     tasks = tasks_in(runs)
     versions = {json.dumps(record.versions): record.versions for record in records}
-    return Study(
+    study = Study(
         steps,
         {task: EVERY_TASK[task].id for task in tasks},
         runs,
         summarise(runs, tasks, steps),
-        compare(runs, tasks, algorithms_in(runs), steps),
+        [],
         list(filter(None, versions.values())),
         interrupted,
         {
             "seconds": [record.seconds for record in records],
             "test_seconds": [record.test_seconds for record in records],
+            "cpu_seconds": [record.cpu_seconds for record in records],
         },
     )
+    return replace(study, comparisons=with_references(study).comparisons) if runs else study

@@ -15,7 +15,8 @@ from .statistics import FEWEST_SEEDS
 
 STEPS_TO = (
     f"Steps from which the mean curve stays within {' / '.join(map(str, WITHIN))} points of "
-    "champion-v0, and a run's time in learning (the references ran on other machines):"
+    "champion-v0; a dash means that it never does. The time is that of learning, without the "
+    "tests, and the references ran on other machines."
 )
 _FIGURES = ("score", "margin", "win_rate")
 _SIMULATED = ("simulated_per_step", "simulated_per_move")
@@ -78,11 +79,11 @@ def verdicts(shown: StudyReport) -> list[str]:
         verdict = f"but {', and '.join(doubts)}" if doubts else "and its lead is beyond chance"
         if doubts and any(leads.values()):
             verdict += ". Its lead over the rest is beyond chance"
-        sentences.append(f"On {task}, {best}{_aside(shown, best, task)} is best, {verdict}.")
+        sentences.append(f"On {task}, {best}{aside(shown, best, task)} is best, {verdict}.")
     return sentences
 
 
-def _aside(shown: StudyReport, algorithm: str, task: str) -> str:
+def aside(shown: StudyReport, algorithm: str, task: str) -> str:
     """The caveat in brackets, to follow a name or a figure."""
     caveat = shown.caveat(algorithm, task)
     return f" ({caveat})" if caveat else ""
@@ -90,10 +91,10 @@ def _aside(shown: StudyReport, algorithm: str, task: str) -> str:
 
 def steps_to(shown: StudyReport) -> list[list[str]]:
     def cell(name: str, task: str) -> str:
-        return shown.steps_to(name, task) + _aside(shown, name, task)
+        return shown.steps_to(name, task) + aside(shown, name, task)
 
     return [
-        [name, *(cell(name, task) for task in shown.tasks), shown.cpu_time(name)]
+        [name, *(cell(name, task) for task in shown.tasks), shown.times.get(name, "-")]
         for name in shown.ranked
     ]
 
@@ -107,7 +108,7 @@ def terminal_text(study: StudyFindings) -> str:
             f"Intervals are 95%, over seeds.\n{ORDER}",
             _table(shown, shown.ranked, shown.tasks, "margin", "+.1f"),
             STEPS_TO,
-            text_table(["algorithm", *shown.tasks, "CPU seconds"], steps_to(shown), names=1),
+            text_table(["algorithm", *shown.tasks, "time a run"], steps_to(shown), names=1),
             "The aggregate score, where 0 is random and 1 is level with champion-v0:",
             _table(shown, shown.ranked, [ALL_TASKS], "score", ".2f"),
         ]
@@ -127,7 +128,7 @@ def _table(
 ) -> str:
     def cell(algorithm: str, task: str) -> str:
         row = vars(shown.summary[algorithm, task])
-        return plus_minus(row[figure], row[f"{figure}_ci"], form) + _aside(shown, algorithm, task)
+        return plus_minus(row[figure], row[f"{figure}_ci"], form) + aside(shown, algorithm, task)
 
     rows = [[name, *(cell(name, task) for task in tasks)] for name in algorithms]
     heading = ["algorithm", *map(shown.heading, tasks)]

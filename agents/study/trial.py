@@ -1,6 +1,7 @@
 """One run of a study: an algorithm learns one task from one seed, and is tested as it goes."""
 
 import contextlib
+import os
 import random
 import sys
 import time
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
 
 from ripple_env.core.errors import Refusal
 from ripple_env.core.types import Array
@@ -17,10 +19,11 @@ from ripple_env.policies.protocol import checked_policy
 from ..arena.entrants import Entrant, enter
 from ..arena.quick import corrected_margin
 from ..jobs.job import CALL, Job
+from ..policies.usage import noting_loads
 from ..storage.archive import MAX_UNPACKED_BYTES
 from ..storage.provenance import versions
 from ..user_code import pickling
-from ..user_code.errors import CodeFailed, describe_error
+from ..user_code.errors import CodeFailed, describe_error, listed
 from ..user_code.secrets import redact
 from .entries import Entry
 from .task import OVERSHOOT_PERCENT, BudgetSpent, Task
@@ -30,6 +33,7 @@ CURVE_POINTS = 20
 # Copying a policy takes time too. A run may make this many copies at once, and this many more over
 # its budget. A policy that is yielded beyond that counts only if no step follows it.
 _FREE_COPIES, _COPIES_PER_BUDGET = 100, 1000
+_FINISHED = object()
 _LIBRARIES = ("numpy", "numba", "torch", "stable-baselines3", "sb3-contrib")
 
 
@@ -45,8 +49,9 @@ class TrialResult:
     forbidden_policy: str | None = None
     policy: bytes | None = None  # the last one, pickled
     policy_note: str = ""  # what a user should know of that pickle
-    seconds: float = 0.0
+    seconds: float = 0.0  # of wall time, as `test_seconds` are
     test_seconds: float = 0.0
+    cpu_seconds: float | None = None  # of learning, without the tests
     versions: dict[str, str] = field(default_factory=dict)
 
 
@@ -77,9 +82,12 @@ class _RunUnderWay:
         self._copy: _Yielded | None = None  # the latest policy of which there is a copy
         self._copies = self._last_yield = 0
         self._latest: tuple[int, Any] | None = None  # a later one, with its steps
+        self._loaded: set[str] = set()  # the built-in policies that the algorithm has loaded
+        self._test_cpu_seconds = 0.0
 
     def carry_out(self) -> TrialResult:
         outcome, start = self._outcome, time.monotonic()
+        cpu_start = _cpu_seconds_with_children()
         try:
             with self._task._counting_every_game():
                 self._learn()
@@ -88,12 +96,19 @@ class _RunUnderWay:
             outcome.error = redact(str(error))  # it may quote what was yielded
             outcome.traceback, outcome.details = error.traceback, error.details
         outcome.simulated = self._task.simulated_used
+        if self._loaded and outcome.forbidden_policy is None:
+            outcome.forbidden_policy = f"loaded {listed(sorted(self._loaded))}"
         outcome.seconds = time.monotonic() - start
+        outcome.cpu_seconds = _cpu_seconds_with_children() - cpu_start - self._test_cpu_seconds
         return outcome
 
     def _learn(self) -> None:
         with contextlib.closing(self._policies()) as policies:
-            for policy in policies:
+            while True:
+                with noting_loads(self._loaded):  # not around the tests, which load the champion
+                    policy = next(policies, _FINISHED)
+                if policy is _FINISHED:
+                    return
                 try:
                     checked_policy(policy)
                 except Refusal as error:
@@ -174,20 +189,27 @@ class _RunUnderWay:
 
     def _entrant(self, policy: Any) -> Entrant:
         """The policy as it is now: a copy, if it can be pickled with the globals that it uses."""
-        start, entrant = time.monotonic(), replace(enter(policy), label="its policy")
-        with contextlib.suppress(Exception):  # whatever pickling it or its globals raises
-            copy = pickling.loads(pickling.self_contained(policy))
-            entrant = replace(entrant, original=copy, is_shared=False)
-        self._outcome.test_seconds += time.monotonic() - start
+        with self._timed_as_test():
+            entrant = replace(enter(policy), label="its policy")
+            with contextlib.suppress(Exception):  # whatever pickling it or its globals raises
+                copy = pickling.loads(pickling.self_contained(policy))
+                entrant = replace(entrant, original=copy, is_shared=False)
         return entrant
 
-    def _test(self, yielded: _Yielded, final: bool) -> dict[str, Any]:
-        start, test = time.monotonic(), TESTS[self._trial.task]
-        games = test.final_games if final else test.curve_games
-        pairing, self._outcome.simulated_per_move = play_test(
-            yielded.entrant, self._trial.task, self._trial.seed, games
-        )
+    @contextlib.contextmanager
+    def _timed_as_test(self) -> Iterator[None]:
+        start, cpu_start = time.monotonic(), time.process_time()
+        yield
         self._outcome.test_seconds += time.monotonic() - start
+        self._test_cpu_seconds += time.process_time() - cpu_start
+
+    def _test(self, yielded: _Yielded, final: bool) -> dict[str, Any]:
+        test = TESTS[self._trial.task]
+        games = test.final_games if final else test.curve_games
+        with self._timed_as_test():
+            pairing, self._outcome.simulated_per_move = play_test(
+                yielded.entrant, self._trial.task, self._trial.seed, games
+            )
         margin, *interval = corrected_margin(pairing)
         return {
             "steps": yielded.steps,
@@ -196,6 +218,17 @@ class _RunUnderWay:
             "win_rate": pairing.win_rate,
             "games": games,
         }
+
+
+def _cpu_seconds_with_children() -> float:
+    """The CPU time of this process and its descendants, whether they have ended or still run."""
+    ended = os.times()
+    seconds = time.process_time() + ended.children_user + ended.children_system
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):  # it has just ended
+            times = child.cpu_times()
+            seconds += times.user + times.system + times.children_user + times.children_system
+    return seconds
 
 
 def seed_global_generators(seed: int) -> None:

@@ -1,11 +1,16 @@
 import csv
 import platform
 import shutil
+import subprocess
+import sys
+import time
 import tracemalloc
 from dataclasses import replace
+from types import SimpleNamespace
 
 import algorithms
 import numpy as np
+import policies
 import pytest
 from helpers import FIXTURES, local_cluster, python, refusal
 from scipy import stats
@@ -13,11 +18,14 @@ from scipy import stats
 from ripple_agents import Study, Task, load, run_study
 from ripple_agents.cli.study import main
 from ripple_agents.policies.pickled import policy_file
+from ripple_agents.storage.folder import ResumableFolder
 from ripple_agents.study import figure, statistics, tables, testing, trial
 from ripple_agents.study.entries import SINGLE_SEAT, entry_for
 from ripple_agents.study.findings import Run, summarise, tasks_in
+from ripple_agents.study.folder import StudyFolder
 from ripple_agents.study.reference import references, with_references
 from ripple_agents.study.report import write_outputs
+from ripple_agents.study.study import results_of
 from ripple_agents.user_code import pickling
 from ripple_env.tasks import TASKS
 
@@ -313,14 +321,65 @@ def test_steps_to_is_where_the_mean_curve_stays_within_each_distance():
     assert set(on_six.steps_to.values()) == set(overall.steps_to.values()) == {None}
 
 
-def test_an_algorithm_keeps_its_colour_when_others_are_added():
-    names = [f"algorithm {number}" for number in range(12)]
-    alone, among = (
-        figure.lines(with_references(study_of({(name, "round"): [0.5] for name in some})))
-        for some in (names[-1:], names)
+def test_algorithms_get_distinct_colours_and_then_distinct_dashes():
+    for count, distinct in ((8, ["color"]), (12, ["color", "linestyle"])):
+        names = [f"algorithm {number}" for number in range(count)]
+        study = study_of({(name, "round"): [0.5] for name in names})
+        lines = figure.lines(with_references(study))
+        assert len({tuple(lines[name][key] for key in distinct) for name in names}) == count
+
+
+@pytest.mark.parametrize("how", ["by name", "in a global", "as a teacher of the task's kind"])
+def test_an_entry_that_loads_a_built_in_policy_is_marked(how, short_tests):
+    teacher = load("champion-v2") if how == "in a global" else None
+
+    def borrows(task, seed):
+        task.make().reset()
+        yield policies.Batched()
+        assert teacher or load("champion" if how == "by name" else "heuristic-v0")
+        yield policies.Batched()
+
+    outcome = trial.Trial(entry_for(borrows), "round", 0, 1).run(np.zeros(8, int))
+    assert (
+        outcome.forbidden_policy == f"loaded {'heuristic-v0' if 'kind' in how else 'champion-v2'}"
     )
-    assert alone[names[-1]]["color"] == among[names[-1]]["color"]
-    assert len({(among[name]["color"], among[name]["linestyle"]) for name in names}) == 12
+
+
+def test_cpu_time_counts_child_processes_and_not_sleep(short_tests):
+    burn = "import time\nwhile time.process_time() < 0.5: pass\nprint(flush=True)\ninput()"
+    children = []
+
+    def learn(task, seed):
+        task.make().reset()
+        yield policies.Batched()
+        if seed:
+            time.sleep(1.5)
+            subprocess.run([sys.executable, "-c", burn], input=b"\n", check=True)
+            children.append(subprocess.Popen([sys.executable, "-c", burn], stdin=-1, stdout=-1))
+            children[0].stdout.readline()
+
+    entry = SimpleNamespace(load=lambda task: learn)
+    _, outcome = (trial.Trial(entry, "round", seed, 1).run(np.zeros(8, int)) for seed in (0, 1))
+    children[0].communicate(b"\n")
+    assert outcome.forbidden_policy is None
+    assert 0.95 < outcome.cpu_seconds < outcome.seconds - outcome.test_seconds - 1
+
+
+def test_a_time_says_which_clock_measured_it():
+    study = study_of({("new", "round"): [0.5, 0.6], ("old", "round"): [0.5, 0.6]})
+    timings = {"seconds": [40] * 4, "test_seconds": [9] * 4, "cpu_seconds": [2, 4, 3, None]}
+    times = with_references(replace(study, timings=timings)).times
+    assert (times["new"], times["old"]) == ("3 CPU seconds", "31 wall seconds")
+    assert times["ripple-ppo (reference)"].endswith("wall seconds")
+
+
+def test_the_stored_comparisons_are_those_of_the_page():
+    folder = StudyFolder(ResumableFolder(FIXTURES / "study-v1", "study"))
+    for key, record in folder.scored.items():
+        curve = [point | {"steps": 100_000} for point in record.run.curve]
+        folder.scored[key] = replace(record, run=replace(record.run, curve=curve))
+    study = results_of(folder, 100_000, interrupted=False)
+    assert {each.other for each in study.comparisons} == {f"{it} (reference)" for it in SINGLE_SEAT}
 
 
 def test_failed_and_short_runs_are_marked_wherever_they_are_shown(tmp_path):
