@@ -19,10 +19,11 @@ from ripple_env.policies.pool import Spec
 
 from ..arena.entrants import Entrant, identified
 from ..arena.quick import corrected_margin
-from ..arena.resume import champions_of
+from ..arena.resume import champions_of, check_prompt
 from ..jobs import backends
 from ..policies.loading import load
 from ..policies.neural import NeuralPolicy
+from ..storage.archive import read_meta
 from ..storage.folder import ResumableFolder
 from ..storage.migrations import TARGET
 from ..storage.provenance import versions
@@ -151,7 +152,9 @@ class _Attack:
         elif self._reuse.is_checked and not any(games.glob("first/kept/*.npz")):
             self._reuse.refuse("the games that tell which policy it is about are gone")
         few = _FIRST_SLOW_GAMES if self._target.slow else _FIRST_GAMES
-        self._table.play("first", [self._plain_champion], few, lambda *_: None)
+        first = self._table.play("first", [self._plain_champion], few, lambda *_: None)
+        if "prompt" in first.versions and not (self._kept.folder / EXPLOIT_FILE).exists():
+            check_prompt(first.versions["prompt"], self._reuse)
         self._table.reuse = replace(self._reuse, is_asked_for=True, changed=KEEP)
 
     def carry_out(self, steps: int | None, minutes: float | None, pace: float) -> Exploit:
@@ -188,10 +191,12 @@ class _Attack:
             "measuring-others", [attackers[name] for name in rest], games, self._stage(0.55, 1)
         )
         pairings = dict(zip([best, *rest], [*measured.pairings, *others.pairings], strict=True))
-        rows = {
-            name: _row(name, corrected_margin(pairings[name]), choice[name], trainings.get(name))
-            for name in attackers
-        }
+        rows = {}
+        for name, attacker in attackers.items():
+            margin, *interval = corrected_margin(pairings[name])
+            rows[name] = Attacker(name, margin, interval, choice[name], steps=0, curve=[])
+            if name in trainings:
+                rows[name] = _with_training(rows[name], trainings[name], attacker)
         self._save_attacker(attackers[best])
         return Exploit(
             self._target.label,
@@ -306,13 +311,13 @@ class _Attack:
             network.save(path, [self._rules], {"copy_of": self._champion})
 
 
-def _row(name: str, figures: list[float], choice: float, training: Training | None) -> Attacker:
-    if training is None:
-        return Attacker(name, figures[0], figures[1:], choice, 0, [])
+def _with_training(row: Attacker, training: Training, measured: Entrant) -> Attacker:
+    """Add an attacker's learning curve, and the steps after which it had the measured weights."""
     kept = training.so_far()
     points = [(record["steps"], *record["margins"][TARGET]) for record in kept["evaluations"]]
     curve = [{"steps": at, "margin": margin, "margin_ci": ends} for at, margin, *ends in points]
-    return Attacker(name, figures[0], figures[1:], choice, kept["steps"], curve)
+    best_steps = read_meta(measured.sources.paths[0])["provenance"]["steps"]
+    return replace(row, steps=kept["steps"], curve=curve, best_steps=best_steps)
 
 
 def _latest(name: str, kept: Mapping[str, Any]) -> str:

@@ -3,21 +3,27 @@
 import textwrap
 from typing import TYPE_CHECKING
 
-from ..reports.plotting import picture
+import numpy as np
+
+from ..reports.plotting import label_steps, picture
 from .results import PLAIN, Exploit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_SHOWN_BELOW = 12  # points under the weakest attacker: the first evaluations would flatten the rest
+# The axis is linear within about this distance of the best margin, and logarithmic beyond it.
+_NEAR_POINTS = 2.0
+_TICK_OFFSETS = (-200, -100, -50, -20, -10, -5, -2, -1, 0, 1, 2, 5, 10, 20, 50)
 _TITLE_WIDTH = 90
 
 
 def draw_curve(found: Exploit) -> bytes:
-    return picture(lambda figure: _draw(figure, found), (7, 4.8), "png")
+    return picture(lambda figure: _draw(figure, found), (7, 5.2), "png")
 
 
 def _draw(figure: "Figure", found: Exploit) -> None:
+    from matplotlib.ticker import FixedLocator
+
     axes = figure.subplots()
     for attacker in found.attackers:
         label = "the plain champion" if attacker.name == PLAIN else attacker.name
@@ -25,21 +31,34 @@ def _draw(figure: "Figure", found: Exploit) -> None:
         if attacker.name == PLAIN:
             axes.axhline(attacker.margin, color="grey", linestyle="--", label=label)
             continue
-        steps = [point["steps"] / 1e6 for point in attacker.curve]
+        steps = [point["steps"] for point in attacker.curve]
         (line,) = axes.plot(steps, [point["margin"] for point in attacker.curve], ".-", label=label)
         lows, highs = zip(*(point["margin_ci"] for point in attacker.curve), strict=True)
         axes.fill_between(steps, lows, highs, color=line.get_color(), alpha=0.15, linewidth=0)
         low, high = attacker.margin_ci
         spread = [[attacker.margin - low], [high - attacker.margin]]
         axes.errorbar(
-            attacker.steps / 1e6, attacker.margin, spread, fmt="D", color=line.get_color()
+            attacker.measured_steps,
+            attacker.margin,
+            spread,
+            fmt="D",
+            color=line.get_color(),
+            clip_on=False,
         )
     axes.plot([], [], "D", color="black", label="its best weights, on new games")
-    floor = min(attacker.margin for attacker in found.attackers) - _SHOWN_BELOW
-    axes.set_ylim(bottom=max(axes.get_ylim()[0], floor))
-    axes.set_xlim(left=0)
-    axes.set_xlabel("the attacker's steps (millions)")
-    axes.set_ylabel("its margin (points a round, with 95% intervals)")
+    centre = round(found.margin)
+    axes.set_yscale(
+        "function",
+        functions=(
+            lambda margin: np.arcsinh((margin - centre) / _NEAR_POINTS),
+            lambda height: centre + np.sinh(height) * _NEAR_POINTS,
+        ),
+    )
+    axes.yaxis.set_major_locator(FixedLocator([centre + offset for offset in _TICK_OFFSETS]))
+    label_steps(axes, "the attacker's steps")
+    axes.set_ylabel(
+        "its margin (points a round, with 95% intervals)\non a scale that opens up near the best"
+    )
     axes.set_title(textwrap.fill(found.verdict(), _TITLE_WIDTH), fontsize=9, loc="left")
     axes.grid(alpha=0.3)
     figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=8)

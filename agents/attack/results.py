@@ -25,11 +25,24 @@ class Attacker:
     choice_margin: float  # on the deals that chose the best attacker
     steps: int
     curve: list[dict[str, Any]]  # each point has steps, margin and margin_ci
+    best_steps: int | None = json_files.optional()  # of the weights that the margins are for
+
+    @property
+    def measured_steps(self) -> int:
+        """Ripple 0.4 did not record which weights were measured, and showed them as the last."""
+        return self.steps if self.best_steps is None else self.best_steps
 
     def is_still_rising(self) -> bool:
         """Has it gained, beyond chance, over the second half of its training?"""
         earlier = [point for point in self.curve if point["steps"] <= _HALFWAY * self.steps]
         return bool(earlier) and self.curve[-1]["margin_ci"][0] > earlier[-1]["margin_ci"][1]
+
+    def trend(self) -> str:
+        if self.is_still_rising():
+            return (
+                f"The attacker {self.name} had not levelled off, so a longer attack may find more."
+            )
+        return f"The attacker {self.name} had levelled off."
 
 
 @dataclass(frozen=True)
@@ -46,6 +59,7 @@ class Exploit:
         margin_ci: The 95% interval of that margin.
         games: The games that measured each attacker.
         attackers: Each has `name`, `margin`, `margin_ci`, `choice_margin`, `steps` and `curve`.
+            Its margins are those of its best weights, which it had after `best_steps`.
         champion: The version of the champion among the attackers.
         versions: Of Ripple and the libraries.
         timings: `seconds`, and the `reused_steps` of training that the folder already held.
@@ -86,12 +100,14 @@ class Exploit:
             [
                 attacker.name + (" (chosen)" if attacker.name == self.attacker else ""),
                 f"{attacker.steps:,}",
+                "-" if attacker.best_steps is None else f"{attacker.best_steps:,}",
                 number(attacker.choice_margin, "+.2f"),
                 with_interval(attacker.margin, attacker.margin_ci, "+.2f"),
             ]
             for attacker in self.attackers
         ]
-        heading = ["attacker", "steps", "margin when choosing", f"on {self.games:,} other games"]
+        heading = ["attacker", "steps", "best after", "margin when choosing"]
+        heading.append(f"on {self.games:,} other games")
         reused = f"Reused {self.timings['reused_steps']:,} kept steps of training."
         return f"{text_table(heading, rows, names=1)}{reused}\n\n{self.verdict()}"
 
@@ -99,13 +115,16 @@ class Exploit:
         """What was gained, and whether a longer attack is called for."""
         trained = [attacker for attacker in self.attackers if attacker.name != PLAIN]
         sentences = [self._gain()]
+        for attacker in trained:
+            if attacker.best_steps == 0:
+                sentences.append(
+                    f"Training did not improve on the start for the attacker {attacker.name}, so "
+                    "its figure is that of its first weights."
+                )
         if any(len(attacker.curve) < _FEWEST_POINTS for attacker in trained):
             sentences.append("It was too short to tell whether the attackers had levelled off.")
-        elif rising := [attacker.name for attacker in trained if attacker.is_still_rising()]:
-            sentences.append(
-                f"The attacker {' and the one '.join(rising)} had not levelled off, "
-                "so a longer attack may find more."
-            )
+        else:
+            sentences += [attacker.trend() for attacker in trained]
         return printable(" ".join(sentences))
 
     def _gain(self) -> str:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 BACKEND_VARIABLE = "MPLBACKEND"
@@ -42,6 +43,15 @@ def picture(draw: Callable[["Figure"], None], size: tuple[float, float], form: s
             draw(figure)
             figure.savefig(file, format=form, dpi=130)
     return file.getvalue()
+
+
+def label_steps(axes: "Axes", label: str) -> None:
+    """Make the x-axis one of steps, from 0, with ticks such as 500, 20k and 2M."""
+    from matplotlib.ticker import EngFormatter
+
+    axes.set_xlim(left=0)
+    axes.set_xlabel(label)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
 
 def _import_matplotlib() -> None:

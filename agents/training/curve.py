@@ -5,12 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from ripple_env.core.text import printable
 
-from ..reports.plotting import picture
+from ..reports.plotting import label_steps, picture
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_LOWEST_SHOWN = -20  # the first evaluations can be so poor that they would flatten the rest
 
 
 def draw_curve(evaluations: Sequence[Mapping[str, Any]]) -> bytes:
@@ -21,15 +19,12 @@ def _draw(figure: "Figure", evaluations: Sequence[Mapping[str, Any]]) -> None:
     axes = figure.subplots()
     for opponent in evaluations[-1]["margins"]:
         met = [evaluation for evaluation in evaluations if opponent in evaluation["margins"]]
-        steps = [each["steps"] / 1e6 for each in met]
+        steps = [each["steps"] for each in met]
         margins, lows, highs = zip(*(each["margins"][opponent] for each in met), strict=True)
         axes.plot(steps, margins, marker="o", markersize=3, label=f"against {printable(opponent)}")
         axes.fill_between(steps, lows, highs, alpha=0.2)
     axes.axhline(0, color="grey", linewidth=0.8)
-    if min(margin for margin, *_ in evaluations[-1]["margins"].values()) > _LOWEST_SHOWN:
-        axes.set_ylim(bottom=max(axes.get_ylim()[0], _LOWEST_SHOWN))
-    axes.set_xlim(left=0)
-    axes.set_xlabel("the learner's steps (millions)")
+    label_steps(axes, "the learner's steps")
     axes.set_ylabel("margin (points a round)")
     axes.set_title("On deals not trained on: luck-corrected, with 95% intervals", fontsize=10)
     axes.grid(alpha=0.3)

@@ -20,6 +20,7 @@ ENVS = ("batch", "aec")
 # The defaults with `--init`. The usual ones would shake a trained network out of what it knows.
 FINE_TUNING = {"learning_rate": 5e-4, "entropy": 0.008, "barrier": 0.1, "value_weight": 12.0}
 SIZES = ("games", "rollout", "batch_size", "epochs")  # their defaults follow the run's length
+_LONGEST = 10**15  # steps or minutes
 # A worker's steps in the run, and the `SIZES` that suit them. The nearest row is taken. A short run
 # needs many updates, and a long one is quicker with few.
 _BY_LENGTH = {
@@ -100,6 +101,9 @@ class Settings:
         rules_from(rules, tuple(name for name in own if name != "players"))
         if {"minutes", "steps"} <= values.keys():
             raise _refusal("give --steps or --minutes, not both")
+        for name in ("minutes", "steps", "evaluate_every"):
+            if isinstance(value := values.get(name), int | float) and value > _LONGEST:
+                raise _refusal(f"{flag(name)} must be at most {_LONGEST:,}")
         chosen: dict[str, Any] = (FINE_TUNING if "init" in values else {}) | values
         return cls(rules, **chosen).with_every_rule()
 

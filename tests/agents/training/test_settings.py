@@ -52,3 +52,9 @@ def test_a_resumed_run_keeps_its_sizes(tmp_path):
     before = sizes(recorded_in(tmp_path).settings)
     run = train(resume=tmp_path, steps=10**8, callback=lambda *_: False)
     assert sizes(run.model.settings) == before != sizes(asked(steps=10**8))
+
+
+@pytest.mark.parametrize("length", [{"minutes": 1e308}, {"steps": 10**400}])
+def test_an_absurd_length_is_refused(length):
+    with pytest.raises(ValueError, match="must be at most"):
+        train(**length)
