@@ -32,6 +32,7 @@ from ripple_agents import (
 from ripple_agents.arena.journal import Journal
 from ripple_agents.arena.report import write_report
 from ripple_agents.cli import train
+from ripple_agents.training.evaluation import Evaluator
 from ripple_env import Replay
 
 GOLDEN = json.loads((FIXTURES / "golden.json").read_text())
@@ -220,13 +221,16 @@ def test_every_kind_of_stored_policy_plays_as_it_did(project, is_compiled):
         pytest.param("run-script-network --trust", marks=needs_python_3_11),
     ],
 )
-def test_the_runs_of_release_4_resume_and_lose_their_secrets(arguments, project):
+def test_the_runs_of_release_4_resume_and_lose_their_secrets(arguments, project, monkeypatch):
     run, *flags = arguments.split()
     assert (OLD_KEY in Path(run, "policy.npz").read_bytes()) == (run == "run-script-network")
+    monkeypatch.setattr(Evaluator, "evaluate", lambda *_: False)  # so the earlier best one stays
+    best = evaluate(run, "greedy", games=4, rounds=1, trust=True).pairings
     assert train.main(["--out", run, "--resume", "--steps=1600", *flags]) == 0
     assert checkpoint_of(Path(run)).meta["steps"] >= 1600
-    for name in ("policy.npz", "checkpoint.npz"):
+    for name in ("policy.npz", "checkpoint.npz", "best.npz"):
         assert OLD_KEY not in Path(run, name).read_bytes()
+    assert evaluate(run, "greedy", games=4, rounds=1, trust=True).pairings == best
 
 
 @of_release_4

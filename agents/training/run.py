@@ -24,7 +24,7 @@ from ..arena.resume import check_moves, check_unchanged, replayed
 from ..jobs import backends, stopping
 from ..jobs.blas import one_blas_thread
 from ..networks import own
-from ..networks.architectures import USERS
+from ..networks.architectures import USERS, Architecture
 from ..policies.loading import BEST_FILE, CHECKPOINT_FILE, LATEST_FILE, load
 from ..policies.modular import ModulePolicy
 from ..policies.neural import TrainedNetwork
@@ -283,6 +283,7 @@ class TrainingRun:
                 self._save_policy(first, place / BEST_FILE, steps=0)
             if (code := self.model.policy.architecture.code) is not None:
                 code.write(place / CODE_FOLDER)
+                _replace_stored_code(place / BEST_FILE, self.model.policy.architecture)
                 if code.note:
                     note_once(f"the policy files in {self.folder} {code.note}.")
         self.model.logger.output_formats.append(EventLog(self.folder, self.steps))
@@ -340,6 +341,19 @@ class TrainingRun:
             provenance = {"commands": commands, "settings": asdict(settings), "steps": steps}
             provenance["versions"] = versions(*LIBRARIES)
             policy.save(path, list(dict.fromkeys(settings.tables())), provenance)
+
+
+def _replace_stored_code(path: Path, architecture: Architecture) -> None:
+    """Give an earlier policy file the run's present code. Ripple 0.4 left secrets in it."""
+    if not path.exists():
+        return
+    saved = TrainedNetwork.read(path)
+    meta, code = architecture.stored()
+    saved_code = saved.architecture.stored()[1]
+    if code.keys() != saved_code.keys() or any(
+        not np.array_equal(code[name], saved_code[name]) for name in code
+    ):
+        write_archive(path, "policy", saved.meta | meta, {**saved.weights, **code})
 
 
 def _users_code(settings: Settings, meta: Mapping[str, Any]) -> str | None:
