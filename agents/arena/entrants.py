@@ -25,7 +25,7 @@ from ripple_env.policies.protocol import (
 
 from ..jobs.shipping import Shipment, ship
 from ..policies.champions import WEIGHTS
-from ..policies.loading import load, locate, made_from, version_of
+from ..policies.loading import PICKLES, load, locate, made_from, version_of
 from ..policies.sb3 import statistics_files
 from ..policies.search import Search
 from ..policies.text import TextPolicy
@@ -162,6 +162,8 @@ def _load(spec: Spec, trust: bool) -> tuple[Entrant, Any]:
         if path is None or attribute:
             found = import_attribute(label)
             return replace(entrant, has_user_code=True, original=found, spec=label), policy
+        if path.suffix in PICKLES:  # whatever it gives, loading it runs code
+            entrant = replace(entrant, has_user_code=True)
         beside = filter(Path.is_file, statistics_files(path) if path.suffix == ".zip" else ())
         files = [path, *list(beside)[:1]]
     content = b"".join([(version or "").encode(), *(file.read_bytes() for file in files)])

@@ -99,7 +99,9 @@ class JobReferee(Referee):
         """Run a policy's code. If it is a user's, say so in the status, and catch its errors."""
         side = self._sides[row, seat]
         entrant = self._entrants[side]
-        if not (entrant.foreign if timed else entrant.foreign or entrant.has_user_code):
+        # A user's function may make one of our policies, whose moves then need no watching.
+        runs_user_code = entrant.foreign or (entrant.has_user_code and not timed)
+        if not runs_user_code:
             return method(*arguments)
         self._calls += 1
         move = self._games.moves_played(row) + 1

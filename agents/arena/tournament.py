@@ -101,7 +101,7 @@ def evaluate(
         scheduler: Play on the Dask cluster at this address instead.
         move_timeout: The seconds that one call of a user's policy may take. It implies a worker.
         trust: Admit `.zip` and `.pkl` files, and runs of a user's network, which can run code.
-        out: A folder that saves finished work as it goes, so that the same call resumes.
+        out: A folder that saves finished work as it goes, from which the same call can resume.
         resume: Reuse that work even if it depends on your own code. Without this, that is refused.
         changed: "keep" resumes even though a policy is seen to have changed.
         json: A file for the results.

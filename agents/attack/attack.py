@@ -70,7 +70,7 @@ def exploit(
 
     It tries the champion as it is, a best response from the champion's weights, and one from
     nothing. It chooses the best on some deals, and measures it on others. If the policy fails,
-    a `ValueError` names the cause. After that, or Ctrl-C or a kill, the same call resumes.
+    a `ValueError` names the cause. After that, or Ctrl-C or a kill, the same call can resume.
 
     Args:
         policy: A spec, or a policy that can be pickled.

@@ -51,7 +51,7 @@ def train(
     command: str | None = None,
     **flags: Any,
 ) -> "TrainingRun":
-    """`ripple-train` as a function. The same call resumes after a kill, and Ctrl-C saves first.
+    """`ripple-train` as a function. It can resume after a kill, and Ctrl-C saves first.
 
     Args:
         out: The run's folder; by default, a new one under `runs`.

@@ -19,7 +19,8 @@ from .errors import user_code
 from .files import FILE_MODULES, content_hash, users_modules
 from .imports import admit, files_named_in, source_files
 
-# For `forget_edited_modules`: the hashes of the files behind the modules that we have imported,
+_LARGEST_HASHED = 2**20  # bytes
+# For `forget_edited_modules`: the stamps of the files behind the modules that we have imported,
 # and those modules' globals as the import left them.
 _imported_files: dict[Path, str] = {}
 _first_globals: dict[str, dict[str, Any]] = {}
@@ -83,7 +84,8 @@ def forget_edited_modules() -> None:
     A module that the user imported is left alone. So is one whose globals have been assigned since
     its import, if only data has changed.
     """
-    edited = [path for path, known in _imported_files.items() if content_hash(path) != known]
+    stamps = {path: _stamp(path) for path in _imported_files}
+    edited = [path for path in stamps if stamps[path] != _imported_files[path]]
     if not edited:
         return
     is_only_data = all(path.suffix != ".py" for path in edited)
@@ -93,16 +95,23 @@ def forget_edited_modules() -> None:
         is_ours = Path(str(module.__file__)) in _imported_files
         if name.startswith(FILE_MODULES) or (is_ours and not (is_only_data and is_assigned)):
             del sys.modules[name]
-    _imported_files.update({path: content_hash(path) for path in edited})
+    _imported_files.update(stamps)
     importlib.invalidate_caches()
+
+
+def _stamp(path: Path) -> str:
+    """A value that changes with the file. Hashing large weights on every load would be slow."""
+    if path.is_file() and (status := path.stat()).st_size > _LARGEST_HASHED:
+        return f"{status.st_size} bytes at {status.st_mtime_ns}"
+    return content_hash(path)
 
 
 def _remember_import(module: ModuleType, before: dict[str, ModuleType]) -> None:
     earlier = {Path(str(other.__file__)) for other in before.values()}
     for path in set(source_files(module)) - earlier:
-        _imported_files.update({file: content_hash(file) for file in files_named_in(path)})
+        _imported_files.update({file: _stamp(file) for file in files_named_in(path)})
         if not (module.__name__.startswith(FILE_MODULES) and str(path) == module.__file__):
-            _imported_files[path] = content_hash(path)  # a file's own hash is in its module's name
+            _imported_files[path] = _stamp(path)  # a file's own hash is in its module's name
     for name, new in users_modules().items():
         if name not in before:
             _first_globals[name] = dict(vars(new))
