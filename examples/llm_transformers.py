@@ -9,6 +9,7 @@ import functools
 import sys
 
 import jinja2
+import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, set_seed
 
 import ripple_agents
@@ -21,7 +22,8 @@ BATCH, MAX_NEW_TOKENS = 8, 8192  # enough for a model that reasons
 def loaded(name):
     tokenizer = AutoTokenizer.from_pretrained(name, padding_side="left")
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-    return tokenizer, AutoModelForCausalLM.from_pretrained(name, device_map="auto")
+    dtype = "auto" if torch.cuda.is_available() else torch.float32  # many CPUs are slow in 16 bits
+    return tokenizer, AutoModelForCausalLM.from_pretrained(name, device_map="auto", dtype=dtype)
 
 
 def fit_to_template(chat, tokenizer):

@@ -101,8 +101,13 @@ def load(spec: str | os.PathLike[str], seed: int = 0, *, trust: bool = False) ->
 
 
 def load_opponent(spec: str | os.PathLike[str]) -> Any:
-    """`load` for an environment. A task's own opponent does not count as an algorithm's use."""
-    return VERSIONS[TRAINING_OPPONENT](0) if spec == TRAINING_OPPONENT else load(spec)
+    """`load` for an environment or a pool. A study does not count `heuristic` there as a teacher.
+
+    It is the single-seat tasks' own opponent, and `RipplePPO` has it in its league even on a task.
+    """
+    if isinstance(spec, str) and version_of(spec) == TRAINING_OPPONENT:
+        return VERSIONS[TRAINING_OPPONENT](0)
+    return load(spec)
 
 
 def load_built_in_network(spec: str | os.PathLike[str]) -> NeuralPolicy:

@@ -345,6 +345,12 @@ def test_an_entry_that_loads_a_built_in_policy_is_marked(how, short_tests):
     )
 
 
+@pytest.mark.parametrize("task", ["round", "duel"])
+def test_our_own_trainer_is_not_marked(task, short_tests):
+    outcome = trial.Trial(entry_for("ripple-ppo"), task, 0, 300).run(np.zeros(8, int))
+    assert outcome.curve and outcome.forbidden_policy is None
+
+
 def test_cpu_time_counts_child_processes_and_not_sleep(short_tests):
     burn = "import time\nwhile time.process_time() < 0.5: pass\nprint(flush=True)\ninput()"
     children = []
