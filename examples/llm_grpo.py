@@ -13,12 +13,16 @@ from trl import GRPOConfig, GRPOTrainer
 
 import ripple_agents
 
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
 if len(sys.argv) < 2 or Path(sys.argv[1]).exists():
     sys.exit(f"Give a folder that does not exist yet.\n\n{__doc__}")
 steps = int(sys.argv[2]) if len(sys.argv) > 2 else 100
 group = int(sys.argv[3]) if len(sys.argv) > 3 else 8
-model = sys.argv[4] if len(sys.argv) > 4 else "HuggingFaceTB/SmolLM2-135M-Instruct"
-max_tokens = int(sys.argv[5]) if len(sys.argv) > 5 else 4096  # enough for a model that reasons
+model = sys.argv[4] if len(sys.argv) > 4 else MODEL
+# A model that reasons needs thousands of tokens. The default model would only ramble.
+usual_tokens = 32 if model == MODEL else 4096
+max_tokens = int(sys.argv[5]) if len(sys.argv) > 5 else usual_tokens
 
 
 def reward(completions, completion_ids, **columns):

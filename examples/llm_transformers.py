@@ -15,7 +15,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, set_seed
 import ripple_agents
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-BATCH, MAX_NEW_TOKENS = 8, 8192  # enough for a model that reasons
+BATCH = 8
 
 
 @functools.cache  # a tournament makes its policies again for each batch of games
@@ -66,14 +66,17 @@ def ask(name, max_new_tokens, chats):
     return replies
 
 
-def policy(name=MODEL, max_new_tokens=MAX_NEW_TOKENS):
+def policy(name=MODEL, max_new_tokens=None):
+    if max_new_tokens is None:
+        # A model that reasons needs thousands of tokens. The default model would only ramble.
+        max_new_tokens = 32 if name == MODEL else 8192
     return ripple_agents.TextPolicy(functools.partial(ask, name, max_new_tokens), name=name)
 
 
 if __name__ == "__main__":
     name = sys.argv[1] if len(sys.argv) > 1 else MODEL
     count = int(sys.argv[2]) if len(sys.argv) > 2 else 100
-    tokens = int(sys.argv[3]) if len(sys.argv) > 3 else MAX_NEW_TOKENS
+    tokens = int(sys.argv[3]) if len(sys.argv) > 3 else None
     set_seed(0)
     player = policy(name, tokens)
     print(ripple_agents.evaluate(player, "random", suite="positions-v0", positions=count))

@@ -16,7 +16,7 @@ def of_ladder(results: Findings) -> list[str]:
     """For the suite `v0`: how each policy stands against the suite's champion."""
     sentences = []
     for pairing in results.pairings:
-        if results.suite is not None and pairing.opponent.split()[0] in CHAMPIONS:
+        if results.suite == "v0" and pairing.opponent.split()[0] in CHAMPIONS:
             margin, ends = pairing.surest_margin()
             sentences.append(_sentence(pairing.policy, pairing.opponent, [margin, *ends]))
     return sentences
