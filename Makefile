@@ -32,6 +32,8 @@ $(BIN)/python:
 	touch $@
 
 # One stamp for each extra: `make .venv/.frameworks` installs Tianshou and TorchRL.
+# `make .venv/.test,lint` installs several in one call of pip, which is quicker.
+COMMA := ,
 .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) ".[$*]"
-	touch $@ .venv/.base
+	touch $@ .venv/.base $(addprefix .venv/.,$(subst $(COMMA), ,$*))

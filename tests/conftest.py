@@ -44,3 +44,9 @@ def forget_modules(tmp_path_factory):
     forget()  # other tests have files of the same names
     yield forget
     forget()
+
+
+@pytest.fixture
+def few_rollouts(monkeypatch):
+    """For tests that draw a viewer, and do not depend on how it settles close calls."""
+    monkeypatch.setattr("ripple_agents.analysis.precision._BATCHES", [12])

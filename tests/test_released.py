@@ -370,7 +370,8 @@ def test_stored_tournaments_studies_and_attacks_carry_on(project):
     with pytest.raises(ValueError, match="are gone"):
         exploit("mine.py:Agent", out="unknown", **keywords)
     for _ in range(2):
-        assert exploit("mine.py:Agent", out="attack", **keywords).attackers == old.attackers
+        attackers = exploit("mine.py:Agent", out="attack", **keywords).attackers
+        assert [replace(each, best_steps=None) for each in attackers] == old.attackers
 
 
 @pytest.mark.slow

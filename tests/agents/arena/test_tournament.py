@@ -370,6 +370,7 @@ def test_the_anchor_has_no_style_from_games_that_are_not_shown(tmp_path):
     assert "greedy" not in page.partition("<h2>Round scores")[2].partition("<h2>Provenance")[0]
 
 
+@pytest.mark.usefixtures("few_rollouts")
 def test_a_mixed_table_gives_each_policys_rows_once(tmp_path):
     names = "heuristic", "greedy", "random"
     results = evaluate(*names, mixed=True, players=3, games=6, rounds=1, turn_limit=4, analyse=True)
@@ -389,6 +390,7 @@ def test_one_deal_shows_no_interval_and_zero_has_no_sign(tmp_path):
     assert not re.search(r"[-+]0\.0\b", str(evaluate("greedy", "greedy", games=8, rounds=1)))
 
 
+@pytest.mark.usefixtures("few_rollouts")
 def test_the_head_to_head_names_the_margin_that_it_shows(tmp_path):
     results = Results.load(FIXTURES / "tournament-v1" / "results.json")
     pairing = dataclasses.replace(results.pairings[0], margin_analysed_ci=[1, 2])

@@ -1,15 +1,17 @@
 """The population with habits, its task and suite, and the agent that adapts to it."""
 
 import json
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from helpers import legal_choice, refusal
+from helpers import FIXTURES, legal_choice, refusal
 
 from ripple_agents import Results, RipplePPO, Task, evaluate, from_sb3, load
 from ripple_agents.arena import habit_suite, schedule
+from ripple_agents.arena.habit_report import write_page
 from ripple_agents.cli import evaluate as command
 from ripple_agents.cli import watch
 from ripple_agents.policies import adaptive
@@ -152,6 +154,7 @@ def test_the_suite_gives_the_margin_less_the_champions(short_suite, tmp_path, ca
         assert low < mean < high and mean == pytest.approx(np.mean(ahead))
         assert np.mean(results.gains[0].by_round[group], axis=0)[0] == pytest.approx(mean)
     assert results.gains[1].gain == {"seen": [0, 0, 0], "unseen": [0, 0, 0]}
+    assert results.gains[0].lead_over == {"champion-v2": results.gain}
     conclusion = str(results).splitlines()[-1]
     assert conclusion.startswith("On unseen habits, greedy ") and f"is {mean:+.1f} [" in conclusion
     page = (tmp_path / "html").read_text()
@@ -161,20 +164,19 @@ def test_the_suite_gives_the_margin_less_the_champions(short_suite, tmp_path, ca
     assert "fixes" in refusal(command.main, capsys, "greedy", "--suite", SUITE, "--games=10")
 
 
-def test_the_suite_compares_policies_in_pairs_and_shows_their_analysis(monkeypatch):
-    suite = schedule.SUITES[SUITE]
-    monkeypatch.setitem(
-        schedule.SUITES, SUITE, suite._replace(rules=Rules(rounds=10, turn_limit=2), games=4)
-    )
-    results = evaluate("greedy", "heuristic", suite=SUITE, analyse=True)
-    greedy, heuristic, _ = results.gains
-    lead = heuristic.gain["seen"][0] - greedy.gain["seen"][0]
-    assert heuristic.lead_over["greedy"]["seen"][0] == pytest.approx(lead)
-    assert lead and f"is {abs(lead):+.1f} [" in str(results).splitlines()[-2].replace(
-        "is -", "is +"
-    )
-    table = str(results).partition("Points lost")[2]
-    assert f"{results.pairings[0].points_lost['total'][0]:.1f} ±" in table
+def test_the_report_compares_policies_in_pairs_and_shows_any_analysis(tmp_path):
+    results = Results.load(FIXTURES / "results-habits-v1.json")
+    old = replace(results.gains[0], policy="old")
+    lead = {"seen": [2, 1, 3], "unseen": [1, -1, 3]}
+    new = replace(old, policy="new", gain=lead, lead_over={"old": lead})
+    analysis = {"points_lost": {"total": [7, 6, 8]}, "mistakes": {"broke a pair": [5, 4, 6]}}
+    pairings = [replace(pairing, policy="new", **analysis) for pairing in results.pairings]
+    results = replace(results, gains=[old, new], pairings=pairings, analysis="champion-v2")
+    write_page(results, tmp_path / "page")
+    for shown in (str(results), (tmp_path / "page").read_text()):
+        assert "On seen habits, new is better than old" in shown
+        assert "On unseen habits, new cannot be told apart from old" in shown
+        assert "broke a pair" in shown.partition("Points lost")[2]
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,7 @@ def ask_server(chats):
     return as_greedy(chats, state.model)
 
 
+@pytest.mark.usefixtures("few_rollouts")
 def test_a_reader_plays_as_its_policy_does_and_is_asked_about_all_games_at_once(server, tmp_path):
     options = {"games": 12, "players": 3, "rounds": 1, "analyse": True}
     results = evaluate(TextPolicy(ask_server), "heuristic", html=tmp_path / "page", **options)

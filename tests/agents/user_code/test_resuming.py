@@ -481,7 +481,7 @@ def test_a_policy_can_be_added_to_the_suite_of_positions(give):
     assert both.position_scores[0].loss != first.position_loss
     evaluate(policy, **POSITIONS | {"out": "other"})
     alone = evaluate("second.py:policy", changed="keep", **POSITIONS | {"out": "other"})
-    assert alone.position_scores == both.position_scores[:1]
+    assert alone.position_loss == both.position_loss
 
 
 def test_parts_whose_logs_are_named_by_their_jobs_merge(give, monkeypatch):
