@@ -9,11 +9,19 @@ import ripple_env
 from ripple_agents.arena.findings import Gains, Pairing, PositionScore
 from ripple_agents.policies.champions import Champion
 from ripple_agents.study import kit
+from ripple_agents.training.buffer import Minibatch, RolloutBuffer
 from ripple_agents.training.onehot_policy import OneHotPolicy
 from ripple_agents.training.optimiser import Soap
 from ripple_agents.training.policy import RipplePolicy
-from ripple_agents.training.ppo import Minibatch
 from ripple_agents.training.run import TrainingRun
+from ripple_agents.training.settings import (
+    DECLARED,
+    HYPERPARAMETER,
+    MODEL,
+    RUN,
+    describe_default,
+    names_in,
+)
 from ripple_env.game.batch import Expansion
 from ripple_env.sb3 import make_vec_env
 from ripple_env.single import RippleEnv
@@ -38,6 +46,7 @@ IN_SUBMODULES = (
     Gains,
     TrainingRun,
     Minibatch,
+    RolloutBuffer,
     Expansion,
     RippleEnv,
     RippleVectorEnv,
@@ -49,8 +58,19 @@ IN_SUBMODULES = (
 )
 ONLY_THESE_METHODS = {
     ripple_env.raw_env: {"game", "state", "reset"},
-    ripple_agents.RipplePPO: {"network", "learn", "loss", "iterate", "snapshot"},
-    Minibatch: set(),
+    ripple_agents.RipplePPO: {
+        "network",
+        "hidden_size",
+        "hidden",
+        "extra_modules",
+        "learn",
+        "iterate",
+        "compute_returns_and_advantage",
+        "loss",
+        "snapshot",
+    },
+    Minibatch: {"inputs"},
+    RolloutBuffer: set(),
     kit.Step: set(),
     Soap: set(),
     Pairing: set(),
@@ -71,7 +91,10 @@ def entry(name, thing, level):
             for each in inspect.signature(thing).parameters.values()
             if each.name != "self"
         ]
-        assert [row[0] for row in rows] == [each.name for each in parameters], f"{name}: {rows}"
+        names = [each.name for each in parameters]
+        if thing is ripple_agents.RipplePPO:  # the settings have a table of their own
+            names = [each for each in names if each not in DECLARED or each == "env"]
+        assert [row[0] for row in rows] == names, f"{name}: {rows}"
         description = f"    {name}{inspect.Signature(parameters)}\n\n{description}"
     table = "".join(f"| `{key}` | {' '.join(text.split())} |\n" for key, text in rows)
     table = f"\n| name | meaning |\n|---|---|\n{table}" if rows else ""
@@ -99,6 +122,22 @@ def constants(public):
     return f"\n## Actions\n\n| name | value | meaning |\n|---|---|---|\n{''.join(rows)}"
 
 
+def training_settings():
+    """The tables of what `RipplePPO`, `train` and `ripple-train` take."""
+    text = (
+        "\n## Training settings\n\n`train` takes all of these, and the [rules](rules.md), as "
+        "keywords. `ripple-train` takes them as flags, such as `--batch-size`, except for the "
+        "optimiser and `command`. `RipplePPO` takes all but those of the run.\n"
+    )
+    for group in (HYPERPARAMETER, MODEL, RUN):
+        text += f"\n| {group} | in SB3 | default | meaning |\n|---|---|---|---|\n"
+        for name in names_in(group):
+            about = DECLARED[name].metadata
+            sb3_name = f"`{about['sb3']}`" if about["sb3"] else ""
+            text += f"| `{name}` | {sb3_name} | {describe_default(name)} | {about['meaning']} |\n"
+    return text
+
+
 def reference():
     public = {
         f"{package.__name__}.{name}": getattr(package, name)
@@ -111,7 +150,7 @@ def reference():
         part for name, thing in public.items() if callable(thing) for part in entries(name, thing)
     ]
     champion = entry('load("champion").assess', Champion.assess, 2)
-    return "".join([INTRODUCTION, constants(public), *parts, champion])
+    return "".join([INTRODUCTION, constants(public), training_settings(), *parts, champion])
 
 
 if __name__ == "__main__":

@@ -1,21 +1,30 @@
 """Many games as one Stable-Baselines3 `VecEnv`, with masks. Importing this imports torch."""
 
+import os
 import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
+from stable_baselines3.common import env_util
 from stable_baselines3.common.monitor import Monitor
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import VecEnv, VecMonitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from .core.actions import ACTIONS
+from .core.checks import whole_number
+from .core.errors import BadValue
 from .core.seeds import consecutive_seeds
 from .core.types import Array
 from .policies.opponents import Opponent
 from .render import RENDER_FPS, RENDER_MODES
 from .single_seat.games import SingleSeatGames
 from .single_seat.results import one_by_one
+
+_MOST_WRAPPED = 65_536
 
 
 class RippleVecEnv(VecEnv):
@@ -142,12 +151,41 @@ class RippleVecEnv(VecEnv):
         return self._all if indices is None else self._all[list(self._get_indices(indices))]
 
 
-def make_vec_env(n_envs: int, seed: int | None = None, **keywords: Any) -> RippleVecEnv:
+def make_vec_env(
+    n_envs: int,
+    seed: int | None = None,
+    *,
+    wrapper_class: Callable[..., gymnasium.Env[Any, Any]] | None = None,
+    wrapper_kwargs: dict[str, Any] | None = None,
+    monitor_dir: str | os.PathLike[str] | None = None,
+    **keywords: Any,
+) -> Any:
     """Many games as one SB3 `VecEnv`, with masks and "episode" records.
 
     Args:
         n_envs: The number of games.
         seed: Game `i` starts from `seed + i`.
+        wrapper_class: A Gymnasium wrapper for each game. The games are then separate environments
+            in a `DummyVecEnv`, which is slower. As in SB3, "episode" has the unwrapped rewards.
+        wrapper_kwargs: Its keywords.
+        monitor_dir: A folder for SB3's `monitor.csv` files. As in SB3, they replace earlier ones.
         keywords: Those of `RippleEnv`, and `max_episode_steps`.
     """
-    return RippleVecEnv(n_envs, seed, **keywords)
+    if wrapper_class is not None:
+        env: VecEnv = env_util.make_vec_env(
+            lambda: gymnasium.make("Ripple-v0", **keywords),
+            whole_number("n_envs", n_envs, 1, _MOST_WRAPPED),
+            monitor_dir=None if monitor_dir is None else os.fspath(monitor_dir),
+            wrapper_class=wrapper_class,
+            wrapper_kwargs=wrapper_kwargs,
+        )
+        env._seeds = [None] * n_envs if seed is None else consecutive_seeds(seed, n_envs).tolist()
+        return env
+    if wrapper_kwargs is not None:
+        raise BadValue("wrapper_kwargs needs a wrapper_class")
+    env = RippleVecEnv(n_envs, seed, **keywords)
+    if monitor_dir is None:
+        return env
+    with warnings.catch_warnings():  # the records that it replaces are the same
+        warnings.filterwarnings("ignore", "The environment is already wrapped with a `Monitor`")
+        return VecMonitor(env, str(Path(monitor_dir, "monitor.csv")))

@@ -67,6 +67,7 @@ class RippleEnv(gymnasium.Env[Any, int]):
             **rules,
         )
         self.rules, self.seat, self.render_mode = settings.rules, settings.seat or 0, render_mode
+        self.encoding, self.flat, self.opponent_moves = encoding, settings.flat, opponent_moves
         self.observation_space = settings.observation_space()
         self.action_space: Any = gymnasium.spaces.Discrete(ACTIONS)
         self.state_space = state_space()

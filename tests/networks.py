@@ -170,3 +170,22 @@ class SeedsItself(Plain):
 
 
 torch.manual_seed(0)  # as scripts do, and as must not decide a run's weights
+
+
+class Recurrent(nn.Module):
+    """It has memory, with a learned first state, and sees the opponents' moves."""
+
+    encoding = "cards"
+    opponent_moves = True
+
+    def __init__(self):
+        super().__init__()
+        self.cell, self.out = nn.GRUCell(143 + 145, 6), nn.Linear(6, 18)
+        self.first = nn.Parameter(torch.randn(6))
+
+    def initial_state(self, games):
+        return self.first.expand(games, -1)
+
+    def forward(self, observation, state, opponent_moves):
+        state = self.cell(torch.cat([observation, opponent_moves.mean(1)], 1) / 100, state)
+        return self.out(state) * 20, state, state

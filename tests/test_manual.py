@@ -24,7 +24,7 @@ EXAMPLES = {
     "sb3_self_play.py": (["2"], "MaskablePPO +heuristic"),
     "sb3_own_network.py": (["8192"], r"against greedy\nThe league: .*snapshot"),
     "cleanrl_ppo.py": (["2"], "Agent +greedy"),
-    "recurrent_policy.py": (["2"], "lstm +greedy"),
+    "recurrent_policy.py": (["2"], "RipplePPO +greedy"),
     "expectimax.py": (["2"], "Expectimax +champion"),
     "my_algorithm.py": (["64"], r"learn +-?0\.\d\d"),
     "my_self_play.py": (["640"], r"640 steps, and [\d,]+ simulated(.|\n)*Planner +greedy"),
@@ -34,6 +34,9 @@ EXAMPLES = {
     "rollout_search.py": ([], r"\(-?\d+, -?\d+\)"),
     "batch_self_play.py": (["2"], "update 1: mean score"),
     "auxiliary_loss.py": ([], "^$"),
+    "n_step_returns.py": ([], "^$"),
+    "opponent_head.py": ([], "^$"),
+    "shaped_reward.py": ([], "^$"),
 }
 
 

@@ -42,9 +42,10 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(BAD_INPUT, f"error: {message} (see --help)\n")
 
-    def add_rule_flags(self, **players: Any) -> None:
+    def add_rule_flags(self, players: bool = True) -> None:
         group = self.add_argument_group("rules")
-        group.add_argument("--players", type=int, **{"help": "2 to 6 (2)", **players})
+        if players:
+            group.add_argument("--players", type=int, help="2 to 6 (2)")
         for name, (kind, meaning) in RULE_FLAGS.items():
             group.add_argument("--" + name.replace("_", "-"), type=kind, help=meaning)
 

@@ -4,10 +4,18 @@ import argparse
 import shlex
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, get_args
 
-from ..training.settings import ENVS, FINE_TUNING, MOST_AUTOMATIC_WORKERS, SIZES, TUNABLES, flag
-from .common import Parser, given, path, progress_bar, run, say
+from ..training.settings import (
+    DECLARED,
+    HYPERPARAMETER,
+    MODEL,
+    RUN,
+    describe_default,
+    flag,
+    names_in,
+)
+from .common import Parser, given, progress_bar, run, say
 
 if TYPE_CHECKING:
     from ..training.run import TrainingRun
@@ -19,66 +27,24 @@ _STEPS_PER_FINAL_ROUND, _FEWEST_FINAL_ROUNDS = 500, 60
 
 def _parser() -> Parser:
     parser = Parser(description=__doc__)
-    add = parser.add_argument
-    add("--minutes", type=float, help="how long to train (2); with --resume DIR, how much longer")
-    add("--steps", type=int, help="or the learner's steps in all, which repeats exactly")
-    add(
-        "--out",
-        type=path,
-        metavar="DIR",
-        help="the run's folder (runs/DATE-TIME)",
-    )
-    add("--overwrite", action="store_true", help="replace the run that is in --out")
-    add(
-        "--resume",
-        type=path,
-        nargs="?",
-        const=True,
-        metavar="DIR",
-        help="go on with this run, or with the one in --out, even if it depends on your own code",
-    )
-    add("--seed", type=int, help="(0)")
-    add("--opponent", metavar="SPEC", help="a fixed opponent, in place of the league")
-    add(
-        "--network",
-        metavar="SPEC",
-        help="train your own torch module: file.py:Net or module:Net; or slots-v1",
-    )
-    add("--encoding", help="which of our networks to train: features (the default), or onehot")
-    add("--init", metavar="SPEC", help="start from this network's weights")
-    add("--algorithm", metavar="SPEC", help="your own subclass of RipplePPO: file.py:MyPPO")
-    add(
-        "--evaluate-every",
-        type=int,
-        metavar="STEPS",
-        help="how often to test it (up to 25 times in a run)",
-    )
-    add("--env", choices=ENVS, help="aec goes through PettingZoo, slowly")
-    add("--device", help="for torch: cpu (the default), cuda, mps or auto")
-    add(
-        "--workers",
-        type=lambda text: int(text) if text.isdecimal() else text,
-        metavar="N",
-        help="processes on this machine (1, or as many as a resumed run had), "
-        f"or auto: one a core, up to {MOST_AUTOMATIC_WORKERS}",
-    )
-    add(
-        "--rendezvous-timeout",
-        type=float,
-        metavar="SECONDS",
-        help="to wait for the other workers at the start (60)",
-    )
-    parser.add_trust_flag()
-    parser.add_changed_flag()
-    parser.add_rule_flags(nargs="+", help="2 to 6 (2); several share out the games")
-    tuning = parser.add_argument_group("tuning")
-    for setting in TUNABLES:
-        default = "by the run's length" if setting.name in SIZES else setting.default
-        if setting.name in FINE_TUNING:
-            default = f"{default}; with --init, {FINE_TUNING[setting.name]}"
-        meaning = f"{setting.metadata['help']} ({default})"
-        tuning.add_argument(flag(setting.name), type=setting.type, metavar="N", help=meaning)
+    for group in (RUN, MODEL, HYPERPARAMETER):
+        section = parser.add_argument_group(group)
+        for name in names_in(group):
+            if DECLARED[name].metadata["argparse"] is not None:
+                section.add_argument(flag(name), **_flag_keywords(name))
+    parser.add_rule_flags(players=False)
     return parser
+
+
+def _flag_keywords(name: str) -> dict[str, Any]:
+    """Describe a setting to argparse. A flag that is not given is None."""
+    declared = DECLARED[name]
+    meaning, default = declared.metadata["meaning"], describe_default(name)
+    text = f"{meaning} ({default})" if default else meaning
+    keywords: dict[str, Any] = {"help": text.replace("%", "%%"), "default": None}
+    if declared.type is not bool:
+        keywords["type"] = (*get_args(declared.type), declared.type)[0]  # `int` of `int | None`
+    return {**keywords, **declared.metadata["argparse"]}
 
 
 def _train(options: argparse.Namespace, command: str) -> int:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ripple_env import Rules
 from ripple_env.core.errors import BadValue
 from ripple_env.core.types import Array
 from ripple_env.encodings import ENCODINGS
@@ -15,6 +16,7 @@ from ripple_env.encodings import ENCODINGS
 from ..user_code import pickling
 from ..user_code.code import Code
 from ..user_code.errors import user_code
+from .signature import PLAIN, Signature
 
 if TYPE_CHECKING:
     from .trainable import Trainable
@@ -37,6 +39,7 @@ class Architecture:
     encoding: str
     code: Code | None = None  # of a user's network, as a policy file holds it
     maker: Any = field(default=None, compare=False)  # the user's own class, while it is at hand
+    signature: Signature = field(default=PLAIN, compare=False)
 
     @classmethod
     def ours(cls, name: str) -> "Architecture":
@@ -77,8 +80,9 @@ class Architecture:
             maker = self.code.load()
             with self.code.in_its_folder():
                 network = made(maker, str(self))
-        is_whole = isinstance(network, Trainable)
-        return network if is_whole else WithValues(network, self.encoding, str(self))
+        if isinstance(network, Trainable):
+            return network
+        return WithValues(network, self.encoding, str(self), self.signature)
 
     def stored(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """Its entries in a file's JSON, and its arrays."""
@@ -86,6 +90,8 @@ class Architecture:
         if (code := self.code) is None:
             return meta, {}
         meta["code"], files = {"module": code.module, "attribute": code.attribute}, dict(code.files)
+        meta["recurrent"] = self.signature.is_recurrent
+        meta["opponent_moves"] = self.signature.moves_table
         if code.data is not None:
             meta["named_files"] = list(code.data)
         if code.pickled is not None:
@@ -116,9 +122,11 @@ def stored_in(path: object, meta: Mapping[str, Any], code: Mapping[str, Array]) 
         found = Code(
             meta["code"]["module"], meta["code"]["attribute"], files, named, pickled=pickled
         )
+        table = meta.get("opponent_moves")
+        signature = Signature(bool(meta.get("recurrent")), table and Rules(table).players)
     except (KeyError, TypeError, AttributeError) as error:
         raise BadValue(f"{path} is damaged: {error!r}") from None
-    return Architecture(USERS, str(encoding), found)
+    return Architecture(USERS, str(encoding), found, signature=signature)
 
 
 def made(maker: Any, name: str) -> Any:

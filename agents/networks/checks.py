@@ -1,7 +1,7 @@
 """Whether a module can be trained and saved faithfully, and if not, the likely cause."""
 
-import functools
 import random
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -9,43 +9,34 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ripple_env import BatchGame
 from ripple_env.core.errors import BadValue
-from ripple_env.game.supervisor import counting_other_moves
 
 from ..user_code.errors import user_code
-from .heads import WithValues, sample
+from .heads import WithValues
+from .trainable import Inputs
 
-_GAMES, _MOVES = 32, 45
 _ROUNDING = 1e-3  # of the largest output
 _NUDGE = 0.1
+# The global generators belong to all threads. Hold this while seeding them or drawing from them.
+GENERATORS_LOCK = threading.RLock()
 
 
 @contextmanager
 def keeping_generators() -> Iterator[None]:
     """A user's code may seed the global generators. Whatever it does within this is undone."""
     devices = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)  # type: ignore[no-untyped-call]
-    of_python, of_numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
-    try:
-        with torch.random.fork_rng(devices):
-            yield
-    finally:
-        random.setstate(of_python)
-        np.random.set_state(of_numpy)  # noqa: NPY002
-
-
-@functools.cache
-def positions(encoding: str) -> Tensor:
-    games, generator = BatchGame(_GAMES, seed=0, encoding=encoding), np.random.default_rng(0)
-    with counting_other_moves(lambda _: None):  # a study must not take these for planning
-        for _ in range(_MOVES):
-            masks = games.observe()["action_mask"]
-            games.step((generator.random(masks.shape) * masks).argmax(axis=1))
-    return torch.as_tensor(games.observe()["observation"]).float()
+    with GENERATORS_LOCK:
+        of_python, of_numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+        try:
+            with torch.random.fork_rng(devices):
+                yield
+        finally:
+            random.setstate(of_python)
+            np.random.set_state(of_numpy)  # noqa: NPY002
 
 
 def outputs(module: WithValues) -> list[Tensor]:
-    return [each.cpu() for each in module.checked(positions(module.encoding))]
+    return [each.cpu() for each in module.checked(module.positions())]
 
 
 def are_close(ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> bool:
@@ -61,23 +52,25 @@ def check_play(module: WithValues) -> None:
 
     def after_seed(seed: int) -> tuple[Tensor, Tensor]:
         torch.default_generator.manual_seed(seed)
-        return module.checked(sample(module.encoding))
+        return module.checked(module.sample())
 
     first = after_seed(0)
     if not are_close(first, after_seed(0)):
         raise BadValue(
             f"{module.name} gives other outputs for the same positions each time: does it keep a "
-            "state between calls, as in self.h, or draw random numbers? It must do neither"
+            "state between calls, as in self.h, or draw random numbers? It must do neither. For "
+            "memory, give it initial_state"
         )
     if not are_close(first, after_seed(1)):
         raise BadValue(
             f"{module.name} is random in evaluation mode: does it call F.dropout without "
             "training=self.training, or add noise?"
         )
-    seen = positions(module.encoding)
-    whole = module.checked(seen)
-    for rows in (slice(_GAMES // 2), slice(_GAMES // 2, None), slice(-1, None)):
-        if not are_close([each[rows] for each in whole], module.checked(seen[rows])):
+    seen = module.positions()
+    whole, half = module.checked(seen), len(seen["action_mask"]) // 2
+    for rows in (slice(half), slice(half, None), slice(-1, None)):
+        part = module.checked({key: array[rows] for key, array in seen.items()})
+        if not are_close([each[rows] for each in whole], part):
             raise BadValue(
                 f"{module.name} mixes the rows of a batch, which are separate games: does it have "
                 "attention or an LSTM without batch_first=True, an LSTM on (n, width), or a mean "
@@ -88,7 +81,7 @@ def check_play(module: WithValues) -> None:
 def check_copy(live: WithValues, copy: WithValues) -> None:
     """The copy has been made anew, and given the live module's weights, as a policy file's is."""
     with keeping_generators():
-        if not are_close(outputs(live), outputs(copy)):
+        if not are_close(outputs(live), [each.cpu() for each in copy.checked(live.positions())]):
             raise BadValue(
                 f"{live.name} cannot be saved: made again with the same weights, it gives other "
                 "outputs. Keep each tensor and running statistic in a parameter or a buffer, and "
@@ -97,7 +90,7 @@ def check_copy(live: WithValues, copy: WithValues) -> None:
 
 
 def exercise(module: WithValues) -> None:
-    """Do to a module what training does, so that its faults show before the run. It is spoiled."""
+    """Run a trial forward and backward pass, to show faults early. This modifies the module."""
     layers = [layer for layer in module.network.parameters() if layer.requires_grad]
     if not layers:
         raise BadValue(f"{module.name} has no parameters to train")
@@ -107,6 +100,11 @@ def exercise(module: WithValues) -> None:
                 layer.normal_(std=_NUDGE)
     check_play(module)
     with user_code(module.name, "train"):
-        seen = positions(module.encoding)
-        sum(each.sum() for each in module(seen.clone())).backward()  # type: ignore[union-attr]
-        module.follow_statistics(seen.clone())
+        logits, values, _ = module.run(trial_inputs(module))
+        (logits.sum() + values.sum()).backward()  # type: ignore[no-untyped-call]
+        module.follow_statistics(trial_inputs(module))
+
+
+def trial_inputs(module: WithValues) -> Inputs:
+    """A copy of the module's `positions`, which it may change in place."""
+    return module.to_inputs({key: array.copy() for key, array in module.positions().items()})

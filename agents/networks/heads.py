@@ -1,40 +1,42 @@
 """The value heads that the trainer puts on a module, and the checks of what the module returns."""
 
-import functools
 from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ripple_env import BatchGame
 from ripple_env.core.actions import ACTIONS
 from ripple_env.core.cards import MAX_PLAYERS
 from ripple_env.core.errors import BadValue
+from ripple_env.core.types import Array, Observation
 from ripple_env.encodings import onehot
 from ripple_env.engine import state
-from ripple_env.game.supervisor import counting_other_moves
 
 from ..user_code.errors import user_code
+from .examples import few_positions, varied_positions
+from .signature import PLAIN, Signature
 from .slots.layers import PRESENT, VALUES
-from .trainable import OUTPUT_GAIN, Trainable
+from .trainable import OUTPUT_GAIN, Inputs, Outputs, Trainable
 
 _PRESENT = {
     "features": PRESENT,
     "onehot": slice(onehot.SEATS + onehot.SEAT_PRESENT, None, onehot.SEAT_WIDTH),
 }
-_SAMPLE_GAMES, _SAMPLE_MOVES = 5, 30
 _ROUNDING = 1e-3, 1e-3  # relative, and absolute
 
 
 class WithValues(Trainable):
     """A module that gives logits and hidden features, with a value head on those features."""
 
-    def __init__(self, network: nn.Module, encoding: str, name: str) -> None:
+    def __init__(
+        self, network: nn.Module, encoding: str, name: str, signature: Signature = PLAIN
+    ) -> None:
         """It tries the module on a few positions, to check it and to size the head."""
         super().__init__()
         self.network, self.encoding, self.name = network, encoding, name
-        hidden = self.checked(sample(encoding))[1]
+        self.signature = signature
+        hidden = self.checked(self.sample())[1]
         self.head = nn.Linear(hidden.shape[-1], VALUES * (MAX_PLAYERS if hidden.ndim == 2 else 1))
         nn.init.normal_(self.head.weight, std=OUTPUT_GAIN / hidden.shape[-1] ** 0.5)
         nn.init.zeros_(self.head.bias)
@@ -42,32 +44,127 @@ class WithValues(Trainable):
             if layer.dtype != torch.float32:
                 raise BadValue(f"{name} must have float32 weights, but {part} is {layer.dtype}")
 
-    def forward(self, observation: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits (n, 18), and values (n, 6, VALUES) for the seats from the observer on."""
-        if self.encoding == "cards":
-            seats = torch.arange(MAX_PLAYERS, device=observation.device)
-            present = (seats < observation[:, state.PLAYERS, None])[..., None]
-        else:
-            present = observation[:, _PRESENT[self.encoding], None] > 0
-        logits, hidden = self.network(observation)
+    @property
+    def hidden_size(self) -> int:
+        return self.head.in_features
+
+    def run(self, inputs: Inputs) -> Outputs:
+        present = self._present_seats(inputs.observation)
+        logits, hidden, new_state = self.run_network(inputs)
         values = self.head(hidden).reshape(-1, MAX_PLAYERS, VALUES)
         mean = (values * present).sum(1, keepdim=True) / present.sum(1, keepdim=True)
-        return logits, (values - mean) * present  # zero-sum
+        return Outputs(logits, (values - mean) * present, new_state)  # zero-sum
 
-    def checked(self, observation: Tensor) -> tuple[Tensor, Tensor]:
-        """The module's own outputs in evaluation mode, if they have the right form."""
+    def hidden(self, inputs: Inputs) -> Tensor:
+        hidden = self.run_network(inputs)[1]
+        return hidden if hidden.ndim == 2 else hidden[:, 0]  # the observer's row
+
+    @torch.no_grad()
+    def initial_state(self, games: int) -> Array:
+        """The module's initial memory, as a policy gives it."""
+        memory: Array = self.network.initial_state(games).detach().cpu().numpy().copy()
+        return memory
+
+    def run_network(self, inputs: Inputs) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Return the module's logits, hidden features and last state, through every time step."""
+        if not self.signature.is_recurrent:
+            logits, hidden = self._call(inputs.observation, inputs.opponent_moves, None)
+            return logits, hidden, None
+        sizes = inputs.batch_sizes or [len(_any_tensor(inputs.observation))]
+        memory, steps = self._first_state(inputs, sizes[0]), []
+        for observation, moves, size in zip(
+            _split(inputs.observation, sizes),
+            _split(inputs.opponent_moves, sizes),
+            sizes,
+            strict=True,
+        ):
+            logits, hidden, memory = self._call(observation, moves, memory[:size])
+            steps.append((logits, hidden))
+        all_logits, all_hidden = map(torch.cat, zip(*steps, strict=True))
+        return all_logits, all_hidden, memory
+
+    def _call(self, observation: Any, moves: Tensor | None, memory: Tensor | None) -> Any:
+        keywords = {"state": memory, "opponent_moves": moves}
+        asked_for = {name: value for name, value in keywords.items() if value is not None}
+        return self.network(observation, **asked_for)
+
+    def _first_state(self, inputs: Inputs, sequences: int) -> Tensor:
+        """The initial state may be learned, so it is made anew for each game that starts."""
+        if inputs.state is not None and inputs.starts is None:
+            return inputs.state
+        initial: Tensor = self.network.initial_state(sequences)
+        initial = initial.to(_any_tensor(inputs.observation).device)
+        if inputs.state is None or inputs.starts is None:
+            return initial
+        return torch.where(inputs.starts.view(-1, *[1] * (initial.ndim - 1)), initial, inputs.state)
+
+    def _present_seats(self, observation: Any) -> Tensor:
+        """(n or 1, 6, 1). In a user's environment, the opponents count as one seat."""
+        seats = torch.arange(MAX_PLAYERS, device=self.head.weight.device)
+        if self.signature.env_sample is not None:
+            return (seats < 2)[None, :, None]
+        if self.encoding == "cards":
+            present: Tensor = seats < observation[:, state.PLAYERS, None]
+        else:
+            present = observation[:, _PRESENT[self.encoding]] > 0
+        return present[..., None]
+
+    def sample(self) -> Observation:
+        """The few observations whose logits are saved with the weights."""
+        return self.signature.env_sample or few_positions(self.encoding, self.signature.moves_table)
+
+    def positions(self) -> Observation:
+        """More observations, for the checks."""
+        from_env, table = self.signature.env_sample, self.signature.moves_table
+        return from_env or varied_positions(self.encoding, table)
+
+    def checked(self, seen: Observation) -> tuple[Tensor, Tensor]:
+        """The module's own logits and hidden features in evaluation mode, if they are well formed.
+
+        A module with memory sees the observations twice, so that its outputs depend on its state.
+        """
         self.eval()
-        device = next(self.parameters(), observation).device
+        n = len(seen["action_mask"])
+        inputs = self.to_inputs(seen, np.arange(n))
+        if not self.signature.is_recurrent:
+            logits, hidden = self._checked_step(inputs, n, None)
+            return logits, hidden
         with user_code(self.name, "run"), torch.no_grad():
-            outputs: Any = self.network(observation.to(device, copy=True))
-        is_pair = isinstance(outputs, tuple | list) and len(outputs) == 2
-        if not (is_pair and all(isinstance(output, Tensor) for output in outputs)):
+            memory = self.network.initial_state(n)
+        if not (isinstance(memory, Tensor) and memory.dtype == torch.float32 and memory.ndim):
+            found = f"{memory.dtype}" if isinstance(memory, Tensor) else type(memory).__name__
+            raise BadValue(
+                f"{self.name}.initial_state must return one float32 tensor, not {found}. "
+                "Stack an LSTM's two as (games, 2, units)"
+            )
+        if len(memory) != n:
+            raise BadValue(
+                f"{self.name}.initial_state must return the shape (games, ...), "
+                f"but for {n} games it returns {tuple(memory.shape)}"
+            )
+        memory = memory.to(_any_tensor(inputs.observation).device)
+        for _ in range(2):
+            logits, hidden, memory = self._checked_step(inputs, n, memory)
+        return logits, hidden
+
+    def _checked_step(self, inputs: Inputs, n: int, memory: Tensor | None) -> Any:
+        with user_code(self.name, "run"), torch.no_grad():
+            outputs = self._call(inputs.observation, inputs.opponent_moves, memory)
+        count, wanted = 2, "two tensors, (logits, hidden)"
+        if memory is not None:
+            count, wanted = 3, "three tensors, (logits, hidden, state)"
+        is_complete = isinstance(outputs, tuple | list) and len(outputs) == count
+        if not (is_complete and all(isinstance(output, Tensor) for output in outputs)):
             found = type(outputs).__name__
             if isinstance(outputs, tuple | list):
                 found = f"{len(outputs)}: {', '.join(type(output).__name__ for output in outputs)}"
-            raise BadValue(f"{self.name} must return two tensors, (logits, hidden), not {found}")
-        logits, hidden = outputs
-        n = len(observation)
+            raise BadValue(f"{self.name} must return {wanted}, not {found}")
+        logits, hidden = outputs[:2]
+        if memory is not None and outputs[2].shape != memory.shape:
+            raise BadValue(
+                f"{self.name} must return a state of the shape that it gets, "
+                f"{tuple(memory.shape)}, not {tuple(outputs[2].shape)}"
+            )
         if logits.shape != (n, ACTIONS):
             raise BadValue(
                 f"{self.name} must return logits of shape (n, {ACTIONS}), "
@@ -78,12 +175,12 @@ class WithValues(Trainable):
                 f"{self.name} must return hidden features of shape (n, width) or "
                 f"(n, {MAX_PLAYERS}, width), but for n = {n} they have shape {tuple(hidden.shape)}"
             )
-        for part, tensor in (("logits", logits), ("hidden features", hidden)):
+        for part, tensor in zip(("logits", "hidden features", "states"), outputs, strict=False):
             if tensor.dtype != torch.float32:
                 raise BadValue(f"{self.name} must return float32 {part}, not {tensor.dtype}")
             if not tensor.isfinite().all():
                 raise BadValue(f"{self.name} returns {part} that are not finite")
-        return logits, hidden
+        return outputs
 
     def train(self, mode: bool = True) -> Self:
         """It learns as it plays. With dropout, PPO's ratios would be off before a step is taken."""
@@ -94,14 +191,14 @@ class WithValues(Trainable):
         return self
 
     @torch.no_grad()
-    def follow_statistics(self, observation: Tensor) -> None:
+    def follow_statistics(self, inputs: Inputs) -> None:
         """One pass in training mode, which moves running statistics such as BatchNorm's."""
         self.network.train()
-        self.network(observation)
+        self.run_network(inputs)
         self.eval()
 
     def sample_logits(self) -> list[list[float]]:
-        return self.checked(sample(self.encoding))[0].tolist()
+        return self.checked(self.sample())[0].tolist()
 
     def check_logits(self, logits: list[list[float]] | None, source: object) -> None:
         """Refuse unless these are its `sample_logits`. Ripple 0.3 kept none of a random network."""
@@ -112,11 +209,18 @@ class WithValues(Trainable):
             )
 
 
-@functools.cache
-def sample(encoding: str) -> Tensor:
-    """A few observations from the middle of games. Files hold the logits of these, so they stay."""
-    games = BatchGame(_SAMPLE_GAMES, seed=range(_SAMPLE_GAMES), encoding=encoding)
-    with counting_other_moves(lambda _: None):  # a study must not take these for planning
-        for _ in range(_SAMPLE_MOVES):
-            games.step(games.observe()["action_mask"].argmax(axis=1))
-    return torch.as_tensor(games.observe()["observation"]).float()
+def _any_tensor(observation: Any) -> Tensor:
+    tensor: Tensor = (
+        observation if isinstance(observation, Tensor) else next(iter(observation.values()))
+    )
+    return tensor
+
+
+def _split(batch: Any, sizes: list[int]) -> list[Any]:
+    """Split a tensor, a dict of tensors or None into time steps."""
+    if batch is None:
+        return [None] * len(sizes)
+    if isinstance(batch, Tensor):
+        return list(torch.split(batch, sizes))
+    steps = zip(*(torch.split(tensor, sizes) for tensor in batch.values()), strict=True)
+    return [dict(zip(batch, step, strict=True)) for step in steps]

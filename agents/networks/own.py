@@ -1,4 +1,4 @@
-"""A user's own network: checked, copied, and tried as a policy file would be, far from home."""
+"""A user's own network: validate it, bundle its source, and test-load that in a new process."""
 
 import os
 import re
@@ -27,6 +27,7 @@ from ..user_code.secrets import redact_file
 from . import checks
 from .architectures import USERS, Architecture, made
 from .heads import WithValues
+from .signature import PLAIN, Signature
 from .trainable import Trainable
 
 _HOW_TO_CARRY = (
@@ -37,26 +38,44 @@ _HOW_TO_CARRY = (
 
 
 @checks.keeping_generators()
-def named_by(given: Any, carried: bool = True) -> Architecture:
-    """From a spec or a class. If it is to be `carried` in policy files, it has its copy too."""
+def named_by(
+    given: Any,
+    carried: bool = True,
+    *,
+    players: int | None = None,
+    signature: Signature = PLAIN,
+    default_encoding: str | None = None,
+) -> Architecture:
+    """Validate a user's network.
+
+    Args:
+        given: A spec or a class.
+        carried: Bundle its source, for policy files to hold.
+        players: For a new model, its largest table. The class then adds to the signature.
+        signature: What is known of it already, from an environment or from saved weights.
+        default_encoding: That environment's, if the class need not name one.
+    """
     maker = _maker_of(given)
     spec = given if isinstance(given, str) else getattr(maker, "__name__", repr(maker))
     network = made(maker, spec)
-    encoding = getattr(network, "encoding", None)
+    if players is not None:
+        signature = signature.for_network(network, spec, players)
+    encoding = getattr(network, "encoding", default_encoding)
     if not isinstance(encoding, str) or encoding not in ENCODINGS:
         raise BadValue(
             f"{spec} needs an `encoding` attribute, which is one of "
             f"{', '.join(map(repr, ENCODINGS))}, not {encoding!r}"
         )
-    checks.exercise(live := WithValues(network, encoding, spec))
-    (copy := WithValues(made(maker, spec), encoding, spec)).adopt(live.export())
+    checks.exercise(live := WithValues(network, encoding, spec, signature))
+    (copy := WithValues(made(maker, spec), encoding, spec, signature)).adopt(live.export())
     checks.check_copy(live, copy)
     if not carried:
-        return Architecture(USERS, encoding, maker=maker)
+        return Architecture(USERS, encoding, maker=maker, signature=signature)
     code = _code_of(given)
     data = _data_files(network, code, spec)
     whole = replace(code, files={**code.files, **data}, data=tuple(data), spec=None, paths={})
-    found = _rehearsed(Architecture(USERS, encoding, whole.without_secrets()), live, _root_of(code))
+    bundled = Architecture(USERS, encoding, whole.without_secrets(), signature=signature)
+    found = _rehearsed(bundled, live, _root_of(code))
     if isinstance(found, str):
         raise BadValue(
             f"{spec} would not play once its policy file is moved: {found}. {_HOW_TO_CARRY}"
@@ -90,7 +109,7 @@ def trimmed(architecture: Architecture) -> Architecture:
 
 
 def seeded(architecture: Architecture, width: int) -> Trainable:
-    """A new module whose weights the run's seed decides, whatever the user's code seeds."""
+    """A new module whose weights torch's seed decides, whatever the user's code seeds."""
     if not architecture.is_users:
         return architecture.module(width)
     with checks.keeping_generators():
@@ -200,7 +219,7 @@ class _Rehearsal(Job):
     argv: list[str]
 
     def run(self, status: Array) -> _Rehearsed | str:
-        code, seen = self.architecture.code, checks.positions(self.architecture.encoding)
+        code = self.architecture.code
         assert code is not None
         (empty := copies_folder() / f"empty-{os.getpid()}").mkdir()
         os.chdir(empty)
@@ -216,7 +235,7 @@ class _Rehearsal(Job):
             module: Any = self.architecture.module(0)
             module.adopt(self.weights)
             outputs = [output.numpy() for output in checks.outputs(module)]
-            module.follow_statistics(seen.clone())
+            module.follow_statistics(checks.trial_inputs(module))
         except Exception as error:  # whatever the user's code raises
             cause = error.__cause__ or error
             text = str(cause).replace(f"{code.unpacked()}{os.sep}", "")

@@ -1,7 +1,8 @@
 """What the trainer needs of a network."""
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,15 +10,73 @@ from torch import Tensor, nn
 
 from ripple_env.core.errors import BadValue
 from ripple_env.core.types import Array
+from ripple_env.policies import feed
+
+from .signature import PLAIN, Signature
 
 OUTPUT_GAIN = 0.01  # of a last layer's first weights
 
 
+class Inputs(NamedTuple):
+    """A batch for a network.
+
+    For a network with memory, the rows may be whole sequences, ordered by time as in torch's
+    `PackedSequence`: first every sequence's first step, then the second steps, and so on.
+
+    Attributes:
+        observation: Of float32.
+        opponent_moves: Of float32, if the network takes them.
+        state: Each sequence's memory before its first step. By default, the initial state.
+        starts: Which sequences begin a game, and so take the initial state.
+        batch_sizes: The number of rows at each time. By default, each row is a sequence.
+    """
+
+    observation: Any
+    opponent_moves: Tensor | None = None
+    state: Tensor | None = None
+    starts: Tensor | None = None
+    batch_sizes: list[int] | None = None
+
+
+class Outputs(NamedTuple):
+    logits: Tensor  # (n, 18)
+    values: Tensor  # (n, 6, VALUES), for the seats from the observer on
+    state: Tensor | None = None  # after the last step, if the network has memory
+
+
 class Trainable(nn.Module):
-    """Its `forward` gives logits (n, 18) and values (n, 6, VALUES)."""
+    """A network with its value heads."""
 
     network: Any  # the module that a user would know
+    signature: Signature = PLAIN
     takes_cpu_inputs = False
+
+    def run(self, inputs: Inputs) -> Outputs:
+        raise NotImplementedError
+
+    def hidden(self, inputs: Inputs) -> Tensor:
+        """Return the last hidden layer, of shape (n, hidden_size)."""
+        raise NotImplementedError
+
+    @property
+    def hidden_size(self) -> int:
+        raise NotImplementedError
+
+    def to_inputs(self, seen: Mapping[str, Any], rows: Array | None = None) -> Inputs:
+        """Convert a batch of observations, or some of its rows, to tensors on the right device."""
+        device = "cpu" if self.takes_cpu_inputs else next(self.parameters(), torch.empty(0)).device
+
+        def convert(key: str) -> Tensor:
+            array = seen[key] if rows is None else seen[key].take(rows, axis=0)
+            return torch.as_tensor(array, device=device).float()
+
+        keys, table = self.signature.dict_keys, self.signature.moves_table
+        observation = {key: convert(key) for key in keys} if keys else convert("observation")
+        if table is None:
+            return Inputs(observation)
+        moves = convert(feed.KEY)
+        missing = max(0, feed.no_moves(0, table).shape[1] - moves.shape[1])
+        return Inputs(observation, nn.functional.pad(moves, (0, 0, 0, missing)))
 
     def layers_by_name(self) -> dict[str, nn.Parameter]:
         """By their names in a policy file."""

@@ -103,7 +103,7 @@ def load(spec: str | os.PathLike[str], seed: int = 0, *, trust: bool = False) ->
 def load_opponent(spec: str | os.PathLike[str]) -> Any:
     """`load` for an environment or a pool. A study does not count `heuristic` there as a teacher.
 
-    It is the single-seat tasks' own opponent, and `RipplePPO` has it in its league even on a task.
+    It is the single-seat tasks' own opponent.
     """
     if isinstance(spec, str) and version_of(spec) == TRAINING_OPPONENT:
         return VERSIONS[TRAINING_OPPONENT](0)

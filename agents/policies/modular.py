@@ -10,7 +10,9 @@ import numpy as np
 import torch
 
 from ripple_env import Rules
+from ripple_env.core.errors import BadValue
 from ripple_env.core.types import Array, Observation
+from ripple_env.policies import feed
 from ripple_env.policies.protocol import checked_array
 
 from ..networks.architectures import Architecture
@@ -20,9 +22,12 @@ from .neural import TIE_BREAK, TrainedNetwork
 
 
 class ModulePolicy:
-    """Plays the legal action with the highest logit, in evaluation mode, on the CPU."""
+    """Plays the legal action with the highest logit, in evaluation mode, on the CPU.
 
-    name, _is_stateless = "network", True
+    It has `initial_state` and `opponent_moves` if its network was trained with them.
+    """
+
+    name, _is_stateless = "network", True  # whoever runs the games keeps its memory
 
     def __init__(
         self, architecture: Architecture, width: int, weights: Mapping[str, Array]
@@ -32,6 +37,9 @@ class ModulePolicy:
         with keeping_generators():  # making a policy must not change a run's course
             self.module: Any = architecture.module(width)
         self.module.adopt(weights)
+        self.opponent_moves = architecture.signature.moves_table is not None
+        if architecture.signature.is_recurrent:
+            self.initial_state = self.module.initial_state
 
     @classmethod
     def of(cls, saved: TrainedNetwork, path: object) -> "ModulePolicy":
@@ -39,18 +47,26 @@ class ModulePolicy:
         policy.module.check_logits(saved.meta.get("sample_logits"), path)
         return policy
 
-    def act_batch(self, observations: Observation) -> Array:
+    def act_batch(self, observations: Observation, state: Array | None = None) -> Any:
+        """Return the actions; with memory, the actions and the new state."""
         masks = checked_array(observations, "action_mask", self.encoding)
-        seen = torch.tensor(checked_array(observations, "observation", self.encoding))
+        seen = {"observation": checked_array(observations, "observation", self.encoding).copy()}
+        if self.opponent_moves:
+            seen[feed.KEY] = observations[feed.KEY]
+        inputs = self.module.to_inputs(seen)
+        if self.architecture.signature.is_recurrent:
+            if state is None:
+                raise BadValue("this policy has memory: call act_batch(observations, state)")
+            inputs = inputs._replace(state=torch.tensor(state))
         if multiprocessing.current_process().daemon:
             torch.set_num_threads(1)  # in a forked environment, the parent's thread pool hangs
         with torch.no_grad():
-            logits = self.module.network(seen.float())[0].numpy()
-        masked = np.where(masks, logits + TIE_BREAK, -np.inf)
+            logits, _, new_state = self.module.run_network(inputs)
+        masked = np.where(masks, logits.numpy() + TIE_BREAK, -np.inf)
         if np.isnan(masked).any():
             raise ValueError("the network's logits for its legal actions are NaN")
-        actions: Array = masked.argmax(axis=1)
-        return actions
+        actions = masked.argmax(axis=1)
+        return actions if new_state is None else (actions, new_state.numpy())
 
     def save(self, path: Path, rules: list[Rules], provenance: Mapping[str, Any]) -> None:
         meta, code = self.architecture.stored()

@@ -4,7 +4,7 @@ import copy
 import multiprocessing
 import os
 import pickle
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +18,17 @@ from ripple_env.policies.protocol import WithAct
 
 from ..storage.archive import check_unpacked_size
 from ..user_code import pickling
-from .sb3_inputs import ModelInputs
+from .sb3_inputs import ModelInputs, PreprocessedInputs, form_of_observations
 
 _SUPPORTED = "PPO, A2C, TRPO, MaskablePPO, RecurrentPPO, DQN or QRDQN"
 _ONLY_TORCH = "A model in JAX, as SBX's are, cannot be played: write a policy with act_batch for it"
 _SAY_WHICH = (
     "Give from_sb3 statistics=VecNormalize.load(...), as it was trained, or statistics=None if it "
     "had no wrapper"
+)
+_CHANGED = (
+    "a wrapper changed the model's observations in training, so it would not play as it was "
+    "trained. Use from_sb3(model, preprocess=wrapper.observation)"
 )
 _SHARED_NAMES = 2  # the last of `statistics_files`, which any model in the folder may have written
 
@@ -105,20 +109,58 @@ class RecurrentSb3Policy(Sb3Policy):
         return choices.distribution.logits, torch.stack(memory).permute(2, 0, 1, 3).cpu().numpy()
 
 
-def from_sb3(model: Any, frozen: bool = False, statistics: Any = "auto") -> Any:
+class RecurrentRipplePolicy(Sb3Policy):
+    """A `RipplePPO` whose network has memory."""
+
+    _is_stateless = True  # whoever runs the games keeps its state
+
+    def initial_state(self, games: int) -> Array:
+        state: Array = self._network.module.initial_state(games)
+        return state
+
+    def act_batch(self, observations: Observation, state: Array) -> tuple[Array, Array]:  # type: ignore[override]
+        return self._choose(observations, state)
+
+    def _preferences(self, seen: Any, state: Array) -> Any:
+        return self._network.logits_and_state(seen, state)
+
+
+def from_sb3(
+    model: Any,
+    frozen: bool = False,
+    statistics: Any = "auto",
+    *,
+    preprocess: Callable[[Any], Any] | None = None,
+    encoding: str | None = None,
+    flat: bool | None = None,
+    opponent_moves: bool | None = None,
+) -> Any:
     """A policy that plays as `model.predict(deterministic=True)` does, with the mask applied.
 
     Args:
-        model: A PPO, A2C, TRPO, MaskablePPO, RecurrentPPO, DQN or QRDQN model.
+        model: A RipplePPO, PPO, A2C, TRPO, MaskablePPO, RecurrentPPO, DQN or QRDQN model.
         frozen: Take a copy. By default the policy follows the model as it goes on learning.
         statistics: The `VecNormalize` that it was trained with, or that one's file, or None if it
             had none. By default they are its environment's, if those can be shown to be its own.
+        preprocess: For a model that trained on a wrapper's observations, such as
+            `wrapper.observation`. It maps one observation, as the unwrapped environment gives it,
+            to the model's input. It must keep no state.
+        encoding: That environment's. By default it is read from the wrapper or from the model's
+            environment, as the next two are.
+        flat: Whether that environment gave the Box alone.
+        opponent_moves: Whether it gave the opponents' moves.
     """
     if not hasattr(model, "policy") or not hasattr(model, "get_vec_normalize_env"):
         raise BadType(f"from_sb3 needs a model of {_SUPPORTED}, not {type(model).__name__}")
     # What `torch.compile` returns passes attributes on, so a copy of it would not be independent.
     network = getattr(model.policy, "_orig_mod", model.policy)
-    inputs, normaliser = _inputs_of(network), statistics
+    given = {"encoding": encoding, "flat": flat, "opponent_moves": opponent_moves}
+    form = {name: value for name, value in given.items() if value is not None}
+    if preprocess is not None:
+        form = form_of_observations(model, preprocess) | form
+    elif getattr(model, "_has_changed_observations", False):
+        raise BadValue(_CHANGED)
+    inputs, normaliser = _inputs_of(network, preprocess, form), statistics
     if isinstance(statistics, str) and statistics == "auto":
         if (normaliser := model.get_vec_normalize_env()) is None:
             _check_unchanged(inputs, vars(model), _SAY_WHICH)
@@ -180,10 +222,13 @@ def statistics_files(path: Path) -> list[Path]:
 
 def _saved_inputs(path: Path, network: Any, saved: dict[str, Any]) -> ModelInputs:
     inputs, files = _inputs_of(network), statistics_files(path)
+    if saved.get("_has_changed_observations"):
+        raise BadValue(_CHANGED)
     last_seen, original = saved.get("_last_obs"), saved.get("_last_original_obs")
     normalised = (
         original is not None if last_seen is None else not inputs.could_be_unchanged(last_seen)
     )
+    normalised = saved.get("_is_normalised", normalised)
     advice = f"If that was VecNormalize, save it beside the zip as {files[0].name}"
     if not normalised or (file := next(filter(Path.is_file, files), None)) is None:
         unwrapped = "If it had no wrapper, play from_sb3(model, statistics=None)"
@@ -205,9 +250,11 @@ def _saved_inputs(path: Path, network: Any, saved: dict[str, Any]) -> ModelInput
 def _normalise(inputs: ModelInputs, normaliser: Any, network: Any, advice: str) -> None:
     if not hasattr(normaliser, "normalize_obs"):
         raise BadType(f"statistics must be a VecNormalize, its file or None, not {normaliser!r}")
-    if normaliser.observation_space != network.observation_space:
+    if normaliser.norm_obs and normaliser.observation_space != network.observation_space:
         raise BadValue("the statistics are for other observations than the model's")
-    inputs.normalise_as(normaliser)
+    # A replay buffer holds the original values, and RipplePPO's buffer holds floats.
+    is_stock_on_policy = hasattr(network, "get_distribution") and not _is_ripple_ppo(network)
+    inputs.normalise_as(normaliser, is_truncated=is_stock_on_policy)
     _check_unchanged(inputs, {"_last_obs": getattr(normaliser, "old_obs", None)}, advice)
 
 
@@ -225,15 +272,34 @@ def _has_trained(normaliser: Any, model: Any) -> bool:
 
 def _are_equal(ours: Any, theirs: Any) -> bool:
     if isinstance(ours, Mapping) and isinstance(theirs, Mapping):
-        ours, theirs = ours["observation"], theirs["observation"]
+        return all(np.array_equal(ours[key], theirs.get(key, ())) for key in ours)
     return bool(np.array_equal(ours, theirs))
 
 
-def _inputs_of(network: Any) -> ModelInputs:
+def _is_ripple_ppo(network: Any) -> bool:
+    return hasattr(network, "logits_and_state")
+
+
+def _inputs_of(
+    network: Any, preprocess: Any = None, form: Mapping[str, Any] | None = None
+) -> ModelInputs:
     if not hasattr(network, "state_dict"):
         kind = type(network)
         raise BadType(f"{kind.__module__}.{kind.__name__} is no torch network. {_ONLY_TORCH}")
-    inputs = ModelInputs(network.observation_space)
+    if preprocess is not None:
+        inputs: ModelInputs = PreprocessedInputs(network.observation_space, preprocess, form or {})
+    else:
+        inputs = ModelInputs(network.observation_space)
+        for name, value in (form or {}).items():
+            if (name, value) != ("encoding", inputs.encoding):
+                raise BadValue(
+                    f"Cannot use {name}={value!r} without preprocess: the model takes "
+                    f"{inputs.encoding!r}, in the form of its own observation space."
+                )
+    if _is_ripple_ppo(network):
+        signature = network.architecture.signature
+        if signature.moves_table is None and not signature.dict_keys:
+            inputs.ignore_opponent_moves()
     if getattr(network.action_space, "n", None) != ACTIONS:
         raise BadValue(
             f"the model was not trained on Ripple's actions: it has {network.action_space}, "
@@ -256,13 +322,27 @@ def _check_unchanged(inputs: ModelInputs, model: Mapping[str, Any], advice: str)
                 "the model was once loaded with env=, so there is no telling whether a wrapper "
                 f"changed its observations in training. {advice}"
             )
-    elif not inputs.could_be_unchanged(last_seen):
+    elif not inputs.could_be_unchanged(last_seen) or _was_normalised(inputs, model):
         raise BadValue(
             "a wrapper changed the model's observations in training, so it would not play as it "
-            f"was trained. {advice}. For any other wrapper, write a policy with act_batch"
+            f"was trained. {advice}. For any other wrapper, give from_sb3 preprocess="
         )
 
 
+def _was_normalised(inputs: ModelInputs, model: Mapping[str, Any]) -> bool:
+    """Did `VecNormalize` change what the values' ranges cannot give away?"""
+    if "_is_normalised" in model:  # a RipplePPO knows
+        return bool(model["_is_normalised"])
+    original = model.get("_last_original_obs")
+    if original is None or not isinstance(inputs, PreprocessedInputs):
+        return False
+    return not _are_equal(model["_last_obs"], original)
+
+
 def _policy(network: Any, inputs: ModelInputs, name: str) -> WithAct:
-    kind = RecurrentSb3Policy if hasattr(network, "lstm_actor") else Sb3Policy
+    kind: type[Sb3Policy] = Sb3Policy
+    if hasattr(network, "lstm_actor"):
+        kind = RecurrentSb3Policy
+    elif _is_ripple_ppo(network) and network.is_recurrent:
+        kind = RecurrentRipplePolicy
     return WithAct(kind(network, inputs, name))

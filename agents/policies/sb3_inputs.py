@@ -1,20 +1,25 @@
 """What a Stable-Baselines3 model was shown in training, so that it is shown the same in play."""
 
+import copy
 import itertools
-import warnings
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from types import FunctionType
+from typing import Any, Self
 
+import gymnasium
 import numpy as np
 from gymnasium import spaces
 
 from ripple_env.core.actions import Phase
 from ripple_env.core.cards import MAX_PLAYERS, MIN_PLAYERS
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import BadType, BadValue
 from ripple_env.core.types import Array, Observation
-from ripple_env.encodings import ENCODINGS, onehot
+from ripple_env.encodings import ENCODINGS, encoding_named, onehot
 from ripple_env.engine import feature_layout
 from ripple_env.policies import feed
+
+from ..networks.examples import few_positions
+from ..user_code import pickling
 
 _TABLES = (None, *range(MIN_PLAYERS, MAX_PLAYERS + 1))  # whose opponents' moves a model may see
 _PHASE_STARTS = {"features": feature_layout.PHASE, "onehot": onehot.PHASE}
@@ -46,21 +51,37 @@ class ModelInputs:
         )
         raise BadValue(
             f"the model was not trained on Ripple's observations: it takes the shape {theirs}, "
-            f"but {known}. Stacked frames cannot be played; write a policy with initial_state"
+            f"but {known}. For a wrapper's observations, give from_sb3 preprocess=. Stacked "
+            "frames cannot be played that way; write a policy with initial_state"
         )
 
     @property
     def opponent_moves(self) -> bool:
         return feed.KEY in self._keys
 
-    def normalise_as(self, wrapper: Any) -> None:
-        """Follow a `VecNormalize`'s statistics, which it updates in place."""
+    def ignore_opponent_moves(self) -> None:
+        if self._is_dict and self.opponent_moves:
+            self._keys.remove(feed.KEY)
+
+    def normalise_as(self, wrapper: Any, is_truncated: bool) -> None:
+        """Follow a `VecNormalize`'s statistics, which it updates in place.
+
+        Args:
+            wrapper: The `VecNormalize`.
+            is_truncated: The model stored normalised values in arrays of their space's type.
+        """
         if wrapper.norm_obs:
-            moments = wrapper.obs_rms
-            space = wrapper.observation_space
-            space = space["observation"] if self._is_dict else space
-            if space.dtype.kind != "f" and (not self._is_dict or "observation" in moments):
-                _warn_of_integers()
+            moments, space = wrapper.obs_rms, wrapper.observation_space
+            parts = (
+                {key: space[key] for key in moments} if self._is_dict else {"observation": space}
+            )
+            for key, part in parts.items():
+                if is_truncated and part.dtype.kind != "f":
+                    raise BadValue(
+                        f"Cannot play the model: VecNormalize normalised {key!r}, which SB3's "
+                        "rollout buffer stores as integers, so it learned from truncated values. "
+                        "Make that float32 before VecNormalize gets it, or do not normalise it."
+                    )
             self._normaliser = {
                 "moments": moments if self._is_dict else {None: moments},
                 "epsilon": wrapper.epsilon,
@@ -98,13 +119,94 @@ class ModelInputs:
         return normalised
 
 
-def _warn_of_integers() -> None:
-    warnings.warn(
-        'Under VecNormalize, SB3 stores encoding="cards" as integers, so the model learns '
-        'from the whole parts of the normalised values. Train with "features" or "onehot", or '
-        "with norm_obs=False, or make the observations float32 before VecNormalize gets them.",
-        stacklevel=4,
-    )
+class PreprocessedInputs(ModelInputs):
+    """Turns our observations into a model's through a user's function, one at a time.
+
+    Args:
+        space: The model's observation space.
+        preprocess: Maps an observation of the unwrapped environment to the model's input.
+        form: That environment's `encoding`, `flat`, `opponent_moves` and `players`.
+    """
+
+    def __init__(
+        self, space: spaces.Space[Any], preprocess: Callable[[Any], Any], form: Mapping[str, Any]
+    ) -> None:
+        if not callable(preprocess):
+            raise BadType(
+                f"preprocess must be a function of an observation, not {preprocess!r:.60}"
+            )
+        if "encoding" not in form:
+            raise BadValue("Cannot tell what preprocess takes: give encoding= as well.")
+        self._is_dict, self._normaliser = isinstance(space, spaces.Dict), None
+        self._preprocess, self._is_flat = preprocess, form.get("flat", False)
+        self.encoding, self._keys = form["encoding"], list(encoding_named(form["encoding"]).space())
+        if form.get("opponent_moves"):
+            self._keys.append(feed.KEY)
+        table = form.get("players", MIN_PLAYERS) if self.opponent_moves else None
+        try:
+            seen = self.prepare(few_positions(self.encoding, table))
+        except Exception as error:  # whatever the user's function raises
+            error.add_note(
+                f"preprocess was given {'a Box' if self._is_flat else 'a dict'} of "
+                f"{self.encoding!r}. Give encoding=, flat= or opponent_moves= for another form."
+            )
+            raise
+        found = (
+            {key: array.shape[1:] for key, array in seen.items()}
+            if isinstance(seen, dict)
+            else seen.shape[1:]
+        )
+        if found != _shapes(space):
+            raise BadValue(
+                f"Cannot play the model: it takes the shape {_shapes(space)}, but from "
+                f"{self.encoding!r} preprocess gives {found}. Check encoding= and flat=."
+            )
+
+    def ignore_opponent_moves(self) -> None:
+        """The user's function may read them."""
+
+    def prepare(self, observations: Observation) -> Array | Observation:
+        results = []
+        for row in range(len(observations["action_mask"])):
+            one: Any = {key: observations[key][row].copy() for key in self._keys}
+            if self._is_flat:
+                parts = [one[key].ravel() for key in ("observation", feed.KEY) if key in one]
+                one = np.concatenate(parts)
+            results.append(copy.deepcopy(self._preprocess(one)))  # it may reuse an array
+        if not isinstance(results[0], Mapping):
+            return self._normalised(np.stack(results))
+        return {
+            key: self._normalised(np.stack([result[key] for result in results]), key)
+            for key in results[0]
+        }
+
+    def could_be_unchanged(self, seen: Array | Observation) -> bool:
+        return True
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Copies share the function. A wrapper's method would bring its environment along."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _normaliser=copy.deepcopy(self._normaliser, memo))
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        if not isinstance(self._preprocess, FunctionType):
+            return vars(self)
+        # SubprocVecEnv sends an opponent with the standard pickle, which cannot take a lambda.
+        return vars(self) | {"_preprocess": pickling.Sealed(pickling.dumps(self._preprocess))}
+
+
+def form_of_observations(model: Any, preprocess: Any) -> dict[str, Any]:
+    """Describe the unwrapped environment of a wrapper's method, or else of a model, if any."""
+    names = ("encoding", "flat", "opponent_moves", "rules")
+    wrapper, env = getattr(preprocess, "__self__", None), model.get_env()
+    if isinstance(wrapper, gymnasium.Env) and all(hasattr(wrapper.unwrapped, n) for n in names):
+        form = {name: getattr(wrapper.unwrapped, name) for name in names}
+    elif env is not None and all(map(env.has_attr, names)):
+        form = {name: env.get_attr(name, 0)[0] for name in names}
+    else:
+        return {}
+    return {"players": form.pop("rules").players, **form}
 
 
 def _shapes(space: spaces.Space[Any]) -> Any:

@@ -42,6 +42,11 @@ def write_archive(
     members: dict[str, Any] = {_META: np.frombuffer(header.encode(), np.uint8), **arrays}
     buffer = io.BytesIO()
     np.savez(buffer, **members)
+    if (size := buffer.tell()) > MAX_UNPACKED_BYTES:
+        raise BadValue(
+            f"Cannot write {path}: it would take {size // 2**20} MiB, and could not be read back. "
+            f"The limit is {MAX_UNPACKED_BYTES // 2**20} MiB, and any earlier file stands."
+        )
     write_atomically(path, buffer.getvalue())
 
 

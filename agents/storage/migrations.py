@@ -21,6 +21,7 @@ ALGORITHM_VERSIONS = dict.fromkeys(
     ("ripple-ppo", "maskable-ppo", "ppo", "dqn", "td", "alphazero"), 1
 )
 TARGET = "the policy under attack"  # an attacker's opponent
+POSSIBLY_A_TASK = "what seems to be a task (if it was not, load it with task=None)"
 # Among the hashes of a policy's or an algorithm's sources.
 POLICY_HASH, ALGORITHM_HASH = "its content", "the built-in algorithm"
 _FIRST_TARGET = "ripple_agents.attack.responses:target"
@@ -45,6 +46,13 @@ _FIRST_COUNTERS = (
     "games rounds score corrected_score wins moves draws pile_draws ripples pairs block_parties "
     "bonus card_points went_out left_down analysed_score lost_flip lost_draw lost_place lost_ripple"
 )
+_OBEYED_ATTRIBUTES = {
+    "batch_size": "batch_size",
+    "epochs": "n_epochs",
+    "gae_lambda": "gae_lambda",
+    "value_weight": "vf_coef",
+    "max_grad_norm": "max_grad_norm",
+}
 _SOAP_STATE = ("step", "mean", "square", "left", "left_basis", "right", "right_basis")
 
 
@@ -81,6 +89,32 @@ def checkpoint(meta: Mapping[str, Any], arrays: Iterable[str]) -> dict[str, Any]
         if _FIRST_TARGET in (margins := evaluation["margins"]):
             margins[TARGET] = margins.pop(_FIRST_TARGET)
     return meta
+
+
+def ppo_attributes(saved: Mapping[str, Any]) -> dict[str, Any]:
+    """The attributes in a `RipplePPO` zip, with its "settings" as a dict of their fields.
+
+    In Ripple 0.4, SB3's attributes held some hyperparameters, and nothing marked a task's model.
+    """
+    saved = dict(saved)
+    settings = saved["settings"] = dict(vars(saved["settings"]))
+    if "_trains_on" in saved:
+        saved["policy_kwargs"].setdefault("trains_in_self_play", True)
+        return saved
+    settings["given"] = {name: settings[name] for name in saved.pop("_given")}
+    for name, attribute in _OBEYED_ATTRIBUTES.items():
+        settings[name] = saved[attribute]
+    saved["_schedules"] = {"clip_range": saved["clip_range"]}
+    if callable(saved["learning_rate"]):
+        saved["_schedules"]["learning_rate"] = saved["learning_rate"]
+    in_self_play = settings["opponent"] is None and settings["self_play"] > 0
+    saved["policy_kwargs"]["trains_in_self_play"] = in_self_play
+    # On a task it had `steps`, and a league with the default share that it never played.
+    is_unplayed = "league" in saved and set(saved["league"].loss_rates.values()) == {0.5}
+    has_task_settings = settings["steps"] and in_self_play and settings["self_play"] == 0.85
+    if is_unplayed and has_task_settings and saved["steps_in_all"]:
+        saved["_trains_on"] = POSSIBLY_A_TASK
+    return saved
 
 
 def counters(match: Mapping[str, Any], sums: Array) -> dict[str, Array]:

@@ -1,6 +1,7 @@
 """Callbacks for a user's own Stable-Baselines3 training."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
@@ -25,9 +26,9 @@ _MOST_STEPS = 2**62
 _SENDINGS_PER_SNAPSHOT = 10
 
 
-def _policy_of(model: Any, frozen: bool = False) -> Any:
+def _policy_of(model: Any, inputs: dict[str, Any], frozen: bool = False) -> Any:
     """A model that is in training has the statistics of its environment, whatever those are."""
-    return from_sb3(model, frozen, model.get_vec_normalize_env())
+    return from_sb3(model, frozen, model.get_vec_normalize_env(), **inputs)
 
 
 class _Timer:
@@ -86,10 +87,20 @@ class SelfPlayCallback(ResultsCallback):
     Args:
         league: The league, which becomes the environments' opponent.
         every: The steps between snapshots.
+        encoding: As in `from_sb3`.
+        preprocess: As in `from_sb3`, for a model that trains on a wrapper's observations.
     """
 
-    def __init__(self, league: League, every: int = 200_000) -> None:
+    def __init__(
+        self,
+        league: League,
+        every: int = 200_000,
+        *,
+        encoding: str | None = None,
+        preprocess: Callable[[Any], Any] | None = None,
+    ) -> None:
         super().__init__()
+        self._inputs = {"encoding": encoding, "preprocess": preprocess}
         if not isinstance(league, League):
             raise BadType(f"league must be a ripple_agents.League, not {league!r}")
         self.league = league
@@ -98,7 +109,9 @@ class SelfPlayCallback(ResultsCallback):
         self._sendings = _Timer(max(every // _SENDINGS_PER_SNAPSHOT, 1))
 
     def _on_training_start(self) -> None:
-        _policy_of(self.model)  # a model that cannot play is refused now, and not at a snapshot
+        _policy_of(
+            self.model, self._inputs
+        )  # a model that cannot play is refused now, and not at a snapshot
         self._snapshots.start(self.num_timesteps)
         self._sendings.start(self.num_timesteps)
         self._send()
@@ -106,7 +119,7 @@ class SelfPlayCallback(ResultsCallback):
     def _on_step(self) -> bool:
         super()._on_step()
         if snapshot_due := self._snapshots.is_due(self.num_timesteps):
-            self.league.add_snapshot(_policy_of(self.model))
+            self.league.add_snapshot(_policy_of(self.model, self._inputs))
         if self._sendings.is_due(self.num_timesteps) or snapshot_due:
             self._send()
         return True
@@ -132,6 +145,8 @@ class EvaluationCallback(BaseCallback):
         every: The steps between evaluations. There is one more when training ends.
         games: The games in each.
         seed: Decides their deals, which are the same each time.
+        encoding: As in `from_sb3`.
+        preprocess: As in `from_sb3`, for a model that trains on a wrapper's observations.
         rule_options: Fields of `Rules` that are to differ from the training environment's.
     """
 
@@ -141,9 +156,13 @@ class EvaluationCallback(BaseCallback):
         every: int = 200_000,
         games: int = 1000,
         seed: int = 0,
+        *,
+        encoding: str | None = None,
+        preprocess: Callable[[Any], Any] | None = None,
         **rule_options: Any,
     ) -> None:
         super().__init__()
+        self._inputs = {"encoding": encoding, "preprocess": preprocess}
         rules_from(rule_options)
         self._opponent, self._rule_options = enter(opponent), rule_options
         self._timer = _Timer(whole_number("every", every, 1, _MOST_STEPS))
@@ -152,7 +171,7 @@ class EvaluationCallback(BaseCallback):
         self.history: list[tuple[int, Pairing]] = []
 
     def _on_training_start(self) -> None:
-        _policy_of(self.model)  # a model that cannot play is refused now
+        _policy_of(self.model, self._inputs)  # a model that cannot play is refused now
         trained: Rules = self.training_env.get_attr("rules", 0)[0]
         self._rules = rules_from(asdict(trained) | self._rule_options)
         self._timer.start(self.num_timesteps)
@@ -166,7 +185,7 @@ class EvaluationCallback(BaseCallback):
         self._evaluate()
 
     def _evaluate(self) -> None:
-        policy = _policy_of(self.model, frozen=True)
+        policy = _policy_of(self.model, self._inputs, frozen=True)
         pairing = quick_pairing(policy, self._opponent, self._rules, self._games, self._seed)
         self.history.append((self._timer.steps, pairing))
         figures = {

@@ -9,15 +9,18 @@ import torch
 from ripple_env.core.errors import BadValue
 from ripple_env.core.types import Array
 
+from . import extra_state
 from .folder import Checkpoint
+from .league import League
 from .optimiser import FlatSoap, Soap
+from .parameters import attribute_parameters, parameters_of
 from .ppo import RipplePPO
 
 
 def state_of(model: RipplePPO) -> tuple[dict[str, Any], dict[str, Array]]:
     """The arrays are named `group/layer`."""
     about, arrays = model.policy.architecture.stored()
-    league, optimiser = model.league, model.policy.optimizer
+    league, optimiser = league_of_run(model), model.policy.optimizer
     members = {
         f"member{index}": league[name]
         for index, name in enumerate(league)
@@ -31,7 +34,7 @@ def state_of(model: RipplePPO) -> tuple[dict[str, Any], dict[str, Array]]:
             key: _as_json(value, f"{key}/{name}", arrays)
             for key, value in optimiser.state[layer].items()
         }
-        for name, layer in model.policy.module.layers_by_name().items()
+        for name, layer in _parameters_by_name(model).items()
         if layer in optimiser.state
     }
     options = [
@@ -42,7 +45,9 @@ def state_of(model: RipplePPO) -> tuple[dict[str, Any], dict[str, Array]]:
         }
         for index, group in enumerate(optimiser.param_groups)
     ]
+    attributes, attribute_arrays = extra_state.encode_attributes(model)
     meta = about | {
+        "attributes": attributes,
         "steps": model.num_timesteps,
         "gradient_steps": model.gradient_steps,
         "optimiser": _optimiser_of(model) | {"state": state, "groups": options},
@@ -50,7 +55,7 @@ def state_of(model: RipplePPO) -> tuple[dict[str, Any], dict[str, Array]]:
         "snapshots_taken": league.snapshots_taken,
         "seconds_by_part": dict(model.group.watch.seconds),
     }
-    return meta, arrays
+    return meta, arrays | attribute_arrays
 
 
 def restore(model: RipplePPO, checkpoint: Checkpoint) -> None:
@@ -62,8 +67,12 @@ def restore(model: RipplePPO, checkpoint: Checkpoint) -> None:
             f"{ours['name']}, with {ours['keywords']}: give train that one, or start a new run "
             "with --init"
         )
+    model.num_timesteps = model.steps_in_all = int(meta["steps"])
+    model.set_random_seed(model.settings.seed)  # the generators depend on the steps too
     model.policy.module.adopt(groups["network"])
-    layers = model.policy.module.layers_by_name()
+    attribute_arrays = groups.get(extra_state.GROUP, {})
+    extra_state.restore_attributes(model, meta.get("attributes", {}), attribute_arrays)
+    layers, league = _parameters_by_name(model), league_of_run(model)
     for name, state in stored["state"].items():
         optimiser.state[layers[name]] = _from_json(state, groups, layers[name].device)
     for group, options in zip(optimiser.param_groups, stored["groups"], strict=True):
@@ -71,12 +80,32 @@ def restore(model: RipplePPO, checkpoint: Checkpoint) -> None:
     first_step = next(iter(groups.get("step", {"": 0}).values()))  # all that Ripple 0.3 had of it
     model.gradient_steps = int(meta.get("gradient_steps", first_step))
     for index, (name, loss_rate) in enumerate(meta["league"]):
-        if name not in model.league:
-            model.league.add_snapshot(model.policy.player(groups[f"member{index}"]), name)
-        model.league.loss_rates[name] = float(loss_rate)
-    model.league.snapshots_taken = int(meta["snapshots_taken"])
+        if name not in league:
+            league.add_snapshot(model.policy.player(groups[f"member{index}"]), name)
+        league.loss_rates[name] = float(loss_rate)
+    league.snapshots_taken = int(meta["snapshots_taken"])
     model.group.watch.seconds.update(meta["seconds_by_part"])
     model.evaluations = list(meta["evaluations"])
+
+
+def league_of_run(model: RipplePPO) -> League:
+    if not isinstance(model.league, League):
+        raise BadValue("Cannot save a run whose algorithm has replaced its league or its games.")
+    return model.league
+
+
+def _parameters_by_name(model: RipplePPO) -> dict[str, torch.Tensor]:
+    """Name each parameter of the optimiser: the network's, and then those of a subclass."""
+    named = {id(layer): name for name, layer in model.policy.module.layers_by_name().items()}
+    for _, name, parameter in attribute_parameters(model):
+        named.setdefault(id(parameter), f"self.{name}")
+    parameters = parameters_of(model.policy.optimizer)
+    if any(id(parameter) not in named for parameter in parameters):
+        raise BadValue(
+            "Cannot save the run: its optimiser has a parameter that belongs to no attribute of "
+            "the algorithm. Return its module from extra_modules()."
+        )
+    return {named[id(parameter)]: parameter for parameter in parameters}
 
 
 def _optimiser_of(model: RipplePPO) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A log for TensorBoard. It is written in this thread, so a full disk is an ordinary error."""
 
+import socket
 import time
 from numbers import Real
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 from stable_baselines3.common.logger import KVWriter, filter_excluded_keys
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer import event_file_writer
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from .folder import EVENT_FILES
@@ -17,8 +19,12 @@ class EventLog(KVWriter):
     """A log that goes on from `steps`. TensorBoard drops whatever earlier logs have beyond."""
 
     def __init__(self, folder: Path, steps: int) -> None:
-        self._path = folder / EVENT_FILES.replace("*", str(time.time_ns()))
-        self._append(Event(wall_time=time.time(), file_version="brain.Event:2"))
+        # TensorBoard's own writer starts the file, since that is what Weights & Biases watches for.
+        now = time.time_ns()
+        event_file_writer.EventFileWriter(str(folder), filename_suffix=f".{now}").close()
+        # Readers go by the names' order, which its process id would upset within one second.
+        name = EVENT_FILES.replace("*", f"{now // 10**9}.{socket.gethostname()}.t{now}")
+        self._path = next(folder.glob(f"{EVENT_FILES}.{now}")).rename(folder / name)
         restart = SessionLog(status=SessionLog.START)
         self._append(Event(wall_time=time.time(), step=steps + 1, session_log=restart))
 

@@ -18,6 +18,7 @@ class Coefficients(NamedTuple):
     value: float
     entropy: float
     barrier: float
+    normalize_advantage: bool
 
 
 def log_softmax(logits: Array, masks: Array) -> Array:
@@ -55,7 +56,7 @@ def loss_and_gradients(
 ) -> tuple[Array, Array, Array]:
     """The loss with its logged parts, and its gradients for the logits and for the values.
 
-    `batch` is a `Minibatch` in NumPy, without its observations.
+    `batch` is a `Minibatch` in NumPy, from `actions` to `in_self_play`.
     """
     (logits, values), rows = outputs, np.arange(len(outputs[0]))
     actions, masks, advantages, _, old_log_prob, seat_returns, in_self_play = batch
@@ -63,7 +64,8 @@ def loss_and_gradients(
     probabilities, log_ratio = np.exp(log_probs), log_probs[actions, rows] - old_log_prob
     log_probs *= legal
 
-    advantages = (advantages - advantages.mean()) / (advantages.std(ddof=1) + EPSILON)
+    if weight.normalize_advantage:
+        advantages = (advantages - advantages.mean()) / (advantages.std(ddof=1) + EPSILON)
     ratio = np.exp(log_ratio)
     clipped = ratio.clip(1 - weight.clip, 1 + weight.clip)
     gains = np.minimum(advantages * ratio, advantages * clipped)

@@ -5,7 +5,6 @@ import itertools
 import time
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,11 +19,10 @@ from ..policies.neural import TrainedNetwork
 from ..storage import migrations
 from ..storage.archive import read_archive
 from ..storage.folder import ResumableFolder
-from ..storage.json_files import from_json
 from ..storage.paths import RUN_FILE
 from ..storage.provenance import versions
 from ..user_code.code import Code
-from .settings import MOST_WORKERS, Settings
+from .settings import MOST_WORKERS, SAVED, Settings, flag
 
 CURVE_FILE, EVENT_FILES = "curve.png", "events.out.tfevents.*"
 CODE_FOLDER = "network"  # a user's code, for reading. The policy files hold it too
@@ -67,14 +65,14 @@ class Recorded(NamedTuple):
 
     def as_json(self) -> dict[str, Any]:
         return self._asdict() | {
-            "settings": asdict(self.settings),
+            "settings": self.settings.to_json(),
             "versions": versions(*LIBRARIES),
         }
 
     def lasting(self) -> dict[str, str]:
         """The settings that never change in a run."""
-        values = self.settings.by_flag() | {"--opponent": self.settings.opponent}
-        return {name: str(values[name]) for name in values.keys() - {"--steps", "--minutes"}}
+        values = self.settings.identity() | {"opponent": self.settings.opponent}
+        return {flag(name): str(values[name]) for name in values.keys() - {"steps", "minutes"}}
 
 
 class RunFolder(ResumableFolder):
@@ -100,7 +98,9 @@ class RunFolder(ResumableFolder):
     def recorded(self) -> Recorded:
         try:
             run = migrations.run_file(self.setup)
-            settings = from_json(Settings, run["settings"]).with_every_rule()
+            # A folder may be someone else's, so it cannot set an option such as `trust`.
+            saved = {name: value for name, value in run["settings"].items() if name in SAVED}
+            settings = Settings(**saved).with_every_rule()
             workers = whole_number("workers", run["workers"], 1, MOST_WORKERS)
             return Recorded(settings, list(run["commands"]), workers, run["id"])
         except (KeyError, TypeError, ValueError) as error:

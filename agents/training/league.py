@@ -86,11 +86,13 @@ class League(Pool):
         return super()._weight_of(name) * (self.loss_rates[name] ** 2 + _LEAST_WEIGHT)
 
 
-def league_of(opponent: Spec | None) -> League:
-    """The usual league, or one whose only member is a fixed opponent."""
+def league_of(opponent: Any) -> Pool:
+    """Return the usual league, a user's pool, or a league of one entrant."""
+    if isinstance(opponent, Pool):
+        return opponent
     league = League()
     if opponent is not None:
-        league.add(opponent, name="fixed")
+        league.add(opponent.make(), name="fixed")
         for name in list(league)[:-1]:
             league.remove(name)
     return league

@@ -88,25 +88,50 @@ class Soap(torch.optim.Optimizer):
 
 
 class FlatSoap(Soap):
-    """SOAP for one group of layers on a CPU, in a few calls of NumPy for them all.
+    """SOAP for layers on a CPU, in a few calls of NumPy for them all.
 
     Its statistics take only one gradient in a few. So `Soap`, which frozen references use, stays.
     """
 
-    _flat: "_FlatState | None" = None
+    _flats: "list[_FlatState] | None" = None
+    _layout: list[list[int]] | None = None  # the layers that `_flats` were made for, by group
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        (group,) = self.param_groups
-        layers = [layer for layer in group["params"] if layer.requires_grad]
-        if not all(layer.is_cpu for layer in layers):
+        groups = [
+            [layer for layer in group["params"] if layer.requires_grad]
+            for group in self.param_groups
+        ]
+        if not all(layer.is_cpu for layers in groups for layer in layers):
             return super().step(closure)
         with torch.enable_grad():
             loss = closure and closure()
-        states, flat = list(map(self.state_of, layers)), self._flat
-        if flat is None or flat.first is not states[0]["mean"]:  # or its state has been loaded
-            flat = self._flat = _FlatState(states)
-        step = int(flat.steps[0]) + 1
+        for flat in self._flat_states(groups):
+            self._move_all(flat, self.param_groups[flat.group]["lr"])
+        return loss
+
+    def _flat_states(self, groups: list[list[Tensor]]) -> "list[_FlatState]":
+        """They are made again if a layer is added, frozen or unfrozen, or the state is loaded."""
+        layout = [list(map(id, layers)) for layers in groups]
+        if (
+            self._flats is None
+            or layout != self._layout
+            or not all(flat.first is self.state_of(flat.layers[0])["mean"] for flat in self._flats)
+        ):
+            alike: dict[tuple[int, int], list[Tensor]] = {}  # by group, and by steps taken
+            for index, layers in enumerate(groups):
+                for layer in layers:
+                    alike.setdefault((index, int(self.state_of(layer)["step"])), []).append(layer)
+            self._flats = [
+                _FlatState(index, layers, list(map(self.state_of, layers)))
+                for (index, _), layers in alike.items()
+            ]
+            self._layout = layout
+        return self._flats
+
+    def _move_all(self, flat: "_FlatState", learning_rate: float) -> None:
+        layers: list[Any] = flat.layers
+        states, step = flat.states, int(flat.steps[0]) + 1
         flat.steps[:] = step
         for layer, state, sides, turned in zip(layers, states, flat.sides, flat.parts, strict=True):
             gradient = layer.grad.numpy()
@@ -120,11 +145,10 @@ class FlatSoap(Soap):
             turned[...] = sides.into_basis(gradient)
         flat.mean += (flat.work - flat.mean) * (1 - _BETA1)
         flat.square += (np.square(flat.work) - flat.square) * (1 - _BETA2)
-        rate = group["lr"] * (1 - _BETA2**step) ** 0.5 / (1 - _BETA1**step)
+        rate = learning_rate * (1 - _BETA2**step) ** 0.5 / (1 - _BETA1**step)
         np.divide(flat.mean * rate, np.sqrt(flat.square) + _EPSILON, out=flat.work)
         for layer, sides, change in zip(layers, flat.sides, flat.parts, strict=True):
             layer.detach().numpy()[...] -= sides.out_of_basis(change)
-        return loss
 
 
 class _Sides:
@@ -149,7 +173,8 @@ class _Sides:
 class _FlatState:
     """It moves the layers' moments into one array each, of which their states then hold views."""
 
-    def __init__(self, states: list[dict[str, Tensor]]) -> None:
+    def __init__(self, group: int, layers: list[Tensor], states: list[dict[str, Tensor]]) -> None:
+        self.group, self.layers, self.states = group, layers, states
         shapes, flat = [state["mean"].shape for state in states], {}
         for name in ("step", "mean", "square"):
             flat[name] = torch.cat([state[name].flatten() for state in states])

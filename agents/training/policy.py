@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,15 @@ from torch import Tensor
 from ripple_env.core.errors import BadValue
 from ripple_env.core.types import Array
 from ripple_env.encodings import ENCODINGS
+from ripple_env.policies import feed
 
 from ..networks.architectures import SLOTS, Architecture
-from ..networks.checks import check_copy, check_play
+from ..networks.checks import GENERATORS_LOCK, check_copy, check_play
 from ..networks.own import seeded
+from ..networks.signature import is_standard
 from ..networks.slots.in_torch import in_torch, initial_layers
 from ..networks.slots.layers import GOALS, MARGIN_GOAL
+from ..networks.trainable import Inputs
 from ..policies.modular import ModulePolicy
 from ..policies.neural import NeuralPolicy, checked_weights
 
@@ -136,52 +140,115 @@ class RipplePolicy(LogitPolicy):
 
 
 class SeatsPolicy(LogitPolicy):
-    """`RipplePPO`'s policy, whose values (n, 6, GOALS) are for both goals and every seat."""
+    """`RipplePPO`'s policy. Its critic values both goals for every seat, in shape (n, 6, GOALS)."""
+
+    # The critic has one set of outputs for self-play, and one for games against opponents.
+    # `predict_values` reads the first if the policy trains in self-play.
+    trains_in_self_play = True
 
     def __init__(self, *arguments: Any, architecture: Architecture, **keywords: Any) -> None:
         self.architecture = architecture
+        self.trains_in_self_play = keywords.pop("trains_in_self_play", True)
         super().__init__(*arguments, **keywords)
 
     def _build_network(self) -> None:
-        self.module: Any = seeded(self.architecture, self.width)
+        with GENERATORS_LOCK:
+            self.module: Any = seeded(self.architecture, self.width)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
-        return super()._get_constructor_parameters() | {"architecture": self.architecture}
+        own = {"architecture": self.architecture, "trains_in_self_play": self.trains_in_self_play}
+        return super()._get_constructor_parameters() | own
+
+    @property
+    def is_recurrent(self) -> bool:
+        return self.architecture.signature.is_recurrent
 
     def _heads(self, obs: Any) -> tuple[Tensor, Tensor]:
-        """The trainer gives observations with a mask of self-play. Anyone else gives them alone."""
-        observations, in_self_play = obs if isinstance(obs, tuple) else (box_of(obs), None)
-        logits, values = self.module(observations.float())
+        """The trainer gives `(inputs, in_self_play)`, and gets every seat's values.
+
+        Anyone else gives observations, and gets the mover's value, of shape (n, 1).
+        """
+        in_self_play = None
+        if type(obs) is tuple:
+            obs, in_self_play = obs
+        if not isinstance(obs, Inputs):
+            if self.is_recurrent:
+                raise BadValue(
+                    "Cannot run a network with memory on observations alone. Call "
+                    "predict(observation, state, episode_start), or in a loss, pass batch.inputs."
+                )
+            obs = self.module.to_inputs(self._by_key(obs))
+        logits, values, _ = self.module.run(obs)
+        of_self_play, of_opponents = values[..., :GOALS], values[..., GOALS:]
         if in_self_play is None:
-            return logits, values[:, :1, MARGIN_GOAL]
-        return logits, torch.where(
-            in_self_play[:, None, None], values[..., :GOALS], values[..., GOALS:]
-        )
+            return logits, (of_self_play if self.trains_in_self_play else of_opponents)[:, :1].sum(
+                2
+            )
+        return logits, torch.where(in_self_play[:, None, None], of_self_play, of_opponents)
+
+    @torch.no_grad()
+    def logits_and_state(self, obs: Any, state: Array) -> tuple[Tensor, Array]:
+        """Take one step with memory. `obs` is as `obs_to_tensor` gives it."""
+        inputs = self.module.to_inputs(self._by_key(obs))
+        outputs = self.module.run(inputs._replace(state=torch.tensor(state, device=self.device)))
+        return outputs.logits, outputs.state.cpu().numpy()
 
     def predict(
-        self, observation: Any, *arguments: Any, action_masks: Any = None, **keywords: Any
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Array | None = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
     ) -> Any:
-        """It takes the Box alone too. A Dict has its own mask."""
+        """It takes the Box alone too. A Dict has its own mask. Memory is as in `RecurrentPPO`."""
         if action_masks is None and isinstance(observation, Mapping):
-            action_masks = observation["action_mask"]
-        return super().predict(observation, *arguments, action_masks=action_masks, **keywords)  # type: ignore[misc]
+            action_masks = observation.get("action_mask")
+        if not self.is_recurrent:
+            return super().predict(observation, state, episode_start, deterministic, action_masks)
+        self.set_training_mode(False)
+        obs, is_batch = self.obs_to_tensor(observation)
+        memory = self.module.initial_state(len(next(iter(self._by_key(obs).values()))))
+        if state is not None:
+            goes_on = ~np.broadcast_to(np.asarray(episode_start, np.bool_), len(memory))
+            memory[goes_on] = state[goes_on]
+        logits, memory = self.logits_and_state(obs, memory)
+        distribution = self.action_dist.proba_distribution(logits)
+        distribution.apply_masking(action_masks)
+        actions = distribution.get_actions(deterministic).cpu().numpy()
+        return actions if is_batch else actions.squeeze(axis=0), memory
 
     def obs_to_tensor(self, observation: Any) -> tuple[Any, bool]:
-        seen, size = np.asarray(box_of(observation)), ENCODINGS[self.architecture.encoding].size
-        if seen.shape[-1:] != (size,) or seen.ndim > 2:
-            raise BadValue(
-                f"the model takes {size} values of {self.architecture.encoding!r}, not {seen.shape}"
-            )
-        return self.inputs(np.array(seen, ndmin=2)), seen.ndim == 2
-
-    def inputs(self, observations: Array) -> Tensor:
+        signature, given = self.architecture.signature, self._by_key(observation)
+        keys = signature.dict_keys or ["observation"]
+        first = np.shape(given[keys[0]])
+        if signature.env_sample is None:
+            shape = (ENCODINGS[self.architecture.encoding].size,)
+            wanted = f"{shape[0]} values of {self.architecture.encoding!r}"
+        else:
+            shape = signature.env_sample[keys[0]].shape[1:]
+            wanted = f"observations of shape {shape}"
+        if shape not in (first, first[1:]):
+            raise BadValue(f"the model takes {wanted}, not {first}")
+        if signature.moves_table is not None:
+            keys = [*keys, feed.KEY]
+        is_batch = first != shape
         device = "cpu" if self.module.takes_cpu_inputs else self.device
-        return torch.as_tensor(observations, device=device).float()
+        arrays = {key: np.array(given[key] if is_batch else [given[key]]) for key in keys}
+        tensors = {key: torch.as_tensor(arrays[key], device=device).float() for key in keys}
+        return tensors["observation"] if keys == ["observation"] else tensors, is_batch
+
+    def _by_key(self, observation: Any) -> Mapping[str, Any]:
+        signature = self.architecture.signature
+        given = observation if isinstance(observation, Mapping) else {"observation": observation}
+        needed = {*signature.dict_keys, *([feed.KEY] if signature.moves_table else [])}
+        if missing := needed - given.keys():
+            raise BadValue(f"the model takes a dict with {min(missing)!r}, which is missing")
+        return given
 
     @contextmanager
     def acting(self) -> Iterator[None]:
         """Within this, the weights stay as they are."""
-        self.set_training_mode(False)
         with torch.no_grad(), self.module.fixed():
             yield
 
@@ -191,7 +258,14 @@ class SeatsPolicy(LogitPolicy):
             return NeuralPolicy(
                 checked_weights("a snapshot", weights, SLOTS.index(self.architecture))
             )
-        return ModulePolicy(self.architecture, self.width, weights)
+        signature = self.architecture.signature
+        if not is_standard(signature.env_space, self.architecture.encoding):
+            raise BadValue(
+                "Cannot take a snapshot: this model has observations of its own. Use "
+                "from_sb3(model, frozen=True, preprocess=...)."
+            )
+        signature = signature._replace(env_space=None, env_sample=None)
+        return ModulePolicy(replace(self.architecture, signature=signature), self.width, weights)
 
     def checked_player(self, weights: Mapping[str, Array]) -> NeuralPolicy | ModulePolicy:
         """The `player` for its present weights, once that is seen to play as it does itself."""

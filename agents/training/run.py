@@ -4,7 +4,7 @@ import secrets
 import time
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
+from ripple_env import Pool
 from ripple_env.core.errors import BadType, BadValue, Refusal
 from ripple_env.core.files import write_atomically
 from ripple_env.core.types import Array
@@ -35,17 +36,18 @@ from ..storage.provenance import versions
 from ..storage.resuming import Reuse
 from ..user_code.errors import note_once
 from ..user_code.sources import sources_of
-from . import start
-from .checkpoint import restore, state_of
+from . import specs
+from .checkpoint import league_of_run, restore, state_of
 from .curve import draw_curve
+from .distributed import LEADER, ProcessGroup
 from .evaluation import BASELINES, FIRST_WEIGHTS, Evaluator
 from .events import EventLog
+from .extra_state import UnsavedState
 from .folder import CODE_FOLDER, CURVE_FILE, LIBRARIES, Checkpoint, Recorded, RunFolder
-from .group import LEADER, ProcessGroup
 from .league import SNAPSHOTS
 from .optimiser import Soap
+from .parameters import parameters_of
 from .ppo import Diverged, RipplePPO
-from .request import Request
 from .settings import Settings
 
 CHECKPOINT_SECONDS, _CURVE_SECONDS = 10, 30
@@ -69,45 +71,52 @@ class TrainingRun:
         self,
         stored: RunFolder | None,
         recorded: Recorded,
-        request: Request,
         checkpoint: Checkpoint | None,
         group: ProcessGroup,
     ) -> None:
-        """It checks everything, and writes nothing. Of the workers', only the leader's will."""
+        """Validate the run. Nothing is written yet, and later only the leader writes."""
         self._stored, self._group, self._stop_agreed = stored, group, False
         self.folder, self.seconds = stored.folder if stored else Path(), 0.0
         settings, meta = recorded.settings, checkpoint.meta if checkpoint else {}
         settings.check_workers(group.size)
+        if isinstance(settings.given.get("opponent"), Pool):
+            raise BadValue(
+                "Cannot train a run against a Pool, since a checkpoint cannot hold one. Use "
+                "RipplePPO(opponent=pool), or give one policy."
+            )
         self._began_with = {key: meta[key] for key in _BEGAN_WITH if key in meta}
         # Until a run has played, it holds no work that changed code could spoil.
-        reuse = request.reuse(self.folder) if checkpoint and checkpoint.has_played else None
-        if reuse is not None and (code := _users_code(settings, meta)) is not None:
-            reuse.require_for(code)
-        if (algorithm := start.algorithm_of(settings, request)) is not None:
+        reuse = None
+        if checkpoint is not None and checkpoint.has_played:
+            reuse = Reuse.of(self.folder, bool(settings.resume), settings.changed)
+            if (code := _users_code(settings, meta)) is not None:
+                reuse.require_for(code)
+        if (algorithm := specs.load_algorithm(settings)) is not None:
             self._check_sources(
                 "algorithm", str(settings.algorithm), sources_of(algorithm).hashes, reuse
             )
         if checkpoint is None:
-            begun, recorded = (
-                start.fresh(settings, request),
-                recorded._replace(id=secrets.token_hex(8)),
-            )
+            settings = specs.load_for_new_model(settings, bundle_code=True, workers=group.size)
+            recorded = recorded._replace(id=secrets.token_hex(8))
         else:
-            begun = self._checked(
-                start.resumed(settings, checkpoint, request, self.folder), checkpoint
-            )
-        self._recorded = recorded._replace(settings=begun.settings)
-        if begun.opponent is not None and group.leads:
-            self._check_opponent(begun.opponent, reuse)
-        self.model, self.resumed_steps = _model(algorithm, begun, request, group), begun.steps
+            settings = specs.load_for_checkpoint(settings, checkpoint, self.folder)
+            architecture = self._check_network(settings.given["network"], checkpoint)
+            settings = settings.with_objects(network=architecture)
+        self._recorded = recorded._replace(settings=settings.without_objects())
+        opponent = settings.given.get("opponent")
+        if opponent is not None and group.leads:
+            self._check_opponent(opponent, reuse)
+        self.model = _make_model(algorithm or RipplePPO, settings, group)
         self._first: Mapping[str, Array] | None = None  # its first weights, if they are its judge
         if checkpoint is not None:
             self._restore(checkpoint)
-        elif begun.weights is not None:
-            self._began_with["init"] = start.digest(begun.weights)
-            self._first = None if begun.opponent else self.model.policy.module.export()
+        elif "init" in settings.given:
+            self._began_with["init"] = specs.digest(settings.given["init"].weights)
+            self._first = None if opponent else self.model.policy.module.export()
+        self.resumed_steps = self.steps
+        self._unsaved_state = UnsavedState(self.model)
         self._check_size()
-        judge = {str(settings.opponent): begun.opponent} if begun.opponent else {}
+        judge = {str(settings.opponent): opponent} if opponent else {}
         if self._first is not None:
             judge = {FIRST_WEIGHTS: enter(self.model.policy.player(self._first))}
         self._evaluator = Evaluator(self.model, judge, "init" in self._began_with)
@@ -137,15 +146,13 @@ class TrainingRun:
             return self.steps / settings.steps
         return self.seconds / (60 * (settings.minutes or 1))
 
-    def _checked(self, begun: start.Start, checkpoint: Checkpoint) -> start.Start:
+    def _check_network(self, architecture: Architecture, checkpoint: Checkpoint) -> Architecture:
         """A user's network must still give its logits, before anything is written."""
-        if (code := begun.architecture.code) is not None and self._stored is not None:
-            self._stored.check_code(code)
+        if architecture.code is not None and self._stored is not None:
+            self._stored.check_code(architecture.code)
             weights = checkpoint.groups.get("network", {})
-            ModulePolicy.of(
-                TrainedNetwork(begun.architecture, 0, weights, checkpoint.meta), self.folder
-            )
-        return replace(begun, architecture=own.trimmed(begun.architecture))
+            ModulePolicy.of(TrainedNetwork(architecture, 0, weights, checkpoint.meta), self.folder)
+        return own.trimmed(architecture)
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         try:
@@ -193,9 +200,11 @@ class TrainingRun:
     def _check_size(self) -> None:
         """Refuse a network whose checkpoint could not be read back."""
         policy, copies = self.model.policy, 1 + SNAPSHOTS + (self._first is not None)
-        layers = [layer for layer in policy.parameters() if layer.requires_grad]
+        layers = [layer for layer in parameters_of(policy.optimizer) if layer.requires_grad]
         moments: list[Any] = layers * _USUAL_MOMENTS
-        if isinstance(policy.optimizer, Soap):
+        if isinstance(policy.optimizer, torch.optim.LBFGS):  # it keeps two for each past step
+            moments += layers * 2 * policy.optimizer.defaults["history_size"]
+        elif isinstance(policy.optimizer, Soap):
             moments = [
                 moment for layer in layers for moment in policy.optimizer.state_of(layer).values()
             ]
@@ -302,9 +311,9 @@ class TrainingRun:
     def _log(self) -> None:
         logger = self.model.logger
         logger.record("time/steps_per_second", self.steps / self.seconds)
-        for index, loss_rate in enumerate(self.model.league.loss_rates.values()):
+        for index, loss_rate in enumerate(league_of_run(self.model).loss_rates.values()):
             logger.record(f"league/loss_rate_{index}", loss_rate)
-        logger.dump(self.steps)
+        self.model.dump_logs()
 
     def _evaluate(self) -> None:
         if self._evaluator.evaluate(policy := self.model.snapshot(), self.progress):
@@ -328,6 +337,7 @@ class TrainingRun:
         if not self._group.leads:
             return
         policy, (meta, arrays) = self.model.snapshot(), self._state()
+        self._unsaved_state.report()
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise Diverged
         if isinstance(policy, ModulePolicy):
@@ -338,7 +348,7 @@ class TrainingRun:
     def _save_policy(self, policy: Any, path: Path, steps: int) -> None:
         if self._group.leads:
             settings, commands, *_ = self._recorded
-            provenance = {"commands": commands, "settings": asdict(settings), "steps": steps}
+            provenance = {"commands": commands, "settings": settings.to_json(), "steps": steps}
             provenance["versions"] = versions(*LIBRARIES)
             policy.save(path, list(dict.fromkeys(settings.tables())), provenance)
 
@@ -365,14 +375,11 @@ def _users_code(settings: Settings, meta: Mapping[str, Any]) -> str | None:
     return settings.algorithm or (None if is_known else optimiser)
 
 
-def _model(algorithm: Any, begun: start.Start, request: Request, group: ProcessGroup) -> RipplePPO:
-    kind = getattr(algorithm := algorithm or RipplePPO, "func", algorithm)
+def _make_model(algorithm: Any, settings: Settings, group: ProcessGroup) -> RipplePPO:
+    kind = getattr(algorithm, "func", algorithm)
     if not (isinstance(kind, type) and issubclass(kind, RipplePPO)):
         raise BadType(f"algorithm must be a subclass of RipplePPO, not {algorithm!r}")
-    given = {
-        "optimizer_class": request.optimizer_class,
-        "optimizer_kwargs": request.optimizer_kwargs,
-    }
-    given = {name: value for name, value in given.items() if value is not None}
-    model: RipplePPO = algorithm(_start=begun, _group=group, **given)
+    names = settings.given.keys() & {"optimizer_class", "optimizer_kwargs"}
+    optimizer = {name: settings.given[name] for name in names}
+    model: RipplePPO = algorithm(_settings=settings, _group=group, **optimizer)
     return model

@@ -1,9 +1,14 @@
-"""What a training run is asked to do. It imports nothing heavy, so that `--help` is quick."""
+"""Every training setting, declared once. `RipplePPO`, `train` and `ripple-train` are built on it.
 
+This module imports nothing heavy, so that `--help` is quick.
+"""
+
+import argparse
 import math
 import os
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import Field, asdict, dataclass, field, fields, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..policies.versions import CHAMPIONS, NEWEST_CHAMPION
@@ -17,13 +22,12 @@ LOCAL = ("env", "device", "threads")  # these may differ between machines
 SPECS = ("network", "opponent", "init", "algorithm")  # a folder may not load these by itself
 FROM_PYTHON = ", from Python"  # ends the name of an object that was given in place of a spec
 ENVS = ("batch", "aec")
-# The defaults with `--init`. The usual ones would shake a trained network out of what it knows.
+# The defaults with `init`. The usual ones would shake a trained network out of what it knows.
 FINE_TUNING = {"learning_rate": 5e-4, "entropy": 0.008, "barrier": 0.1, "value_weight": 12.0}
 SIZES = ("games", "rollout", "batch_size", "epochs")  # their defaults follow the run's length
-_LONGEST = 10**15  # steps or minutes
 # A worker's steps in the run, and the `SIZES` that suit them. The nearest row is taken. A short run
 # needs many updates, and a long one is quicker with few.
-_BY_LENGTH = {
+_SIZES_BY_LENGTH = {
     20_000: (16, 128, 64, 4),
     100_000: (48, 512, 128, 3),
     400_000: (128, 2048, 256, 2),
@@ -31,105 +35,282 @@ _BY_LENGTH = {
     10_000_000: (512, 8192, 512, 1),
     30_000_000: (1024, 16_384, 1024, 1),
 }
-_STEPS_A_GAME = 8  # in a rollout, at least
-_STEPS_A_MINUTE = 2_000_000  # of one worker, roughly. It decides only the sizes of a timed run
+SEQUENCE_LENGTH = 32
+_SEQUENCES_PER_BATCH = 8  # at least, by default, for a network with memory
+_STEPS_PER_GAME = 8  # in a rollout, at least
+_STEPS_PER_MINUTE = 2_000_000  # of one worker, roughly. It decides only the sizes of a timed run
+_LONGEST = 10**15  # steps or minutes
+_LONGEST_RENDEZVOUS = 86_400
+
+# Who takes a setting. `train` and the command take those of every group.
+HYPERPARAMETER, MODEL, RUN = "hyperparameters", "the model", "the run"
 
 
-def _tunable(default: float, low: float, high: float, meaning: str) -> Any:
-    return field(default=default, metadata={"range": (low, high), "help": meaning})
+def _setting(
+    group: str,
+    default: Any,
+    meaning: str,
+    *,
+    limits: tuple[float, float] | None = None,
+    sb3: str | None = None,
+    is_saved: bool = True,
+    is_flag: bool = True,
+    **argparse_keywords: Any,
+) -> Any:
+    """Declare a setting.
+
+    Args:
+        group: `RipplePPO` takes the settings of every group but `RUN`.
+        default: Its value if it is not given.
+        meaning: Its line in `--help` and in the manual.
+        limits: Its lowest and highest values.
+        sb3: Its name in Stable-Baselines3.
+        is_saved: Whether `run.json` records it. If not, it belongs to one call.
+        is_flag: Whether the command has it.
+        argparse_keywords: For its flag.
+    """
+    metadata = {
+        "group": group,
+        "meaning": meaning,
+        "limits": limits,
+        "sb3": sb3,
+        "is_saved": is_saved,
+        "argparse": argparse_keywords if is_flag else None,
+    }
+    return field(default=default, metadata=metadata)
+
+
+def _hyperparameter(
+    default: Any, low: float, high: float, meaning: str, sb3: str | None = None
+) -> Any:
+    return _setting(HYPERPARAMETER, default, meaning, limits=(low, high), sb3=sb3, metavar="N")
+
+
+def _number_or_word(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The settings of a model or a training run. Stored SB3 zips name this class.
+
+    Make one with `Settings.from_keywords`. A field that takes a spec holds only its name, and the
+    object that was passed in its place is in `given`.
+    """
+
+    minutes: float | None = _setting(
+        RUN, None, f"how long to train ({DEFAULT_MINUTES:g}); with --resume DIR, how much longer"
+    )
+    out: Path | None = _setting(
+        RUN, None, "the run's folder (runs/DATE-TIME)", is_saved=False, metavar="DIR"
+    )
+    overwrite: bool = _setting(
+        RUN, False, "replace another run that is in --out", is_saved=False, action="store_true"
+    )
+    resume: Path | bool = _setting(
+        RUN,
+        False,
+        "continue this run, or the one in --out, even if it depends on your own code",
+        is_saved=False,
+        metavar="DIR",
+        nargs="?",
+        const=True,
+    )
+    changed: str | None = _setting(
+        RUN, None, "resume even though your code has changed", is_saved=False, choices=["keep"]
+    )
+    algorithm: str | None = _setting(
+        RUN, None, "your own subclass of RipplePPO, such as file.py:MyPPO", metavar="SPEC"
+    )
+    evaluate_every: int | None = _setting(
+        RUN, None, "how often to evaluate (up to 25 times in a run)", metavar="STEPS"
+    )
+    workers: int | str | None = _setting(
+        RUN,
+        None,
+        "processes on this machine (1, or as many as a resumed run had), or auto: one for each "
+        f"core, up to {MOST_AUTOMATIC_WORKERS}",
+        is_saved=False,
+        metavar="N",
+        type=_number_or_word,
+    )
+    rendezvous_timeout: float = _setting(
+        RUN, 60, "how long to wait for the other workers", is_saved=False, metavar="SECONDS"
+    )
+    command: str = _setting(
+        RUN, "", "what run.json records of this call (its keywords)", is_saved=False, is_flag=False
+    )
+
+    steps: int | None = _setting(
+        MODEL, None, "the learner's steps in all, over which the schedules anneal"
+    )
+    seed: int = _setting(MODEL, 0, "decides the first weights, the deals and the moves", sb3="seed")
+    players: tuple[int, ...] = _setting(
+        MODEL, (2,), "the table size, from 2 to 6; several share out the games", nargs="+"
+    )
+    opponent: str | None = _setting(
+        MODEL, None, "a fixed opponent, in place of the league", metavar="SPEC"
+    )
+    network: str | None = _setting(
+        MODEL, None, "your own torch module, such as file.py:Net; or slots-v1", metavar="SPEC"
+    )
+    encoding: str | None = _setting(
+        MODEL, None, "which of our networks to train: features (the default), or onehot"
+    )
+    init: str | None = _setting(MODEL, None, "start from this network's weights", metavar="SPEC")
+    env: str = _setting(MODEL, "batch", "aec plays through PettingZoo, slowly", choices=ENVS)
+    device: str = _setting(MODEL, "cpu", "for torch: cpu, cuda, mps or auto", sb3="device")
+    trust: bool = _setting(
+        MODEL,
+        False,
+        "admit .zip and .pkl policies, and runs of a user's network, which run code",
+        is_saved=False,
+        action="store_true",
+    )
+    optimizer_class: Any = _setting(
+        MODEL, None, "a torch optimiser (SOAP)", is_saved=False, is_flag=False
+    )
+    optimizer_kwargs: Mapping[str, Any] | None = _setting(
+        MODEL, None, "its keywords, other than lr", is_saved=False, is_flag=False
+    )
+
+    games: int = _hyperparameter(
+        1024, 1, 65_536, "games played side by side, shared among the workers", "n_envs"
+    )
+    rollout: int = _hyperparameter(
+        16_384, 2, 1_048_576, "each worker's steps between updates, in all its games", "n_steps"
+    )
+    batch_size: int = _hyperparameter(
+        1024, 2, 1_048_576, "each worker's steps in a minibatch", "batch_size"
+    )
+    epochs: int = _hyperparameter(1, 1, 100, "passes over each rollout", "n_epochs")
+    learning_rate: float = _hyperparameter(
+        6e-3, 0, 1, "the rate at the start; it falls linearly to 2% of that", "learning_rate"
+    )
+    entropy: float = _hyperparameter(
+        0.05, 0, 1, "the entropy bonus at the start; it falls likewise", "ent_coef"
+    )
+    barrier: float = _hyperparameter(
+        0.3, 0, 10, "the weight of the legal moves' mean log-probability within that bonus"
+    )
+    value_weight: float = _hyperparameter(
+        80.0, 0, 10_000, "the weight of the critic's error in the loss", "vf_coef"
+    )
+    gamma: float = _hyperparameter(
+        1.0, 0, 1, "the discount at each of the learner's steps", "gamma"
+    )
+    gae_lambda: float = _hyperparameter(0.7, 0, 1, "GAE's lambda", "gae_lambda")
+    clip_range: float = _hyperparameter(0.2, 1e-6, 1e6, "PPO's clipping of the ratio", "clip_range")
+    target_kl: float | None = _hyperparameter(
+        None, 0, 1e6, "end an update once the KL divergence passes 1.5 times this", "target_kl"
+    )
+    max_grad_norm: float = _hyperparameter(
+        0.5, 0, 1e30, "the gradient is clipped to this norm", "max_grad_norm"
+    )
+    normalize_advantage: bool = _setting(
+        HYPERPARAMETER,
+        True,
+        "normalise the advantages within each minibatch",
+        sb3="normalize_advantage",
+        action=argparse.BooleanOptionalAction,
+    )
+    sequence_length: int | None = _hyperparameter(
+        None,
+        2,
+        4096,
+        f"for a network with memory, the steps that a gradient flows back ({SEQUENCE_LENGTH})",
+    )
+    win_weight: float = _hyperparameter(0.4, 0, 100, "the 'win' reward's weight beside 'margin'")
+    self_play: float = _hyperparameter(
+        0.85, 0, 1, "the share of league games against its current self"
+    )
+    snapshot_every: int = _hyperparameter(
+        1_000_000, 1, 10**12, "steps between the league's snapshots"
+    )
+    width: int = _hyperparameter(
+        32, 2, 256, "units for each slot; the trunk has four times as many"
+    )
+    threads: int = _hyperparameter(1, 1, 256, "threads for torch; more workers use cores better")
+
     rules: dict[str, Any] = field(default_factory=dict)  # every rule but `players`
-    players: tuple[int, ...] = (2,)
-    minutes: float | None = None
-    steps: int | None = None
-    seed: int = 0
-    opponent: str | None = None  # None for the league
-    init: str | None = None
-    env: str = "batch"
-    device: str = "cpu"
-    threads: int = _tunable(1, 1, 256, "threads for torch; --workers uses cores better")
-    width: int = _tunable(32, 2, 256, "units a slot; the trunk has four times as many")
-    games: int = _tunable(1024, 1, 65_536, "games played side by side, shared among the workers")
-    rollout: int = _tunable(16_384, 2, 1_048_576, "each worker's steps between updates")
-    batch_size: int = _tunable(1024, 2, 1_048_576, "each worker's steps in a gradient step")
-    epochs: int = _tunable(1, 1, 100, "passes over each rollout")
-    learning_rate: float = _tunable(6e-3, 0, 1, "at the start; it falls to nearly 0")
-    entropy: float = _tunable(0.05, 0, 1, "the entropy bonus at the start; it falls likewise")
-    barrier: float = _tunable(0.3, 0, 10, "the mean log-probability's weight within that bonus")
-    value_weight: float = _tunable(80.0, 0, 10_000, "the weight of the critic's error in the loss")
-    gae_lambda: float = _tunable(0.7, 0, 1, "GAE's lambda")
-    win_weight: float = _tunable(0.4, 0, 100, "the 'win' reward's weight beside 'margin'")
-    self_play: float = _tunable(0.85, 0, 1, "the share of league games against its current self")
-    snapshot_every: int = _tunable(1_000_000, 1, 10**12, "steps between the league's snapshots")
-    evaluate_every: int | None = None  # steps; by default, up to 25 times in a run
-    network: str | None = None
-    encoding: str | None = None  # None until the network is known
-    algorithm: str | None = None  # a subclass of RipplePPO
     champion: str = NEWEST_CHAMPION  # what a bare `champion` stands for in this run
+    given: Mapping[str, Any] = field(default_factory=dict, compare=False)  # as the caller wrote it
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "players", tuple(self.players))
-        for setting in fields(self):
-            value, name = getattr(self, setting.name), flag(setting.name)
-            kind, words = _KINDS.get(setting.type, (object, ""))
-            if isinstance(value, bool) or not isinstance(value, kind):
-                raise _refusal(f"{name} must be {words}, not {value!r}")
-            if setting.metadata:
-                low, high = setting.metadata["range"]
-                if not low <= value <= high:
-                    raise _refusal(f"{name} must be from {low} to {high}, not {value}")
+        if self.workers not in (None, "auto", *range(1, MOST_WORKERS + 1)):
+            raise _refusal(
+                f"for --workers, give 1 to {MOST_WORKERS}, or auto, not {self.workers!r}"
+            )
+        for name, declared in DECLARED.items():
+            _check_type_and_limits(declared, getattr(self, name))
         for name, choices in (("env", ENVS), ("champion", CHAMPIONS)):
             if (value := getattr(self, name)) not in choices:
-                raise _refusal(f"the {name} must be {' or '.join(choices)}, not {value!r}")
+                raise _refusal(f"the {name} must be {' or '.join(choices)}, not {value!r:.60}")
         for name in ("minutes", "steps", "evaluate_every"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise _refusal(f"{flag(name)} must be a positive number, not {value}")
+        if not 0 < self.rendezvous_timeout <= _LONGEST_RENDEZVOUS:
+            raise _refusal(
+                f"--rendezvous-timeout must be above 0, and at most {_LONGEST_RENDEZVOUS}"
+            )
         if self.seed < 0:
             raise _refusal(f"--seed must not be negative, not {self.seed}")
 
     @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "Settings":
-        """From the flags that were given, by their names in Python."""
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> "Settings":
+        """Check a caller's keywords, which may include rules. A value of None is not given."""
+        given = {name: value for name, value in keywords.items() if value is not None}
+        defaults: dict[str, Any] = FINE_TUNING if "init" in given else {}
+        return cls(**defaults).updated(given)
+
+    def updated(self, given: Mapping[str, Any]) -> "Settings":
+        """Return these settings with some keywords changed, which then count as given."""
         from ripple_env.core.rules import rules_from
 
-        own = [setting.name for setting in fields(cls) if setting.name not in ("rules", "champion")]
-        values = {name: _plain(name, value) for name, value in given.items()}
-        rules = {name: values.pop(name) for name in given if name not in own}
-        rules_from(rules, tuple(name for name in own if name != "players"))
+        values = {name: _to_field_value(name, value) for name, value in given.items()}
+        rules = {name: values.pop(name) for name in given if name not in DECLARED}
+        for name in rules.keys() & FROM_SB3.keys():
+            raise _refusal(f"unexpected keyword argument {name!r}: here it is {FROM_SB3[name]}")
+        rules_from(rules, tuple(name for name in DECLARED if name != "players"))
         if {"minutes", "steps"} <= values.keys():
             raise _refusal("give --steps or --minutes, not both")
         for name in ("minutes", "steps", "evaluate_every"):
             if isinstance(value := values.get(name), int | float) and value > _LONGEST:
                 raise _refusal(f"{flag(name)} must be at most {_LONGEST:,}")
-        chosen: dict[str, Any] = (FINE_TUNING if "init" in values else {}) | values
-        return cls(rules, **chosen).with_every_rule()
+        changed = replace(self, rules=self.rules | rules, given={**self.given, **given}, **values)
+        return changed.with_every_rule()
+
+    def with_objects(self, **objects: Any) -> "Settings":
+        """Return these settings with loaded objects for some specs, whose names stay the same."""
+        loaded = {name: value for name, value in objects.items() if value is not None}
+        return replace(self, given={**self.given, **loaded})
+
+    def without_objects(self) -> "Settings":
+        """Return only what `run.json` would record, and which of it was given."""
+        saved = self.to_json()
+        return Settings(**saved, given={name: saved[name] for name in self.given if name in saved})
 
     def with_every_rule(self) -> "Settings":
-        """With the rules checked at each table size, and defaults for those not given."""
+        """Check the rules at each table size, and fill in those that were not given."""
         if not self.players:
             raise _refusal("--players needs a table size, from 2 to 6")
         rules = asdict(self.tables()[0])
         return replace(self, rules={name: rules[name] for name in rules if name != "players"})
 
-    def fitted(
-        self, given: Collection[str], steps: float | None = None, workers: int = 1
-    ) -> "Settings":
-        """With the sizes that suit this many steps, or its own length, unless they were `given`."""
-        steps = steps or self.steps or (self.minutes or DEFAULT_MINUTES) * _STEPS_A_MINUTE * workers
-        sizes = _sizes_for(
-            steps / workers, {name: getattr(self, name) for name in SIZES if name in given}
-        )
-        sizes["games"] = max(
-            min(sizes["games"] * workers, Settings.games), workers, len(self.players)
-        )
+    def with_default_sizes(self, steps: float | None = None, workers: int = 1) -> "Settings":
+        """Fit the sizes that were not given to this many steps, or else to the run's length."""
+        minutes = self.minutes or DEFAULT_MINUTES
+        steps = steps or self.steps or minutes * _STEPS_PER_MINUTE * workers
+        given = {name: getattr(self, name) for name in SIZES if name in self.given}
+        sizes = _sizes_for(steps / workers, given, self.sequence_length)
+        games = min(sizes["games"] * workers, Settings.games)
+        sizes["games"] = max(games, workers, len(self.players))
         if "games" in given:  # each game needs a few steps for its returns
-            sizes["rollout"] = max(
-                sizes["rollout"], min(self.games // workers * _STEPS_A_GAME, Settings.rollout)
-            )
-        chosen: dict[str, Any] = {name: sizes[name] for name in sizes if name not in given}
+            games = self.games // workers
+            enough = min(games * _STEPS_PER_GAME, Settings.rollout)
+            sizes["rollout"] = max(sizes["rollout"], enough, games * (self.sequence_length or 0))
+        chosen: dict[str, Any] = sizes | given
         return replace(self, **chosen)
 
     def tables(self) -> list["Rules"]:
@@ -137,13 +318,17 @@ class Settings:
 
         return [Rules(players, **self.rules) for players in self.players]
 
-    def by_flag(self) -> dict[str, Any]:
-        """The settings that make a run what it is."""
-        values = asdict(self) | self.rules
+    def to_json(self) -> dict[str, Any]:
+        """Return what `run.json` records."""
+        return {name: getattr(self, name) for name in SAVED}
+
+    def identity(self) -> dict[str, Any]:
+        """Return the settings that make a run what it is, with the rules among them."""
+        values = self.to_json() | self.rules
         for name in SPECS:  # what a spec stands for is compared later, however it is spelled
             values[name] = "given" if values[name] else "not given"
         free = (*LOCAL, "rules", "champion", "evaluate_every")
-        return {flag(name): values[name] for name in values if name not in free}
+        return {name: values[name] for name in values if name not in free}
 
     def check_workers(self, workers: int) -> None:
         if workers > self.games:
@@ -152,21 +337,74 @@ class Settings:
             raise _refusal(f"{self.games} games are too few for these --players: raise --games")
 
 
-TUNABLES = [setting for setting in fields(Settings) if setting.metadata]
+DECLARED = {declared.name: declared for declared in fields(Settings) if declared.metadata}
+SAVED = (*(name for name in DECLARED if DECLARED[name].metadata["is_saved"]), "rules", "champion")
+FROM_SB3 = {
+    declared.metadata["sb3"]: name
+    for name, declared in DECLARED.items()
+    if declared.metadata["sb3"]
+}
 _KINDS: dict[Any, tuple[Any, str]] = {
     int: (int, "a whole number"),
     int | None: (int | None, "a whole number"),
     float: (int | float, "a number"),
     float | None: (int | float | None, "a number"),
+    bool: (bool, "True or False"),
     str: (str, "text"),
     str | None: (str | None, "text"),
 }
 
 
-def _sizes_for(steps: float, given: Mapping[str, Any]) -> dict[str, int]:
-    """For a worker that makes this many steps. A size that is `given` bounds the others."""
-    row = min(_BY_LENGTH, key=lambda length: abs(math.log(length / steps)))
-    games, rollout, batch_size, epochs = _BY_LENGTH[row]
+def names_in(*groups: str) -> list[str]:
+    return [name for name, declared in DECLARED.items() if declared.metadata["group"] in groups]
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def describe_default(name: str) -> str:
+    """Describe a setting's default for `--help` and the manual. It is empty if there is none."""
+    default = DECLARED[name].default
+    if name in SIZES:
+        return "by the run's length"
+    if name in FINE_TUNING:
+        return f"{default}; with init, {FINE_TUNING[name]}"
+    if default is None or default is False:
+        return ""
+    return str(default[0] if isinstance(default, tuple) else default)
+
+
+def first_difference(
+    ours: Mapping[str, Any], theirs: Mapping[str, Any], names: Collection[str]
+) -> str | None:
+    """Return the first of these names at which two results of `Settings.identity` differ."""
+    return next((name for name in ours if name in names and ours[name] != theirs.get(name)), None)
+
+
+def _check_type_and_limits(declared: Field[Any], value: Any) -> None:
+    name = flag(declared.name)
+    if declared.type in _KINDS:
+        kind, words = _KINDS[declared.type]
+        if not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool):
+            raise _refusal(f"{name} must be {words}, not {value!r:.60}")
+    if declared.metadata["limits"] and value is not None:
+        low, high = declared.metadata["limits"]
+        if not low <= value <= high:
+            raise _refusal(f"{name} must be from {low} to {high}, not {value}")
+
+
+def _sizes_for(
+    steps: float, given: Mapping[str, Any], sequence_length: int | None
+) -> dict[str, int]:
+    """Choose the sizes for a worker that makes this many steps. A given size bounds the others."""
+    row = min(_SIZES_BY_LENGTH, key=lambda length: abs(math.log(length / steps)))
+    games, rollout, batch_size, epochs = _SIZES_BY_LENGTH[row]
+    if sequence_length is not None:
+        batch_size = max(batch_size, _SEQUENCES_PER_BATCH * sequence_length)
+        rollout = max(rollout, 2 * batch_size)
+        # A sequence ends with its rollout, so leave room for a whole one in each of two seats.
+        games = min(games, rollout // (2 * sequence_length))
     if "rollout" in given:
         rollout, games = given["rollout"], games * given["rollout"] // rollout
     else:
@@ -175,21 +413,23 @@ def _sizes_for(steps: float, given: Mapping[str, Any]) -> dict[str, int]:
     return dict(zip(SIZES, sizes, strict=True))
 
 
-def _plain(name: str, value: Any) -> Any:
-    """A keyword's value as `run.json` records it. An object is known there by its name alone."""
+def _to_field_value(name: str, value: Any) -> Any:
+    """Convert a keyword's value for its field. An object in place of a spec becomes its name."""
+    from ripple_env.core.files import expanded
+
     value = value.tolist() if hasattr(value, "tolist") else value
     if name == "players":
         return tuple(value) if isinstance(value, list | tuple | range) else (value,)
-    if name not in SPECS or isinstance(value, str | os.PathLike):
-        return os.fspath(value) if isinstance(value, os.PathLike) else value
+    if name in ("out", "resume") and not isinstance(value, bool):
+        return expanded(value)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if name not in SPECS or isinstance(value, str | None):
+        return value
     value = getattr(value, "func", value)
     if hasattr(value, "may_be_stateful"):  # an attack's target, which is an entrant already
         return value.label
     return getattr(value, "__qualname__", type(value).__qualname__) + FROM_PYTHON
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def _refusal(message: str) -> ValueError:

@@ -12,7 +12,8 @@ from ripple_env.core.cards import COLUMNS, MAX_PLAYERS, ROWS, SLOTS
 from ripple_env.core.types import Array
 from ripple_env.engine import feature_layout
 
-from ..trainable import OUTPUT_GAIN, Trainable
+from .. import trainable
+from ..trainable import OUTPUT_GAIN, Outputs, Trainable
 from .compiled import Network
 from .inputs import Inputs, arrange
 from .layers import COLUMN_INPUTS, OPPONENTS, OWN_INPUTS, OWN_LOGITS, VALUES, shapes, version_of
@@ -33,6 +34,24 @@ class Slots(Trainable):
 
     def layers_by_name(self) -> dict[str, nn.Parameter]:
         return dict(self.layers)
+
+    @property
+    def hidden_size(self) -> int:
+        return len(self.layers["trunk"])
+
+    def run(self, inputs: trainable.Inputs) -> Outputs:
+        return Outputs(*self(inputs.observation))
+
+    def hidden(self, inputs: trainable.Inputs) -> Tensor:
+        features = np.ascontiguousarray(inputs.observation.cpu(), np.float32)
+        arranged = on_device(arrange(features), self.layers["slot"].device)
+        return TorchNetwork(dict(self.layers)).body(arranged)[-1]
+
+    @torch.no_grad()
+    def initialise(self, generator: torch.Generator) -> None:
+        """Draw the first weights again, from a generator that no other thread can use."""
+        for name, shape in shapes(len(self.layers["slot"]), self.version).items():
+            self.layers[name].copy_(initial_layer(name, shape, generator))
 
     def use_threads(self, threads: int) -> None:
         self._is_single_threaded = threads == 1
@@ -97,10 +116,12 @@ class SlotsV1(Slots):
     version = 1
 
 
-def initial_layer(name: str, shape: tuple[int, ...]) -> Tensor:
+def initial_layer(
+    name: str, shape: tuple[int, ...], generator: torch.Generator | None = None
+) -> Tensor:
     if name.endswith("_bias"):
         return torch.zeros(shape)
-    weights: Tensor = torch.randn(shape) / shape[1] ** 0.5
+    weights: Tensor = torch.randn(shape, generator=generator) / shape[1] ** 0.5
     if name == "trunk":
         # A rule that training never varies then has no effect at all, rather than a random one.
         weights[:, feature_layout.MATCH_BY_POINTS : feature_layout.PLACEMENTS] = 0
@@ -121,8 +142,8 @@ class TorchNetwork:
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
         self.weights = weights
 
-    def forward(self, x: Inputs) -> tuple[Tensor, Tensor]:
-        """Logits (games, 18), and values (games, 6, VALUES) for the seats from the observer on."""
+    def body(self, x: Inputs) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The features of the observer's slots and columns, of the opponents, and of the trunk."""
         layer, hidden = self._layer, self._hidden
         games, width = len(x.table), len(self.weights["slot"])
 
@@ -140,7 +161,14 @@ class TorchNetwork:
         mean_seat = _sum_by(seats, x.game, games) / (players - 1)
 
         trunk = hidden("trunk", _join(x.table, grid, seats[x.first], mean_seat))
-        trunk = trunk + hidden("trunk2", trunk)
+        return slots, columns, seats, trunk + hidden("trunk2", trunk)
+
+    def forward(self, x: Inputs) -> tuple[Tensor, Tensor]:
+        """Logits (games, 18), and values (games, 6, VALUES) for the seats from the observer on."""
+        layer, hidden = self._layer, self._hidden
+        games, width = len(x.table), len(self.weights["slot"])
+        players, knows_order = x.present.sum(1), version_of(self.weights)
+        slots, columns, seats, trunk = self.body(x)
 
         # A slot's logit is how well it answers a question that its column and the trunk pose.
         question = layer("column_question", columns).reshape(COLUMNS, games, width)
@@ -149,13 +177,13 @@ class TorchNetwork:
         slot_logits = answers.reshape(SLOTS, games).T / width**0.5
 
         context = layer("seat_context", trunk)[x.game]
-        if order:
+        if knows_order:
             before = (_by_place(seats, x).cumsum(1)[x.game, x.place] - seats) / (
                 players[x.game] - 1
             )
             context = layer("seats_before", before, onto=context)
         mixed = hidden("seat_mix", seats, onto=context)
-        if order:
+        if knows_order:
             mixed = mixed + hidden("seat_mix2", mixed)
         theirs = _by_place(layer("seat_out", mixed), x)
         own = layer("own_out", trunk)

@@ -20,7 +20,7 @@ from ...networks.slots.compiled import Network
 from ...policies.champions import CLASSES
 from ...policies.neural import NeuralPolicy
 from ...storage.provenance import versions
-from ..ppo import keep_freed_memory
+from ..base import keep_freed_memory
 from .learning import Student, policy_loss, value_loss, widened
 from .self_play import GAMES, STEPS, TEACHER, Samples, SelfPlay
 from .tables import mixed_tables

@@ -57,7 +57,7 @@ FORMS = {
         (MaskablePPO, "MultiInputPolicy", "rewards normalised", "cards"),
         (MaskablePPO, RipplePolicy, "dict", "features"),
         (MaskablePPO, OneHotPolicy, "flat", "onehot"),
-        (RecurrentPPO, "MlpLstmPolicy", "normalised flat", "cards"),
+        (RecurrentPPO, "MlpLstmPolicy", "normalised flat", "onehot"),
         (DQN, "MlpPolicy", "normalised flat", "onehot"),
         (QRDQN, "MultiInputPolicy", "dict", "features"),
     ],
@@ -211,10 +211,10 @@ def test_values_that_are_nan_are_a_failure():
         evaluate(from_sb3(model), "greedy", games=2)
 
 
-def test_normalised_cards_get_a_warning(recwarn):
-    for encoding in ("onehot", "cards"):
-        from_sb3(PPO("MlpPolicy", FORMS["normalised flat"](encoding), **ON_POLICY))
-        assert any("as integers" in str(each.message) for each in recwarn) == (encoding == "cards")
+def test_normalised_cards_are_refused_where_sb3_truncates_them():
+    with pytest.raises(ValueError, match="as integers"):
+        from_sb3(PPO("MlpPolicy", FORMS["normalised flat"]("cards"), **ON_POLICY))
+    assert from_sb3(DQN("MlpPolicy", FORMS["normalised flat"]("cards"), **OFF_POLICY))
 
 
 def test_freezing_a_compiled_model_leaves_it_untouched(tmp_path):

@@ -31,7 +31,7 @@ from ripple_agents.arena.quick import quick_pairing
 from ripple_agents.networks.slots.in_torch import TorchNetwork, on_device
 from ripple_agents.networks.slots.inputs import arrange
 from ripple_agents.networks.slots.layers import MARGIN_GOAL, WIN_GOAL
-from ripple_agents.training.group import ProcessGroup
+from ripple_agents.training.distributed import ProcessGroup
 from ripple_agents.training.optimiser import _STEPS_PER_BASIS, Soap
 from ripple_env import Game, Rules
 from ripple_env.sb3 import make_vec_env
@@ -71,7 +71,7 @@ def test_the_aec_environment_and_the_batch_give_the_same_transitions():
         model = small(env=env).learn(1)
         taken, steps = model.rollout_buffer, model.num_timesteps
         seen = {key: array[:steps] for key, array in taken.seen.items()}
-        outcomes.append([seen, taken.actions[:steps], taken.returns[taken.usable], weights(model)])
+        outcomes.append([seen, taken.actions, taken.seat_returns[taken.usable], weights(model)])
     assert same(*outcomes)
 
 
@@ -101,20 +101,20 @@ def test_each_move_is_credited_with_its_own_seats_rewards(opponent, monkeypatch)
         scores, winners = game.history[0].scores, len(game.winners)
         margin = ((sum(scores) - scores[seat]) / 2 - scores[seat]) / 50
         win = 0 if winners == 3 else 1 / winners if seat in game.winners else -1 / (3 - winners)
-        returns = model.rollout_buffer.returns[stored, 0, [MARGIN_GOAL, WIN_GOAL]]
+        returns = model.rollout_buffer.seat_returns[stored, 0, [MARGIN_GOAL, WIN_GOAL]]
         assert returns == pytest.approx([margin, win], abs=1e-4)
 
 
 @pytest.mark.parametrize("gae_lambda", [0, 0.7])
-def test_returns_are_lambda_returns(gae_lambda, monkeypatch):
-    model = small(games=3, players=3, gae_lambda=gae_lambda, rollout=400)
+@pytest.mark.parametrize("gamma", [1, 0.9])
+def test_returns_are_lambda_returns(gae_lambda, gamma):
+    model = small(games=3, players=3, gamma=gamma, gae_lambda=gae_lambda, rollout=400)
     with torch.no_grad():  # so that the critic's values are far from 0
         model.network.layers["own_out"].mul_(300)
         model.network.layers["seat_out"].mul_(300)
-    taken, calls, work_out = model.rollout_buffer, [], model._work_out_returns
-    monkeypatch.setattr(model, "_work_out_returns", lambda *a: calls.append(a) or work_out(*a))
     model.collect_rollouts()
-    (turns, places, payouts), checked = zip(*calls[0][0], strict=True), 0
+    taken, checked = model.rollout_buffer, 0
+    turns, places, payouts = zip(*taken._steps, strict=True)
 
     def found(when, game):
         """Where the learner's move is stored, and its seats from the mover on."""
@@ -129,21 +129,21 @@ def test_returns_are_lambda_returns(gae_lambda, monkeypatch):
         total = 0
         while True:
             total += payouts[when].rewards[game, seat, goal]
-            if not payouts[when].goes_on[game, 0, goal]:
+            if not payouts[when].not_done[game, 0, goal]:
                 return total
             when += 1
             if move := found(when, game):
-                value = taken.values[move[0], move[1].index(seat), goal]
+                value = taken.seat_values[move[0], move[1].index(seat), goal]
                 later = lambda_return(when, game, seat, goal)
-                return total + (1 - gae_lambda) * value + gae_lambda * later
+                return total + gamma * ((1 - gae_lambda) * value + gae_lambda * later)
 
     for when, game, goal in itertools.product(range(40), range(3), (MARGIN_GOAL, WIN_GOAL)):
         if move := found(when, game):
             for place, seat in enumerate(move[1][:3]):
                 expected = lambda_return(when, game, seat, goal)
-                assert taken.returns[move[0], place, goal] == pytest.approx(expected, abs=1e-3)
+                assert taken.seat_returns[move[0], place, goal] == pytest.approx(expected, abs=1e-3)
                 checked += 1
-    assert checked > 200 and np.abs(taken.values[:100]).max() > 0.1
+    assert checked > 200 and np.abs(taken.seat_values[:100]).max() > 0.1
 
 
 def test_the_luck_correction_takes_noise_out_of_training_rewards(monkeypatch):
@@ -152,7 +152,7 @@ def test_the_luck_correction_takes_noise_out_of_training_rewards(monkeypatch):
         if not corrected:
             without_luck(model, monkeypatch)
         model.collect_rollouts()
-        return model.rollout_buffer.returns[model.rollout_buffer.usable, 0, MARGIN_GOAL].std()
+        return model.rollout_buffer.seat_returns[model.rollout_buffer.usable, 0, MARGIN_GOAL].std()
 
     assert spread(corrected=True) < 0.8 * spread(corrected=False)
 
@@ -192,22 +192,22 @@ def test_a_whole_update_runs_on_another_device_and_reads_nothing_back(network):
     for layer in model.policy.parameters():
         optimiser.state_of(layer)["step"] += _STEPS_PER_BASIS - 1  # so that the bases are renewed
     with OneDevice():
-        assert model._update().is_meta
+        assert model._update()[-1].is_meta
 
 
 @pytest.mark.parametrize("slower_path", ["a subclass's loss", "torch's network"])
-def test_torch_and_the_kernels_make_the_same_update(slower_path):
+@pytest.mark.parametrize("normalize", [True, False])
+def test_torch_and_the_kernels_make_the_same_update(slower_path, normalize):
     class OwnLoss(RipplePPO):
         def loss(self, batch):
             return super().loss(batch)
 
     def update(kind, threads):
-        model = small(kind, learning_rate=0)
+        model = small(kind, learning_rate=0, batch_size=2000, normalize_advantage=normalize)
         model.collect_rollouts()
         taken = model.rollout_buffer.log_probs
         taken += np.random.default_rng(0).normal(0, 0.3, len(taken))  # so that ratios are clipped
         model.policy.module.use_threads(threads)
-        model._minibatches, model.ent_coef = 1, 0.05
         model.train()
         gradient = torch.cat([layer.grad.flatten() for layer in model.policy.parameters()])
         return gradient, dict(model.logger.name_to_value)
@@ -228,7 +228,9 @@ def test_training_learns():
 @pytest.mark.parametrize("workers", [2, 3])
 def test_workers_have_the_tables_that_one_worker_has(workers):
     def tables(group):
-        return small(games=4, _group=group).env._games.players.tolist()
+        model = RipplePPO(games=4, players=(2, 3, 6), width=4)
+        model.group = group
+        return model.learn(0).env.players.tolist()
 
     shared = [size for rank in range(workers) for size in tables(ProcessGroup(rank, workers))]
     assert shared == tables(ProcessGroup()) == [2, 3, 6, 2]
@@ -331,7 +333,7 @@ def test_it_keeps_to_every_tasks_protocol(name):
         (lambda: RipplePPO(Task("round"), init="champion"), "takes no init"),
         (lambda: RipplePPO(Task("zero"), encoding="features").learn(1), "unknown encoding"),
         (lambda: RipplePPO(out="run"), "ripple_agents.train"),
-        (lambda: RipplePPO(n_steps=8), "unexpected keyword"),
+        (lambda: RipplePPO(n_steps=8), "unexpected keyword.*here it is rollout"),
         (lambda: RipplePPO(optimizer_class="adam"), "class of torch optimiser"),
         (lambda: small().predict(np.zeros(143)), "takes 788 values"),
     ],

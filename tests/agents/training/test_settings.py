@@ -5,8 +5,7 @@ from helpers import recorded_in
 from hypothesis import given, strategies
 
 from ripple_agents import RipplePPO, Task, train
-from ripple_agents.training.request import Request
-from ripple_agents.training.settings import SIZES
+from ripple_agents.training.settings import SIZES, Settings
 
 
 def sizes(settings):
@@ -14,7 +13,7 @@ def sizes(settings):
 
 
 def asked(workers=1, **flags):
-    return Request(flags).settings(workers)
+    return Settings.from_keywords(flags).with_default_sizes(workers=workers)
 
 
 def test_a_longer_run_has_larger_batches_and_fewer_epochs():

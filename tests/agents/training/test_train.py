@@ -1,7 +1,6 @@
 """`train`, from a script and a notebook."""
 
 import shutil
-import sys
 from pathlib import Path
 
 import networks
@@ -17,14 +16,7 @@ from ripple_agents.cli import train as command
 BRIEF = {"games": 16, "rollout": 512, "batch_size": 256, "epochs": 1, "snapshot_every": 512}
 BRIEF |= {"rounds": 1, "turn_limit": 4, "out": "run"}
 
-
-@pytest.fixture(autouse=True)
-def brief(monkeypatch, tmp_path):
-    monkeypatch.setattr(command, "FINAL_ROUNDS", 4)
-    monkeypatch.setattr("ripple_agents.training.evaluation._FEWEST_ROUNDS", 4)
-    monkeypatch.setattr("ripple_agents.training.run.draw_curve", lambda _: b"")
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_project")
 
 
 def test_the_function_and_the_algorithm_give_the_commands_weights():

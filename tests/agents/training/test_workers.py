@@ -15,8 +15,8 @@ from torch.distributed import HashStore
 
 from ripple_agents import load
 from ripple_agents.cli import train
-from ripple_agents.training import rendezvous
-from ripple_agents.training.group import ProcessGroup
+from ripple_agents.training import distributed
+from ripple_agents.training.distributed import ProcessGroup
 
 pytestmark = pytest.mark.slow
 
@@ -160,7 +160,7 @@ def test_workers_meet_again_in_a_used_store_whatever_their_restart_counts():
 
         def join(rank, late=late):
             time.sleep(0.1 * (rank == late))
-            return rendezvous._name_of_attempt(store, ProcessGroup(rank, 3))
+            return distributed._name_of_attempt(store, ProcessGroup(rank, 3))
 
         with ThreadPoolExecutor(3) as pool:
             (name,) = set(pool.map(join, range(3)))

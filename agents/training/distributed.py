@@ -1,5 +1,11 @@
-"""How a run's workers come together: started by the leader on this machine, or by torchrun."""
+"""Distributed training: how a run's workers meet, and what they exchange.
 
+The leader starts the others on this machine, or torchrun starts them all. Only numbers and JSON
+pass between them, and never a pickle.
+"""
+
+import io
+import json
 import os
 import secrets
 import subprocess
@@ -9,24 +15,99 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from torch import distributed
+import numpy as np
+import torch
+from torch import Tensor, distributed
 
 from ripple_env.core.errors import BadValue
+from ripple_env.core.types import Array
 
 from ..jobs.job import WorkersLost
 from ..jobs.processes import OWN_GROUP, worker_variables
 from ..user_code.files import COPIES_PREFIX, COPIES_VARIABLE
-from .group import LEADER, SILENCE_SECONDS, ProcessGroup
 from .launch import REQUEST_FILE, STORE_FILE, is_helper, launched_workers, variable
+from .settings import first_difference, flag
+from .stopwatch import Stopwatch
 
+LEADER = 0
+SILENCE_SECONDS = 600  # for which a worker waits on one that neither answers nor hangs up
 _LOOPBACK = {"linux": "lo", "darwin": "lo0"}.get(sys.platform)
 _POLL_SECONDS = 0.01
 _SILENCE = timedelta(seconds=SILENCE_SECONDS)
+
+
+class ProcessGroup:
+    """All the workers make each call together. By default, a group is one worker alone."""
+
+    def __init__(self, rank: int = LEADER, size: int = 1, local_rank: int = 0) -> None:
+        self.rank, self.size, self.local_rank = rank, size, local_rank
+        self.leads = rank == LEADER
+        self.watch = Stopwatch()
+        self.on_the_clock = False  # waiting for the others to start is not counted as exchange
+
+    def all_gather(self, value: Any) -> list[Any]:
+        """Every worker's value, by rank."""
+        if self.size == 1:
+            return [value]
+        text = json.dumps(value).encode()
+        sizes = torch.zeros(self.size, dtype=torch.int64)
+        sizes[self.rank] = len(text)
+        self._exchange(distributed.all_reduce, sizes)
+        own = _as_tensor(text.ljust(int(sizes.max())))
+        texts = [torch.empty_like(own) for _ in range(self.size)]
+        self._exchange(distributed.all_gather, texts, own)
+        return [json.loads(text.numpy().tobytes()) for text in texts]
+
+    def broadcast_state(
+        self, meta: Any = None, arrays: Mapping[str, Array] | None = None
+    ) -> tuple[Any, dict[str, Array]]:
+        """Return the JSON and the arrays that the leader gives."""
+        members: dict[str, Any] = dict(arrays or {})
+        np.savez(packed := io.BytesIO(), **members)
+        meta = json.loads(self._broadcast_bytes(json.dumps(meta).encode()))
+        with np.load(io.BytesIO(self._broadcast_bytes(packed.getvalue()))) as received:
+            return meta, dict(received)
+
+    def _broadcast_bytes(self, data: bytes) -> bytes:
+        size = self.all_gather(len(data))[LEADER]
+        shared = _as_tensor(data if self.leads else bytes(size))
+        self._exchange(distributed.broadcast, shared, LEADER)
+        return shared.numpy().tobytes()
+
+    def all_reduce_mean(self, tensor: Tensor) -> None:
+        if self.size > 1:
+            total = tensor.cpu()
+            self._exchange(distributed.all_reduce, total)
+            tensor.copy_(total / self.size)
+
+    @torch.no_grad()
+    def broadcast(self, tensors: Sequence[Tensor]) -> None:
+        if self.size > 1:
+            joined = torch.cat([tensor.flatten() for tensor in tensors]).cpu()
+            self._exchange(distributed.broadcast, joined, LEADER)
+            parts = torch.split(joined, [tensor.numel() for tensor in tensors])
+            for tensor, part in zip(tensors, parts, strict=True):
+                tensor.copy_(part.view_as(tensor))
+
+    def _exchange(self, collective: Callable[..., Any], *arguments: Any) -> None:
+        try:
+            with self.watch("exchange") if self.on_the_clock else nullcontext():
+                collective(*arguments)
+        except RuntimeError as error:
+            raise WorkersLost(
+                f"another worker has stopped, or has been silent for {SILENCE_SECONDS // 60} "
+                "minutes. The last checkpoint stands, if there is one: repeat the command "
+                "with --resume"
+            ) from error
+
+
+def _as_tensor(data: bytes) -> Tensor:
+    return torch.frombuffer(bytearray(data), dtype=torch.uint8)
 
 
 @contextmanager
@@ -54,12 +135,11 @@ def check_agreement(group: ProcessGroup, settings: Mapping[str, Any]) -> None:
     """Refuse, on every worker, unless all were given the same settings."""
     leaders, *others = group.all_gather(settings)
     for rank, theirs in enumerate(others, 1):
-        for name in leaders | theirs:
-            if leaders.get(name) != theirs.get(name):
-                raise BadValue(
-                    f"the workers must have the same settings, but {name} is {leaders.get(name)} "
-                    f"for worker {LEADER} and {theirs.get(name)} for worker {rank}"
-                )
+        if (name := first_difference(leaders, theirs, leaders)) is not None:
+            raise BadValue(
+                f"the workers must have the same settings, but {flag(name)} is {leaders[name]} "
+                f"for worker {LEADER} and {theirs.get(name)} for worker {rank}"
+            )
 
 
 def _connect(store: distributed.Store, group: ProcessGroup, on_one_machine: bool) -> ProcessGroup:

@@ -1,0 +1,80 @@
+"""What a user's network takes beyond one of our encodings. This module does not import torch."""
+
+import inspect
+from typing import Any, NamedTuple
+
+from gymnasium import spaces
+
+from ripple_env.core.errors import BadValue
+from ripple_env.core.types import Observation
+from ripple_env.encodings import ENCODINGS
+from ripple_env.policies.feed import KEY as OPPONENT_MOVES
+from ripple_env.policies.protocol import has_memory, watches_moves
+
+STANDARD_KEYS = {"observation", "observation_mask", "action_mask", OPPONENT_MOVES}
+_NAMES_FOR_MEMORY = {"state", "states", "h", "h0", "hx", "hidden", "hidden_state", "memory"}
+
+
+class Signature(NamedTuple):
+    """How a network is called. It is fixed when training starts, and saved with the weights.
+
+    Attributes:
+        is_recurrent: It takes `state`, and returns the new one.
+        moves_table: If it takes `opponent_moves`, the table size that they are padded to.
+        env_space: If it trains on a user's environment, that one's observation space.
+        env_sample: A few of that environment's observations, to check the network on.
+    """
+
+    is_recurrent: bool = False
+    moves_table: int | None = None
+    env_space: spaces.Space[Any] | None = None
+    env_sample: Observation | None = None
+
+    @property
+    def dict_keys(self) -> list[str]:
+        """The keys that the network gets as a dict. It gets a tensor unless a wrapper added one."""
+        if not isinstance(self.env_space, spaces.Dict):
+            return []
+        keys = list(self.env_space.keys())
+        return [] if "observation" in keys and set(keys) <= STANDARD_KEYS else keys
+
+    def for_network(self, network: Any, name: str, players: int) -> "Signature":
+        """Add what a network's class asks for, once its `forward` is seen to agree."""
+        parameters = inspect.signature(network.forward).parameters
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+        extra = set(list(parameters)[1:])
+        if not isinstance(asked := getattr(network, OPPONENT_MOVES, False), bool):
+            raise BadValue(f"{name}.opponent_moves must be True or False, not {asked!r:.60}")
+        for is_asked_for, request, keyword, unfilled in (
+            (has_memory(network), "initial_state", "state", extra & _NAMES_FOR_MEMORY),
+            (asked, "opponent_moves = True", OPPONENT_MOVES, extra & {OPPONENT_MOVES}),
+        ):
+            if is_asked_for and keyword not in extra and not takes_any:
+                raise BadValue(
+                    f"Cannot train {name}: it has {request}, but its forward does not take "
+                    f"`{keyword}`. Write forward(self, observation, {keyword})."
+                )
+            if unfilled and not is_asked_for:
+                raise BadValue(
+                    f"Cannot train {name}: its forward takes `{min(unfilled)}`, which it would "
+                    f"never be given. Give the class {request}, and call the parameter `{keyword}`."
+                )
+        if asked and self.env_sample is not None and OPPONENT_MOVES not in self.env_sample:
+            raise BadValue(
+                f"Cannot train {name}: it asks for the opponents' moves, but the observations "
+                "have no such key. Make the environment with opponent_moves=True and flat=False."
+            )
+        table = players if watches_moves(network) else None
+        return self._replace(is_recurrent=has_memory(network), moves_table=table)
+
+
+PLAIN = Signature()  # the observation alone, in one of our encodings
+
+
+def is_standard(space: spaces.Space[Any] | None, encoding: str) -> bool:
+    """Does an environment's observation space, if there is one, have the form of an encoding?"""
+    if isinstance(space, spaces.Dict):
+        if "observation" not in space.spaces or not space.spaces.keys() <= STANDARD_KEYS:
+            return False
+        space = space["observation"]
+    return space is None or space.shape == (ENCODINGS[encoding].size,)

@@ -1,0 +1,597 @@
+"""The part of `RipplePPO` that makes it an SB3 algorithm: its settings, its games and its zips.
+
+Whatever it inherits from `MaskablePPO` either takes effect or raises. The algorithm is in ppo.py.
+"""
+
+import copy
+import functools
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from sb3_contrib import MaskablePPO
+from stable_baselines3.common.callbacks import BaseCallback, CallbackList, ProgressBarCallback
+from stable_baselines3.common.save_util import load_from_zip_file, recursive_setattr
+from stable_baselines3.common.utils import FloatSchedule, set_random_seed
+from stable_baselines3.common.vec_env import unwrap_vec_normalize
+from torch import nn
+
+from ripple_env import Pool
+from ripple_env.core.actions import ACTIONS
+from ripple_env.core.errors import BadType, BadValue, Refusal
+from ripple_env.core.seeds import consecutive_seeds, derive_seed
+from ripple_env.tasks import EVERY_TASK
+
+from ..jobs.blas import one_blas_thread
+from ..networks.architectures import Architecture
+from ..networks.checks import GENERATORS_LOCK
+from ..networks.slots.in_torch import Slots
+from ..storage import migrations
+from ..user_code import pickling
+from ..user_code.errors import note_once
+from . import specs
+from .buffer import RolloutBuffer
+from .distributed import ProcessGroup
+from .env_games import EnvGames
+from .extra_state import restore_attribute
+from .games import AecGames, Games, LeagueGames, games_of_task, observation_space_of
+from .league import league_of
+from .parameters import choose_optimizer
+from .policy import SeatsPolicy
+from .settings import DECLARED, FROM_SB3, HYPERPARAMETER, RUN, Settings, names_in
+
+FINAL_SHARE = 0.02  # of the learning rate and the entropy bonus, at the end of a run
+_SEEDS_32_BIT, _LARGE_BLOCK = 2**32, 31 * 2**20
+_STEPS_PER_GAME = 20  # at least, in a task: its last step may then pass the budget by under 5%
+_OWN_GAMES, _TASK, _ENV = "its own games", "a task", "an environment"  # what it trains on
+_ONLY_FOR_OWN_GAMES = ("players", "opponent", "self_play", "snapshot_every", "win_weight")
+
+# SB3's attributes that may be set at any time, and the settings that they stand for.
+_SETTABLE = {
+    name: setting
+    for name, setting in FROM_SB3.items()
+    if name not in ("n_envs", "n_steps", "ent_coef", "device")
+}
+_MAY_BE_SCHEDULES = ("learning_rate", "clip_range")
+# SB3's attributes that cannot be changed, and what to do instead.
+_FIXED = {
+    "policy": "pass network=",
+    "policy_class": "pass network=",
+    "policy_kwargs": "pass network=, optimizer_class= or optimizer_kwargs=",
+    "clip_range_vf": "override loss",
+    "rollout_buffer": "override compute_returns_and_advantage",
+    "rollout_buffer_class": "override compute_returns_and_advantage",
+    "rollout_buffer_kwargs": "override compute_returns_and_advantage",
+    "use_sde": "leave it out, since the actions are discrete",
+    "sde_sample_freq": "leave it out, since the actions are discrete",
+    "action_noise": "leave it out, since the actions are discrete",
+    "observation_space": "pass an environment",
+    "action_space": "pass an environment",
+    "n_envs": "pass games= to the constructor or to load",
+    "device": "pass device= to the constructor or to load",
+}
+_MAY_BE_REPLACED = {"observation_space", "action_space"}  # by `custom_objects`, as in SB3
+_DECIDE_THE_NETWORK = (
+    "network",
+    "encoding",
+    "width",
+    "init",
+    "optimizer_class",
+    "optimizer_kwargs",
+)
+
+
+def annealed(remaining: float) -> float:
+    return FINAL_SHARE + (1 - FINAL_SHARE) * remaining
+
+
+class BasePPO(MaskablePPO):
+    """See `RipplePPO`.
+
+    `settings` is the one source of the hyperparameters. SB3's attributes, such as `n_epochs`, are
+    copied from it, and setting one of them changes it.
+    """
+
+    policy: SeatsPolicy
+    rollout_buffer: RolloutBuffer  # type: ignore[assignment]
+    clip_range: Any
+    batch_size: int
+    settings: Settings
+    saved_attributes: Sequence[str] = ()
+    _pickled_league: bytes
+    _sample_logits: list[list[float]] | None = None
+
+    def __init__(
+        self,
+        source: Any,
+        keywords: dict[str, Any],
+        settings: Settings | None,
+        group: ProcessGroup | None,
+        **for_sb3: Any,
+    ) -> None:
+        """
+        Args:
+            source: A task, an environment, or None for its own games.
+            keywords: The settings and rules that were given.
+            settings: Those of a run or a zip, with their specs loaded. They replace the keywords.
+            group: A run's workers.
+            for_sb3: The keywords that only SB3 uses.
+        """
+        from_subclass = set(vars(self))
+        optimizer = [keywords.pop(name, None) for name in ("optimizer_class", "optimizer_kwargs")]
+        if group is not None and (keywords or source is not None):
+            names = ", ".join(keywords) or "a task or an environment"
+            raise BadValue(
+                f"the algorithm sets {names} itself, which the run has to know: give it to train"
+            )
+        schedules = {
+            name: keywords.pop(name) for name in _MAY_BE_SCHEDULES if callable(keywords.get(name))
+        }
+        games = None if source is None or _is_task(source) else EnvGames(source)
+        if settings is None:
+            settings = _settings_from(keywords, source if games is None else games)
+            settings = specs.load_for_new_model(settings, bundle_code=False, games=games)
+        architecture: Architecture = settings.given["network"]
+        self.group = group or ProcessGroup()
+        optimizer_class, self.optimizer_kwargs, all_kwargs = choose_optimizer(settings, *optimizer)
+        super().__init__(
+            SeatsPolicy,
+            None,  # type: ignore[arg-type]
+            policy_kwargs={
+                "architecture": architecture,
+                "width": settings.width,
+                "barrier": settings.barrier,
+                "optimizer_class": optimizer_class,
+                "optimizer_kwargs": all_kwargs,
+            },
+            device=specs.device_for(settings, self.group.local_rank),
+            _init_setup_model=False,
+            **for_sb3,
+        )
+        self.observation_space = observation_space_of(architecture)
+        self.action_space = spaces.Discrete(ACTIONS)
+        self.task: Any = None
+        self.steps_in_all = self.gradient_steps = 0  # `learn` may reset `num_timesteps`
+        self.evaluations: list[dict[str, Any]] = []  # `train` adds to these, for callbacks to see
+        self.league = league_of(settings.given.get("opponent")) if source is None else None
+        self._games: Games | None = None
+        self._trains_on = _OWN_GAMES
+        self._has_changed_observations = self._is_normalised = (
+            False  # by a wrapper; by VecNormalize
+        )
+        self._schedules: dict[str, Any] = schedules
+        self._constant_entropy: float | None = None  # once `ent_coef` has been set
+        self._steps_per_game: int | None = None  # once `n_steps` has been set
+        self._changed_attributes: set[str] = set()
+        self._metrics: list[torch.Tensor] = []
+        self._memory: Any = None
+        self._use_settings(settings.without_objects())
+        self._setup_model()
+        if "init" in settings.given:
+            self.policy.module.adopt(settings.given["init"].weights)
+        if source is not None:
+            self._train_on(games or source)
+        self._built_in_attributes = {*vars(self), "_built_in_attributes"} - from_subclass
+
+    def extra_modules(self) -> Mapping[str, nn.Module]:
+        return {}
+
+    # Settings
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Make an attribute of SB3's take effect, or refuse it."""
+        if "settings" not in vars(self):  # SB3's constructor is running
+            super().__setattr__(name, value)
+        elif name in (*_SETTABLE, "lr_schedule", "ent_coef", "n_steps"):
+            self._set_hyperparameter(name, value)
+            self._changed_attributes.add("learning_rate" if name == "lr_schedule" else name)
+        elif name == "env":
+            self.set_env(value)
+        elif name in _FIXED and name != "policy":
+            if value is not (present := vars(self).get(name)) and value != present:
+                raise BadValue(f"Cannot set {name} on RipplePPO: {_FIXED[name]}.")
+        elif name in (*names_in(HYPERPARAMETER), "opponent", "players", "settings"):
+            sb3_name = name in DECLARED and DECLARED[name].metadata["sb3"]
+            advice = (
+                f"set {sb3_name}" if sb3_name else "pass keywords to the constructor or to load"
+            )
+            raise BadValue(f"Cannot set {name} on RipplePPO: {advice}.")
+        else:
+            super().__setattr__(name, value)
+
+    def _set_hyperparameter(self, name: str, value: Any) -> None:
+        name = "learning_rate" if name == "lr_schedule" else name
+        if name == "seed":
+            self.set_random_seed(value)
+            return
+        settings, is_schedule = self.settings, name in _MAY_BE_SCHEDULES and callable(value)
+        try:
+            changed = settings if is_schedule else settings.updated({FROM_SB3[name]: value})
+        except Refusal as error:
+            raise BadValue(f"Cannot set {name}: {str(error).removeprefix('--')}.") from None
+        if is_schedule:
+            self._schedules[name] = value
+        elif name == "ent_coef":  # as in SB3, it is then constant
+            self._constant_entropy = changed.entropy
+        elif name == "n_steps":  # the number of games may still change
+            self._steps_per_game = changed.rollout
+        else:
+            self._schedules.pop(name, None)
+            settings = changed
+        self._use_settings(settings)
+
+    def _use_settings(self, settings: Settings) -> None:
+        """Adopt these settings, and copy them to SB3's attributes."""
+        games = settings.games if self._games is None else self._games.num_envs
+        rate = self._schedules.get("learning_rate", settings.learning_rate)
+        values = {name: getattr(settings, setting) for name, setting in _SETTABLE.items()}
+        vars(self).update(
+            values,
+            settings=settings,
+            n_envs=games,
+            n_steps=self._steps_per_game or -(-settings.rollout // games),
+            learning_rate=rate,
+            lr_schedule=rate if callable(rate) else lambda remaining: rate * annealed(remaining),
+            clip_range=FloatSchedule(self._schedules.get("clip_range", settings.clip_range)),
+        )
+        self._set_progress(1 - self._current_progress_remaining)
+
+    def _set_progress(self, progress: float) -> None:
+        self._current_progress_remaining = 1 - progress
+        coefficient = self._constant_entropy
+        if coefficient is None:
+            coefficient = self.settings.entropy * annealed(1 - progress)
+        vars(self)["ent_coef"] = coefficient
+
+    # The network and the generators
+
+    def _setup_model(self) -> None:
+        spaces_and_rate = self.observation_space, self.action_space, self.lr_schedule
+        with GENERATORS_LOCK:
+            seed = self._seed_generators()
+            self.policy = policy = SeatsPolicy(*spaces_and_rate, **self.policy_kwargs)
+            if isinstance(policy.module, Slots):  # it is safe even from other threads' own draws
+                policy.module.initialise(torch.Generator().manual_seed(seed))
+            self.extras = _checked_modules(self.extra_modules()).to(self.device)
+        policy.to(self.device)
+        policy.module.use_threads(self.settings.threads)
+        if self.extras:
+            parameters = dict.fromkeys([*policy.parameters(), *self.extras.parameters()])
+            keywords = {"lr": self.lr_schedule(1), **policy.optimizer_kwargs}
+            policy.optimizer = policy.optimizer_class(list(parameters), **keywords)
+        keep_freed_memory()
+
+    def set_random_seed(self, seed: int | None = None) -> None:
+        """Seed the sampling of moves and the games. Its own games are dealt again."""
+        if seed is None:
+            return
+        self._use_settings(self.settings.updated({"seed": seed}))
+        self._seed_generators()
+        if isinstance(self._games, EnvGames):
+            self._seed_env(self._games)
+        elif self._games is not None:
+            self._deal_games()
+
+    def _seed_generators(self) -> int:
+        """Seed our generator and the global ones, and return the seed of those."""
+        seed = self._seed_for("network") % _SEEDS_32_BIT
+        with GENERATORS_LOCK:
+            set_random_seed(seed, self.device.type == "cuda")
+        self._generator = np.random.default_rng(self._seed_for("league"))
+        return seed
+
+    def _seed_for(self, purpose: str) -> int:
+        seed = derive_seed(self.settings.seed, purpose, self.steps_in_all)
+        return derive_seed(seed, "worker", self.group.rank) if self.group.rank else seed
+
+    def _seed_env(self, games: EnvGames) -> None:
+        if "seed" in self.settings.given:  # or else the environment's own seed stands, as in SB3
+            games.env.seed(self._seed_for("training deals") % (_SEEDS_32_BIT // 2))
+
+    @contextmanager
+    def _threads(self) -> Iterator[None]:
+        """The same seed gives the same weights only with the same threads."""
+        before = torch.get_num_threads()
+        torch.set_num_threads(self.settings.threads)
+        try:
+            with one_blas_thread():
+                yield
+        finally:
+            torch.set_num_threads(before)
+
+    # The games
+
+    def set_env(self, env: Any, force_reset: bool = True) -> None:
+        """Train on another environment or task from now on. It must fit the network."""
+        last_observations = self._last_obs
+        self._train_on(env if _is_task(env) else EnvGames(env))
+        if not force_reset:
+            self._last_obs = last_observations
+
+    def _train_on(self, source: Any) -> None:
+        """Switch to a task, or to `EnvGames`."""
+        if isinstance(source, EnvGames):
+            source.bind(self.policy.architecture)
+            self._seed_env(source)
+            self.task, self._trains_on = None, _ENV
+            self._has_changed_observations |= source.has_changed_observations
+            self._is_normalised |= source.is_normalised
+            self._use_games(source, source.env)
+            self._use_settings(self.settings.updated({"games": source.num_envs}))
+            vars(self)["observation_space"] = source.env.observation_space
+        else:
+            if self.policy.architecture.signature.env_space is not None:
+                raise BadValue("Cannot train on a task: the network was made for an environment.")
+            self.task, self._trains_on = source, _TASK
+            self._use_games(None, None)
+        self.league = None
+
+    def _use_games(self, games: Games | None, env: Any) -> None:
+        self._games, self._memory, self._last_obs = games, None, None
+        self._vec_normalize_env = unwrap_vec_normalize(env)
+        vars(self)["env"] = env
+        if games is not None:
+            self.policy.trains_in_self_play = games.has_self_play
+            self.policy_kwargs["trains_in_self_play"] = games.has_self_play
+        self._use_settings(self.settings)
+
+    def _deal_games(self) -> None:
+        """Make this worker's games. A resumed run gets new deals."""
+        settings, group, architecture = self.settings, self.group, self.policy.architecture
+        if self.task is not None:
+            count = max(1, min(settings.games, self.task.steps // _STEPS_PER_GAME))
+            games = games_of_task(self.task, count, architecture)
+        elif self._trains_on != _OWN_GAMES or self.league is None:
+            keyword = "env" if self._trains_on == _ENV else "task"
+            raise BadValue(
+                f"Cannot learn: this model was trained on {self._trains_on}, which a zip does not "
+                f"hold. Load it with {keyword}=, or call set_env."
+            )
+        else:
+            first_seed = derive_seed(settings.seed, "training deals", self.steps_in_all)
+            own = np.array_split(np.arange(settings.games), group.size)[group.rank]
+            seeds, tables = consecutive_seeds(first_seed, settings.games)[own], settings.tables()
+            first = own[0] % len(tables)  # a game has the same table however many workers there are
+            tables = tables[first:] + tables[:first]
+            kind = AecGames if settings.env == "aec" else LeagueGames
+            games = kind(
+                settings, architecture, tables, seeds, self.league, self._generator, group.watch
+            )
+        self._use_games(games, games)
+
+    def _setup_learn(self, total_timesteps: int, *arguments: Any) -> tuple[int, BaseCallback]:
+        settings = self.settings
+        has_length = self.steps_in_all or settings.steps or settings.minutes
+        if not has_length and self.ep_info_buffer is None:  # the first call decides the sizes
+            self._use_settings(settings.with_default_sizes(total_timesteps))
+        if self._games is None:
+            self._deal_games()
+        result = super()._setup_learn(total_timesteps, *arguments)
+        games = self._games
+        if isinstance(games, EnvGames) and self._last_obs is not games.observe_all():
+            games.start(self._last_obs)  # SB3 has reset the environment
+            self._memory = None
+        return result
+
+    def _init_callback(self, callback: Any, progress_bar: bool = False) -> BaseCallback:
+        started = super()._init_callback(callback)
+        if not progress_bar:
+            return started
+        (bar := _ProgressBar()).init_callback(self)
+        both = CallbackList([started, bar])
+        both.model = self
+        return both
+
+    @functools.cached_property
+    def league(self) -> Pool | None:
+        """Its opponents, in its own games. A loaded model unpickles them only once it trains."""
+        league: Pool | None = pickling.loads(self._pickled_league)["league"]
+        return league
+
+    # Zips
+
+    def save(self, path: Any, exclude: Any = None, include: Any = None) -> None:
+        """Write an SB3 zip, without any secret that its attributes, network or opponent hold."""
+        saved, exclude = copy.copy(self), list(exclude or ())
+        skipped = {*self._excluded_save_params(), *exclude} - set(include or ())
+        by_torch = {
+            name.partition(".")[0] for name in itertools.chain(*self._get_torch_save_params())
+        }
+        for name in vars(self).keys() - skipped - by_torch:
+            stored = pickling.for_storage({name: getattr(self, name)}, pickling.dumps)
+            if stored.secrets:
+                note_once(f"the zips of {type(self).__name__} {stored.note()}.")
+            if name == "league":
+                del saved.league
+                saved._pickled_league = stored.content
+            elif stored.secrets:
+                vars(saved)[name] = pickling.Sealed(stored.content, name)
+        if self.policy.architecture.is_users:
+            saved._sample_logits = self.policy.module.sample_logits()
+        super(BasePPO, saved).save(path, exclude, include)
+
+    @classmethod
+    def load(
+        cls,
+        path: Any,
+        env: Any = None,
+        device: torch.device | str = "auto",
+        custom_objects: dict[str, Any] | None = None,
+        print_system_info: bool = False,
+        force_reset: bool = True,
+        **changes: Any,
+    ) -> Self:
+        """Read an SB3 zip. `changes` may be hyperparameters, by our names or SB3's, or rules."""
+        if "task" in changes and env is not None:
+            raise BadValue("Cannot load with both env and task: give one of them.")
+        had_no_task = "task" in changes and changes["task"] is None
+        env = changes.pop("task", env)
+        if isinstance(env, str):
+            env, changes["env"] = None, env
+        replaced = dict(custom_objects or {})
+        for name in replaced.keys() & {*FROM_SB3, *_FIXED, "lr_schedule"} - _MAY_BE_REPLACED:
+            changes.setdefault(name, replaced.pop(name))
+        saved, state_dicts, tensors = load_from_zip_file(
+            path, device=device, custom_objects=replaced, print_system_info=print_system_info
+        )
+        if saved is None or "settings" not in saved:
+            raise BadValue(f"Cannot load {path}: RipplePPO did not save it.")
+        saved = migrations.ppo_attributes(saved)
+        if had_no_task and saved.get("_trains_on") == migrations.POSSIBLY_A_TASK:
+            saved["_trains_on"] = _OWN_GAMES
+        settings = Settings(**saved.pop("settings"))
+        policy_kwargs = saved.pop("policy_kwargs")
+        to_build = replace(
+            settings,
+            device=str(device),
+            given={"network": policy_kwargs["architecture"]},
+            optimizer_class=policy_kwargs["optimizer_class"],
+            optimizer_kwargs=saved["optimizer_kwargs"],
+        )
+        model = cls(_settings=to_build)  # type: ignore[call-arg]
+        model._restore(replace(settings, device=str(device)), saved)
+        model.policy.trains_in_self_play = policy_kwargs["trains_in_self_play"]
+        model.policy_kwargs["trains_in_self_play"] = policy_kwargs["trains_in_self_play"]
+        try:
+            model.set_parameters(state_dicts, device=device)
+        except ValueError as error:
+            raise BadValue(
+                f"Cannot load {path} as {cls.__name__}: {error}. Use the class that saved it."
+            ) from None
+        for name, tensor in (tensors or {}).items():
+            if tensor is not None:
+                recursive_setattr(model, f"{name}.data", tensor.data)
+        if model._sample_logits is not None:
+            model.policy.module.check_logits(model._sample_logits, path)
+        model._apply_changes(changes, has_own_games=env is None and model._trains_on == _OWN_GAMES)
+        model._seed_generators()
+        if env is not None:
+            model.set_env(env, force_reset)
+            if changes.get("games", model.settings.games) != model.settings.games:
+                raise BadValue(
+                    f"Cannot load with games={changes['games']}: env has {model.n_envs}."
+                )
+        return model
+
+    def _restore(self, settings: Settings, attributes: dict[str, Any]) -> None:
+        """Take a zip's attributes. A module that the constructor has made keeps its identity."""
+        if "_pickled_league" in attributes:
+            del self.league
+        for name, value in attributes.items():
+            restore_attribute(self, name, value)
+        self._use_settings(settings)
+
+    def _apply_changes(self, changes: dict[str, Any], has_own_games: bool) -> None:
+        """Obey the keywords of `load`."""
+        _refuse_other_keywords(changes.keys() - vars(self).keys())
+        for name in changes.keys() & _DECIDE_THE_NETWORK:
+            raise BadValue(
+                f"Cannot load with another {name}: the zip decides that. Make a new RipplePPO, "
+                "with init=model.snapshot()."
+            )
+        attributes = {name: changes[name] for name in changes if name in vars(self)}
+        keywords = {name: changes[name] for name in changes if name not in attributes}
+        if not has_own_games:
+            _refuse_settings_of_own_games(keywords, self.settings)
+        settings = self.settings.updated(keywords)
+        if (settings.sequence_length is None) == self.policy.is_recurrent:
+            raise BadValue(
+                "Cannot load: sequence_length is for a network with memory, and only so."
+            )
+        if "opponent" in keywords:
+            self.league = league_of(specs.load_opponent(settings, has_played=False))
+        if "entropy" in keywords:
+            self._constant_entropy = None
+        if "rollout" in keywords:
+            self._steps_per_game = None
+        self.policy.barrier = self.policy_kwargs["barrier"] = settings.barrier
+        self.policy.module.use_threads(settings.threads)
+        self._use_settings(settings.without_objects())
+        for name, value in attributes.items():
+            setattr(self, name, value)
+
+    def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
+        state_dicts, tensors = super()._get_torch_save_params()
+        return [*state_dicts, "extras"] if self.extras else state_dicts, tensors
+
+    def _excluded_save_params(self) -> list[str]:
+        own = ["task", "group", "extras", "lr_schedule", "_games", "_generator", "_memory"]
+        own += ["_metrics", "_built_in_attributes"]
+        if self._trains_on != _ENV:
+            own.append("_last_obs")
+        return [*super()._excluded_save_params(), *own]
+
+
+class _ProgressBar(ProgressBarCallback):
+    """SB3's bar counts `n_envs` for each step, but the learner may move in only some games."""
+
+    def _on_training_start(self) -> None:
+        super()._on_training_start()
+        self._steps_at_start = self.model.num_timesteps
+
+    def _on_step(self) -> bool:
+        self.pbar.update(self.num_timesteps - self._steps_at_start - self.pbar.n)
+        return True
+
+
+def _is_task(source: Any) -> bool:
+    return hasattr(source, "steps_used") and getattr(source, "name", None) in EVERY_TASK
+
+
+def _settings_from(keywords: dict[str, Any], source: Any) -> Settings:
+    """Check the constructor's keywords, and add what a task or `EnvGames` decides."""
+    _refuse_other_keywords(keywords)
+    settings = Settings.from_keywords(keywords)
+    if source is not None:
+        _refuse_settings_of_own_games(keywords, settings)
+    if isinstance(source, EnvGames):
+        if keywords.get("games", source.num_envs) != source.num_envs:
+            raise BadValue(
+                f"Cannot play {keywords['games']} games: the environment has {source.num_envs}. "
+                "Leave games out."
+            )
+        settings = settings.updated(asdict(source.rules) | {"games": source.num_envs})
+    elif source is not None:
+        for name in keywords.keys() & {"init", "steps"}:
+            raise BadValue(f"a task has its own games and budget, so it takes no {name}")
+        spec = EVERY_TASK[source.name]
+        decided = asdict(spec.rules) | {"steps": source.steps}
+        if not keywords.keys() & {"network", "encoding"}:
+            decided["encoding"] = spec.encodings[0]
+        settings = settings.updated(decided)
+    return settings.with_default_sizes()
+
+
+def _refuse_other_keywords(names: Any) -> None:
+    for name in names:
+        if name in names_in(RUN):
+            raise BadType(f"{name} is about a run, so it is for ripple_agents.train, not RipplePPO")
+        if name in _FIXED and name not in FROM_SB3:
+            raise BadType(f"unexpected keyword argument {name!r}: for RipplePPO, {_FIXED[name]}")
+
+
+def _refuse_settings_of_own_games(keywords: Mapping[str, Any], settings: Settings) -> None:
+    for name in sorted(keywords.keys() & {*_ONLY_FOR_OWN_GAMES, "env", *settings.rules}):
+        raise BadValue(f"a task or an environment has its own games, so it takes no {name}")
+
+
+def _checked_modules(modules: Any) -> nn.ModuleDict:
+    if not (
+        isinstance(modules, Mapping | nn.ModuleDict)
+        and all(isinstance(module, nn.Module) for module in modules.values())
+    ):
+        raise BadType(f"extra_modules must return a dict of torch modules, not {modules!r:.60}")
+    return nn.ModuleDict(dict(modules))
+
+
+def keep_freed_memory() -> None:
+    """Once glibc has freed a block this large, it reuses smaller ones.
+
+    Otherwise it maps new pages for every activation, which costs a fifth of the time.
+    """
+    np.empty(_LARGE_BLOCK, np.uint8)

@@ -1,0 +1,228 @@
+"""A user's environment, with any wrappers, as the games that the trainer plays."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from sb3_contrib.common.maskable.utils import get_action_masks, is_masking_supported
+from stable_baselines3.common.env_util import is_wrapped
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, unwrap_vec_normalize
+
+from ripple_env import Rules
+from ripple_env.core.actions import ACTIONS
+from ripple_env.core.errors import BadType, BadValue
+from ripple_env.core.types import Array, Observation
+from ripple_env.encodings import ENCODINGS
+from ripple_env.engine.sight import SEAT_ORDER
+from ripple_env.policies import feed
+
+from ..networks.architectures import Architecture
+from ..networks.signature import is_standard
+from .games import Games, StepResult, Turn, single_seat_result
+
+_SAMPLE_SIZE = 8
+_COMPARED_GAMES = 8  # whose observations are compared with the engine's
+_WHAT_TO_PASS = (
+    'Pass gymnasium.make("ripple_env:Ripple-v0") or ripple_env.sb3.make_vec_env(n), with any '
+    "wrappers; or a study's task; or nothing, for RipplePPO to play its own games."
+)
+
+
+class EnvGames(Games):
+    """The learner holds one seat in each of an SB3 `VecEnv`'s games.
+
+    Attributes:
+        has_changed_observations: A wrapper other than `VecNormalize` was seen to change them.
+    """
+
+    def __init__(self, env: Any) -> None:
+        self.env = _as_vec_env(env)
+        _check_spaces_and_masks(self.env)
+        self.num_envs = self.env.num_envs
+        self.encoding: str = self.env.get_attr("encoding", 0)[0]
+        self.rules: Rules = self.env.get_attr("rules", 0)[0]
+        self.seats, self.ended = np.zeros(self.num_envs, np.int64), {}
+        self.has_changed_observations = False
+        self._normaliser = unwrap_vec_normalize(self.env)
+        space = self.env.observation_space
+        self.shows_opponent_actions = isinstance(space, spaces.Dict) and feed.KEY in space.spaces
+        self.has_standard_space = is_standard(space, self.encoding)
+        self._observations: Any = None
+        self._masks: Array | None = None  # of those observations, once they are asked for
+        self._infos: list[dict[str, Any]] = []
+
+    @property
+    def is_normalised(self) -> bool:
+        return self._normaliser is not None and self._normaliser.norm_obs
+
+    def sample(self) -> Observation:
+        """Collect a few first observations, to try a network on. This takes no steps."""
+        batches = []
+        for _ in range(-(-_SAMPLE_SIZE // self.num_envs)):
+            self.start(self.env.reset())
+            batches.append({key: array.copy() for key, array in self._by_key().items()})
+        keys = batches[0].keys()
+        return {key: np.concatenate([each[key] for each in batches])[:_SAMPLE_SIZE] for key in keys}
+
+    def bind(self, architecture: Architecture) -> None:
+        """Check that a network fits the environment, and prepare to train it."""
+        self._architecture, signature = architecture, architecture.signature
+        space = self.env.observation_space
+        if architecture.encoding != self.encoding:
+            raise BadValue(
+                f"Cannot train {architecture}: it takes {architecture.encoding!r}, but the "
+                f"environment gives {self.encoding!r}. Make that with "
+                f"encoding={architecture.encoding!r}."
+            )
+        if signature.moves_table is not None and not self.shows_opponent_actions:
+            raise BadValue(
+                f"Cannot train {architecture}: it asks for the opponents' moves. Make the "
+                "environment with opponent_moves=True and flat=False."
+            )
+        if signature.env_space is None:
+            if not self.has_standard_space:
+                self._refuse_observations(f"their space is {_shapes(space)}")
+            if self.is_normalised:
+                self._refuse_observations("VecNormalize has norm_obs=True")
+            self.players = np.array([rules.players for rules in self.env.get_attr("rules")])
+        elif _shapes(space) != _shapes(signature.env_space):
+            raise BadValue(
+                f"Cannot train {architecture}: it takes {_shapes(signature.env_space)}, but the "
+                f"environment gives {_shapes(space)}. Wrap that as it was in training."
+            )
+        else:
+            self.players = np.full(self.num_envs, 2)  # its critic counts the opponents as one seat
+
+    def start(self, observations: Any) -> None:
+        """Go on from these observations, which the environment has just given."""
+        self._observations, self._masks = observations, None
+        self.compare_observations()
+
+    def compare_observations(self) -> None:
+        """Note whether a wrapper has changed the present observations, but kept their shape."""
+        if self.has_changed_observations or not self.has_standard_space:
+            return
+        rows = range(min(self.num_envs, _COMPARED_GAMES))
+        seen = self._before_normalising()
+        given = seen["observation"] if isinstance(seen, Mapping) else seen
+        games, seats = (self.env.get_attr(name, rows) for name in ("game", "seat"))
+        for row, game, seat in zip(rows, games, seats, strict=True):
+            expected = game.view(seat).observation(self.encoding)["observation"]
+            if not np.array_equal(given[row], expected):
+                self.has_changed_observations = True
+
+    def check_observations(self) -> None:
+        """Refuse changed observations, unless the network was made for this environment."""
+        self.compare_observations()
+        if self.has_changed_observations and self._architecture.signature.env_space is None:
+            self._refuse_observations("a wrapper changes their values")
+
+    def _refuse_observations(self, cause: str) -> None:
+        raise BadValue(
+            f"Cannot train {self._architecture}: it needs the observations unchanged, but {cause}. "
+            "Remove that wrapper, or pass network= with your own module for them."
+        )
+
+    def turn(self) -> Turn:
+        rows = np.arange(self.num_envs)
+        return Turn(rows, SEAT_ORDER[self.players, self.seats], np.zeros(len(rows), np.bool_))
+
+    def empty(self, rows: int) -> Observation:
+        # The types follow the values, and not the space: VecNormalize turns integers into floats.
+        seen = {
+            key: np.empty((rows, *array.shape[1:]), array.dtype)
+            for key, array in self._by_key().items()
+        }
+        if self._architecture.signature.env_space is None:  # the kernels need their own type
+            seen["observation"] = ENCODINGS[self.encoding].empty(rows)["observation"]
+        return seen
+
+    def observe(self, rows: Array, out: Observation) -> None:
+        for key, array in self._by_key().items():
+            out[key][...] = array
+
+    def observe_all(self) -> Any:
+        return self._observations
+
+    def action_masks(self) -> Array:
+        if self._masks is None:
+            self._masks = get_action_masks(self.env).astype(np.bool_)
+        return self._masks
+
+    def play(self, rows: Array, actions: Array, values: Array) -> StepResult:
+        self._observations, rewards, dones, self._infos = self.env.step(actions.copy())
+        self._masks = None
+        if not np.isfinite(rewards).all():
+            raise BadValue("Cannot train: the environment gave a reward that is not finite.")
+        self.ended = {row: self._infos[row] for row in np.flatnonzero(dones).tolist()}
+        replies = None
+        if self.shows_opponent_actions:
+            first = self._before_normalising()[feed.KEY][:, 0]
+            replies = np.where((first[:, feed.PLACE] > 0) & ~dones, first[:, feed.ACTION], -1)
+        return single_seat_result(self.players, actions, rewards, dones, replies)
+
+    def infos(self) -> list[dict[str, Any]]:
+        return self._infos
+
+    def truncated_observations(self) -> tuple[Array, Observation] | None:
+        last = {
+            row: _as_dict(info["terminal_observation"])
+            for row, info in self.ended.items()
+            if info.get("TimeLimit.truncated") and "terminal_observation" in info
+        }
+        if not last:
+            return None
+        keys = next(iter(last.values())).keys()
+        seen = {key: np.stack([each[key] for each in last.values()]) for key in keys}
+        return np.array(list(last)), seen
+
+    def _by_key(self) -> Observation:
+        return _as_dict(self._observations) | {"action_mask": self.action_masks().view(np.int8)}
+
+    def _before_normalising(self) -> Any:
+        if self._normaliser is not None and self._normaliser.norm_obs:
+            return self._normaliser.get_original_obs()
+        return self._observations
+
+
+def _as_dict(observation: Any) -> Observation:
+    return dict(observation) if isinstance(observation, Mapping) else {"observation": observation}
+
+
+def _as_vec_env(env: Any) -> VecEnv:
+    if isinstance(env, VecEnv):
+        return env
+    if not isinstance(env, gymnasium.Env):
+        raise BadType(f"Cannot train on {env!r:.60}. {_WHAT_TO_PASS}")
+    monitored = env if is_wrapped(env, Monitor) else Monitor(env)
+    return DummyVecEnv([lambda: monitored])
+
+
+def _check_spaces_and_masks(env: VecEnv) -> None:
+    if not is_masking_supported(env):
+        raise BadValue(
+            f"Cannot train on this environment: it has no action_masks() method. {_WHAT_TO_PASS}"
+        )
+    if env.action_space != spaces.Discrete(ACTIONS):
+        raise BadValue(
+            f"Cannot train on this environment: its actions are {env.action_space}, and not "
+            f"Discrete({ACTIONS}). Remove the wrapper that changes them."
+        )
+    if not all(map(env.has_attr, ("rules", "encoding", "game", "seat"))):
+        raise BadValue(f"Cannot train on this environment: it is not Ripple's. {_WHAT_TO_PASS}")
+    space = env.observation_space
+    parts = space.values() if isinstance(space, spaces.Dict) else [space]
+    if any(part.shape is None for part in parts):
+        raise BadValue(
+            "Cannot train on this environment: its observations must be an array or a Dict of "
+            f"arrays, not {space!r:.80}."
+        )
+
+
+def _shapes(space: spaces.Space[Any]) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: part.shape for key, part in space.items()}
+    return space.shape

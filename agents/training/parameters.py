@@ -1,0 +1,108 @@
+"""A model's optimiser, and the checks that it trains every parameter that gets a gradient."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ripple_env.core.errors import BadType, BadValue
+
+from .optimiser import FlatSoap, Soap
+from .settings import Settings
+
+_LARGEST_SIDE = 1024  # of a matrix in a user's network, for SOAP
+
+
+def choose_optimizer(
+    settings: Settings, kind: Any, keywords: Mapping[str, Any] | None
+) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+    """Return the class to use, the user's keywords for it, and those with our defaults added.
+
+    `kind` and `keywords` are what the constructor was given. They override those of `settings`.
+    """
+    if kind is None:
+        kind = settings.optimizer_class or Soap
+        keywords = settings.optimizer_kwargs if keywords is None else keywords
+    if not (isinstance(kind, type) and issubclass(kind, torch.optim.Optimizer)):
+        raise BadType(f"optimizer_class must be a class of torch optimiser, not {kind!r}")
+    given = dict(keywords or {})
+    if "lr" in given:
+        raise BadValue(
+            "optimizer_kwargs cannot have lr, which follows a schedule: give learning_rate"
+        )
+    if kind not in (Soap, FlatSoap):
+        if kind.__module__.startswith("torch.optim"):
+            _try_optimizer(kind, given)
+        return kind, given, dict(given)
+    defaults = {"largest_side": _LARGEST_SIDE} if settings.given["network"].is_users else {}
+    return FlatSoap if settings.threads == 1 else Soap, given, defaults | given
+
+
+def _try_optimizer(kind: Any, keywords: Mapping[str, Any]) -> None:
+    """Some take only matrices, or only sparse gradients. Every network here has dense biases."""
+    parameters = [torch.ones(2, 2, requires_grad=True), torch.ones(2, requires_grad=True)]
+
+    def closure() -> Tensor:
+        loss = parameters[0].square().sum() + parameters[1].square().sum()
+        loss.backward()  # type: ignore[no-untyped-call]
+        return loss
+
+    try:
+        # The two keywords that are set aside are about the real parameters' device.
+        trial = {name: keywords[name] for name in keywords.keys() - {"capturable", "fused"}}
+        kind(parameters, lr=0.1, **trial).step(closure)
+    except (ValueError, RuntimeError, TypeError) as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        raise BadValue(
+            f"Cannot train with {kind.__name__}: {cause}. Use an optimiser, and optimizer_kwargs, "
+            "that can take dense gradients for both matrices and biases."
+        ) from None
+
+
+def parameters_of(optimizer: torch.optim.Optimizer) -> list[Tensor]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+
+def attribute_parameters(model: Any) -> Iterator[tuple[str, str, Tensor]]:
+    """Yield (attribute, full name, parameter) for the modules and tensors that a model holds."""
+    for attribute, value in vars(model).items():
+        if isinstance(value, nn.Module):
+            for name, parameter in value.named_parameters(attribute):
+                yield attribute, name, parameter
+        elif isinstance(value, Tensor) and value.requires_grad and value.is_leaf:
+            yield attribute, attribute, value
+
+
+def check_all_are_optimised(model: Any, with_gradients: Iterable[Tensor]) -> None:
+    """Refuse if any of these is in none of the model's optimisers, and so would never train."""
+    optimizers = [
+        value for value in vars(model).values() if isinstance(value, torch.optim.Optimizer)
+    ]
+    optimised = {
+        id(each) for one in (model.policy.optimizer, *optimizers) for each in parameters_of(one)
+    }
+    for tensor in with_gradients:
+        if id(tensor) in optimised:
+            continue
+        names = [f"self.{name}" for _, name, own in attribute_parameters(model) if own is tensor]
+        if names or isinstance(tensor, nn.Parameter):  # and not, say, an input with a gradient
+            name = names[0] if names else f"a parameter of shape {tuple(tensor.shape)}"
+            raise BadValue(
+                f"Cannot train: {name} gets a gradient, but is in no optimiser. To train it, "
+                "return its module from extra_modules(). To keep it fixed, call "
+                "requires_grad_(False) on it, or run it under torch.no_grad()."
+            )
+
+
+def leaves_of(loss: Tensor) -> Iterator[Tensor]:
+    """Yield the tensors that `loss.backward()` would give a gradient."""
+    waiting, visited = [loss.grad_fn], set[Any]()
+    while waiting:
+        node: Any = waiting.pop()
+        if node is None or node in visited:
+            continue
+        visited.add(node)
+        if hasattr(node, "variable"):
+            yield node.variable
+        waiting.extend(earlier for earlier, _ in node.next_functions)

@@ -1,0 +1,254 @@
+"""Loading what the settings name: the network, the first weights, the opponent and the algorithm.
+
+A run's folder may be someone else's. So a spec that it stores runs code only if this call names it
+again, or with `--trust`.
+"""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ripple_env import Pool
+from ripple_env.core.errors import BadValue, UserCodeError
+from ripple_env.policies.protocol import unwrapped
+
+from ..arena.entrants import Entrant, identified
+from ..networks import own
+from ..networks.architectures import CODE_GROUP, OURS, SLOTS, Architecture, stored_in
+from ..networks.signature import Signature
+from ..policies.loading import PICKLES, RUNS_ITS_CODE, check_trust, load, locate, version_of
+from ..policies.modular import ModulePolicy
+from ..policies.neural import NeuralPolicy, TrainedNetwork
+from ..policies.versions import pinned
+from ..storage.folder import reading
+from ..storage.migrations import TARGET
+from ..storage.resuming import KEEP
+from ..user_code.importing import class_from
+from .env_games import EnvGames
+from .folder import Checkpoint
+from .optimiser import Soap
+from .settings import FROM_PYTHON, SEQUENCE_LENGTH, Settings, flag
+
+
+def load_for_new_model(
+    settings: Settings, bundle_code: bool, games: EnvGames | None = None, workers: int = 1
+) -> Settings:
+    """Load the specs. In the result's `given`, "network" is an `Architecture`.
+
+    "init" is then a `TrainedNetwork`, and "opponent" an `Entrant`, if there are any. With `init`
+    and no other choice, the network is the one that it names.
+
+    Args:
+        settings: As the user gave them.
+        bundle_code: Copy the source of a user's network, for policy files to hold.
+        games: The user's environment, if the model is to train on one.
+        workers: How many share the run, which decides the sizes for a network with memory.
+    """
+    settings = settings.with_objects(opponent=load_opponent(settings, has_played=False))
+    settings = _load_network(settings, bundle_code, games)
+    architecture = settings.given["network"]
+    if not architecture.signature.is_recurrent and settings.sequence_length is not None:
+        raise BadValue(f"--sequence-length is for a network with memory, not {architecture}")
+    if architecture.signature.is_recurrent and settings.sequence_length is None:
+        settings = replace(settings, sequence_length=SEQUENCE_LENGTH)
+        settings = settings.with_default_sizes(workers=workers)
+    return settings
+
+
+def _load_network(settings: Settings, bundle_code: bool, games: EnvGames | None) -> Settings:
+    network, init = _require_trust("network", settings), _require_trust("init", settings)
+    asked = _architecture_asked_for(network, settings, bundle_code, games)
+    if init is None:
+        asked = asked or Architecture.for_encoding(games.encoding if games else "features")
+        return replace(settings, encoding=asked.encoding).with_objects(network=asked)
+
+    first = _load_weights(init, settings)
+    found = first.architecture
+    if network is None and found in SLOTS and asked in SLOTS:  # an encoding names no version
+        asked = found
+    if asked is None and found.is_users and isinstance(init, str | os.PathLike):
+        check_trust(settings.init, settings.trust, RUNS_ITS_CODE)
+        ModulePolicy.of(first, settings.init)  # which checks its logits
+    elif asked is not None and (asked.name, asked.encoding) != (found.name, found.encoding):
+        on = f", on {found.encoding!r}" if found.is_users else ""
+        raise BadValue(f"--init {settings.init} does not fit {asked}: it is {found}{on}")
+    if "width" in settings.given and settings.width != first.width:
+        raise BadValue(
+            f"--width {settings.width} does not fit --init {settings.init}, "
+            f"whose width is {first.width}"
+        )
+    if asked is None and found.is_users and found.code is None:
+        asked = own.named_by(found.maker, bundle_code, signature=found.signature)
+    settings = replace(settings, encoding=found.encoding, width=first.width)
+    return settings.with_objects(network=asked or own.trimmed(found), init=first)
+
+
+def _architecture_asked_for(
+    network: Any, settings: Settings, bundle_code: bool, games: EnvGames | None
+) -> Architecture | None:
+    if network is None:
+        return None if settings.encoding is None else Architecture.for_encoding(settings.encoding)
+    if _is_ours(network):
+        asked = Architecture.ours(network)
+    elif games is None:
+        asked = own.named_by(network, bundle_code, players=max(settings.players))
+    else:
+        signature = Signature(env_space=games.env.observation_space, env_sample=games.sample())
+        asked = own.named_by(
+            network,
+            bundle_code,
+            players=games.rules.players,
+            signature=signature,
+            default_encoding=games.encoding,
+        )
+    if settings.encoding not in (None, asked.encoding):
+        raise BadValue(
+            f"--encoding {settings.encoding} does not fit {settings.network}, "
+            f"whose encoding is {asked.encoding!r}"
+        )
+    if asked.is_users and "width" in settings.given:
+        raise BadValue(f"--width is for our own networks: {settings.network} decides its own size")
+    return asked
+
+
+def load_for_checkpoint(settings: Settings, checkpoint: Checkpoint, folder: Path) -> Settings:
+    """Load a resumed run's specs, as `load_for_new_model` does, and find its optimiser.
+
+    The run continues with its own copy of its network's code, or with the user's if it is the same.
+    """
+    meta, given = checkpoint.meta, dict(settings.given)
+    network, init = given.get("network"), given.pop("init", None)
+    saved = stored_in("the checkpoint", meta, checkpoint.groups.get(CODE_GROUP, {}))
+    if network is None:
+        if saved.is_users and not settings.trust:
+            raise BadValue(f"this run {RUNS_ITS_CODE}. If you trust its source, pass --trust")
+    elif (code := saved.code) is None or _is_ours(network):
+        if network != saved.name:
+            raise BadValue(f"this run trains {saved}, not {network}")
+    elif code.pickled:
+        # Use the class that is given, and not the stored pickle, which may hold anything.
+        saved = own.named_by(network, signature=saved.signature)
+    else:
+        saved = replace(saved, maker=own.unchanged(code, network))
+    if init is not None and settings.changed != KEEP:
+        is_same = digest(_load_weights(init, settings).weights) == meta.get("init")
+        if not (is_same or ("init" not in meta and init == settings.init)):
+            raise BadValue(
+                f"--init {init} does not have the weights that this run began from. Go on "
+                "with --resume alone, or start again in another --out"
+            )
+    opponent = load_opponent(settings, checkpoint.has_played)
+    with reading(folder):
+        name, keywords = meta["optimiser"]["name"], meta["optimiser"]["keywords"]
+    # The run's optimiser is a default. Restoring the checkpoint refuses any other.
+    optimizer_class = getattr(torch.optim, name, Soap)
+    settings = replace(
+        settings, given=given, optimizer_class=optimizer_class, optimizer_kwargs=keywords
+    )
+    return settings.with_objects(network=saved, opponent=opponent)
+
+
+def load_algorithm(settings: Settings) -> Any:
+    """Return the subclass, or a partial of one; None for `RipplePPO` itself."""
+    given = _require_trust("algorithm", settings)
+    return class_from(given, "give a class as file.py:Name or module:Name")
+
+
+def device_for(settings: Settings, local_rank: int) -> str:
+    """The workers on a machine share out its GPUs."""
+    device = settings.device
+    if device in ("auto", "cuda") and torch.cuda.is_available():
+        device = f"cuda:{local_rank % torch.cuda.device_count()}"
+    if device != "auto":
+        try:
+            torch.zeros(1, device=device).item()
+        except (RuntimeError, AssertionError, ImportError) as error:
+            cause = str(error).partition("\n")[0].partition(". ")[0]
+            raise BadValue(f"cannot use --device {settings.device}: {cause}") from None
+    return device
+
+
+def digest(weights: Mapping[str, Any]) -> str:
+    return hashlib.sha256(b"".join(weights[name].tobytes() for name in sorted(weights))).hexdigest()
+
+
+def _is_ours(network: Any) -> bool:
+    return isinstance(network, str) and network in OURS
+
+
+def load_opponent(settings: Settings, has_played: bool) -> Entrant | Pool | None:
+    if (stored := settings.opponent) is None:
+        return None
+    given = settings.given.get("opponent")
+    if isinstance(given, str) and _kind_of(given, settings) != _kind_of(stored, settings):
+        raise BadValue(f"cannot resume with --opponent {given}: the run has {stored}")
+    if isinstance(given, Entrant | Pool):
+        return given
+    if given is not None:
+        opponent = identified(given, settings.trust, settings.champion)
+        with suppress(BadValue):  # an object that cannot be copied plays itself
+            opponent = opponent.isolated()
+        return opponent
+    if stored == TARGET:
+        raise BadValue(
+            "this run is an attack's attacker: repeat its ripple-exploit command, or start a run "
+            "from it with --init and --opponent"
+        )
+    # A policy file is only data, and it plays only if it proves to be the run's own opponent.
+    if ":" in stored or stored.endswith(FROM_PYTHON) or not has_played:
+        _require_trust("opponent", settings)
+    try:
+        return identified(stored, settings.trust, settings.champion)
+    except UserCodeError:
+        raise
+    except BadValue as error:
+        raise BadValue(
+            f"give this run's --opponent again, as it is found from here: {error}"
+        ) from None
+
+
+def _kind_of(spec: str, settings: Settings) -> str | None:
+    """What stays the same however a spec's path is spelled."""
+    source, _, attribute = spec.rpartition(":")
+    is_code = source and attribute.isidentifier()
+    return version_of(pinned(spec, settings.champion)) or (attribute if is_code else None)
+
+
+def _require_trust(name: str, settings: Settings) -> Any:
+    """Return a spec or its object. One that only the folder names needs `--trust`."""
+    stored = getattr(settings, name)
+    if name in settings.given or stored is None or version_of(stored) or stored in OURS:
+        return settings.given.get(name, stored)
+    if stored.endswith(FROM_PYTHON):
+        raise BadValue(f"this run's {name} is {stored}: resume it with train({name}=...)")
+    if not settings.trust:
+        raise BadValue(
+            f"this run has {flag(name)} {stored}, which a folder may not load by itself: give "
+            f"{flag(name)} again, or --trust"
+        )
+    return stored
+
+
+def _load_weights(init: Any, settings: Settings) -> TrainedNetwork:
+    """The weights that a spec or a policy stands for. The code that a file may hold is not run."""
+    policy = unwrapped(init)
+    if isinstance(init, str | os.PathLike):
+        spec = pinned(os.fspath(init), settings.champion)
+        path, attribute = (None, "") if version_of(spec) else locate(spec)
+        if path and not attribute and path.suffix not in PICKLES:
+            return TrainedNetwork.read(path)
+        policy = None if path and path.suffix in PICKLES else load(spec)
+    if isinstance(policy, ModulePolicy):
+        return TrainedNetwork(policy.architecture, policy.width, policy.weights, {})
+    if not isinstance(policy, NeuralPolicy):
+        raise BadValue(
+            f"--init needs a trained network of ours, such as a run or champion, not {init}"
+        )
+    weights = policy.weights_for(settings.tables()[0])
+    return TrainedNetwork(SLOTS[weights.version], len(weights["slot"]), weights, {})
