@@ -1,9 +1,11 @@
-"""A policy with memory in a tournament: batched with `initial_state`, and through `act`."""
+"""Networks with memory: how fast they play in a tournament, and how fast they train."""
 
+import functools
 import time
 from dataclasses import replace
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 import ripple_agents
@@ -11,7 +13,8 @@ from ripple_env import View
 from ripple_env.core.types import Array, Observation
 from ripple_env.engine import feature_layout
 
-from .timing import one_core, table
+from .startup import ROOT
+from .timing import one_core, race, spread, table
 
 UNITS = 32
 
@@ -69,3 +72,41 @@ def run(quick: bool) -> str:
     same = replace(found, policy="") == replace(expected, policy="")
     row = [f"{fast:,.0f}", f"{slow:,.1f}", f"{fast / slow:.0f}x", "yes" if same else "no"]
     return table(("batched, games/s", "through `act`", "ratio", f"the same {few} games"), [row])
+
+
+def training(quick: bool) -> str:
+    """The example's 64-unit GRU beside `RecurrentPPO` with its defaults, on `ripple/Adapt-v0`."""
+    import torch
+    from sb3_contrib import RecurrentPPO
+    from stable_baselines3.common.env_util import make_vec_env
+    from threadpoolctl import threadpool_limits
+
+    torch.set_num_threads(1)
+    network = f"{ROOT}/examples/recurrent_policy.py:Gru"
+    sizes = {"rollout": 32, "epochs": 1} if quick else {}
+
+    def one_update(model: Any) -> int:
+        before = model.num_timesteps
+        return int(model.learn(1, reset_num_timesteps=False).num_timesteps - before)
+
+    rows = []
+    for games in (1,) if quick else (1, 16):
+        # RecurrentPPO has no masks, so its illegal moves are replaced.
+        envs, flat_envs = (
+            make_vec_env(functools.partial(gymnasium.make, "ripple/Adapt-v0", flat=flat), games)
+            for flat in (False, True)
+        )
+        models = {
+            "ours": ripple_agents.RipplePPO(envs, network=network, steps=10**6, **sizes),
+            "theirs": RecurrentPPO(
+                "MlpLstmPolicy", flat_envs, device="cpu", n_steps=8 if quick else 128
+            ),
+        }
+        contenders = {name: functools.partial(one_update, model) for name, model in models.items()}
+        with one_core(), threadpool_limits(1):
+            ours, theirs = race(contenders, *((0, 1) if quick else (2, 5))).values()
+        ratios = [mine / other for mine, other in zip(ours, theirs, strict=True)]
+        rows.append(
+            [str(games), spread(ours, ",.0f"), spread(theirs, ",.0f"), spread(ratios, ".1f")]
+        )
+    return table(("games", "`RipplePPO`, steps/s", "`RecurrentPPO`, steps/s", "ratio"), rows)

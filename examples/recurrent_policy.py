@@ -1,64 +1,47 @@
-"""A policy with memory: an LSTM imitates the champion. Usage: recurrent_policy.py [STEPS]"""
+"""A network with memory, which also sees its opponents' moves, trained by PPO.
+
+Usage: recurrent_policy.py [STEPS]
+Or: ripple-train --network examples/recurrent_policy.py:Gru --opponent habits-v0 --rounds 10
+"""
 
 import sys
 
-import gymnasium
-import numpy as np
 import torch
 from torch import nn
 
 import ripple_agents
 
-UNITS, GAMES, UNROLLED = 32, 128, 8
+UNITS, FEATURES, ACTIONS = 64, 788, 18
 
 
-class Lstm(nn.Module):
-    name = "lstm"
+class Gru(nn.Module):
     encoding = "features"
+    opponent_moves = True
 
-    def __init__(self, inputs):
+    def __init__(self):
         super().__init__()
-        self.encoder = nn.Sequential(nn.Linear(inputs, 128), nn.ReLU())
-        self.cell, self.head = nn.LSTMCell(128, UNITS), nn.Linear(128 + UNITS, 18)
-
-    def forward(self, observations, memory):
-        encoded = self.encoder(torch.as_tensor(observations["observation"]))
-        hidden, cell = self.cell(encoded, memory)
-        logits = self.head(torch.cat([encoded, hidden], dim=1))
-        illegal = torch.as_tensor(observations["action_mask"] == 0)
-        return logits.masked_fill(illegal, -1e8), (hidden, cell)
+        self.encoder = nn.Sequential(nn.Linear(FEATURES, 128), nn.ReLU())
+        self.cell = nn.GRUCell(128 + ACTIONS, UNITS)
+        self.mixer = nn.Sequential(nn.Linear(128 + UNITS, 128), nn.ReLU())
+        self.logits = nn.Linear(128, ACTIONS)
 
     def initial_state(self, games):
-        """Arrays of shape (games, ...). The caller keeps a row for each seat of each game."""
-        return {key: np.zeros((games, UNITS), np.float32) for key in ("hidden", "cell")}
+        """The trainer and the tournaments keep a row of this for each seat of each game."""
+        return torch.zeros(games, UNITS)
 
-    @torch.no_grad()
-    def act_batch(self, observations, state):
-        memory = torch.as_tensor(state["hidden"]), torch.as_tensor(state["cell"])
-        logits, (hidden, cell) = self(observations, memory)
-        return logits.argmax(dim=1).numpy(), {"hidden": hidden.numpy(), "cell": cell.numpy()}
+    def forward(self, observation, state, opponent_moves):
+        # A row of `opponent_moves` is a seat, an action and what its mover saw; or else all zeros.
+        is_move = opponent_moves[..., :1] > 0
+        actions = nn.functional.one_hot(opponent_moves[..., 1].long(), ACTIONS)
+        action_counts = (actions * is_move).sum(dim=1)
+        encoded = self.encoder(observation)
+        state = self.cell(torch.cat([encoded, action_counts], dim=1), state)
+        hidden = self.mixer(torch.cat([encoded, state], dim=1))
+        return self.logits(hidden), hidden, state
 
 
-steps = int(sys.argv[1]) if len(sys.argv) > 1 else 500_000
-torch.manual_seed(0)
-torch.set_num_threads(1)
-envs = gymnasium.make_vec("ripple_env:RippleRound-v0", GAMES, autoreset_mode="SameStep")
-teacher = ripple_agents.load("champion")
-policy = Lstm(envs.single_observation_space["observation"].shape[0])
-optimiser = torch.optim.Adam(policy.parameters(), lr=3e-3)
-
-observations, _ = envs.reset(seed=0)
-memory = torch.zeros(GAMES, UNITS), torch.zeros(GAMES, UNITS)
-for _ in range(max(steps // (GAMES * UNROLLED), 1)):
-    loss, memory = 0, tuple(each.detach() for each in memory)
-    for _ in range(UNROLLED):
-        logits, memory = policy(observations, memory)
-        advice = teacher.assess(observations).probabilities
-        loss += nn.functional.cross_entropy(logits, torch.as_tensor(advice, dtype=torch.float32))
-        observations, _, ended, *_ = envs.step(advice.argmax(axis=1))
-        memory = tuple(each * torch.as_tensor(~ended)[:, None] for each in memory)
-    optimiser.zero_grad()
-    loss.backward()
-    optimiser.step()
-
-print(ripple_agents.evaluate(policy, "greedy", games=min(steps, 4000), rounds=1))
+if __name__ == "__main__":
+    steps = int(sys.argv[1]) if len(sys.argv) > 1 else 1_000_000
+    model = ripple_agents.RipplePPO(network=Gru, opponent="habits-v0", rounds=10).learn(steps)
+    policy = ripple_agents.from_sb3(model)
+    print(ripple_agents.evaluate(policy, "greedy", games=min(steps, 4000), rounds=1))

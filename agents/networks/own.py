@@ -27,7 +27,7 @@ from ..user_code.secrets import redact_file
 from . import checks
 from .architectures import USERS, Architecture, made
 from .heads import WithValues
-from .signature import PLAIN, Signature
+from .signature import PLAIN, Signature, check_encoding
 from .trainable import Trainable
 
 _HOW_TO_CARRY = (
@@ -44,7 +44,7 @@ def named_by(
     *,
     players: int | None = None,
     signature: Signature = PLAIN,
-    default_encoding: str | None = None,
+    env_encoding: str | None = None,
 ) -> Architecture:
     """Validate a user's network.
 
@@ -53,19 +53,20 @@ def named_by(
         carried: Bundle its source, for policy files to hold.
         players: For a new model, its largest table. The class then adds to the signature.
         signature: What is known of it already, from an environment or from saved weights.
-        default_encoding: That environment's, if the class need not name one.
+        env_encoding: That environment's. The class then need not name one.
     """
     maker = _maker_of(given)
     spec = given if isinstance(given, str) else getattr(maker, "__name__", repr(maker))
     network = made(maker, spec)
     if players is not None:
         signature = signature.for_network(network, spec, players)
-    encoding = getattr(network, "encoding", default_encoding)
+    encoding = getattr(network, "encoding", env_encoding)
     if not isinstance(encoding, str) or encoding not in ENCODINGS:
         raise BadValue(
             f"{spec} needs an `encoding` attribute, which is one of "
             f"{', '.join(map(repr, ENCODINGS))}, not {encoding!r}"
         )
+    check_encoding(spec, encoding, env_encoding or encoding)
     checks.exercise(live := WithValues(network, encoding, spec, signature))
     (copy := WithValues(made(maker, spec), encoding, spec, signature)).adopt(live.export())
     checks.check_copy(live, copy)

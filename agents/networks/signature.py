@@ -78,3 +78,11 @@ def is_standard(space: spaces.Space[Any] | None, encoding: str) -> bool:
             return False
         space = space["observation"]
     return space is None or space.shape == (ENCODINGS[encoding].size,)
+
+
+def check_encoding(name: str, networks: str, environments: str) -> None:
+    if networks != environments:
+        raise BadValue(
+            f"Cannot train {name}: it takes {networks!r}, but the environment gives "
+            f"{environments!r}. Make that with encoding={networks!r}."
+        )

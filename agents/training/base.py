@@ -73,6 +73,7 @@ _FIXED = {
     "observation_space": "pass an environment",
     "action_space": "pass an environment",
     "n_envs": "pass games= to the constructor or to load",
+    "stats_window_size": "pass it to the constructor",
     "device": "pass device= to the constructor or to load",
 }
 _MAY_BE_REPLACED = {"observation_space", "action_space"}  # by `custom_objects`, as in SB3
@@ -192,7 +193,9 @@ class BasePPO(MaskablePPO):
             self._changed_attributes.add("learning_rate" if name == "lr_schedule" else name)
         elif name == "env":
             self.set_env(value)
-        elif name in _FIXED and name != "policy":
+        elif name == "policy" and isinstance(getattr(value, "_orig_mod", value), SeatsPolicy):
+            super().__setattr__(name, value)  # it may be what `torch.compile` returns
+        elif name in _FIXED:
             if value is not (present := vars(self).get(name)) and value != present:
                 raise BadValue(f"Cannot set {name} on RipplePPO: {_FIXED[name]}.")
         elif name in (*names_in(HYPERPARAMETER), "opponent", "players", "settings"):
@@ -430,11 +433,12 @@ class BasePPO(MaskablePPO):
         if "task" in changes and env is not None:
             raise BadValue("Cannot load with both env and task: give one of them.")
         had_no_task = "task" in changes and changes["task"] is None
-        env = changes.pop("task", env)
+        replaced = dict(custom_objects or {})
+        env = changes.pop("task", replaced.pop("env", env))
         if isinstance(env, str):
             env, changes["env"] = None, env
-        replaced = dict(custom_objects or {})
-        for name in replaced.keys() & {*FROM_SB3, *_FIXED, "lr_schedule"} - _MAY_BE_REPLACED:
+        settable = {*DECLARED, *FROM_SB3, *_FIXED, "lr_schedule"} - _MAY_BE_REPLACED
+        for name in replaced.keys() & settable:
             changes.setdefault(name, replaced.pop(name))
         saved, state_dicts, tensors = load_from_zip_file(
             path, device=device, custom_objects=replaced, print_system_info=print_system_info

@@ -20,7 +20,7 @@ from ripple_env.engine.sight import SEAT_ORDER
 from ripple_env.policies import feed
 
 from ..networks.architectures import Architecture
-from ..networks.signature import is_standard
+from ..networks.signature import check_encoding, is_standard
 from .games import Games, StepResult, Turn, single_seat_result
 
 _SAMPLE_SIZE = 8
@@ -71,12 +71,7 @@ class EnvGames(Games):
         """Check that a network fits the environment, and prepare to train it."""
         self._architecture, signature = architecture, architecture.signature
         space = self.env.observation_space
-        if architecture.encoding != self.encoding:
-            raise BadValue(
-                f"Cannot train {architecture}: it takes {architecture.encoding!r}, but the "
-                f"environment gives {self.encoding!r}. Make that with "
-                f"encoding={architecture.encoding!r}."
-            )
+        check_encoding(str(architecture), architecture.encoding, self.encoding)
         if signature.moves_table is not None and not self.shows_opponent_actions:
             raise BadValue(
                 f"Cannot train {architecture}: it asks for the opponents' moves. Make the "
@@ -211,7 +206,7 @@ def _check_spaces_and_masks(env: VecEnv) -> None:
             f"Cannot train on this environment: its actions are {env.action_space}, and not "
             f"Discrete({ACTIONS}). Remove the wrapper that changes them."
         )
-    if not all(map(env.has_attr, ("rules", "encoding", "game", "seat"))):
+    if not all(map(env.has_attr, ("rules", "encoding", "seat"))):
         raise BadValue(f"Cannot train on this environment: it is not Ripple's. {_WHAT_TO_PASS}")
     space = env.observation_space
     parts = space.values() if isinstance(space, spaces.Dict) else [space]

@@ -42,7 +42,7 @@ from .curve import draw_curve
 from .distributed import LEADER, ProcessGroup
 from .evaluation import BASELINES, FIRST_WEIGHTS, Evaluator
 from .events import EventLog
-from .extra_state import UnsavedState
+from .extra_state import UnsavedState, encode_attributes
 from .folder import CODE_FOLDER, CURVE_FILE, LIBRARIES, Checkpoint, Recorded, RunFolder
 from .league import SNAPSHOTS
 from .optimiser import Soap
@@ -208,9 +208,9 @@ class TrainingRun:
             moments = [
                 moment for layer in layers for moment in policy.optimizer.state_of(layer).values()
             ]
-        size = sum(
-            array.nbytes for array in [*moments, *list(policy.module.export().values()) * copies]
-        )
+        weights = list(policy.module.export().values())
+        attributes = encode_attributes(self.model)[1].values()
+        size = sum(array.nbytes for array in [*moments, *weights * copies, *attributes])
         if size > MAX_UNPACKED_BYTES * _ROOM_FOR_ARRAYS:
             raise BadValue(
                 f"{policy.architecture} is too large: with its optimiser and its league, a "

@@ -105,7 +105,7 @@ def _architecture_asked_for(
             bundle_code,
             players=games.rules.players,
             signature=signature,
-            default_encoding=games.encoding,
+            env_encoding=games.encoding,
         )
     if settings.encoding not in (None, asked.encoding):
         raise BadValue(
