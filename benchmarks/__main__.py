@@ -32,7 +32,6 @@ SPEED = (
     "races",
     "jax",
     "recurrent",
-    "gru",
     "planning",
     "adapt",
     "training",
@@ -56,6 +55,7 @@ STATISTICS = (
     "aggregate",
     "network",
     "twins",
+    "gru",  # a race, but its peer takes minutes
 )
 
 

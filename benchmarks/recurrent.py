@@ -90,7 +90,7 @@ def training(quick: bool) -> str:
         return int(model.learn(1, reset_num_timesteps=False).num_timesteps - before)
 
     rows = []
-    for games in (1,) if quick else (1, 16):
+    for games in (1,) if quick else (1, 8):
         # RecurrentPPO has no masks, so its illegal moves are replaced.
         envs, flat_envs = (
             make_vec_env(functools.partial(gymnasium.make, "ripple/Adapt-v0", flat=flat), games)
@@ -104,7 +104,7 @@ def training(quick: bool) -> str:
         }
         contenders = {name: functools.partial(one_update, model) for name, model in models.items()}
         with one_core(), threadpool_limits(1):
-            ours, theirs = race(contenders, *((0, 1) if quick else (2, 5))).values()
+            ours, theirs = race(contenders, *((0, 1) if quick else (2, 3))).values()
         ratios = [mine / other for mine, other in zip(ours, theirs, strict=True)]
         rows.append(
             [str(games), spread(ours, ",.0f"), spread(theirs, ",.0f"), spread(ratios, ".1f")]

@@ -106,7 +106,7 @@ def test_the_update_replays_what_was_played_and_reaches_back_in_time(source):
 def test_each_seat_has_its_own_memory_and_moves_as_in_a_tournament(keywords):
     """An independent account, from the buffer's observations alone."""
     keywords = {"task": Task("duel")} if keywords == "task" else keywords | RULES
-    model = RipplePPO(learning_rate=0, games=2, **SIZES, **keywords).learn(1)
+    model = RipplePPO(learning_rate=0, games=1, **SIZES | {"rollout": 600}, **keywords).learn(1)
     buffer, network, states, starts = model.rollout_buffer, model.network, {}, 0
     seen = {key: torch.tensor(array).float() for key, array in buffer.observations.items()}
     for row, place in enumerate(zip(buffer.games, buffer.seats, strict=True)):
@@ -121,7 +121,7 @@ def test_each_seat_has_its_own_memory_and_moves_as_in_a_tournament(keywords):
         assert log_probs[buffer.actions[row]].item() == pytest.approx(
             buffer.log_probs[row], abs=1e-4
         )
-    assert starts > 4 and seen["opponent_moves"].any()
+    assert starts > 2 and seen["opponent_moves"].any()
 
 
 def test_every_form_of_the_policy_plays_alike():

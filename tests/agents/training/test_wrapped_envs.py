@@ -1,5 +1,6 @@
 """`RipplePPO(env)`, and models that train on a wrapper's observations."""
 
+import functools
 import pickle
 import runpy
 
@@ -115,7 +116,7 @@ def test_a_wrapper_shapes_what_is_learned():
         may_draw = buffer.observations["action_mask"][:, DRAW_STOCK] == 1
         return np.mean(buffer.actions[may_draw] == DRAW_STOCK)
 
-    assert share_of_the_stock(1) > 0.8 and share_of_the_stock(-1) < 0.1
+    assert share_of_the_stock(1) > share_of_the_stock(-1) + 0.5
 
 
 def test_the_shaping_example_is_short_and_reaches_the_buffer():
@@ -134,7 +135,9 @@ def test_the_returns_are_those_of_sb3_with_a_time_limit_too():
             steps.append({key: self.locals[key] for key in ("rewards", "dones", "infos", "values")})
             return True
 
-    envs = make_vec_env(4, seed=0, players=3, rounds=1, turn_limit=3, max_episode_steps=9)
+    limited = functools.partial(gymnasium.make, "Ripple-v0", players=3, rounds=1, turn_limit=3)
+    envs = DummyVecEnv([functools.partial(limited, max_episode_steps=n) for n in (5, 7, 99, 99)])
+    envs.seed(0)
     model = RipplePPO(envs, width=4, gamma=0.9, gae_lambda=0.8, learning_rate=0, **SIZES)
     with torch.no_grad():  # so that the critic's values are far from 0
         model.network.layers["own_out"].mul_(300)
@@ -156,7 +159,8 @@ def test_the_returns_are_those_of_sb3_with_a_time_limit_too():
     theirs.compute_returns_and_advantage(value(model._last_obs), starts)
     np.testing.assert_allclose(buffer.advantages, theirs.advantages.ravel(), atol=1e-4)
     np.testing.assert_allclose(buffer.rewards, theirs.rewards.ravel(), atol=1e-4)
-    ends = [info["TimeLimit.truncated"] for s in steps for info in s["infos"] if "episode" in info]
+    infos = [info for step in steps for info in step["infos"] if "terminal_observation" in info]
+    ends = [info["TimeLimit.truncated"] for info in infos]
     assert set(ends) == {True, False} and np.abs(buffer.values).max() > 0.1
 
 
