@@ -400,3 +400,18 @@ def test_a_text_policys_kept_decisions_are_not_asked_for_again():
     journal, views = Journal(FIXTURES / "decisions-v1.npz"), [ripple_env.Game(seed=0).view()] * 2
     assert journal.actions(TextPolicy(lambda chats: 1 / 0), views)[0] == 7
     assert (journal.calls, journal.fallbacks) == (3, 1)
+
+
+def test_a_tasks_zip_of_release_4_needs_a_task_to_learn():
+    path = FIXTURES / "ppo-task-v1.zip"
+    with pytest.raises(ValueError, match="seems to be a task"):
+        RipplePPO.load(path).learn(1)
+    task = Task("round", steps=200)
+    assert RipplePPO.load(path, task=task).learn(1).num_timesteps == task.steps_used > 0
+    assert RipplePPO.load(path, task=None).learn(1).rollout_buffer.in_self_play.any()
+
+
+def test_a_network_that_release_4_trained_without_its_memory_still_plays_without_it():
+    policy = load(FIXTURES / "unused-memory-v1.npz", trust=True)
+    assert hasattr(policy.module.network, "initial_state") and not hasattr(policy, "initial_state")
+    assert evaluate(policy, "greedy", games=4, rounds=1).pairings[0].margin == -91.75

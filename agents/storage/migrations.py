@@ -21,7 +21,7 @@ ALGORITHM_VERSIONS = dict.fromkeys(
     ("ripple-ppo", "maskable-ppo", "ppo", "dqn", "td", "alphazero"), 1
 )
 TARGET = "the policy under attack"  # an attacker's opponent
-POSSIBLY_A_TASK = "what seems to be a task (if it was not, load it with task=None)"
+POSSIBLY_A_TASK = "what seems to be a task"  # for a `RipplePPO` zip that does not say
 # Among the hashes of a policy's or an algorithm's sources.
 POLICY_HASH, ALGORITHM_HASH = "its content", "the built-in algorithm"
 _FIRST_TARGET = "ripple_agents.attack.responses:target"

@@ -76,6 +76,7 @@ _FIXED = {
     "stats_window_size": "pass it to the constructor",
     "device": "pass device= to the constructor or to load",
 }
+_KEYWORDS_ONLY = {*names_in(HYPERPARAMETER), "opponent", "players", "settings"}
 _MAY_BE_REPLACED = {"observation_space", "action_space"}  # by `custom_objects`, as in SB3
 _DECIDE_THE_NETWORK = (
     "network",
@@ -188,7 +189,7 @@ class BasePPO(MaskablePPO):
         """Make an attribute of SB3's take effect, or refuse it."""
         if "settings" not in vars(self):  # SB3's constructor is running
             super().__setattr__(name, value)
-        elif name in (*_SETTABLE, "lr_schedule", "ent_coef", "n_steps"):
+        elif name in _SETTABLE or name in ("lr_schedule", "ent_coef", "n_steps"):
             self._set_hyperparameter(name, value)
             self._changed_attributes.add("learning_rate" if name == "lr_schedule" else name)
         elif name == "env":
@@ -198,7 +199,7 @@ class BasePPO(MaskablePPO):
         elif name in _FIXED:
             if value is not (present := vars(self).get(name)) and value != present:
                 raise BadValue(f"Cannot set {name} on RipplePPO: {_FIXED[name]}.")
-        elif name in (*names_in(HYPERPARAMETER), "opponent", "players", "settings"):
+        elif name in _KEYWORDS_ONLY:
             sb3_name = name in DECLARED and DECLARED[name].metadata["sb3"]
             advice = (
                 f"set {sb3_name}" if sb3_name else "pass keywords to the constructor or to load"
@@ -335,7 +336,7 @@ class BasePPO(MaskablePPO):
         self.league = None
 
     def _use_games(self, games: Games | None, env: Any) -> None:
-        self._games, self._memory, self._last_obs = games, None, None
+        self._games, self._last_obs = games, None
         self._vec_normalize_env = unwrap_vec_normalize(env)
         vars(self)["env"] = env
         if games is not None:
@@ -351,9 +352,11 @@ class BasePPO(MaskablePPO):
             games = games_of_task(self.task, count, architecture)
         elif self._trains_on != _OWN_GAMES or self.league is None:
             keyword = "env" if self._trains_on == _ENV else "task"
+            is_unsure = self._trains_on == migrations.POSSIBLY_A_TASK
             raise BadValue(
                 f"Cannot learn: this model was trained on {self._trains_on}, which a zip does not "
                 f"hold. Load it with {keyword}=, or call set_env."
+                + (" If it played its own games, load it with task=None." if is_unsure else "")
             )
         else:
             first_seed = derive_seed(settings.seed, "training deals", self.steps_in_all)

@@ -39,8 +39,7 @@ class EnvGames(Games):
     """
 
     def __init__(self, env: Any) -> None:
-        self.env = _as_vec_env(env)
-        _check_spaces_and_masks(self.env)
+        self.env = _checked_vec_env(env)
         self.num_envs = self.env.num_envs
         self.encoding: str = self.env.get_attr("encoding", 0)[0]
         self.rules: Rules = self.env.get_attr("rules", 0)[0]
@@ -111,6 +110,8 @@ class EnvGames(Games):
 
     def check_observations(self) -> None:
         """Refuse changed observations, unless the network was made for this environment."""
+        if self._observations is None:  # a callback has called `set_env`
+            self.start(self.env.reset())
         self.compare_observations()
         if self.has_changed_observations and self._architecture.signature.env_space is None:
             self._refuse_observations("a wrapper changes their values")
@@ -187,27 +188,18 @@ def _as_dict(observation: Any) -> Observation:
     return dict(observation) if isinstance(observation, Mapping) else {"observation": observation}
 
 
-def _as_vec_env(env: Any) -> VecEnv:
-    if isinstance(env, VecEnv):
-        return env
-    if not isinstance(env, gymnasium.Env):
+def _checked_vec_env(env: Any) -> VecEnv:
+    if not isinstance(env, gymnasium.Env | VecEnv):
         raise BadType(f"Cannot train on {env!r:.60}. {_WHAT_TO_PASS}")
-    monitored = env if is_wrapped(env, Monitor) else Monitor(env)
-    return DummyVecEnv([lambda: monitored])
-
-
-def _check_spaces_and_masks(env: VecEnv) -> None:
     if not is_masking_supported(env):
         raise BadValue(
             f"Cannot train on this environment: it has no action_masks() method. {_WHAT_TO_PASS}"
         )
     if env.action_space != spaces.Discrete(ACTIONS):
         raise BadValue(
-            f"Cannot train on this environment: its actions are {env.action_space}, and not "
-            f"Discrete({ACTIONS}). Remove the wrapper that changes them."
+            f"Cannot train on this environment: its actions are {env.action_space!r:.60}, and not "
+            f"Discrete({ACTIONS}). {_WHAT_TO_PASS}"
         )
-    if not all(map(env.has_attr, ("rules", "encoding", "seat"))):
-        raise BadValue(f"Cannot train on this environment: it is not Ripple's. {_WHAT_TO_PASS}")
     space = env.observation_space
     parts = space.values() if isinstance(space, spaces.Dict) else [space]
     if any(part.shape is None for part in parts):
@@ -215,6 +207,14 @@ def _check_spaces_and_masks(env: VecEnv) -> None:
             "Cannot train on this environment: its observations must be an array or a Dict of "
             f"arrays, not {space!r:.80}."
         )
+    if isinstance(env, VecEnv):
+        envs = env
+    else:
+        monitored = env if is_wrapped(env, Monitor) else Monitor(env)
+        envs = DummyVecEnv([lambda: monitored])
+    if not all(map(envs.has_attr, ("rules", "encoding", "seat"))):
+        raise BadValue(f"Cannot train on this environment: it is not Ripple's. {_WHAT_TO_PASS}")
+    return envs
 
 
 def _shapes(space: spaces.Space[Any]) -> Any:

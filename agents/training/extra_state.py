@@ -84,8 +84,8 @@ class UnsavedState:
     def __init__(self, model: Any) -> None:
         self._model = model
         self._hyperparameters = {name: getattr(model, name) for name in model._changed_attributes}
-        self._first = self._digests()
         self._reported: set[str] = set()
+        self._first = self._digests()
 
     def report(self) -> None:
         model = self._model
@@ -107,6 +107,7 @@ class UnsavedState:
     def _digests(self) -> dict[str, object]:
         model = self._model
         known = {*model._built_in_attributes, *model._excluded_save_params(), *names_to_save(model)}
+        known |= self._reported
         return {name: _digest(value) for name, value in vars(model).items() if name not in known}
 
 

@@ -5,14 +5,14 @@ import numpy as np
 from ripple_env.core.cards import MAX_PLAYERS
 from ripple_env.core.types import Array
 
-from .games import Turn
+from .games import Games, Turn
 
 
 class SeatMemory:
-    def __init__(self, games: int, shape: tuple[int, ...]) -> None:
-        self.shape = shape
-        self._states = np.zeros((games, MAX_PLAYERS, *shape), np.float32)
-        self._is_new = np.ones((games, MAX_PLAYERS), np.bool_)
+    def __init__(self, games: Games, shape: tuple[int, ...]) -> None:
+        self.games, self.shape = games, shape
+        self._states = np.zeros((games.num_envs, MAX_PLAYERS, *shape), np.float32)
+        self._is_new = np.ones((games.num_envs, MAX_PLAYERS), np.bool_)
 
     def read(self, turn: Turn) -> tuple[Array, Array]:
         """Return the movers' states, and which movers start from the initial state instead."""

@@ -271,8 +271,8 @@ class RipplePPO(BasePPO):
             games.check_observations()
             self._has_changed_observations |= games.has_changed_observations
         wanted = self.n_steps * self.n_envs if self._steps_per_game else self.settings.rollout
-        if self.policy.is_recurrent and self._memory is None:
-            self._memory = SeatMemory(self.n_envs, self.policy.module.initial_state(1).shape[1:])
+        if self.policy.is_recurrent and (self._memory is None or self._memory.games is not games):
+            self._memory = SeatMemory(games, self.policy.module.initial_state(1).shape[1:])
         buffer, capacity = vars(self).get("rollout_buffer"), wanted + 2 * self.n_envs
         if buffer is None or not buffer.fits(games, capacity):
             buffer = RolloutBuffer(games, capacity, self._memory and self._memory.shape)

@@ -51,6 +51,8 @@ def train(
             `RipplePPO`, and `opponent` and `init` policies. `resume` is a folder, or True for
             the run in `out`.
     """
+    if not isinstance(keywords.get("env"), str | None):
+        raise BadValue("Cannot train a run on an environment: use ripple_agents.RipplePPO(env).")
     settings = Settings.from_keywords(keywords)
     Reuse.of(settings.out, settings.resume is True, settings.changed)
     if settings.steps is None and settings.minutes is None:

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -19,6 +20,7 @@ import pytest
 import torch
 from helpers import ROOT, TINY, checkpoint_of, contents, recorded_in, refusal, same
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.summary.writer import event_file_writer
 
 import ripple_agents
 from ripple_agents import RipplePPO, load
@@ -54,6 +56,21 @@ def test_a_run_keeps_what_it_should(done, capsys):
     assert same(load(done).weights, load(done / "best.npz").weights)
     tags = EventAccumulator(str(done)).Reload().Tags()["scalars"]
     assert {"margin/greedy", "train/approx_kl", "train/explained_variance"} <= set(tags)
+
+
+def test_a_tool_that_patches_tensorboards_writer_finds_the_log(in_a_project, monkeypatch):
+    folders = []
+
+    class Patched(event_file_writer.EventFileWriter):  # as Weights & Biases does
+        def __init__(self, logdir, **keywords):
+            folders.append(logdir)
+            super().__init__(logdir, **keywords)
+
+    monkeypatch.setattr(event_file_writer, "EventFileWriter", Patched)
+    run(*TINY, "--steps=600", "--rounds=1", "--turn-limit=3", "--out=run")
+    (log,) = Path(*folders).glob("events.*")
+    assert socket.gethostname() in log.name
+    assert EventAccumulator(str(log)).Reload().Scalars("rollout/ep_rew_mean")
 
 
 def test_the_seed_and_steps_decide_the_weights(done, tmp_path):

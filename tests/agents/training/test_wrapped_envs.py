@@ -28,6 +28,7 @@ from ripple_agents import (
     evaluate,
     from_sb3,
     load,
+    train,
 )
 from ripple_env import DRAW_STOCK
 from ripple_env.core.errors import Refusal
@@ -193,6 +194,20 @@ def test_set_env_moves_a_model_from_its_league_to_an_environment():
     assert model.learn(1).get_env() is envs and set(model.rollout_buffer.games) == {0, 1, 2}
 
 
+def test_a_callback_can_switch_the_environment_in_the_middle_of_a_rollout():
+    def make(n_envs):
+        return make_vec_env(n_envs, encoding="cards", opponent_moves=True, **BRIEF)
+
+    class Switches(BaseCallback):
+        def _on_step(self):
+            if self.n_calls == 3:
+                self.model.set_env(make(2))
+            return True
+
+    model = RipplePPO(make(4), network=networks.Recurrent, **SIZES).learn(200, Switches())
+    assert set(model.rollout_buffer.games) == {0, 1}
+
+
 class NoMasks(gymnasium.Env):
     observation_space, action_space = spaces.Box(0, 1, (788,)), spaces.Discrete(18)
 
@@ -201,6 +216,8 @@ class NoMasks(gymnasium.Env):
     ("make", "cause"),
     [
         (lambda: RipplePPO(NoMasks()), "no action_masks.*gymnasium.make"),
+        (lambda: RipplePPO(gymnasium.make("RippleText-v0")), "gymnasium.make"),
+        (lambda: train(env=make_vec_env(2)), r"RipplePPO\(env\)"),
         (lambda: RipplePPO(gymnasium.make_vec("Ripple-v0", 2)), "make_vec_env"),
         (lambda: RipplePPO(wrapped(Halved)), r"unchanged, but their space is \(50,\).*network="),
         (lambda: RipplePPO(wrapped(WithExtraKey)), "unchanged.*network="),
