@@ -116,7 +116,8 @@ class BasePPO(MaskablePPO):
         group: ProcessGroup | None,
         **for_sb3: Any,
     ) -> None:
-        """
+        """Build the network and the optimiser. Its own games are dealt when it first learns.
+
         Args:
             source: A task, an environment, or None for its own games.
             keywords: The settings and rules that were given.
@@ -163,9 +164,8 @@ class BasePPO(MaskablePPO):
         self.league = league_of(settings.given.get("opponent")) if source is None else None
         self._games: Games | None = None
         self._trains_on = _OWN_GAMES
-        self._has_changed_observations = self._is_normalised = (
-            False  # by a wrapper; by VecNormalize
-        )
+        self._has_changed_observations = False  # by a wrapper of the user's
+        self._is_normalised = False  # by VecNormalize
         self._schedules: dict[str, Any] = schedules
         self._constant_entropy: float | None = None  # once `ent_coef` has been set
         self._steps_per_game: int | None = None  # once `n_steps` has been set
@@ -173,12 +173,14 @@ class BasePPO(MaskablePPO):
         self._metrics: list[torch.Tensor] = []
         self._memory: Any = None
         self._use_settings(settings.without_objects())
+        # A subclass may add attributes from here on.
+        self._built_in_attributes = set(vars(self)) - from_subclass
+        self._built_in_attributes |= {"_built_in_attributes", "extras"}
         self._setup_model()
         if "init" in settings.given:
             self.policy.module.adopt(settings.given["init"].weights)
         if source is not None:
             self._train_on(games or source)
-        self._built_in_attributes = {*vars(self), "_built_in_attributes"} - from_subclass
 
     def extra_modules(self) -> Mapping[str, nn.Module]:
         return {}

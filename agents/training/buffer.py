@@ -193,7 +193,7 @@ class RolloutBuffer:
                 "it with opponent_moves=True and flat=False."
             )
         if self._opponent_actions is None:
-            self._opponent_actions = _read_only(self._find_opponent_actions())
+            self._opponent_actions = self._find_opponent_actions()
         return self._opponent_actions
 
     def compute_lambda_returns(self, gamma: float, gae_lambda: float) -> None:

@@ -128,6 +128,7 @@ def test_an_environment_shows_the_opponents_next_moves_only_if_it_has_them():
             example("opponent_head.py", "PredictingPPO")(source, width=4).learn(1)
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(
     "network", [{"width": 8}, {"encoding": "onehot", "width": 4}, {"network": networks.Recurrent}]
 )
@@ -203,8 +204,8 @@ def test_a_parameter_in_no_optimiser_is_an_error():
 class Adapts(RipplePPO):
     saved_attributes = ("beta", "history", "ent_coef")
 
-    def __init__(self, *arguments, **keywords):
-        super().__init__(*arguments, **keywords)
+    def _setup_model(self):  # where SB3's own subclasses often add theirs
+        super()._setup_model()
         self.beta, self.constant, self.forgotten = 1.0, [5], []
         self.history = {0: deque(maxlen=2), "api_key": "hunter2hunter2", "x": torch.ones(2)}
 
