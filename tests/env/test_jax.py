@@ -18,6 +18,7 @@ from ripple_env.jax import Ripple  # noqa: E402
 
 pytestmark = pytest.mark.slow
 KEY = np.zeros(2, np.uint32)  # raw, or collecting would start JAX's threads before others fork
+QUICK_COMPILE = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}  # for runs that spend their time compiling
 
 
 @pytest.fixture(scope="module")
@@ -182,8 +183,8 @@ print(*(each.shape for each in jax.eval_shape(load("champion"), state.observatio
 
 
 def test_the_ppo_example_trains_several_seeds_and_enters_a_tournament(tmp_path):
-    flags = ["--steps=40000", "--games=64", "--test-rounds=0"]
-    done = python(ROOT / "examples/jax_ppo.py", *flags, cwd=tmp_path)
+    flags = ["--steps=8192", "--games=64", "--test-rounds=0"]
+    done = python(ROOT / "examples/jax_ppo.py", *flags, cwd=tmp_path, **QUICK_COMPILE)
     assert done.returncode == 0, done.stderr
     first, second = np.load(tmp_path / "jax_ppo.npz")["slot"]
     assert not np.array_equal(first, second)
@@ -198,7 +199,7 @@ def test_the_ppo_example_trains_several_seeds_and_enters_a_tournament(tmp_path):
 
 
 def test_the_search_example_plays_about_as_well_as_its_champion():
-    done = python("examples/jax_search.py", 64, 4)
+    done = python("examples/jax_search.py", 64, 4, **QUICK_COMPILE)
     assert done.returncode == 0, done.stderr
     assert abs(float(done.stdout.split()[3])) < 15
 

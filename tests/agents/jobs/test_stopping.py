@@ -1,6 +1,6 @@
 """Signals, kills and lost workers: no finished work is lost, and no process is left.
 
-`RIPPLE_KILLS=20 pytest tests/test_stopping.py -k random_moments` is the full version.
+`RIPPLE_KILLS=20 pytest tests/agents/jobs/test_stopping.py -k random_moments` is the full version.
 """
 
 import errno
@@ -16,6 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import algorithms
+import dask
 import policies
 import pytest
 from helpers import command, contents, local_cluster, refusal, wait_for
@@ -122,6 +123,8 @@ def test_a_lost_scheduler_keeps_the_finished_pairings(tmp_path, monkeypatch, cap
                 progress=progress,
                 scheduler=cluster.scheduler_address,
             )
+        # As it closes, the cluster would spend 30 s trying to reach the lost scheduler.
+        monkeypatch.setitem(dask.config.get("distributed.comm.timeouts"), "connect", "1s")
     assert (
         Results.load("out.json") == caught.value.results and len(caught.value.results.pairings) == 1
     )
