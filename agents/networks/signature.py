@@ -80,6 +80,13 @@ def is_standard(space: spaces.Space[Any] | None, encoding: str) -> bool:
     return space is None or space.shape == (ENCODINGS[encoding].size,)
 
 
+def shapes_of(space: spaces.Space[Any]) -> Any:
+    """Return a space's shape, or for a `Dict`, the shape of each of its keys."""
+    if isinstance(space, spaces.Dict):
+        return {key: part.shape for key, part in space.items()}
+    return space.shape
+
+
 def check_encoding(name: str, networks: str, environments: str) -> None:
     if networks != environments:
         raise BadValue(

@@ -19,6 +19,7 @@ from ripple_env.engine import feature_layout
 from ripple_env.policies import feed
 
 from ..networks.examples import few_positions
+from ..networks.signature import shapes_of
 from ..user_code import pickling
 
 _TABLES = (None, *range(MIN_PLAYERS, MAX_PLAYERS + 1))  # whose opponents' moves a model may see
@@ -31,13 +32,13 @@ class ModelInputs:
     def __init__(self, space: spaces.Space[Any]) -> None:
         self._is_dict = isinstance(space, spaces.Dict)
         self._normaliser: dict[str, Any] | None = None
-        theirs = _shapes(space)
+        theirs = shapes_of(space)
         for players, (encoding, form) in itertools.product(_TABLES, ENCODINGS.items()):
             moves = {feed.KEY: feed.moves_space(players)} if players else {}
             self.encoding, ours = encoding, spaces.Dict([*form.space().items(), *moves.items()])
             self._keys = list(ours)  # in the order in which `FlattenObservation` joins them
             if isinstance(theirs, dict):
-                if "observation" in theirs and theirs.items() <= _shapes(ours).items():
+                if "observation" in theirs and theirs.items() <= shapes_of(ours).items():
                     self._keys = list(theirs)
                     return
             elif theirs == (spaces.flatdim(ours),):
@@ -156,9 +157,9 @@ class PreprocessedInputs(ModelInputs):
             if isinstance(seen, dict)
             else seen.shape[1:]
         )
-        if found != _shapes(space):
+        if found != shapes_of(space):
             raise BadValue(
-                f"Cannot play the model: it takes the shape {_shapes(space)}, but from "
+                f"Cannot play the model: it takes the shape {shapes_of(space)}, but from "
                 f"{self.encoding!r} preprocess gives {found}. Check encoding= and flat=."
             )
 
@@ -207,9 +208,3 @@ def form_of_observations(model: Any, preprocess: Any) -> dict[str, Any]:
     else:
         return {}
     return {"players": form.pop("rules").players, **form}
-
-
-def _shapes(space: spaces.Space[Any]) -> Any:
-    if isinstance(space, spaces.Dict):
-        return {key: value.shape for key, value in space.items()}
-    return space.shape

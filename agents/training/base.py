@@ -192,8 +192,9 @@ class BasePPO(MaskablePPO):
         if "settings" not in vars(self):  # SB3's constructor is running
             super().__setattr__(name, value)
         elif name in _SETTABLE or name in ("lr_schedule", "ent_coef", "n_steps"):
+            name = "learning_rate" if name == "lr_schedule" else name
             self._set_hyperparameter(name, value)
-            self._changed_attributes.add("learning_rate" if name == "lr_schedule" else name)
+            self._changed_attributes.add(name)
         elif name == "env":
             self.set_env(value)
         elif name == "policy" and isinstance(getattr(value, "_orig_mod", value), SeatsPolicy):
@@ -211,7 +212,6 @@ class BasePPO(MaskablePPO):
             super().__setattr__(name, value)
 
     def _set_hyperparameter(self, name: str, value: Any) -> None:
-        name = "learning_rate" if name == "lr_schedule" else name
         if name == "seed":
             self.set_random_seed(value)
             return
@@ -510,7 +510,8 @@ class BasePPO(MaskablePPO):
         settings = self.settings.updated(keywords)
         if (settings.sequence_length is None) == self.policy.is_recurrent:
             raise BadValue(
-                "Cannot load: sequence_length is for a network with memory, and only so."
+                "Cannot load: a network with memory needs a sequence_length, and no other network "
+                "takes one."
             )
         if "opponent" in keywords:
             self.league = league_of(specs.load_opponent(settings, has_played=False))

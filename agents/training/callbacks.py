@@ -109,9 +109,8 @@ class SelfPlayCallback(ResultsCallback):
         self._sendings = _Timer(max(every // _SENDINGS_PER_SNAPSHOT, 1))
 
     def _on_training_start(self) -> None:
-        _policy_of(
-            self.model, self._inputs
-        )  # a model that cannot play is refused now, and not at a snapshot
+        # A model that cannot play is refused now, and not at the first snapshot.
+        _policy_of(self.model, self._inputs)
         self._snapshots.start(self.num_timesteps)
         self._sendings.start(self.num_timesteps)
         self._send()

@@ -20,7 +20,7 @@ from ripple_env.engine.sight import SEAT_ORDER
 from ripple_env.policies import feed
 
 from ..networks.architectures import Architecture
-from ..networks.signature import check_encoding, is_standard
+from ..networks.signature import check_encoding, is_standard, shapes_of
 from .games import Games, StepResult, Turn, single_seat_result
 
 _SAMPLE_SIZE = 8
@@ -78,14 +78,14 @@ class EnvGames(Games):
             )
         if signature.env_space is None:
             if not self.has_standard_space:
-                self._refuse_observations(f"their space is {_shapes(space)}")
+                self._refuse_observations(f"their space is {shapes_of(space)}")
             if self.is_normalised:
                 self._refuse_observations("VecNormalize has norm_obs=True")
             self.players = np.array([rules.players for rules in self.env.get_attr("rules")])
-        elif _shapes(space) != _shapes(signature.env_space):
+        elif shapes_of(space) != shapes_of(signature.env_space):
             raise BadValue(
-                f"Cannot train {architecture}: it takes {_shapes(signature.env_space)}, but the "
-                f"environment gives {_shapes(space)}. Wrap that as it was in training."
+                f"Cannot train {architecture}: it takes {shapes_of(signature.env_space)}, but "
+                f"the environment gives {shapes_of(space)}. Wrap that as it was in training."
             )
         else:
             self.players = np.full(self.num_envs, 2)  # its critic counts the opponents as one seat
@@ -215,9 +215,3 @@ def _checked_vec_env(env: Any) -> VecEnv:
     if not all(map(envs.has_attr, ("rules", "encoding", "seat"))):
         raise BadValue(f"Cannot train on this environment: it is not Ripple's. {_WHAT_TO_PASS}")
     return envs
-
-
-def _shapes(space: spaces.Space[Any]) -> Any:
-    if isinstance(space, spaces.Dict):
-        return {key: part.shape for key, part in space.items()}
-    return space.shape

@@ -42,12 +42,10 @@ def encode_attributes(model: Any) -> tuple[dict[str, Any], dict[str, Array]]:
                 f"Cannot save {name}, which is in saved_attributes: the model has no such "
                 "attribute. Set it in __init__."
             )
-        value = getattr(model, name)
-        if name in model._built_in_attributes and name not in model._changed_attributes | {
-            "extras"
-        }:
-            continue  # a hyperparameter that still follows the run's settings
-        encoded[name] = _encode(value, name, arrays)
+        is_hyperparameter = name in model._built_in_attributes and name != "extras"
+        if is_hyperparameter and name not in model._changed_attributes:
+            continue  # it still follows the run's settings
+        encoded[name] = _encode(getattr(model, name), name, arrays)
     return encoded, arrays
 
 
@@ -61,7 +59,7 @@ def restore_attributes(model: Any, encoded: Mapping[str, Any], arrays: Mapping[s
             present.load_state_dict(value)
         elif name in model._built_in_attributes:
             setattr(model, name, value)
-        elif encoded[name] is not None and "state_dict" in _tags(encoded[name]):
+        elif isinstance(encoded[name], dict) and "state_dict" in encoded[name]:
             raise BadValue(f"Cannot restore {name}: it must be made in __init__.")
         else:
             restore_attribute(model, name, value)
@@ -123,10 +121,6 @@ def _digest(value: Any) -> object:
     except BadValue:
         return id(value)
     return joblib.hash([encoded, arrays])
-
-
-def _tags(encoded: Any) -> Any:
-    return encoded if isinstance(encoded, dict) else ()
 
 
 def _encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:

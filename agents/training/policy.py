@@ -181,9 +181,8 @@ class SeatsPolicy(LogitPolicy):
         logits, values, _ = self.module.run(obs)
         of_self_play, of_opponents = values[..., :GOALS], values[..., GOALS:]
         if in_self_play is None:
-            return logits, (of_self_play if self.trains_in_self_play else of_opponents)[:, :1].sum(
-                2
-            )
+            trained = of_self_play if self.trains_in_self_play else of_opponents
+            return logits, trained[:, :1].sum(dim=2)
         return logits, torch.where(in_self_play[:, None, None], of_self_play, of_opponents)
 
     @torch.no_grad()
