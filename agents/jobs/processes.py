@@ -22,6 +22,8 @@ from typing import Any
 
 import numpy as np
 
+from ripple_env.engine.background import NO_HELPER_VARIABLE
+
 from ..reports.plotting import BACKEND_VARIABLE
 from ..user_code.files import COPIES_VARIABLE, copies_folder
 from .job import CALL, STATUS_SIZE, Job, WorkersLost, too_slow
@@ -58,6 +60,7 @@ def worker_variables() -> dict[str, str]:
         **{name: value for name, value in os.environ.items() if name != BACKEND_VARIABLE},
         **dict.fromkeys(_THREAD_LIMITS.split(), "1"),
         **_KEEP_FREED_MEMORY,
+        NO_HELPER_VARIABLE: "1",
         **({COPIES_VARIABLE: str(copies_folder())} if copies_folder.cache_info().currsize else {}),
         _SEARCH_PATH: json.dumps(folders),
         # For any process that a user's code starts.

@@ -111,9 +111,6 @@ class Trainable(nn.Module):
     def use_threads(self, threads: int) -> None:
         """Is told how many torch will have."""
 
-    def compile_now(self) -> None:
-        """Compile whatever the first update would wait for."""
-
 
 def _as_bytes(tensor: Tensor) -> Tensor:
     if not tensor.numel():

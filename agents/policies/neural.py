@@ -13,13 +13,14 @@ from ripple_env.core.checks import whole_number
 from ripple_env.core.errors import BadValue
 from ripple_env.core.types import Array
 from ripple_env.encodings.features import FEATURES
-from ripple_env.engine import feature_layout
+from ripple_env.engine import background, feature_layout
 from ripple_env.engine.jit import kernel
 from ripple_env.game.game import ONLY_ROW
 from ripple_env.policies.protocol import BuiltInPolicy
 
 from ..networks.architectures import CODE_GROUP, SLOTS, Architecture, stored_in
-from ..networks.slots.compiled import Network
+from ..networks.slots.compiled import Network, compile_forward
+from ..networks.slots.forward import forward
 from ..networks.slots.layers import (
     MAX_WIDTH,
     shapes,
@@ -81,6 +82,7 @@ class NeuralPolicy(BuiltInPolicy):
     def __init__(self, weights: Mapping[str, Array], meta: Mapping[str, Any] | None = None) -> None:
         self.weights = weights
         self.meta = dict(meta or {})  # a file's header: its rules, encoding and provenance
+        background.expect(compile_forward, forward)
 
     @property
     def weights(self) -> Network:

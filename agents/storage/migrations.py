@@ -17,9 +17,14 @@ from .json_files import read_json
 # Stored work says what `champion` stood for when it began. Work that does not had only this one.
 FIRST_CHAMPION = "champion-v0"
 # A reference algorithm that is tuned again or rewritten is a new version. Old runs get a number.
-ALGORITHM_VERSIONS = dict.fromkeys(
-    ("ripple-ppo", "maskable-ppo", "ppo", "dqn", "td", "alphazero"), 1
-)
+ALGORITHM_VERSIONS = {
+    "ripple-ppo": 2,
+    "maskable-ppo": 1,
+    "ppo": 1,
+    "dqn": 1,
+    "td": 1,
+    "alphazero": 1,
+}
 TARGET = "the policy under attack"  # an attacker's opponent
 POSSIBLY_A_TASK = "what seems to be a task"  # for a `RipplePPO` zip that does not say
 # Among the hashes of a policy's or an algorithm's sources.

@@ -44,6 +44,7 @@ from .league import league_of
 from .parameters import choose_optimizer
 from .policy import SeatsPolicy
 from .settings import DECLARED, FROM_SB3, HYPERPARAMETER, RUN, Settings, names_in
+from .warm_up import expect_training_kernels
 
 FINAL_SHARE = 0.02  # of the learning rate and the entropy bonus, at the end of a run
 _SEEDS_32_BIT, _LARGE_BLOCK = 2**32, 31 * 2**20
@@ -378,6 +379,7 @@ class BasePPO(MaskablePPO):
         if not has_length and self.ep_info_buffer is None:  # the first call decides the sizes
             self._use_settings(settings.with_default_sizes(total_timesteps))
         if self._games is None:
+            expect_training_kernels()
             self._deal_games()
         result = super()._setup_learn(total_timesteps, *arguments)
         games = self._games

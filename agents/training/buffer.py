@@ -16,7 +16,7 @@ from ripple_env.core.types import Array, Observation
 
 from ..networks.slots.layers import GOALS, MARGIN_GOAL, WIN_GOAL
 from ..networks.trainable import Inputs
-from .fast_path import by_seat
+from .fast_path import Samples
 from .games import Games, StepResult, Turn, zero_sum
 
 
@@ -127,9 +127,6 @@ class RolloutBuffer:
     def next_rows(self, turn: Turn) -> slice:
         return slice(self._size, self._size + len(turn.rows))
 
-    def store_decisions(self, rows: slice, actions: Array, log_probs: Array) -> None:
-        self._actions[rows], self._log_probs[rows] = actions, log_probs
-
     def decisions(self, rows: slice) -> tuple[Array, Array]:
         return self._actions[rows], self._log_probs[rows]
 
@@ -202,17 +199,17 @@ class RolloutBuffer:
         self._apply_changed_rewards()
         # NaN marks a game that stopped on an opponent's move: the move before has no return.
         ahead = np.full((self._games.num_envs, MAX_PLAYERS, GOALS), np.nan, np.float32)
-        by_place = by_seat(ahead).ravel()
+        by_place = _by_seat(ahead).ravel()
         last_values = self.seat_values[self.next_rows(self._closing)]
-        by_place[self._closing.places] = by_seat(gamma * last_values)[..., 0]
+        by_place[self._closing.places] = _by_seat(gamma * last_values)[..., 0]
         for turn, rows, result in reversed(self._steps):
             np.copyto(ahead, 0, where=~result.not_done)
             ahead += result.rewards
             places, values, returns = turn.places, self.seat_values[rows], self.seat_returns[rows]
-            by_seat(returns)[..., 0] = by_place[places]
+            _by_seat(returns)[..., 0] = by_place[places]
             errors = returns - values
             errors[np.isnan(errors)] = 0
-            by_place[places] = by_seat(gamma * (values + gae_lambda * errors))[..., 0]
+            by_place[places] = _by_seat(gamma * (values + gae_lambda * errors))[..., 0]
         values = self.seat_values[: self._size, 0]
         returns = self._movers_returns()
         advantages = returns - values[:, MARGIN_GOAL] - values[:, WIN_GOAL]
@@ -240,6 +237,16 @@ class RolloutBuffer:
         own = self._actions, masks, self.advantages, self.returns, self._log_probs
         return tuple(
             array.take(rows, axis=0) for array in (*own, self.seat_returns, self.in_self_play)
+        )
+
+    def samples(self) -> Samples:
+        return Samples(
+            self._actions,
+            self.seen["action_mask"].view(np.bool_),
+            np.require(self.advantages, requirements=["C", "W"]),
+            self._log_probs,
+            self.seat_returns,
+            self.in_self_play,
         )
 
     def sequences(self, length: int) -> list[Array]:
@@ -344,6 +351,11 @@ def pack(sequences: list[Array]) -> tuple[Array, list[int]]:
         by_time[: len(rows), column] = rows
     is_used = by_time >= 0
     return by_time[is_used], is_used.sum(axis=1).tolist()
+
+
+def _by_seat(values: Array) -> Array:
+    """A view in which a seat's two goals are one item, which NumPy moves far faster than a pair."""
+    return values.view(np.complex64)
 
 
 def _read_only(array: Array) -> Array:

@@ -1,88 +1,161 @@
-"""`RipplePPO.loss` and its gradient by hand, for the compiled network, where autograd is the cost.
+"""Kernels that sample actions, and that compute `RipplePPO.loss` and its gradient without autograd.
 
-A test holds it to the loss in torch, which serves every other network and any subclass's loss.
+A test holds them to the loss in torch, which serves every other network and any subclass's loss.
 """
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ripple_env.core.actions import ACTIONS
+from ripple_env.core.cards import MAX_PLAYERS
 from ripple_env.core.types import Array
+from ripple_env.engine.jit import inline, kernel, scratch, subroutine
 
-EPSILON = 1e-8
-_MASKED_LOGIT, _LEAST_DRAW = np.float32(-1e8), 1e-6
+from ..networks.slots.layers import GOALS
+
+POLICY_LOSS, VALUE_LOSS, ENTROPY_LOSS, APPROX_KL, CLIP_FRACTION, METRICS = range(6)
+
+
+class Samples(NamedTuple):
+    """What the loss needs of a rollout. Each array has a row for each step."""
+
+    actions: Array
+    masks: Array
+    advantages: Array
+    old_log_probs: Array
+    seat_returns: Array
+    in_self_play: Array
 
 
 class Coefficients(NamedTuple):
+    """The loss's settings for one minibatch."""
+
     clip: float
     value: float
     entropy: float
     barrier: float
-    normalize_advantage: bool
+    advantage_mean: float
+    advantage_scale: float
+    sample_weight: float  # one over the minibatch's size
 
 
-def log_softmax(logits: Array, masks: Array) -> Array:
-    """Of shape (18, n), since NumPy is slow over short rows."""
-    masked = np.where(np.ascontiguousarray(masks.T), np.ascontiguousarray(logits.T), _MASKED_LOGIT)
-    masked -= masked.max(axis=0)
-    masked -= np.log(np.exp(masked).sum(axis=0))
-    return masked
+@subroutine
+def _softmax(logits: Array, mask: Array, legal: Array, probabilities: Array) -> tuple[int, Any]:
+    """List the legal actions and their probabilities.
 
-
-def sample(logits: Array, masks: Array, generator: np.random.Generator) -> tuple[Array, Array]:
-    """Legal actions, and their log-probabilities."""
-    log_probs = log_softmax(logits, masks)
-    passed = np.tri(len(log_probs), dtype=np.float32) @ np.exp(log_probs)
-    # Rounding must not let a draw fall beyond the last legal action, or before the first.
-    draws = passed[-1] * generator.uniform(_LEAST_DRAW, 1 - _LEAST_DRAW, len(logits))
-    actions = (passed < draws).sum(axis=0)
-    return actions, log_probs[actions, np.arange(len(actions))]
-
-
-def values_in_use(values: Array, in_self_play: Array) -> Array:
-    """The critic has one set of outputs for self-play, and another for games against opponents."""
-    halves = by_seat(np.ascontiguousarray(values))
-    chosen = np.where(in_self_play[:, None], halves[..., 0], halves[..., 1])
-    return chosen[..., None].view(np.float32)
-
-
-def by_seat(values: Array) -> Array:
-    """A view in which a seat's two goals are one item, which NumPy moves far faster than a pair."""
-    return values.view(np.complex64)
-
-
-def loss_and_gradients(
-    outputs: tuple[Array, Array], batch: tuple[Array, ...], weight: Coefficients
-) -> tuple[Array, Array, Array]:
-    """The loss with its logged parts, and its gradients for the logits and for the values.
-
-    `batch` is a `Minibatch` in NumPy, from `actions` to `in_self_play`.
+    Returns how many there are, and the amount by which a logit exceeds its log-probability.
     """
-    (logits, values), rows = outputs, np.arange(len(outputs[0]))
-    actions, masks, advantages, _, old_log_prob, seat_returns, in_self_play = batch
-    log_probs, legal = log_softmax(logits, masks), np.ascontiguousarray(masks.T, np.float32)
-    probabilities, log_ratio = np.exp(log_probs), log_probs[actions, rows] - old_log_prob
-    log_probs *= legal
+    count = 0
+    for action in range(ACTIONS):
+        legal[count] = action
+        count += mask[action]
+    highest, total = np.float32(-np.inf), 0.0
+    for index in range(count):
+        highest = max(highest, logits[legal[index]])
+    for index in range(count):
+        probabilities[index] = math.exp(logits[legal[index]] - highest)
+        total += probabilities[index]
+    for index in range(ACTIONS):
+        probabilities[index] *= 1 / total
+    return count, highest + math.log(total)
 
-    if weight.normalize_advantage:
-        advantages = (advantages - advantages.mean()) / (advantages.std(ddof=1) + EPSILON)
-    ratio = np.exp(log_ratio)
-    clipped = ratio.clip(1 - weight.clip, 1 + weight.clip)
-    gains = np.minimum(advantages * ratio, advantages * clipped)
-    d_chosen = -gains * (advantages * ratio <= gains)  # a clipped gain has no gradient
-    entropy, share = -(probabilities * log_probs).sum(axis=0), 1 / legal.sum(axis=0)
-    bonus = entropy + weight.barrier * share * log_probs.sum(axis=0)
-    d_bonus = weight.barrier * (legal * share - probabilities) - probabilities * (
-        log_probs + entropy
-    )
-    d_logits = -weight.entropy * d_bonus - d_chosen * probabilities
-    d_logits[actions, rows] += d_chosen
 
-    errors, d_values = values_in_use(values, in_self_play) - seat_returns, np.zeros_like(values)
-    slopes = by_seat(errors * (2 * weight.value / errors.size))[..., 0]
-    for half, is_used in enumerate((in_self_play, ~in_self_play)):
-        np.copyto(by_seat(d_values)[..., half], slopes, where=is_used[:, None])
-    parts = [-gains.mean(), np.square(errors).mean(), -bonus.mean()]
-    loss = parts[0] + weight.value * parts[1] + weight.entropy * parts[2]
-    figures = [loss, *parts, (ratio - 1 - log_ratio).mean(), (ratio != clipped).mean()]
-    return np.array(figures, np.float32), np.ascontiguousarray(d_logits.T) / len(rows), d_values
+@inline
+def _first_value(in_self_play: bool) -> int:
+    """The critic has one set of outputs for self-play, and then one for games against opponents."""
+    return 0 if in_self_play else GOALS
+
+
+@kernel
+def sample_actions(
+    logits: Array,
+    values: Array,
+    masks: Array,
+    in_self_play: Array,
+    draws: Array,  # uniform, from 0 to 1
+    actions: Array,
+    log_probs: Array,
+    seat_values: Array,
+) -> bool:
+    """Write legal actions, their log-probabilities and the values in use. Say if all are finite."""
+    checksum = 0.0
+    for row in range(len(logits)):
+        legal, probabilities = scratch(ACTIONS, np.uint32), scratch(ACTIONS, np.float64)
+        count, shift = _softmax(logits[row], masks[row], legal, probabilities)
+        chosen, passed = legal[0], 0.0
+        for index in range(count):
+            if probabilities[index] > 0 and passed <= draws[row]:
+                chosen = legal[index]
+            passed += probabilities[index]
+        actions[row], log_probs[row] = chosen, logits[row, chosen] - shift
+        checksum += shift
+        for seat in range(MAX_PLAYERS):
+            for goal in range(GOALS):
+                value = values[row, seat, _first_value(in_self_play[row]) + goal]
+                seat_values[row, seat, goal] = value
+                checksum += value
+    return math.isfinite(checksum)
+
+
+@inline
+def _policy_gradient(logits: Array, samples: Any, row: int, weight: Any, metrics: Array) -> None:
+    """Overwrite one step's logits with the gradient of the clipped loss and the entropy bonus."""
+    legal, probabilities = scratch(ACTIONS, np.uint32), scratch(ACTIONS, np.float64)
+    count, shift = _softmax(logits, samples.masks[row], legal, probabilities)
+
+    log_ratio = logits[samples.actions[row]] - shift - samples.old_log_probs[row]
+    ratio = math.exp(log_ratio)
+    clipped_ratio = min(max(ratio, 1.0 - weight.clip), 1.0 + weight.clip)
+    advantage = (samples.advantages[row] - weight.advantage_mean) * weight.advantage_scale
+    gain = min(advantage * ratio, advantage * clipped_ratio)
+    d_log_prob = -gain if advantage * ratio <= gain else 0.0  # a clipped gain has no gradient
+
+    log_probs, entropy, mean_log_prob = scratch(ACTIONS, np.float64), 0.0, 0.0
+    for index in range(count):
+        log_probs[index] = logits[legal[index]] - shift
+        entropy -= probabilities[index] * log_probs[index]
+        mean_log_prob += log_probs[index] * (1 / count)
+    for action in range(ACTIONS):
+        logits[action] = 0
+    for index in range(count):
+        probability = probabilities[index]
+        d_policy = d_log_prob * ((legal[index] == samples.actions[row]) - probability)
+        d_entropy = -probability * (log_probs[index] + entropy)
+        d_bonus = d_entropy + weight.barrier * (1 / count - probability)
+        logits[legal[index]] = (d_policy - weight.entropy * d_bonus) * weight.sample_weight
+
+    metrics[POLICY_LOSS] -= gain
+    metrics[ENTROPY_LOSS] -= entropy + weight.barrier * mean_log_prob
+    metrics[APPROX_KL] += ratio - 1.0 - log_ratio
+    metrics[CLIP_FRACTION] += ratio != clipped_ratio
+
+
+@inline
+def _value_gradient(values: Array, samples: Any, row: int, weight: Any, metrics: Array) -> None:
+    """Overwrite one step's values with the gradient of the critic's mean squared error."""
+    first, share = _first_value(samples.in_self_play[row]), 1 / (MAX_PLAYERS * GOALS)
+    slope, squares = 2 * share * weight.value * weight.sample_weight, 0.0
+    for seat in range(MAX_PLAYERS):
+        for goal in range(GOALS):
+            error = values[seat, first + goal] - samples.seat_returns[row, seat, goal]
+            values[seat, goal] = values[seat, GOALS + goal] = 0
+            values[seat, first + goal] = slope * error
+            squares += error * error
+    metrics[VALUE_LOSS] += squares * share
+
+
+@kernel
+def loss_gradients(
+    samples: Samples,
+    weight: Coefficients,
+    metrics: Array,
+    rows: Array,
+    logits: Array,
+    values: Array,
+) -> None:
+    """Overwrite some steps' outputs with the loss's gradients, and add to the sums of `metrics`."""
+    for index in range(len(rows)):
+        _policy_gradient(logits[index], samples, rows[index], weight, metrics)
+        _value_gradient(values[index], samples, rows[index], weight, metrics)

@@ -4,6 +4,7 @@ The features are strongly correlated, and Adam alone crawls along the directions
 apart. Torch ships no such optimiser.
 """
 
+import functools
 import inspect
 from collections.abc import Iterable
 from typing import Any
@@ -13,24 +14,16 @@ import torch
 from torch import Tensor
 
 from ripple_env.core.types import Array
+from ripple_env.engine.jit import kernel
 
 _BETA1, _BETA2, _BASIS_BETA = 0.9, 0.99, 0.99
-_STEPS_PER_BASIS, _STEPS_PER_SAMPLE = 40, 4
 _EPSILON = 1e-8
-
-
-def fresh_state(layer: Tensor, largest_side: int | None) -> dict[str, Tensor]:
-    state = {
-        "step": torch.zeros(()),  # on the CPU, so that reading it never waits for a device
-        "mean": torch.zeros_like(layer),
-        "square": torch.zeros_like(layer),
-    }
-    if layer.ndim == 2:
-        for side, size in zip(("left", "right"), layer.shape, strict=True):
-            if largest_side is None or size <= largest_side:
-                state[side] = layer.new_zeros(size, size)
-                state[f"{side}_basis"] = torch.eye(size, device=layer.device)
-    return state
+_STEPS_PER_BASIS = 40  # in `Soap`. The rest are for `FlatSoap`
+_STEPS_PER_SAMPLE = 4
+_FEWEST_STEPS_PER_BASIS, _MOST_STEPS_PER_BASIS = 8, 256
+# The moments of a dead unit would decay into subnormal numbers, on which some processors are slow.
+_NEGLIGIBLE = np.float32(1e-25)
+_CAUTIOUS_GAIN = 1.5  # on the rate, for the entries that a cautious step leaves out
 
 
 class Soap(torch.optim.Optimizer):
@@ -51,10 +44,24 @@ class Soap(torch.optim.Optimizer):
 
     def state_of(self, layer: Tensor) -> dict[str, Tensor]:
         # It is made on first use, because SB3 moves a policy to its device after building it.
-        if not self.state[layer]:
-            self.state[layer] = fresh_state(layer, self.defaults.get("largest_side"))
         state: dict[str, Tensor] = self.state[layer]
+        if not state:
+            state["step"] = torch.zeros(())  # on the CPU, so that reading it never waits
+            state["mean"], state["square"] = torch.zeros_like(layer), torch.zeros_like(layer)
+            for side, size in self._rotated_sides(layer):
+                state[side] = layer.new_zeros(size, size)
+                state[f"{side}_basis"] = torch.eye(size, dtype=layer.dtype, device=layer.device)
         return state
+
+    def _rotated_sides(self, layer: Tensor) -> list[tuple[str, int]]:
+        """Return the sides of a layer that get a basis of their own, with their lengths."""
+        if layer.ndim != 2:
+            return []
+        sides, largest = (
+            zip(("left", "right"), layer.shape, strict=True),
+            self.defaults.get("largest_side"),
+        )
+        return [(side, size) for side, size in sides if largest is None or size <= largest]
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -88,114 +95,105 @@ class Soap(torch.optim.Optimizer):
 
 
 class FlatSoap(Soap):
-    """SOAP for layers on a CPU, in a few calls of NumPy for them all.
+    """The trainer's quicker variant of `Soap`. Stored zips name this class.
 
-    Its statistics take only one gradient in a few. So `Soap`, which frozen references use, stays.
+    It rotates only a layer's inputs, its statistics take one gradient in a few, and it renews its
+    bases less often as they settle. `_adam` has its other differences.
     """
 
-    _flats: "list[_FlatState] | None" = None
-    _layout: list[list[int]] | None = None  # the layers that `_flats` were made for, by group
+    def _rotated_sides(self, layer: Tensor) -> list[tuple[str, int]]:
+        return super()._rotated_sides(layer)[-1:]  # the left side only if the right is too long
 
-    @torch.no_grad()
-    def step(self, closure: Any = None) -> Any:
-        groups = [
-            [layer for layer in group["params"] if layer.requires_grad]
-            for group in self.param_groups
-        ]
-        if not all(layer.is_cpu for layers in groups for layer in layers):
-            return super().step(closure)
-        with torch.enable_grad():
-            loss = closure and closure()
-        for flat in self._flat_states(groups):
-            self._move_all(flat, self.param_groups[flat.group]["lr"])
-        return loss
+    def _move(self, layer: Tensor, gradient: Tensor, rate: float) -> None:
+        state = self.state_of(layer)
+        # On one core of a CPU, NumPy's calls cost far less than torch's.
+        if layer.is_cpu and layer.dtype == torch.float32 and torch.get_num_threads() == 1:
+            weights = layer.numpy()
+            weights -= _change(state, self._in_numpy(state), gradient.numpy(), rate)
+        else:
+            layer -= _change(state, state, gradient, rate)
 
-    def _flat_states(self, groups: list[list[Tensor]]) -> "list[_FlatState]":
-        """They are made again if a layer is added, frozen or unfrozen, or the state is loaded."""
-        layout = [list(map(id, layers)) for layers in groups]
-        if (
-            self._flats is None
-            or layout != self._layout
-            or not all(flat.first is self.state_of(flat.layers[0])["mean"] for flat in self._flats)
-        ):
-            alike: dict[tuple[int, int], list[Tensor]] = {}  # by group, and by steps taken
-            for index, layers in enumerate(groups):
-                for layer in layers:
-                    alike.setdefault((index, int(self.state_of(layer)["step"])), []).append(layer)
-            self._flats = [
-                _FlatState(index, layers, list(map(self.state_of, layers)))
-                for (index, _), layers in alike.items()
-            ]
-            self._layout = layout
-        return self._flats
+    @functools.cached_property
+    def _views(self) -> dict[int, tuple[Tensor, dict[str, Array]]]:
+        return {}
 
-    def _move_all(self, flat: "_FlatState", learning_rate: float) -> None:
-        layers: list[Any] = flat.layers
-        states, step = flat.states, int(flat.steps[0]) + 1
-        flat.steps[:] = step
-        for layer, state, sides, turned in zip(layers, states, flat.sides, flat.parts, strict=True):
-            gradient = layer.grad.numpy()
-            for side, statistics in sides.statistics() if step % _STEPS_PER_SAMPLE == 0 else ():
-                statistics *= _BASIS_BETA**_STEPS_PER_SAMPLE
-                statistics += gradient @ gradient.T if side == "left" else gradient.T @ gradient
-            if step % _STEPS_PER_BASIS == 0:
-                _renew_bases(renewed := dict(state))
-                for name, tensor in renewed.items():
-                    state[name].copy_(tensor)
-            turned[...] = sides.into_basis(gradient)
-        flat.mean += (flat.work - flat.mean) * (1 - _BETA1)
-        flat.square += (np.square(flat.work) - flat.square) * (1 - _BETA2)
-        rate = learning_rate * (1 - _BETA2**step) ** 0.5 / (1 - _BETA1**step)
-        np.divide(flat.mean * rate, np.sqrt(flat.square) + _EPSILON, out=flat.work)
-        for layer, sides, change in zip(layers, flat.sides, flat.parts, strict=True):
-            layer.detach().numpy()[...] -= sides.out_of_basis(change)
+    def _in_numpy(self, state: dict[str, Tensor]) -> dict[str, Array]:
+        """Return views of a layer's state. They are made again once a state has been loaded."""
+        mean, views = self._views.get(id(state), (None, {}))
+        if mean is not state["mean"]:
+            state.update({name: tensor.contiguous() for name, tensor in state.items()})
+            views = {name: tensor.numpy() for name, tensor in state.items()}
+            self._views[id(state)] = state["mean"], views
+        return views
 
 
-class _Sides:
-    """A layer's statistics and bases, as NumPy views of its state."""
+def _change(tensors: dict[str, Tensor], state: dict[str, Any], gradient: Any, rate: float) -> Any:
+    """Update a layer's state with its gradient, and return what to subtract from its weights.
 
-    def __init__(self, state: dict[str, Tensor]) -> None:
-        self._arrays = {name: tensor.numpy() for name, tensor in state.items()}
-        self._left, self._right = self._arrays.get("left_basis"), self._arrays.get("right_basis")
+    `state` is either `tensors`, or views of them in NumPy. `gradient` is of the same kind.
+    """
+    step = int(state["step"]) + 1
+    state["step"][...] = step
+    if step % _STEPS_PER_SAMPLE == 0:
+        for side in state.keys() & ("left", "right"):
+            state[side] *= _BASIS_BETA**_STEPS_PER_SAMPLE
+            state[side] += gradient @ gradient.T if side == "left" else gradient.T @ gradient
+    if step % _steps_per_basis(step) == 0:
+        renewed = dict(tensors)
+        _renew_bases(renewed)
+        for name, tensor in renewed.items():
+            tensors[name].copy_(tensor)
+    left, right = state.get("left_basis"), state.get("right_basis")
+    gradient = gradient if left is None else left.T @ gradient
+    gradient = gradient if right is None else gradient @ right
+    rate *= _CAUTIOUS_GAIN * (1 - _BETA2**step) ** 0.5 / (1 - _BETA1**step)
+    change = _adam(gradient, state["mean"], state["square"], rate)
+    change = change if left is None else left @ change
+    return change if right is None else change @ right.T
 
-    def statistics(self) -> list[tuple[str, Array]]:
-        return [(side, self._arrays[side]) for side in ("left", "right") if side in self._arrays]
 
-    def into_basis(self, matrix: Array) -> Array:
-        matrix = matrix if self._left is None else self._left.T @ matrix
-        return matrix if self._right is None else matrix @ self._right
-
-    def out_of_basis(self, matrix: Array) -> Array:
-        matrix = matrix if self._left is None else self._left @ matrix
-        return matrix if self._right is None else matrix @ self._right.T
+def _steps_per_basis(step: int) -> int:
+    """Return a power of two that renews the bases four times whenever the steps double."""
+    next_power_of_two = 2 ** step.bit_length()
+    return min(max(next_power_of_two // 8, _FEWEST_STEPS_PER_BASIS), _MOST_STEPS_PER_BASIS)
 
 
-class _FlatState:
-    """It moves the layers' moments into one array each, of which their states then hold views."""
+def _adam(gradient: Any, mean: Any, square: Any, rate: float) -> Any:
+    """Update Adam's moments, and return its step.
 
-    def __init__(self, group: int, layers: list[Tensor], states: list[dict[str, Tensor]]) -> None:
-        self.group, self.layers, self.states = group, layers, states
-        shapes, flat = [state["mean"].shape for state in states], {}
-        for name in ("step", "mean", "square"):
-            flat[name] = torch.cat([state[name].flatten() for state in states])
-            parts = torch.split(flat[name], [state[name].numel() for state in states])
-            for state, part in zip(states, parts, strict=True):
-                state[name] = part.view_as(state[name])
-        self.steps, self.mean, self.square = (tensor.numpy() for tensor in flat.values())
-        self.first, self.sides = states[0]["mean"], list(map(_Sides, states))
-        self.work = np.empty_like(self.mean)
-        ends = np.cumsum([shape.numel() for shape in shapes])[:-1]
-        self.parts = [
-            part.reshape(shape)
-            for part, shape in zip(np.split(self.work, ends), shapes, strict=True)
-        ]
+    The step has Nesterov's momentum. It is also cautious: it is 0 wherever that momentum and the
+    present gradient have opposite signs.
+    """
+    if isinstance(gradient, np.ndarray):
+        change = np.empty_like(mean)
+        _adam_kernel(gradient.ravel(), mean.ravel(), square.ravel(), rate, change.ravel())
+        return change
+    mean.lerp_(gradient, 1 - _BETA1)
+    square.lerp_(gradient.square(), 1 - _BETA2)
+    momentum = mean.lerp(gradient, 1 - _BETA1)
+    return (momentum * gradient >= 0) * rate * momentum / (square.sqrt() + _EPSILON)
+
+
+@kernel
+def _adam_kernel(gradient: Array, mean: Array, square: Array, rate: float, change: Array) -> None:
+    zero, epsilon = np.float32(0), np.float32(_EPSILON)
+    mean_share, square_share = np.float32(1 - _BETA1), np.float32(1 - _BETA2)
+    for index in range(len(gradient)):
+        value = gradient[index]
+        new_mean = mean[index] + (value - mean[index]) * mean_share
+        new_square = square[index] + (value * value - square[index]) * square_share
+        mean[index] = zero if abs(new_mean) < _NEGLIGIBLE else new_mean
+        square[index] = zero if new_square < _NEGLIGIBLE else new_square
+        momentum = new_mean + (value - new_mean) * mean_share
+        step = np.float32(rate) * momentum / (np.sqrt(new_square) + epsilon)
+        change[index] = zero if momentum * value < zero else step
 
 
 def _renew_bases(state: dict[str, Tensor]) -> None:
     """Move to the current eigenvectors, and carry Adam's moments over to them."""
     for side in (side for side in ("left", "right") if side in state):
         exact = (state[side].cpu() if state[side].is_mps else state[side]).double()  # mps has none
-        basis = torch.linalg.eigh(exact).eigenvectors.float().contiguous().to(state[side].device)
+        basis = torch.linalg.eigh(exact).eigenvectors.contiguous().to(state[side])
         turn, state[f"{side}_basis"] = state[f"{side}_basis"].T @ basis, basis
         for moment, by in (("mean", turn), ("square", turn.square())):
             state[moment] = by.T @ state[moment] if side == "left" else state[moment] @ by

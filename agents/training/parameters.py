@@ -36,7 +36,7 @@ def choose_optimizer(
             _try_optimizer(kind, given)
         return kind, given, dict(given)
     defaults = {"largest_side": _LARGEST_SIDE} if settings.given["network"].is_users else {}
-    return FlatSoap if settings.threads == 1 else Soap, given, defaults | given
+    return FlatSoap, given, defaults | given
 
 
 def _try_optimizer(kind: Any, keywords: Mapping[str, Any]) -> None:

@@ -5,8 +5,9 @@ The returns are worked out in buffer.py. base.py has the settings, the games, an
 
 import inspect
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -21,7 +22,7 @@ from ripple_env.core.errors import BadType, BadValue
 from ripple_env.core.types import Array
 
 from ..networks.slots.in_torch import Slots
-from ..networks.slots.layers import MARGIN_GOAL
+from ..networks.slots.layers import GOALS, MARGIN_GOAL
 from ..policies.modular import ModulePolicy
 from ..policies.neural import NeuralPolicy
 from . import fast_path
@@ -38,6 +39,7 @@ from .settings import ENVS, HYPERPARAMETER, MODEL, Settings, names_in
 # The optimiser's first steps move every weight by the whole learning rate, and the trunk's inputs
 # are nearly all positive. At the full rate that switches most of its ReLUs off, for good.
 WARM_UP_STEPS = 128
+_EPSILON = 1e-8
 _KL_TOLERANCE = 1.5  # times `target_kl`, as in SB3
 _LOGGED = ("policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "clip_fraction")
 
@@ -297,13 +299,18 @@ class RipplePPO(BasePPO):
                 buffer.states[rows], buffer.starts[rows] = state, starts
                 inputs = inputs._replace(state=self._tensor(state), starts=self._tensor(starts))
             outputs = module.run(inputs)
-            logits, values = outputs.logits.cpu().numpy(), outputs.values.cpu().numpy()
-            if not (logits.max() < np.inf and np.isfinite(values).all()):
-                raise Diverged
             buffer.in_self_play[rows] = turn.in_self_play
-            buffer.seat_values[rows] = fast_path.values_in_use(values, turn.in_self_play)
-            actions, log_probs = fast_path.sample(logits, seen["action_mask"], self._generator)
-            buffer.store_decisions(rows, actions, log_probs)
+            is_finite = fast_path.sample_actions(
+                np.ascontiguousarray(outputs.logits.cpu().numpy(), np.float32),
+                np.ascontiguousarray(outputs.values.cpu().numpy(), np.float32),
+                seen["action_mask"].view(np.bool_),
+                buffer.in_self_play[rows],
+                self._generator.random(len(turn.rows)),
+                *buffer.decisions(rows),
+                buffer.seat_values[rows],
+            )
+        if not is_finite:
+            raise Diverged
         new_states: Tensor | None = outputs.state
         return new_states
 
@@ -386,9 +393,7 @@ class RipplePPO(BasePPO):
         if new_states is not None:
             inputs = inputs._replace(state=new_states[rows])
         values = self.policy.module.run(inputs).values.cpu().numpy()
-        result.rewards[rows] += self.gamma * fast_path.values_in_use(
-            values, np.zeros(len(rows), bool)
-        )
+        result.rewards[rows] += self.gamma * values[..., GOALS:]  # those against opponents
 
     def compute_returns_and_advantage(self) -> None:
         """Set the `returns` and `advantages` of `self.rollout_buffer`, by GAE. Override this.
@@ -411,7 +416,7 @@ class RipplePPO(BasePPO):
         )
         advantages = batch.advantages
         if self.normalize_advantage and len(advantages) > 1:
-            advantages = (advantages - advantages.mean()) / (advantages.std() + fast_path.EPSILON)
+            advantages = (advantages - advantages.mean()) / (advantages.std() + _EPSILON)
         log_ratio = log_prob - batch.old_log_prob
         ratio = log_ratio.exp()
         clip_range = self.clip_range(self._current_progress_remaining)
@@ -458,17 +463,18 @@ class RipplePPO(BasePPO):
         self.policy.set_training_mode(True)
         self.extras.train()
         self._metrics, losses = [], list[Tensor]()
-        is_compiled = isinstance(module, Slots) and module.is_compiled
-        is_compiled = is_compiled and not _is_overridden(self, "loss")
+        set_gradients = None
+        if isinstance(module, Slots) and module.is_compiled and not _is_overridden(self, "loss"):
+            set_gradients = module.backpropagation(self.rollout_buffer.seen["observation"])
 
         def closure() -> Any:
-            gradient.zero_()
-            if is_compiled:
-                losses.append(self._backward_compiled(rows))
+            if set_gradients is not None:
+                losses.append(self._backward_compiled(rows, set_gradients))
             else:
+                gradient.zero_()
                 losses.append(self._backward(self._minibatch(rows, sizes), is_first=not losses))
             self.group.all_reduce_mean(gradient)
-            gradient.mul_((self.max_grad_norm / (gradient.norm() + fast_path.EPSILON)).clamp(max=1))
+            _clip_norm(gradient, self.max_grad_norm)
             return losses[-1]
 
         rate = self.lr_schedule(self._current_progress_remaining)
@@ -503,7 +509,7 @@ class RipplePPO(BasePPO):
                     yield pack([sequences[index] for index in chosen])
             else:
                 for rows in np.array_split(self._generator.permutation(buffer.usable), count):
-                    yield rows, None
+                    yield np.sort(rows), None  # in order, they are quicker to fetch
 
     def _minibatch(self, rows: Array, sizes: list[int] | None) -> Minibatch:
         buffer = self.rollout_buffer
@@ -547,22 +553,22 @@ class RipplePPO(BasePPO):
         loss.backward()  # type: ignore[no-untyped-call]
         return loss.detach()
 
-    def _backward_compiled(self, rows: Array) -> Tensor:
-        buffer = self.rollout_buffer
-        coefficients = fast_path.Coefficients(
-            self.clip_range(self._current_progress_remaining),
-            self.vf_coef,
-            self.ent_coef,
-            self.policy.barrier,
-            self.normalize_advantage,
-        )
-        outputs, backward = self.policy.module.traced(buffer.seen["observation"], rows)
-        metrics, *gradients = fast_path.loss_and_gradients(
-            outputs, buffer.arrays(rows), coefficients
-        )
-        backward(*gradients)
-        self._metrics.append(torch.from_numpy(metrics[1:]))
-        return torch.as_tensor(metrics[0])
+    def _backward_compiled(self, rows: Array, set_gradients: Callable[..., None]) -> Tensor:
+        """Do what `_backward` does for our own loss and network, but in kernels."""
+        samples, mean, scale = self.rollout_buffer.samples(), 0.0, 1.0
+        if self.normalize_advantage:
+            advantages = samples.advantages[rows]
+            mean, scale = advantages.mean(), 1 / (advantages.std(ddof=1) + _EPSILON)
+        clip_range = self.clip_range(self._current_progress_remaining)
+        weights = clip_range, self.vf_coef, self.ent_coef, self.policy.barrier
+        coefficients = fast_path.Coefficients(*map(float, (*weights, mean, scale, 1 / len(rows))))
+        metrics = np.zeros(len(_LOGGED))
+        set_gradients(rows, partial(fast_path.loss_gradients, samples, coefficients, metrics))
+        metrics /= len(rows)
+        self._metrics.append(torch.from_numpy(metrics))
+        policy_loss, value_loss, entropy_loss, *_ = metrics
+        loss = policy_loss + self.ent_coef * entropy_loss + self.vf_coef * value_loss
+        return torch.from_numpy(np.array(loss))
 
     def snapshot(self) -> NeuralPolicy | ModulePolicy:
         """A copy of the policy as it is now, which is seen to play as the live network does."""
@@ -594,6 +600,11 @@ def _is_default(value: Any, default: Any) -> bool:
 
 def _is_overridden(model: RipplePPO, name: str) -> bool:
     return getattr(getattr(model, name), "__func__", None) is not _OUR_METHODS[name]
+
+
+def _clip_norm(gradient: Tensor, max_norm: float) -> None:
+    vector: Any = gradient.numpy() if gradient.is_cpu else gradient  # NumPy's calls cost less
+    vector *= (max_norm / ((vector @ vector) ** 0.5 + _EPSILON)).clip(max=1)
 
 
 def _share_one_gradient(parameters: list[Tensor]) -> Tensor:

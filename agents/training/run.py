@@ -26,6 +26,8 @@ from ..jobs import backends, stopping
 from ..jobs.blas import one_blas_thread
 from ..networks import own
 from ..networks.architectures import USERS, Architecture
+from ..networks.slots.compiled import compile_backward
+from ..networks.slots.in_torch import Slots
 from ..policies.loading import BEST_FILE, CHECKPOINT_FILE, LATEST_FILE, load
 from ..policies.modular import ModulePolicy
 from ..policies.neural import TrainedNetwork
@@ -36,7 +38,7 @@ from ..storage.provenance import versions
 from ..storage.resuming import Reuse
 from ..user_code.errors import note_once
 from ..user_code.sources import sources_of
-from . import specs
+from . import specs, warm_up
 from .checkpoint import league_of_run, restore, state_of
 from .curve import draw_curve
 from .distributed import LEADER, ProcessGroup
@@ -278,7 +280,10 @@ class TrainingRun:
         total_timesteps, listener = model._setup_learn(left, callback, False)
         for opponent in BASELINES:
             quick_pairing(model.snapshot(), opponent, rules, games=2, seed=0)
-        model.policy.module.compile_now()
+        warm_up.compile_sampling()
+        if isinstance(module := model.policy.module, Slots) and module.is_compiled:
+            compile_backward()
+            warm_up.compile_loss()
         listener.on_training_start({"self": model, "total_timesteps": total_timesteps}, {})
         self._group.all_gather("ready")
         self._group.on_the_clock = True

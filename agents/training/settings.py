@@ -29,11 +29,10 @@ SIZES = ("games", "rollout", "batch_size", "epochs")  # their defaults follow th
 # needs many updates, and a long one is quicker with few.
 _SIZES_BY_LENGTH = {
     20_000: (16, 128, 64, 4),
-    100_000: (48, 512, 128, 3),
-    400_000: (128, 2048, 256, 2),
-    2_000_000: (256, 4096, 512, 2),
-    10_000_000: (512, 8192, 512, 1),
-    30_000_000: (1024, 16_384, 1024, 1),
+    100_000: (64, 1024, 256, 3),
+    400_000: (256, 4096, 512, 3),
+    2_000_000: (512, 8192, 1024, 2),
+    10_000_000: (1024, 16_384, 2048, 2),
 }
 SEQUENCE_LENGTH = 32
 _SEQUENCES_PER_BATCH = 8  # at least, by default, for a network with memory

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ripple_env import __version__
 from ripple_env.core.errors import BadValue, Refusal
+from ripple_env.engine import background
 
 from ..jobs import stopping
 from ..jobs.processes import worker_command
@@ -29,6 +30,7 @@ from .settings import (
     SPECS,
     Settings,
 )
+from .warm_up import expect_training_kernels
 
 if TYPE_CHECKING:  # these import torch, which a refusal should not have to wait for
     from .distributed import ProcessGroup
@@ -62,6 +64,8 @@ def train(
         words = ", ".join(f"{name}={values[name]!r}" for name in settings.given if name in values)
         settings = replace(settings, command=f"ripple_agents.train({words})")
     workers = _count_workers(settings)
+    expect_training_kernels()
+    background.start_helper()  # it works while torch is imported
 
     from .distributed import rendezvous
 

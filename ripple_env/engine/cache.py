@@ -8,6 +8,10 @@ from typing import Any
 
 from numba.core import caching
 
+from . import background
+
+save_errors: list[str] = []  # why any kernel that this process compiled could not be cached
+
 
 class _Prebuilt:
     """Makes a locator accept a folder that already holds kernels, though it cannot be written."""
@@ -33,16 +37,41 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         self._function = function
 
     @functools.cached_property
+    def _writable(self) -> Any:
+        return self._open(caching.FunctionCache)
+
+    @functools.cached_property
     def _caches(self) -> list[Any]:
         """The one that can be written, and any that was built beforehand in a read-only place."""
         found: dict[str, Any] = {}
-        for kind in (caching.FunctionCache, _PrebuiltCache):
-            with contextlib.suppress(RuntimeError):  # it has no folder
-                cache = kind(self._function)
+        for cache in (self._writable, self._open(_PrebuiltCache)):
+            if cache is not None:
                 found.setdefault(cache.cache_path, cache)
         return list(found.values())
 
+    def _open(self, kind: type) -> Any:
+        try:
+            return kind(self._function)
+        except RuntimeError:  # it has no folder
+            return None
+
+    def is_empty_and_writable(self) -> bool:
+        for cache in self._caches:
+            with contextlib.suppress(Exception):  # a damaged index counts as empty
+                if cache._cache_file._load_index():
+                    return False
+        return self._writable is not None
+
     def load_overload(self, signature: Any, context: Any) -> Any:
+        """Return the compiled kernel, or None if it has to be compiled here."""
+        compiled = self._load(signature, context)
+        if compiled is None and background.wait_for_helper(self):
+            compiled = self._load(signature, context)
+        if compiled is None:
+            background.start_helper(missed_cache=self)
+        return compiled
+
+    def _load(self, signature: Any, context: Any) -> Any:
         for cache in self._caches:
             try:
                 if (compiled := cache.load_overload(signature, context)) is not None:
@@ -53,6 +82,15 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        for cache in self._caches[:1]:
-            with contextlib.suppress(Exception):  # a full disk, or an index that stayed damaged
-                cache.save_overload(signature, compiled)
+        if self._writable is None:
+            save_errors.append("no folder can be written")
+            return
+        try:
+            self._writable.save_overload(signature, compiled)
+        except Exception as error:  # a full disk, or an index that stayed damaged
+            save_errors.append(str(error))
+
+
+def folder_of(kernel: Any) -> str:
+    """Return the folder that a cached kernel is loaded from."""
+    return str(kernel._cache._caches[0].cache_path)

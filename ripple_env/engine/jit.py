@@ -95,14 +95,21 @@ else:
 
     @intrinsic(prefer_literal=True)
     def scratch(typing_context, size, dtype):
-        """A zeroed array of constant size on the stack. It must not outlive the function."""
+        """A zeroed array on the stack. It must not outlive the function.
+
+        If its size is not a constant, each call takes more of the stack, so keep it out of loops.
+        """
         array_type = types.Array(dtype.instance_type, 1, "C")
 
         def generate(context, builder, signature, arguments):
             item = context.get_data_type(array_type.dtype)
             item_size = context.get_constant(types.intp, context.get_abi_sizeof(item))
-            count = context.get_constant(types.intp, size.literal_value)
-            data = cgutils.alloca_once(builder, item, size=size.literal_value)
+            if isinstance(size, types.IntegerLiteral):
+                count = context.get_constant(types.intp, size.literal_value)
+                data = cgutils.alloca_once(builder, item, size=size.literal_value)
+            else:
+                count = context.cast(builder, arguments[0], size, types.intp)
+                data = builder.alloca(item, size=count)
             data.align = CACHE_LINE  # so that no load of lanes spans two
             cgutils.memset(builder, data, builder.mul(count, item_size), 0)
             array = context.make_array(array_type)(context, builder)

@@ -14,6 +14,7 @@ from . import layers as a
 
 BLOCK = 40  # games at a time, so that their activations stay in the cache
 MOST_OPPONENTS = BLOCK * a.OPPONENTS
+MOST_ROWS = COLUMNS * MOST_OPPONENTS  # of any matrix
 
 
 class Activations(NamedTuple):

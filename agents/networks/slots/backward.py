@@ -12,26 +12,38 @@ from ripple_env.core.types import Array
 from ripple_env.engine.jit import inline, kernel, matrix, scratch, subroutine
 
 from . import layers as a
-from .activations import BLOCK, MOST_OPPONENTS, START, Activations, lay_out, trunk_parts, version_in
-from .forward import FIRST_PILE_LOGIT, add_neighbours, layer_of, opponents_in
-from .matrices import LINEAR, add, add_row, add_sum, multiply, through_relu
-
-
-@subroutine
-def _learn(network: Any, layer: int, x: Array, d_out: Array) -> None:
-    """Add to the gradient of a layer's weights and bias."""
-    d_weights, d_bias = layer_of(network[2], network[1], layer)
-    multiply(x.T, d_out, d_weights, LINEAR, d_weights)
-    add_sum(d_bias, d_out)
+from .activations import (
+    BLOCK,
+    INPUTS,
+    MOST_OPPONENTS,
+    START,
+    Activations,
+    lay_out,
+    trunk_parts,
+    version_in,
+)
+from .forward import FIRST_PILE_LOGIT, add_neighbours, opponents_in
+from .matrices import (
+    add,
+    add_product,
+    add_row,
+    add_sum,
+    add_transposed_product,
+    find_nonzero_columns,
+    through_relu,
+)
 
 
 @subroutine
 def _back(network: Any, layer: int, x: Array, d_out: Array, d_x: Array, skipped: int) -> None:
-    """`_learn`, and add to the gradient of the layer's inputs, but for the first `skipped`."""
-    _learn(network, layer, x, d_out)
-    weights = matrix(network[0], network[1][layer, START], d_out.shape[1], x.shape[1])
-    wanted = d_x[:, skipped:]
-    multiply(d_out, weights[:, skipped:], wanted, LINEAR, wanted)
+    """Add to the gradients of a layer's weights, its bias, and its inputs after `skipped`."""
+    weights, layout, gradient, indices = network
+    start, inputs, units = layout[layer, START], x.shape[1], d_out.shape[1]
+    active_units = indices[: find_nonzero_columns(d_out, indices)]
+    add_transposed_product(matrix(gradient, start, units, inputs), d_out, x, active_units)
+    add_sum(matrix(gradient, start + units * inputs, 1, units), d_out)
+    wanted = matrix(weights, start, units, inputs)[:, skipped:]
+    add_product(d_x[:, skipped:], d_out, wanted, active_units)
 
 
 @inline
@@ -110,7 +122,7 @@ def _hidden_layers(
     _back(network, a.SEAT, x.seat_inputs, d.seats, d.seat_inputs, 0)
     add(d.their_columns, d.seat_inputs[:, : x.their_columns.shape[1]])
     through_relu(d.their_columns, x.their_columns)
-    _learn(network, a.THEIR_COLUMN, x.their_inputs, d.their_columns)
+    _back(network, a.THEIR_COLUMN, x.their_inputs, d.their_columns, d.their_inputs, a.COLUMN_INPUTS)
 
     add(d.columns, d_grid)
     through_relu(d.columns, x.columns)
@@ -119,21 +131,22 @@ def _hidden_layers(
     add_neighbours(d.slot_sums, d.beside, games)
     add(d.slots, d.slot_sums)
     through_relu(d.slots, x.slots)
-    _learn(network, a.SLOT, x.slot_inputs, d.slots)
+    _back(network, a.SLOT, x.slot_inputs, d.slots, d.slot_inputs, a.OWN_INPUTS)
 
 
 @kernel
 def backward(
-    transposed: Array,  # the packed weights, each layer's of shape (units, inputs)
+    weights: Array,  # as in `forward`, but each layer's are of shape (units, inputs)
     layout: Array,
     features: Array,
     rows: Array,
     spaces: Array,  # a row for each block, as the forward pass left them, and a spare row
     d_logits: Array,
     d_values: Array,
-    d_packed: Array,  # it is added to
+    d_weights: Array,  # laid out like `weights`. It is added to
 ) -> None:
     room = scratch(MOST_OPPONENTS, np.int64), scratch(MOST_OPPONENTS, np.int64)
+    indices = scratch(layout[a.TRUNK, INPUTS], np.uint32)  # no layer has a longer side
     for block, start in enumerate(range(0, len(rows), BLOCK)):
         own_rows, others = rows[start : start + BLOCK], scratch(BLOCK, np.int64)
         game, place = opponents_in(features, own_rows, room, others)
@@ -141,4 +154,4 @@ def backward(
         d = lay_out(spaces[-1], layout, len(own_rows), len(game), True)
         _from_logits(x, d, game, place, d_logits[start:])
         _from_values(d, game, place, others, d_values[start:])
-        _hidden_layers((transposed, layout, d_packed), x, d, game, place, others)
+        _hidden_layers((weights, layout, d_weights, indices), x, d, game, place, others)

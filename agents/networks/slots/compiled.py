@@ -1,8 +1,9 @@
 """A network's weights, packed for the kernels, and the calls that run them."""
 
 import functools
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,6 +18,11 @@ from .activations import BLOCK, space_for
 from .backward import backward
 from .forward import forward
 from .layers import VALUES, layer_shapes, shapes, version_of
+
+# Takes some rows with their logits and values, and overwrites those two with their gradients.
+LossFunction: TypeAlias = Callable[[Array, Array, Array], None]
+
+_ROWS_AT_ONCE = 4 * BLOCK  # few enough that their activations stay in the processor's cache
 
 
 class Trace(NamedTuple):
@@ -46,8 +52,7 @@ class Network(Mapping[str, Array]):
     def __init__(self, width: int, version: int) -> None:
         self.width = width
         self._places, self._layout, size = _lay_out(width, version)
-        spare = np.zeros(size + LANES, np.float32)
-        self._packed = spare[-spare.ctypes.data % CACHE_LINE // spare.itemsize :][:size]
+        self._packed = _aligned_zeros(size)
 
     @classmethod
     def of(cls, weights: Mapping[str, Array]) -> "Network":
@@ -105,16 +110,63 @@ class Network(Mapping[str, Array]):
             np.empty((blocks, space_for(self.width, self.version, BLOCK)), np.float32),
         )
 
-    def backward(self, trace: Trace, d_logits: Array, d_values: Array) -> "Network":
-        """The gradient of the weights, given those of the traced pass's outputs."""
-        transposed, gradient = np.empty_like(self._packed), Network(self.width, self.version)
-        for name, (start, _) in self._places.items():
-            weights = self[name]
-            transposed[start : start + weights.size].reshape(weights.shape)[...] = weights
-        backward(transposed, self._layout, *trace, d_logits, d_values, gradient._packed)
-        return gradient
+    def backward(self, trace: Trace, d_logits: Array, d_values: Array) -> dict[str, Array]:
+        """Return the gradient of each array, given the gradients of the traced pass's outputs."""
+        weights, gradient = _RowMajor(self), _RowMajor(self)
+        for name, array in self.items():
+            weights.arrays[name][...] = array
+        backward(weights.packed, self._layout, *trace, d_logits, d_values, gradient.packed)
+        return gradient.arrays
 
-    def compile_backward(self) -> None:
-        """Compile the backward pass now, and not at its first use."""
-        trace = self.trace(np.zeros((1, feature_layout.SIZE), np.float32), np.zeros(1, np.int64))
-        self.backward(trace, *self.forward(trace.features, trace.rows, trace))
+
+class _RowMajor:
+    """Zeroed arrays like a network's, packed as the backward pass takes them: not transposed."""
+
+    def __init__(self, network: Network) -> None:
+        self.packed = _aligned_zeros(len(network._packed))
+        self.arrays = {
+            name: self.packed[start : start + math.prod(shape)].reshape(shape[::-1])
+            for name, (start, shape) in network._places.items()
+        }
+
+
+class Backpropagation:
+    """Computes gradients for one minibatch after another, in memory that it reuses."""
+
+    def __init__(self, width: int, version: int, features: Array) -> None:
+        self._network = Network(width, version)
+        self._forward_weights = dict(self._network)
+        self._backward_weights, self._gradient = _RowMajor(self._network), _RowMajor(self._network)
+        self._trace = self._network.trace(features, np.arange(_ROWS_AT_ONCE))
+
+    def gradients(
+        self, weights: Mapping[str, Array], rows: Array, loss: LossFunction
+    ) -> dict[str, Array]:
+        """Return the gradient of each array, summed over these rows. The next call reuses them."""
+        for name, array in weights.items():
+            self._forward_weights[name][...] = self._backward_weights.arrays[name][...] = array
+        packed, gradient = self._backward_weights.packed, self._gradient.packed
+        gradient.fill(0)
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            trace = self._trace._replace(rows=rows[start : start + _ROWS_AT_ONCE])
+            logits, values = self._network.forward(trace.features, trace.rows, trace)
+            loss(trace.rows, logits, values)
+            backward(packed, self._network._layout, *trace, logits, values, gradient)
+        return self._gradient.arrays
+
+
+def compile_forward() -> None:
+    """Compile the forward pass now, and not at its first use."""
+    Network(2, 0).forward(np.zeros((0, feature_layout.SIZE), np.float32), np.arange(0))
+
+
+def compile_backward() -> None:
+    """Compile the backward pass now, and not at its first use."""
+    network = Network(2, 0)
+    trace = network.trace(np.zeros((0, feature_layout.SIZE), np.float32), np.arange(0))
+    network.backward(trace, *network.outputs_for(0))
+
+
+def _aligned_zeros(size: int) -> Array:
+    spare = np.zeros(size + LANES, np.float32)
+    return spare[-spare.ctypes.data % CACHE_LINE // spare.itemsize :][:size]

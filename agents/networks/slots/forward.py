@@ -27,6 +27,7 @@ from .matrices import LINEAR, RELU, add, add_row, dot, multiply
 
 FIRST_PILE_LOGIT = SLOTS + a.OWN_LOGITS
 _TWO_SEATS_BYTES = (f.SEATS + 2 * f.SEAT_WIDTH) * np.float32().itemsize
+_THIRD_SEAT_IS_PRESENT = f.SEATS + 2 * f.SEAT_WIDTH + f.SEAT_PRESENT
 
 
 @inline
@@ -39,13 +40,13 @@ def layer_of(packed: Array, layout: Array, layer: int) -> tuple[Array, Array]:
 @subroutine
 def _layer(network: Any, layer: int, x: Array, floor: Any, out: Array) -> None:
     weights, bias = layer_of(network[0], network[1], layer)
-    multiply(x, weights, bias, floor, out)
+    multiply(x, weights, bias, floor, out, network[2])
 
 
 @inline
 def _layer_onto(network: Any, layer: int, x: Array, floor: Any, out: Array) -> None:
     """A layer that is added to another's output before their one ReLU."""
-    multiply(x, layer_of(network[0], network[1], layer)[0], out, floor, out)
+    multiply(x, layer_of(network[0], network[1], layer)[0], out, floor, out, network[2])
 
 
 @inline
@@ -157,12 +158,14 @@ def forward(
     values: Array,
 ) -> None:
     room = scratch(MOST_OPPONENTS, np.int64), scratch(MOST_OPPONENTS, np.int64)
+    indices = scratch(layout[a.TRUNK, INPUTS], np.uint32)  # no layer has a longer side
     for block, start in enumerate(range(0, len(rows), BLOCK)):
         own_rows, others = rows[start : start + BLOCK], scratch(BLOCK, np.int64)
+        for row in own_rows:  # a minibatch's rows lie far apart
+            prefetch(features[row], 0, _TWO_SEATS_BYTES)
+            prefetch(features[row], _THIRD_SEAT_IS_PRESENT, 1)
         game, place = opponents_in(features, own_rows, room, others)
         x = lay_out(spaces[block % len(spaces)], layout, len(own_rows), len(game), True)
-        for row in rows[start + BLOCK :][:BLOCK]:  # a minibatch's rows lie far apart
-            prefetch(features[row], 0, _TWO_SEATS_BYTES)
         summaries = x.seat_inputs[:, layout[a.THEIR_COLUMN, UNITS] :]
         write_inputs(
             features,
@@ -176,6 +179,6 @@ def forward(
         )
         if version_in(layout):
             write_order(features, own_rows, game, place, summaries[:, a.SEAT_INPUTS :])
-        _hidden_layers((packed, layout), x, game, place, others)
+        _hidden_layers((packed, layout, indices), x, game, place, others)
         _write_logits(x, game, place, logits[start:])
         _write_values(x, game, place, others, values[start:])

@@ -14,7 +14,7 @@ from ripple_env.engine import feature_layout
 
 from .. import trainable
 from ..trainable import OUTPUT_GAIN, Outputs, Trainable
-from .compiled import Network
+from .compiled import Backpropagation, LossFunction, Network
 from .inputs import Inputs, arrange
 from .layers import COLUMN_INPUTS, OPPONENTS, OWN_INPUTS, OWN_LOGITS, VALUES, shapes, version_of
 
@@ -56,9 +56,6 @@ class Slots(Trainable):
     def use_threads(self, threads: int) -> None:
         self._is_single_threaded = threads == 1
 
-    def compile_now(self) -> None:
-        Network.of(self.export()).compile_backward()
-
     @contextmanager
     def fixed(self) -> Iterator[None]:
         self._packed = self._pack()  # once, and not for each move
@@ -77,20 +74,24 @@ class Slots(Trainable):
         layers = self.layers_by_name()
         return Network.of({name: layer.detach().numpy() for name, layer in layers.items()})
 
-    def traced(
-        self, features: Array, rows: Array
-    ) -> tuple[tuple[Array, Array], Callable[..., None]]:
-        """The outputs without autograd, and a function from their gradients to each `grad`."""
-        network = self._pack()
-        assert network is not None
-        trace, layers = network.trace(features, rows), self.layers_by_name()
+    def backpropagation(self, features: Array) -> Callable[[Array, LossFunction], None]:
+        """Return a function that sets each layer's `grad` for some rows, without autograd.
 
-        def backward(d_logits: Array, d_values: Array) -> None:
-            for name, gradient in network.backward(trace, d_logits, d_values).items():
-                if (grad := layers[name].grad) is not None:
-                    grad.numpy()[...] = gradient
+        The layers must keep their present `grad` tensors while it is in use.
+        """
+        layers = self.layers_by_name()
+        grads = {
+            name: layer.grad.numpy() for name, layer in layers.items() if layer.grad is not None
+        }
+        passes = Backpropagation(len(layers["slot"]), self.version, features)
 
-        return network.forward(features, rows, trace), backward
+        def set_gradients(rows: Array, loss: LossFunction) -> None:
+            weights = {name: layer.numpy(force=True) for name, layer in layers.items()}
+            gradients = passes.gradients(weights, rows, loss)
+            for name, grad in grads.items():
+                grad[...] = gradients[name]
+
+        return set_gradients
 
     def forward(self, observation: Tensor) -> tuple[Tensor, Tensor]:
         """Logits (n, 18), and values (n, 6, VALUES) for the seats from the observer on."""

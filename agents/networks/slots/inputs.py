@@ -91,8 +91,10 @@ def find_opponents(features: Array, rows: Array, game: Array, place: Array) -> i
     for index in range(len(rows)):
         for other in range(OPPONENTS):
             present = features[rows[index], f.SEATS + (other + 1) * f.SEAT_WIDTH + f.SEAT_PRESENT]
+            if other > 0 and not present > 0:  # there is always one, whatever the array holds
+                break
             game[count], place[count] = index, other
-            count += (present > 0) | (other == 0)  # whatever a caller's array holds
+            count += 1
     return count
 
 

@@ -8,13 +8,17 @@ from typing import Any
 import numpy as np
 
 from ripple_env.core.types import Array
-from ripple_env.engine.jit import inline, processor, scratch, subroutine
+from ripple_env.engine.jit import inline, processor, scratch, subroutine, tail
 from ripple_env.engine.lanes import LANES, Lanes, load, multiply_add, store, where
+
+from .activations import MOST_ROWS
 
 RELU, LINEAR = np.float32(0), np.float32(-np.inf)  # the floor of a product
 TILE_ROWS = 5
+# `tail` gives this constant the type of any other array, so that nothing is compiled twice.
+_EVERY_INDEX = np.arange(MOST_ROWS, dtype=np.uint32)
 _WIDE = 4 * LANES
-_MOST_INPUTS = 512  # that `_lone_row` takes at a time
+_FEW_INPUTS = 32  # of which too few are 0 to be worth finding
 
 
 @inline
@@ -23,53 +27,48 @@ def _start(onto: Array, row: int, at: int, count: int) -> Lanes:
 
 
 @inline
-def _tile(
-    x: Array, weights: Array, onto: Array, floor: Any, out: Array, row: int, at: int, count: int
-) -> None:
+def _tile(product: Any, rows: Any, at: int, count: int) -> None:
     """Five rows of `count` units. Their sums stay in registers, and share each load of weights."""
-    a, b = _start(onto, row, at, count), _start(onto, row + 1, at, count)
-    c, d = _start(onto, row + 2, at, count), _start(onto, row + 3, at, count)
-    e = _start(onto, row + 4, at, count)
-    rows = x[row:]
-    for source in range(len(weights)):
-        lanes, column = load(weights, (source, at), count), np.uintp(source)
-        a = multiply_add(rows[0, column], lanes, a)
-        b = multiply_add(rows[1, column], lanes, b)
-        c = multiply_add(rows[2, column], lanes, c)
-        d = multiply_add(rows[3, column], lanes, d)
-        e = multiply_add(rows[4, column], lanes, e)
-    store(out, (row, at), count, max(a, floor))
-    store(out, (row + 1, at), count, max(b, floor))
-    store(out, (row + 2, at), count, max(c, floor))
-    store(out, (row + 3, at), count, max(d, floor))
-    store(out, (row + 4, at), count, max(e, floor))
+    x, weights, onto, floor, out, sources = product
+    a, b = _start(onto, rows[0], at, count), _start(onto, rows[1], at, count)
+    c, d = _start(onto, rows[2], at, count), _start(onto, rows[3], at, count)
+    e = _start(onto, rows[4], at, count)
+    for source in sources:
+        lanes = load(weights, (source, at), count)
+        a = multiply_add(x[rows[0], source], lanes, a)
+        b = multiply_add(x[rows[1], source], lanes, b)
+        c = multiply_add(x[rows[2], source], lanes, c)
+        d = multiply_add(x[rows[3], source], lanes, d)
+        e = multiply_add(x[rows[4], source], lanes, e)
+    store(out, (rows[0], at), count, max(a, floor))
+    store(out, (rows[1], at), count, max(b, floor))
+    store(out, (rows[2], at), count, max(c, floor))
+    store(out, (rows[3], at), count, max(d, floor))
+    store(out, (rows[4], at), count, max(e, floor))
 
 
 @inline
-def _double_tile(
-    x: Array, weights: Array, onto: Array, floor: Any, out: Array, row: int, at: int, count: int
-) -> None:
-    """Two whole tiles side by side. With five sums alone, AVX-512 waits on each one's last step."""
-    far = at + LANES
-    a, a2 = _start(onto, row, at, LANES), _start(onto, row, far, LANES)
-    b, b2 = _start(onto, row + 1, at, LANES), _start(onto, row + 1, far, LANES)
-    c, c2 = _start(onto, row + 2, at, LANES), _start(onto, row + 2, far, LANES)
-    d, d2 = _start(onto, row + 3, at, LANES), _start(onto, row + 3, far, LANES)
-    e, e2 = _start(onto, row + 4, at, LANES), _start(onto, row + 4, far, LANES)
-    rows = x[row:]
-    for source in range(len(weights)):
-        lanes, lanes2 = load(weights, (source, at), LANES), load(weights, (source, far), LANES)
-        column = np.uintp(source)
-        a, a2 = _step(rows[0, column], lanes, a, lanes2, a2)
-        b, b2 = _step(rows[1, column], lanes, b, lanes2, b2)
-        c, c2 = _step(rows[2, column], lanes, c, lanes2, c2)
-        d, d2 = _step(rows[3, column], lanes, d, lanes2, d2)
-        e, e2 = _step(rows[4, column], lanes, e, lanes2, e2)
-    _finish(out, row, at, floor, a, a2)
-    _finish(out, row + 1, at, floor, b, b2)
-    _finish(out, row + 2, at, floor, c, c2)
-    _finish(out, row + 3, at, floor, d, d2)
-    _finish(out, row + 4, at, floor, e, e2)
+def _double_tile(product: Any, rows: Any, at: int, count: int) -> None:
+    """Two tiles side by side. With five sums alone, AVX-512 waits on each one's last step."""
+    x, weights, onto, floor, out, sources = product
+    far, rest = at + LANES, count - LANES
+    a, a2 = _start(onto, rows[0], at, LANES), _start(onto, rows[0], far, rest)
+    b, b2 = _start(onto, rows[1], at, LANES), _start(onto, rows[1], far, rest)
+    c, c2 = _start(onto, rows[2], at, LANES), _start(onto, rows[2], far, rest)
+    d, d2 = _start(onto, rows[3], at, LANES), _start(onto, rows[3], far, rest)
+    e, e2 = _start(onto, rows[4], at, LANES), _start(onto, rows[4], far, rest)
+    for source in sources:
+        lanes, lanes2 = load(weights, (source, at), LANES), load(weights, (source, far), rest)
+        a, a2 = _step(x[rows[0], source], lanes, a, lanes2, a2)
+        b, b2 = _step(x[rows[1], source], lanes, b, lanes2, b2)
+        c, c2 = _step(x[rows[2], source], lanes, c, lanes2, c2)
+        d, d2 = _step(x[rows[3], source], lanes, d, lanes2, d2)
+        e, e2 = _step(x[rows[4], source], lanes, e, lanes2, e2)
+    _finish(out, rows[0], at, rest, floor, a, a2)
+    _finish(out, rows[1], at, rest, floor, b, b2)
+    _finish(out, rows[2], at, rest, floor, c, c2)
+    _finish(out, rows[3], at, rest, floor, d, d2)
+    _finish(out, rows[4], at, rest, floor, e, e2)
 
 
 @inline
@@ -80,66 +79,120 @@ def _step(
 
 
 @inline
-def _finish(out: Array, row: int, at: int, floor: Any, near: Lanes, far: Lanes) -> None:
+def _finish(out: Array, row: int, at: int, rest: int, floor: Any, near: Lanes, far: Lanes) -> None:
     store(out, (row, at), LANES, max(near, floor))
-    store(out, (row, at + LANES), LANES, max(far, floor))
-
-
-# Other processors have too few registers for two tiles.
-_whole_tile, _TILE_UNITS = (
-    (_double_tile, 2 * LANES) if "+avx512f" in processor() else (_tile, LANES)
-)
+    store(out, (row, at + LANES), rest, max(far, floor))
 
 
 @inline
-def _lone_row(x: Array, weights: Array, onto: Array, floor: Any, out: Array, row: int) -> None:
-    """One row spends its time loading weights, so it skips those of the inputs that are 0."""
-    sources, scales = scratch(_MOST_INPUTS, np.int16), x[row]
-    used, units = np.uintp(0), weights.shape[1]
+def _whole_tile(product: Any, rows: Any, at: int, count: int) -> None:
+    """A constant count needs no mask, which is slow without AVX-512."""
+    _tile(product, rows, at, LANES)
+
+
+# The quickest kind of tile, with the fewest and the most units that it takes. Only AVX-512 has the
+# registers for two tiles.
+_main_tile, _FEWEST_UNITS, _MOST_UNITS = (
+    (_double_tile, LANES + 1, 2 * LANES)
+    if "+avx512f" in processor()
+    else (_whole_tile, LANES, LANES)
+)
+
+
+@subroutine
+def _multiply_rows(product: Any, rows: Array) -> None:
+    """Compute these rows of a product, a tile at a time. The last tile may repeat a row."""
+    units, last = product[1].shape[1], len(rows) - 1
+    for at in range(0, units, _MOST_UNITS):
+        count = min(_MOST_UNITS, units - at)
+        for index in range(0, len(rows), TILE_ROWS):
+            five_rows = (
+                rows[index],
+                rows[min(index + 1, last)],
+                rows[min(index + 2, last)],
+                rows[min(index + 3, last)],
+                rows[min(index + 4, last)],
+            )
+            if count >= _FEWEST_UNITS:
+                _main_tile(product, five_rows, at, count)
+            else:
+                _tile(product, five_rows, at, count)
+
+
+@inline
+def _lone_row(
+    x: Array, weights: Array, onto: Array, floor: Any, out: Array, indices: Array
+) -> None:
+    """`multiply`, for one row. It spends its time loading weights, so it takes more at once."""
+    found, units = np.uintp(0), weights.shape[1]
     for source in range(len(weights)):
-        sources[used] = source
-        used += np.uintp(scales[np.uintp(source)] != 0)
+        indices[found] = source
+        found += np.uintp(x[0, np.uintp(source)] != 0)
+    sources = indices[:found]
     for at in range(0, units - _WIDE + 1, _WIDE):
-        a, b = _start(onto, row, at, LANES), _start(onto, row, at + LANES, LANES)
-        c, d = _start(onto, row, at + 2 * LANES, LANES), _start(onto, row, at + 3 * LANES, LANES)
-        for index in range(used):
-            source, scale = sources[index], scales[np.uintp(sources[index])]
+        a, b = _start(onto, 0, at, LANES), _start(onto, 0, at + LANES, LANES)
+        c, d = _start(onto, 0, at + 2 * LANES, LANES), _start(onto, 0, at + 3 * LANES, LANES)
+        for source in sources:
+            scale = x[0, source]
             a = multiply_add(scale, load(weights, (source, at), LANES), a)
             b = multiply_add(scale, load(weights, (source, at + LANES), LANES), b)
             c = multiply_add(scale, load(weights, (source, at + 2 * LANES), LANES), c)
             d = multiply_add(scale, load(weights, (source, at + 3 * LANES), LANES), d)
-        store(out, (row, at), LANES, max(a, floor))
-        store(out, (row, at + LANES), LANES, max(b, floor))
-        store(out, (row, at + 2 * LANES), LANES, max(c, floor))
-        store(out, (row, at + 3 * LANES), LANES, max(d, floor))
+        store(out, (0, at), LANES, max(a, floor))
+        store(out, (0, at + LANES), LANES, max(b, floor))
+        store(out, (0, at + 2 * LANES), LANES, max(c, floor))
+        store(out, (0, at + 3 * LANES), LANES, max(d, floor))
     for at in range(units - units % _WIDE, units, LANES):
         count = min(LANES, units - at)
-        a = _start(onto, row, at, count)
-        for index in range(used):
-            source, scale = sources[index], scales[np.uintp(sources[index])]
-            a = multiply_add(scale, load(weights, (source, at), count), a)
-        store(out, (row, at), count, max(a, floor))
+        a = _start(onto, 0, at, count)
+        for source in sources:
+            a = multiply_add(x[0, source], load(weights, (source, at), count), a)
+        store(out, (0, at), count, max(a, floor))
 
 
 @subroutine
-def multiply(x: Array, weights: Array, onto: Array, floor: Any, out: Array) -> None:
+def find_nonzero_columns(x: Array, indices: Array) -> Any:
+    """Write the indices of the columns of `x` that are not all 0, and return how many there are."""
+    found, is_used = np.uintp(0), scratch(LANES, np.float32)
+    for at in range(0, x.shape[1], LANES):
+        count = min(LANES, x.shape[1] - at)
+        so_far = load(x, (0, at), count)
+        for row in range(1, len(x)):
+            so_far = where(load(x, (row, at), count) == 0, so_far, 1)
+        store(is_used, 0, LANES, so_far)
+        for lane in range(count):
+            indices[found] = at + lane
+            found += np.uintp(is_used[lane] != 0)
+    return found
+
+
+@subroutine
+def multiply(x: Array, weights: Array, onto: Array, floor: Any, out: Array, indices: Array) -> None:
     """`out = max(onto + x @ weights, floor)`. `onto` may be `out`, or one row for all.
 
     Every sum is taken in the order of the inputs, so no row's result depends on the others.
+    `indices` is working space, with room for each column of `x`.
     """
-    units, tiled = weights.shape[1], len(x) - len(x) % TILE_ROWS
-    whole = units - units % _TILE_UNITS  # apart, since a constant count needs no mask
-    for at in range(0, whole, _TILE_UNITS):
-        for row in range(0, tiled, TILE_ROWS):
-            _whole_tile(x, weights, onto, floor, out, row, at, LANES)
-    for at in range(whole, units, LANES):
-        for row in range(0, tiled, TILE_ROWS):
-            _tile(x, weights, onto, floor, out, row, at, min(LANES, units - at))
-    for row in range(tiled, len(x)):
-        for first in range(0, len(weights), _MOST_INPUTS):
-            part, is_last = weights[first:][:_MOST_INPUTS], first + _MOST_INPUTS >= len(weights)
-            so_far, part_floor = out if first else onto, floor if is_last else LINEAR
-            _lone_row(x[:, first:], part, so_far, part_floor, out, row)
+    if len(x) == 1:
+        _lone_row(x, weights, onto, floor, out, indices)
+        return
+    if len(weights) > _FEW_INPUTS:
+        sources = indices[: find_nonzero_columns(x, indices)]
+    else:
+        sources = tail(_EVERY_INDEX, 0)[: len(weights)]
+    _multiply_rows((x, weights, onto, floor, out, sources), tail(_EVERY_INDEX, 0)[: len(x)])
+
+
+@inline
+def add_product(target: Array, x: Array, weights: Array, sources: Array) -> None:
+    """`target += x @ weights`, where `sources` are the nonzero columns of `x`."""
+    _multiply_rows((x, weights, target, LINEAR, target, sources), tail(_EVERY_INDEX, 0)[: len(x)])
+
+
+@inline
+def add_transposed_product(target: Array, x: Array, other: Array, columns: Array) -> None:
+    """`target += x.T @ other`, where `columns` are the nonzero columns of `x`."""
+    _multiply_rows((x.T, other, target, LINEAR, target, tail(_EVERY_INDEX, 0)[: len(x)]), columns)
 
 
 @inline

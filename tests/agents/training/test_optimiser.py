@@ -46,19 +46,62 @@ def test_soap_moves_each_group_at_its_own_rate():
     assert [layer[0, 0].item() for layer in layers] == pytest.approx([-0.1, -0.3])
 
 
-def test_flat_soap_moves_as_soap_does_and_takes_up_a_saved_state(monkeypatch):
-    monkeypatch.setattr("ripple_agents.training.optimiser._STEPS_PER_SAMPLE", 1)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["kernel", "torch"])
+def test_flat_soap_is_cautious_nadam_in_the_eigenbasis_of_a_layers_inputs(dtype):
+    rng = np.random.default_rng(0)
+    gradients = rng.normal(size=(140, 3, 4)) @ rng.normal(size=(4, 4))
+    layer = torch.zeros(3, 4, dtype=dtype, requires_grad=True)
+    optimiser = FlatSoap([layer], lr=0.1)
+    expected, mean, square = np.zeros((3, 3, 4))  # the mean is kept in the layer's own basis
+    basis, statistics = np.eye(4), 0
+    for step, gradient in enumerate(gradients, 1):
+        if step % 4 == 0:
+            statistics = 0.99**4 * statistics + gradient.T @ gradient
+        if step in (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128):
+            new_basis = np.linalg.eigh(statistics)[1]
+            square, basis = square @ (basis.T @ new_basis) ** 2, new_basis
+        mean = 0.9 * mean + 0.1 * gradient
+        square = 0.99 * square + 0.01 * (gradient @ basis) ** 2
+        momentum = (0.9 * mean + 0.1 * gradient) @ basis
+        adam = momentum / (1 - 0.9**step) / np.sqrt(square / (1 - 0.99**step))
+        expected -= 0.15 * np.where(momentum * (gradient @ basis) > 0, adam, 0) @ basis.T
+        layer.grad = torch.tensor(gradient, dtype=dtype)
+        optimiser.step()
+    np.testing.assert_allclose(layer.detach(), expected, atol=2e-3)
 
-    def trained(kind, saved_at=None):
-        layers = [torch.zeros(shape, requires_grad=True) for shape in ((3, 4), (5,), (2, 9))]
-        optimiser, generator = kind(layers, lr=0.1, largest_side=8), torch.manual_seed(0)
+
+def test_flat_soap_takes_up_a_saved_state_even_in_the_middle_of_a_run():
+    def trained(saved_at=None):
+        layers = [torch.zeros(shape, requires_grad=True) for shape in ((3, 4), (5,), (2, 9), ())]
+        optimiser, generator = FlatSoap(layers, lr=0.1, largest_side=8), torch.manual_seed(0)
         for step in range(90):
             if step == saved_at:
                 optimiser.load_state_dict(copy.deepcopy(optimiser.state_dict()))
             for layer in layers:
                 layer.grad = torch.randn(layer.shape, generator=generator)
             optimiser.step()
-        return torch.cat([layer.detach().flatten() for layer in layers])
+        return [*layers, *(optimiser.state[layer]["mean"] for layer in layers)]
 
-    np.testing.assert_allclose(trained(FlatSoap), trained(Soap), atol=2e-3)
-    assert torch.equal(trained(FlatSoap), trained(FlatSoap, saved_at=50))
+    for straight, resumed in zip(trained(), trained(saved_at=50), strict=True):
+        assert torch.equal(straight, resumed) and straight.all()
+
+
+def test_flat_soap_trains_a_layer_that_is_not_contiguous():
+    def trained(layer):
+        optimiser, generator = FlatSoap([layer.requires_grad_()], lr=0.1), torch.manual_seed(0)
+        for _ in range(20):
+            layer.grad = torch.randn(layer.shape, generator=generator)
+            optimiser.step()
+        return layer
+
+    assert torch.equal(trained(torch.zeros(4, 3).T), trained(torch.zeros(3, 4)))
+
+
+def test_the_moments_of_a_dead_unit_reach_zero_and_are_never_subnormal():
+    layer = torch.zeros(2, 2, requires_grad=True)
+    optimiser = FlatSoap([layer], lr=0.1)
+    for step in range(700):
+        layer.grad = torch.tensor([[1.0, 2.0], [step == 0, 0.0]])
+        optimiser.step()
+    mean = optimiser.state[layer]["mean"]
+    assert mean[0].any() and not mean[1].any()
