@@ -35,6 +35,7 @@ SPEED = (
     "planning",
     "adapt",
     "training",
+    "limit",
     "skill",
     "startup",
     "pages",
@@ -62,7 +63,9 @@ STATISTICS = (
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "parts", nargs="*", help=f"of {', '.join(SPEED)} (the default), {', '.join(STATISTICS)}"
+        "parts",
+        nargs="*",
+        help=f"of {', '.join(SPEED)} (the default), {', '.join(STATISTICS)}, strength",
     )
     parser.add_argument(
         "--quick", action="store_true", help="only check that it runs: tiny, and no peers"
@@ -71,14 +74,16 @@ def main() -> None:
     parser.add_argument("--run", type=Path, help="a training run for `analysis`, or it makes one")
     parser.add_argument("--gpu", action="store_true", help="run `jax` on a GPU, not on one core")
     parser.add_argument(
-        "--beside", type=Path, help="another checkout, for `startup` and `training`"
+        "--beside", type=Path, help="another checkout, for races, startup, training and strength"
     )
     options = parser.parse_args()
     if options.beside and not (options.beside / "ripple_env").is_dir():
         parser.error(f"{options.beside} is not a checkout of Ripple")
+    if "strength" in options.parts and not options.beside:
+        parser.error("strength needs another checkout: give --beside")
     parts = {
         "memory": scale.memory,
-        "races": races.run,
+        "races": lambda quick: races.beside(options.beside) if options.beside else races.run(quick),
         "jax": lambda quick: jax_speed.run(quick, options.gpu),
         "twins": twins.run,
         "mistakes": mistakes.run,
@@ -92,6 +97,8 @@ def main() -> None:
         "training": lambda quick: (
             learning.beside(options.beside) if options.beside else learning.speed(quick)
         ),
+        "limit": learning.share_of_limit,
+        "strength": lambda quick: learning.time_to_strength(options.beside),
         "skill": learning.time_to_skill,
         "startup": lambda quick: startup.run(quick, options.beside),
         "scale": lambda quick: scale.run(quick, options.plot),
@@ -110,6 +117,8 @@ def main() -> None:
     if unknown := set(chosen) - set(parts):
         parser.error(f"unknown part {unknown.pop()!r}: choose from {', '.join(parts)}")
     needs = {"races": peers.DISTRIBUTIONS, "jax": ("jax", "pgx"), "twins": ("jax",)}
+    if options.beside:
+        del needs["races"]
     extras = [] if options.quick else [name for part in chosen for name in needs.get(part, ())]
     try:
         used = versions("numpy", "numba", "torch", "sb3-contrib", *extras)

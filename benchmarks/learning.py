@@ -1,20 +1,56 @@
-"""How fast `train.py` steps beside MaskablePPO's defaults, and what a second worker adds."""
+"""How fast `train.py` steps and learns: beside MaskablePPO, another checkout, and its own limit."""
 
 import functools
 import re
+import statistics
 import subprocess
 import sys
+import time
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import gymnasium
+import numpy as np
 
+import ripple_agents
+from ripple_agents.arena.quick import corrected_margin, quick_pairing
+from ripple_agents.networks.slots.layers import layer_shapes
 from ripple_agents.storage.archive import read_archive
+from ripple_env import Rules
+from ripple_env.core.cards import COLUMNS, SLOTS
 
 from .startup import ROOT, command, folder_for
-from .timing import one_core, race, spread, table
+from .timing import Work, one_core, race, spread, table
 
 SKILL_MINUTES = 0.5
 LONG_RUN = {"games": 1024, "rollout": 16_384, "batch_size": 1024, "epochs": 1}
+# Fixed sizes, so that any two checkouts do the same work. Each has the steps of a timed run.
+FIXED_SIZES = (
+    ({"games": 48, "rollout": 512, "batch_size": 128, "epochs": 3}, 50_000),
+    ({"games": 256, "rollout": 4096, "batch_size": 512, "epochs": 2}, 200_000),
+    (LONG_RUN, 390_000),
+)
+RUN_LENGTHS, SEEDS = (100_000, 2_000_000), range(51, 56)  # no default was tuned on these seeds
+TEST_GAMES, TEST_SEED = 20_000, 101
+_MORE_STEPS = (1.0, 1.25, 1.6, 2.0)  # the shares of the other checkout's steps that ours may try
+# How many times a layer runs for one position with two seats, if that is more than once.
+_RUNS_PER_POSITION = {"slot": SLOTS} | dict.fromkeys(
+    ("column", "neighbours", "their_column", "column_question"), COLUMNS
+)
+_MATRIX_SIDE = 512
+_SIZES_HEADING = "games / rollout / batch / epochs"
+
+
+class Run(NamedTuple):
+    steps: int
+    training_seconds: float
+    command_seconds: float
+    output: str
+    policy: Any
+
+    @property
+    def rate(self) -> float:
+        return self.steps / self.training_seconds
 
 
 def speed(quick: bool) -> str:
@@ -34,16 +70,12 @@ def speed(quick: bool) -> str:
     env = gymnasium.make("Ripple-v0")
     stock = MaskablePPO("MultiInputPolicy", env, n_steps=64 if quick else 2048, device="cpu")
 
-    def ours(model: RipplePPO) -> int:
-        before = model.num_timesteps
-        return int(model.learn(1, reset_num_timesteps=False).num_timesteps - before)
-
     def defaults() -> int:
         stock.learn(stock.n_steps, reset_num_timesteps=False)
         return stock.n_steps
 
     contenders = {
-        name: functools.partial(ours, RipplePPO(steps=10**9, **sizes | flags))
+        name: functools.partial(_update, RipplePPO(steps=10**9, **sizes | flags))
         for name, flags in networks.items()
     }
     with one_core(), threadpool_limits(1):
@@ -55,18 +87,105 @@ def speed(quick: bool) -> str:
     return table(("ours", "steps/s", "MaskablePPO's defaults, steps/s", "ratio"), rows)
 
 
+def share_of_limit(quick: bool) -> str:
+    """Compare the trainer with a core that does only its matrix products, at NumPy's speed."""
+    from threadpoolctl import threadpool_limits
+
+    matrix = np.random.default_rng(0).random((_MATRIX_SIDE, _MATRIX_SIDE), np.float32)
+
+    def multiply() -> int:
+        matrix @ matrix
+        return 2 * _MATRIX_SIDE**3
+
+    rows = []
+    for sizes, _ in FIXED_SIZES[:1] if quick else FIXED_SIZES:
+        model = ripple_agents.RipplePPO(steps=10**9, **sizes)
+        contenders: dict[str, Work] = {
+            "steps": functools.partial(_update, model),
+            "operations": multiply,
+        }
+        with one_core(), threadpool_limits(1):
+            rates = race(contenders, *((0, 1) if quick else (1, 7)))
+        needed = operations_per_step(model.settings.width, sizes["epochs"])
+        shares = [steps * needed / peak for steps, peak in zip(*rates.values(), strict=True)]
+        peaks = [peak / 1e9 for peak in rates["operations"]]
+        figures = spread(rates["steps"], ",.0f"), spread(peaks, ".0f"), spread(shares, ".0%")
+        rows.append([_describe(sizes), f"{needed / 1e6:.2f}", *figures])
+    heading = _SIZES_HEADING, "MFLOP a step", "steps/s", "NumPy's GFLOP/s", "share of the limit"
+    return table(heading, rows)
+
+
+def operations_per_step(width: int, epochs: int) -> int:
+    """Count a forward pass to play, and in each epoch one more and a backward pass, worth two."""
+    forward_pass = sum(
+        2 * units * inputs * _RUNS_PER_POSITION.get(name, 1)
+        for name, (units, inputs) in layer_shapes(width, version=0).items()
+    )
+    return forward_pass * (1 + 3 * epochs)
+
+
 def beside(checkout: Path) -> str:
-    """Whole runs of the command, with the same sizes, taking turns on one core."""
-    sizes = [f"--{name.replace('_', '-')}={value}" for name, value in LONG_RUN.items()]
+    """Time whole runs of the command, with the same sizes, taking turns on one core."""
+    rows = []
     with one_core():
-        laps = [
-            [_train("--steps=390000", *sizes, checkout=side)[0] for side in (ROOT, checkout)]
-            for _ in range(5)
-        ]
-    ours, theirs = zip(*laps, strict=True)
-    ratios = [mine / other for mine, other in laps]
-    row = ["`train.py`", spread(ours, ",.0f"), spread(theirs, ",.0f"), spread(ratios, ".2f")]
-    return table(("ours", "steps/s", "the other checkout", "ratio"), [row])
+        _fill_caches(checkout)
+        for sizes, steps in FIXED_SIZES:
+            flags = [f"--{name.replace('_', '-')}={value}" for name, value in sizes.items()]
+            laps = [
+                [
+                    _train(f"--steps={steps}", *flags, checkout=side).rate
+                    for side in (ROOT, checkout)
+                ]
+                for _ in range(5)
+            ]
+            ours, theirs = zip(*laps, strict=True)
+            ratios = [mine / other for mine, other in laps]
+            figures = spread(ours, ",.0f"), spread(theirs, ",.0f"), spread(ratios, ".2f")
+            rows.append([_describe(sizes), *figures])
+    return table((_SIZES_HEADING, "steps/s", "the other checkout", "ratio"), rows)
+
+
+def time_to_strength(checkout: Path) -> str:
+    """Time the default settings on one core, until they reach the other checkout's margin.
+
+    The checkouts take turns, seed by seed. Ours has the same steps, and more if it falls short.
+    """
+    rows = []
+    with one_core():
+        _fill_caches(checkout)
+        for steps in RUN_LENGTHS:
+            ours, theirs = [], []
+            for seed in SEEDS:
+                ours.append(_train(f"--steps={steps}", f"--seed={seed}"))
+                theirs.append(_train(f"--steps={steps}", f"--seed={seed}", checkout=checkout))
+            wanted = list(map(_margin, theirs))
+            rows.append(_strength_row("the other checkout", steps, wanted, theirs, theirs))
+            for share in _MORE_STEPS:
+                length = round(share * steps)
+                if length != steps:
+                    ours = [_train(f"--steps={length}", f"--seed={seed}") for seed in SEEDS]
+                margins = list(map(_margin, ours))
+                rows.append(_strength_row("ours", length, margins, ours, theirs))
+                if statistics.median(margins) >= statistics.median(wanted):
+                    break
+    heading = "trainer", "steps", "against `champion-v0`", "training (s)", "ratio"
+    return table((*heading, "whole command (s)", "ratio"), rows)
+
+
+def _strength_row(
+    name: str, steps: int, margins: list[float], runs: list[Run], others: list[Run]
+) -> list[str]:
+    row = [name, f"{steps:,}", spread(margins, "+.2f")]
+    for clock in ("training_seconds", "command_seconds"):
+        ours, theirs = ([getattr(run, clock) for run in side] for side in (runs, others))
+        ratios = [mine / other for mine, other in zip(ours, theirs, strict=True)]
+        row += [spread(ours, ".1f"), "" if runs is others else spread(ratios, ".2f")]
+    return row
+
+
+def _margin(run: Run) -> float:
+    pairing = quick_pairing(run.policy, "champion-v0", Rules(rounds=1), TEST_GAMES, TEST_SEED)
+    return float(corrected_margin(pairing)[0])
 
 
 def time_to_skill(quick: bool) -> str:
@@ -78,10 +197,11 @@ def time_to_skill(quick: bool) -> str:
     ]
     rows = []
     for index, workers in enumerate(counts):
-        rates, outputs = zip(*(each[index] for each in runs), strict=True)
+        rates = [each[index].rate for each in runs]
+        outputs = [each[index].output for each in runs]
         margins = [float(re.findall(r"margin (\S+) ", output)[-1]) for output in outputs]
         shares = re.findall(r"Time: (.*)", outputs[-1])
-        ratios = [rate / each[0][0] for rate, each in zip(rates, runs, strict=True)]
+        ratios = [rate / each[0].rate for rate, each in zip(rates, runs, strict=True)]
         figures = spread(rates, ",.0f"), spread(ratios, ".2f"), spread(margins, "+.1f")
         rows.append([str(workers), *figures, shares[-1]])
     heading = (
@@ -94,12 +214,28 @@ def time_to_skill(quick: bool) -> str:
     return table(heading, rows)
 
 
-def _train(*flags: str, checkout: Path = ROOT) -> tuple[float, str]:
-    """A run's steps a second, and what it printed."""
+def _describe(sizes: dict[str, int]) -> str:
+    return " / ".join(f"{size:,}" for size in sizes.values())
+
+
+def _update(model: Any) -> int:
+    """Play one rollout and learn from it. Return its steps."""
+    before = model.num_timesteps
+    return int(model.learn(1, reset_num_timesteps=False).num_timesteps - before)
+
+
+def _fill_caches(checkout: Path) -> None:
+    for side in (ROOT, checkout):
+        _train("--steps=5000", checkout=side)
+
+
+def _train(*flags: str, checkout: Path = ROOT) -> Run:
     with folder_for(checkout) as folder:
-        words = [sys.executable, *command("train", "--out run"), *flags]
+        words, start = [sys.executable, *command("train", "--out run"), *flags], time.perf_counter()
         output = subprocess.run(
             words, cwd=folder, capture_output=True, text=True, check=True
         ).stdout
+        seconds = time.perf_counter() - start
         meta = read_archive(Path(folder, "run", "checkpoint.npz"), "checkpoint").meta
-    return meta["steps"] / meta["seconds"], output
+        policy = ripple_agents.load(Path(folder, "run"))
+    return Run(meta["steps"], meta["seconds"], seconds, output, policy)

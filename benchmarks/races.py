@@ -1,9 +1,17 @@
-"""Steps a second, beside the peers."""
+"""Steps a second, beside the peers or another checkout."""
+
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from subprocess import PIPE
+from typing import Any
 
 import ripple_env
 
 from . import ours, peers
-from .timing import Work, aec_loop, one_core, race, spread, table
+from .startup import ROOT, folder_for
+from .timing import Work, aec_loop, one_core, race, rate, spread, table
 
 AEC, TICTACTOE, GIN = "AEC loop", "PettingZoo tictactoe", "OpenSpiel gin rummy"
 UNO, RLCARD_GIN, LEDUC = "RLCard Uno", "RLCard gin rummy", "Pgx Leduc hold'em"
@@ -31,6 +39,21 @@ ROWS = (
 BATCH, VECTOR, THREADED_BATCH = 4096, 1024, 32_768
 
 
+def _our_contenders(shrink: int = 1) -> dict[str, Work]:
+    return {
+        GREEDY: ours.single("greedy"),
+        CHAMPION: ours.single("champion"),
+        AEC: aec_loop(ripple_env.env()),
+        CARDS: ours.batch(BATCH, "cards"),
+        REUSED: ours.batch(BATCH, "cards", reuse=True),
+        FEATURES: ours.batch(BATCH, "features"),
+        ONEHOT: ours.batch(BATCH, "onehot"),
+        NATIVE: ours.vector(VECTOR // shrink, "vector_entry_point"),
+        NATIVE_CHAMPION: ours.vector(VECTOR // shrink, "vector_entry_point", "champion"),
+        SYNC: ours.vector(VECTOR // shrink, "sync"),
+    }
+
+
 def run(quick: bool) -> str:
     seconds, laps, shrink = (0.02, 1, 64) if quick else (0.4, 15, 1)
     if not ours.threads_agree(BATCH // shrink):
@@ -41,19 +64,7 @@ def run(quick: bool) -> str:
     }
     rates = race(threaded, seconds, laps)
     with one_core():
-        contenders: dict[str, Work] = {
-            GREEDY: ours.single("greedy"),
-            CHAMPION: ours.single("champion"),
-            CARTPOLE: peers.cartpole(),
-            AEC: aec_loop(ripple_env.env()),
-            CARDS: ours.batch(BATCH, "cards"),
-            REUSED: ours.batch(BATCH, "cards", reuse=True),
-            FEATURES: ours.batch(BATCH, "features"),
-            ONEHOT: ours.batch(BATCH, "onehot"),
-            NATIVE_CHAMPION: ours.vector(VECTOR // shrink, "vector_entry_point", "champion"),
-            NATIVE: ours.vector(VECTOR // shrink, "vector_entry_point"),
-            SYNC: ours.vector(VECTOR // shrink, "sync"),
-        }
+        contenders = _our_contenders(shrink) | {CARTPOLE: peers.cartpole()}
         if not quick:
             contenders |= {
                 TICTACTOE: peers.tictactoe(),
@@ -72,3 +83,37 @@ def run(quick: bool) -> str:
             row[3:] = spread(rates[peer], ",.0f"), spread(ratios, ".2f")
         rows.append(row)
     return table(("ours", "steps/s", "beside", "steps/s", "ratio"), rows)
+
+
+def beside(checkout: Path) -> str:
+    """Race our rows against another checkout's. Each side is a process, and they take turns."""
+    with one_core(), ExitStack() as stack:
+        sides = []
+        for source in (ROOT, checkout):
+            folder = stack.enter_context(folder_for(source))
+            Path(folder, "benchmarks").symlink_to(ROOT / "benchmarks", target_is_directory=True)
+            words = [sys.executable, "-m", __name__]
+            side = subprocess.Popen(words, cwd=folder, stdin=PIPE, stdout=PIPE, text=True)
+            sides.append(stack.enter_context(side))
+        rows = []
+        for name in _our_contenders():
+            laps = [[_ask(side, name) for side in sides] for _ in range(21)][1:]  # one warms up
+            rates = [spread(side, ",.0f") for side in zip(*laps, strict=True)]
+            rows.append([name, *rates, spread([mine / other for mine, other in laps], ".2f")])
+    return table(("ours", "steps/s", "the other checkout", "ratio"), rows)
+
+
+def _ask(side: Any, name: str) -> float:
+    print(name, file=side.stdin, flush=True)
+    return float(side.stdout.readline())
+
+
+def _answer() -> None:
+    """Print the rate of each contender that the standard input names."""
+    contenders = _our_contenders()
+    for line in sys.stdin:
+        print(rate(contenders[line.strip()], 0.15), flush=True)
+
+
+if __name__ == "__main__":
+    _answer()

@@ -8,12 +8,14 @@ import tempfile
 import time
 import timeit
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+
+import numpy as np
 
 from ripple_env import Game
 
-from .timing import spread, table
+from .timing import one_core, spread, table
 
 ROOT = Path(__file__).parents[1]
 FIRST_STEP = "import ripple_env; env = ripple_env.env(); env.reset(); env.last(); env.step(0)"
@@ -39,32 +41,40 @@ def command(name: str, flags: str) -> list[str]:
     return ["-c", f"from ripple_agents.cli.{name} import main; exit(main())", *flags.split()]
 
 
-def _cold_seconds(checkout: Path, arguments: list[str]) -> float:
+def _cold_and_warm_seconds(checkout: Path, arguments: list[str]) -> list[float]:
+    """Time a command with an empty cache, and then again."""
     with folder_for(checkout) as folder:
-        return _seconds(*arguments, folder=folder, NUMBA_CACHE_DIR=f"{folder}/cache")
+        cache = f"{folder}/cache"
+        return [_seconds(*arguments, folder=folder, NUMBA_CACHE_DIR=cache) for _ in range(2)]
 
 
-def _cold_starts(beside: Path | None) -> str:
+def _whole_commands(beside: Path | None) -> str:
     example = re.findall("```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
     tasks = {
         "the README's example": ["-c", example[0]],
-        "a tournament of two games": command("evaluate", "champion greedy --games 2"),
         "`train.py --steps 20000`": command("train", "--steps 20000"),
     }
-    if beside is None:
-        rows = [[name, f"{_cold_seconds(ROOT, task):.1f}"] for name, task in tasks.items()]
-        return table(("from a cold cache", "seconds"), rows)
+    checkouts = [ROOT] if beside is None else [ROOT, beside]
     rows = []
     for name, task in tasks.items():
-        laps = [(_cold_seconds(ROOT, task), _cold_seconds(beside, task)) for _ in range(3)]
-        ours, theirs = ([lap[side] for lap in laps] for side in range(2))
-        ratios = [mine / other for mine, other in laps]
-        rows.append([name, spread(ours, ".1f"), spread(theirs, ".1f"), spread(ratios, ".2f")])
-    return table(("from a cold cache", "seconds", "the other checkout", "ratio"), rows)
+        for cores, pinning in (("all cores", nullcontext), ("one core", one_core)):
+            with pinning():
+                laps = [
+                    [_cold_and_warm_seconds(checkout, task) for checkout in checkouts]
+                    for _ in range(3)
+                ]
+            for index, cache in enumerate(("cold", "warm")):
+                seconds = np.array(laps)[:, :, index].T
+                row = [name, f"{cache}, {cores}", *(spread(side, ".1f") for side in seconds)]
+                if beside is not None:
+                    row.append(spread(seconds[0] / seconds[1], ".2f"))
+                rows.append(row)
+    heading = ["command", "cache", "seconds"]
+    return table(heading if beside is None else [*heading, "the other checkout", "ratio"], rows)
 
 
 def run(quick: bool, beside: Path | None) -> str:
-    return _warm_starts(quick) if quick else f"{_cold_starts(beside)}\n\n{_warm_starts(quick)}"
+    return _warm_starts(quick) if quick else f"{_whole_commands(beside)}\n\n{_warm_starts(quick)}"
 
 
 def _warm_starts(quick: bool) -> str:

@@ -10,6 +10,7 @@ from hypothesis import settings
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ.setdefault(variable, "1")  # the tests run side by side
 
+os.environ["RIPPLE_NO_COMPILE_HELPER"] = "1"  # the other core is busy too
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # TRL would report each trainer that it makes
 
 # Whether a command says that it is compiling depends on the tests that ran before it.

@@ -16,7 +16,7 @@ from helpers import ROOT, python
 from numba.core.codegen import get_host_cpu_features
 
 from ripple_agents.cli.common import COMPILING
-from ripple_env.engine import jit
+from ripple_env.engine import cache, jit
 from ripple_env.engine.compiler import KernelCompiler
 
 
@@ -179,10 +179,12 @@ def test_a_damaged_full_or_read_only_cache_costs_only_a_compilation(tmp_path, mo
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    monkeypatch.setattr(cache, "save_errors", [])
     (tmp_path / "small.py").write_text("def add_one(number):\n    return number + 1")
     with monkeypatch.context() as full:
         full.setattr(os, "replace", refuse)
         assert hits() == 0
+        assert "No space left on device" in cache.save_errors[-1]
     assert [hits(), hits()] == [0, 1]
     for pattern in ("*.nbi", "*.nbc"):
         next(tmp_path.rglob(pattern)).write_bytes(b"")

@@ -5,7 +5,7 @@ import pytest
 import torch
 from helpers import TABLE_SIZES, legal_choice
 
-from ripple_agents.networks.slots.compiled import Network
+from ripple_agents.networks.slots.compiled import Backpropagation, Network
 from ripple_agents.networks.slots.in_torch import TorchNetwork, on_device
 from ripple_agents.networks.slots.inputs import arrange
 from ripple_agents.networks.slots.layers import shapes
@@ -46,6 +46,20 @@ def test_outputs_and_gradients_agree_with_torch(width, version, features):
     for ours, theirs in zip(network.forward(features, rows, trace), expected, strict=True):
         np.testing.assert_allclose(ours, theirs.detach(), rtol=1e-4, atol=1e-4)
     for name, gradient in network.backward(trace, *(each.numpy() for each in pulls)).items():
+        theirs = layers[name].grad.numpy()
+        np.testing.assert_allclose(gradient, theirs, atol=1e-4 * (1 + abs(theirs).max()))
+
+
+def test_backpropagation_in_chunks_gives_the_whole_batchs_gradient_despite_dead_units(features):
+    weights, rows = random_weights(32, 0), np.resize(np.arange(len(features)), 401)
+    weights["trunk_bias"][::3] = weights["seat_bias"][:] = -1000
+    layers = {name: torch.tensor(array, requires_grad=True) for name, array in weights.items()}
+    logits, values = TorchNetwork(layers).forward(on_device(arrange(features, rows), "cpu"))
+    (logits.square().sum() / 2 + values.square().sum() / 2).backward()
+
+    passes = Backpropagation(32, 0, features)
+    passes.gradients(random_weights(32, 0), rows[:50], lambda *_: None)  # it must leave nothing
+    for name, gradient in passes.gradients(weights, rows, lambda *_: None).items():
         theirs = layers[name].grad.numpy()
         np.testing.assert_allclose(gradient, theirs, atol=1e-4 * (1 + abs(theirs).max()))
 

@@ -31,8 +31,9 @@ from ripple_agents.arena.quick import quick_pairing
 from ripple_agents.networks.slots.in_torch import TorchNetwork, on_device
 from ripple_agents.networks.slots.inputs import arrange
 from ripple_agents.networks.slots.layers import MARGIN_GOAL, WIN_GOAL
+from ripple_agents.training import fast_path
 from ripple_agents.training.distributed import ProcessGroup
-from ripple_agents.training.optimiser import _STEPS_PER_BASIS, Soap
+from ripple_agents.training.optimiser import FlatSoap
 from ripple_env import Game, Rules
 from ripple_env.sb3 import make_vec_env
 from ripple_env.tasks import EVERY_TASK
@@ -188,9 +189,9 @@ class OneDevice(TorchFunctionMode):
 def test_a_whole_update_runs_on_another_device_and_reads_nothing_back(network):
     model = small(rollout=128, batch_size=32, **network).learn(1)  # games need tensors with values
     model.policy.to("meta")
-    optimiser = model.policy.optimizer = Soap(model.policy.parameters(), lr=0.1)
+    optimiser = model.policy.optimizer = FlatSoap(model.policy.parameters(), lr=0.1)
     for layer in model.policy.parameters():
-        optimiser.state_of(layer)["step"] += _STEPS_PER_BASIS - 1  # so that the bases are renewed
+        optimiser.state_of(layer)["step"] += 7  # so that the next step renews the bases
     with OneDevice():
         assert model._update()[-1].is_meta
 
@@ -217,6 +218,34 @@ def test_torch_and_the_kernels_make_the_same_update(slower_path, normalize):
     np.testing.assert_allclose(gradient, expected[0], atol=1e-5)
     assert logged == pytest.approx(expected[1], rel=1e-3, abs=1e-5)
     assert 0.2 < logged["train/clip_fraction"] < 0.8
+
+
+def test_actions_are_sampled_by_their_probabilities_among_the_legal_ones():
+    def sample(logits, draws):
+        count = len(draws)
+        actions, log_probs = np.zeros(count, np.int64), np.zeros(count, np.float32)
+        is_finite = fast_path.sample_actions(
+            np.tile(logits, (count, 1)),
+            np.zeros((count, 6, 4), np.float32),
+            np.tile(legal, (count, 1)),
+            np.zeros(count, bool),
+            draws,
+            actions,
+            log_probs,
+            np.zeros((count, 6, 2), np.float32),
+        )
+        return is_finite, actions, log_probs
+
+    legal, logits = np.isin(np.arange(18), [2, 5, 11, 17]), np.full(18, 500, np.float32)
+    logits[legal] = 100 + np.log([0.1, 0.6, 0.3]).astype(np.float32).take([0, 1, 2, 2])
+    logits[17] = -np.inf
+    is_finite, actions, log_probs = sample(logits, np.linspace(0, 1, 1000))
+    assert is_finite and set(actions) == {2, 5, 11}
+    assert np.bincount(actions)[[2, 5, 11]] == pytest.approx([100, 600, 300], abs=1)
+    np.testing.assert_allclose(log_probs, logits[actions] - 100, atol=1e-4)
+    for broken in (np.nan, np.inf):
+        logits[5] = broken
+        assert not sample(logits, np.zeros(1))[0]
 
 
 def test_training_learns():

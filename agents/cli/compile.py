@@ -1,0 +1,26 @@
+"""Compile all of Ripple's kernels for this processor, so that no later run has to wait for them."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from .common import Parser, run, say
+
+
+def _compile(options: argparse.Namespace) -> int:
+    from ripple_env.core.text import printable
+
+    from ..precompile import compile_everything
+
+    folder = compile_everything()
+    say(f"Every kernel is compiled and cached. The engine's are in {printable(folder)}")
+    return 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = Parser(description=__doc__, epilog="The variable NUMBA_CACHE_DIR chooses the folder.")
+    return run(parser, arguments, _compile)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
