@@ -18,7 +18,7 @@ class Settings(NamedTuple):
 
 
 TUNED = {
-    100_000: Settings(games=12, rollout=512, batch=128, epochs=3, rate=6e-3),
+    100_000: Settings(games=12, rollout=512, batch=128, epochs=3, rate=3e-3),
     1_000_000: Settings(games=256, rollout=4096, batch=512, epochs=2, rate=6e-3),
 }
 ON_TASK = {
