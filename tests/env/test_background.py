@@ -5,11 +5,11 @@ import multiprocessing
 import os
 import subprocess
 import sys
-import time
 import uuid
 
 import psutil
 import pytest
+from helpers import wait_for
 
 from ripple_env.engine import background
 
@@ -63,17 +63,10 @@ def was_compiled_elsewhere(kernels, warm_up):
     return kernels.second.stats.cache_hits.total() == 1
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def test_a_helper_compiles_what_is_expected_and_is_then_reaped(kernels):
     assert was_compiled_elsewhere(kernels, kernels.warm_up)
     (helper,) = background._helpers
-    wait_until(lambda: not psutil.pid_exists(helper._process.pid))
+    wait_for(lambda: not psutil.pid_exists(helper._process.pid))
 
 
 def test_no_helper_starts_for_a_cached_kernel_or_for_the_one_that_is_needed_now(kernels):
@@ -109,7 +102,7 @@ def test_what_a_helper_fails_to_deliver_is_compiled_here(kernels, fault, monkeyp
         monkeypatch.setattr(background, "_LONGEST_WAIT", 0.1)
     assert not was_compiled_elsewhere(kernels, getattr(kernels, fault))
     (helper,) = background._helpers
-    wait_until(lambda: not psutil.pid_exists(helper._process.pid))
+    wait_for(lambda: not psutil.pid_exists(helper._process.pid))
 
 
 @pytest.mark.slow
@@ -133,11 +126,11 @@ input()
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, tmp_path / "script.py"], **pipes) as script:
         assert script.stdout.readline() == "3\n"
-        wait_until((tmp_path / "hanging").exists)
+        wait_for((tmp_path / "hanging").exists)
         (helper,) = psutil.Process(script.pid).children()
         if ending == "kill":
             script.kill()
         else:
             script.communicate("\n")
             assert not helper.is_running()
-    wait_until(lambda: not helper.is_running() or helper.status() == psutil.STATUS_ZOMBIE)
+    wait_for(lambda: not helper.is_running() or helper.status() == psutil.STATUS_ZOMBIE)
