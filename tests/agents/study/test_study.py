@@ -18,6 +18,7 @@ from scipy import stats
 from ripple_agents import Study, Task, load, run_study
 from ripple_agents.cli.study import main
 from ripple_agents.policies.pickled import policy_file
+from ripple_agents.storage import migrations
 from ripple_agents.storage.folder import ResumableFolder
 from ripple_agents.study import figure, statistics, tables, testing, trial
 from ripple_agents.study.entries import SINGLE_SEAT, entry_for
@@ -376,7 +377,18 @@ def test_a_time_says_which_clock_measured_it():
     timings = {"seconds": [40] * 4, "test_seconds": [9] * 4, "cpu_seconds": [2, 4, 3, None]}
     times = with_references(replace(study, timings=timings)).times
     assert (times["new"], times["old"]) == ("3 CPU seconds", "31 wall seconds")
-    assert times["ripple-ppo (reference)"].endswith("wall seconds")
+    assert times["dqn (reference)"].endswith("wall seconds")
+    assert times["ripple-ppo (reference)"].endswith("CPU seconds")
+
+
+@pytest.mark.slow
+def test_the_runs_of_the_trainers_previous_version_get_their_number(tmp_path, monkeypatch):
+    keywords = {"tasks": "round", "seeds": 1, "steps": 64, "out": tmp_path}
+    with monkeypatch.context() as earlier:
+        earlier.setitem(migrations.ALGORITHM_VERSIONS, "ripple-ppo", 1)
+        run_study("ripple-ppo", **keywords)
+    study = run_study("ripple-ppo", **keywords)
+    assert [run.algorithm for run in study.runs] == ["ripple-ppo", "ripple-ppo-v1"]
 
 
 def test_the_stored_comparisons_are_those_of_the_page():
