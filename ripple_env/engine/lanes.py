@@ -182,16 +182,17 @@ else:
             return None
 
         def generate(context, builder, signature, arguments):
-            pointer = _address(context, builder, signature, arguments)
-            _call(
-                builder,
-                f"llvm.masked.store.v{LANES}f32.p0",
-                ir.VoidType(),
-                arguments[3],
-                builder.bitcast(pointer, _FLOATS.as_pointer()),
-                cgutils.int32_t(1),
-                _below(builder, arguments[2]),
-            )
+            count, lanes = arguments[2:]
+            address = _address(context, builder, signature, arguments)
+            pointer = builder.bitcast(address, _FLOATS.as_pointer())
+            # A masked store is slow on AMD's Zen 3, even if its mask is full.
+            is_whole = builder.icmp_signed(">=", count, count.type(LANES))
+            with builder.if_else(is_whole, likely=True) as (whole, part):
+                with whole:
+                    builder.store(lanes, pointer, align=1)
+                with part:
+                    name, mask = f"llvm.masked.store.v{LANES}f32.p0", _below(builder, count)
+                    _call(builder, name, ir.VoidType(), lanes, pointer, cgutils.int32_t(1), mask)
             return context.get_dummy_value()
 
         return types.none(array, _index_type(array), types.intp, _TYPE), generate
