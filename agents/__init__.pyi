@@ -7,7 +7,10 @@ from .arena.results import Results as Results
 from .arena.tournament import evaluate as evaluate
 from .attack.attack import exploit as exploit
 from .attack.results import Exploit as Exploit
+from .policies.habit_player import HabitPlayer as HabitPlayer
 from .policies.loading import load as load
+from .policies.move_features import MOVE_FEATURES as MOVE_FEATURES
+from .policies.move_features import move_features as move_features
 from .policies.sb3 import from_sb3 as from_sb3
 from .policies.search import Search as Search
 from .policies.text import TextPolicy as TextPolicy

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from ..analysis.frozen import CHAMPION as POSITIONS_CHAMPION
-from ..policies.population import CHAMPION as HABITS_CHAMPION
+from ..policies.habit_player import CHAMPION as HABITS_CHAMPION
 from ..policies.versions import CHAMPIONS
 from ..reports.tables import with_interval
 from .findings import Findings, Gains, PositionScore

@@ -25,6 +25,7 @@ from ripple_env.policies.protocol import (
 
 from ..jobs.shipping import Shipment, ship
 from ..policies.champions import WEIGHTS
+from ..policies.habit_player import HabitPlayer
 from ..policies.loading import PICKLES, load, locate, made_from, version_of
 from ..policies.sb3 import statistics_files
 from ..policies.search import Search
@@ -118,7 +119,10 @@ def identified(spec: Spec, trust: bool = False, champion: str = NEWEST_CHAMPION)
         digest = hashlib.sha256(joblib.hash(policy).encode()).hexdigest()
         sources = Sources({f"its weights (Ripple {__version__})": digest})  # our classes may change
         return replace(entrant, sha256=digest, sources=sources)
-    sources = sources_of(entrant.spec or policy, policy, getattr(policy, "ask", None))
+    functions = [getattr(policy, "ask", None)]
+    if isinstance(policy, HabitPlayer):
+        functions.append(policy.bias)
+    sources = sources_of(entrant.spec or policy, policy, *functions)
     hashes = sources.hashes | {POLICY_HASH: "a user's code"}
     return replace(entrant, sha256=sources.sha256, sources=replace(sources, hashes=hashes))
 

@@ -12,6 +12,7 @@ from ripple_env.core.text import printable
 
 from ..policies import population
 from ..policies.champions import WEIGHTS
+from ..policies.habit_player import CHAMPION
 from ..policies.habits import HABITS
 from ..reports.pages import render
 from ..reports.tables import plus_minus, text_table
@@ -32,7 +33,7 @@ _ANALYSIS = (
 def _shown(results: Findings) -> list[Gains]:
     """The champion's gains are 0, so they are shown only if nothing else was measured."""
     champions = {
-        each["policy"] for each in results.policies if each["version"] == population.CHAMPION
+        each["policy"] for each in results.policies if each["version"] == CHAMPION
     }
     found = results.gains or []
     others = [each for each in found if each.policy not in champions]
@@ -42,7 +43,7 @@ def _shown(results: Findings) -> list[Gains]:
 def _sentences(results: Findings) -> list[str]:
     return [
         f"{setting(results).capitalize()}.",
-        f"A gain is the margin less that of {population.CHAMPION} on the same deals, in points a "
+        f"A gain is the margin less that of {CHAMPION} on the same deals, in points a "
         "round, with the luck removed; intervals are 95%.",
         '"No memory" is a best response to the whole training population. A specialist was trained '
         "against that one opponent, and is told who it is.",
@@ -81,7 +82,7 @@ def _conclusion(results: Findings) -> list[str]:
     measured = [
         each
         for each in _shown(results)
-        if results.gain is not None or each.policy != population.CHAMPION
+        if results.gain is not None or each.policy != CHAMPION
     ]
     return [*dict.fromkeys(failed), *conclusions.of_habits(measured)]
 
@@ -134,7 +135,7 @@ def write_page(results: Findings, path: Path) -> None:
         rows=rows,
         habits=habits,
         lines=lines,
-        champion=population.CHAMPION,
+        champion=CHAMPION,
         analysis=_ANALYSIS.format(results.analysis),
         points_lost=_points_lost(results),
         conclusion=_conclusion(results),

@@ -7,7 +7,8 @@ import numpy as np
 
 from ripple_env.core.types import Array
 
-from ..policies.population import CHAMPION, Member, frozen
+from ..policies.habit_player import CHAMPION
+from ..policies.population import Member, frozen
 from . import statistics, tally
 from .entrants import Entrant, identified
 from .findings import Gains
@@ -18,7 +19,7 @@ _WIDEST_GAIN = 2 * (tally.HIGHEST_SCORE - tally.LOWEST_SCORE)
 
 
 def opponents() -> list[Member]:
-    return [Member(name, each) for group in GROUPS for name, each in frozen()[group].items()]
+    return [Member(each, name=name) for group in GROUPS for name, each in frozen()[group].items()]
 
 
 def with_champion(policies: Sequence[Entrant]) -> list[Entrant]:

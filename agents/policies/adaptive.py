@@ -16,9 +16,10 @@ from ripple_env.policies import feed
 from ripple_env.policies.protocol import BuiltInPolicy
 
 from .champions import WEIGHTS
+from .habit_player import champion_points, pinned_champion
 from .habits import biases, strengths_of
 from .neural import NeuralPolicy
-from .population import frozen, liking, pinned_champion
+from .population import frozen
 
 NAME = "adaptive-v0"
 # A member is taken to choose with this much noise, and sometimes at random, so that one of a new
@@ -53,7 +54,7 @@ def _log_likelihoods(moves: Array) -> Array:
         biases(features, np.tile(strengths_of({habit: 1}), (len(games), 1)))
         for habit in seen_habits()
     ]
-    points = np.tensordot(_strengths(), by_habit, 1) + np.where(masks, liking(features), -np.inf)
+    points = np.tensordot(_strengths(), by_habit, 1) + np.where(masks, champion_points(features), -np.inf)
     odds = special.softmax(points / _NOISE, axis=2)[:, games.all_rows, moves[:, feed.ACTION]]
     logs: Array = np.log(odds + _SLIP_ODDS).T
     return logs

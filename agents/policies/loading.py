@@ -16,7 +16,7 @@ from ..networks.architectures import SLOTS
 from ..storage.paths import RUN_FILE, check_inside
 from ..user_code.errors import user_code
 from ..user_code.importing import forget_edited_modules, import_attribute, source_file
-from . import adaptive, population
+from . import adaptive, population, random_habits
 from .champions import CLASSES
 from .heuristic import Heuristic
 from .neural import NeuralPolicy, TrainedNetwork
@@ -39,10 +39,12 @@ VERSIONS: dict[str, Callable[[int], Policy]] = {
     "search-v0": lambda seed: Search(),
 }
 NEWEST = {version.partition("-")[0]: version for version in VERSIONS}  # the ladder
-VERSIONS |= {
+_OFF_THE_LADDER: dict[str, Callable[[int], Policy]] = {
     population.NAME: population.Population,
+    random_habits.NAME: lambda seed: WithAct(random_habits.RandomHabits(seed), seed),
     adaptive.NAME: lambda _: WithAct(adaptive.Adaptive()),
 }
+VERSIONS |= _OFF_THE_LADDER
 
 
 def version_of(spec: str) -> str | None:
@@ -68,9 +70,8 @@ def locate(spec: str) -> tuple[Path | None, str]:
     source, _, attribute = spec.rpartition(":")
     if not source or not attribute:
         raise BadValue(
-            f"unknown policy {spec!r}: choose from {', '.join(NEWEST)}, {population.NAME}, "
-            f"{adaptive.NAME}, or give a run folder, a policy file, module:attribute or "
-            "file.py:attribute"
+            f"unknown policy {spec!r}: choose from {', '.join([*NEWEST, *_OFF_THE_LADDER])}, "
+            "or give a run folder, a policy file, module:attribute or file.py:attribute"
         )
     return source_file(spec), attribute
 

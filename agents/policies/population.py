@@ -14,14 +14,12 @@ from ripple_env.engine.jit import kernel
 from ripple_env.game.array import GameArray
 from ripple_env.policies.protocol import BuiltInPolicy
 
-from .champions import CLASSES, WEIGHTS
-from .habits import biases, strengths_of
+from .champions import WEIGHTS
+from .habit_player import HabitPlayer, points_with_habits
+from .habits import strengths_of
 
-NAME, CHAMPION = "habits-v0", "champion-v2"
-POINTS_PER_LOGIT = 0.08  # the temperature at which that champion was trained
+NAME = "habits-v0"
 _STREAM = 1  # a pool draws from stream 0, and this population may be one of its members
-
-pinned_champion = functools.cache(CLASSES[CHAMPION])
 
 
 @functools.cache
@@ -30,28 +28,15 @@ def frozen() -> dict[str, Any]:
     return dict(json.loads((WEIGHTS / f"{NAME}.json").read_bytes()))
 
 
-def liking(features: Array) -> Array:
-    """(n, 18): what the champion thinks of each move, in points."""
-    points: Array = pinned_champion().logits(features) * POINTS_PER_LOGIT
-    return points
-
-
 def _moves(features: Array, masks: Array, strengths: Array) -> Array:
-    points = liking(features) + biases(features, strengths)
-    actions: Array = np.where(masks, points, -np.inf).argmax(axis=1)
+    actions: Array = points_with_habits(features, masks, strengths).argmax(axis=1)
     return actions
 
 
-class Member(BuiltInPolicy):
-    """It makes the move that the champion likes best once its habits have added their points."""
+class Member(HabitPlayer):
+    """A member of `habits-v0`. Saved models name this class, if one was their opponent."""
 
-    encoding, name = "features", NAME
-
-    def __init__(self, name: str, habits: Mapping[str, float]) -> None:
-        self.name, self.habits = name, dict(habits)
-
-    def _choose(self, seen: Array, masks: Array) -> Array:
-        return _moves(seen, masks, np.tile(strengths_of(self.habits), (len(seen), 1)))
+    name = NAME
 
 
 class Population(BuiltInPolicy):
@@ -64,7 +49,7 @@ class Population(BuiltInPolicy):
 
     def __init__(self, seed: int = 0, members: Mapping[str, Any] | None = None) -> None:
         members = members or frozen()["training"]
-        self.members = {name: Member(name, habits) for name, habits in members.items()}
+        self.members = {name: Member(habits, name=name) for name, habits in members.items()}
         self._strengths = np.array([strengths_of(each.habits) for each in self.members.values()])
         self.reset(seed)
 

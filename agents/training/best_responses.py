@@ -24,6 +24,7 @@ from ..arena.match import play
 from ..arena.schedule import SUITES
 from ..arena.totals import Totals
 from ..policies import adaptive, population
+from ..policies.habit_player import CHAMPION
 from ..policies.neural import NeuralPolicy
 from ..storage.json_files import as_json
 from .ppo import RipplePPO
@@ -42,7 +43,7 @@ def best_response(opponent: Spec, steps: int, path: Path) -> None:
         "seed": 0,
     }
     model = RipplePPO(
-        init=population.CHAMPION, opponent=opponent, rounds=ADAPT.rules.rounds, **flags
+        init=CHAMPION, opponent=opponent, rounds=ADAPT.rules.rounds, **flags
     )
     policy = model.learn(steps).snapshot()
     assert isinstance(policy, NeuralPolicy)
@@ -77,10 +78,10 @@ def make(folder: Path, steps: int, games: int, workers: int) -> None:
         for name, opponent in opponents.items()
     )
     lineups: dict[str, list[Spec]] = {
-        population.CHAMPION: [population.CHAMPION] * len(tests),
+        CHAMPION: [CHAMPION] * len(tests),
         "no memory": [folder / "no memory.npz"] * len(tests),
         "specialist": [
-            folder / f"{each.name}.npz" if each.habits else population.CHAMPION for each in tests
+            folder / f"{each.name}.npz" if each.habits else CHAMPION for each in tests
         ],
     }
     matches = {
@@ -89,7 +90,7 @@ def make(folder: Path, steps: int, games: int, workers: int) -> None:
         )
         for label, specs in lineups.items()
     }
-    champions = matches.pop(population.CHAMPION)
+    champions = matches.pop(CHAMPION)
     references = [
         as_json(habit_suite.gains_of(label, matches[label], champions)) for label in matches
     ]

@@ -1,6 +1,7 @@
 """A policy at the table: how each kind is started for a game and asked for moves."""
 
 import copy
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,7 @@ from ..core.types import Array
 from ..game.array import GameArray
 from .feed import KEY, MoveFeed
 from .memory import StateRows
-from .protocol import has_memory, is_batched, is_built_in, label_of, takes_many_views
+from .protocol import has_memory, is_batched, is_built_in, label_of, takes_many_views, takes_seeds
 
 _RESET_SEEDS = 2**32  # what every library's generator takes
 
@@ -50,8 +51,14 @@ def player_for(policy: Any, games: int, seats: int, copies: bool) -> Player:
     return _ViewPlayer(policy, copies and hasattr(policy, "reset"), alone=games == 1)
 
 
+def _policy_seeds(games: GameArray, rows: Array, seats: Array) -> list[int]:
+    """Return a seed for the policy in each of these seats, which does not give the deal away."""
+    pairs = zip(games.seeds(rows).tolist(), seats.tolist(), strict=True)
+    return [derive_seed(seed, "policy", seat) % _RESET_SEEDS for seed, seat in pairs]
+
+
 def _reset(policy: Any, games: GameArray, row: int, seat: int, call: Call) -> None:
-    seed = derive_seed(games.seeds(np.array([row]))[0], "policy", seat) % _RESET_SEEDS
+    (seed,) = _policy_seeds(games, np.array([row]), np.array([seat]))
     call(row, seat, policy.reset, seed)
 
 
@@ -66,13 +73,18 @@ class _BatchPlayer(Player):
         super().__init__(policy)
         self._seats = seats
         self._memory = StateRows(games * seats) if has_memory(policy) else None
+        self._takes_seeds = has_memory(policy) and takes_seeds(policy)
 
     def start(self, games: GameArray, rows: Array, seats: Array, call: Call) -> None:
         if hasattr(self.policy, "reset"):
             for row, seat in zip(rows.tolist(), seats.tolist(), strict=True):
                 _reset(self.policy, games, row, seat, call)
         if self._memory is not None:
-            state = call(rows[0], seats[0], self.policy.initial_state, len(rows))
+            initial_state = self.policy.initial_state
+            if self._takes_seeds:
+                seeds = np.array(_policy_seeds(games, rows, seats))
+                initial_state = functools.partial(initial_state, seeds=seeds)
+            state = call(rows[0], seats[0], initial_state, len(rows))
             self._memory.write(rows * self._seats + seats, state, "initial_state")
 
     def act(self, games: GameArray, rows: Array, seats: Array, call: Call) -> Array:

@@ -1,5 +1,6 @@
 """What a policy is, and which of its methods plays."""
 
+import inspect
 import itertools
 from collections.abc import Collection
 from typing import Any, Protocol, TypeAlias
@@ -39,6 +40,7 @@ class BuiltInPolicy:
 
     encoding = "cards"
     name = ""  # with its version, as results record it
+    _calls_user_code = False  # if it does, it is treated as a user's policy
 
     def act(self, view: View) -> int:
         """The action for the view's seat, which must be the one to move."""
@@ -74,9 +76,12 @@ class WithAct:
     For a policy with memory, `act` follows one game, and `reset` starts the next.
     """
 
-    def __init__(self, policy: Any) -> None:
+    _seed = 0  # for `initial_state`, if that takes seeds
+
+    def __init__(self, policy: Any, seed: int = 0) -> None:
         self._policy = policy
         self._states: dict[int, Any] = {}  # by seat
+        self._seed = seed
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or name == "_policy":  # as a copy is being made
@@ -84,13 +89,13 @@ class WithAct:
         return getattr(self._policy, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in ("_policy", "_states"):
+        if name in ("_policy", "_states", "_seed"):
             vars(self)[name] = value
         else:
             setattr(self._policy, name, value)
 
     def reset(self, seed: int) -> None:
-        self._states = {}
+        self._states, self._seed = {}, seed
         if hasattr(self._policy, "reset"):
             self._policy.reset(seed)
 
@@ -107,7 +112,8 @@ class WithAct:
         if not has_memory(self._policy):
             return int(self._policy.act_batch(seen)[0])
         if view.seat not in self._states:
-            self._states[view.seat] = self._policy.initial_state(1)
+            keywords = {"seeds": np.array([self._seed])} if takes_seeds(self._policy) else {}
+            self._states[view.seat] = self._policy.initial_state(1, **keywords)
         actions, self._states[view.seat] = self._policy.act_batch(seen, self._states[view.seat])
         return int(actions[0])
 
@@ -165,6 +171,11 @@ def has_memory(policy: Any) -> bool:
     return hasattr(policy, "initial_state")
 
 
+def takes_seeds(policy: Any) -> bool:
+    """Does its `initial_state` ask for a seed for each game?"""
+    return "seeds" in inspect.signature(policy.initial_state).parameters
+
+
 def watches_moves(policy: Any) -> bool:
     return getattr(policy, feed.KEY, False) is True
 
@@ -172,7 +183,9 @@ def watches_moves(policy: Any) -> bool:
 def is_built_in(policy: Any) -> bool:
     """Is all of its code ours? A user's subclass of a built-in policy is the user's."""
     ours = type(policy).__module__.startswith(_BUILT_IN_HOMES)
-    return ours and isinstance(policy, BuiltInPolicy) and not vars(policy).keys() & _METHODS
+    if not ours or not isinstance(policy, BuiltInPolicy):
+        return False
+    return not policy._calls_user_code and not vars(policy).keys() & _METHODS
 
 
 def built_in_version(policy: Any) -> str | None:
