@@ -42,17 +42,40 @@ def of_positions(scores: Sequence[PositionScore]) -> list[str]:
     return sentences
 
 
-def of_habits(gains: Sequence[Gains]) -> list[str]:
-    """Compare each policy with the champion, and with the next best on unseen habits."""
-    ranked = sorted(gains, key=lambda each: -each.gain["unseen"][0])
-    comparisons = [(each.policy, HABITS_CHAMPION, each.gain) for each in ranked]
+def measured_gains(results: Findings) -> list[Gains]:
+    """The baseline's gains are 0, so they count only if it is the one policy that was asked for."""
+    if not results.gains:
+        return []
+    baseline = results.baseline or next(  # Ripple 0.4 had only this one, and did not name it
+        policy["policy"] for policy in results.policies if policy["version"] == HABITS_CHAMPION
+    )
+    others = [gains for gains in results.gains if gains.policy != baseline]
+    return others if others or results.policies[0]["policy"] != baseline else results.gains
+
+
+def of_groups(gains: Sequence[Gains], baseline: str, opening: str) -> list[str]:
+    """Compare each policy with the baseline, and with the next best on the last group.
+
+    `opening` starts each sentence, with `{}` for the group's name.
+    """
+    ranked = sorted(gains, key=lambda policy: -list(policy.gain.values())[-1][0])
+    comparisons = [(policy.policy, baseline, policy.gain) for policy in ranked]
     for better, worse in itertools.pairwise(ranked):
         if better.lead_over is not None:
             comparisons.append((better.policy, worse.policy, better.lead_over[worse.policy]))
     return [
-        f"On {group} habits, {_sentence(policy, other, lead)}"
+        f"{opening.format(group)}, {_sentence(policy, other, lead)}"
         for policy, other, by_group in comparisons
         for group, lead in by_group.items()
+    ]
+
+
+def against_the_champion(gains: Sequence[Gains], name: str) -> list[str]:
+    """What adapting costs each policy when its opponent, which has this name, has no habit."""
+    return [
+        f"Against {name}, {_sentence(policy.policy, HABITS_CHAMPION, policy.by_opponent[name])}"
+        for policy in gains
+        if name in policy.by_opponent
     ]
 
 

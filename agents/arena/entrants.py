@@ -71,6 +71,14 @@ class Entrant:
     def needs_instances(self) -> bool:
         return self.may_be_stateful and not self.is_shared
 
+    def is_same_as(self, other: "Entrant") -> bool:
+        """Are the two one built-in version, one object, or one spec?"""
+        if self.version is not None or other.version is not None:
+            return self.version == other.version
+        if self.is_shared or other.is_shared:
+            return self.original is other.original
+        return self.label == other.label
+
     def isolated(self) -> "Entrant":
         """This entrant, as one whose `make` gives a new instance each time."""
         if self.version is not None or (self.spec is not None and callable(self.original)):

@@ -160,15 +160,18 @@ class PositionScore:
 
 @dataclass(frozen=True)
 class Gains:
-    """A policy's margin less the champion's, in points a round, each as `[mean, low, high]`.
+    """A policy's margin less the baseline's, in points a round, each as `[mean, low, high]`.
 
     Attributes:
         policy: Its spec or name.
-        gain: Over the "seen" opponents, and over the "unseen" ones.
-        by_opponent: By the name of each member of the test population.
-        by_round: For "seen" and "unseen", a list with a figure for each round of the match.
-        lead_over: For each other policy, how much more this one gains on the same deals, for
-            "seen" and "unseen".
+        gain: The mean over each group of opponents: "familiar" and "novel" on `opponents-v0`,
+            "seen" and "unseen" on `habits-v0`, and otherwise "all".
+        by_opponent: By each opponent's spec or name.
+        by_round: For each group, a list with a figure for each round. It is empty unless the games
+            have a fixed length of up to ten rounds.
+        lead_over: For each other policy, how much more this one gains on the same deals, by group.
+        by_family: On `opponents-v0`, the mean over each family of opponents.
+        partial: Whether some opponents did not finish. Their groups and families are then left out.
     """
 
     policy: str
@@ -176,6 +179,8 @@ class Gains:
     by_opponent: dict[str, list[float]]
     by_round: dict[str, list[list[float]]]
     lead_over: dict[str, dict[str, list[float]]] | None = optional()
+    by_family: dict[str, list[float]] | None = optional()
+    partial: bool = optional(False)
 
 
 @dataclass(frozen=True)
@@ -203,6 +208,8 @@ class Findings:
     position_scores: list[PositionScore] | None = optional()
     gain: dict[str, list[float]] | None = optional()
     gains: list[Gains] | None = optional()
+    baseline: str | None = optional()
+    quick: bool = optional(False)
 
 
 def sides(results: Findings, field: str) -> list[tuple[str, str, Any]]:

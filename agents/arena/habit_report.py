@@ -1,9 +1,9 @@
-"""The gains on `habits-v0`, beside the references', in the terminal and on a page."""
+"""The gains on a suite of opponents, beside the references', in the terminal and on a page."""
 
 import json
 import math
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,133 +13,184 @@ from ripple_env.core.text import printable
 from ..policies import population
 from ..policies.champions import WEIGHTS
 from ..policies.habit_player import CHAMPION
-from ..policies.habits import HABITS
 from ..reports.pages import render
 from ..reports.tables import plus_minus, text_table
-from . import conclusions
+from ..storage.json_files import from_json
+from . import conclusions, habit_suite
 from .findings import Findings, Gains
-from .habit_suite import GROUPS
-from .terminal import reply_sentences, setting
+from .terminal import Figures, reply_sentences, setting
 
-REFERENCES = WEIGHTS / f"references-{population.NAME}.json"
 _COLOURS = ("#17548a", "#c2570c", "#1b7f4b", "#8a3a9c", "#b3246b")
 _REFERENCE_COLOUR, _REFERENCE_DASHES = "#6b6b6b", ("2 3", "8 4")
 _ANALYSIS = (
     "Points lost a round, in the opinion of {}. It knows nothing of habits, so a move that "
     "exploits one may count as a loss."
 )
+_SPECIALIST = "A specialist was trained against that one opponent, and is told who it is."
 
 
-def _shown(results: Findings) -> list[Gains]:
-    """The champion's gains are 0, so they are shown only if nothing else was measured."""
-    champions = {
-        each["policy"] for each in results.policies if each["version"] == CHAMPION
-    }
-    found = results.gains or []
-    others = [each for each in found if each.policy not in champions]
-    return others if others or results.gain is None else found
+class Row(NamedTuple):
+    """A row of the table of gains."""
+
+    kind: str  # "group", "family" or "opponent"
+    depth: int  # how many groups and families it lies within
+    name: str
+    description: str
+    cells: list[str]
+
+
+def references_file(suite: str) -> Path:
+    return WEIGHTS / f"references-{suite}.json"
+
+
+def _references(results: Findings) -> list[Gains]:
+    stored = json.loads(references_file(str(results.suite)).read_bytes())
+    return [from_json(Gains, gains) for gains in stored]
+
+
+def _noun(results: Findings) -> str:
+    """The word after a group's name, as in "unseen habits"."""
+    return "habits" if results.suite == population.NAME else "opponents"
+
+
+def _warnings(results: Findings) -> list[str]:
+    """The reasons not to cite these figures."""
+    warnings, total = [], len(habit_suite.panel_of(str(results.suite)).names)
+    if results.quick:
+        warnings.append(
+            "A quick run: not citable, since --games changed the suite's length. The references' "
+            "figures are from the whole suite."
+        )
+    if results.interrupted:
+        warnings.append("Interrupted: these results are partial, and not citable.")
+    warnings += [
+        f"Partial: {gains.policy} finished {len(gains.by_opponent)} of the {total} opponents."
+        for gains in conclusions.measured_gains(results)
+        if gains.partial
+    ]
+    return warnings
 
 
 def _sentences(results: Findings) -> list[str]:
-    return [
+    sentences = [
         f"{setting(results).capitalize()}.",
-        f"A gain is the margin less that of {CHAMPION} on the same deals, in points a "
-        "round, with the luck removed; intervals are 95%.",
-        '"No memory" is a best response to the whole training population. A specialist was trained '
-        "against that one opponent, and is told who it is.",
-        *reply_sentences(results),
-        *(
-            ["Interrupted: these are the policies that had finished."]
-            if results.interrupted
-            else []
-        ),
+        f"A gain is the margin less that of {CHAMPION} on the same deals, in points a round, with "
+        "the luck removed; intervals are 95%.",
     ]
+    if results.suite == population.NAME:
+        sentences.append(
+            f'"No memory" is a best response to the whole training population. {_SPECIALIST}'
+        )
+    else:
+        sentences.append("A group's or a family's interval is over its opponents and the deals.")
+        sentences.append(_SPECIALIST)
+    return sentences + reply_sentences(results)
 
 
-def _figure(estimate: list[float]) -> str:
-    return plus_minus(estimate[0], estimate[1:], "+.1f")
+def _table(results: Findings) -> tuple[list[str], list[Row]]:
+    """Return the columns' names, and a row for each group, family and finished opponent."""
+    shown, figures = conclusions.measured_gains(results), Figures(results)
+    references = _references(results)
+    rows: dict[tuple[str, str], Row] = {}
 
+    def cells_for(field: str, key: str) -> list[str]:
+        cells = [figures.gain((getattr(gains, field) or {}).get(key)) for gains in shown]
+        for reference in references:
+            value, *ends = getattr(reference, field)[key]
+            cells.append(plus_minus(value, ends, "+.1f"))
+        return cells
 
-def _references() -> list[Gains]:
-    return [Gains(**each) for each in json.loads(REFERENCES.read_bytes())]
+    for name, _, description, group, family in habit_suite.OPPONENTS[str(results.suite)]():
+        if not any(name in gains.by_opponent for gains in shown):
+            continue
+        if group is not None:
+            rows["group", group] = Row("group", 0, f"all {group}", "", cells_for("gain", group))
+        if family is not None:
+            rows["family", family] = Row("family", 1, family, "", cells_for("by_family", family))
+        depth = len(list(filter(None, [group, family])))
+        cells = cells_for("by_opponent", name)
+        rows["opponent", name] = Row("opponent", depth, name, description, cells)
+    return [gains.policy for gains in shown + references], list(rows.values())
 
 
 def _points_lost(results: Findings) -> list[list[str]]:
     """With analysis, a row for each policy and opponent: the loss, and its costliest kind."""
-    policies = [each.policy for each in _shown(results)]
+    policies, figures = (
+        [gains.policy for gains in conclusions.measured_gains(results)],
+        Figures(results),
+    )
     rows = []
     for pairing in results.pairings:
         if pairing.policy in policies and pairing.points_lost and pairing.mistakes:
             lost, *ends = pairing.points_lost["total"]
             kind = next(iter(pairing.mistakes)) if lost > 0 else "-"
-            rows.append([pairing.policy, pairing.opponent, kind, plus_minus(lost, ends, ".1f")])
+            cell = figures.plus_minus(lost, ends, ".1f")
+            rows.append([pairing.policy, pairing.opponent, kind, cell])
     return rows
 
 
 def _conclusion(results: Findings) -> list[str]:
-    """The champion is only the baseline, unless it is the policy that was asked for."""
-    failed = [f"{each.policy} failed, so it has no gain." for each in results.failures]
-    measured = [
-        each
-        for each in _shown(results)
-        if results.gain is not None or each.policy != CHAMPION
-    ]
-    return [*dict.fromkeys(failed), *conclusions.of_habits(measured)]
-
-
-def _by_opponent(results: Findings) -> tuple[list[str], list[list[str]]]:
-    columns = _shown(results) + _references()
-    rows = []
-    for group in GROUPS:
-        rows.append([f"all {group}", *(_figure(each.gain[group]) for each in columns)])
-        for name in population.frozen()[group]:
-            rows.append([f"  {name}", *(_figure(each.by_opponent[name]) for each in columns)])
-    return ["opponent", *(each.policy for each in columns)], rows
+    failed = [f"{failure.policy} failed, so it has no whole gain." for failure in results.failures]
+    complete = [gains for gains in conclusions.measured_gains(results) if not gains.partial]
+    if not Figures(results).has_intervals:
+        complete = []
+    sentences = conclusions.against_the_champion(complete, habit_suite.PLAIN)
+    sentences += conclusions.of_groups(complete, CHAMPION, f"On {{}} {_noun(results)}")
+    return [*dict.fromkeys(failed), *sentences]
 
 
 def summary(results: Findings) -> str:
-    lines = [*map(printable, _sentences(results)), ""]
-    if shown := _shown(results):
-        rows = [
-            [each.policy, group, *(f"{value:+.1f}" for value, *_ in each.by_round[group])]
-            for each in shown
-            for group in GROUPS
-        ]
-        rounds = [str(number + 1) for number in range(len(rows[0]) - 2)]
-        lines += [text_table(*_by_opponent(results), names=1), "The gain by round of the match:"]
-        lines.append(text_table(["policy", "habits", *rounds], rows, names=2))
+    lines = [*map(printable, _sentences(results) + _warnings(results)), ""]
+    columns, rows = _table(results)
+    if rows:
+        table = [["  " * row.depth + row.name, *row.cells] for row in rows]
+        lines.append(text_table(["opponent", *columns], table, names=1))
+    by_round = [
+        [gains.policy, group, *(f"{value:+.1f}" for value, *_ in figures)]
+        for gains in conclusions.measured_gains(results)
+        for group, figures in gains.by_round.items()
+    ]
+    if by_round:
+        rounds = [str(number + 1) for number in range(len(by_round[0]) - 2)]
+        lines.append("The gain by round of the match:")
+        lines.append(text_table(["policy", _noun(results), *rounds], by_round, names=2))
     if lost := _points_lost(results):
         lines.append(printable(_ANALYSIS.format(results.analysis)))
         lines.append(text_table(["policy", "opponent", "costliest kind", "lost"], lost, names=3))
-    lines += map(printable, _conclusion(results))
+    lines += map(printable, _conclusion(results) + _warnings(results)[:1])
     return "\n".join(lines).rstrip()
 
 
 def write_page(results: Findings, path: Path) -> None:
-    shown = _shown(results)
-    heading, rows = _by_opponent(results) if shown else ([], [])
-    lines = [(each, _COLOURS[number % len(_COLOURS)], "none") for number, each in enumerate(shown)]
-    for reference, dashes in zip(_references(), _REFERENCE_DASHES, strict=True):
+    has_intervals = Figures(results).has_intervals
+    complete = [
+        gains
+        for gains in conclusions.measured_gains(results)
+        if not gains.partial and has_intervals
+    ]
+    lines = [
+        (gains, _COLOURS[number % len(_COLOURS)], "none") for number, gains in enumerate(complete)
+    ]
+    for reference, dashes in zip(_references(results), _REFERENCE_DASHES, strict=True):
         lines.append((reference, _REFERENCE_COLOUR, dashes))
-    plotted = np.concatenate([each.by_round[group] for each, *_ in lines for group in GROUPS])
-    habits: dict[str, Any] = {
-        name: ", and ".join(HABITS[habit] for habit in member) or "has no habit"
-        for group in GROUPS
-        for name, member in population.frozen()[group].items()
-    }
+    plotted = np.concatenate([rounds for gains, *_ in lines for rounds in gains.by_round.values()])
+    columns, rows = _table(results)
+    panel = habit_suite.panel_of(str(results.suite))
     page = render(
         "habits.html",
         results=results,
+        warnings=_warnings(results),
         sentences=_sentences(results),
-        heading=heading,
+        columns=columns,
         rows=rows,
-        habits=habits,
-        lines=lines,
+        suite_opponents=panel.names,
+        lines=lines if complete else [],
         champion=CHAMPION,
         analysis=_ANALYSIS.format(results.analysis),
         points_lost=_points_lost(results),
         conclusion=_conclusion(results),
-        groups=GROUPS,
+        groups=panel.groups,
+        noun=_noun(results),
         lowest=math.floor(min(plotted.min(), 0)),
         highest=math.ceil(plotted.max()),
     )

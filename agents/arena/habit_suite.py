@@ -1,75 +1,49 @@
-"""`--suite habits-v0`: what a policy gains over the champion, against opponents with habits."""
+"""The suites that measure adaptation. Each is a list of opponents, with champion-v2 as baseline."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from typing import NamedTuple
 
-import numpy as np
+from ripple_env.policies.protocol import Policy
 
-from ripple_env.core.types import Array
+from ..policies import population
+from ..policies.habits import HABITS
+from .gains import Panel
 
-from ..policies.habit_player import CHAMPION
-from ..policies.population import Member, frozen
-from . import statistics, tally
-from .entrants import Entrant, identified
-from .findings import Gains
-from .totals import Totals
-
-GROUPS = ("seen", "unseen")
-_WIDEST_GAIN = 2 * (tally.HIGHEST_SCORE - tally.LOWEST_SCORE)
+PLAIN = "the plain champion"  # as an opponent of `opponents-v0`
 
 
-def opponents() -> list[Member]:
-    return [Member(each, name=name) for group in GROUPS for name, each in frozen()[group].items()]
+class Opponent(NamedTuple):
+    """One of a suite's opponents. One without a `group` counts towards no headline figure."""
+
+    name: str
+    policy: Policy
+    description: str
+    group: str | None
+    family: str | None = None
 
 
-def with_champion(policies: Sequence[Entrant]) -> list[Entrant]:
-    is_there = any(each.version == CHAMPION for each in policies)
-    return [*policies] if is_there else [*policies, identified(CHAMPION)]
+def _opponents_with_habits() -> list[Opponent]:
+    opponents = []
+    for group in ("seen", "unseen"):
+        for name, habits in population.frozen()[group].items():
+            description = ", and ".join(HABITS[habit] for habit in habits) or "has no habit"
+            opponents.append(
+                Opponent(name, population.Member(habits, name=name), description, group)
+            )
+    return opponents
 
 
-def gains(matches: Sequence[Totals], entrants: Sequence[Entrant]) -> list[Gains]:
-    """For each policy that has met every opponent, once the champion has too."""
-    by_policy: dict[int, list[Totals]] = {}
-    for match in matches:
-        by_policy.setdefault(match.entrants[0], []).append(match)
-    finished = {number: each for number, each in by_policy.items() if len(each) == len(opponents())}
-    champions = finished.get([each.version for each in entrants].index(CHAMPION))
-    if champions is None:
-        return []
-    found = []
-    for number, ours in finished.items():
-        lead_over = {
-            entrants[other].label: gains_of("", ours, theirs).gain
-            for other, theirs in finished.items()
-            if other != number
-        }
-        found.append(
-            replace(gains_of(entrants[number].label, ours, champions), lead_over=lead_over)
-        )
-    return found
+OPPONENTS = {population.NAME: _opponents_with_habits}
 
 
-def gains_of(label: str, ours: Sequence[Totals], champions: Sequence[Totals]) -> Gains:
-    """From a match against each of the `opponents`. All have the same deals, which are the unit."""
-    names, games = [each.name for each in opponents()], ours[0].sums[:, 0, tally.GAMES]
-    ahead = dict(zip(names, map(_ahead_by_round, ours, champions), strict=True))
-    means = {group: np.mean([ahead[name] for name in frozen()[group]], axis=0) for group in GROUPS}
-
-    def gain(sums: Array) -> list[float]:
-        value, ends = statistics.ratio(
-            sums.reshape(len(games), -1).mean(axis=1), games, _WIDEST_GAIN
-        )
-        return [value, *ends]
-
-    return Gains(
-        label,
-        {group: gain(means[group]) for group in GROUPS},
-        {name: gain(ahead[name]) for name in names},
-        {group: [gain(each) for each in means[group].T] for group in GROUPS},
-    )
-
-
-def _ahead_by_round(ours: Totals, champions: Totals) -> Array:
-    """(groups of deals, rounds): our corrected margin less the champion's, summed over games."""
-    ahead = (ours.sums - champions.sums)[..., tally.AFTER_ROUND]
-    return np.diff(ahead[:, 1] - ahead[:, 0], axis=1, prepend=0)
+def panel_of(suite: str) -> Panel:
+    """Return the names of a suite's opponents, with their groups and families."""
+    opponents = OPPONENTS[suite]()
+    groups: dict[str, list[str]] = {}
+    families: dict[str, list[str]] = {}
+    for opponent in opponents:
+        if opponent.group is not None:
+            groups.setdefault(opponent.group, []).append(opponent.name)
+        if opponent.family is not None:
+            families.setdefault(opponent.family, []).append(opponent.name)
+    names = [opponent.name for opponent in opponents]
+    return Panel(names, groups, families, is_sample=bool(families))

@@ -13,7 +13,7 @@ from ripple_env.core.files import DRAFTS, check_writable, is_stream, write_atomi
 
 from ..storage.folder import ERROR_LOG, LOCK_FILE, WORK_FOLDER, remove_drafts
 from ..storage.paths import SETUP_FILE, check_outputs
-from . import worst
+from . import habit_suite, worst
 from .gamelog import HEADING
 from .habit_report import write_page
 from .match_record import MatchRecord
@@ -99,7 +99,8 @@ class Outputs:
                 ):  # it has lost its rank since this tournament carried on
                     path.unlink()
 
-        page = functools.partial(write_report if results.gains is None else write_page, results)
+        write = write_page if results.suite in habit_suite.OPPONENTS else write_report
+        page = functools.partial(write, results)
         return self.write_files(results, rows, page, (self.replays, write_replays))
 
     def write_files(

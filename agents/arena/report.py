@@ -8,7 +8,7 @@ import numpy as np
 from ripple_env.core.files import write_atomically
 
 from ..reports.pages import render
-from . import account, conclusions, tally, terminal, worst
+from . import account, tally, terminal, worst
 from .findings import sides
 from .results import Results
 
@@ -115,7 +115,8 @@ def write_report(results: Results, path: str | os.PathLike[str]) -> None:
         account_headings=account.HEADINGS,
         margin_form=terminal.margin_form,
         headings=terminal.STYLE_HEADINGS,
-        conclusion=conclusions.of_ladder(results),
+        gains_table=terminal.gains_table(results),
+        conclusion=terminal.conclusion(results),
         figures=terminal.Figures(results),
     )
     write_atomically(path, page)

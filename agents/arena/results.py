@@ -4,7 +4,7 @@ import os
 from typing import Self
 
 from ..storage import json_files
-from . import habit_report, position_report
+from . import habit_report, habit_suite, position_report
 from .findings import Failure, Findings, Gains, Pairing, PositionScore, Rating, WorstMove
 from .terminal import summary
 
@@ -36,9 +36,10 @@ class Results(Findings):
             "first move", the "last move" or a "random move", each as `[mean, low, high]`.
         position_loss: There, the first policy's loss as `[mean, low, high]`.
         position_scores: There, a `PositionScore` for each policy.
-        gain: On `habits-v0`, the first policy's gain on "seen" and "unseen" habits, each as
-            `[mean, low, high]`.
-        gains: There, the `Gains` of each policy.
+        gain: With a baseline, the first policy's `Gains.gain`; None if that is partial.
+        gains: With a baseline, the `Gains` of each policy. The suites of opponents have one.
+        baseline: Its spec or name.
+        quick: Whether `games` changed a suite's length, so that its figures are not citable.
     """
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -71,7 +72,7 @@ class Results(Findings):
         )
 
     def __str__(self) -> str:
-        if self.gains is not None:
+        if self.suite in habit_suite.OPPONENTS:
             return habit_report.summary(self)
         return summary(self) if self.position_scores is None else position_report.summary(self)
 

@@ -12,16 +12,16 @@ from .. import luck as luck_correction
 from ..analysis.analyst import analyst_named
 from ..jobs.backends import Backend
 from ..jobs.job import Job, raise_with_results
-from ..policies import population
 from ..storage.folder import ResumableFolder
 from . import habit_suite, totals
 from .chunk import FailedMove
 from .confirm import confirmed
-from .findings import Failure, Pairing, WorstMove
+from .findings import Failure, Gains, Pairing, WorstMove
+from .gains import ALL, Panel, gains_of_policies
 from .match import ChunkJob
 from .match_record import MatchRecord
 from .results import PolicyFailure, Results
-from .schedule import ANCHOR, Schedule, versions_of
+from .schedule import ANCHOR, SUITES, Schedule, versions_of
 
 _QUEUED_PER_WORKER = 4
 
@@ -73,8 +73,8 @@ class MatchRunner:
     def run(self, backend: Backend, progress: Callable[[int, int], None]) -> None:
         jobs = (
             (number, ChunkJob(chunk))
-            for number, record in enumerate(self._matches)
-            for chunk in self._schedule.chunks(number, record.totals.played)
+            for number in self._schedule.order_of_play()
+            for chunk in self._schedule.chunks(number, self._matches[number].totals.played)
         )
         progress(*self._games_done())
         for number, job, result in in_order(jobs, backend, self._failures):
@@ -105,12 +105,14 @@ class MatchRunner:
         reused = sum(record.reused for record in self._matches)
         played = sum(record.totals.played for record in self._matches)
         anchor = [entrant.version for entrant in entrants].index(ANCHOR)
-        gains = (
-            habit_suite.gains(asked_for, entrants) if schedule.suite == population.NAME else None
-        )
+        gains = self._gains(asked_for)
+        has_gain = gains and gains[0].policy == entrants[0].label and not gains[0].partial
+        suite = SUITES.get(schedule.suite or "")
         return Results(
-            gain=gains[0].gain if gains and gains[0].policy == entrants[0].label else None,
+            gain=gains[0].gain if gains and has_gain else None,
             gains=gains,
+            baseline=None if schedule.baseline is None else entrants[schedule.baseline].label,
+            quick=suite is not None and len(schedule.template.games) != suite.games,
             suite=schedule.suite,
             rules=asdict(schedule.template.rules),
             seed=schedule.template.seed,
@@ -142,6 +144,25 @@ class MatchRunner:
                 **({"reused_games": reused, "new_games": played - reused} if self._kept else {}),
             },
         )
+
+    def _gains(self, finished: Sequence[totals.Totals]) -> list[Gains] | None:
+        schedule = self._schedule
+        if schedule.baseline is None:
+            return None
+        labels = [entrant.label for entrant in schedule.entrants]
+        opponents = sorted({opponent for _, opponent in schedule.matches[: schedule.asked_for]})
+        if schedule.suite is None:
+            names = [labels[opponent] for opponent in opponents]
+            panel = Panel(names, {ALL: names})
+        else:
+            panel = habit_suite.panel_of(schedule.suite)
+        name_of = dict(zip(opponents, panel.names, strict=True))
+        matches: dict[str, dict[str, totals.Totals]] = {}
+        for match in finished:
+            policy, opponent = match.entrants
+            matches.setdefault(labels[policy], {})[name_of[opponent]] = match
+        rounds = schedule.template.rules.rounds
+        return gains_of_policies(matches, labels[schedule.baseline], panel, rounds)
 
     def _worst_moves(self, matches: Sequence[totals.Totals]) -> list[WorstMove] | None:
         if not (template := self._schedule.template).analyst:

@@ -43,6 +43,7 @@ class Schedule:
     template: Chunk  # all the games of a match, with no sides
     mixed: bool
     suite: str | None
+    baseline: int | None = None  # the entrant over which the other policies' gains are measured
 
     @classmethod
     def of(
@@ -52,6 +53,7 @@ class Schedule:
         template: Chunk,
         mixed: bool,
         suite: str | None,
+        baseline: int | None = None,
     ) -> Self:
         """Each policy plays each opponent. With no opponents, the policies play each other."""
         entrants, given = [*policies, *opponents], range(len(policies))
@@ -65,7 +67,15 @@ class Schedule:
             cheapest = min(entrants, key=lambda entrant: (entrant.slow, entrant.foreign))
             matches.append((entrants.index(cheapest), len(entrants)))
             entrants.append(enter(ANCHOR))
-        return cls(with_distinct_labels(entrants), matches, asked_for, template, mixed, suite)
+        entrants = with_distinct_labels(entrants)
+        return cls(entrants, matches, asked_for, template, mixed, suite, baseline)
+
+    def order_of_play(self) -> list[int]:
+        """The matches' numbers. Gains go an opponent at a time, so that an early stop has some."""
+        numbers = list(range(len(self.matches)))
+        if self.baseline is not None:
+            numbers.sort(key=lambda number: self.matches[number][1])
+        return numbers
 
     def chunks(self, number: int, first_game: int) -> Iterator[Chunk]:
         """The chunks of one match, from this game on."""

@@ -37,6 +37,36 @@ def ratio(numerator: Array, denominator: Array, limit: float) -> Estimate:
     return Estimate(value, np.clip(interval, -limit, limit).tolist())
 
 
+def pseudovalues(numerator: Array, denominator: Array) -> Array:
+    """Return a value for each group, whose mean and standard error are those of `ratio`.
+
+    So two ratios over the same deals can be compared by subtracting their pseudovalues.
+    """
+    value = numerator.sum() / denominator.sum()
+    values: Array = value + (numerator - value * denominator) / denominator.mean()
+    return values
+
+
+def crossed_mean(values: Array, limit: float) -> Estimate:
+    """The mean of `values[opponent, group]`, where both the opponents and the deals are samples.
+
+    Its variance comes from a two-way analysis of variance with random effects. Student's interval
+    has the degrees of freedom of the smaller sample.
+    """
+    value, freedom = float(values.mean()), min(values.shape) - 1
+    if freedom < 1:
+        return Estimate(value, [-limit, limit])
+    opponents, groups = values.shape
+    by_opponent, by_group = values.mean(axis=1, keepdims=True), values.mean(axis=0, keepdims=True)
+    residuals = values - by_opponent - by_group + value
+    # The variance of either set of means includes the residuals', which must count only once.
+    shared = np.square(residuals).sum() / ((opponents - 1) * (groups - 1)) / values.size
+    parts = by_opponent.var(ddof=1) / opponents, by_group.var(ddof=1) / groups
+    error = np.sqrt(max(sum(parts) - shared, *parts))
+    interval = value + error * special.stdtrit(freedom, _TAILS)
+    return Estimate(value, np.clip(interval, -limit, limit).tolist())
+
+
 def share(wins: Array, games: Array, deals: int) -> Estimate:
     """A win rate, with Jeffreys' interval at the sample size that its variance over deals implies.
 

@@ -9,6 +9,7 @@ from ripple_env.core.text import printable
 from ..reports.tables import plus_minus, text_table, with_interval
 from . import account, conclusions
 from .findings import Findings, Pairing, sides
+from .gains import ALL
 
 STYLE_HEADINGS = {
     "score": "score",
@@ -38,8 +39,14 @@ class Figures:
     ) -> str:
         return with_interval(value, interval if self.has_intervals else None, form)
 
-    def plus_minus(self, value: float | None, interval: Sequence[float] | None) -> str:
-        return plus_minus(value, interval if self.has_intervals else None)
+    def plus_minus(
+        self, value: float | None, interval: Sequence[float] | None, form: str = ".2f"
+    ) -> str:
+        return plus_minus(value, interval if self.has_intervals else None, form)
+
+    def gain(self, estimate: Sequence[float] | None) -> str:
+        """Write a `[mean, low, high]`, or a dash for one that is missing."""
+        return "-" if estimate is None else self.plus_minus(estimate[0], estimate[1:], "+.1f")
 
 
 def setting(results: Findings) -> str:
@@ -126,6 +133,31 @@ def reply_sentences(results: Findings) -> list[str]:
     ]
 
 
+def gains_table(results: Findings) -> tuple[str, list[str], list[list[str]]]:
+    """With a baseline: a caption, the policies, and a row of their gains for each opponent."""
+    shown, figures = conclusions.measured_gains(results), Figures(results)
+    opponents = dict.fromkeys(name for gains in shown for name in gains.by_opponent)
+    rows = [
+        [name, *(figures.gain(gains.by_opponent.get(name)) for gains in shown)]
+        for name in opponents
+    ]
+    if len(rows) > 1:
+        rows.append(["their mean", *(figures.gain(gains.gain.get(ALL)) for gains in shown)])
+    kind = "luck-corrected margin" if results.luck else "margin"
+    caption = f"The gain: the {kind} less that of {results.baseline}, on the same deals"
+    if any(gains.partial for gains in shown):
+        caption += " (partial: some pairings did not finish)"
+    return caption, [gains.policy for gains in shown], rows
+
+
+def conclusion(results: Findings) -> list[str]:
+    """The sentences that end a report, if it is of the suite `v0` or has a baseline."""
+    if results.baseline is None or not Figures(results).has_intervals:
+        return conclusions.of_ladder(results)
+    complete = [gains for gains in conclusions.measured_gains(results) if not gains.partial]
+    return conclusions.of_groups(complete, results.baseline, "Over {} the opponents")
+
+
 def summary(results: Findings) -> str:
     figures = Figures(results)
     lines = [setting(results), *map(printable, how_to_read(results)), ""]
@@ -156,11 +188,14 @@ def summary(results: Findings) -> str:
             "Ratings, with greedy at 0, and each policy's mean round in the pairings above:",
             _styles(results, figures),
         ]
+    caption, policies, gains = gains_table(results)
+    if gains:
+        lines += [printable(f"{caption}:"), text_table(["opponent", *policies], gains, names=1)]
     if results.interrupted:
         lines.append("Interrupted: these are the pairings that had finished.")
     if (reused := results.timings.get("reused_games")) is not None:
         lines.append(f"Reused {reused:,} kept games, and played {results.timings['new_games']:,}.")
-    lines += map(printable, conclusions.of_ladder(results))
+    lines += map(printable, conclusion(results))
     return "\n".join(lines).rstrip()
 
 

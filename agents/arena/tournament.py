@@ -19,7 +19,7 @@ from ..analysis import frozen
 from ..analysis.analyst import analyst_version
 from ..jobs import backends, stopping
 from ..jobs.job import until_stopped
-from ..policies import population
+from ..policies.habit_player import CHAMPION
 from ..policies.loading import NEWEST
 from ..policies.versions import NEWEST_CHAMPION
 from ..storage.folder import WORK_FOLDER, ResumableFolder
@@ -27,7 +27,7 @@ from ..storage.migrations import FIRST_CHAMPION
 from ..storage.resuming import Reuse
 from . import habit_suite, position_suite
 from .chunk import Chunk
-from .entrants import enter, identified, inputs_of, with_distinct_labels
+from .entrants import Entrant, enter, identified, inputs_of, with_distinct_labels
 from .match_record import MatchRecord
 from .outputs import Outputs
 from .results import Results
@@ -51,6 +51,7 @@ _USUAL_SETUP = {"rules": asdict(Rules()), "analyst": FIRST_CHAMPION}
 def evaluate(
     *policies: Spec,
     against: Spec | Sequence[Spec] | None = None,
+    baseline: Spec | None = None,
     games: int | None = None,
     rules: Rules | None = None,
     seed: int | None = None,
@@ -84,13 +85,16 @@ def evaluate(
         policies: Specs, or policies, of which copies play. Every pair plays. A single policy plays
             the built-in ones, and with none given, those play each other.
         against: One or more opponents. Each policy plays each of these, and no other policy.
-        games: Whole games a pairing, over all rotations; 1,000 by default.
+        baseline: A policy that plays the same opponents on the same deals. The results then have
+            each policy's paired `gains` over it.
+        games: Whole games a pairing, over all rotations; 1,000 by default. With a suite of
+            opponents, it makes a quick run, which is not citable.
         rules: The rules, which `rule_options` can change.
         seed: Decides the deals; 0 by default.
         mixed: Seat all the policies at one table.
         suite: "v0" fixes the opponents, deals and rules, for papers. "positions-v0" asks for one
-            move in each of 982 frozen positions, and plays no games. "habits-v0" measures the
-            gain against opponents with habits.
+            move in each of 982 frozen positions, and plays no games. "opponents-v0" and the older
+            "habits-v0" measure how well a policy adapts to its opponents.
         positions: Use only this many of the frozen positions, for a slow or costly policy.
         luck: Work out the margin corrected for luck too.
         analyse: Price every move: the points lost by kind of decision and of mistake, a margin
@@ -114,14 +118,21 @@ def evaluate(
     opponents = _opponents(policies, against, mixed)
     if suite is not None:
         one_of("suite", suite, [*SUITES, frozen.NAME])
-        chosen = (against, games, rules, seed, mixed, luck, rule_options)
-        if chosen != (None, None, None, None, False, True, {}):
-            raise BadValue(
-                f"suite {suite} fixes the opponents, games, seed, rules and luck correction"
-            )
+        has_gains = suite in habit_suite.OPPONENTS
+        chosen = (against, baseline, rules, seed, mixed, luck, rule_options)
+        if chosen != (None, None, None, None, False, True, {}) or not (has_gains or games is None):
+            fixed = "opponents, baseline" if has_gains else "opponents, comparisons, games"
+            raise BadValue(f"suite {suite} fixes the {fixed}, seed, rules and luck correction")
         if not policies:
             raise BadValue(f"suite {suite} needs a policy to measure")
-        opponents, rules, games, seed = SUITES.get(suite, ((), None, None, None))
+        opponents, rules, suite_games, seed = SUITES.get(suite, ((), None, None, None))
+        games = suite_games if games is None else games
+        baseline = CHAMPION if has_gains else None
+    elif baseline is not None and (mixed or not policies or not opponents):
+        raise BadValue(
+            "a baseline compares policies against the same opponents: give at least one policy, "
+            "and the opponents as --against"
+        )
     if suite == frozen.NAME:
         if analyse or analyst or replays:
             raise BadValue(f"suite {suite} plays no games, so it has no analysis and no replays")
@@ -148,8 +159,11 @@ def evaluate(
     others = [identified(spec, trust, champion) for spec in opponents]
     if against is None and suite is None:
         others = [other for other in others if other.version != given[0].version]
-    if suite == population.NAME:
-        given, others = habit_suite.with_champion(given), [*map(enter, habit_suite.opponents())]
+    if suite in habit_suite.OPPONENTS:
+        others = [enter(opponent.policy) for opponent in habit_suite.OPPONENTS[suite]()]
+    baseline_number = None
+    if baseline is not None:
+        given, baseline_number = _with_baseline(given, identified(baseline, trust, champion))
     given, others = ([entrant.isolated() for entrant in some] for some in (given, others))
     if not in_process:
         given = [entrant.for_workers(preloaded) for entrant in given]
@@ -167,7 +181,7 @@ def evaluate(
         return position_suite.carry_out(request, backend, outputs, progress, reuse)
     kept = REPLAYS_PER_MATCH if replays or out else 0
     template = Chunk((), (), rules, seed, range(games), luck, move_timeout, kept, analyst, journals)
-    schedule = Schedule.of(given, others, template, mixed, suite)
+    schedule = Schedule.of(given, others, template, mixed, suite, baseline_number)
     return carry_out(schedule, backend, outputs, progress, reuse)
 
 
@@ -183,6 +197,14 @@ def _opponents(
     if not against:
         raise BadValue("against needs at least one opponent")
     return against
+
+
+def _with_baseline(policies: list[Entrant], baseline: Entrant) -> tuple[list[Entrant], int]:
+    """Return the policies and the baseline's place among them. It is added if it is not there."""
+    for number, policy in enumerate(policies):
+        if policy.is_same_as(baseline):
+            return policies, number
+    return [*policies, baseline], len(policies)
 
 
 def carry_out(

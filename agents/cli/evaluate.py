@@ -34,15 +34,24 @@ def _parser() -> Parser:
         help="each policy plays these, and not the other policies",
     )
     parser.add_argument(
-        "--games", type=int, help="whole games a pairing, over all rotations (1000)"
+        "--baseline",
+        metavar="SPEC",
+        help="this plays the same opponents and deals too, for each policy's paired gain over it",
+    )
+    parser.add_argument(
+        "--games",
+        type=int,
+        help="whole games a pairing, over all rotations (1000); with a suite of opponents, a quick "
+        "run that is not citable",
     )
     parser.add_argument("--seed", type=int, help="(0)")
     parser.add_argument("--mixed", action="store_true", help="seat all the policies at one table")
     parser.add_argument(
         "--suite",
         metavar="NAME",
-        help="for papers: v0 fixes the opponents, deals and rules; habits-v0 has opponents with "
-        "habits; positions-v0 asks for one move in each of 982 positions",
+        help="for papers: v0 fixes the opponents, deals and rules; opponents-v0 and the older "
+        "habits-v0 measure adapting to opponents; positions-v0 asks for one move in each of 982 "
+        "positions",
     )
     parser.add_argument(
         "--positions", type=int, metavar="N", help="use only the first N of those positions"
@@ -87,7 +96,8 @@ def _evaluate(options: argparse.Namespace) -> int:
     del keywords["specs"]
     if options.mixed:
         keywords.setdefault("players", max(2, len(options.specs)))
-    if not options.scheduler and not all(map(version_of, options.specs + (options.against or []))):
+    specs = [*options.specs, *(options.against or []), *filter(None, [options.baseline])]
+    if not options.scheduler and not all(map(version_of, specs)):
         keywords.setdefault("workers", 1)  # a child process, so that a crash can be reported
 
     unit = "positions" if (options.suite or "").startswith("positions") else "games"

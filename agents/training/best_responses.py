@@ -19,7 +19,8 @@ from ripple_env.tasks import ADAPT
 from ..arena import habit_suite
 from ..arena.chunk import Chunk, Played
 from ..arena.entrants import enter
-from ..arena.habit_report import REFERENCES
+from ..arena.gains import paired_gains
+from ..arena.habit_report import references_file
 from ..arena.match import play
 from ..arena.schedule import SUITES
 from ..arena.totals import Totals
@@ -42,9 +43,7 @@ def best_response(opponent: Spec, steps: int, path: Path) -> None:
         "win_weight": 0,
         "seed": 0,
     }
-    model = RipplePPO(
-        init=CHAMPION, opponent=opponent, rounds=ADAPT.rules.rounds, **flags
-    )
+    model = RipplePPO(init=CHAMPION, opponent=opponent, rounds=ADAPT.rules.rounds, **flags)
     policy = model.learn(steps).snapshot()
     assert isinstance(policy, NeuralPolicy)
     policy.save(path, [ADAPT.rules], flags, np.float16)
@@ -61,14 +60,15 @@ def _match(policy: Spec, opponent: Spec, games: int) -> Totals:
 
 def make(folder: Path, steps: int, games: int, workers: int) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    tests, parallel = habit_suite.opponents(), joblib.Parallel(workers)
+    tests = habit_suite.OPPONENTS[population.NAME]()
+    parallel, panel = joblib.Parallel(workers), habit_suite.panel_of(population.NAME)
     opponents: dict[str, Spec] = {"no memory": population.NAME}
     for habit in adaptive.seen_habits():
         members = population.frozen()["training"].items()
         opponents[f"{adaptive.NAME}-{habit}"] = population.Population(
             members={name: each for name, each in members if habit in each}
         )
-    opponents |= {each.name: each for each in tests if each.habits}
+    opponents |= {test.name: test.policy for test in tests if test.name != "plain"}
     parallel(
         joblib.delayed(best_response)(
             opponent,
@@ -81,20 +81,23 @@ def make(folder: Path, steps: int, games: int, workers: int) -> None:
         CHAMPION: [CHAMPION] * len(tests),
         "no memory": [folder / "no memory.npz"] * len(tests),
         "specialist": [
-            folder / f"{each.name}.npz" if each.habits else CHAMPION for each in tests
+            CHAMPION if test.name == "plain" else folder / f"{test.name}.npz" for test in tests
         ],
     }
     matches = {
         label: parallel(
-            joblib.delayed(_match)(*pair, games) for pair in zip(specs, tests, strict=True)
+            joblib.delayed(_match)(spec, test.policy, games)
+            for spec, test in zip(specs, tests, strict=True)
         )
         for label, specs in lineups.items()
     }
-    champions = matches.pop(CHAMPION)
+    by_name = {label: dict(zip(panel.names, matches[label], strict=True)) for label in matches}
+    champions = by_name.pop(CHAMPION)
     references = [
-        as_json(habit_suite.gains_of(label, matches[label], champions)) for label in matches
+        as_json(paired_gains(label, by_name[label], champions, panel, ADAPT.rules.rounds))
+        for label in by_name
     ]
-    write_atomically(folder / REFERENCES.name, json.dumps(references))
+    write_atomically(folder / references_file(population.NAME).name, json.dumps(references))
 
 
 if __name__ == "__main__":
