@@ -39,6 +39,7 @@ CONSTANTS = {
     "DRAW_STOCK": "draw from the stock",
     "TAKE_PILE": "take the top of one's own pile; add k for the pile k seats to the left",
     "ACTION_NAMES": "the name of each action, of which 0 to 9 are the slots",
+    "MOVE_FEATURES": "the name of each of the features that `move_features` gives",
 }
 IN_SUBMODULES = (
     Pairing,
@@ -119,7 +120,7 @@ def constants(public):
         if not callable(value):
             shown = value if isinstance(value, int) else f"{len(value)} strings"
             rows.append(f"| `{name}` | {shown} | {CONSTANTS[name.rpartition('.')[2]]} |\n")
-    return f"\n## Actions\n\n| name | value | meaning |\n|---|---|---|\n{''.join(rows)}"
+    return f"\n## Constants\n\n| name | value | meaning |\n|---|---|---|\n{''.join(rows)}"
 
 
 def training_settings():

@@ -14,9 +14,10 @@ import numpy as np
 import psutil
 from hypothesis import strategies
 
+from ripple_agents import load
 from ripple_agents.storage.archive import read_archive
 from ripple_agents.training.folder import Checkpoint, RunFolder
-from ripple_env import DISCARD, DRAW_STOCK, Game, Phase, Rules
+from ripple_env import DISCARD, DRAW_STOCK, BatchGame, Game, Phase, Rules
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -84,6 +85,15 @@ def at_phase(phase, rules=None, seed=0):
 def legal_choice(masks, rng):
     """A random legal action for one mask or for each of many."""
     return (rng.random(np.shape(masks)) * masks).argmax(axis=-1)
+
+
+def positions_in_play(games=64, moves=60):
+    """One batch in the "features" encoding, with every position of some of the champion's games."""
+    batch, champion, seen = BatchGame(games, seed=0, encoding="features"), load("champion-v2"), []
+    for _ in range(moves):
+        seen.append(batch.observe())
+        batch.step(champion.act_batch(seen[-1]))
+    return {key: np.concatenate([step[key] for step in seen]) for key in seen[0]}
 
 
 def same(a, b):

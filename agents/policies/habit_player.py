@@ -33,7 +33,9 @@ def champion_points(features: Array) -> Array:
 
 def points_with_habits(features: Array, masks: Array, strengths: Array) -> Array:
     """Return the preferences of players with these habit strengths. Illegal moves get -inf."""
-    points: Array = np.where(masks, champion_points(features) + biases(features, strengths), -np.inf)
+    points: Array = np.where(
+        masks, champion_points(features) + biases(features, strengths), -np.inf
+    )
     return points
 
 
@@ -133,7 +135,8 @@ class HabitPlayer(BuiltInPolicy):
         if points.shape != (games, ACTIONS):
             found = "None" if returned is None else f"shape {points.shape}"
             raise BadValue(
-                f"{source} must return shape (n, {ACTIONS}), but for n = {games} it returned {found}"
+                f"{source} must return shape (n, {ACTIONS}), "
+                f"but for n = {games} it returned {found}"
             )
         if points.dtype.kind not in "biuf":
             raise BadType(f"{source} must return numbers, not {points.dtype}")
@@ -154,7 +157,7 @@ def _checked_habits(habits: Any) -> dict[str, float]:
         one_of("habit", habit, HABITS)
         if isinstance(strength, bool) or not isinstance(strength, numbers.Real):
             raise BadType(f"the strength of {habit!r} must be a number, not {strength!r:.60}")
-        if not abs(strength) <= MAX_STRENGTH:
+        if not abs(float(strength)) <= MAX_STRENGTH:
             raise BadValue(
                 f"the strength of {habit!r} must be finite, from -{MAX_STRENGTH} to "
                 f"{MAX_STRENGTH}, not {strength}"

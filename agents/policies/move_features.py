@@ -84,7 +84,7 @@ MOVE_FEATURES = (
     RELEASES_WANTED_BY_SELF,
 ) = range(len(MOVE_FEATURES))
 
-_MIDDLE_FROM, _HIGH_FROM = 0.35, 0.7  # in the encoding's unit, which is ten points
+CARD_BANDS = (0.35, 0.7)  # where middle and high cards start, in the encoding's tens of points
 _FACE_DOWN_UNIT = 5  # the encoding divides the number of face-down cards by this
 
 
@@ -108,7 +108,7 @@ def move_features(observations: Observation) -> Array:
 @inline
 def _band(points: float) -> int:
     """Return 0 for a low card, 1 for a middle one, and 2 for a high one."""
-    return 0 if points < _MIDDLE_FROM else 1 if points < _HIGH_FROM else 2
+    return 0 if points < CARD_BANDS[0] else 1 if points < CARD_BANDS[1] else 2
 
 
 @inline

@@ -44,6 +44,11 @@ class BuiltInPolicy:
 
     def act(self, view: View) -> int:
         """The action for the view's seat, which must be the one to move."""
+        if has_memory(self):
+            raise BadValue(
+                f"Cannot choose a move: {label_of(self)} has memory. Call "
+                "act_batch(observations, state), starting from its initial_state(games)."
+            )
         return int(self.act_batch(as_batch(view, self.encoding))[0])
 
     def act_batch(self, observations: Observation) -> Array:
@@ -173,7 +178,10 @@ def has_memory(policy: Any) -> bool:
 
 def takes_seeds(policy: Any) -> bool:
     """Does its `initial_state` ask for a seed for each game?"""
-    return "seeds" in inspect.signature(policy.initial_state).parameters
+    try:
+        return "seeds" in inspect.signature(policy.initial_state).parameters
+    except ValueError:  # a compiled function, such as `np.zeros`, may have no signature
+        return False
 
 
 def watches_moves(policy: Any) -> bool:
