@@ -7,6 +7,7 @@ from .arena.results import Results as Results
 from .arena.tournament import evaluate as evaluate
 from .attack.attack import exploit as exploit
 from .attack.results import Exploit as Exploit
+from .policies.adaptive_v1 import AdaptivePolicy as AdaptivePolicy
 from .policies.habit_player import HabitPlayer as HabitPlayer
 from .policies.loading import load as load
 from .policies.move_features import MOVE_FEATURES as MOVE_FEATURES

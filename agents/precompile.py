@@ -64,6 +64,7 @@ def _use_environments() -> None:
 
 def _use_policies() -> None:
     evaluate("champion", "heuristic", games=2, rounds=1, analyse=True)
+    evaluate("adaptive-v1", "random-habits-v0", games=2, rounds=1, turn_limit=1)
     load("random").act(Game(seed=0).view())
 
 

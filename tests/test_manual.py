@@ -17,7 +17,7 @@ from ripple_env.engine import state
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 TUTORIAL = ROOT / "docs" / "tutorial.md"
 EXAMPLES = {
-    "adaptive_agent.py": (["600", "proud"], "Adapts +habits-v0"),
+    "adaptive_agent.py": (["600"], "random-habits-v0 +[+-]?\\d"),
     "aec_loop.py": ([], "Game over"),
     "attention_network.py": ([], r"It has [\d,]+ weights"),
     "maskable_ppo.py": (["1"], "win rate"),

@@ -10,11 +10,11 @@ import numpy as np
 from scipy import special
 
 from ripple_env.core.types import Array, Observation
-from ripple_env.engine import feature_layout as f
 from ripple_env.game.array import GameArray
 from ripple_env.policies import feed
 from ripple_env.policies.protocol import BuiltInPolicy
 
+from .adaptive_v1 import is_usual_table
 from .champions import WEIGHTS
 from .habit_player import champion_points, pinned_champion
 from .habits import biases, strengths_of
@@ -54,7 +54,9 @@ def _log_likelihoods(moves: Array) -> Array:
         biases(features, np.tile(strengths_of({habit: 1}), (len(games), 1)))
         for habit in seen_habits()
     ]
-    points = np.tensordot(_strengths(), by_habit, 1) + np.where(masks, champion_points(features), -np.inf)
+    points = np.tensordot(_strengths(), by_habit, 1) + np.where(
+        masks, champion_points(features), -np.inf
+    )
     odds = special.softmax(points / _NOISE, axis=2)[:, games.all_rows, moves[:, feed.ACTION]]
     logs: Array = np.log(odds + _SLIP_ODDS).T
     return logs
@@ -76,10 +78,7 @@ class Adaptive(BuiltInPolicy):
             np.add.at(state, rows, _log_likelihoods(observations[feed.KEY][rows, places]))
         shares = np.c_[_strengths(), ~_strengths().any(axis=1)]
         beliefs = special.softmax(state, axis=1) @ (shares / shares.sum(axis=1, keepdims=True))
-        is_other_game = features[:, [f.PLAYERS, *range(f.MATCH_BY_POINTS, f.ROUNDS_LEFT)]].any(
-            axis=1
-        )
-        chosen = np.where(is_other_game, len(seen_habits()), beliefs.argmax(axis=1))
+        chosen = np.where(is_usual_table(features), beliefs.argmax(axis=1), len(seen_habits()))
         actions = np.empty(len(masks), np.int64)
         for number in np.unique(chosen).tolist():
             theirs = chosen == number

@@ -9,14 +9,14 @@ from typing import Any
 from ripple_env.core.errors import BadValue, Refusal
 from ripple_env.core.files import expanded
 from ripple_env.policies.baselines import Greedy, Random
-from ripple_env.policies.protocol import Policy, WithAct, checked_policy
+from ripple_env.policies.protocol import Policy, WithAct, checked_policy, has_memory, is_built_in
 from ripple_env.tasks import TRAINING_OPPONENT
 
 from ..networks.architectures import SLOTS
 from ..storage.paths import RUN_FILE, check_inside
 from ..user_code.errors import user_code
 from ..user_code.importing import forget_edited_modules, import_attribute, source_file
-from . import adaptive, population, random_habits
+from . import adaptive, adaptive_v1, population, random_habits
 from .champions import CLASSES
 from .heuristic import Heuristic
 from .neural import NeuralPolicy, TrainedNetwork
@@ -43,6 +43,7 @@ _OFF_THE_LADDER: dict[str, Callable[[int], Policy]] = {
     population.NAME: population.Population,
     random_habits.NAME: lambda seed: WithAct(random_habits.RandomHabits(seed), seed),
     adaptive.NAME: lambda _: WithAct(adaptive.Adaptive()),
+    adaptive_v1.NAME: lambda _: WithAct(adaptive_v1.AdaptiveV1()),
 }
 VERSIONS |= _OFF_THE_LADDER
 
@@ -98,7 +99,8 @@ def load(spec: str | os.PathLike[str], seed: int = 0, *, trust: bool = False) ->
     else:
         forget_edited_modules()
         policy = made_from(import_attribute(spec), spec)
-    return policy if hasattr(policy, "act") else WithAct(policy)
+    has_act = hasattr(policy, "act") and not (is_built_in(policy) and has_memory(policy))
+    return policy if has_act else WithAct(policy)
 
 
 def load_opponent(spec: str | os.PathLike[str]) -> Any:

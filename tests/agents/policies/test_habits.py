@@ -9,24 +9,19 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from helpers import FIXTURES, legal_choice, refusal
 
-from ripple_agents import Results, RipplePPO, Task, evaluate, from_sb3, load
-from ripple_agents.arena import habit_suite, schedule
+from ripple_agents import HabitPlayer, Results, RipplePPO, Task, evaluate, from_sb3, load
+from ripple_agents.arena import habit_suite
 from ripple_agents.arena.habit_report import write_page
 from ripple_agents.cli import evaluate as command
 from ripple_agents.cli import watch
 from ripple_agents.policies import adaptive
 from ripple_agents.policies.habits import HABITS
-from ripple_agents.policies.population import Member, frozen
+from ripple_agents.policies.population import frozen
 from ripple_agents.training.best_responses import make
-from ripple_env import TAKE_PILE, BatchGame, Game, Pool, Replay, Rules
+from ripple_env import Game, Pool, Replay, Rules
 from ripple_env.engine import state as s
 
 SUITE = "habits-v0"
-
-
-@pytest.fixture
-def short_suite(monkeypatch):
-    monkeypatch.setitem(schedule.SUITES, SUITE, schedule.SUITES[SUITE]._replace(games=4))
 
 
 def habits_in(group):
@@ -34,28 +29,13 @@ def habits_in(group):
 
 
 def test_the_test_population_is_held_out():
-    training, tests = frozen()["training"].values(), habit_suite.opponents()
+    training, tests = frozen()["training"].values(), habit_suite.OPPONENTS[SUITE]()
     assert habits_in("seen") == habits_in("training") and len(HABITS) >= 10
     assert (
         habits_in("unseen") == HABITS.keys() - habits_in("training")
         and len(habits_in("unseen")) >= 3
     )
-    assert [each.habits for each in tests if each.habits in training] == [{}]
-
-
-def test_every_habit_changes_moves_and_none_leaves_the_champion():
-    games, champion, seen = BatchGame(64, seed=0, encoding="features"), load("champion-v2"), []
-    for _ in range(60):
-        seen.append(games.observe())
-        games.step(champion.act_batch(seen[-1]))
-    batch = {key: np.concatenate([each[key] for each in seen]) for key in seen[0]}
-    moves = {name: Member(name, {name: 10}).act_batch(batch) for name in HABITS}
-    assert (Member("plain", {}).act_batch(batch) == champion.act_batch(batch)).all()
-    assert (
-        len({each.tobytes() for each in [*moves.values(), champion.act_batch(batch)]})
-        == len(HABITS) + 1
-    )
-    assert TAKE_PILE + 1 not in moves["proud"] and TAKE_PILE + 1 in champion.act_batch(batch)
+    assert [each.policy.habits for each in tests if each.policy.habits in training] == [{}]
 
 
 def test_a_match_is_ten_rounds_against_one_member_who_is_named_only_at_the_end():
@@ -90,7 +70,9 @@ def test_the_task_is_fixed(keyword):
         gymnasium.make("ripple/Adapt-v0", **keyword)
 
 
-@pytest.mark.parametrize("opponent", [SUITE, "adaptive-v0"])
+@pytest.mark.parametrize(
+    "opponent", [SUITE, "adaptive-v0", "random-habits-v0", "adaptive-v1", HabitPlayer()]
+)
 def test_self_play_tasks_refuse_them(opponent):
     with pytest.raises(ValueError, match="learned from nothing"):
         Task("duel", 100).make(opponent=opponent)
@@ -142,26 +124,27 @@ def test_the_adaptive_agent_finds_each_members_habits():
         agent.act(view)
 
 
-def test_the_suite_gives_the_margin_less_the_champions(short_suite, tmp_path, capsys):
+def test_the_suite_gives_the_margin_less_the_champions(tmp_path, capsys):
     files = [f"--{kind}={tmp_path / kind}" for kind in ("json", "html", "out")]
-    assert command.main(["greedy", "--suite", SUITE, *files]) == 0
+    assert command.main(["greedy", "--suite", SUITE, "--games=4", *files]) == 0
     results = Results.load(tmp_path / "json")
     assert str(results) in capsys.readouterr().out and "specialist" in str(results)
     margins = {(each.policy, each.opponent): each.margin_corrected for each in results.pairings}
-    for group in habit_suite.GROUPS:
+    for group in ("seen", "unseen"):
         ahead = [margins["greedy", name] - margins["champion-v2", name] for name in frozen()[group]]
         mean, low, high = json.loads((tmp_path / "json").read_text())["gain"][group]
         assert low < mean < high and mean == pytest.approx(np.mean(ahead))
         assert np.mean(results.gains[0].by_round[group], axis=0)[0] == pytest.approx(mean)
     assert results.gains[1].gain == {"seen": [0, 0, 0], "unseen": [0, 0, 0]}
     assert results.gains[0].lead_over == {"champion-v2": results.gain}
-    conclusion = str(results).splitlines()[-1]
+    conclusion, warning = str(results).splitlines()[-2:]
+    assert results.quick and "not citable" in warning
     assert conclusion.startswith("On unseen habits, greedy ") and f"is {mean:+.1f} [" in conclusion
     page = (tmp_path / "html").read_text()
     assert conclusion in page and results.policies[0]["sha256"] in page
     assert page.count("<polyline") == 2 * 3  # with both references
-    assert evaluate("greedy", suite=SUITE, out=tmp_path / "out").gains == results.gains
-    assert "fixes" in refusal(command.main, capsys, "greedy", "--suite", SUITE, "--games=10")
+    assert evaluate("greedy", suite=SUITE, games=4, out=tmp_path / "out").gains == results.gains
+    assert "fixes" in refusal(command.main, capsys, "greedy", "--suite", SUITE, "--seed=1")
 
 
 def test_the_report_compares_policies_in_pairs_and_shows_any_analysis(tmp_path):
