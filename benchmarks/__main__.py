@@ -52,6 +52,8 @@ STATISTICS = (
     "viewer",
     "stalls",
     "positions",
+    "population",
+    "opponents",
     "baselines",
     "aggregate",
     "network",
@@ -94,6 +96,8 @@ def main() -> None:
         "stalls": critic.stalls,
         "positions": suites.positions,
         "adapt": suites.adapt,
+        "population": suites.population,
+        "opponents": suites.opponents,
         "training": lambda quick: (
             learning.beside(options.beside) if options.beside else learning.speed(quick)
         ),

@@ -1,19 +1,28 @@
-"""The suites of positions and of habits: their speed, and how well a loss predicts a margin."""
+"""The suites of positions and of opponents: their speed, and how well they are calibrated."""
 
+import functools
+import subprocess
+import sys
+import tempfile
 import time
+from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 import ripple_agents
+from ripple_agents.arena.quick import corrected_margin, quick_pairing
+from ripple_agents.policies.random_habits import bias_of_members
 from ripple_agents.reports.tables import with_interval
-from ripple_env import View
+from ripple_env import Rules, View
 
 from .timing import one_core, table
 
 _LADDER = ("random", "greedy", "heuristic", "champion-v0", "champion-v2")
 _REPEATS = 5
+_QUICK_GAMES = 40
+_EVALUATE = Path(__file__).parents[1] / "evaluate.py"
 
 
 class _Blind:
@@ -108,3 +117,40 @@ def adapt(quick: bool) -> str:
         ratio = f"{np.median(ratios):.2f} ({ratios.min():.2f} to {ratios.max():.2f})"
         rows.append([f"{games:,}", f"{np.median(ours):,.0f}", f"{np.median(theirs):,.0f}", ratio])
     return table(("games", "`Adapt-v0`, steps/s", "against `champion`", "ratio"), rows)
+
+
+def opponents(quick: bool) -> str:
+    """Time the command that runs `opponents-v0` on two cores, quick and whole. Show the report too."""
+    rows = []
+    for flags in [["--games=2"]] if quick else [[f"--games={_QUICK_GAMES}"], []]:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "results.json")
+            command = [sys.executable, str(_EVALUATE), "adaptive-v1", "--suite=opponents-v0"]
+            start = time.perf_counter()
+            subprocess.run(
+                [*command, "--workers=2", f"--json={path}", *flags], check=True, capture_output=True
+            )
+            seconds, results = time.perf_counter() - start, ripple_agents.Results.load(path)
+        ours, champions = results.timings["seconds_per_move"][:2]
+        gains = [with_interval(mean, ends, "+.1f") for mean, *ends in results.gain.values()]
+        games = results.pairings[0].games
+        rows.append([str(games), f"{seconds:.0f}", f"{ours / champions:.1f}", *gains])
+    heading = "games", "seconds", "a move's time over the champion's", *results.gain
+    return f"{results}\n\n{table(heading, rows)}"
+
+
+def population(quick: bool) -> str:
+    """How far the champion leads the members of `random-habits-v0` that are not plain."""
+    count, games = (2, 2) if quick else (300, 240)
+    members = ripple_agents.load("random-habits-v0", seed=303).initial_state(count)
+    leads = []
+    for seed, member in enumerate(members[members.any(axis=1)]):
+        player = ripple_agents.HabitPlayer(bias=functools.partial(bias_of_members, member))
+        pairing = quick_pairing("champion-v2", player, Rules(rounds=1), games, seed)
+        leads.append(corrected_margin(pairing)[0])
+    low, median, high = np.percentile(leads, [25, 50, 75])
+    share = np.mean([5 <= lead <= 25 for lead in leads])
+    return (
+        f"Over {len(leads)} members, the champion's lead has a median of {median:.0f} points a "
+        f"round, and quartiles of {low:.0f} and {high:.0f}. {share:.0%} are from 5 to 25."
+    )

@@ -87,13 +87,14 @@ def legal_choice(masks, rng):
     return (rng.random(np.shape(masks)) * masks).argmax(axis=-1)
 
 
-def positions_in_play(games=64, moves=60):
-    """One batch in the "features" encoding, with every position of some of the champion's games."""
-    batch, champion, seen = BatchGame(games, seed=0, encoding="features"), load("champion-v2"), []
+def positions_in_play(games=64, moves=60, encoding="features", **rules):
+    """One batch of observations, with every position from the start of some of greedy's games."""
+    batch, greedy = BatchGame(games, Rules(**rules), seed=0, encoding="cards"), load("greedy")
+    cards = []
     for _ in range(moves):
-        seen.append(batch.observe())
-        batch.step(champion.act_batch(seen[-1]))
-    return {key: np.concatenate([step[key] for step in seen]) for key in seen[0]}
+        cards.append((seen := batch.observe())["observation"])
+        batch.step(greedy.act_batch(seen))
+    return BatchGame.from_observations(np.concatenate(cards), encoding=encoding).observe()
 
 
 def same(a, b):

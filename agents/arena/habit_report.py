@@ -48,6 +48,10 @@ def _references(results: Findings) -> list[Gains]:
     return [from_json(Gains, gains) for gains in stored]
 
 
+def _opponents(results: Findings) -> list[habit_suite.Opponent]:
+    return habit_suite.OPPONENTS[str(results.suite)]()
+
+
 def _noun(results: Findings) -> str:
     """The word after a group's name, as in "unseen habits"."""
     return "habits" if results.suite == population.NAME else "opponents"
@@ -55,7 +59,7 @@ def _noun(results: Findings) -> str:
 
 def _warnings(results: Findings) -> list[str]:
     """The reasons not to cite these figures."""
-    warnings, total = [], len(habit_suite.panel_of(str(results.suite)).names)
+    warnings, total = [], len(_opponents(results))
     if results.quick:
         warnings.append(
             "A quick run: not citable, since --games changed the suite's length. The references' "
@@ -100,7 +104,7 @@ def _table(results: Findings) -> tuple[list[str], list[Row]]:
             cells.append(plus_minus(value, ends, "+.1f"))
         return cells
 
-    for name, _, description, group, family in habit_suite.OPPONENTS[str(results.suite)]():
+    for name, _, description, group, family in _opponents(results):
         if not any(name in gains.by_opponent for gains in shown):
             continue
         if group is not None:
@@ -175,7 +179,7 @@ def write_page(results: Findings, path: Path) -> None:
         lines.append((reference, _REFERENCE_COLOUR, dashes))
     plotted = np.concatenate([rounds for gains, *_ in lines for rounds in gains.by_round.values()])
     columns, rows = _table(results)
-    panel = habit_suite.panel_of(str(results.suite))
+    panel = habit_suite.panel_of(_opponents(results))
     page = render(
         "habits.html",
         results=results,

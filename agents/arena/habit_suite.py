@@ -1,10 +1,14 @@
 """The suites that measure adaptation. Each is a list of opponents, with champion-v2 as baseline."""
 
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from ripple_env.policies.protocol import Policy
 
-from ..policies import population
+from ..policies import population, suite_opponents
+from ..policies.champions import WEIGHTS
+from ..policies.habit_player import HabitPlayer
 from ..policies.habits import HABITS
 from .gains import Panel
 
@@ -32,12 +36,25 @@ def _opponents_with_habits() -> list[Opponent]:
     return opponents
 
 
-OPPONENTS = {population.NAME: _opponents_with_habits}
+def varied_opponents(folder: Path = WEIGHTS) -> list[Opponent]:
+    """Return the opponents of `opponents-v0`, whose files are in this folder."""
+    opponents = []
+    for member in suite_opponents.stored_opponents(folder):
+        group = "familiar" if member.family == suite_opponents.FAMILIAR else "novel"
+        policy = member.policy(folder)
+        opponents.append(Opponent(member.name, policy, member.description, group, member.family))
+    plain = Opponent(PLAIN, HabitPlayer(name=PLAIN), "shows what adapting costs", group=None)
+    return [*opponents, plain]
 
 
-def panel_of(suite: str) -> Panel:
-    """Return the names of a suite's opponents, with their groups and families."""
-    opponents = OPPONENTS[suite]()
+OPPONENTS: dict[str, Callable[[], list[Opponent]]] = {
+    population.NAME: _opponents_with_habits,
+    suite_opponents.NAME: varied_opponents,
+}
+
+
+def panel_of(opponents: Sequence[Opponent]) -> Panel:
+    """Return the opponents' names, with their groups and families."""
     groups: dict[str, list[str]] = {}
     families: dict[str, list[str]] = {}
     for opponent in opponents:

@@ -155,7 +155,7 @@ class MatchRunner:
             names = [labels[opponent] for opponent in opponents]
             panel = Panel(names, {ALL: names})
         else:
-            panel = habit_suite.panel_of(schedule.suite)
+            panel = habit_suite.panel_of(habit_suite.OPPONENTS[schedule.suite]())
         name_of = dict(zip(opponents, panel.names, strict=True))
         matches: dict[str, dict[str, totals.Totals]] = {}
         for match in finished:

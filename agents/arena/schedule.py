@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 from ripple_env import Rules, text
 from ripple_env.tasks import ADAPT
 
-from ..policies import population
+from ..policies import population, suite_opponents
 from ..storage.folder import ResumableFolder
 from ..storage.provenance import versions
 from .chunk import Chunk
@@ -31,7 +31,9 @@ class Suite(NamedTuple):
 
 SUITES = {
     "v0": Suite(("random", "greedy", "heuristic-v0", "champion-v0"), Rules(), 6000, 20261225),
-    population.NAME: Suite((), ADAPT.rules, 1440, 20261230),  # `habit_suite` has its opponents
+    # `habit_suite` has the opponents of these two.
+    population.NAME: Suite((), ADAPT.rules, 1440, 20261230),
+    suite_opponents.NAME: Suite((), ADAPT.rules, 480, 20270102),
 }
 
 

@@ -6,6 +6,7 @@ named `adaptive-v0-*` ship. Of the others, only their gains on the suite do.
 
 import argparse
 import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,8 @@ _LEARNING_RATE = 0.001
 _NO_MEMORY_LENGTH = 4  # times a specialist's
 
 
-def best_response(opponent: Spec, steps: int, path: Path) -> None:
+def best_response(opponent: Spec, steps: int, path: Path, **settings: Any) -> None:
+    """Train the champion against an opponent, unless the result is already in `path`."""
     if path.exists():
         return
     flags: dict[str, Any] = {
@@ -42,6 +44,7 @@ def best_response(opponent: Spec, steps: int, path: Path) -> None:
         "learning_rate": _LEARNING_RATE,
         "win_weight": 0,
         "seed": 0,
+        **settings,
     }
     model = RipplePPO(init=CHAMPION, opponent=opponent, rounds=ADAPT.rules.rounds, **flags)
     policy = model.learn(steps).snapshot()
@@ -49,19 +52,44 @@ def best_response(opponent: Spec, steps: int, path: Path) -> None:
     policy.save(path, [ADAPT.rules], flags, np.float16)
 
 
-def _match(policy: Spec, opponent: Spec, games: int) -> Totals:
-    suite = SUITES[population.NAME]
-    chunk = Chunk((enter(policy), enter(opponent)), (0, 1), suite.rules, suite.seed, range(games))
-    played, totals = play(chunk), Totals((0, 1), games, suite.rules.players)
+def _match(policy: Spec, opponent: Spec, suite: str, games: int) -> Totals:
+    _, rules, _, seed = SUITES[suite]
+    chunk = Chunk((enter(policy), enter(opponent)), (0, 1), rules, seed, range(games))
+    played, totals = play(chunk), Totals((0, 1), games, rules.players)
     assert isinstance(played, Played)
     totals.add(chunk, played)
     return totals
 
 
+def write_references(
+    folder: Path,
+    suite: str,
+    opponents: Sequence[habit_suite.Opponent],
+    lineups: Mapping[str, Sequence[Spec]],
+    games: int,
+    workers: int,
+) -> None:
+    """Play a suite's deals, and write the references' gains. A lineup has a policy an opponent."""
+    panel = habit_suite.panel_of(opponents)
+
+    def matches(lineup: Sequence[Spec]) -> dict[str, Totals]:
+        played = joblib.Parallel(workers)(
+            joblib.delayed(_match)(policy, opponent.policy, suite, games)
+            for policy, opponent in zip(lineup, opponents, strict=True)
+        )
+        return dict(zip(panel.names, played, strict=True))
+
+    champions = matches([CHAMPION] * len(opponents))
+    references = [
+        as_json(paired_gains(label, matches(lineup), champions, panel, ADAPT.rules.rounds))
+        for label, lineup in lineups.items()
+    ]
+    write_atomically(folder / references_file(suite).name, json.dumps(references))
+
+
 def make(folder: Path, steps: int, games: int, workers: int) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     tests = habit_suite.OPPONENTS[population.NAME]()
-    parallel, panel = joblib.Parallel(workers), habit_suite.panel_of(population.NAME)
     opponents: dict[str, Spec] = {"no memory": population.NAME}
     for habit in adaptive.seen_habits():
         members = population.frozen()["training"].items()
@@ -69,7 +97,7 @@ def make(folder: Path, steps: int, games: int, workers: int) -> None:
             members={name: each for name, each in members if habit in each}
         )
     opponents |= {test.name: test.policy for test in tests if test.name != "plain"}
-    parallel(
+    joblib.Parallel(workers)(
         joblib.delayed(best_response)(
             opponent,
             steps * (_NO_MEMORY_LENGTH if name == "no memory" else 1),
@@ -78,26 +106,12 @@ def make(folder: Path, steps: int, games: int, workers: int) -> None:
         for name, opponent in opponents.items()
     )
     lineups: dict[str, list[Spec]] = {
-        CHAMPION: [CHAMPION] * len(tests),
         "no memory": [folder / "no memory.npz"] * len(tests),
         "specialist": [
             CHAMPION if test.name == "plain" else folder / f"{test.name}.npz" for test in tests
         ],
     }
-    matches = {
-        label: parallel(
-            joblib.delayed(_match)(spec, test.policy, games)
-            for spec, test in zip(specs, tests, strict=True)
-        )
-        for label, specs in lineups.items()
-    }
-    by_name = {label: dict(zip(panel.names, matches[label], strict=True)) for label in matches}
-    champions = by_name.pop(CHAMPION)
-    references = [
-        as_json(paired_gains(label, by_name[label], champions, panel, ADAPT.rules.rounds))
-        for label in by_name
-    ]
-    write_atomically(folder / references_file(population.NAME).name, json.dumps(references))
+    write_references(folder, population.NAME, tests, lineups, games, workers)
 
 
 if __name__ == "__main__":
