@@ -161,7 +161,7 @@ def summary(results: Findings) -> str:
     if lost := _points_lost(results):
         lines.append(printable(_ANALYSIS.format(results.analysis)))
         lines.append(text_table(["policy", "opponent", "costliest kind", "lost"], lost, names=3))
-    lines += map(printable, _conclusion(results) + _warnings(results)[:1])
+    lines += map(printable, _conclusion(results) + _warnings(results)[-1:])
     return "\n".join(lines).rstrip()
 
 

@@ -121,8 +121,11 @@ def evaluate(
         has_gains = suite in habit_suite.OPPONENTS
         chosen = (against, baseline, rules, seed, mixed, luck, rule_options)
         if chosen != (None, None, None, None, False, True, {}) or not (has_gains or games is None):
-            fixed = "opponents, baseline" if has_gains else "opponents, comparisons, games"
-            raise BadValue(f"suite {suite} fixes the {fixed}, seed, rules and luck correction")
+            fixed = "opponents" if has_gains else "opponents, games"
+            raise BadValue(
+                f"suite {suite} fixes the {fixed}, seed, rules and luck correction, and takes no "
+                "baseline of yours"
+            )
         if not policies:
             raise BadValue(f"suite {suite} needs a policy to measure")
         opponents, rules, suite_games, seed = SUITES.get(suite, ((), None, None, None))

@@ -61,8 +61,8 @@ def test_the_command_shows_the_gains_and_saves_them(tmp_path, capsys):
     [
         (["heuristic", "random"], "the opponents as --against"),
         (["heuristic", "random", "--mixed"], "the opponents as --against"),
-        (["heuristic", "--suite=habits-v0"], "fixes the opponents, baseline"),
-        (["heuristic", "--suite=v0"], "fixes the opponents"),
+        (["heuristic", "--suite=habits-v0"], "takes no baseline"),
+        (["heuristic", "--suite=v0"], "takes no baseline"),
     ],
 )
 def test_a_baseline_needs_opponents_of_ones_own(arguments, message, capsys):
