@@ -120,7 +120,7 @@ def adapt(quick: bool) -> str:
 
 
 def opponents(quick: bool) -> str:
-    """Time the command that runs `opponents-v0` on two cores, quick and whole. Show the report too."""
+    """Time `opponents-v0` on two cores, as a quick run and whole, and show its report."""
     rows = []
     for flags in [["--games=2"]] if quick else [[f"--games={_QUICK_GAMES}"], []]:
         with tempfile.TemporaryDirectory() as folder:
