@@ -22,15 +22,14 @@ class Panel:
     Attributes:
         names: In the order in which they are played.
         groups: The names in each group that gets a headline figure.
-        families: The names in each smaller group that gets a figure too.
-        is_sample: The opponents stand for others like them, so the intervals of groups and
-            families allow for the choice of opponents, as well as for the deals.
+        families: The names in each smaller group that gets a figure too. The members of a family
+            stand for others like them, so with families, the interval of a mean allows for the
+            choice of opponents as well as for the deals.
     """
 
     names: Sequence[str]
     groups: Mapping[str, Sequence[str]]
     families: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    is_sample: bool = False
 
 
 def gains_of_policies(
@@ -75,7 +74,7 @@ def paired_gains(
         return {group: names for group, names in groups.items() if set(names) <= set(finished)}
 
     def mean(gains: Sequence[Array]) -> list[float]:
-        if panel.is_sample and len(gains) > 1:
+        if panel.families and len(gains) > 1:
             value, interval = statistics.crossed_mean(np.array(gains), _WIDEST_GAIN)
         else:
             means = np.mean(gains, axis=0)

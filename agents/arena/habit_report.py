@@ -18,7 +18,7 @@ from ..reports.tables import plus_minus, text_table
 from ..storage.json_files import from_json
 from . import conclusions, habit_suite
 from .findings import Findings, Gains
-from .terminal import Figures, reply_sentences, setting
+from .terminal import Figures, complete_gains, reply_sentences, setting
 
 _COLOURS = ("#17548a", "#c2570c", "#1b7f4b", "#8a3a9c", "#b3246b")
 _REFERENCE_COLOUR, _REFERENCE_DASHES = "#6b6b6b", ("2 3", "8 4")
@@ -119,10 +119,8 @@ def _table(results: Findings) -> tuple[list[str], list[Row]]:
 
 def _points_lost(results: Findings) -> list[list[str]]:
     """With analysis, a row for each policy and opponent: the loss, and its costliest kind."""
-    policies, figures = (
-        [gains.policy for gains in conclusions.measured_gains(results)],
-        Figures(results),
-    )
+    policies = [gains.policy for gains in conclusions.measured_gains(results)]
+    figures = Figures(results)
     rows = []
     for pairing in results.pairings:
         if pairing.policy in policies and pairing.points_lost and pairing.mistakes:
@@ -135,9 +133,7 @@ def _points_lost(results: Findings) -> list[list[str]]:
 
 def _conclusion(results: Findings) -> list[str]:
     failed = [f"{failure.policy} failed, so it has no whole gain." for failure in results.failures]
-    complete = [gains for gains in conclusions.measured_gains(results) if not gains.partial]
-    if not Figures(results).has_intervals:
-        complete = []
+    complete = complete_gains(results)
     sentences = conclusions.against_the_champion(complete, habit_suite.PLAIN)
     sentences += conclusions.of_groups(complete, CHAMPION, f"On {{}} {_noun(results)}")
     return [*dict.fromkeys(failed), *sentences]
@@ -166,12 +162,7 @@ def summary(results: Findings) -> str:
 
 
 def write_page(results: Findings, path: Path) -> None:
-    has_intervals = Figures(results).has_intervals
-    complete = [
-        gains
-        for gains in conclusions.measured_gains(results)
-        if not gains.partial and has_intervals
-    ]
+    complete = complete_gains(results)
     lines = [
         (gains, _COLOURS[number % len(_COLOURS)], "none") for number, gains in enumerate(complete)
     ]

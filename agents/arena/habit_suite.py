@@ -63,4 +63,4 @@ def panel_of(opponents: Sequence[Opponent]) -> Panel:
         if opponent.family is not None:
             families.setdefault(opponent.family, []).append(opponent.name)
     names = [opponent.name for opponent in opponents]
-    return Panel(names, groups, families, is_sample=bool(families))
+    return Panel(names, groups, families)

@@ -8,7 +8,7 @@ from ripple_env.core.text import printable
 
 from ..reports.tables import plus_minus, text_table, with_interval
 from . import account, conclusions
-from .findings import Findings, Pairing, sides
+from .findings import Findings, Gains, Pairing, sides
 from .gains import ALL
 
 STYLE_HEADINGS = {
@@ -150,12 +150,18 @@ def gains_table(results: Findings) -> tuple[str, list[str], list[list[str]]]:
     return caption, [gains.policy for gains in shown], rows
 
 
+def complete_gains(results: Findings) -> list[Gains]:
+    """The gains that can support a verdict: they cover every opponent, and have intervals."""
+    if not Figures(results).has_intervals:
+        return []
+    return [gains for gains in conclusions.measured_gains(results) if not gains.partial]
+
+
 def conclusion(results: Findings) -> list[str]:
     """The sentences that end a report, if it is of the suite `v0` or has a baseline."""
-    if results.baseline is None or not Figures(results).has_intervals:
+    if results.baseline is None:
         return conclusions.of_ladder(results)
-    complete = [gains for gains in conclusions.measured_gains(results) if not gains.partial]
-    return conclusions.of_groups(complete, results.baseline, "Over {} the opponents")
+    return conclusions.of_groups(complete_gains(results), results.baseline, "Over {} the opponents")
 
 
 def summary(results: Findings) -> str:
