@@ -1,11 +1,12 @@
-"""The recipe of `adaptive-v1`: `python examples/adaptive_agent.py [STEPS] [FOLDER]`.
+"""The recipe of `adaptive-v1`: `python examples/adaptive_agent.py [STEPS] [FOLDER] [--trust]`.
 
 A small network learns to add points to the champion's preferences, from how its opponent's moves
 have differed from the champion's. It meets a new generated opponent in every match. With a FOLDER,
 the script saves a checkpoint there as it goes, resumes from it, and ends by writing weights.npz.
-A checkpoint is an SB3 zip, which can run code as it loads, so resume only a folder of your own.
+A checkpoint is an SB3 zip, which can run code as it loads, so resuming needs --trust.
 """
 
+import argparse
 import sys
 from pathlib import Path
 
@@ -111,10 +112,17 @@ def train(steps, folder=None):
 
 
 if __name__ == "__main__":
-    steps = int(sys.argv[1]) if len(sys.argv) > 1 else 2_000_000
-    folder = Path(sys.argv[2]) if len(sys.argv) > 2 else None
-    if folder and any(folder.glob("*")) and not (folder / "checkpoint.zip").exists():
-        sys.exit(f"{folder} holds other files, and no checkpoint: choose another folder")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("steps", type=int, nargs="?", default=2_000_000)
+    parser.add_argument("folder", type=Path, nargs="?")
+    parser.add_argument("--trust", action="store_true", help="resume from the folder's checkpoint")
+    arguments = parser.parse_args()
+    steps, folder = arguments.steps, arguments.folder
+    if folder and any(folder.glob("*")):
+        if not (folder / "checkpoint.zip").exists():
+            sys.exit(f"{folder} holds other files, and no checkpoint: choose another folder")
+        if not arguments.trust:
+            sys.exit(f"{folder} holds a checkpoint, which can run code: pass --trust to resume")
     weights = train(steps, folder)
     if folder:
         np.savez(folder / "weights.npz", **weights)

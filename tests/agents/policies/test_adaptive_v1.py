@@ -95,7 +95,9 @@ def test_bad_weights_and_bad_calls_are_refused():
 @pytest.mark.slow
 def test_the_example_resumes_and_keeps_out_of_other_folders(tmp_path):
     assert "600 steps" in python(EXAMPLE, 600, tmp_path / "run").stdout
-    assert "of 600 steps" not in (again := python(EXAMPLE, 600, tmp_path / "run")).stdout
+    assert "pass --trust" in python(EXAMPLE, 600, tmp_path / "run").stderr
+    again = python(EXAMPLE, 600, tmp_path / "run", "--trust")
+    assert "of 600 steps" not in again.stdout
     assert again.returncode == 0
     with np.load(tmp_path / "run" / "weights.npz") as weights:
         assert evaluate(AdaptivePolicy(weights), "greedy", games=2, rounds=1).pairings
