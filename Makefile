@@ -10,7 +10,7 @@ train: .venv/.base
 	$(BIN)/python train.py --minutes 2 --workers auto
 
 test: .venv/.test
-	$(BIN)/python -m pytest --numprocesses 2 -m "not slow"
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m "not slow"
 
 test-slow: .venv/.test
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal -m slow

@@ -22,15 +22,16 @@ from ripple_env import DISCARD, DRAW_STOCK, BatchGame, Game, Phase, Rules
 ROOT = Path(__file__).parents[1]
 FIXTURES = Path(__file__).with_name("fixtures")
 TABLE_SIZES = range(2, 7)
-# The flags of a training run that takes no time.
-TINY = [
-    "--games=16",
-    "--rollout=512",
-    "--batch-size=256",
-    "--epochs=1",
-    "--width=4",
-    "--snapshot-every=512",
-]
+# The sizes of a training run that takes no time, as keywords and as flags.
+TINY_KEYWORDS = {
+    "games": 16,
+    "rollout": 512,
+    "batch_size": 256,
+    "epochs": 1,
+    "width": 4,
+    "snapshot_every": 512,
+}
+TINY = [f"--{name.replace('_', '-')}={value}" for name, value in TINY_KEYWORDS.items()]
 OPTIONS = [
     {},
     {"match_by": "points"},

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from helpers import ROOT, TINY
 
+import ripple_agents
 from ripple_agents import load, run_study
 from ripple_env.encodings import onehot
 from ripple_env.engine import feature_layout as f
@@ -40,6 +41,19 @@ EXAMPLES = {
 }
 
 
+@pytest.fixture
+def few_games(monkeypatch):
+    """The manual's tournaments are long enough for narrow intervals, which a test does not need."""
+    evaluate = ripple_agents.evaluate
+
+    def shorter(*policies, **keywords):
+        if "suite" not in keywords:
+            keywords["games"] = min(keywords.get("games", 24), 24)
+        return evaluate(*policies, **keywords)
+
+    monkeypatch.setattr(ripple_agents, "evaluate", shorter)
+
+
 def snippets(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
 
@@ -53,6 +67,7 @@ def snippets(page):
     ],
     ids=lambda page: page.name,
 )
+@pytest.mark.usefixtures("short_evaluations", "few_games", "few_rollouts", "no_figures")
 def test_every_python_snippet_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
@@ -62,9 +77,9 @@ def test_every_python_snippet_runs(page, tmp_path, monkeypatch):
         exec(compile(snippet, page.name, "exec"), {"__name__": "snippet"})
 
 
+@pytest.mark.usefixtures("short_evaluations", "few_rollouts")
 def test_the_tutorial_runs_from_top_to_bottom(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("ripple_agents.cli.train.FINAL_ROUNDS", 4)
     shorter = {
         "--minutes 2 --workers auto": " ".join(["--steps=600", *TINY]),
         r"--games \d+": "--games 2",
@@ -135,6 +150,7 @@ def test_the_documented_cards_are_the_layout():
     ],
     ids=lambda path: path.name,
 )
+@pytest.mark.usefixtures("few_games", "few_rollouts", "no_figures")
 def test_examples(path, tmp_path, monkeypatch, capsys):
     """Those that need an extra have tests of their own."""
     monkeypatch.chdir(tmp_path)

@@ -15,7 +15,6 @@ import pytest
 from helpers import ROOT, python
 from numba.core.codegen import get_host_cpu_features
 
-from ripple_agents.cli.common import COMPILING
 from ripple_env.engine import cache, jit
 from ripple_env.engine.compiler import KernelCompiler
 
@@ -33,14 +32,6 @@ def test_the_folder_name_is_an_alias():
         "assert agents is ripple_agents and a is b and load is ripple_agents.load"
     )
     assert python("-c", code).stderr == ""
-
-
-@pytest.mark.parametrize("launcher", ["train.py", "evaluate.py"])
-def test_launchers(launcher):
-    uninstalled = python("-S", launcher)
-    assert uninstalled.returncode == 1 and "pip install -e ." in uninstalled.stderr
-    helped = python("-X", "importtime", launcher, "--help")
-    assert "--players" in helped.stdout and "numpy" not in helped.stderr
 
 
 @pytest.mark.slow
@@ -92,14 +83,6 @@ def test_it_works_with_nowhere_to_write_a_cache(copy_of_package, tmp_path):
     result = python("-c", SCORE, cwd=tmp_path, HOME=blocked, XDG_CACHE_HOME=blocked)
     assert (result.stdout, result.stderr) == ("-2\n", "")
     assert not list(tmp_path.rglob("*.nbi"))
-
-
-@pytest.mark.slow
-def test_a_command_says_once_that_it_is_compiling_and_not_the_next_time(tmp_path):
-    command = ROOT / "evaluate.py", "random", "greedy", "--games=2", "--rounds=1", "--no-luck"
-    cold, warm = (python(*command, cwd=tmp_path, NUMBA_CACHE_DIR="cache") for _ in range(2))
-    assert cold.stderr.splitlines()[0] == COMPILING and cold.stderr.count(COMPILING) == 1
-    assert COMPILING not in warm.stderr and warm.stdout == cold.stdout != ""
 
 
 def test_compiling_leaves_numba_and_the_collector_as_they_were():

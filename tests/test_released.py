@@ -35,6 +35,8 @@ from ripple_agents.cli import train
 from ripple_agents.training.evaluation import Evaluator
 from ripple_env import Replay
 
+pytestmark = pytest.mark.usefixtures("short_evaluations", "no_figures")
+
 GOLDEN = json.loads((FIXTURES / "golden.json").read_text())
 
 
@@ -103,12 +105,11 @@ def test_a_results_file_opens_and_its_tournament_repeats(tmp_path):
         assert now.margin_corrected == pytest.approx(before.margin_corrected, abs=1e-3)
 
 
-def test_a_run_plays_and_resumes(tmp_path, monkeypatch):
+def test_a_run_plays_and_resumes(tmp_path):
     run = shutil.copytree(FIXTURES / "run-v1", tmp_path / "run")
     view = Replay.load(FIXTURES / "replay-v1-unfinished.json").game().view()
     logits = load(run).evaluate(view.observation()["observation"][None])[0]
     assert logits[0].tolist() == pytest.approx(GOLDEN["run_logits"], abs=1e-5)
-    monkeypatch.setattr(train, "FINAL_ROUNDS", 4)
     assert train.main(["--resume", str(run), "--steps", "1500"]) == 0
     assert 1500 <= checkpoint_of(run).meta["steps"] < 1700
 
@@ -142,7 +143,7 @@ def test_a_studys_saved_networks_play(task):
     assert seen["action_mask"][range(8), load(path, trust=True).act_batch(seen)].all()
 
 
-def test_in_an_older_folder_champion_is_the_first_and_it_stays_the_analyst(tmp_path):
+def test_in_an_older_folder_champion_is_the_first_and_it_stays_the_analyst(tmp_path, few_rollouts):
     out = shutil.copytree(FIXTURES / "champion-v0" / "tournament", tmp_path / "tournament")
     old, keywords = Results.load(out / "results.json"), {"games": 2, "rounds": 1, "analyse": True}
     new = evaluate("champion", "greedy", out=out, html=tmp_path / "report.html", **keywords)
@@ -186,7 +187,6 @@ def project(request, unpacked, tmp_path, monkeypatch, forget_modules):
     monkeypatch.chdir(folder := shutil.copytree(unpacked(release), tmp_path / "project"))
     others = [entry for entry in sys.path if not Path(entry).is_relative_to(tmp_path.parent)]
     monkeypatch.setattr(sys, "path", others)
-    monkeypatch.setattr(train, "FINAL_ROUNDS", 4)
     return json.loads((folder / "golden.json").read_text())
 
 
@@ -217,7 +217,7 @@ def test_every_kind_of_stored_policy_plays_as_it_did(project, is_compiled):
         "run-subclass --algorithm=subclass.py:MyPPO",
         "run-slots-v1",
         "run-opponent --opponent=mine.py:Agent",
-        pytest.param("run-network --network=net.py:Net", marks=pytest.mark.slow),
+        "run-network --network=net.py:Net",
         pytest.param("run-script-network --trust", marks=needs_python_3_11),
     ],
 )
@@ -333,17 +333,20 @@ def test_the_tasks_deal_as_they_did(project):
         "run-opponent --opponent=mine.py:Agent",
         "run-init",
         pytest.param("run-league", marks=pytest.mark.slow),
-        pytest.param("run-network --network=net.py:Net", marks=pytest.mark.slow),
+        "run-network --network=net.py:Net",
     ],
 )
 def test_every_kind_of_stored_run_resumes(arguments, project):
     run, *flags = arguments.split()
+    had_secret = b"not for sharing" in Path(run, "policy.npz").read_bytes()
+    assert had_secret == (run == "run-network")
     for steps in (1600, 2700):
         assert train.main(["--resume", run, f"--steps={steps}", *flags]) == 0
         assert checkpoint_of(Path(run)).meta["steps"] >= steps
     assert recorded_in(Path(run)).workers == (2 if arguments == "run-league" else 1)
     assert recorded_in(Path(run)).settings.value_weight == 12  # which no run of 0.3 recorded
-    assert b"not for sharing" not in Path(run, "policy.npz").read_bytes()
+    if had_secret:
+        assert b"not for sharing" not in Path(run, "policy.npz").read_bytes()
 
 
 def test_a_stored_run_knows_its_command_and_its_checkpoint(project, capsys):

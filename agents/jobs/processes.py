@@ -68,6 +68,17 @@ def worker_variables() -> dict[str, str]:
     }
 
 
+def start_worker_process(status_path: str) -> subprocess.Popen[bytes]:
+    """Start `worker.py`, with pipes for its jobs and their results."""
+    return subprocess.Popen(
+        worker_command(f"{__package__}.worker", status_path),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env=worker_variables(),
+        **OWN_GROUP,
+    )
+
+
 class _Died(Exception):
     pass
 
@@ -77,13 +88,7 @@ class _Worker:
         descriptor, path = tempfile.mkstemp(prefix="ripple-status-")
         os.close(descriptor)
         self.job_status = np.memmap(path, np.int64, "w+", shape=(STATUS_SIZE,))
-        self._process = subprocess.Popen(
-            worker_command(f"{__package__}.worker", path),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=worker_variables(),
-            **OWN_GROUP,
-        )
+        self._process = start_worker_process(path)
         script = str(Path(__file__).with_name("reaper.py"))
         self._reaper = subprocess.Popen(
             [sys.executable, "-I", "-S", script, str(self._process.pid), path],

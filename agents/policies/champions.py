@@ -1,5 +1,6 @@
 """The shipped champions. A version is a row of `versions.CHAMPIONS`, and never changes."""
 
+import copy
 import functools
 import operator
 from collections.abc import Mapping
@@ -17,7 +18,7 @@ from ripple_env.game.array import GameArray
 
 from ..networks.slots.compiled import Network
 from ..networks.slots.layers import MARGIN_GOAL, PRESENT, WIN_GOAL, WIN_WEIGHT
-from .neural import TIE_BREAK, NeuralPolicy
+from .neural import TIE_BREAK, NeuralPolicy, TrainedNetwork
 from .usage import note_loaded
 from .versions import CHAMPIONS, CROWDED, CROWDED_FROM, SAME, STANDOFF_PLAYERS, STANDOFFS, USUAL
 
@@ -57,13 +58,24 @@ def _has_seats(features: Any, at_least: int) -> Any:
     return features[:, PRESENT.start + (at_least - 1) * PRESENT.step] > 0
 
 
+@functools.cache
+def _read_shipped(name: str) -> TrainedNetwork:
+    return TrainedNetwork.read(WEIGHTS / f"{name}.npz")
+
+
+def _load_shipped(name: str) -> NeuralPolicy:
+    """Return a new copy of a shipped network. Its file is read once in each process."""
+    saved = _read_shipped(name)
+    return NeuralPolicy(saved.weights, copy.deepcopy(saved.meta))
+
+
 class Champion(NeuralPolicy):
     """It has a policy and a critic for each kind of table, which in `champion-v0` are one."""
 
     def __init__(self) -> None:
         version = self._version()
         note_loaded(version)
-        load = functools.cache(lambda file: NeuralPolicy.load(WEIGHTS / f"{file}.npz"))
+        load = functools.cache(_load_shipped)
         files = CHAMPIONS[version]
         self.policies: dict[str, Network] = {kind: load(files[kind][0]).weights for kind in files}
         self.critics: dict[str, Network] = {kind: load(files[kind][-1]).weights for kind in files}

@@ -1,9 +1,12 @@
 """The versions that work was done with."""
 
+import functools
 import importlib.metadata
 import platform
 
 import ripple_env
+
+_library_version = functools.cache(importlib.metadata.version)
 
 
 def versions(*libraries: str) -> dict[str, str]:
@@ -12,4 +15,4 @@ def versions(*libraries: str) -> dict[str, str]:
         "environment": "Ripple-v0",
         "python": platform.python_version(),
     }
-    return own | {name: importlib.metadata.version(name) for name in libraries}
+    return own | {name: _library_version(name) for name in libraries}

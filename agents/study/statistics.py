@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 from ripple_env.core.types import Array
 
@@ -159,5 +159,5 @@ def _degrees_of_freedom(parts: Array, sizes: Array) -> float:
 
 
 def _student(value: float, error: float, freedom: float, wider: float = 0) -> SeedEstimate:
-    half = float(error * stats.t.ppf((1 + CONFIDENCE) / 2, freedom) + wider)
+    half = float(error * special.stdtrit(freedom, (1 + CONFIDENCE) / 2) + wider)
     return SeedEstimate(value, [value - half, value + half])

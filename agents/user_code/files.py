@@ -25,6 +25,8 @@ _INSTALLED = tuple(
     )
 )
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages")
+# Thousands of modules are loaded, so those already known to be a library's are skipped.
+_library_modules: dict[str, ModuleType] = {}
 
 
 @functools.lru_cache(maxsize=2**14)
@@ -35,15 +37,20 @@ def is_installed(path: str) -> bool:
 
 
 def users_modules() -> dict[str, ModuleType]:
-    """The modules in this process that are the user's own, and no script."""
-    return {
-        name: module
-        for name, module in list(sys.modules.items())
-        if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
-        and name not in ("__main__", "__mp_main__")
-        and os.path.isabs(file)  # noqa: PTH117  (torch has modules with a made-up file)
-        and not is_installed(file)
-    }
+    """Return the imported modules that are the user's own, apart from the main script."""
+    modules = {}
+    for name, module in sys.modules.copy().items():
+        if _library_modules.get(name) is module or name in ("__main__", "__mp_main__"):
+            continue
+        # Reading `module.__file__` could trigger a lazy module's `__getattr__`.
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if not isinstance(file, str):
+            continue
+        if is_installed(file):
+            _library_modules[name] = module
+        elif Path(file).is_absolute():  # torch has modules with a made-up, relative file
+            modules[name] = module
+    return modules
 
 
 def content_hash(path: Path) -> str:

@@ -1,6 +1,7 @@
 """What a user's file imports, as its text tells. None of it is run."""
 
 import ast
+import functools
 import importlib.metadata
 import importlib.util
 import os
@@ -101,9 +102,16 @@ def admit(file: Path) -> None:
 
 def _nodes(path: Path) -> Iterable[ast.AST]:
     try:
-        return ast.walk(ast.parse(path.read_bytes() if path.suffix.lower() == ".py" else b""))
+        return _parse(path.read_bytes() if path.suffix.lower() == ".py" else b"")
     except (SyntaxError, ValueError, OSError):  # importing it will say so, with a traceback
         return []
+
+
+@functools.lru_cache(maxsize=256)
+def _parse(source: bytes) -> list[ast.AST]:
+    """Return the import statements and the constants in some source code."""
+    kinds = (ast.Import, ast.ImportFrom, ast.Constant)
+    return [node for node in ast.walk(ast.parse(source)) if isinstance(node, kinds)]
 
 
 def _imports(path: Path) -> Iterator[tuple[int, str]]:

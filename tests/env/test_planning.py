@@ -25,6 +25,8 @@ from ripple_agents import move_values
 from ripple_env import DISCARD, DRAW_STOCK, BatchGame, Game, IllegalAction, Phase, Rules
 from ripple_env.engine import state as s
 from ripple_env.game import planning
+from ripple_env.game.game import ONLY_ROW
+from ripple_env.game.planning import branch
 
 positions = strategies.builds(
     position, any_rules, seeds, strategies.integers(0, 400), strategies.sampled_from([0, 0.95])
@@ -273,3 +275,11 @@ def test_an_expansion_past_the_batch_limit_is_refused(monkeypatch):
     assert len(BatchGame(1).expand().games) == 140
     with pytest.raises(ValueError, match=r"280 outcomes, but a batch holds at most 200"):
         BatchGame(2).expand()
+
+
+def test_search_branches_at_the_true_odds_after_a_reshuffle():
+    game = after_reshuffle(players=4)
+    children, _, _, odds, _ = branch(game._as_array(), ONLY_ROW, ONLY_ROW + DRAW_STOCK)
+    held = [children.view(row).held for row in range(len(odds))]
+    assert odds == pytest.approx(game.view().stock_counts[held] / game.view().stock_size)
+    assert odds.sum() == pytest.approx(1)

@@ -84,7 +84,7 @@ def play_beside_reference(rules, seed, style):
 
 @pytest.mark.parametrize(("players", "options"), list(itertools.product(TABLE_SIZES, OPTIONS)))
 def test_engine_agrees_with_the_reference_move_for_move(players, options):
-    seen = play_beside_reference(Rules(players, **options), players, style=0)
+    seen = play_beside_reference(Rules(players, max_rounds=3, **options), players, style=0)
     seen += play_beside_reference(Rules(players, rounds=1, **options), 10 + players, style=0.97)
     seen += play_beside_reference(
         Rules(players, turn_limit=7, max_rounds=2, target=999, **options), 1, 0

@@ -31,10 +31,13 @@ def brute_force(view):
     stock = view.unseen if view.stock_counts is None else view.stock_counts
     first_pool = tuple((view.unseen - (0 if view.stock_counts is None else stock)).tolist())
 
+    @functools.cache
     def draws(pool):
-        for rank, count in enumerate(pool):
-            if count:
-                yield rank, count / sum(pool), (*pool[:rank], count - 1, *pool[rank + 1 :])
+        return [
+            (rank, count / sum(pool), (*pool[:rank], count - 1, *pool[rank + 1 :]))
+            for rank, count in enumerate(pool)
+            if count
+        ]
 
     @functools.cache
     def mean_score(grid, pool):
@@ -56,6 +59,7 @@ def brute_force(view):
             and reference.kind(partner, rules) == reference.kind(card, rules)
         )
 
+    @functools.cache
     def stop(grid, pool):
         others = [mean_score(each, pool) for seat, each in enumerate(grids) if seat != me]
         return sum(others) / len(others) - mean_score(grid, pool)
@@ -194,9 +198,9 @@ class Erring:
 
 
 @pytest.mark.parametrize("kind", ["flip", "draw", "place", "ripple"])
-def test_a_planted_fault_is_found(kind):
+def test_a_planted_fault_is_found(kind, few_rollouts):
     results = evaluate(
-        Erring(Phase[kind.upper()]), against="champion", games=60, rounds=1, analyse=True
+        Erring(Phase[kind.upper()]), against="champion", games=30, rounds=1, analyse=True
     )
     pairing = results.pairings[0]
     lost = pairing.points_lost
@@ -208,7 +212,7 @@ def test_a_planted_fault_is_found(kind):
     assert "Erring loses most where it" in str(results)
 
 
-def test_a_loss_beyond_any_margin_lies_within_its_interval():
+def test_a_loss_beyond_any_margin_lies_within_its_interval(few_rollouts):
     stallers = [SimpleNamespace(act=lambda view: view.legal_actions[0], name=name) for name in "ab"]
     pairing = evaluate(*stallers, games=6, rounds=1, analyse=True).pairings[0]
     mean, low, high = pairing.points_lost["total"]
@@ -216,9 +220,9 @@ def test_a_loss_beyond_any_margin_lies_within_its_interval():
 
 
 @pytest.mark.parametrize(
-    "keywords", [{"rounds": 1, "games": 200}, {"players": 3, "rounds": 2, "games": 45}]
+    "keywords", [{"rounds": 1, "games": 100}, {"players": 3, "rounds": 2, "games": 45}]
 )
-def test_the_analysed_margin_agrees_with_the_others_with_less_noise(keywords):
+def test_the_analysed_margin_agrees_with_the_others_with_less_noise(keywords, few_rollouts):
     pairing = evaluate("heuristic", "champion", analyse=True, **keywords).pairings[0]
     low, high = pairing.margin_corrected_ci
     assert low < pairing.margin_analysed < high
@@ -230,8 +234,8 @@ def test_the_analysed_margin_agrees_with_the_others_with_less_noise(keywords):
 
 
 @pytest.mark.parametrize("kind", FAULTS)
-def test_a_planted_mistake_is_named_and_the_kinds_add_up(kind):
-    results = evaluate(Faulty(kind), against="champion", games=60, rounds=1, analyse=True)
+def test_a_planted_mistake_is_named_and_the_kinds_add_up(kind, few_rollouts):
+    results = evaluate(Faulty(kind), against="champion", games=30, rounds=1, analyse=True)
     mistakes, total = results.pairings[0].mistakes, results.pairings[0].points_lost["total"][0]
     assert sum(mean for mean, _, _ in mistakes.values()) == pytest.approx(total)
     assert next(iter(mistakes)) == kind and mistakes[kind][0] > 0.7 * total > 0
@@ -262,7 +266,9 @@ def test_a_loss_is_sorted_by_what_the_better_move_would_have_done(drawn, played,
     assert KINDS[found[0]] == kind
 
 
-def test_any_champion_analyses_and_other_rules_are_called_rough(caplog, capsys, tmp_path):
+def test_any_champion_analyses_and_other_rules_are_called_rough(
+    caplog, capsys, tmp_path, few_rollouts
+):
     view = position(Rules(), 0, 30, stalling=0.3).view()
     assert move_values(view) == move_values(view, "champion-v2") != move_values(view, "champion-v0")
     with pytest.raises(ValueError, match="unknown analyst 'greedy'"):

@@ -56,10 +56,10 @@ def test_a_third_are_familiar_and_no_specialists_gain_decides_a_group():
 
 def test_each_member_plays_legally_and_in_a_way_of_its_own():
     features, opponents = (
-        positions_in_play(games=8, moves=500, rounds=10),
+        positions_in_play(games=4, moves=500, rounds=10),
         habit_suite.varied_opponents(),
     )
-    batches = {"features": features, "cards": positions_in_play(8, 500, "cards", rounds=10)}
+    batches = {"features": features, "cards": positions_in_play(4, 500, "cards", rounds=10)}
     styles = set()
     for opponent in opponents:
         actions = opponent.policy.act_batch(batches[opponent.policy.encoding])

@@ -173,7 +173,7 @@ def test_a_failing_policy_is_named_and_the_rest_finish(name, cause, tmp_path, ca
             "--games",
             "4",
             "--move-timeout",
-            "1.5",
+            "0.4" if name == "Hangs" else "60",
             "--json",
             str(out),
             "--csv",
@@ -399,6 +399,7 @@ def test_the_head_to_head_names_the_margin_that_it_shows(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.real_workers
 def test_a_worker_finds_a_module_in_a_folder_with_a_colon(tmp_path):
     (folder := tmp_path / "run 12:30").mkdir()
     (folder / "algo.py").write_text((ROOT / "tests" / "policies.py").read_text())

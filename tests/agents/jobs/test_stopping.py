@@ -3,7 +3,6 @@
 `RIPPLE_KILLS=20 pytest tests/agents/jobs/test_stopping.py -k random_moments` is the full version.
 """
 
-import errno
 import json
 import os
 import random
@@ -19,15 +18,12 @@ import algorithms
 import dask
 import policies
 import pytest
-from helpers import command, contents, local_cluster, refusal, wait_for
+from helpers import command, contents, local_cluster, wait_for
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from ripple_agents import Results, evaluate
-from ripple_agents.arena import schedule
-from ripple_agents.cli.evaluate import main
 from ripple_agents.jobs import backends, stopping
 from ripple_agents.storage.archive import read_archive
-from ripple_agents.storage.folder import locked
 from ripple_env import Replay
 
 KILLS = int(os.environ.get("RIPPLE_KILLS", "2"))
@@ -88,6 +84,7 @@ def test_a_timeout_ends_a_policy_with_processes_of_its_own(tmp_path):
         assert b"move timeout" in process.communicate(timeout=100)[1]
 
 
+@pytest.mark.real_workers
 def test_a_killed_workers_games_are_played_again(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     after_a_kill, unbroken = (
@@ -212,61 +209,6 @@ def test_a_training_run_killed_at_random_moments_keeps_its_checkpoints(tmp_path)
         return read_archive(checkpoint, "checkpoint").meta["steps"]
 
     kill_at_random_moments("train", tmp_path, ["--resume", "run"], steps, 0.5, before)
-
-
-def test_a_tournament_plays_only_the_rest_and_refuses_another_ones_folder(
-    tmp_path, monkeypatch, capsys
-):
-    monkeypatch.setattr(schedule, "_CHUNK", 6)
-    monkeypatch.chdir(tmp_path)
-    keywords, steps = {"games": 24, "rounds": 1, "analyse": True}, []
-
-    def interrupt(done, total):
-        if done == 12:
-            raise KeyboardInterrupt
-
-    assert evaluate("greedy", "random", out="kept", progress=interrupt, **keywords).interrupted
-    carried_on = evaluate(
-        "greedy", "random", out="kept", progress=lambda done, _: steps.append(done), **keywords
-    )
-    assert steps == [12, 18, 24]
-    assert replace(carried_on, timings={}) == replace(
-        evaluate("greedy", "random", **keywords), timings={}
-    )
-
-    again = ["--games", "24", "--rounds", "1", "--analyse", "--out", "kept"]
-    before = contents(tmp_path)
-    for arguments, cause in [
-        (["greedy", "heuristic", *again], "with policies"),
-        (["greedy", "random", *again, "--seed", 1], "seed 0 where this one has 1"),
-        (["greedy", "random", *again, "--players", 3], "{'players': 2}"),
-        (["greedy", "random", "--out", "."], "is no tournament"),
-    ]:
-        assert cause in refusal(main, capsys, *arguments)
-    with locked(tmp_path / "kept"):
-        assert "another run" in refusal(main, capsys, "greedy", "random", *again)
-    assert contents(tmp_path) == before
-    for name in ("kept/match0.csv", "kept/match0.npz", "setup.json"):
-        path = tmp_path / "kept" / name
-        path.write_bytes(path.read_bytes()[:-30])
-        damaged = contents(tmp_path)
-        assert "damaged" in refusal(main, capsys, "greedy", "random", *again)
-        assert contents(tmp_path) == damaged
-
-
-@pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK])
-def test_without_flock_a_stale_lock_is_named(number, tmp_path, monkeypatch):
-    def refuse(*_):
-        raise OSError(number, os.strerror(number))
-
-    monkeypatch.setattr("fcntl.flock", refuse)
-    with locked(tmp_path):
-        (marker,) = (path for path in tmp_path.iterdir() if path.stat().st_size)
-    marker.write_text("1\nanother-node\n")
-    with pytest.raises(ValueError, match=f"{marker} .*delete it"), locked(tmp_path):
-        pass
-    marker.unlink()
-    assert evaluate("greedy", "random", games=2, rounds=1, out=tmp_path).pairings
 
 
 def test_threads_leave_the_stop_flag_and_the_blas_limit_as_they_were():

@@ -35,12 +35,7 @@ BRIEF = [*(flag for flag in TINY if "width" not in flag), "--turn-limit=4", "--r
 
 
 @pytest.fixture(autouse=True)
-def brief(monkeypatch, tmp_path):
-    monkeypatch.setattr(train, "FINAL_ROUNDS", 4)
-    monkeypatch.setattr("ripple_agents.training.evaluation._FEWEST_ROUNDS", 4)
-    monkeypatch.setattr("ripple_agents.training.run.draw_curve", lambda _: b"")
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.chdir(tmp_path)
+def brief(in_a_project):
     yield
     sys.modules.pop("blocks", None)
 

@@ -71,10 +71,7 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def brief(monkeypatch):
-    monkeypatch.setattr(train, "FINAL_ROUNDS", 2)
-    monkeypatch.setattr("ripple_agents.training.evaluation._FEWEST_ROUNDS", 2)
-    monkeypatch.setattr("ripple_agents.training.run.draw_curve", lambda _: b"")
+def brief(short_evaluations, no_figures, monkeypatch):
     monkeypatch.setitem(testing.TESTS, "round", testing.TESTS["round"])  # `learn` shortens it
 
 

@@ -50,7 +50,7 @@ def ask_server(chats):
 
 @pytest.mark.usefixtures("few_rollouts")
 def test_a_reader_plays_as_its_policy_does_and_is_asked_about_all_games_at_once(server, tmp_path):
-    options = {"games": 12, "players": 3, "rounds": 1, "analyse": True}
+    options = {"games": 12, "players": 3, "rounds": 1, "turn_limit": 6, "analyse": True}
     results = evaluate(TextPolicy(ask_server), "heuristic", html=tmp_path / "page", **options)
     ours, theirs = results.pairings[0], evaluate("greedy", "heuristic", **options).pairings[0]
     assert (ours.margin, ours.points_lost) == (theirs.margin, theirs.points_lost)

@@ -15,7 +15,7 @@ from ripple_agents.study.report import write_outputs
 from ripple_env import DISCARD, Game, Replay, Rules
 from ripple_env.core.cards import RANK_NAMES
 
-pytestmark = pytest.mark.usefixtures("few_rollouts")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("few_rollouts")]
 NAME = "</script><img src=x onerror=alert(1)>"
 PHONE = {"width": 320, "height": 740}
 

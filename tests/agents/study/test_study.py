@@ -12,7 +12,7 @@ import algorithms
 import numpy as np
 import policies
 import pytest
-from helpers import FIXTURES, local_cluster, python, refusal
+from helpers import FIXTURES, local_cluster, positions_in_play, python, refusal
 from scipy import stats
 
 from ripple_agents import Study, Task, load, run_study
@@ -28,6 +28,8 @@ from ripple_agents.study.reference import references, with_references
 from ripple_agents.study.report import write_outputs
 from ripple_agents.study.study import results_of
 from ripple_agents.user_code import pickling
+from ripple_env import DRAW_STOCK, TAKE_PILE
+from ripple_env.game.options import Options
 from ripple_env.tasks import TASKS
 
 MINE = algorithms.__file__
@@ -76,7 +78,7 @@ def test_a_bad_algorithm_is_named(name, cause, short_tests):
     ("name", "task"),
     [*zip(SINGLE_SEAT, ["round", "six", "same", "raw"], strict=True), ("ripple-ppo", "win")],
 )
-def test_a_built_in_algorithm_learns_within_any_budget(name, task):
+def test_a_built_in_algorithm_updates_its_policy_within_any_budget(name, task):
     budget, seen = Task(task, steps=700), Task(task).make_vec(8).reset()[0]
     weights = []
 
@@ -89,6 +91,28 @@ def test_a_built_in_algorithm_learns_within_any_budget(name, task):
     assert seen["action_mask"][range(8), policy.act_batch(seen)].all()
 
 
+@pytest.mark.parametrize("name", SINGLE_SEAT)
+@pytest.mark.parametrize("rewarded", [DRAW_STOCK, TAKE_PILE + 1])
+@pytest.mark.slow
+def test_a_built_in_algorithm_learns_the_draw_that_is_rewarded(name, rewarded, monkeypatch):
+    """The real rewards take 100,000 steps to learn from, so one kind of draw is paid instead."""
+    step = Options.step
+
+    def paying_for_the_draw(options, games, rows, actions, autoreset=False):
+        movers = games.movers[rows]
+        result = step(options, games, rows, actions, autoreset)
+        result.rewards[:] = 0
+        result.rewards[np.arange(len(rows)), movers] = actions == rewarded
+        return result
+
+    seen = positions_in_play(games=16, moves=30)
+    can_choose = seen["action_mask"][:, TAKE_PILE + 1] == 1
+    monkeypatch.setattr(Options, "step", paying_for_the_draw)
+    *_, policy = entry_for(name).load("round")(Task("round", steps=6000), 0)
+    assert (policy.act_batch(seen)[can_choose] == rewarded).mean() > 0.9
+
+
+@pytest.mark.usefixtures("no_figures")
 def test_an_algorithm_that_ends_its_process_costs_only_its_run(tmp_path):
     study = run_study(f"{MINE}:dies", tasks=["round"], seeds=1, out=tmp_path)
     assert "exit status 7" in study.runs[0].error and Study.load(tmp_path / "study.json") == study
@@ -281,6 +305,7 @@ def test_an_entry_far_short_of_its_budget_is_shown_and_never_ranked():
         ({"forbidden_policy": "read the features"}, "read the features"),
     ],
 )
+@pytest.mark.usefixtures("no_figures")
 def test_an_entry_that_broke_the_protocol_is_shown_and_never_ranked(breach, words, tmp_path):
     study = study_of({("a", "round"): [2, 2.1, 2.2]})
     assert "a is best" in str(study)
@@ -400,6 +425,7 @@ def test_the_stored_comparisons_are_those_of_the_page():
     assert {each.other for each in study.comparisons} == {f"{it} (reference)" for it in SINGLE_SEAT}
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_failed_and_short_runs_are_marked_wherever_they_are_shown(tmp_path):
     study = study_of({("a", "round"): [0.5]}, failed=[("a", "round")], used=0)
     assert write_outputs(study, tmp_path) == []

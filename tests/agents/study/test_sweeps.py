@@ -86,6 +86,7 @@ def test_bad_arguments_are_refused_before_anything_is_made(algorithms, keywords,
     assert not (tmp_path / "study").exists()
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_merging_joins_runs_and_policies_and_can_be_repeated(tmp_path, capsys):
     a = folder_with(tmp_path / "a", "td", {0: -3.0, 1: None, 2: -5.0})
     b = folder_with(tmp_path / "b", "td", {1: -4.0, 2: -5.0, 3: None})
@@ -110,6 +111,7 @@ def test_merging_joins_runs_and_policies_and_can_be_repeated(tmp_path, capsys):
     assert [run.margin for run in Study.load(out / "study.json").runs] == [-3, -4, -5, -6]
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_folder_of_an_earlier_release_merges(tmp_path):
     old = shutil.copytree(FIXTURES / "study-v1", tmp_path / "old")
     assert main(["--merge", str(old), "--out", str(tmp_path / "new")]) == 0

@@ -18,7 +18,7 @@ import numpy as np
 import policies
 import pytest
 import torch
-from helpers import ROOT, TINY, checkpoint_of, contents, recorded_in, refusal, same
+from helpers import ROOT, TINY, TINY_KEYWORDS, checkpoint_of, contents, recorded_in, refusal, same
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.summary.writer import event_file_writer
 
@@ -28,24 +28,28 @@ from ripple_agents.cli import train
 from ripple_agents.storage.folder import ResumableFolder
 from ripple_agents.training import folder
 from ripple_agents.training.checkpoint import state_of
-from ripple_agents.training.launch import usable_cores
 from ripple_agents.training.optimiser import FlatSoap
-from ripple_agents.training.settings import Settings
+from ripple_agents.training.settings import MOST_AUTOMATIC_WORKERS, Settings
+from ripple_agents.training.train import _count_workers
 
-
-@pytest.fixture(autouse=True)
-def short_final_evaluation(monkeypatch):
-    monkeypatch.setattr(train, "FINAL_ROUNDS", 20)
+pytestmark = pytest.mark.usefixtures("short_evaluations")
 
 
 def run(*arguments):
     assert train.main([str(each) for each in arguments]) == 0
 
 
+@pytest.fixture(scope="module")
+def finished_run(tmp_path_factory):
+    """A short run, which is trained once. Tests use the copy that `done` makes."""
+    out = tmp_path_factory.mktemp("finished") / "run"
+    ripple_agents.train(out=out, steps=1500, **TINY_KEYWORDS)
+    return out
+
+
 @pytest.fixture
-def done(tmp_path):
-    run(*TINY, "--steps", 1500, "--out", tmp_path / "run")
-    return tmp_path / "run"
+def done(finished_run, tmp_path, no_figures):
+    return shutil.copytree(finished_run, tmp_path / "run")
 
 
 def test_a_run_keeps_what_it_should(done, capsys):
@@ -95,7 +99,7 @@ def test_resuming_carries_everything_on(done):
     assert resumed == pytest.approx(0.51 * Settings().learning_rate, rel=1e-3)
 
 
-def test_a_fixed_opponent_and_a_starting_network(tmp_path):
+def test_a_fixed_opponent_and_a_starting_network(tmp_path, no_figures):
     run(*TINY, "--steps", 500, "--learning-rate", 0, "--init", "champion", "--opponent", "champion",
         "--width", 64, "--players", 4, "--out", tmp_path)  # fmt: skip
     assert same(load(tmp_path).weights, load("champion").weights)
@@ -313,11 +317,7 @@ def Agent():
 
 
 @pytest.fixture
-def brief(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr("ripple_agents.training.evaluation._FEWEST_ROUNDS", 4)
-    monkeypatch.setattr("ripple_agents.training.run.draw_curve", lambda _: b"")
+def brief(in_a_project):
     Path("rival.py").write_text(OPPONENT)
     yield [*TINY, "--steps=1", "--turn-limit=4", "--rounds=1"]
     sys.modules.pop("rival", None)
@@ -403,13 +403,11 @@ def test_the_first_weights_stay_the_best_until_they_are_outscored(brief, monkeyp
     assert (settings.entropy, settings.barrier) == (0.008, 0.1)
 
 
-def test_automatic_workers_heed_a_quota(monkeypatch):
-    from joblib.externals.loky.backend import context
-
-    monkeypatch.setattr(os, "cpu_count", lambda: 64)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    monkeypatch.setattr(context, "_cpu_count_cgroup", lambda _: 2)
-    assert usable_cores() == 2
+@pytest.mark.parametrize(("cores", "games", "expected"), [(3, 64, 3), (500, 512, None)])
+def test_automatic_workers_fit_the_cores_up_to_the_limit(cores, games, expected, monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: cores)
+    count = _count_workers(Settings(workers="auto", games=games))
+    assert count == (expected or MOST_AUTOMATIC_WORKERS)
 
 
 def test_a_short_run_says_how_little_it_has_learned_and_where_it_stands(tmp_path, capsys):

@@ -18,12 +18,7 @@ from ripple_agents.cli import train
 from ripple_agents.training import distributed
 from ripple_agents.training.distributed import ProcessGroup
 
-pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(autouse=True)
-def short_final_evaluation(monkeypatch):
-    monkeypatch.setattr(train, "FINAL_ROUNDS", 20)
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("short_evaluations")]
 
 
 @pytest.fixture

@@ -6,24 +6,18 @@ from pathlib import Path
 
 import pytest
 
-from ripple_agents.cli import train
 from ripple_agents.jobs import backends
 from ripple_agents.study import testing
 
 
 @pytest.fixture(autouse=True)
-def project(tmp_path, monkeypatch, forget_modules):
+def project(few_rollouts, tmp_path, monkeypatch, forget_modules, short_evaluations, no_figures):
     """The working folder. Training and the reports are cut short."""
     (folder := tmp_path / "project").mkdir()
     monkeypatch.chdir(folder)
     others = [entry for entry in sys.path if not Path(entry).is_relative_to(tmp_path.parent)]
     monkeypatch.setattr(sys, "path", [*others, str(folder)])
     monkeypatch.setattr(sys, "argv", ["main.py"])
-    monkeypatch.setattr(train, "FINAL_ROUNDS", 2)
-    monkeypatch.setattr("ripple_agents.training.evaluation._FEWEST_ROUNDS", 2)
-    monkeypatch.setattr("ripple_agents.training.run.draw_curve", lambda _: b"")
-    for drawing in ("whole_figure", "one_panel"):
-        monkeypatch.setattr(f"ripple_agents.study.figure.{drawing}", lambda *_: b"")
     return folder
 
 

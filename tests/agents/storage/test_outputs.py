@@ -1,16 +1,15 @@
-"""The one way to write an output, and terminals of every kind."""
+"""Writing outputs: atomically, and never over anything else of the user's."""
 
 import json
 import os
 import shutil
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import pytest
-from helpers import FIXTURES, ROOT, contents, python, refusal
+from helpers import FIXTURES, contents, refusal
 from PIL import Image
 
 from ripple_agents.cli import evaluate, replay, study, watch
@@ -99,22 +98,6 @@ def test_a_replay_that_could_not_be_read_is_not_written(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.slow
-def test_an_ascii_terminal_and_a_stray_random_py(tmp_path):
-    (tmp_path / "random.py").write_text("raise SystemExit('it ran')")
-    result = python(
-        ROOT / "evaluate.py", *QUICK, "--workers", 1, cwd=tmp_path, PYTHONIOENCODING="ascii"
-    )
-    assert result.returncode == 0 and "win rate" in result.stdout, result.stderr
-
-
-def test_disabling_the_compiler_is_refused_by_name():
-    result = python("evaluate.py", *QUICK, NUMBA_DISABLE_JIT="1")
-    assert result.stderr.splitlines() == [
-        "error: Ripple's engine must be compiled: unset NUMBA_DISABLE_JIT"
-    ]
-
-
 def test_no_output_replaces_weights_or_kept_work(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(FIXTURES / "run-v1", "run")
@@ -166,26 +149,6 @@ def test_an_output_replaces_only_an_empty_file_or_one_of_its_own_kind(
     for _ in range(2):
         assert evaluate.main([*positions, "--html=report"]) == 0
     assert replay.main(["game.json", "--last=1", "--html=page"]) == 0
-
-
-@pytest.mark.parametrize(
-    ("spec", "cause", "has_moved"),
-    [
-        (f"{ROOT}/tests/policies.py:Raises", "it raised KeyError at policies.py", True),
-        ("policies:Illegal", "is illegal", True),
-        ("at_once.py:Agent", "it raised ZeroDivisionError", False),
-    ],
-)
-def test_watching_a_policy_that_fails_loses_no_move(
-    spec, cause, has_moved, tmp_path, monkeypatch, capsys
-):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    Path("at_once.py").write_text("class Agent:\n    def act(self, view): 1 / 0")
-    assert watch.main([spec, "greedy", "--seed=0", "--html=page", "--save=game.json"]) == 1
-    line, moves = capsys.readouterr().err.splitlines()[-1], Replay.load("game.json").actions
-    assert f"{spec} failed in seat 0, at move {len(moves) + 1}" in line and cause in line
-    assert bool(moves) == has_moved and "A game of Ripple" in Path("page").read_text()
 
 
 def test_a_tournament_or_a_study_from_someone_else_is_only_data(tmp_path, monkeypatch, capsys):
@@ -242,8 +205,3 @@ def test_a_tournament_or_a_study_from_someone_else_is_only_data(tmp_path, monkey
         assert cause in refused(
             "own-code-v1/study", change, study.main, "--merge", "theirs", "--out=all"
         )
-
-
-def test_a_command_imports_from_its_folder_only_for_a_module_spec(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    assert evaluate.main(QUICK) == 0 and str(tmp_path) not in sys.path
