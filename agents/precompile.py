@@ -6,7 +6,7 @@ import gymnasium
 
 import ripple_env
 from ripple_env import BatchGame, Game, Pool
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 from ripple_env.encodings import ENCODINGS
 from ripple_env.engine import background, cache, entry
 
@@ -22,11 +22,11 @@ def compile_everything() -> str:
     for use_part in (_use_games, _use_environments, _use_policies, _use_trainer):
         use_part()
         if cache.save_errors:
-            raise BadValue(
+            raise RippleValueError(
                 f"Cannot cache the kernels: {cache.save_errors[0]}. Set NUMBA_CACHE_DIR to a "
                 "folder that can be written."
             )
-    return cache.folder_of(entry.start_games)
+    return cache.cache_folder_of(entry.start_games)
 
 
 def _use_games() -> None:

@@ -12,7 +12,7 @@ from ripple_agents.study import statistics
 from ripple_agents.study.findings import algorithms_in, scored
 from ripple_agents.study.reference import references
 from ripple_env.core.types import Array
-from ripple_env.tasks import EVERY_TASK, TASKS
+from ripple_env.tasks import STUDY_TASKS, TASKS
 
 from .timing import table
 
@@ -24,7 +24,7 @@ _SEEDS, _LONG_RUN = 5, 200_000
 def baselines(quick: bool) -> str:
     rows = []
     for task, games in _GAMES.items():
-        rules = EVERY_TASK[task].rules
+        rules = STUDY_TASKS[task].rules
         results = evaluate(
             *_BASELINES, against="champion-v0", rules=rules, games=6 if quick else games, seed=303
         )

@@ -1,4 +1,9 @@
-"""The card game Ripple, for reinforcement learning. Importing it registers the environments."""
+"""The card game Ripple, for reinforcement learning. Importing it registers the environments.
+
+Start with `game/game.py`, which plays one game move by move. The rules are in `engine/`. The
+adapters for PettingZoo (`aec.py`), Gymnasium (`single.py` and `vector.py`) and Stable-Baselines3
+(`sb3.py`) only translate between those libraries and the game.
+"""
 
 import gymnasium
 import pettingzoo
@@ -58,7 +63,7 @@ for _name, _task in SELF_PLAY_TASKS.items():
 
 
 def __getattr__(name: str) -> object:
-    if name == "sb3":  # it imports torch, so it waits until it is asked for
+    if name == "sb3":  # it imports torch, so it is imported on first use
         import importlib
 
         return importlib.import_module(".sb3", __name__)

@@ -9,8 +9,8 @@ from gymnasium.error import ResetNeeded
 from pettingzoo import AECEnv
 
 from .core.actions import ACTIONS, IllegalAction
-from .core.checks import one_of, whole_number
-from .core.rules import rules_from
+from .core.checks import check_choice, check_int
+from .core.rules import rules_from_kwargs
 from .core.types import Array, Observation
 from .encodings import ENCODINGS
 from .encodings.cards import state_space
@@ -54,12 +54,12 @@ class raw_env(AECEnv[str, Any, Any]):
         max_cycles: int | None = None,
         **rules: Any,
     ) -> None:
-        self.rules = rules_from(rules, (*KEYWORDS, "max_cycles"))
+        self.rules = rules_from_kwargs(rules, (*KEYWORDS, "max_cycles"))
         self._options = Options(reward, encoding, on_illegal)
         self._renderer = Renderer(render_mode)
         self.render_mode = render_mode
         cycles = MAX_CYCLES if max_cycles is None else max_cycles
-        self._max_steps = whole_number("max_cycles", cycles, 1, MAX_CYCLES) * self.rules.players
+        self._max_steps = check_int("max_cycles", cycles, 1, MAX_CYCLES) * self.rules.players
 
         self.possible_agents = [f"player_{seat}" for seat in range(self.rules.players)]
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
@@ -91,9 +91,9 @@ class raw_env(AECEnv[str, Any, Any]):
         """
         deck = self._options.reset_options(options, ["deck"]).get("deck")
         if deck is not None:
-            self._supervisor.allow("a stacked deck")
+            self._supervisor.check_allowed("a stacked deck")
         if seed is None and self._game is not None:
-            self._game = self._game._successor(deck)
+            self._game = self._game._next_game(deck)
         else:
             self._game = Game(self.rules, self._supervisor.seed_for(seed, 0), deck)
         self.agents = self.possible_agents.copy()
@@ -102,7 +102,7 @@ class raw_env(AECEnv[str, Any, Any]):
         self._cumulative_rewards = dict.fromkeys(self.agents, 0.0)
         self.terminations = dict.fromkeys(self.agents, False)
         self.truncations = dict.fromkeys(self.agents, False)
-        self.infos = {agent: self._info(np.zeros(ACTIONS, _INT8)) for agent in self.agents}
+        self.infos = {agent: self._make_info(np.zeros(ACTIONS, _INT8)) for agent in self.agents}
         self.infos[self.agent_selection]["action_mask"][self._game.legal_actions()] = 1
         self._steps_left = self._max_steps  # 0 once the episode has ended, for whatever reason
         self._paid = False
@@ -117,7 +117,7 @@ class raw_env(AECEnv[str, Any, Any]):
 
     def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not self.agents:
-            raise self._no_agent()
+            raise self._reset_needed_error()
         agent = self.agent_selection
         return (
             self.observe(agent) if observe else None,
@@ -129,23 +129,23 @@ class raw_env(AECEnv[str, Any, Any]):
 
     def observe(self, agent: str) -> Observation:
         if agent not in self._seats:
-            one_of("agent", agent, self._seats)
+            check_choice("agent", agent, self._seats)
         seat = self._seats[agent]
-        seen = (self._game or self.game)._observe(ENCODINGS[self._options.encoding], seat)
+        observation = (self._game or self.game)._observe(ENCODINGS[self._options.encoding], seat)
         if not self._steps_left:
-            seen["action_mask"][:] = 0
-        return seen
+            observation["action_mask"][:] = 0
+        return observation
 
     def state(self) -> Array:
-        """Every card, hidden ones too, for centralised critics."""
-        self._supervisor.allow("state()")
+        """Return every card, including the hidden ones, for centralised critics."""
+        self._supervisor.check_allowed("state()")
         full: Array = self.game._as_array().full_states(ONLY_ROW)[0]
         return full
 
     def step(self, action: int | None) -> None:
         game = self._game
         if game is None or not self.agents:
-            raise self._no_agent()
+            raise self._reset_needed_error()
         if not self._steps_left:
             if action is not None:
                 raise IllegalAction(
@@ -156,27 +156,28 @@ class raw_env(AECEnv[str, Any, Any]):
 
         agent, mask = self.agent_selection, np.empty(ACTIONS, _INT8)
         outcome = game._play(action, mask, self._options.substitute)  # type: ignore[arg-type]
-        if count := self._supervisor.count_moves:
-            count(1)
+        count_moves = self._supervisor.count_moves
+        if count_moves:
+            count_moves(1)
         self._steps_left -= 1
         self._cumulative_rewards[agent] = 0.0
-        following = self.agent_selection = self.possible_agents[game._mover]
-        if following != agent:
-            self.infos[agent] = self._info(np.zeros(ACTIONS, _INT8))
-        self.infos[following] = self._info(mask)
+        next_agent = self.agent_selection = self.possible_agents[game._mover]
+        if next_agent != agent:
+            self.infos[agent] = self._make_info(np.zeros(ACTIONS, _INT8))
+        self.infos[next_agent] = self._make_info(mask)
         if outcome or self._paid or not self._steps_left:
-            self._settle(agent, outcome)
+            self._update_rewards_and_endings(agent, outcome)
         if self.render_mode == "human":
             self.render()
 
-    def _settle(self, mover: str, outcome: int) -> None:
-        """The rare part of a step: rewards, the flag for an illegal action, and the ending."""
+    def _update_rewards_and_endings(self, mover: str, outcome: int) -> None:
+        """Do the rare part of a step: rewards, illegal actions and the game's end."""
         game, substituted = self.game, bool(outcome & SUBSTITUTED)
         if substituted:
-            self._options.note_substitution()
-        paid = game._rewards(self._options.reward, self._seats[mover], outcome)
-        self._paid = bool(outcome)  # so the next step clears these again
-        self.rewards = dict(zip(self.agents, paid.tolist(), strict=True))
+            self._options.log_substitution()
+        rewards = game._rewards(self._options.reward, self._seats[mover], outcome)
+        self._paid = bool(outcome)  # so that the next step sets the rewards back to zero
+        self.rewards = dict(zip(self.agents, rewards.tolist(), strict=True))
         self._accumulate_rewards()
 
         if game.is_over or not self._steps_left:
@@ -185,20 +186,21 @@ class raw_env(AECEnv[str, Any, Any]):
             self.terminations = dict.fromkeys(self.agents, terminated)
             self.truncations = dict.fromkeys(self.agents, not terminated)
         for agent, info in self.infos.items():
-            mask = info["action_mask"] * (self._steps_left > 0)
-            self.infos[agent] = self._info(mask, substituted and agent == mover)
+            mask = info["action_mask"].copy() if self._steps_left else np.zeros(ACTIONS, _INT8)
+            self.infos[agent] = self._make_info(mask, substituted and agent == mover)
 
-    def _info(self, mask: Array, illegal_action: bool = False) -> dict[str, Any]:
+    def _make_info(self, mask: Array, illegal_action: bool = False) -> dict[str, Any]:
+        """Return an agent's `info` dict."""
         if self._options.substitute:
             return {"action_mask": mask, "illegal_action": illegal_action}
         return {"action_mask": mask}  # TorchRL's wrapper fails on any key beside this one
 
-    def _no_agent(self) -> ResetNeeded:
+    def _reset_needed_error(self) -> ResetNeeded:
         cause = "there is no game yet" if self._game is None else "the game is over"
         return ResetNeeded(f"{cause}: call reset() first")
 
     def render(self) -> str | Array | None:
-        """The table as the player to move sees it."""
+        """Draw the table as the player to move sees it."""
         return self._renderer.render(self.game)
 
     def close(self) -> None:
@@ -206,7 +208,16 @@ class raw_env(AECEnv[str, Any, Any]):
 
 
 def env(**keywords: Any) -> raw_env:
-    """Make the AEC environment.
+    """Make the PettingZoo AEC environment.
+
+    Example:
+
+        env = ripple_env.env(players=3)
+        env.reset(seed=0)
+        for agent in env.agent_iter():
+            observation, reward, terminated, truncated, info = env.last()
+            done = terminated or truncated
+            env.step(None if done else env.action_space(agent).sample(info["action_mask"]))
 
     Args:
         keywords: Those of `raw_env`.

@@ -15,20 +15,20 @@ from stable_baselines3.common.vec_env import VecEnv, VecMonitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
 from .core.actions import ACTIONS
-from .core.checks import whole_number
-from .core.errors import BadValue
+from .core.checks import check_int
+from .core.errors import RippleValueError
 from .core.seeds import consecutive_seeds
 from .core.types import Array
 from .policies.opponents import Opponent
 from .render import RENDER_FPS, RENDER_MODES
 from .single_seat.games import SingleSeatGames
-from .single_seat.results import one_by_one
+from .single_seat.results import columns_to_dicts
 
-_MOST_WRAPPED = 65_536
+_MAX_WRAPPED_ENVS = 65_536
 
 
 class RippleVecEnv(VecEnv):
-    """Equal to a `DummyVecEnv` of `RippleEnv` in `Monitor`, step for step."""
+    """A fast SB3 `VecEnv`. It equals a `DummyVecEnv` of monitored `RippleEnv`s, step for step."""
 
     def __init__(self, n_envs: int, seed: int | None = None, **keywords: Any) -> None:
         self._games = SingleSeatGames(n_envs, **keywords)
@@ -62,7 +62,7 @@ class RippleVecEnv(VecEnv):
             self._games.reset(self._all, self._seeds)
         self._reset_seeds()
         self._reset_options()
-        return self._look(started=self._all)[0]
+        return self._observations_and_masks(started=self._all)[0]
 
     def step_async(self, actions: Array) -> None:
         self._actions = actions
@@ -73,9 +73,9 @@ class RippleVecEnv(VecEnv):
         self._lengths += 1
         dones = terminated | truncated
         ended = np.flatnonzero(dones)
-        endings = self._endings(ended, finished) if len(ended) else {}
+        endings = self._episode_end_infos(ended, finished) if len(ended) else {}
         self._games.reset(ended)
-        seen, masks = self._look(started=ended)
+        observations, masks = self._observations_and_masks(started=ended)
         cut_short = (truncated & ~terminated).tolist()
         infos: list[dict[str, Any]] = [
             {"action_mask": mask, "illegal_action": illegal, "TimeLimit.truncated": cut}
@@ -83,15 +83,15 @@ class RippleVecEnv(VecEnv):
         ]
         for row, ending in endings.items():
             infos[row] |= ending
-        return seen, rewards.astype(np.float32), dones, infos
+        return observations, rewards.astype(np.float32), dones, infos
 
-    def _endings(self, ended: Array, finished: Array) -> dict[int, dict[str, Any]]:
-        """What the info of an episode's last step adds, by row."""
+    def _episode_end_infos(self, ended: Array, finished: Array) -> dict[int, dict[str, Any]]:
+        """Return, by row, what is added to the `info` of an episode's last step."""
         final, seconds = self._games.observe(ended), round(time.time() - self._started, 6)
         endings = {
             row: {
                 "action_mask": final["action_mask"][index].copy(),
-                "terminal_observation": self._settings.presented(
+                "terminal_observation": self._settings.format_observation(
                     {key: array[index] for key, array in final.items()}
                 ),
                 "episode": {
@@ -102,20 +102,20 @@ class RippleVecEnv(VecEnv):
             }
             for index, row in enumerate(ended.tolist())
         }
-        results = one_by_one(self._games.results(finished))
+        results = columns_to_dicts(self._games.results(finished))
         for row, result in zip(finished.tolist(), results, strict=True):
             endings[row]["result"] = result
         return endings
 
-    def _look(self, started: Array) -> tuple[Any, Array]:
-        """The observations and a copy of their masks, after the games `started` were dealt."""
-        seen = self._games.observe(self._all)
+    def _observations_and_masks(self, started: Array) -> tuple[Any, Array]:
+        """Return the observations and masks. The games in `started` were just dealt."""
+        observations = self._games.observe(self._all)
         self._returns[started] = self._lengths[started] = 0
-        for row, mask in zip(started.tolist(), seen["action_mask"][started], strict=True):
+        for row, mask in zip(started.tolist(), observations["action_mask"][started], strict=True):
             self.reset_infos[row] = {"action_mask": mask, "illegal_action": False}
         if self.render_mode == "human":
             self._games.render(0)
-        return self._settings.presented(seen), seen["action_mask"].copy()
+        return self._settings.format_observation(observations), observations["action_mask"].copy()
 
     def action_masks(self) -> Array:
         return self._games.action_masks(self._all)
@@ -160,7 +160,11 @@ def make_vec_env(
     monitor_dir: str | os.PathLike[str] | None = None,
     **keywords: Any,
 ) -> Any:
-    """Many games as one SB3 `VecEnv`, with masks and "episode" records.
+    """Make an SB3 `VecEnv` of many games, with action masks and "episode" records.
+
+    Example:
+
+        model = MaskablePPO("MultiInputPolicy", make_vec_env(256, seed=0, rounds=1))
 
     Args:
         n_envs: The number of games.
@@ -174,7 +178,7 @@ def make_vec_env(
     if wrapper_class is not None:
         env: VecEnv = env_util.make_vec_env(
             lambda: gymnasium.make("Ripple-v0", **keywords),
-            whole_number("n_envs", n_envs, 1, _MOST_WRAPPED),
+            check_int("n_envs", n_envs, 1, _MAX_WRAPPED_ENVS),
             monitor_dir=None if monitor_dir is None else os.fspath(monitor_dir),
             wrapper_class=wrapper_class,
             wrapper_kwargs=wrapper_kwargs,
@@ -182,7 +186,7 @@ def make_vec_env(
         env._seeds = [None] * n_envs if seed is None else consecutive_seeds(seed, n_envs).tolist()
         return env
     if wrapper_kwargs is not None:
-        raise BadValue("wrapper_kwargs needs a wrapper_class")
+        raise RippleValueError("wrapper_kwargs needs a wrapper_class")
     env = RippleVecEnv(n_envs, seed, **keywords)
     if monitor_dir is None:
         return env

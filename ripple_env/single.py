@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 
 from .core.actions import ACTIONS
-from .core.checks import whole_number
+from .core.checks import check_int
 from .core.seeds import MAX_SEED
 from .core.types import Array
 from .encodings import ENCODINGS
@@ -17,12 +17,19 @@ from .game.game import ONLY_ROW, Game
 from .policies import feed
 from .policies.opponents import Opponent, Opponents
 from .render import RENDER_FPS, RENDER_MODES
-from .single_seat.results import one_by_one, result_columns
+from .single_seat.results import columns_to_dicts, result_columns
 from .single_seat.settings import SeatSettings
 
 
 class RippleEnv(gymnasium.Env[Any, int]):
-    """A step plays the learner's action, and then the opponents' until it is to move again.
+    """One seat of a game. A step plays the learner's action, and then the opponents' moves.
+
+    Example:
+
+        env = gymnasium.make("Ripple-v0", opponent="heuristic", rounds=1)
+        observation, info = env.reset(seed=0)
+        action = env.action_space.sample(info["action_mask"])
+        observation, reward, terminated, truncated, info = env.step(action)
 
     Args:
         opponent: A spec, a policy or a `Pool` for all the other seats, or a list with a spec or
@@ -31,7 +38,8 @@ class RippleEnv(gymnasium.Env[Any, int]):
         reward: "margin", "score" or "win".
         encoding: "features", "cards" or "onehot".
         flat: Make the observation the `Box` alone. The mask stays in `info` and `action_masks()`.
-        luck: Take the luck of each card out of the reward, which keeps its mean.
+        luck: Subtract the luck of each card from the reward. That lowers its variance, and keeps
+            its mean.
         opponent_moves: Add the other seats' moves since the learner's last one to the observation.
         on_illegal: "substitute" plays the lowest legal action at a small cost; "raise" raises.
         render_mode: None, "ansi", "rgb_array" or "human".
@@ -74,7 +82,7 @@ class RippleEnv(gymnasium.Env[Any, int]):
         self._opponents = Opponents(settings.first_lineup, 1, self.rules.players, opponent_moves)
         self._encoding = ENCODINGS[settings.options.encoding]
         self._game: Game | None = None
-        self._is_over = False  # as the game says, more slowly
+        self._is_over = False  # a cached `game.is_over`, which is slower to read
         self._next_mask = np.zeros(ACTIONS, np.int8)
         self._unpaid = 0.0  # what the learner has earned since its last step
         self._why_no_step: str | None = "there is no game yet"
@@ -88,7 +96,7 @@ class RippleEnv(gymnasium.Env[Any, int]):
 
     @property
     def opponent(self) -> Opponent:
-        """The opponent, as it was given. Set it to meet another from the next episode on."""
+        """The opponent, as it was given. A new value takes effect from the next episode."""
         opponent: Opponent = self._opponents.lineups[0].given
         return opponent
 
@@ -97,12 +105,12 @@ class RippleEnv(gymnasium.Env[Any, int]):
         self._opponents.replace(ONLY_ROW, self._settings.new_lineup(opponent))
 
     def action_masks(self) -> Array:
-        """The legal actions as booleans, where sb3-contrib looks for them."""
+        """Return the legal actions as booleans. sb3-contrib calls this method."""
         return self.game._observe(CARDS, self.seat)["action_mask"].view(np.bool_)
 
     def state(self) -> Array:
-        """Every card, hidden ones too, for centralised critics."""
-        self._settings.supervisor.allow("state()")
+        """Return every card, including the hidden ones, for centralised critics."""
+        self._settings.supervisor.check_allowed("state()")
         full: Array = self.game._as_array().full_states(ONLY_ROW)[0]
         return full
 
@@ -117,13 +125,13 @@ class RippleEnv(gymnasium.Env[Any, int]):
             options: "deck" stacks the first round, and "opponent" sets `opponent`.
         """
         settings = self._settings
-        seed = None if seed is None else whole_number("seed", seed, 0, MAX_SEED)
+        seed = None if seed is None else check_int("seed", seed, 0, MAX_SEED)
         deck, lineup = settings.reset_options(options)
         if lineup is not None:
             self._opponents.replace(ONLY_ROW, lineup)
         super().reset(seed=seed)
         if seed is None and self._game is not None:
-            game = self._game = self._game._successor(deck)
+            game = self._game = self._game._next_game(deck)
         else:
             game = self._game = Game(self.rules, settings.supervisor.seed_for(seed, 0), deck)
         if settings.seat is None:
@@ -131,7 +139,7 @@ class RippleEnv(gymnasium.Env[Any, int]):
         self._unpaid, self._is_over, self._why_no_step = 0.0, False, "an opponent failed"
         self._opponents.start_one(game, self.seat)
         self._play_opponents(game)
-        return self._look(game, illegal_action=False)
+        return self._observation_and_info(game, illegal_action=False)
 
     def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """Play the learner's action, and then the opponents'.
@@ -145,61 +153,70 @@ class RippleEnv(gymnasium.Env[Any, int]):
         self._settings.supervisor.count_steps(1)
         illegal_action = self._move(game, action, options.substitute) & SUBSTITUTED != 0
         if illegal_action:
-            options.note_substitution()
+            options.log_substitution()
         if game._mover != self.seat:
             self._play_opponents(game)
         reward, self._unpaid = self._unpaid, 0.0
-        seen, info = self._look(game, illegal_action)
+        observation, info = self._observation_and_info(game, illegal_action)
         if not self._is_over:
-            return seen, reward, False, False, info
+            return observation, reward, False, False, info
         self._why_no_step, games = "the game is over", game._as_array()
         columns = result_columns(games, ONLY_ROW, np.array([self.seat]), self._opponents.names)
-        info["result"] = one_by_one(columns)[0]
+        info["result"] = columns_to_dicts(columns)[0]
         truncated = bool(games.truncated[0])
-        return seen, reward, not truncated, truncated, info
+        return observation, reward, not truncated, truncated, info
 
     def _move(self, game: Game, action: int, substitute: bool = False) -> int:
-        """Play an action for whoever is to move, and return the outcome's bits."""
+        """Play any seat's action, collect the learner's reward, and return the outcome's bits."""
         options, mover = self._settings.options, game._mover
         if options.luck is not None:
-            action = whole_number("action", action, 0, ACTIONS - 1)
-            saved = options.luck.of_moves(game._as_array(), ONLY_ROW, np.array([action]))
-        if (seating := self._opponents.seating).feed is not None:
-            action = whole_number("action", action, 0, ACTIONS - 1)
-            if substitute or action in game.legal_actions():  # or else it raises, and is no move
+            action = check_int("action", action, 0, ACTIONS - 1)
+            luck_points = options.luck.of_moves(game._as_array(), ONLY_ROW, np.array([action]))
+        seating = self._opponents.seating
+        if seating.feed is not None:
+            action = check_int("action", action, 0, ACTIONS - 1)
+            if substitute or action in game.legal_actions():  # otherwise `_play` raises below
                 seating.note(game._as_array(), ONLY_ROW, action)
         outcome, reward = game._play(action, self._next_mask, substitute), 0.0
-        if count := self._settings.supervisor.count_moves:
-            count(1)
+        count_moves = self._settings.supervisor.count_moves
+        if count_moves:
+            count_moves(1)
         if outcome:
             reward = game._rewards(options.reward, mover, outcome).item(self.seat)
             self._is_over = game.is_over
         if options.luck is not None:
             games = game._as_array()
             if outcome & ROUND_ENDED:
-                saved += options.luck.of_scoring(games, ONLY_ROW)
-            reward += games.rewards_for_points(ONLY_ROW, saved, options.reward).item(self.seat)
+                luck_points += options.luck.of_scoring(games, ONLY_ROW)
+            reward += games.rewards_for_points(ONLY_ROW, luck_points, options.reward).item(
+                self.seat
+            )
         self._unpaid += reward
         return outcome
 
     def _play_opponents(self, game: Game) -> None:
+        """Play the opponents' moves until the game is over, or the learner is to move."""
         self._why_no_step, seating = "an opponent failed", self._opponents.seating
         while game._mover != self.seat and not self._is_over:
             self._move(game, seating.action(game))
         self._why_no_step = None
 
-    def _look(self, game: Game, illegal_action: bool) -> tuple[Any, dict[str, Any]]:
+    def _observation_and_info(self, game: Game, illegal_action: bool) -> tuple[Any, dict[str, Any]]:
+        """Return the learner's observation and `info`, and update any window."""
         if self.render_mode == "human":
             self.render()
-        seen = game._observe(self._encoding, self.seat)
-        if moves := self._opponents.feed:
+        observation = game._observe(self._encoding, self.seat)
+        moves = self._opponents.feed
+        if moves is not None:
             seat = np.array([self.seat])
-            seen[feed.KEY] = moves.since_own_move(game._as_array(), ONLY_ROW, seat)[0]
-        info = {"action_mask": seen["action_mask"].copy(), "illegal_action": illegal_action}
-        return self._settings.presented(seen), info
+            observation[feed.OPPONENT_MOVES_KEY] = moves.since_own_move(
+                game._as_array(), ONLY_ROW, seat
+            )[0]
+        info = {"action_mask": observation["action_mask"].copy(), "illegal_action": illegal_action}
+        return self._settings.format_observation(observation), info
 
     def render(self) -> Any:
-        """The table as the player to move sees it."""
+        """Draw the table as the player to move sees it."""
         return self._settings.renderer.render(self.game)
 
     def close(self) -> None:

@@ -10,8 +10,8 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from .core.actions import ACTIONS
-from .core.checks import one_of
-from .core.errors import BadValue
+from .core.checks import check_choice
+from .core.errors import RippleValueError
 from .core.seeds import consecutive_seeds
 from .core.types import Array
 from .policies.opponents import Opponent
@@ -20,7 +20,11 @@ from .single_seat.games import Outcome, SingleSeatGames
 
 
 class RippleVectorEnv(VectorEnv[Any, Array, Array]):
-    """Equal to a `SyncVectorEnv` of `RippleEnv`, step for step, with no loop over games.
+    """A fast vector environment. It equals a `SyncVectorEnv` of `RippleEnv`, step for step.
+
+    Example:
+
+        envs = gymnasium.make_vec("Ripple-v0", num_envs=256, opponent="greedy")
 
     Args:
         num_envs: The number of games.
@@ -43,7 +47,7 @@ class RippleVectorEnv(VectorEnv[Any, Array, Array]):
         **keywords: Any,
     ) -> None:
         modes = [mode.value for mode in AutoresetMode]
-        one_of("autoreset_mode", getattr(autoreset_mode, "value", autoreset_mode), modes)
+        check_choice("autoreset_mode", getattr(autoreset_mode, "value", autoreset_mode), modes)
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = {**self.metadata, "autoreset_mode": self.autoreset_mode}
         self._games = SingleSeatGames(num_envs, max_episode_steps, **keywords)
@@ -92,34 +96,38 @@ class RippleVectorEnv(VectorEnv[Any, Array, Array]):
             options = dict(options)
             where = np.asarray(options.pop("reset_mask"))
             if where.shape != (self.num_envs,) or where.dtype != np.bool_:
-                raise BadValue(f"reset_mask must be a boolean array of shape ({self.num_envs},)")
+                raise RippleValueError(
+                    f"reset_mask must be a boolean array of shape ({self.num_envs},)"
+                )
             if not where.all():
                 self._games.check_ready()
         seeds: Any = [None] * self.num_envs if seed is None else seed
         if not isinstance(seeds, Sequence) and np.ndim(seeds) == 0:
             seeds = consecutive_seeds(seeds, self.num_envs).tolist()
         if len(seeds) != self.num_envs:
-            raise BadValue(f"a list of seeds must have {self.num_envs} entries, not {len(seeds)}")
+            raise RippleValueError(
+                f"a list of seeds must have {self.num_envs} entries, not {len(seeds)}"
+            )
         rows = np.flatnonzero(where)
         chosen = [seeds[row] for row in rows.tolist()]
         self._games.reset(rows, chosen, self._settings.reset_options(options))
         self._ended[rows] = False
-        seen, masks = self._look()
+        observations, masks = self._observations_and_masks()
         values = {"action_mask": masks[rows], "illegal_action": np.zeros(len(rows), np.bool_)}
-        return seen, self._infos(rows, values)
+        return observations, self._infos(rows, values)
 
     def step(self, actions: Array) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
         """Play an action in each game.
 
         Args:
-            actions: An integer a game. That of a game which is dealt again in this step is ignored.
+            actions: One integer for each game. It is ignored for a game that resets in this step.
         """
         waiting = np.flatnonzero(self._ended)
         if len(waiting) and self.autoreset_mode == AutoresetMode.DISABLED:
             raise ResetNeeded(f"game {waiting[0]} is over: reset it with a reset_mask first")
         outcome = self._games.step(actions, self._ended if len(waiting) else None)
         ended, illegal_action = outcome.terminated | outcome.truncated, outcome.illegal_action
-        extra = self._results(outcome)
+        extra = self._result_infos(outcome)
         if self.autoreset_mode == AutoresetMode.SAME_STEP:
             waiting = np.flatnonzero(ended)
             extra = self._final_infos(waiting, outcome, extra) if len(waiting) else {}
@@ -127,20 +135,20 @@ class RippleVectorEnv(VectorEnv[Any, Array, Array]):
             self._games.reset(waiting)
         else:
             self._ended = ended
-        seen, masks = self._look()
+        observations, masks = self._observations_and_masks()
         infos = self._infos(self._all, {"action_mask": masks, "illegal_action": illegal_action})
-        return seen, outcome.rewards, outcome.terminated, outcome.truncated, infos | extra
+        return observations, outcome.rewards, outcome.terminated, outcome.truncated, infos | extra
 
     def action_masks(self) -> Array:
-        """The legal actions as booleans, of shape (games, 18)."""
+        """Return the legal actions as booleans, of shape (games, 18)."""
         return self._games.action_masks(self._all)
 
     def state(self) -> Array:
-        """Every card, hidden ones too, in an array of shape (games, size)."""
+        """Return every card, including the hidden ones, in an array of shape (games, size)."""
         return self._games.states(self._all)
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """What a method of each game's `RippleEnv` would return, or the value of an attribute.
+        """Call a method, or read an attribute, of each game as a `RippleEnv` would have it.
 
         Args:
             name: The method or attribute.
@@ -152,7 +160,7 @@ class RippleVectorEnv(VectorEnv[Any, Array, Array]):
         return tuple(self._games.get(name, self._all))
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
-        """An attribute of each game.
+        """Return an attribute of each game.
 
         Args:
             name: The attribute, as `RippleEnv` has it.
@@ -168,11 +176,13 @@ class RippleVectorEnv(VectorEnv[Any, Array, Array]):
         """
         values = values if isinstance(values, list | tuple) else [values] * self.num_envs
         if len(values) != self.num_envs:
-            raise BadValue(f"a list of values must have {self.num_envs} entries, not {len(values)}")
+            raise RippleValueError(
+                f"a list of values must have {self.num_envs} entries, not {len(values)}"
+            )
         self._games.set(name, values, self._all)
 
     def render(self) -> Any:
-        """A frame a game; the `human` window shows the first game."""
+        """Return a frame for each game. The `human` window shows only the first game."""
         if self.render_mode in (None, "human"):
             return (self._games.render(0),) * self.num_envs
         return self.call("render")
@@ -180,34 +190,45 @@ class RippleVectorEnv(VectorEnv[Any, Array, Array]):
     def close_extras(self, **keywords: Any) -> None:
         self._settings.renderer.close()
 
-    def _look(self) -> tuple[Any, Array]:
+    def _observations_and_masks(self) -> tuple[Any, Array]:
+        """Return the learners' observations and action masks, and update any window."""
         if self.render_mode == "human":
             self._games.render(0)
-        seen = self._games.observe(self._all)
-        return self._settings.presented(seen), seen["action_mask"]
+        observations = self._games.observe(self._all)
+        return self._settings.format_observation(observations), observations["action_mask"]
 
-    def _results(self, outcome: Outcome) -> dict[str, Any]:
+    def _result_infos(self, outcome: Outcome) -> dict[str, Any]:
+        """Return the "result" entries of `infos`, for the games that have just finished."""
         rows = outcome.finished
         if not len(rows):
             return {}
-        return {"result": self._infos(rows, self._games.results(rows)), "_result": self._mask(rows)}
+        return {
+            "result": self._infos(rows, self._games.results(rows)),
+            "_result": self._rows_to_mask(rows),
+        }
 
     def _final_infos(
         self, rows: Array, outcome: Outcome, results: dict[str, Any]
     ) -> dict[str, Any]:
-        seen, last = self._games.observe(rows), np.full(len(rows), None, object)
+        """Return "final_obs" and "final_info", for games that reset in the same step."""
+        observations, last = self._games.observe(rows), np.full(len(rows), None, object)
         for index in range(len(rows)):
-            last[index] = self._settings.presented({key: seen[key][index] for key in seen})
+            last[index] = self._settings.format_observation(
+                {key: observations[key][index] for key in observations}
+            )
         values = {
-            "action_mask": seen["action_mask"],
+            "action_mask": observations["action_mask"],
             "illegal_action": outcome.illegal_action[rows],
         }
-        final = {"final_info": self._infos(rows, values) | results, "_final_info": self._mask(rows)}
+        final = {
+            "final_info": self._infos(rows, values) | results,
+            "_final_info": self._rows_to_mask(rows),
+        }
         return self._infos(rows, {"final_obs": last}) | final
 
     def _infos(self, rows: Array, values: Mapping[str, Array]) -> dict[str, Any]:
-        """Values for some games in Gymnasium's form: full arrays, each with a mask beside it."""
-        infos, mask = {}, self._mask(rows)
+        """Convert some games' values to Gymnasium's `infos`: full arrays, each with a mask."""
+        infos, mask = {}, self._rows_to_mask(rows)
         for key, part in values.items():
             if len(rows) == self.num_envs:
                 infos[key] = part.copy()
@@ -218,7 +239,7 @@ class RippleVectorEnv(VectorEnv[Any, Array, Array]):
             infos[f"_{key}"] = mask.copy()
         return infos
 
-    def _mask(self, rows: Array) -> Array:
+    def _rows_to_mask(self, rows: Array) -> Array:
         mask = np.zeros(self.num_envs, np.bool_)
         mask[rows] = True
         return mask

@@ -125,10 +125,10 @@ def test_lanes_are_permuted_alike_on_other_processors(features):
 
 
 def test_each_kind_of_processor_has_its_own_cache_files(monkeypatch):
-    digests = {jit._digest.__wrapped__(ROOT)}
+    digests = {jit._source_digest.__wrapped__(ROOT)}
     for setting in ("CPU_NAME", "CPU_FEATURES"):
         monkeypatch.setattr(numba.config, setting, "other")
-        digests.add(jit._digest.__wrapped__(ROOT))
+        digests.add(jit._source_digest.__wrapped__(ROOT))
     assert len(digests) == 3
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ripple_env import Rules
 from ripple_env.core.actions import ACTIONS
-from ripple_env.core.checks import one_of
+from ripple_env.core.checks import check_choice
 from ripple_env.core.types import Array
 from ripple_env.engine.rewards import MARGIN_REWARD, POINTS_PER_REWARD
 from ripple_env.game.array import GameArray
@@ -97,7 +97,7 @@ _analyst = functools.cache(Analyst)
 
 def analyst_version(name: str | None) -> str:
     """The champion that a name stands for; by default, the newest."""
-    one_of("analyst", "champion" if name is None else name, ("champion", *CHAMPIONS))
+    check_choice("analyst", "champion" if name is None else name, ("champion", *CHAMPIONS))
     return pinned(name or "champion", NEWEST_CHAMPION)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ripple_env import Game
-from ripple_env.render.words import move_offer
+from ripple_env.render.words import describe_option
 
 from .analyst import Analyst
 from .mistakes import FOR_THE_WIN, MISTAKE
@@ -24,7 +24,9 @@ def verdict(
     """
     seat, move = note.view.seat, f"Move {note.number}"
     who, exactly = names[seat], ", exactly" if note.exact else ""
-    played, chosen = (move_offer(note.view, each, names) for each in (note.action, note.choice))
+    played, chosen = (
+        describe_option(note.view, each, names) for each in (note.action, note.choice)
+    )
     if judgement.is_mistake:
         return (
             f"{move} loses {loss:.1f} points{exactly}. {who} {note.kind}: {played}. "
@@ -54,7 +56,9 @@ def verdict(
 
 def _close_call(note: Note, judgement: Judgement, names: Sequence[str]) -> str:
     """For a move that differs from the champion's, and is not shown to be a mistake."""
-    played, chosen = (move_offer(note.view, each, names) for each in (note.action, note.choice))
+    played, chosen = (
+        describe_option(note.view, each, names) for each in (note.action, note.choice)
+    )
     rollouts, finding = judgement.rollouts, "is too close to call"
     if rollouts is not None and rollouts.wins_more:
         finding = "is no mistake: it wins the game more often in rollouts"
@@ -99,7 +103,9 @@ def coaching(analyst: Analyst, notes: Sequence[Note], seat: int, names: Sequence
         if not judgement.is_mistake:
             lines.append(f"  {verdict(analyst.version, note, judgement, names, note.loss)}")
             continue
-        played, better = (move_offer(note.view, each, names) for each in (note.action, note.choice))
+        played, better = (
+            describe_option(note.view, each, names) for each in (note.action, note.choice)
+        )
         lines.append(
             f"  Move {note.number} cost {note.loss:.1f} ({note.kind}): {played}. Better: {better}."
         )
@@ -122,7 +128,7 @@ def rolled_out(
         )
         rows.append(
             [
-                move_offer(view, move, names),
+                describe_option(view, move, names),
                 margin,
                 "played" if move == action else gain,
                 f"{wins[index].mean():.1%}",

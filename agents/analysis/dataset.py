@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ripple_env import BatchGame, text
-from ripple_env.core.checks import whole_number
-from ripple_env.core.errors import BadType, BadValue
-from ripple_env.core.rules import rules_from
+from ripple_env.core.checks import check_int
+from ripple_env.core.errors import RippleTypeError, RippleValueError
+from ripple_env.core.rules import rules_from_kwargs
 from ripple_env.core.seeds import MAX_SEED, derive_seed
 
 from .analyst import analyst_named
@@ -39,11 +39,13 @@ def positions(count: int, seed: int = 0, **rule_options: Any) -> list[dict[str, 
         seed: Decides the deals and the play. Different seeds share no deal.
         rule_options: Any fields of `Rules` but those of a game's length, such as `players=4`.
     """
-    count = whole_number("count", count, 1, MAX_ROWS)
-    seed = whole_number("seed", seed, 0, MAX_SEED)
+    count = check_int("count", count, 1, MAX_ROWS)
+    seed = check_int("seed", seed, 0, MAX_SEED)
     for name in rule_options.keys() & {"rounds", "target", "max_rounds"}:
-        raise BadType(f"unexpected keyword argument {name!r}: positions come from single rounds")
-    rules, analyst = rules_from(rule_options | {"rounds": 1}), analyst_named()
+        raise RippleTypeError(
+            f"unexpected keyword argument {name!r}: positions come from single rounds"
+        )
+    rules, analyst = rules_from_kwargs(rule_options | {"rounds": 1}), analyst_named()
     warn_once(analyst.version, rules)
     generator = np.random.default_rng(derive_seed(seed, "positions"))
     rows: list[dict[str, Any]] = []
@@ -86,14 +88,18 @@ def text_reward(
         columns: Whatever else the trainer passes, which is not used.
     """
     if isinstance(completions, str) or not len(completions) == len(values) == len(cards):
-        raise BadValue("completions, values and cards must be lists, with an entry for each reply")
+        raise RippleValueError(
+            "completions, values and cards must be lists, with an entry for each reply"
+        )
     if not len(completions):
         return []
     games, rewards = BatchGame.from_observations(np.array(cards))._games, []
     for row, completion in enumerate(completions):
         view = games.view(row)
         if len(values[row]) != len(view.legal_actions):
-            raise BadValue(f"the values and the cards of row {row} are of different positions")
+            raise RippleValueError(
+                f"the values and the cards of row {row} are of different positions"
+            )
         worth = dict(zip(view.legal_actions, values[row], strict=True))
         action = text.parse(_reply_in(completion), view)
         value = min(worth.values()) - INVALID_COST if action is None else worth[action]
@@ -106,7 +112,7 @@ def _reply_in(completion: Completion) -> str:
     if completion is None or isinstance(completion, str):
         return completion or ""
     if not all(isinstance(message, Mapping) for message in completion):
-        raise BadType("a completion must be a string, or a list of messages that are dicts")
+        raise RippleTypeError("a completion must be a string, or a list of messages that are dicts")
     for message in reversed(completion):
         content = message.get("content") or ""
         if not isinstance(content, str):

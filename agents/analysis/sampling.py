@@ -38,7 +38,7 @@ def sample(rules: Rules, seeds: Array, share: float, generator: np.random.Genera
         is_careful = generator.random(len(rows)) >= slip_odds[movers]
         for number, policy in enumerate(policies):
             if (theirs := is_careful & (players[movers] == number)).any():
-                actions[theirs] = policy._act_at(games, rows[theirs])
+                actions[theirs] = policy._act_in_games(games, rows[theirs])
         played.append(np.zeros(len(games), np.uint8))
         played[-1][rows] = actions
         games.step(rows, actions)

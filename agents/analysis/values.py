@@ -8,12 +8,12 @@ import numpy as np
 
 from ripple_env import BatchGame, Game, Phase, Rules, View
 from ripple_env.core.actions import ACTIONS
-from ripple_env.core.checks import whole_number
-from ripple_env.core.errors import BadType, BadValue
+from ripple_env.core.checks import check_int
+from ripple_env.core.errors import RippleTypeError, RippleValueError
 from ripple_env.core.seeds import MAX_SEED
 from ripple_env.core.types import Array
 from ripple_env.game.array import GameArray
-from ripple_env.game.planning import chosen_moves
+from ripple_env.game.planning import select_moves
 
 from .analyst import Analyst, analyst_named, caveat
 from .rollouts import MAX_ROLLOUTS, estimate, roll_out
@@ -36,7 +36,7 @@ def move_values(view: View | BatchGame, analyst: str | None = None) -> dict[int,
         analyst: A version of the champion, such as "champion-v1"; by default, the newest.
     """
     if not isinstance(view, View | BatchGame):
-        raise BadType(f"view must be a View or a BatchGame, not {view!r}")
+        raise RippleTypeError(f"view must be a View or a BatchGame, not {view!r}")
     judge = analyst_named(analyst)
     warn_once(judge.version, view.rules)
     if isinstance(view, BatchGame):
@@ -61,9 +61,9 @@ def rollout_values(
         analyst: The version of the champion that plays on; by default, the newest.
     """
     if not isinstance(view, View):
-        raise BadType(f"view must be a View, not {view!r}")
-    rollouts = whole_number("rollouts", rollouts, 2, MAX_ROLLOUTS)
-    seed = whole_number("seed", seed, 0, MAX_SEED)
+        raise RippleTypeError(f"view must be a View, not {view!r}")
+    rollouts = check_int("rollouts", rollouts, 2, MAX_ROLLOUTS)
+    seed = check_int("seed", seed, 0, MAX_SEED)
     played = roll_out(analyst_named(analyst), _position(view), view.legal_actions, rollouts, seed)
     return dict(zip(view.legal_actions, map(estimate, played.margins), strict=True))
 
@@ -71,12 +71,12 @@ def rollout_values(
 def _position(view: View) -> GameArray:
     if not view.legal_actions:
         cause = "the game is over" if view.phase == Phase.OVER else f"seat {view.current_player} is"
-        raise BadValue(f"seat {view.seat} is not to move: {cause}")
+        raise RippleValueError(f"seat {view.seat} is not to move: {cause}")
     return Game.from_view(view, seed=0)._as_array()
 
 
 def movers_values(analyst: Analyst, games: GameArray) -> Array:
-    rows, actions = chosen_moves(games, None)
+    rows, actions = select_moves(games, None)
     values = np.full((len(games), ACTIONS), np.nan)
     by_seat = analyst.judge_moves(games, rows, actions).margins
     values[rows, actions] = by_seat[np.arange(len(rows)), games.movers[rows]]

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from ripple_env import Game, Replay, Rules, View
 from ripple_env.core.cards import NO_CARD, POINTS, RANK_NAMES
-from ripple_env.core.errors import BadValue
-from ripple_env.game.records import appraise
-from ripple_env.render.narration import ending, play_and_show
-from ripple_env.render.words import move_offer, status
+from ripple_env.core.errors import RippleValueError
+from ripple_env.game.records import analyse_grid
+from ripple_env.render.narration import describe_ending, play_and_describe
+from ripple_env.render.words import describe_option, status_line
 
 from ..reports.pages import render
 from .analyst import Analyst, caveat
@@ -31,7 +31,7 @@ class Featured(NamedTuple):
 def page(analyst: Analyst, replay: Replay, names: Sequence[str], moves: range) -> str:
     """One self-contained page, which shows the actions with these indices."""
     if len(moves) > MAX_MOVES:
-        raise BadValue(
+        raise RippleValueError(
             f"a page holds at most {MAX_MOVES:,} moves, not {len(moves):,}: "
             "show a part, with --first and --last"
         )
@@ -62,9 +62,9 @@ def annotated(
     frames, story, game = [], "", game_before(replay, moves.start)
     actions = replay.actions[moves.start : moves.stop]
     for note in list(review(analyst, game, actions, moves.start + 1)):
-        table = _table(note.view, status(note.view, names), story)
+        table = _table(note.view, status_line(note.view, names), story)
         frames.append(table | _analysis(analyst, note, names, featured))
-        story, scored = play_and_show(game, note.action, names)
+        story, scored = play_and_describe(game, note.action, names)
         if scored is not None:
             story += " No one has gone out by the turn limit." if scored.closer is None else ""
             scores = {"scores": game.history[-1].scores}
@@ -73,7 +73,7 @@ def annotated(
         elif game.view().stock_size > note.view.stock_size:
             story += " The stock is empty, so the piles below their top cards are shuffled into it."
     if not frames or "scores" not in frames[-1]:
-        frames.append(_table(game.view(), status(game.view(), names), story))
+        frames.append(_table(game.view(), status_line(game.view(), names), story))
     if moves.stop < len(replay.actions):
         frames[-1]["story"] += (
             f" This part ends here, after move {moves.stop:,} of {len(replay.actions):,}."
@@ -116,13 +116,13 @@ def _end_of_round(scored: View, game: Game, names: Sequence[str]) -> str:
     cut_off = bool(game._as_array().truncated[0])
     if cut_off:
         title += ", where max_rounds cuts the game off"
-    return f"{title}. {ending(game, names)}"
+    return f"{title}. {describe_ending(game, names)}"
 
 
 def _table(view: View, title: str, story: str) -> dict[str, Any]:
     seats = []
     for grid, pile, total in zip(view.grids, view.discards, view.totals, strict=True):
-        _, pairs, links = appraise(grid, view.rules)
+        _, pairs, links = analyse_grid(grid, view.rules)
         marks = [
             " ".join(["party", *(["left"] if left else []), *(["right"] if right else [])])
             if left or right
@@ -157,7 +157,7 @@ def _analysis(
     seat = note.view.seat
     moves = [
         {
-            "text": move_offer(note.view, action, names),
+            "text": describe_option(note.view, action, names),
             "value": round(float(values[seat]), 2),
             "played": action == note.action,
             "chosen": action == note.choice,

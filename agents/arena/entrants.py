@@ -10,17 +10,17 @@ from typing import Any
 import joblib
 
 from ripple_env import __version__
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 from ripple_env.policies.pool import Spec
 from ripple_env.policies.protocol import (
     Policy,
-    checked_policy,
+    check_policy,
     is_batched,
     is_built_in,
-    label_of,
+    make_unique_label,
+    policy_label,
     takes_many_views,
-    told_apart,
-    unwrapped,
+    unwrap_policy,
 )
 
 from ..jobs.shipping import Shipment, ship
@@ -86,7 +86,7 @@ class Entrant:
         if (copy := _copy_if_possible(self.original)) is not None:
             return replace(self, original=copy, is_shared=False)
         if self.may_be_stateful:
-            raise BadValue(_NO_COPIES.format(self.label))
+            raise RippleValueError(_NO_COPIES.format(self.label))
         return self
 
     def for_workers(self, preloaded: Collection[str]) -> "Entrant":
@@ -99,7 +99,7 @@ class Entrant:
 
     def make(self) -> Policy:
         if self.version is not None:
-            return checked_policy(load(self.version))
+            return check_policy(load(self.version))
         found = self.original if self.shipment is None else self.shipment.load()
         made = made_from(found, self.label)
         if self.is_shared or isinstance(found, type):
@@ -138,7 +138,7 @@ def identified(spec: Spec, trust: bool = False, champion: str = NEWEST_CHAMPION)
 def with_distinct_labels(entrants: Sequence[Entrant]) -> list[Entrant]:
     labels: list[str] = []
     for entrant in entrants:
-        labels.append(told_apart(entrant.label, labels))
+        labels.append(make_unique_label(entrant.label, labels))
     return [replace(entrant, label=label) for entrant, label in zip(entrants, labels, strict=True)]
 
 
@@ -149,8 +149,8 @@ def inputs_of(entrants: Sequence[Entrant]) -> list[Path]:
 def _load(spec: Spec, trust: bool) -> tuple[Entrant, Any]:
     """The entrant, and an instance of its policy."""
     is_object = not isinstance(spec, str | os.PathLike)
-    given = checked_policy(spec) if is_object else load(spec, trust=trust)  # type: ignore[arg-type]
-    policy, label = unwrapped(given), label_of(given) if is_object else os.fspath(spec)  # type: ignore[arg-type]
+    given = check_policy(spec) if is_object else load(spec, trust=trust)  # type: ignore[arg-type]
+    policy, label = unwrap_policy(given), policy_label(given) if is_object else os.fspath(spec)  # type: ignore[arg-type]
     is_stateless = vars(type(policy)).get("_is_stateless", False)  # a subclass may not be
     is_text = isinstance(policy, TextPolicy) and takes_many_views(policy)
     entrant = Entrant(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ripple_env import Replay, Rules
-from ripple_env.core.text import printable
+from ripple_env.core.text import escape_unprintable
 
 from ..storage.json_files import optional, unstored
 
@@ -106,7 +106,7 @@ class Failure:
 
     def __str__(self) -> str:
         against = f"against {', '.join(self.opponents)} " if self.opponents else ""
-        return printable(
+        return escape_unprintable(
             f"{self.policy} failed {against}"
             f"at seed {self.seed}, seat {self.seat}, move {self.move}: {self.cause}"
         )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ripple_env.core.files import write_atomically
-from ripple_env.core.text import printable
+from ripple_env.core.text import escape_unprintable
 
 from ..policies import population
 from ..policies.champions import WEIGHTS
@@ -140,7 +140,7 @@ def _conclusion(results: Findings) -> list[str]:
 
 
 def summary(results: Findings) -> str:
-    lines = [*map(printable, _sentences(results) + _warnings(results)), ""]
+    lines = [*map(escape_unprintable, _sentences(results) + _warnings(results)), ""]
     columns, rows = _table(results)
     if rows:
         table = [["  " * row.depth + row.name, *row.cells] for row in rows]
@@ -155,9 +155,9 @@ def summary(results: Findings) -> str:
         lines.append("The gain by round of the match:")
         lines.append(text_table(["policy", _noun(results), *rounds], by_round, names=2))
     if lost := _points_lost(results):
-        lines.append(printable(_ANALYSIS.format(results.analysis)))
+        lines.append(escape_unprintable(_ANALYSIS.format(results.analysis)))
         lines.append(text_table(["policy", "opponent", "costliest kind", "lost"], lost, names=3))
-    lines += map(printable, _conclusion(results) + _warnings(results)[-1:])
+    lines += map(escape_unprintable, _conclusion(results) + _warnings(results)[-1:])
     return "\n".join(lines).rstrip()
 
 

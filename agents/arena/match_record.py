@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from ripple_env import Replay, Rules
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 
 from ..analysis.mistakes import DECISIONS
 from ..storage import migrations
@@ -52,7 +52,7 @@ class MatchRecord:
             try:
                 self._restore(*saved)
             except (KeyError, TypeError, ValueError, OSError) as error:
-                raise BadValue(f"{kept.path(name)}.* is damaged ({error})") from None
+                raise RippleValueError(f"{kept.path(name)}.* is damaged ({error})") from None
             if not self._is_own(saved.meta, first):
                 raise kept.foreign(name)
         self.reused = self.totals.played

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ripple_env import Replay, Rules
-from ripple_env.core.errors import BadValue
-from ripple_env.core.files import DRAFTS, check_writable, is_stream, write_atomically
+from ripple_env.core.errors import RippleValueError
+from ripple_env.core.files import TEMP_FILE_PATTERN, check_writable, is_stream, write_atomically
 
 from ..storage.folder import ERROR_LOG, LOCK_FILE, WORK_FOLDER, remove_drafts
 from ..storage.paths import SETUP_FILE, check_outputs
@@ -40,10 +40,10 @@ class Outputs:
         )
         for path in [*files, *filter(None, [self.replays])]:
             if any(path.resolve().is_relative_to(item) for item in own):
-                raise BadValue(f"cannot write {path}: --out keeps its work there")
+                raise RippleValueError(f"cannot write {path}: --out keeps its work there")
         for path in filter(None, (self.csv, self.html, self.replays)):
             if out and path.resolve() == out / RESULTS_FILE:
-                raise BadValue(f"cannot write {path}: --out keeps its results there")
+                raise RippleValueError(f"cannot write {path}: --out keeps its results there")
         folder_to_make = out if out and not out.exists() else None
         check_outputs(self._by_kind(), inputs, folder_to_make)
         if self.replays is not None:
@@ -54,9 +54,9 @@ class Outputs:
 
     def _check_place_for_replays(self, folder: Path) -> None:
         if folder.exists() and not folder.is_dir():
-            raise BadValue(f"{folder} is a file: --replays needs a folder")
+            raise RippleValueError(f"{folder} is a file: --replays needs a folder")
         if self.out is not None and folder.resolve() == self.out.resolve():
-            raise BadValue("--replays needs a folder of its own, which may be inside --out")
+            raise RippleValueError("--replays needs a folder of its own, which may be inside --out")
         if self.out is None or not (self.out / SETUP_FILE).exists():
             self.check_replays([], Rules())
 
@@ -65,8 +65,10 @@ class Outputs:
         own = {replay for record in records for _, replay in record.replays(rules)}
         own |= {move.replay(rules) for record in records for move in record.totals.worst}
         for path in self.replays.glob("*") if self.replays else ():
-            if not (own and (path.match(DRAFTS) or _replay_in(path) in own)):
-                raise BadValue(f"{self.replays} is not empty: choose another folder for replays")
+            if not (own and (path.match(TEMP_FILE_PATTERN) or _replay_in(path) in own)):
+                raise RippleValueError(
+                    f"{self.replays} is not empty: choose another folder for replays"
+                )
 
     def prepare(self) -> None:
         if self.replays is not None:
@@ -124,7 +126,7 @@ class Outputs:
                     # Another file may have appeared there while the games were being played.
                     check_outputs({kind: at for kind, at in self._by_kind().items() if at == path})
                     write(path)
-            except (OSError, BadValue) as error:
+            except (OSError, RippleValueError) as error:
                 errors.append(error)
         return errors
 
@@ -132,5 +134,5 @@ class Outputs:
 def _replay_in(path: Path) -> Replay | None:
     try:
         return Replay.load(path) if path.is_file() else None
-    except (BadValue, OSError):
+    except (RippleValueError, OSError):
         return None

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ripple_env.core.files import write_atomically
-from ripple_env.core.text import printable
+from ripple_env.core.text import escape_unprintable
 from ripple_env.core.types import Array
 
 from ..analysis.frozen import frozen_positions
@@ -64,13 +64,16 @@ def _baseline_rows(results: Findings) -> list[list[str]]:
 
 
 def summary(results: Findings) -> str:
-    lines = [*map(printable, _sentences(results)), ""]
+    lines = [*map(escape_unprintable, _sentences(results)), ""]
     if scores := results.position_scores:
         lines.append(text_table(["", *(each.policy for each in scores)], _rows(results), names=1))
         if baselines := _baseline_rows(results):
             lines.append(text_table(["baseline", "loss"], baselines, names=1))
-    lines += [printable(f"{each.policy} failed, so it has no score.") for each in results.failures]
-    lines += map(printable, conclusions.of_positions(scores or []))
+    lines += [
+        escape_unprintable(f"{each.policy} failed, so it has no score.")
+        for each in results.failures
+    ]
+    lines += map(escape_unprintable, conclusions.of_positions(scores or []))
     return "\n".join(lines).rstrip()
 
 

@@ -25,7 +25,7 @@ class PositionScorer:
         self._losses = suite.losses[:count] * suite.decisions_per_round
         self._deals = np.unique(suite.seeds[:count], return_inverse=True)[1]
         masks = self._games.action_masks()
-        champions_moves = load(frozen.CHAMPION)._act_at(self._games, self._games.all_rows)
+        champions_moves = load(frozen.CHAMPION)._act_in_games(self._games, self._games.all_rows)
         # A prompt lists the moves in the order of their actions.
         self._baselines = {
             frozen.CHAMPION: self._losses_of(champions_moves),

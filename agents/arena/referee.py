@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ripple_env import IllegalAction
-from ripple_env.core.errors import Refusal
+from ripple_env.core.errors import RippleError
 from ripple_env.core.types import Array
 from ripple_env.game.array import GameArray
 from ripple_env.policies.protocol import Policy
@@ -89,7 +89,7 @@ class JobReferee(Referee):
             )
         return answer
 
-    def blame(self, row: int, seat: int, error: Refusal) -> Exception:
+    def blame(self, row: int, seat: int, error: RippleError) -> Exception:
         failure = CodeFailed(redact(str(error)))  # it may quote the policy's answer
         return JobAborted(self._fault(row, seat, failure), isinstance(error, IllegalAction))
 

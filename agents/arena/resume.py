@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from ripple_env import text
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 
 from ..jobs.backends import Backend
 from ..policies.versions import CHAMPIONS, NEWEST_CHAMPION
@@ -35,7 +35,9 @@ def champions_of(kept: ResumableFolder | None) -> tuple[str, str]:
     champion = kept.setup.get("champion", migrations.FIRST_CHAMPION)
     for name in (names := (champion, kept.setup.get("analyst", champion))):
         if name not in CHAMPIONS:
-            raise BadValue(f"{kept.folder / SETUP_FILE} is damaged: {name!r} is no champion")
+            raise RippleValueError(
+                f"{kept.folder / SETUP_FILE} is damaged: {name!r} is no champion"
+            )
     return names
 
 

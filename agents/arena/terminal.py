@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from ripple_env import Rules
-from ripple_env.core.text import printable
+from ripple_env.core.text import escape_unprintable
 
 from ..reports.tables import plus_minus, text_table, with_interval
 from . import account, conclusions
@@ -166,12 +166,12 @@ def conclusion(results: Findings) -> list[str]:
 
 def summary(results: Findings) -> str:
     figures = Figures(results)
-    lines = [setting(results), *map(printable, how_to_read(results)), ""]
+    lines = [setting(results), *map(escape_unprintable, how_to_read(results)), ""]
     if results.pairings:
         lines.append(_pairings(results, figures))
     close = [pairing for pairing in results.pairings if pairing.verdict not in ("better", "worse")]
     notes = [*map(verdict_sentence, close), *reply_sentences(results)]
-    lines += [*map(printable, notes), ""] if notes else []
+    lines += [*map(escape_unprintable, notes), ""] if notes else []
     if lost := sides(results, "points_lost"):
         rows = [
             [
@@ -182,11 +182,11 @@ def summary(results: Findings) -> str:
             for policy, opponent, kinds in lost
         ]
         lines += [
-            f"Points lost a round, in the opinion of {printable(str(results.analysis))}:",
+            f"Points lost a round, in the opinion of {escape_unprintable(str(results.analysis))}:",
             text_table(["policy", "against", *lost[0][2]], rows, names=2),
             "How each margin adds up:",
             _accounts(results, figures),
-            *map(printable, account.diagnoses(results)),
+            *map(escape_unprintable, account.diagnoses(results)),
             "",
         ]
     if results.pairings:
@@ -196,12 +196,15 @@ def summary(results: Findings) -> str:
         ]
     caption, policies, gains = gains_table(results)
     if gains:
-        lines += [printable(f"{caption}:"), text_table(["opponent", *policies], gains, names=1)]
+        lines += [
+            escape_unprintable(f"{caption}:"),
+            text_table(["opponent", *policies], gains, names=1),
+        ]
     if results.interrupted:
         lines.append("Interrupted: these are the pairings that had finished.")
     if (reused := results.timings.get("reused_games")) is not None:
         lines.append(f"Reused {reused:,} kept games, and played {results.timings['new_games']:,}.")
-    lines += map(printable, conclusion(results))
+    lines += map(escape_unprintable, conclusion(results))
     return "\n".join(lines).rstrip()
 
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 
 from ripple_env import Rules
-from ripple_env.core.checks import one_of, whole_number
-from ripple_env.core.errors import BadValue
-from ripple_env.core.files import PathLike, expanded
-from ripple_env.core.rules import rules_from, rules_or_default
+from ripple_env.core.checks import check_choice, check_int
+from ripple_env.core.errors import RippleValueError
+from ripple_env.core.files import PathLike, expand_user
+from ripple_env.core.rules import rules_from_kwargs, rules_or_default
 from ripple_env.core.seeds import MAX_SEED
 from ripple_env.policies.pool import Spec
 
@@ -117,44 +117,48 @@ def evaluate(
     """
     opponents = _opponents(policies, against, mixed)
     if suite is not None:
-        one_of("suite", suite, [*SUITES, frozen.NAME])
+        check_choice("suite", suite, [*SUITES, frozen.NAME])
         has_gains = suite in habit_suite.OPPONENTS
         chosen = (against, baseline, rules, seed, mixed, luck, rule_options)
         if chosen != (None, None, None, None, False, True, {}) or not (has_gains or games is None):
             fixed = "opponents" if has_gains else "opponents, games"
-            raise BadValue(
+            raise RippleValueError(
                 f"suite {suite} fixes the {fixed}, seed, rules and luck correction, and takes no "
                 "baseline of yours"
             )
         if not policies:
-            raise BadValue(f"suite {suite} needs a policy to measure")
+            raise RippleValueError(f"suite {suite} needs a policy to measure")
         opponents, rules, suite_games, seed = SUITES.get(suite, ((), None, None, None))
         games = suite_games if games is None else games
         baseline = CHAMPION if has_gains else None
     elif baseline is not None and (mixed or not policies or not opponents):
-        raise BadValue(
+        raise RippleValueError(
             "a baseline compares policies against the same opponents: give at least one policy, "
             "and the opponents as --against"
         )
     if suite == frozen.NAME:
         if analyse or analyst or replays:
-            raise BadValue(f"suite {suite} plays no games, so it has no analysis and no replays")
+            raise RippleValueError(
+                f"suite {suite} plays no games, so it has no analysis and no replays"
+            )
         whole = len(frozen.frozen_positions().seeds)
-        positions = whole_number("positions", whole if positions is None else positions, 2, whole)
+        positions = check_int("positions", whole if positions is None else positions, 2, whole)
     elif positions is not None:
-        raise BadValue(f"positions is only for the suite {frozen.NAME}")
-    rules = rules_from(asdict(rules_or_default(rules)) | rule_options)
-    games = whole_number("games", DEFAULT_GAMES if games is None else games, 1, MAX_GAMES)
-    seed = whole_number("seed", 0 if seed is None else seed, 0, MAX_SEED)
+        raise RippleValueError(f"positions is only for the suite {frozen.NAME}")
+    rules = rules_from_kwargs(asdict(rules_or_default(rules)) | rule_options)
+    games = check_int("games", DEFAULT_GAMES if games is None else games, 1, MAX_GAMES)
+    seed = check_int("seed", 0 if seed is None else seed, 0, MAX_SEED)
     if move_timeout is not None and not 0 < move_timeout < math.inf:
-        raise BadValue(f"the move timeout must be a positive number, not {move_timeout}")
+        raise RippleValueError(f"the move timeout must be a positive number, not {move_timeout}")
     if mixed and not 2 <= len(policies) <= rules.players:
-        raise BadValue(f"a mixed table of {rules.players} takes 2 to {rules.players} policies")
+        raise RippleValueError(
+            f"a mixed table of {rules.players} takes 2 to {rules.players} policies"
+        )
     in_process = (workers, scheduler, move_timeout) == (None, None, None)
     backend = backends.in_process() if in_process else backends.elsewhere(workers, scheduler)
 
     reuse, preloaded = Reuse.of(out, resume, changed), set(sys.modules)
-    folder = ResumableFolder(expanded(out), "tournament") if out else None
+    folder = ResumableFolder(expand_user(out), "tournament") if out else None
     champion, usual_analyst = champions_of(folder)
     if analyse or analyst is not None:
         analyst = analyst_version(usual_analyst if analyst in (None, "champion") else analyst)
@@ -172,7 +176,7 @@ def evaluate(
         given = [entrant.for_workers(preloaded) for entrant in given]
         others = [entrant.for_workers(preloaded) for entrant in others]
 
-    paths = [expanded(path) if path else None for path in (json, csv, html, replays, out)]
+    paths = [expand_user(path) if path else None for path in (json, csv, html, replays, out)]
     outputs = Outputs(*paths)
     progress = progress or (lambda done, total: None)
     # A cluster's workers may not see the folder.
@@ -194,11 +198,13 @@ def _opponents(
     if against is None:
         return tuple(NEWEST) if len(policies) == 1 else ()
     if mixed:
-        raise BadValue("a mixed table seats every policy together, so it takes no --against")
+        raise RippleValueError(
+            "a mixed table seats every policy together, so it takes no --against"
+        )
     if isinstance(against, str | os.PathLike) or not isinstance(against, Sequence):
         return [against]
     if not against:
-        raise BadValue("against needs at least one opponent")
+        raise RippleValueError("against needs at least one opponent")
     return against
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ripple_env import Replay, Rules
-from ripple_env.core.text import printable
+from ripple_env.core.text import escape_unprintable
 from ripple_env.render.words import seat_names
 
 from ..analysis import viewer
@@ -52,7 +52,9 @@ def _shown_round(analyst: Analyst, move: WorstMove, rules: Rules) -> dict[str, A
     start, stop = max(moves.start, index - _MOVES_SHOWN), min(moves.stop, index + _MOVES_SHOWN)
     names = seat_names(rules.players, move.players)
     kind = move.mistake or move.kind
-    title = printable(f"{move.policy} loses {move.loss:.1f} points: {kind}, move {move.move}")
+    title = escape_unprintable(
+        f"{move.policy} loses {move.loss:.1f} points: {kind}, move {move.move}"
+    )
     featured = None
     if move.loss_in_rollouts:
         mean, low, high = move.loss_in_rollouts

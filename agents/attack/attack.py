@@ -10,10 +10,10 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from ripple_env import Rules
-from ripple_env.core.checks import whole_number
-from ripple_env.core.errors import BadValue
-from ripple_env.core.files import PathLike, expanded, write_atomically
-from ripple_env.core.rules import rules_from
+from ripple_env.core.checks import check_int
+from ripple_env.core.errors import RippleValueError
+from ripple_env.core.files import PathLike, expand_user, write_atomically
+from ripple_env.core.rules import rules_from_kwargs
 from ripple_env.core.seeds import MAX_SEED, derive_seed
 from ripple_env.policies.pool import Spec
 
@@ -90,18 +90,18 @@ def exploit(
     started, progress = time.monotonic(), progress or (lambda share, note: None)
     whole_games = rule_options.keys() & {"target", "max_rounds"}
     rules = rules or Rules(rounds=None if whole_games else 1)
-    rules = rules_from(asdict(rules) | rule_options)
+    rules = rules_from_kwargs(asdict(rules) | rule_options)
     if steps is not None and minutes is not None:
-        raise BadValue("give steps or minutes, not both")
+        raise RippleValueError("give steps or minutes, not both")
     if minutes is None:
-        steps = whole_number("steps", DEFAULT_STEPS if steps is None else steps, 1, MAX_STEPS)
+        steps = check_int("steps", DEFAULT_STEPS if steps is None else steps, 1, MAX_STEPS)
     elif not 0 < minutes <= MAX_MINUTES:
-        raise BadValue(f"minutes must be above 0, and at most {MAX_MINUTES}, not {minutes}")
+        raise RippleValueError(f"minutes must be above 0, and at most {MAX_MINUTES}, not {minutes}")
     workers = min(usable_cores(), MOST_AUTOMATIC_WORKERS) if workers is None else workers
     backend = backends.elsewhere(workers, None)
-    seed = whole_number("seed", seed, 0, MAX_SEED)
+    seed = check_int("seed", seed, 0, MAX_SEED)
     reuse, preloaded = Reuse.of(out, resume, changed), set(sys.modules)
-    kept = ResumableFolder(expanded(out), "exploit")
+    kept = ResumableFolder(expand_user(out), "exploit")
     champion = champions_of(kept)[0]
     local = identified(policy, trust, champion).isolated()
     target = local.for_workers(preloaded)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ripple_env.core.errors import Refusal
+from ripple_env.core.errors import RippleError
 from ripple_env.core.types import Array
 
 from ..arena.entrants import Entrant
@@ -47,7 +47,7 @@ class Training(Job):
             # Only the margin is measured, so it plays for that. The attack has checked its target.
             opponent = replace(self.target, label=migrations.TARGET)
             train(out=self.folder, opponent=opponent, win_weight=0, changed="keep", **self.flags)
-        except Refusal as error:
+        except RippleError as error:
             return str(error), getattr(error, "details", None)
         except Exception as error:  # whatever the policy raises
             return str(failure := describe_error(error)), failure.details

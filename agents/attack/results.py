@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from ripple_env.core.files import PathLike
-from ripple_env.core.text import printable
+from ripple_env.core.text import escape_unprintable
 
 from ..reports.tables import number, text_table, with_interval
 from ..storage import json_files
@@ -125,7 +125,7 @@ class Exploit:
             sentences.append("It was too short to tell whether the attackers had levelled off.")
         else:
             sentences += [attacker.trend() for attacker in trained]
-        return printable(" ".join(sentences))
+        return escape_unprintable(" ".join(sentences))
 
     def _gain(self) -> str:
         low, high = (number(end, "+.2f") for end in self.margin_ci)

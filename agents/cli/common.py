@@ -124,14 +124,14 @@ def _hang_up(stream: TextIO) -> None:
 
 def complain(error: object, traceback: str | None = None) -> None:
     """Print an error as one line, after the traceback of the user's code if there is one."""
-    from ripple_env.core.text import printable
+    from ripple_env.core.text import escape_unprintable
 
     for line in (traceback or "").splitlines():
-        say(printable(line), sys.stderr)
+        say(escape_unprintable(line), sys.stderr)
     named = isinstance(error, OSError) and error.filename
     message = f"{error.filename}: {error.strerror}" if named else str(error)  # type: ignore[attr-defined]
     for line in [message, *getattr(error, "__notes__", [])]:
-        say(f"error: {printable(' '.join(line.split()))}", sys.stderr)
+        say(f"error: {escape_unprintable(' '.join(line.split()))}", sys.stderr)
 
 
 def with_results(work: Callable[[], Any]) -> tuple[Any, Exception | None]:
@@ -185,7 +185,7 @@ def _explaining_the_wait() -> Iterator[None]:
 
 def _reported(command: Callable[[argparse.Namespace], int], options: argparse.Namespace) -> int:
     try:
-        from ripple_env.core.errors import Refusal, UserCodeError
+        from ripple_env.core.errors import RippleError, UserCodeError
     except ImportError as error:
         say(f"error: {error}", sys.stderr)
         return BAD_INPUT
@@ -195,7 +195,7 @@ def _reported(command: Callable[[argparse.Namespace], int], options: argparse.Na
         return command(options)
     except UserCodeError as error:
         complain(error, describe_error(error).details)
-    except (Refusal, BadFlag) as error:
+    except (RippleError, BadFlag) as error:
         complain(error, getattr(error, "details", None))
     except MemoryError as error:
         complain(f"there is too little memory: {error}")

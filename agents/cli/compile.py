@@ -8,12 +8,12 @@ from .common import Parser, run, say
 
 
 def _compile(options: argparse.Namespace) -> int:
-    from ripple_env.core.text import printable
+    from ripple_env.core.text import escape_unprintable
 
     from ..precompile import compile_everything
 
     folder = compile_everything()
-    say(f"Every kernel is compiled and cached. The engine's are in {printable(folder)}")
+    say(f"Every kernel is compiled and cached. The engine's are in {escape_unprintable(folder)}")
     return 0
 
 

@@ -78,10 +78,10 @@ def _play(options: argparse.Namespace) -> int:
 
     from ripple_env import Replay
     from ripple_env.core.files import check_writable
-    from ripple_env.core.text import printable
+    from ripple_env.core.text import escape_unprintable
     from ripple_env.game.game import ONLY_ROW
     from ripple_env.policies.seating import NO_POLICY, Seating
-    from ripple_env.render.narration import ending, play_and_tell
+    from ripple_env.render.narration import describe_ending, play_and_narrate
     from ripple_env.render.words import seat_names
 
     from ..analysis.analyst import analyst_named, caveat
@@ -116,14 +116,14 @@ def _play(options: argparse.Namespace) -> int:
             )
             seating.note(game._as_array(), ONLY_ROW, action)
             rounds = len(game.history)
-            print(play_and_tell(game, action, names))
+            print(play_and_narrate(game, action, names))
             if len(game.history) > rounds:
                 notes = review_last_round(analyst := analyst_named(), Replay.of(game))
                 lines = [coaching(analyst, notes, seat, names) for seat in people]
                 lines.append(describe_precision(analyst.version, game.rules))
                 lines.append(caveat(analyst.version, game.rules))
                 print("\n".join(lines).strip(), end="\n\n")
-        print(ending(game, names))
+        print(describe_ending(game, names))
     except EOFError:
         pass
     finally:
@@ -131,7 +131,7 @@ def _play(options: argparse.Namespace) -> int:
             with stopping.deferred():
                 Replay.of(game, seats).save(file)
                 command = "ripple-replay" if game.is_over else "ripple-play --resume"
-                where = printable(shlex.quote(str(file)))
+                where = escape_unprintable(shlex.quote(str(file)))
                 say(f"\nSaved. To see or continue it: {command} {where}")
     return 0
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from ripple_env import Game
-from ripple_env.core.text import printable
+from ripple_env.core.text import escape_unprintable
 from ripple_env.game.game import ONLY_ROW
 from ripple_env.render.text import score_sheet, seats_text
-from ripple_env.render.words import YOUR_OWN, move_offer
+from ripple_env.render.words import YOUR_OWN, describe_option
 
 from ..analysis.analyst import analyst_named
 from ..analysis.precision import critic_error
@@ -45,7 +45,7 @@ def ask_person(game: Game, names: Sequence[str]) -> int:
     keys = {action: spellings(view, action, names)[0] for action in view.legal_actions}
     moves = moves_by_spelling(view, names) | {str(action): action for action in keys}
     offers = {
-        action: f"{key:>2}  {move_offer(view, action, names, YOUR_OWN)}"
+        action: f"{key:>2}  {describe_option(view, action, names, YOUR_OWN)}"
         for action, key in keys.items()
     }
     print(f"\n{seats_text(view, names)}\n")
@@ -65,4 +65,7 @@ def ask_person(game: Game, names: Sequence[str]) -> int:
             print(HELP)
         else:
             listed = ", ".join(keys.values())
-            print(f"'{printable(typed.strip())}' is not a move now. Type {listed}, hint or quit.")
+            print(
+                f"'{escape_unprintable(typed.strip())}' is not a move now. Type {listed}, hint or "
+                "quit."
+            )

@@ -37,10 +37,10 @@ def _parser() -> Parser:
 
 def _replay(options: argparse.Namespace) -> int:
     from ripple_env import Game, Replay
-    from ripple_env.core.checks import whole_number
+    from ripple_env.core.checks import check_int
     from ripple_env.core.files import write_atomically
-    from ripple_env.render.film import gif
-    from ripple_env.render.narration import ending, play_and_tell
+    from ripple_env.render.film import make_gif
+    from ripple_env.render.narration import describe_ending, play_and_narrate
     from ripple_env.render.text import seats_text
     from ripple_env.render.words import seat_names
 
@@ -55,12 +55,12 @@ def _replay(options: argparse.Namespace) -> int:
     replay = Replay.load(options.file)
     names = seat_names(replay.rules.players, [display_name(seat) for seat in replay.players])
     moves = len(replay.actions)
-    first = whole_number("--first", options.first, 1, max(moves, 1))
+    first = check_int("--first", options.first, 1, max(moves, 1))
     if options.roll_out is not None:
         if (first, options.last) != (1, None):
             raise BadFlag("--roll-out names its one move, so it takes no --first or --last")
-        first = whole_number("--roll-out", options.roll_out, 1, moves)
-    last = moves if options.last is None else whole_number("--last", options.last, first, moves)
+        first = check_int("--roll-out", options.roll_out, 1, moves)
+    last = moves if options.last is None else check_int("--last", options.last, first, moves)
     game = Game(replay.rules, replay.seed, replay.deck)
     for action in replay.actions[: first - 1]:
         game.step(action)
@@ -72,7 +72,7 @@ def _replay(options: argparse.Namespace) -> int:
         from ..reports.tables import text_table
 
         rollouts = _ROLLOUTS if options.rollouts is None else options.rollouts
-        rollouts = whole_number("--rollouts", rollouts, 2, MAX_ROLLOUTS)
+        rollouts = check_int("--rollouts", rollouts, 2, MAX_ROLLOUTS)
         analyst, who = analyst_named(options.analyst), names[game.view().seat]
         print(f"{seats_text(game.view(), names)}\n", flush=True)
         columns, *rows = rolled_out(analyst, game, actions[0], names, rollouts)
@@ -83,7 +83,7 @@ def _replay(options: argparse.Namespace) -> int:
         print(text_table(columns, rows, names=1))
         return 0
     if options.gif:
-        write_atomically(options.gif, gif(game, actions, names))
+        write_atomically(options.gif, make_gif(game, actions, names))
         return 0
     if options.html:
         from ..analysis.viewer import page
@@ -112,8 +112,8 @@ def _replay(options: argparse.Namespace) -> int:
         for number, action in enumerate(actions, first):
             if options.step:
                 input(f"\n{seats_text(game.view(), names)}\n\nEnter for move {number} ")
-            print(f"{number:4}. {play_and_tell(game, action, names)}")
-    print(ending(game, names) if game.is_over else f"\n{seats_text(game.view(), names)}")
+            print(f"{number:4}. {play_and_narrate(game, action, names)}")
+    print(describe_ending(game, names) if game.is_over else f"\n{seats_text(game.view(), names)}")
     return 0
 
 

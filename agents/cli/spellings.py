@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ripple_env.core.actions import DISCARD, DRAW_STOCK, TAKE_PILE, Phase
 from ripple_env.game.view import View
-from ripple_env.render.words import YOUR_OWN, move_offer, pile_owner
+from ripple_env.render.words import YOUR_OWN, describe_option, pile_owner
 
 
 def squeezed(text: str) -> str:
@@ -28,7 +28,7 @@ def spellings(view: View, action: int, names: Sequence[str]) -> list[str]:
             ("flip", "turn up") if view.phase == Phase.FLIP else ("put", "place", "swap", "ripple")
         )
         ways = [f"{verb} {action}".strip() for verb in ("", "slot", *verbs)]
-    return [*ways, move_offer(view, action, names, YOUR_OWN)]
+    return [*ways, describe_option(view, action, names, YOUR_OWN)]
 
 
 def moves_by_spelling(view: View, names: Sequence[str]) -> dict[str, int]:

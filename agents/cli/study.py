@@ -84,7 +84,7 @@ def _command(options: argparse.Namespace) -> int:
 
 
 def _study(options: argparse.Namespace) -> int:
-    from ripple_env.core.text import printable
+    from ripple_env.core.text import escape_unprintable
 
     from ..study.study import run_study
     from ..study.task import STANDARD_STEPS
@@ -101,7 +101,7 @@ def _study(options: argparse.Namespace) -> int:
                 complain(f"{_name(ended)} failed: {ended.error}", ended.details if is_new else None)
                 failed.append(ended)
             elif ended is not None:
-                note += printable(f"; {_name(ended)} ends at {ended.margin:+.1f} points")
+                note += escape_unprintable(f"; {_name(ended)} ends at {ended.margin:+.1f} points")
                 if ended.is_short(options.steps or STANDARD_STEPS):
                     note += f", after only {ended.curve[-1]['steps']:,} steps"
             update(done / total, note)
@@ -113,7 +113,7 @@ def _study(options: argparse.Namespace) -> int:
 
 
 def _report(options: argparse.Namespace, study: "Study", trouble: Exception | None) -> int:
-    from ripple_env.core.text import printable
+    from ripple_env.core.text import escape_unprintable
 
     from ..study.report import REPORT_FILE
 
@@ -121,7 +121,7 @@ def _report(options: argparse.Namespace, study: "Study", trouble: Exception | No
     if trouble is not None:
         complain(trouble)
     elif study.runs:
-        say(f"\nThe report is {printable(str(options.out / REPORT_FILE))}")
+        say(f"\nThe report is {escape_unprintable(str(options.out / REPORT_FILE))}")
     return FAILED if trouble else 0
 
 

@@ -48,7 +48,7 @@ def _flag_keywords(name: str) -> dict[str, Any]:
 
 
 def _train(options: argparse.Namespace, command: str) -> int:
-    from ripple_env.core.text import printable
+    from ripple_env.core.text import escape_unprintable
 
     from ..training.train import train
 
@@ -62,7 +62,7 @@ def _train(options: argparse.Namespace, command: str) -> int:
                 return
             margins = training.evaluations[-1]["margins"] if training.evaluations else {}
             against = "".join(f", {name} {margins[name][0]:+.1f}" for name in margins)
-            update(training.progress, printable(f"{training.steps:,} steps{against}"))
+            update(training.progress, escape_unprintable(f"{training.steps:,} steps{against}"))
 
         try:
             training = train(progress=progress, command=command, **given(options))
@@ -79,9 +79,9 @@ def _train(options: argparse.Namespace, command: str) -> int:
 
 
 def _name(training: "TrainingRun") -> str:
-    from ripple_env.core.text import printable
+    from ripple_env.core.text import escape_unprintable
 
-    return printable(shlex.quote(str(training.folder)))
+    return escape_unprintable(shlex.quote(str(training.folder)))
 
 
 def _saved(training: "TrainingRun") -> str:
@@ -89,7 +89,7 @@ def _saved(training: "TrainingRun") -> str:
 
 
 def _introduce(training: "TrainingRun") -> None:
-    from ripple_env.core.text import printable
+    from ripple_env.core.text import escape_unprintable
 
     if training.progress >= 1:
         say(
@@ -100,12 +100,12 @@ def _introduce(training: "TrainingRun") -> None:
     if training.resumed_steps:
         say(f"Resuming from the {training.steps:,} steps that are saved in {_name(training)}.")
     if (code := training.model.policy.architecture.code) is not None and code.files:
-        say(printable(f"Its policy files hold {', '.join(sorted(code.files))}."))
+        say(escape_unprintable(f"Its policy files hold {', '.join(sorted(code.files))}."))
 
 
 def _report_strength(training: "TrainingRun") -> None:
     from ripple_env.core.seeds import derive_seed
-    from ripple_env.core.text import printable
+    from ripple_env.core.text import escape_unprintable
 
     from ..arena.quick import corrected_margin, quick_pairing
     from ..reports.tables import with_interval
@@ -119,7 +119,8 @@ def _report_strength(training: "TrainingRun") -> None:
             rounds = FINAL_ROUNDS if name == "greedy" else affordable
             final = quick_pairing(best, evaluator.rivals[name], rules, rounds, seed)
             say(
-                f"Against {printable(name)} ({rules.players} players, {final.rounds:,} fresh "
+                f"Against {escape_unprintable(name)} ({rules.players} players, {final.rounds:,} "
+                "fresh "
                 f"rounds): margin {with_interval(final.margin, final.margin_ci, '+.1f')} points a "
                 f"round, win rate {with_interval(final.win_rate, final.win_rate_ci, '.1%')}"
             )

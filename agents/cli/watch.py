@@ -35,10 +35,10 @@ def _watch(options: argparse.Namespace) -> int:
 
     from ripple_env import Game, Replay
     from ripple_env.core.files import write_atomically
-    from ripple_env.core.rules import rules_from
+    from ripple_env.core.rules import rules_from_kwargs
     from ripple_env.game.game import ONLY_ROW
     from ripple_env.policies.seating import Referee, Seating
-    from ripple_env.render.narration import ending
+    from ripple_env.render.narration import describe_ending
     from ripple_env.render.words import seat_names
 
     from ..analysis.analyst import analyst_named
@@ -48,7 +48,7 @@ def _watch(options: argparse.Namespace) -> int:
     from ..user_code.errors import describe_error
 
     seats = options.seats if len(options.seats) > 1 else [*options.seats, "champion"]
-    rules = rules_from({"players": len(seats)} | given_rules(options))
+    rules = rules_from_kwargs({"players": len(seats)} | given_rules(options))
     if len(seats) > rules.players:
         raise BadFlag(f"{len(seats)} seats do not fit a game of {rules.players} players")
     seats += seats[-1:] * (rules.players - len(seats))
@@ -87,7 +87,11 @@ def _watch(options: argparse.Namespace) -> int:
         where = f"in seat {tracker.seat}, at move {moves + 1}"
         complain(f"{seats[tracker.seat]} failed {where}: {failure}", failure.details)
         return FAILED
-    say(ending(game, names) if game.is_over else f"A page holds the first {MAX_MOVES:,} moves.")
+    say(
+        describe_ending(game, names)
+        if game.is_over
+        else f"A page holds the first {MAX_MOVES:,} moves."
+    )
     say(f"The game, with seed {replay.seed}, is in {file}")
     if not options.html:
         webbrowser.open(file.resolve().as_uri())

@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 from ripple_env.engine import feature_layout
 from ripple_env.engine.rewards import POINTS_PER_REWARD
-from ripple_env.jax.branches import usual_promotion
+from ripple_env.jax.branches import default_promotion
 
 from ..networks.slots.in_jax import Weights, forward
 from ..networks.slots.layers import MARGIN_GOAL
@@ -37,10 +37,10 @@ def load(spec: str | os.PathLike[str]) -> Callable[[Array], tuple[Array, Array]]
     else:
         networks = {"any": _compiled(policy.weights, policy.weights)}
 
-    @usual_promotion()
+    @default_promotion()
     def evaluate(observation: Array) -> tuple[Array, Array]:
         if observation.shape[-1:] != (feature_layout.SIZE,):
-            raise BadValue(
+            raise RippleValueError(
                 'the network needs the "features" encoding, '
                 f"of shape (..., {feature_layout.SIZE}), not {observation.shape}"
             )

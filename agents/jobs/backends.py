@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ripple_env import Game
-from ripple_env.core.checks import whole_number
-from ripple_env.core.errors import BadValue
+from ripple_env.core.checks import check_int
+from ripple_env.core.errors import RippleValueError
 
 from .blas import one_blas_thread
 from .job import STATUS_SIZE, Job, JobLost, WorkersLost
@@ -51,10 +51,10 @@ class Backend(NamedTuple):
 def elsewhere(workers: int | None, scheduler: str | None) -> AbstractContextManager[Backend]:
     """The back end for the `workers` and `scheduler` keywords, outside this process."""
     if workers is not None and scheduler is not None:
-        raise BadValue("give workers or a scheduler, not both")
+        raise RippleValueError("give workers or a scheduler, not both")
     if scheduler is not None:
         return on_cluster(scheduler)
-    return in_workers(whole_number("workers", 1 if workers is None else workers, 1, MAX_WORKERS))
+    return in_workers(check_int("workers", 1 if workers is None else workers, 1, MAX_WORKERS))
 
 
 @contextmanager
@@ -84,18 +84,18 @@ def on_cluster(address: str) -> Iterator[Backend]:
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise BadValue(
+        raise RippleValueError(
             'a scheduler needs Dask: run `pip install ".[dask]"` in the checkout'
         ) from None
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise BadValue(f"the scheduler at {address} does not answer: {error}") from None
+        raise RippleValueError(f"the scheduler at {address} does not answer: {error}") from None
     with client:
         try:
             client.wait_for_workers(1, timeout=CONNECT_SECONDS)
         except TimeoutError:
-            raise BadValue(f"the scheduler at {address} has no workers") from None
+            raise RippleValueError(f"the scheduler at {address} has no workers") from None
         executor, had_workers = client.get_executor(pure=False), True
 
         def check() -> None:

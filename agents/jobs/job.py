@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ripple_env.core.errors import Refusal
+from ripple_env.core.errors import RippleError
 from ripple_env.core.types import Array
 
 # A status is an int64 array in a file, which outlives the job's process. While a user's code is
@@ -30,7 +30,7 @@ class Job:
         return cause
 
 
-class WorkersLost(Refusal, RuntimeError):
+class WorkersLost(RippleError, RuntimeError):
     """The work cannot go on, through no fault of a user's code."""
 
 

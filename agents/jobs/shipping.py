@@ -19,7 +19,7 @@ from typing import Any
 
 from numba.core.dispatcher import Dispatcher
 
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 from ripple_env.core.types import Array
 
 from ..user_code import pickling
@@ -60,7 +60,7 @@ class Shipment(Job):
             self._restore_state()
             if any(map(_restored.get, self.summaries)) and not self.code.is_at_hand():
                 # The copy of the code would run, and it has modules of its own.
-                raise BadValue(f"{self.code.spec} was edited while the command was running")
+                raise RippleValueError(f"{self.code.spec} was edited while the command was running")
             _loaded[self.id] = self.code.load()
         return _loaded[self.id]
 
@@ -77,7 +77,7 @@ class Shipment(Job):
         ]
         values = pickling.loads(self.values) if differing else {}
         if missing := [path for name, path in differing if (name, path) not in values]:
-            raise BadValue(
+            raise RippleValueError(
                 f"Cannot use a worker process: {listed(missing)} cannot be pickled, and a worker "
                 "would have another value. Make it in a function, under functools.cache."
             )

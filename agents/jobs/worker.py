@@ -8,7 +8,7 @@ import traceback
 
 import numpy as np
 
-from ripple_env.core.errors import BadValue, Refusal
+from ripple_env.core.errors import RippleError, RippleValueError
 
 
 def serve(status_path: str) -> None:
@@ -22,8 +22,8 @@ def serve(status_path: str) -> None:
     while requests.peek(1):
         try:
             answer = pickle.load(requests).run(status)
-        except Refusal as error:
-            answer = BadValue(str(error))
+        except RippleError as error:
+            answer = RippleValueError(str(error))
         except Exception:
             answer = RuntimeError(f"a worker failed:\n{traceback.format_exc()}")
         with contextlib.suppress(OSError):

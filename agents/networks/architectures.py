@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ripple_env import Rules
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 from ripple_env.core.types import Array
 from ripple_env.encodings import ENCODINGS
 
@@ -51,7 +51,7 @@ class Architecture:
             if OURS[name][0] == encoding:
                 return cls.ours(name)
         known = " or ".join(dict.fromkeys(row[0] for row in OURS.values()))
-        raise BadValue(
+        raise RippleValueError(
             f"--encoding is {known} for our own networks, not {encoding!r}: "
             "for another, give a --network"
         )
@@ -108,9 +108,13 @@ def stored_in(path: object, meta: Mapping[str, Any], code: Mapping[str, Array]) 
     """The architecture that a file records. None of its code is run."""
     name, encoding = meta.get("architecture"), meta.get("encoding")
     if name not in (names := [*OURS, USERS]):
-        raise BadValue(f"{path} has the architecture {name!r}; only {', '.join(names)} are known")
+        raise RippleValueError(
+            f"{path} has the architecture {name!r}; only {', '.join(names)} are known"
+        )
     if name != USERS and OURS[str(name)][0] != encoding:
-        raise BadValue(f"{path} has the encoding {encoding!r}, which {name!r} does not take")
+        raise RippleValueError(
+            f"{path} has the encoding {encoding!r}, which {name!r} does not take"
+        )
     if name != USERS:
         return Architecture.ours(str(name))
     files = {place: array.tobytes() for place, array in code.items()}
@@ -125,7 +129,7 @@ def stored_in(path: object, meta: Mapping[str, Any], code: Mapping[str, Array]) 
         table = meta.get("opponent_moves")
         signature = Signature(bool(meta.get("recurrent")), table and Rules(table).players)
     except (KeyError, TypeError, AttributeError) as error:
-        raise BadValue(f"{path} is damaged: {error!r}") from None
+        raise RippleValueError(f"{path} is damaged: {error!r}") from None
     return Architecture(USERS, str(encoding), found, signature=signature)
 
 
@@ -133,9 +137,11 @@ def made(maker: Any, name: str) -> Any:
     from torch import nn
 
     if isinstance(maker, nn.Module) or not callable(maker):
-        raise BadValue(f"{name} must be a class or a function that makes a network, not an object")
+        raise RippleValueError(
+            f"{name} must be a class or a function that makes a network, not an object"
+        )
     with user_code(name):
         network = maker()
     if not isinstance(network, nn.Module):
-        raise BadValue(f"{name} must make a torch.nn.Module, not {type(network).__name__}")
+        raise RippleValueError(f"{name} must make a torch.nn.Module, not {type(network).__name__}")
     return network

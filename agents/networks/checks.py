@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 
 from ..user_code.errors import user_code
 from .heads import WithValues
@@ -56,13 +56,13 @@ def check_play(module: WithValues) -> None:
 
     first = after_seed(0)
     if not are_close(first, after_seed(0)):
-        raise BadValue(
+        raise RippleValueError(
             f"{module.name} gives other outputs for the same positions each time: does it keep a "
             "state between calls, as in self.h, or draw random numbers? It must do neither. For "
             "memory, give it initial_state"
         )
     if not are_close(first, after_seed(1)):
-        raise BadValue(
+        raise RippleValueError(
             f"{module.name} is random in evaluation mode: does it call F.dropout without "
             "training=self.training, or add noise?"
         )
@@ -71,7 +71,7 @@ def check_play(module: WithValues) -> None:
     for rows in (slice(half), slice(half, None), slice(-1, None)):
         part = module.checked({key: array[rows] for key, array in seen.items()})
         if not are_close([each[rows] for each in whole], part):
-            raise BadValue(
+            raise RippleValueError(
                 f"{module.name} mixes the rows of a batch, which are separate games: does it have "
                 "attention or an LSTM without batch_first=True, an LSTM on (n, width), or a mean "
                 "over the batch?"
@@ -82,7 +82,7 @@ def check_copy(live: WithValues, copy: WithValues) -> None:
     """The copy has been made anew, and given the live module's weights, as a policy file's is."""
     with keeping_generators():
         if not are_close(outputs(live), [each.cpu() for each in copy.checked(live.positions())]):
-            raise BadValue(
+            raise RippleValueError(
                 f"{live.name} cannot be saved: made again with the same weights, it gives other "
                 "outputs. Keep each tensor and running statistic in a parameter or a buffer, and "
                 "not in a plain attribute or get_extra_state"
@@ -93,7 +93,7 @@ def exercise(module: WithValues) -> None:
     """Run a trial forward and backward pass, to show faults early. This modifies the module."""
     layers = [layer for layer in module.network.parameters() if layer.requires_grad]
     if not layers:
-        raise BadValue(f"{module.name} has no parameters to train")
+        raise RippleValueError(f"{module.name} has no parameters to train")
     with torch.no_grad():
         for layer in layers:
             if not layer.any():  # a branch that starts at zero hides its faults

@@ -47,5 +47,7 @@ def _play(
             batch.step(actions)
     seen = batch.observe()
     if move_feed:
-        seen[feed.KEY] = move_feed.since_own_move(games, games.all_rows, games.movers)
+        seen[feed.OPPONENT_MOVES_KEY] = move_feed.since_own_move(
+            games, games.all_rows, games.movers
+        )
     return seen

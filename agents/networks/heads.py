@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ripple_env.core.actions import ACTIONS
 from ripple_env.core.cards import MAX_PLAYERS
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 from ripple_env.core.types import Array, Observation
 from ripple_env.encodings import onehot
 from ripple_env.engine import state
@@ -42,7 +42,9 @@ class WithValues(Trainable):
         nn.init.zeros_(self.head.bias)
         for part, layer in self.named_parameters():
             if layer.dtype != torch.float32:
-                raise BadValue(f"{name} must have float32 weights, but {part} is {layer.dtype}")
+                raise RippleValueError(
+                    f"{name} must have float32 weights, but {part} is {layer.dtype}"
+                )
 
     @property
     def hidden_size(self) -> int:
@@ -133,12 +135,12 @@ class WithValues(Trainable):
             memory = self.network.initial_state(n)
         if not (isinstance(memory, Tensor) and memory.dtype == torch.float32 and memory.ndim):
             found = f"{memory.dtype}" if isinstance(memory, Tensor) else type(memory).__name__
-            raise BadValue(
+            raise RippleValueError(
                 f"{self.name}.initial_state must return one float32 tensor, not {found}. "
                 "Stack an LSTM's two as (games, 2, units)"
             )
         if len(memory) != n:
-            raise BadValue(
+            raise RippleValueError(
                 f"{self.name}.initial_state must return the shape (games, ...), "
                 f"but for {n} games it returns {tuple(memory.shape)}"
             )
@@ -158,28 +160,30 @@ class WithValues(Trainable):
             found = type(outputs).__name__
             if isinstance(outputs, tuple | list):
                 found = f"{len(outputs)}: {', '.join(type(output).__name__ for output in outputs)}"
-            raise BadValue(f"{self.name} must return {wanted}, not {found}")
+            raise RippleValueError(f"{self.name} must return {wanted}, not {found}")
         logits, hidden = outputs[:2]
         if memory is not None and outputs[2].shape != memory.shape:
-            raise BadValue(
+            raise RippleValueError(
                 f"{self.name} must return a state of the shape that it gets, "
                 f"{tuple(memory.shape)}, not {tuple(outputs[2].shape)}"
             )
         if logits.shape != (n, ACTIONS):
-            raise BadValue(
+            raise RippleValueError(
                 f"{self.name} must return logits of shape (n, {ACTIONS}), "
                 f"but for n = {n} they have shape {tuple(logits.shape)}"
             )
         if hidden.shape[:-1] not in ((n,), (n, MAX_PLAYERS)) or not hidden.numel():
-            raise BadValue(
+            raise RippleValueError(
                 f"{self.name} must return hidden features of shape (n, width) or "
                 f"(n, {MAX_PLAYERS}, width), but for n = {n} they have shape {tuple(hidden.shape)}"
             )
         for part, tensor in zip(("logits", "hidden features", "states"), outputs, strict=False):
             if tensor.dtype != torch.float32:
-                raise BadValue(f"{self.name} must return float32 {part}, not {tensor.dtype}")
+                raise RippleValueError(
+                    f"{self.name} must return float32 {part}, not {tensor.dtype}"
+                )
             if not tensor.isfinite().all():
-                raise BadValue(f"{self.name} returns {part} that are not finite")
+                raise RippleValueError(f"{self.name} returns {part} that are not finite")
         return outputs
 
     def train(self, mode: bool = True) -> Self:
@@ -203,7 +207,7 @@ class WithValues(Trainable):
     def check_logits(self, logits: list[list[float]] | None, source: object) -> None:
         """Refuse unless these are its `sample_logits`. Ripple 0.3 kept none of a random network."""
         if logits is not None and not np.allclose(self.sample_logits(), logits, *_ROUNDING):
-            raise BadValue(
+            raise RippleValueError(
                 f"the network in {source} no longer gives the logits that it was saved with. A "
                 "variable, a file or a library that its code depends on has changed: put that back"
             )

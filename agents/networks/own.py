@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import torch
 
-from ripple_env.core.errors import BadValue, Refusal
+from ripple_env.core.errors import RippleError, RippleValueError
 from ripple_env.core.types import Array
 from ripple_env.encodings import ENCODINGS
 
@@ -62,7 +62,7 @@ def named_by(
         signature = signature.for_network(network, spec, players)
     encoding = getattr(network, "encoding", env_encoding)
     if not isinstance(encoding, str) or encoding not in ENCODINGS:
-        raise BadValue(
+        raise RippleValueError(
             f"{spec} needs an `encoding` attribute, which is one of "
             f"{', '.join(map(repr, ENCODINGS))}, not {encoding!r}"
         )
@@ -78,7 +78,7 @@ def named_by(
     bundled = Architecture(USERS, encoding, whole.without_secrets(), signature=signature)
     found = _rehearsed(bundled, live, _root_of(code))
     if isinstance(found, str):
-        raise BadValue(
+        raise RippleValueError(
             f"{spec} would not play once its policy file is moved: {found}. {_HOW_TO_CARRY}"
         )
     return replace(found, maker=maker)
@@ -123,7 +123,7 @@ def seeded(architecture: Architecture, width: int) -> Trainable:
             stack.enter_context(patch(name, ignore))
         module.adopt(architecture.module(width, live=True).export())
     if torch.initial_seed() != seed:
-        raise BadValue(
+        raise RippleValueError(
             f"{architecture} seeds torch as it is made, so --seed could not: remove that"
         )
     return module
@@ -134,14 +134,14 @@ def unchanged(kept: Code, given: Any) -> Any:
     maker, now = _maker_of(given), _code_of(given)
     spec = given if isinstance(given, str) else now.attribute
     if (now.module, now.attribute) != (kept.module, kept.attribute):
-        raise BadValue(f"this run trains {kept.module}:{kept.attribute}, not {spec}")
+        raise RippleValueError(f"this run trains {kept.module}:{kept.attribute}, not {spec}")
     changed = [] if bool(now.files) == bool(kept.files) else [spec]
     for name, content in kept.files.items():
         path = now.paths.get(name, _root_of(now) / name)
         if not path.is_file() or redact_file(name, path.read_bytes()) != redact_file(name, content):
             changed.append(name)
     if changed:
-        raise BadValue(
+        raise RippleValueError(
             f"{spec} has changed since this run began: {listed(changed)}. Go on with the "
             "run's own copy, by --resume and --trust without --network, or start a new run"
         )
@@ -175,11 +175,13 @@ def _data_files(network: Any, code: Code, spec: str) -> dict[str, bytes]:
     if not isinstance(names, list | tuple) or not all(
         isinstance(n, str | os.PathLike) for n in names
     ):
-        raise BadValue(f'{spec} must list its data as files = ["config.json"], not {names!r:.60}')
+        raise RippleValueError(
+            f'{spec} must list its data as files = ["config.json"], not {names!r:.60}'
+        )
     for name in names if code.files or code.pickled else ():  # a library brings its own
         path = Path(os.path.normpath((code.file.parent if code.file else root) / name))
         if not (path.is_relative_to(root) and path.is_file()):
-            raise BadValue(
+            raise RippleValueError(
                 f"{spec} names {str(name)!r} in `files`, but that is no file under {root}"
             )
         found[path.relative_to(root).as_posix()] = path.read_bytes()
@@ -241,7 +243,9 @@ class _Rehearsal(Job):
             cause = error.__cause__ or error
             text = str(cause).replace(f"{code.unpacked()}{os.sep}", "")
             return (
-                text if isinstance(cause, Refusal) else f"it raised {type(cause).__name__}: {text}"
+                text
+                if isinstance(cause, RippleError)
+                else f"it raised {type(cause).__name__}: {text}"
             )
         files = {
             getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from gymnasium import spaces
 
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 from ripple_env.core.types import Observation
 from ripple_env.encodings import ENCODINGS
-from ripple_env.policies.feed import KEY as OPPONENT_MOVES
-from ripple_env.policies.protocol import has_memory, watches_moves
+from ripple_env.policies.feed import OPPONENT_MOVES_KEY as OPPONENT_MOVES
+from ripple_env.policies.protocol import has_memory, needs_opponent_moves
 
 STANDARD_KEYS = {"observation", "observation_mask", "action_mask", OPPONENT_MOVES}
 _NAMES_FOR_MEMORY = {"state", "states", "h", "h0", "hx", "hidden", "hidden_state", "memory"}
@@ -44,27 +44,29 @@ class Signature(NamedTuple):
         takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
         extra = set(list(parameters)[1:])
         if not isinstance(asked := getattr(network, OPPONENT_MOVES, False), bool):
-            raise BadValue(f"{name}.opponent_moves must be True or False, not {asked!r:.60}")
+            raise RippleValueError(
+                f"{name}.opponent_moves must be True or False, not {asked!r:.60}"
+            )
         for is_asked_for, request, keyword, unfilled in (
             (has_memory(network), "initial_state", "state", extra & _NAMES_FOR_MEMORY),
             (asked, "opponent_moves = True", OPPONENT_MOVES, extra & {OPPONENT_MOVES}),
         ):
             if is_asked_for and keyword not in extra and not takes_any:
-                raise BadValue(
+                raise RippleValueError(
                     f"Cannot train {name}: it has {request}, but its forward does not take "
                     f"`{keyword}`. Write forward(self, observation, {keyword})."
                 )
             if unfilled and not is_asked_for:
-                raise BadValue(
+                raise RippleValueError(
                     f"Cannot train {name}: its forward takes `{min(unfilled)}`, which it would "
                     f"never be given. Give the class {request}, and call the parameter `{keyword}`."
                 )
         if asked and self.env_sample is not None and OPPONENT_MOVES not in self.env_sample:
-            raise BadValue(
+            raise RippleValueError(
                 f"Cannot train {name}: it asks for the opponents' moves, but the observations "
                 "have no such key. Make the environment with opponent_moves=True and flat=False."
             )
-        table = players if watches_moves(network) else None
+        table = players if needs_opponent_moves(network) else None
         return self._replace(is_recurrent=has_memory(network), moves_table=table)
 
 
@@ -89,7 +91,7 @@ def shapes_of(space: spaces.Space[Any]) -> Any:
 
 def check_encoding(name: str, networks: str, environments: str) -> None:
     if networks != environments:
-        raise BadValue(
+        raise RippleValueError(
             f"Cannot train {name}: it takes {networks!r}, but the environment gives "
             f"{environments!r}. Make that with encoding={networks!r}."
         )

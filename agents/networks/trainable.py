@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 from ripple_env.core.types import Array
 from ripple_env.policies import feed
 
@@ -74,8 +74,8 @@ class Trainable(nn.Module):
         observation = {key: convert(key) for key in keys} if keys else convert("observation")
         if table is None:
             return Inputs(observation)
-        moves = convert(feed.KEY)
-        missing = max(0, feed.no_moves(0, table).shape[1] - moves.shape[1])
+        moves = convert(feed.OPPONENT_MOVES_KEY)
+        missing = max(0, feed.empty_moves(0, table).shape[1] - moves.shape[1])
         return Inputs(observation, nn.functional.pad(moves, (0, 0, 0, missing)))
 
     def layers_by_name(self) -> dict[str, nn.Parameter]:
@@ -94,7 +94,7 @@ class Trainable(nn.Module):
         for name in sorted(own.keys() | weights.keys()):
             shapes = [np.shape(side[name]) if name in side else "absent" for side in (weights, own)]
             if shapes[0] != shapes[1]:
-                raise BadValue(
+                raise RippleValueError(
                     f"the weights do not fit the network: {name} is {shapes[0]} in them, "
                     f"and {shapes[1]} in the network"
                 )

@@ -72,10 +72,12 @@ class Adaptive(BuiltInPolicy):
 
     def act_batch(self, observations: Observation, state: Array) -> tuple[Array, Array]:  # type: ignore[override]
         features, masks = self._checked(observations)
-        rows, places = observations[feed.KEY][..., feed.PLACE].nonzero()
+        rows, places = observations[feed.OPPONENT_MOVES_KEY][..., feed.PLACE].nonzero()
         state = state.copy()
         if len(rows):
-            np.add.at(state, rows, _log_likelihoods(observations[feed.KEY][rows, places]))
+            np.add.at(
+                state, rows, _log_likelihoods(observations[feed.OPPONENT_MOVES_KEY][rows, places])
+            )
         shares = np.c_[_strengths(), ~_strengths().any(axis=1)]
         beliefs = special.softmax(state, axis=1) @ (shares / shares.sum(axis=1, keepdims=True))
         chosen = np.where(is_usual_table(features), beliefs.argmax(axis=1), len(seen_habits()))

@@ -17,11 +17,11 @@ from numpy.typing import ArrayLike
 
 from ripple_env.core.actions import ACTIONS, DISCARD
 from ripple_env.core.cards import COLUMNS, SLOTS
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 from ripple_env.core.types import Array, Observation
 from ripple_env.engine import feature_layout as f
 from ripple_env.policies import feed
-from ripple_env.policies.protocol import BuiltInPolicy, checked_array
+from ripple_env.policies.protocol import BuiltInPolicy, check_batch_array
 
 from . import deviations
 from .champions import WEIGHTS
@@ -87,14 +87,14 @@ class AdaptivePolicy(BuiltInPolicy):
             observations: A batch in the "features" encoding, with "opponent_moves".
             state: The memory of each game, from `initial_state` or from the last call.
         """
-        features = checked_array(observations, "observation", "features")
-        masks = checked_array(observations, "action_mask", "features")
-        if feed.KEY not in observations:
-            raise BadValue(
+        features = check_batch_array(observations, "observation", "features")
+        masks = check_batch_array(observations, "action_mask", "features")
+        if feed.OPPONENT_MOVES_KEY not in observations:
+            raise RippleValueError(
                 "Cannot adapt without the opponent's moves. Make the environment with "
                 "opponent_moves=True and flat=False."
             )
-        state = deviations.count_moves(state, observations[feed.KEY])
+        state = deviations.count_moves(state, observations[feed.OPPONENT_MOVES_KEY])
         statistics, gate = deviations.summarise(state)
         points = np.where(masks, champion_points(features), np.finfo(np.float32).min)
         preferences = np.maximum(points - points.max(axis=1, keepdims=True), _WORST_PREFERENCE)
@@ -190,7 +190,7 @@ def _checked_weights(weights: Mapping[str, ArrayLike]) -> dict[str, Array]:
     """Return float32 copies, if they are exactly the network's. Its widths may be any."""
     names = [f"{layer}.{part}" for layer in _LAYERS for part in ("weight", "bias")]
     if set(weights) != set(names):
-        raise BadValue(f"the weights must be {', '.join(names)}, not {', '.join(weights)}")
+        raise RippleValueError(f"the weights must be {', '.join(names)}, not {', '.join(weights)}")
     arrays = {name: np.asarray(weights[name], np.float32).copy() for name in names}
     first, second, embedding = (
         arrays[f"{layer}.bias"].size for layer in ("first", "second", "embedding")
@@ -205,7 +205,9 @@ def _checked_weights(weights: Mapping[str, ArrayLike]) -> dict[str, Array]:
     for layer, shape in shapes.items():
         for name, expected in ((f"{layer}.weight", shape), (f"{layer}.bias", shape[:1])):
             if arrays[name].shape != expected:
-                raise BadValue(f"{name} must have shape {expected}, not {arrays[name].shape}")
+                raise RippleValueError(
+                    f"{name} must have shape {expected}, not {arrays[name].shape}"
+                )
             if not np.isfinite(arrays[name]).all():
-                raise BadValue(f"{name} holds values that are not finite")
+                raise RippleValueError(f"{name} holds values that are not finite")
     return arrays

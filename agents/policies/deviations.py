@@ -6,7 +6,7 @@ The memory is a row of counts for each game. `summarise` turns those into a netw
 import numpy as np
 
 from ripple_env.core.actions import ACTIONS
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 from ripple_env.core.types import Array
 from ripple_env.encodings.cards import CARDS
 from ripple_env.engine import state as s
@@ -40,7 +40,7 @@ def count_moves(counts: Array, opponent_moves: Array) -> Array:
     """Return new counts, which include a batch of "opponent_moves". Flips are left out."""
     opponent_moves = np.asarray(opponent_moves)
     if opponent_moves.ndim != 3 or opponent_moves.shape[::2] != (len(counts), feed.MOVE_SIZE):
-        raise BadValue(
+        raise RippleValueError(
             f"opponent_moves must have shape ({len(counts)}, moves, {feed.MOVE_SIZE}), "
             f"not {opponent_moves.shape}"
         )
@@ -51,14 +51,14 @@ def count_moves(counts: Array, opponent_moves: Array) -> Array:
     are_cards = (cards >= CARDS.low) & (cards <= CARDS.high)
     are_actions = (actions >= 0) & (actions < ACTIONS)
     if not (are_cards.all() and are_actions.all()):
-        raise BadValue("opponent_moves holds values that lie outside its space")
+        raise RippleValueError("opponent_moves holds values that lie outside its space")
 
     positions = GameArray.from_cards(cards)
     seen = positions.observe("features", positions.all_rows)
     points = np.where(seen["action_mask"], champion_points(seen["observation"]), -np.inf)
     regrets = points.max(axis=1) - points[positions.all_rows, actions]
     if not np.isfinite(regrets).all():
-        raise BadValue("opponent_moves holds a move that was not legal")
+        raise RippleValueError("opponent_moves holds a move that was not legal")
     new_counts = np.array(counts, np.float32, order="C").reshape(len(counts), _ROWS, _COLUMNS)
     _add_moves(
         new_counts,

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ripple_env.core.actions import ACTIONS
-from ripple_env.core.checks import one_of
-from ripple_env.core.errors import BadType, BadValue
+from ripple_env.core.checks import check_choice
+from ripple_env.core.errors import RippleTypeError, RippleValueError
 from ripple_env.core.types import Array, Observation
 from ripple_env.policies.protocol import BuiltInPolicy
 
@@ -64,7 +64,7 @@ class HabitPlayer(BuiltInPolicy):
         name: str | None = None,
     ) -> None:
         if bias is not None and not callable(bias):
-            raise BadType(f"bias must be a function of the observations, not {bias!r:.60}")
+            raise RippleTypeError(f"bias must be a function of the observations, not {bias!r:.60}")
         note_loaded(CHAMPION)
         self.habits = _checked_habits({} if habits is None else habits)
         self.bias = bias
@@ -104,7 +104,7 @@ class HabitPlayer(BuiltInPolicy):
                 that must also fit players whose habits are a little different.
         """
         if not 0 < temperature < np.inf:
-            raise BadValue(f"temperature must be a positive number, not {temperature}")
+            raise RippleValueError(f"temperature must be a positive number, not {temperature}")
         points = self.preferences(observations).astype(float)
         best = np.nan_to_num(points.max(axis=1, keepdims=True), neginf=0)
         weights = np.exp((points - best) / temperature)
@@ -134,14 +134,14 @@ class HabitPlayer(BuiltInPolicy):
         points, source = np.asarray(returned), f"the bias {_name_of(self.bias)}"
         if points.shape != (games, ACTIONS):
             found = "None" if returned is None else f"shape {points.shape}"
-            raise BadValue(
+            raise RippleValueError(
                 f"{source} must return shape (n, {ACTIONS}), "
                 f"but for n = {games} it returned {found}"
             )
         if points.dtype.kind not in "biuf":
-            raise BadType(f"{source} must return numbers, not {points.dtype}")
+            raise RippleTypeError(f"{source} must return numbers, not {points.dtype}")
         if not np.isfinite(points).all():
-            raise BadValue(
+            raise RippleValueError(
                 f"{source} returned points that are not finite. To rule a move out, give it -1000"
             )
         return points.astype(float)
@@ -149,16 +149,18 @@ class HabitPlayer(BuiltInPolicy):
 
 def _checked_habits(habits: Any) -> dict[str, float]:
     if not isinstance(habits, Mapping):
-        raise BadType(
+        raise RippleTypeError(
             f'habits must map names to strengths, as in {{"proud": 3}}, not {habits!r:.60}. '
             "Give a function as bias="
         )
     for habit, strength in habits.items():
-        one_of("habit", habit, HABITS)
+        check_choice("habit", habit, HABITS)
         if isinstance(strength, bool) or not isinstance(strength, numbers.Real):
-            raise BadType(f"the strength of {habit!r} must be a number, not {strength!r:.60}")
+            raise RippleTypeError(
+                f"the strength of {habit!r} must be a number, not {strength!r:.60}"
+            )
         if not abs(float(strength)) <= MAX_STRENGTH:
-            raise BadValue(
+            raise RippleValueError(
                 f"the strength of {habit!r} must be finite, from -{MAX_STRENGTH} to "
                 f"{MAX_STRENGTH}, not {strength}"
             )

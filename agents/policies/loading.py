@@ -6,10 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ripple_env.core.errors import BadValue, Refusal
-from ripple_env.core.files import expanded
+from ripple_env.core.errors import RippleError, RippleValueError
+from ripple_env.core.files import expand_user
 from ripple_env.policies.baselines import Greedy, Random
-from ripple_env.policies.protocol import Policy, WithAct, checked_policy, has_memory, is_built_in
+from ripple_env.policies.protocol import Policy, WithAct, check_policy, has_memory, is_built_in
 from ripple_env.tasks import TRAINING_OPPONENT
 
 from ..networks.architectures import SLOTS
@@ -55,22 +55,22 @@ def version_of(spec: str) -> str | None:
 
 def locate(spec: str) -> tuple[Path | None, str]:
     """The file, if any, behind a spec that is not built in, and the attribute that it names."""
-    path = expanded(spec)
+    path = expand_user(spec)
     if spec and path.is_dir():
         if not (path / RUN_FILE).is_file():
-            raise BadValue(f"{path} is not a training run: it has no {RUN_FILE}")
+            raise RippleValueError(f"{path} is not a training run: it has no {RUN_FILE}")
         for name in (BEST_FILE, LATEST_FILE):
             if (path / name).is_file():
                 check_inside(path / name, path)
                 return path / name, ""
-        raise BadValue(f"the run {path} has not saved a policy yet")
+        raise RippleValueError(f"the run {path} has not saved a policy yet")
     if path.is_file():
         if path.suffix.lower() == ".py":
-            raise BadValue(f"name the policy in {spec}, as in {spec}:Agent")
+            raise RippleValueError(f"name the policy in {spec}, as in {spec}:Agent")
         return path, ""
     source, _, attribute = spec.rpartition(":")
     if not source or not attribute:
-        raise BadValue(
+        raise RippleValueError(
             f"unknown policy {spec!r}: choose from {', '.join([*NEWEST, *_OFF_THE_LADDER])}, "
             "or give a run folder, a policy file, module:attribute or file.py:attribute"
         )
@@ -122,13 +122,15 @@ def load_built_in_network(spec: str | os.PathLike[str]) -> NeuralPolicy:
         saved = TrainedNetwork.read(found[0])
         policy = NeuralPolicy(saved.weights, saved.meta) if saved.architecture in SLOTS else None
     if not isinstance(policy, NeuralPolicy):
-        raise BadValue(f'{spec} is neither a champion nor a run of the built-in "features" network')
+        raise RippleValueError(
+            f'{spec} is neither a champion nor a run of the built-in "features" network'
+        )
     return policy
 
 
 def check_trust(source: object, trust: bool, danger: str) -> None:
     if not trust:
-        raise BadValue(
+        raise RippleValueError(
             f"{source} {danger}. If you trust its source, pass --trust to a command, or in Python "
             f"give ripple_agents.load({str(source)!r}, trust=True) as the policy or opponent"
         )
@@ -152,6 +154,6 @@ def made_from(found: Any, spec: str) -> Policy:
         with user_code(spec):
             found = found()
     try:
-        return checked_policy(found)
-    except Refusal as error:
-        raise BadValue(f"cannot load {spec}: {error}") from None
+        return check_policy(found)
+    except RippleError as error:
+        raise RippleValueError(f"cannot load {spec}: {error}") from None

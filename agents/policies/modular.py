@@ -10,10 +10,10 @@ import numpy as np
 import torch
 
 from ripple_env import Rules
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 from ripple_env.core.types import Array, Observation
 from ripple_env.policies import feed
-from ripple_env.policies.protocol import checked_array
+from ripple_env.policies.protocol import check_batch_array
 
 from ..networks.architectures import Architecture
 from ..networks.checks import keeping_generators
@@ -49,14 +49,16 @@ class ModulePolicy:
 
     def act_batch(self, observations: Observation, state: Array | None = None) -> Any:
         """Return the actions; with memory, the actions and the new state."""
-        masks = checked_array(observations, "action_mask", self.encoding)
-        seen = {"observation": checked_array(observations, "observation", self.encoding).copy()}
+        masks = check_batch_array(observations, "action_mask", self.encoding)
+        seen = {"observation": check_batch_array(observations, "observation", self.encoding).copy()}
         if self.opponent_moves:
-            seen[feed.KEY] = observations[feed.KEY]
+            seen[feed.OPPONENT_MOVES_KEY] = observations[feed.OPPONENT_MOVES_KEY]
         inputs = self.module.to_inputs(seen)
         if self.architecture.signature.is_recurrent:
             if state is None:
-                raise BadValue("this policy has memory: call act_batch(observations, state)")
+                raise RippleValueError(
+                    "this policy has memory: call act_batch(observations, state)"
+                )
             inputs = inputs._replace(state=torch.tensor(state))
         if multiprocessing.current_process().daemon:
             torch.set_num_threads(1)  # in a forked environment, the parent's thread pool hangs

@@ -8,7 +8,7 @@ from ripple_env.core.types import Array, Observation
 from ripple_env.engine import feature_layout as f
 from ripple_env.engine import state as s
 from ripple_env.engine.jit import inline, kernel
-from ripple_env.policies.protocol import checked_array
+from ripple_env.policies.protocol import check_batch_array
 
 # A low card has 0 to 3 points, a middle one 4 to 6, and a high one 8 to 10.
 MOVE_FEATURES = (
@@ -98,8 +98,8 @@ def move_features(observations: Observation) -> Array:
     Args:
         observations: A batch in the "features" encoding.
     """
-    masks = checked_array(observations, "action_mask", "features")
-    features = checked_array(observations, "observation", "features")
+    masks = check_batch_array(observations, "action_mask", "features")
+    features = check_batch_array(observations, "observation", "features")
     out = np.zeros((len(masks), ACTIONS, len(MOVE_FEATURES)), np.float32)
     _describe_moves(features, masks, out)
     return out

@@ -9,8 +9,8 @@ import numpy as np
 
 from ripple_env import Game, Rules
 from ripple_env.core.actions import ACTIONS
-from ripple_env.core.checks import whole_number
-from ripple_env.core.errors import BadValue
+from ripple_env.core.checks import check_int
+from ripple_env.core.errors import RippleValueError
 from ripple_env.core.types import Array
 from ripple_env.encodings.features import FEATURES
 from ripple_env.engine import background, feature_layout
@@ -38,11 +38,13 @@ def checked_weights(path: object, arrays: Mapping[str, Array], version: int) -> 
     for name in ("slot", *sorted({*expected, *arrays})):
         found = arrays[name].shape if name in arrays else None
         if name not in expected:
-            raise BadValue(f"{path} has an array {name!r}, which no network has")
+            raise RippleValueError(f"{path} has an array {name!r}, which no network has")
         if found is None:
-            raise BadValue(f"{path} lacks the array {name!r}")
+            raise RippleValueError(f"{path} lacks the array {name!r}")
         if found != expected[name]:
-            raise BadValue(f"{path}: the array {name!r} has shape {found}, not {expected[name]}")
+            raise RippleValueError(
+                f"{path}: the array {name!r} has shape {found}, not {expected[name]}"
+            )
     return {name: np.ascontiguousarray(arrays[name], np.float32) for name in expected}
 
 
@@ -68,7 +70,7 @@ class TrainedNetwork(NamedTuple):
             return cls(architecture, len(arrays["slot"]), arrays, meta)
         return cls(
             architecture,
-            whole_number(f"the width in {path}", meta.get("width"), 2, MAX_WIDTH),
+            check_int(f"the width in {path}", meta.get("width"), 2, MAX_WIDTH),
             arrays,
             meta,
         )
@@ -82,7 +84,7 @@ class NeuralPolicy(BuiltInPolicy):
     def __init__(self, weights: Mapping[str, Array], meta: Mapping[str, Any] | None = None) -> None:
         self.weights = weights
         self.meta = dict(meta or {})  # a file's header: its rules, encoding and provenance
-        background.expect(compile_forward, forward)
+        background.expect_kernels(compile_forward, forward)
 
     @property
     def weights(self) -> Network:
@@ -100,7 +102,9 @@ class NeuralPolicy(BuiltInPolicy):
     def load(cls, path: Path) -> Self:
         saved = TrainedNetwork.read(path)
         if saved.architecture not in SLOTS:
-            raise BadValue(f"{path} holds {saved.architecture}: open it with ripple_agents.load")
+            raise RippleValueError(
+                f"{path} holds {saved.architecture}: open it with ripple_agents.load"
+            )
         return cls(saved.weights, saved.meta)
 
     def save(
@@ -132,13 +136,13 @@ class NeuralPolicy(BuiltInPolicy):
     def _checked_features(self, features: Array) -> Array:
         features = np.require(features, np.float32, ["C", "W"])
         if features.shape[1:] != (feature_layout.SIZE,):
-            raise BadValue(f"features must have shape (games, {feature_layout.SIZE})")
+            raise RippleValueError(f"features must have shape (games, {feature_layout.SIZE})")
         return features
 
     def _forward(self, features: Array) -> tuple[Array, Array]:
         return self._network.forward(features, np.arange(len(features)))
 
-    def _act_in(self, game: Game) -> int:
+    def _act_in_game(self, game: Game) -> int:
         seen = game._observe(FEATURES, game._mover)  # so that no batch kernel has to be compiled
         logits, _ = self.weights_for(game.rules).forward(seen["observation"][None], ONLY_ROW)
         return int(_highest(logits, seen["action_mask"][None]).item())

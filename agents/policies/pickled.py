@@ -4,9 +4,9 @@ import json
 import platform
 from pathlib import Path
 
-from ripple_env.core.errors import BadValue
-from ripple_env.core.files import check_format
-from ripple_env.policies.protocol import Policy, checked_policy
+from ripple_env.core.errors import RippleValueError
+from ripple_env.core.files import check_format_version
+from ripple_env.policies.protocol import Policy, check_policy
 
 from ..storage import migrations
 from ..user_code import pickling
@@ -31,14 +31,14 @@ def load_pickle(path: Path) -> Policy:
         about = {"format_version": FORMAT_VERSION, "python": python}
         if source is not None:
             admit(source.resolve())
-    check_format(path, about.get("format_version"), FORMAT_VERSION)
+    check_format_version(path, about.get("format_version"), FORMAT_VERSION)
     if _COMPILED_CODE in content:
         pickling.check_python(path, about.get("python"))
     try:
-        return checked_policy(pickling.loads(content))
+        return check_policy(pickling.loads(content))
     except ModuleNotFoundError as error:
-        raise BadValue(
+        raise RippleValueError(
             f"{path} needs the module {error.name!r}: install it, or add its folder to PYTHONPATH"
         ) from None
     except Exception as error:  # whatever unpickling a damaged or foreign file raises
-        raise BadValue(f"cannot load {path} as a pickled policy: {error!r}") from None
+        raise RippleValueError(f"cannot load {path} as a pickled policy: {error!r}") from None

@@ -59,7 +59,7 @@ class Population(BuiltInPolicy):
     def _choose(self, seen: Array, masks: Array) -> Array:
         return _moves(seen, masks, self._strengths[[self._own] * len(seen)])
 
-    def _act_at(self, games: GameArray, rows: Array) -> Array:
+    def _act_in_games(self, games: GameArray, rows: Array) -> Array:
         seen, strengths = (
             games.observe(self.encoding, rows),
             self._strengths[self._drawn(games, rows)],

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ripple_env.core.actions import ACTIONS
-from ripple_env.core.errors import BadType, BadValue, Refusal
-from ripple_env.core.files import expanded
+from ripple_env.core.errors import RippleError, RippleTypeError, RippleValueError
+from ripple_env.core.files import expand_user
 from ripple_env.core.types import Array, Observation
 from ripple_env.policies.protocol import WithAct
 
@@ -151,7 +151,7 @@ def from_sb3(
         opponent_moves: Whether it gave the opponents' moves.
     """
     if not hasattr(model, "policy") or not hasattr(model, "get_vec_normalize_env"):
-        raise BadType(f"from_sb3 needs a model of {_SUPPORTED}, not {type(model).__name__}")
+        raise RippleTypeError(f"from_sb3 needs a model of {_SUPPORTED}, not {type(model).__name__}")
     # What `torch.compile` returns passes attributes on, so a copy of it would not be independent.
     network = getattr(model.policy, "_orig_mod", model.policy)
     given = {"encoding": encoding, "flat": flat, "opponent_moves": opponent_moves}
@@ -159,17 +159,17 @@ def from_sb3(
     if preprocess is not None:
         form = form_of_observations(model, preprocess) | form
     elif getattr(model, "_has_changed_observations", False):
-        raise BadValue(_CHANGED)
+        raise RippleValueError(_CHANGED)
     inputs, normaliser = _inputs_of(network, preprocess, form), statistics
     if isinstance(statistics, str) and statistics == "auto":
         if (normaliser := model.get_vec_normalize_env()) is None:
             _check_unchanged(inputs, vars(model), _SAY_WHICH)
         elif not _has_trained(normaliser, model):
-            raise BadValue(
+            raise RippleValueError(
                 f"the model's VecNormalize has not seen all of its training. {_SAY_WHICH}"
             )
     elif isinstance(statistics, str | os.PathLike):
-        normaliser = pickle.loads(expanded(statistics).read_bytes())
+        normaliser = pickle.loads(expand_user(statistics).read_bytes())
     elif statistics is None:
         _check_unchanged(inputs, {"_last_obs": model._last_obs}, _SAY_WHICH)
     if normaliser is not None:
@@ -186,9 +186,9 @@ def load_zip(path: Path) -> Any:
     try:
         saved, weights, _ = load_from_zip_file(path, True, unneeded, device="cpu")
         if saved is None:
-            raise BadValue("it holds no model")
+            raise RippleValueError("it holds no model")
         if "policy" not in weights:
-            raise BadValue(f"it holds no torch network. {_ONLY_TORCH}")
+            raise RippleValueError(f"it holds no torch network. {_ONLY_TORCH}")
         keywords = {key: value for key, value in saved["policy_kwargs"].items() if key != "device"}
         spaces = saved["observation_space"], saved["action_space"]
         network = saved["policy_class"](*spaces, lambda _: 0.0, **keywords)
@@ -200,10 +200,12 @@ def load_zip(path: Path) -> Any:
         if "_sample_logits" in saved:  # a `RipplePPO` with a user's network
             network.module.check_logits(saved["_sample_logits"], "it")
         return _policy(network, _saved_inputs(path, network, saved), path.stem)
-    except Refusal as error:
-        raise BadValue(f"cannot load {path}: {error}") from None
+    except RippleError as error:
+        raise RippleValueError(f"cannot load {path}: {error}") from None
     except Exception as error:  # whatever unpickling a damaged or foreign file raises
-        raise BadValue(f"cannot load {path} as a model of {_SUPPORTED}: {error!r}") from None
+        raise RippleValueError(
+            f"cannot load {path} as a model of {_SUPPORTED}: {error!r}"
+        ) from None
 
 
 def statistics_files(path: Path) -> list[Path]:
@@ -223,7 +225,7 @@ def statistics_files(path: Path) -> list[Path]:
 def _saved_inputs(path: Path, network: Any, saved: dict[str, Any]) -> ModelInputs:
     inputs, files = _inputs_of(network), statistics_files(path)
     if saved.get("_has_changed_observations"):
-        raise BadValue(_CHANGED)
+        raise RippleValueError(_CHANGED)
     last_seen, original = saved.get("_last_obs"), saved.get("_last_original_obs")
     normalised = (
         original is not None if last_seen is None else not inputs.could_be_unchanged(last_seen)
@@ -240,7 +242,7 @@ def _saved_inputs(path: Path, network: Any, saved: dict[str, Any]) -> ModelInput
         ours = original if last_seen is None else last_seen
         theirs = normaliser.old_obs
         if not _are_equal(ours, theirs if last_seen is None else normaliser.normalize_obs(theirs)):
-            raise BadValue(
+            raise RippleValueError(
                 f"{file} was not saved with this model, so it may be another's. If it is this "
                 f"one's, rename it {files[0].name}"
             )
@@ -249,9 +251,11 @@ def _saved_inputs(path: Path, network: Any, saved: dict[str, Any]) -> ModelInput
 
 def _normalise(inputs: ModelInputs, normaliser: Any, network: Any, advice: str) -> None:
     if not hasattr(normaliser, "normalize_obs"):
-        raise BadType(f"statistics must be a VecNormalize, its file or None, not {normaliser!r}")
+        raise RippleTypeError(
+            f"statistics must be a VecNormalize, its file or None, not {normaliser!r}"
+        )
     if normaliser.norm_obs and normaliser.observation_space != network.observation_space:
-        raise BadValue("the statistics are for other observations than the model's")
+        raise RippleValueError("the statistics are for other observations than the model's")
     # A replay buffer holds the original values, and RipplePPO's buffer holds floats.
     is_stock_on_policy = hasattr(network, "get_distribution") and not _is_ripple_ppo(network)
     inputs.normalise_as(normaliser, is_truncated=is_stock_on_policy)
@@ -285,14 +289,16 @@ def _inputs_of(
 ) -> ModelInputs:
     if not hasattr(network, "state_dict"):
         kind = type(network)
-        raise BadType(f"{kind.__module__}.{kind.__name__} is no torch network. {_ONLY_TORCH}")
+        raise RippleTypeError(
+            f"{kind.__module__}.{kind.__name__} is no torch network. {_ONLY_TORCH}"
+        )
     if preprocess is not None:
         inputs: ModelInputs = PreprocessedInputs(network.observation_space, preprocess, form or {})
     else:
         inputs = ModelInputs(network.observation_space)
         for name, value in (form or {}).items():
             if (name, value) != ("encoding", inputs.encoding):
-                raise BadValue(
+                raise RippleValueError(
                     f"Cannot use {name}={value!r} without preprocess: the model takes "
                     f"{inputs.encoding!r}, in the form of its own observation space."
                 )
@@ -301,12 +307,14 @@ def _inputs_of(
         if signature.moves_table is None and not signature.dict_keys:
             inputs.ignore_opponent_moves()
     if getattr(network.action_space, "n", None) != ACTIONS:
-        raise BadValue(
+        raise RippleValueError(
             f"the model was not trained on Ripple's actions: it has {network.action_space}, "
             f"not Discrete({ACTIONS})"
         )
     if not any(hasattr(network, name) for name in ("get_distribution", "q_net", "quantile_net")):
-        raise BadType(f"only a model of {_SUPPORTED} can be played, not {type(network).__name__}")
+        raise RippleTypeError(
+            f"only a model of {_SUPPORTED} can be played, not {type(network).__name__}"
+        )
     return inputs
 
 
@@ -318,12 +326,12 @@ def _check_unchanged(inputs: ModelInputs, model: Mapping[str, Any], advice: str)
     """
     if (last_seen := model.get("_last_obs")) is None:
         if model.get("_last_original_obs") is not None:
-            raise BadValue(
+            raise RippleValueError(
                 "the model was once loaded with env=, so there is no telling whether a wrapper "
                 f"changed its observations in training. {advice}"
             )
     elif not inputs.could_be_unchanged(last_seen) or _was_normalised(inputs, model):
-        raise BadValue(
+        raise RippleValueError(
             "a wrapper changed the model's observations in training, so it would not play as it "
             f"was trained. {advice}. For any other wrapper, give from_sb3 preprocess="
         )

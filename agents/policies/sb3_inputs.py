@@ -12,9 +12,9 @@ from gymnasium import spaces
 
 from ripple_env.core.actions import Phase
 from ripple_env.core.cards import MAX_PLAYERS, MIN_PLAYERS
-from ripple_env.core.errors import BadType, BadValue
+from ripple_env.core.errors import RippleTypeError, RippleValueError
 from ripple_env.core.types import Array, Observation
-from ripple_env.encodings import ENCODINGS, encoding_named, onehot
+from ripple_env.encodings import ENCODINGS, get_encoding, onehot
 from ripple_env.engine import feature_layout
 from ripple_env.policies import feed
 
@@ -34,7 +34,7 @@ class ModelInputs:
         self._normaliser: dict[str, Any] | None = None
         theirs = shapes_of(space)
         for players, (encoding, form) in itertools.product(_TABLES, ENCODINGS.items()):
-            moves = {feed.KEY: feed.moves_space(players)} if players else {}
+            moves = {feed.OPPONENT_MOVES_KEY: feed.moves_space(players)} if players else {}
             self.encoding, ours = encoding, spaces.Dict([*form.space().items(), *moves.items()])
             self._keys = list(ours)  # in the order in which `FlattenObservation` joins them
             if isinstance(theirs, dict):
@@ -50,7 +50,7 @@ class ModelInputs:
             f"{name} is {(form.size,)}, or {(spaces.flatdim(form.space()),)} flattened"
             for name, form in ENCODINGS.items()
         )
-        raise BadValue(
+        raise RippleValueError(
             f"the model was not trained on Ripple's observations: it takes the shape {theirs}, "
             f"but {known}. For a wrapper's observations, give from_sb3 preprocess=. Stacked "
             "frames cannot be played that way; write a policy with initial_state"
@@ -58,11 +58,11 @@ class ModelInputs:
 
     @property
     def opponent_moves(self) -> bool:
-        return feed.KEY in self._keys
+        return feed.OPPONENT_MOVES_KEY in self._keys
 
     def ignore_opponent_moves(self) -> None:
         if self._is_dict and self.opponent_moves:
-            self._keys.remove(feed.KEY)
+            self._keys.remove(feed.OPPONENT_MOVES_KEY)
 
     def normalise_as(self, wrapper: Any, is_truncated: bool) -> None:
         """Follow a `VecNormalize`'s statistics, which it updates in place.
@@ -78,7 +78,7 @@ class ModelInputs:
             )
             for key, part in parts.items():
                 if is_truncated and part.dtype.kind != "f":
-                    raise BadValue(
+                    raise RippleValueError(
                         f"Cannot play the model: VecNormalize normalised {key!r}, which SB3's "
                         "rollout buffer stores as integers, so it learned from truncated values. "
                         "Make that float32 before VecNormalize gets it, or do not normalise it."
@@ -133,16 +133,16 @@ class PreprocessedInputs(ModelInputs):
         self, space: spaces.Space[Any], preprocess: Callable[[Any], Any], form: Mapping[str, Any]
     ) -> None:
         if not callable(preprocess):
-            raise BadType(
+            raise RippleTypeError(
                 f"preprocess must be a function of an observation, not {preprocess!r:.60}"
             )
         if "encoding" not in form:
-            raise BadValue("Cannot tell what preprocess takes: give encoding= as well.")
+            raise RippleValueError("Cannot tell what preprocess takes: give encoding= as well.")
         self._is_dict, self._normaliser = isinstance(space, spaces.Dict), None
         self._preprocess, self._is_flat = preprocess, form.get("flat", False)
-        self.encoding, self._keys = form["encoding"], list(encoding_named(form["encoding"]).space())
+        self.encoding, self._keys = form["encoding"], list(get_encoding(form["encoding"]).space())
         if form.get("opponent_moves"):
-            self._keys.append(feed.KEY)
+            self._keys.append(feed.OPPONENT_MOVES_KEY)
         table = form.get("players", MIN_PLAYERS) if self.opponent_moves else None
         try:
             seen = self.prepare(few_positions(self.encoding, table))
@@ -158,7 +158,7 @@ class PreprocessedInputs(ModelInputs):
             else seen.shape[1:]
         )
         if found != shapes_of(space):
-            raise BadValue(
+            raise RippleValueError(
                 f"Cannot play the model: it takes the shape {shapes_of(space)}, but from "
                 f"{self.encoding!r} preprocess gives {found}. Check encoding= and flat=."
             )
@@ -171,7 +171,11 @@ class PreprocessedInputs(ModelInputs):
         for row in range(len(observations["action_mask"])):
             one: Any = {key: observations[key][row].copy() for key in self._keys}
             if self._is_flat:
-                parts = [one[key].ravel() for key in ("observation", feed.KEY) if key in one]
+                parts = [
+                    one[key].ravel()
+                    for key in ("observation", feed.OPPONENT_MOVES_KEY)
+                    if key in one
+                ]
                 one = np.concatenate(parts)
             results.append(copy.deepcopy(self._preprocess(one)))  # it may reuse an array
         if not isinstance(results[0], Mapping):

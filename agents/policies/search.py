@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from ripple_env.core.cards import RANKS
-from ripple_env.core.checks import whole_number
+from ripple_env.core.checks import check_int
 from ripple_env.core.types import Array
 from ripple_env.encodings.features import FEATURES
 from ripple_env.engine import rewards
@@ -51,7 +51,7 @@ class Search(BuiltInPolicy):
     network_version = "champion-v0"
 
     def __init__(self, budget: int = BUDGET) -> None:
-        self._budget = whole_number("budget", budget, RANKS, MAX_BUDGET)
+        self._budget = check_int("budget", budget, RANKS, MAX_BUDGET)
         self._champion = CLASSES[Search.network_version]()
         if self._budget != BUDGET and type(self) is Search:
             self.name = f"{self.name} (budget {self._budget})"

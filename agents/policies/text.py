@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from ripple_env import View, text
-from ripple_env.core.errors import BadType, BadValue
+from ripple_env.core.errors import RippleTypeError, RippleValueError
 from ripple_env.core.seeds import derive_seed
-from ripple_env.text.prompt import Chat, second_try
-from ripple_env.text.replies import read
+from ripple_env.text.prompt import Chat, retry_chat
+from ripple_env.text.replies import read_reply
 
 from ..user_code.errors import note_once
 
@@ -34,7 +34,7 @@ class TextPolicy:
 
     def __init__(self, ask: Callable[[list[Chat]], Iterable[str]], name: str = "") -> None:
         if not callable(ask):
-            raise BadType(f"ask must be a function from chats to replies, not {ask!r}")
+            raise RippleTypeError(f"ask must be a function from chats to replies, not {ask!r}")
         self.ask, self.name = ask, name
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -47,7 +47,7 @@ class TextPolicy:
             view: The view of the seat that is to move.
         """
         if not text.moves(view):
-            raise BadValue(f"seat {view.seat} is not to move")
+            raise RippleValueError(f"seat {view.seat} is not to move")
         return self._act_on_views([view])[0]
 
     def _act_on_views(self, views: Sequence[View]) -> list[int]:
@@ -62,9 +62,9 @@ class TextPolicy:
     def _decide(self, views: Sequence[View]) -> list[Decision]:
         decisions, again = {}, {}
         for index, reply in enumerate(self._replies([text.chat(view) for view in views])):
-            action, fault = read(reply, views[index])
+            action, fault = read_reply(reply, views[index])
             if action is None:
-                again[index] = second_try(views[index], reply, fault)
+                again[index] = retry_chat(views[index], reply, fault)
             else:
                 decisions[index] = Decision(action, 1, False)
         for index, reply in zip(again, self._replies(list(again.values())), strict=True):
@@ -79,9 +79,13 @@ class TextPolicy:
             return []
         answer = self.ask(chats)
         if isinstance(answer, str | Mapping) or not isinstance(answer, Iterable):
-            raise BadType(f"ask must return a list of strings, not a {type(answer).__name__}")
+            raise RippleTypeError(
+                f"ask must return a list of strings, not a {type(answer).__name__}"
+            )
         if len(replies := list(answer)) != count:
-            raise BadValue(f"ask was given {count} chats, but returned {len(replies)} replies")
+            raise RippleValueError(
+                f"ask was given {count} chats, but returned {len(replies)} replies"
+            )
         return replies
 
 

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from ripple_env.core.text import printable
+from ripple_env.core.text import escape_unprintable
 
 CSV_MARK = "\ufeff"  # tells Excel that a file is UTF-8
 _UNLIMITED_WIDTH = 100_000
@@ -16,12 +16,12 @@ _UNLIMITED_WIDTH = 100_000
 def text_table(heading: Sequence[str], rows: Sequence[Sequence[str]], names: int) -> str:
     """Aligned rows. The first `names` columns are set left, and the figures right."""
     columns = [
-        Column(Text(printable(title)), justify="left" if index < names else "right")
+        Column(Text(escape_unprintable(title)), justify="left" if index < names else "right")
         for index, title in enumerate(heading)
     ]
     table = Table(*columns, box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
+        table.add_row(*(Text(escape_unprintable(cell)) for cell in row))
     text = io.StringIO()
     Console(file=text, width=_UNLIMITED_WIDTH, color_system=None, force_jupyter=False).print(table)
     return text.getvalue()
@@ -50,5 +50,5 @@ def plus_minus(value: float | None, interval: Sequence[float] | None, form: str 
 
 def csv_text(name: str) -> str:
     """A cell that no spreadsheet takes for a formula."""
-    name = printable(name)
+    name = escape_unprintable(name)
     return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name

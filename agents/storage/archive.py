@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ripple_env.core.errors import BadValue
-from ripple_env.core.files import check_format, write_atomically
+from ripple_env.core.errors import RippleValueError
+from ripple_env.core.files import check_format_version, write_atomically
 from ripple_env.core.types import Array
 
 FORMAT_VERSION = 1
@@ -43,7 +43,7 @@ def write_archive(
     buffer = io.BytesIO()
     np.savez(buffer, **members)
     if (size := buffer.tell()) > MAX_UNPACKED_BYTES:
-        raise BadValue(
+        raise RippleValueError(
             f"Cannot write {path}: it would take {size // 2**20} MiB, and could not be read back. "
             f"The limit is {MAX_UNPACKED_BYTES // 2**20} MiB, and any earlier file stands."
         )
@@ -51,7 +51,7 @@ def write_archive(
 
 
 def _damaged(path: Path, kind: str, error: Exception) -> ValueError:
-    return BadValue(f"{path} is cut short, damaged or no {kind} file ({error})")
+    return RippleValueError(f"{path} is cut short, damaged or no {kind} file ({error})")
 
 
 def check_unpacked_size(path: Path, kind: str) -> None:
@@ -61,7 +61,9 @@ def check_unpacked_size(path: Path, kind: str) -> None:
     except _UNREADABLE as error:
         raise _damaged(path, kind, error) from None
     if unpacked > MAX_UNPACKED_BYTES:
-        raise BadValue(f"{path} unpacks past the limit of {MAX_UNPACKED_BYTES // 2**20} MiB")
+        raise RippleValueError(
+            f"{path} unpacks past the limit of {MAX_UNPACKED_BYTES // 2**20} MiB"
+        )
 
 
 def read_meta(path: Path) -> dict[str, Any]:
@@ -85,9 +87,13 @@ def read_archive(path: Path, kind: str) -> Archive:
     except (*_UNREADABLE, KeyError, TypeError, OSError, tokenize.TokenError) as error:
         raise _damaged(path, kind, error) from None
     if meta.get("kind") != kind:
-        raise BadValue(f"{path} is not a Ripple {kind} file: it holds a {meta.get('kind')!r}")
-    check_format(path, meta.get("format_version"), FORMAT_VERSION)
+        raise RippleValueError(
+            f"{path} is not a Ripple {kind} file: it holds a {meta.get('kind')!r}"
+        )
+    check_format_version(path, meta.get("format_version"), FORMAT_VERSION)
     for name, array in arrays.items():
         if array.dtype.kind not in "fiu" or not np.isfinite(array).all():
-            raise BadValue(f"{path}: the array {name!r} holds values that are not finite numbers")
+            raise RippleValueError(
+                f"{path}: the array {name!r} holds values that are not finite numbers"
+            )
     return Archive(meta, arrays)

@@ -11,9 +11,9 @@ from typing import Any
 
 from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
-from ripple_env.core.errors import BadValue, Refusal
-from ripple_env.core.files import DRAFTS, check_format
-from ripple_env.core.text import printable
+from ripple_env.core.errors import RippleError, RippleValueError
+from ripple_env.core.files import TEMP_FILE_PATTERN, check_format_version
+from ripple_env.core.text import escape_unprintable
 from ripple_env.core.types import Array
 
 from .archive import Archive, read_archive, write_archive
@@ -49,10 +49,10 @@ def reading(path: object) -> Iterator[None]:
     """Within this, stored values of the wrong form are a refusal."""
     try:
         yield
-    except Refusal:
+    except RippleError:
         raise
     except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
-        raise BadValue(f"{path} is damaged ({error!r})") from None
+        raise RippleValueError(f"{path} is damaged ({error!r})") from None
 
 
 def _acquired(lock: BaseFileLock, folder: Path) -> BaseFileLock:
@@ -65,20 +65,20 @@ def _acquired(lock: BaseFileLock, folder: Path) -> BaseFileLock:
                 ", or one was killed there. This file system has no locks, so the file "
                 f"{lock.lock_file} stands for one: if no run is going, delete it"
             )
-        raise BadValue(message) from None
+        raise RippleValueError(message) from None
     return lock
 
 
 def _holds_nothing(folder: Path) -> bool:
     """Is the folder absent, or empty but for what a kill leaves before the first file is whole?"""
     if folder.exists() and not folder.is_dir():
-        raise BadValue(f"{folder} is a file: --out needs a folder")
+        raise RippleValueError(f"{folder} is a file: --out needs a folder")
     check_contained(folder)
-    return all(path.name == LOCK_FILE or path.match(DRAFTS) for path in folder.glob("*"))
+    return all(path.name == LOCK_FILE or path.match(TEMP_FILE_PATTERN) for path in folder.glob("*"))
 
 
 def remove_drafts(folder: Path) -> None:
-    for path in folder.glob(DRAFTS):
+    for path in folder.glob(TEMP_FILE_PATTERN):
         path.unlink()
 
 
@@ -100,7 +100,7 @@ class ResumableFolder:
                 found = usual.get(key, {}) | found
             if found != value:
                 there, here = _differences(found, value)
-                raise BadValue(
+                raise RippleValueError(
                     f"{self.folder} holds another {self._kind}, with {key} {there} where this one "
                     f"has {here}. Repeat its command, or choose another --out"
                 )
@@ -172,11 +172,11 @@ class ResumableFolder:
             log = os.open(self.folder / ERROR_LOG, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
             with os.fdopen(log, "w", encoding="utf-8") as file:
                 lines = [heading, *(details or "").splitlines(), ""]
-                file.writelines(f"{printable(line)}\n" for line in lines)
+                file.writelines(f"{escape_unprintable(line)}\n" for line in lines)
 
-    def foreign(self, name: str) -> BadValue:
+    def foreign(self, name: str) -> RippleValueError:
         """The refusal of a kept file that another folder's run has made."""
-        return BadValue(
+        return RippleValueError(
             f"{self.path(name)}.npz is not of this {self._kind}: it has been renamed, or copied "
             "in from another folder. Remove it, and its work is done again"
         )
@@ -188,10 +188,10 @@ class ResumableFolder:
         path = path if path.is_file() else self.folder / self.setup_file
         found = read_json(path) if path.is_file() else {}
         if not found or found.get("kind", self._kind) != self._kind:
-            raise BadValue(
+            raise RippleValueError(
                 f"{self.folder} is not empty, and is no {self._kind}: choose another --out"
             )
-        check_format(path, found.pop("format_version", None), FORMAT_VERSION)
+        check_format_version(path, found.pop("format_version", None), FORMAT_VERSION)
         return found
 
 

@@ -6,8 +6,8 @@ from dataclasses import MISSING, field, fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ripple_env.core.errors import BadValue
-from ripple_env.core.files import PathLike, check_format, expanded, write_atomically
+from ripple_env.core.errors import RippleValueError
+from ripple_env.core.files import PathLike, check_format_version, expand_user, write_atomically
 
 Stored = TypeVar("Stored")
 _OPTIONAL, _UNSTORED = "optional", "unstored"
@@ -55,9 +55,9 @@ def read_json(path: Path) -> dict[str, Any]:
     try:
         values = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
-        raise BadValue(f"{path} is cut short or damaged: {error}") from None
+        raise RippleValueError(f"{path} is cut short or damaged: {error}") from None
     if not isinstance(values, dict):
-        raise BadValue(f"{path} is damaged: it holds no JSON object")
+        raise RippleValueError(f"{path} is damaged: it holds no JSON object")
     return values
 
 
@@ -68,9 +68,9 @@ def write_json(path: PathLike, version: int, values: Mapping[str, Any]) -> None:
 
 def load(kind: type[Stored], path: PathLike, version: int, what: str, **lists: type) -> Stored:
     """Read a file that `write_json` wrote of a dataclass. `what` names it in an error."""
-    values = read_json(expanded(path))
-    check_format(path, values.get("format_version"), version)
+    values = read_json(expand_user(path))
+    check_format_version(path, values.get("format_version"), version)
     try:
         return from_json(kind, values, **lists)
     except (KeyError, TypeError) as error:
-        raise BadValue(f"{path} is no {what} file: {error!r}") from None
+        raise RippleValueError(f"{path} is no {what} file: {error!r}") from None

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 from ripple_env.core.files import check_writable, is_stream
 
 RUN_FILE, SETUP_FILE = "run.json", "setup.json"
@@ -33,11 +33,11 @@ def check_contained(folder: Path) -> None:
 
 def check_inside(path: Path, folder: Path) -> None:
     if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)):
-        raise BadValue(
+        raise RippleValueError(
             f"{path} is a link that leads out of its folder: remove it, or put a copy in its place"
         )
     if path.exists() and not path.is_file() and not path.is_dir():
-        raise BadValue(f"{path} is a pipe or a device: remove it")
+        raise RippleValueError(f"{path} is a pipe or a device: remove it")
 
 
 def check_outputs(
@@ -54,7 +54,7 @@ def check_outputs(
     targets, inputs = [path.resolve() for path in files.values()], list(inputs)
     for kind, path in files.items():
         if targets.count(path.resolve()) > 1:
-            raise BadValue(f"cannot write {path} twice: the outputs need different files")
+            raise RippleValueError(f"cannot write {path} twice: the outputs need different files")
         if path.resolve().parent != to_be_made:
             check_writable(path, inputs)
         if not path.exists():
@@ -63,6 +63,6 @@ def check_outputs(
             start = file.read(_SNIFFED_BYTES)
         if start and not (kind in _SIGNATURES and re.match(_SIGNATURES[kind], start)):
             other = f", and is no earlier {kind} from Ripple" if kind in _SIGNATURES else ""
-            raise BadValue(
+            raise RippleValueError(
                 f"cannot write {path}: it already exists{other}. Delete it, or choose another name"
             )

@@ -8,8 +8,8 @@ import os
 from dataclasses import dataclass
 from typing import NoReturn, Self
 
-from ripple_env.core.checks import one_of
-from ripple_env.core.errors import BadType, BadValue
+from ripple_env.core.checks import check_choice
+from ripple_env.core.errors import RippleTypeError, RippleValueError
 
 KEEP, REDO = "keep", "redo"
 _RESTART_COUNTS = ("TORCHELASTIC_RESTART_COUNT", "SLURM_RESTART_COUNT")
@@ -31,11 +31,13 @@ class Reuse:
     @classmethod
     def of(cls, folder: object, resume: bool, changed: str | None, *choices: str) -> Self:
         """Check a command's keywords. `changed` may be "keep", or one of `choices`."""
-        one_of("changed", changed, (*choices, KEEP, None))
+        check_choice("changed", changed, (*choices, KEEP, None))
         if not isinstance(resume, bool):
-            raise BadType(f"resume must be True or False, not {resume!r}: give the folder as out")
+            raise RippleTypeError(
+                f"resume must be True or False, not {resume!r}: give the folder as out"
+            )
         if resume and not folder:
-            raise BadValue("Cannot resume: no folder is given. Add --out (out= in Python).")
+            raise RippleValueError("Cannot resume: no folder is given. Add --out (out= in Python).")
         return cls(folder, resume or changed is not None or is_restart(), changed)
 
     @property
@@ -45,11 +47,13 @@ class Reuse:
     def require_for(self, users_code: str) -> None:
         """Refuse to reuse work that depends on this code, unless the user has asked for that."""
         if not self.is_asked_for:
-            raise BadValue(
+            raise RippleValueError(
                 f"Cannot reuse the work in {self.folder}: it depends on your code ({users_code}), "
                 "which may have changed. Add --resume (resume=True in Python) if it has not, or "
                 "use another --out."
             )
 
     def refuse(self, cause: str, advice: str = "--changed keep") -> NoReturn:
-        raise BadValue(f"Cannot resume {self.folder}: {cause}. Use another --out, or {advice}.")
+        raise RippleValueError(
+            f"Cannot resume {self.folder}: {cause}. Use another --out, or {advice}."
+        )

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from ripple_env import __version__
-from ripple_env.core.errors import BadType, BadValue
+from ripple_env.core.errors import RippleTypeError, RippleValueError
 from ripple_env.tasks import SELF_PLAY_TASKS
 
 from ..jobs.shipping import Shipment, ship
@@ -58,7 +58,9 @@ class Entry:
                 if self.built_in in SELF_PLAY
                 else ("single-seat", f"for self-play there are {', '.join(SELF_PLAY)}")
             )
-            raise BadValue(f"{self.built_in} is for the {kind} tasks, and not for {task}: {advice}")
+            raise RippleValueError(
+                f"{self.built_in} is for the {kind} tasks, and not for {task}: {advice}"
+            )
 
     def load(self, task: str) -> Any:
         if self.shipment is not None:
@@ -82,7 +84,7 @@ def entries_for(algorithms: Sequence[Algorithm | Mapping[str, Algorithm]]) -> li
             entries.append(entry_for(each, preloaded))
     for entry in entries:
         if re.sub(r"-v\d+$", "", entry.name) in BUILT_IN and entry.name != entry.built_in:
-            raise BadValue(
+            raise RippleValueError(
                 f"{entry.name} is the name of a built-in algorithm: give yours another, as in "
                 f'run_study({{"my-{entry.name}": learn}}, ...)'
             )
@@ -91,13 +93,13 @@ def entries_for(algorithms: Sequence[Algorithm | Mapping[str, Algorithm]]) -> li
         {entry.source or entry.name for entry in entries},
     )
     if min(len(names), len(sources)) < len(entries):
-        raise BadValue("two of the algorithms have the same name, or are the same function")
+        raise RippleValueError("two of the algorithms have the same name, or are the same function")
     return entries
 
 
 def _named(name: str, entry: Entry) -> Entry:
     if not isinstance(name, str) or not name.strip() or _OUR_MARKS.search(name):
-        raise BadValue(
+        raise RippleValueError(
             f'an algorithm\'s name must be text that does not end in "(reference)" or '
             f'"(earlier code)", not {name!r}'
         )
@@ -111,7 +113,7 @@ def entry_for(algorithm: Algorithm, preloaded: Collection[str] = ()) -> Entry:
         return Entry(algorithm, sources, has_user_code=False, built_in=algorithm)
     if isinstance(algorithm, str):
         if not all(algorithm.rpartition(":")):
-            raise BadValue(
+            raise RippleValueError(
                 f"unknown algorithm {algorithm!r}: choose from {', '.join(BUILT_IN)}, or give "
                 "file.py:function or module:function"
             )
@@ -122,7 +124,7 @@ def entry_for(algorithm: Algorithm, preloaded: Collection[str] = ()) -> Entry:
         name = function.__name__ + (f"({', '.join(given)})" if given else "")
         code, learn = Code.of_object(algorithm, name), algorithm
     else:
-        raise BadType(
+        raise RippleTypeError(
             "an algorithm must be a name, a spec, a function or a functools.partial of one, "
             f"not {algorithm!r}"
         )
@@ -130,7 +132,7 @@ def entry_for(algorithm: Algorithm, preloaded: Collection[str] = ()) -> Entry:
         inspect.signature(learn).bind("task", "seed")
     except (TypeError, ValueError) as error:
         cause = error.__cause__ or error
-        raise BadType(f"{name} must be a function learn(task, seed): {cause}") from None
+        raise RippleTypeError(f"{name} must be a function learn(task, seed): {cause}") from None
     sources = sources_of(algorithm)
     module = getattr(_inside_partial(learn), "__module__", None) or ""
     is_reference = module.startswith(f"{__package__}.")  # perhaps with other settings

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ripple_env.core.text import printable
-from ripple_env.tasks import EVERY_TASK
+from ripple_env.core.text import escape_unprintable
+from ripple_env.tasks import STUDY_TASKS
 
 from ..reports.plotting import picture
 from .findings import ALL_TASKS, WITHIN, Run, mean_curve, scored
@@ -64,9 +64,9 @@ def lines(shown: StudyReport) -> dict[str, dict[str, Any]]:
         simulation = shown.simulation(name)
         time = shown.times.get(name)
         caveat = "; ".join(filter(None, [caveat, time, simulation and f"simulates {simulation}"]))
-        number = f"{place}. " if len(printable(name)) > _NAME_WIDTH else ""
+        number = f"{place}. " if len(escape_unprintable(name)) > _NAME_WIDTH else ""
         found[name] = {
-            "label": number + printable(name) + (f" ({caveat})" if caveat else ""),
+            "label": number + escape_unprintable(name) + (f" ({caveat})" if caveat else ""),
             "linestyle": styles[name][0],
             "color": styles[name][1],
             "linewidth": 2 if own else 1.2,
@@ -158,7 +158,7 @@ def _draw(axes: "Axes", shown: StudyReport, task: str) -> None:
         axes.axhline(-margin, color=_BASELINE, linewidth=0.6, linestyle=":")
         place = axes.get_yaxis_transform()
         axes.text(1.01, -margin, name, color=_BASELINE, size=7, va="center", transform=place)
-    axes.set_title(EVERY_TASK[task].id, size=10)
+    axes.set_title(STUDY_TASKS[task].id, size=10)
     axes.set_xlabel("steps", size=9)
     axes.set_ylabel("points behind champion-v0", size=9)
     axes.set_yscale("asinh", linear_width=_NEAR_POINTS)
@@ -199,7 +199,7 @@ def _draw_aggregate(axes: "Axes", shown: StudyReport) -> None:
             axes.plot(row.score, height, styles[algorithm]["marker"], color=colour, markersize=5)
     labels = []
     for place, name in enumerate(names, 1):
-        text, caveat = printable(name), shown.caveat(name, ALL_TASKS)
+        text, caveat = escape_unprintable(name), shown.caveat(name, ALL_TASKS)
         if not shown.summary[name, ALL_TASKS].is_ranked:
             caveat = "not ranked"  # the legend has room to say why
         if len(text) > _NAME_WIDTH:

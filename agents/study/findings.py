@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ripple_env.tasks import EVERY_TASK, TASKS
+from ripple_env.tasks import STUDY_TASKS, TASKS
 
 from ..storage import json_files
 from . import statistics
@@ -109,7 +109,7 @@ def algorithms_in(runs: Sequence[Run]) -> list[str]:
 
 
 def tasks_in(runs: Sequence[Run]) -> list[str]:
-    return [task for task in EVERY_TASK if any(run.task == task for run in runs)]
+    return [task for task in STUDY_TASKS if any(run.task == task for run in runs)]
 
 
 def scored(runs: Sequence[Run], algorithm: str, task: str) -> list[Run]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 from ripple_env.core.files import write_atomically
 
 from ..policies.pickled import policy_file
@@ -182,7 +182,9 @@ class StudyFolder:
         if key_of(run.algorithm, run.task, run.seed) != key or record.budget not in (None, budget):
             raise self.kept.foreign(name)
         if run.policy not in (None, f"{POLICY_FOLDER}/{key}.pkl"):
-            raise BadValue(f"{self.kept.path(name)}.npz is damaged: its policy is {run.policy!r}")
+            raise RippleValueError(
+                f"{self.kept.path(name)}.npz is damaged: its policy is {run.policy!r}"
+            )
         return record
 
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ripple_env.core.errors import BadValue
-from ripple_env.core.files import PathLike, expanded
+from ripple_env.core.errors import RippleValueError
+from ripple_env.core.files import PathLike, expand_user
 
 from ..jobs import stopping
 from ..jobs.job import raise_with_results
@@ -28,11 +28,11 @@ class _Found(NamedTuple):
 
 def merge_studies(folders: Sequence[PathLike], out: PathLike, changed: str | None = None) -> Study:
     """Copy the runs of some studies into `out`, which may hold runs already, and report on all."""
-    parts = [StudyFolder(ResumableFolder(expanded(folder), "study")) for folder in folders]
+    parts = [StudyFolder(ResumableFolder(expand_user(folder), "study")) for folder in folders]
     for part in parts:
         if not part.kept.setup:
-            raise BadValue(f"{part.path} holds no study: it is empty, or does not exist")
-    kept, steps = ResumableFolder(expanded(out), "study"), parts[0].kept.setup["steps"]
+            raise RippleValueError(f"{part.path} holds no study: it is empty, or does not exist")
+    kept, steps = ResumableFolder(expand_user(out), "study"), parts[0].kept.setup["steps"]
     _joined([StudyFolder(kept), *parts], changed)  # so that a refusal leaves no new folder behind
     with kept.opened():
         whole = StudyFolder(kept)
@@ -60,14 +60,14 @@ def _joined(folders: Sequence[StudyFolder], changed: str | None) -> dict[str, _F
     first, *others = [folder for folder in folders if folder.kept.setup]
     for other in others:
         if (theirs := other.kept.setup["steps"]) != (ours := first.kept.setup["steps"]):
-            raise BadValue(
+            raise RippleValueError(
                 f"the folders differ in budget: {first.path} has {ours:,} steps, "
                 f"and {other.path} has {theirs:,}"
             )
     runs: dict[str, _Found] = {}
     for folder in (first, *others):
         if any(labelled(run, folder.kept.setup) != run.run for run in folder.scored.values()):
-            raise BadValue(
+            raise RippleValueError(
                 f"{folder.path} has runs from earlier code, which wait to be made again: finish "
                 "that study first"
             )
@@ -81,7 +81,7 @@ def _joined(folders: Sequence[StudyFolder], changed: str | None) -> dict[str, _F
             if run.error is None and known.record.run.error is not None:
                 runs[key] = found
             elif run.error is None and run.curve != known.record.run.curve:
-                raise BadValue(
+                raise RippleValueError(
                     f"{known.folder} and {folder.path} disagree about {run.algorithm} on "
                     f"{run.task}, seed {run.seed}: its curves differ, and end at "
                     f"{known.record.run.margin:+.2f} and {run.margin:+.2f}. Give each job its own "
@@ -114,7 +114,7 @@ def _check_code(folder: Path, records: Sequence[Record], earlier: Sequence[_Foun
         if record.run.error or (other := scored.get(record.run.algorithm)) is None:
             continue
         if changed := changed_sources(other.record.sources, record.sources):
-            raise BadValue(
+            raise RippleValueError(
                 f"the folders differ in the code of {record.run.algorithm}: {other.folder} and "
                 f"{folder} disagree about {listed(changed)}. If that does not matter, add "
                 "--changed keep"

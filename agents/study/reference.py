@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from ripple_env.tasks import EVERY_TASK, SELF_PLAY_TASKS, TASKS
+from ripple_env.tasks import SELF_PLAY_TASKS, STUDY_TASKS, TASKS
 
 from ..storage.json_files import from_json
 from .findings import (
@@ -65,7 +65,7 @@ class StudyReport(NamedTuple):
 
     def heading(self, task: str) -> str:
         """A column's name. The aggregate's says how much of the benchmark it covers."""
-        tracks = TASKS, SELF_PLAY_TASKS, EVERY_TASK
+        tracks = TASKS, SELF_PLAY_TASKS, STUDY_TASKS
         whole = next(len(track) for track in tracks if track.keys() >= set(self.tasks))
         if task != ALL_TASKS or len(self.tasks) == whole:
             return task

@@ -6,10 +6,10 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ripple_env.core.checks import one_of, whole_number
-from ripple_env.core.errors import BadValue
-from ripple_env.core.files import PathLike, expanded
-from ripple_env.tasks import EVERY_TASK, SELF_PLAY_TASKS, TASKS
+from ripple_env.core.checks import check_choice, check_int
+from ripple_env.core.errors import RippleValueError
+from ripple_env.core.files import PathLike, expand_user
+from ripple_env.tasks import SELF_PLAY_TASKS, STUDY_TASKS, TASKS
 
 from ..jobs import backends, stopping
 from ..jobs.job import JobLost, raise_with_results, until_stopped
@@ -68,16 +68,16 @@ def run_study(
         progress: Is called with the runs done, the runs in all, and the one that has just ended.
     """
     names = _task_names(tasks)
-    seeds = whole_number("seeds", seeds, 1, MAX_SEEDS)
-    first_seed = whole_number("first_seed", first_seed, 0, SEED_LIMIT - seeds)
+    seeds = check_int("seeds", seeds, 1, MAX_SEEDS)
+    first_seed = check_int("first_seed", first_seed, 0, SEED_LIMIT - seeds)
     own_seeds = range(first_seed, first_seed + seeds)
-    steps = whole_number("steps", steps, 1, MAX_STEPS)
+    steps = check_int("steps", steps, 1, MAX_STEPS)
     reuse = Reuse.of(out, resume, changed, REDO)
     backend = backends.elsewhere(workers, scheduler)
-    kept = ResumableFolder(expanded(out), "study")
+    kept = ResumableFolder(expand_user(out), "study")
     entries = entries_for(algorithms)
     if not entries or not names:
-        raise BadValue("a study needs at least one algorithm and one task")
+        raise RippleValueError("a study needs at least one algorithm and one task")
     for entry, name in itertools.product(entries, names):
         entry.check_fits(name)
     given = {entry.name for entry in entries}
@@ -125,7 +125,7 @@ def run_study(
 def _task_names(tasks: str | Sequence[str] | None) -> list[str]:
     names: list[str] = []
     for name in TASKS if tasks is None else [tasks] if isinstance(tasks, str) else tasks:
-        one_of("task", name, [*EVERY_TASK, SELF_PLAY])
+        check_choice("task", name, [*STUDY_TASKS, SELF_PLAY])
         names += SELF_PLAY_TASKS if name == SELF_PLAY else [name]
     return names
 
@@ -148,7 +148,7 @@ def _run(trials: Sequence[Trial], folder: StudyFolder, backend: backends.Backend
 
 
 def results_of(folder: StudyFolder, steps: int, interrupted: bool) -> Study:
-    order = list(EVERY_TASK)
+    order = list(STUDY_TASKS)
     records = sorted(
         (replace(record, run=labelled(record, folder.kept.setup)) for record in folder.records),
         key=lambda each: (each.run.algorithm, order.index(each.run.task), each.run.seed),
@@ -158,7 +158,7 @@ def results_of(folder: StudyFolder, steps: int, interrupted: bool) -> Study:
     versions = {json.dumps(record.versions): record.versions for record in records}
     study = Study(
         steps,
-        {task: EVERY_TASK[task].id for task in tasks},
+        {task: STUDY_TASKS[task].id for task in tasks},
         runs,
         summarise(runs, tasks, steps),
         [],

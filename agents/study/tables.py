@@ -5,7 +5,7 @@ import io
 from collections import Counter
 from collections.abc import Sequence
 
-from ripple_env.core.text import printable
+from ripple_env.core.text import escape_unprintable
 
 from ..reports.tables import CSV_MARK, csv_text, plus_minus, text_table
 from . import statistics
@@ -117,7 +117,7 @@ def terminal_text(study: StudyFindings) -> str:
                 "The references had another budget, so nothing is compared with their margins:",
                 _table(shown, shown.apart, shown.tasks, "margin", "+.1f"),
             ]
-        lines += map(printable, [*verdicts(shown), *remarks(shown)])
+        lines += map(escape_unprintable, [*verdicts(shown), *remarks(shown)])
     if (reused := study.timings.get("reused_runs")) is not None:
         lines.append(f"Reused {reused:,} kept runs, and made {study.timings['new_runs']:,}.")
     return "\n".join(lines).rstrip()

@@ -8,8 +8,8 @@ from typing import Any, Self
 import gymnasium
 
 from ripple_env import BatchGame, raw_env, tasks
-from ripple_env.core.checks import one_of, whole_number
-from ripple_env.core.errors import BadValue
+from ripple_env.core.checks import check_choice, check_int
+from ripple_env.core.errors import RippleValueError
 from ripple_env.core.seeds import MAX_SEED, derive_seed
 from ripple_env.game.supervisor import Supervisor, counting_other_moves
 
@@ -39,10 +39,10 @@ class Task:
     """
 
     def __init__(self, name: str, seed: int = 0, steps: int = STANDARD_STEPS) -> None:
-        one_of("task", name, tasks.EVERY_TASK)
-        self._name, self._spec = name, tasks.EVERY_TASK[name]
-        self._seed = whole_number("seed", seed, 0, MAX_SEED)
-        self._steps = whole_number("steps", steps, 1, MAX_STEPS)
+        check_choice("task", name, tasks.STUDY_TASKS)
+        self._name, self._spec = name, tasks.STUDY_TASKS[name]
+        self._seed = check_int("seed", seed, 0, MAX_SEED)
+        self._steps = check_int("steps", steps, 1, MAX_STEPS)
         self._steps_used = self._simulated_used = self._environments = 0
         self._process = os.getpid()
 
@@ -131,7 +131,7 @@ class Task:
 
     def _check_self_play(self, method: str) -> None:
         if not self._spec.self_play:
-            raise BadValue(
+            raise RippleValueError(
                 f"{method} is for the self-play tasks ({', '.join(tasks.SELF_PLAY_TASKS)}), but "
                 f"{self._name} gives the learner one seat: use make, make_vec or make_sb3, or "
                 "study this algorithm with --tasks self-play"
@@ -170,7 +170,7 @@ class Task:
 
     def _check_process(self) -> None:
         if os.getpid() != self._process:
-            raise BadValue(_OTHER_PROCESS)
+            raise RippleValueError(_OTHER_PROCESS)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # so that the steps of a copied environment count too
@@ -194,7 +194,7 @@ class _Meter(tasks.TaskSupervisor):
         self.count_moves = task._count_steps if self._spec.self_play else None
 
     def seed_for(self, seed: int | None, row: int) -> int:
-        given = f"game {row}" if seed is None else whole_number("seed", seed, 0, MAX_SEED)
+        given = f"game {row}" if seed is None else check_int("seed", seed, 0, MAX_SEED)
         return derive_seed(self._task._seed, "training", self._task.name, self._number, given)
 
     def count_steps(self, steps: int) -> None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from ripple_env.core.seeds import derive_seed
 from ripple_env.game.supervisor import counting_other_moves
 from ripple_env.policies.protocol import built_in_version
-from ripple_env.tasks import EVERY_TASK
+from ripple_env.tasks import STUDY_TASKS
 
 from ..arena.entrants import Entrant
 from ..arena.findings import Pairing
@@ -44,7 +44,7 @@ def what_is_forbidden(policy: Any, task: str) -> str | None:
     """How yielding this policy breaks the task's protocol, if it can be seen to."""
     if built_in_version(policy):
         return "yielded a built-in policy"
-    is_raw = "features" not in EVERY_TASK[task].encodings
+    is_raw = "features" not in STUDY_TASKS[task].encodings
     if is_raw and getattr(policy, "encoding", None) == "features":
         return "read the features"
     return None
@@ -62,6 +62,6 @@ def play_test(policy: Entrant, task: str, seed: int, games: int) -> tuple[Pairin
         counted += moves
 
     with counting_other_moves(count):
-        rules, deals = EVERY_TASK[task].rules, derive_seed(seed, "test")
+        rules, deals = STUDY_TASKS[task].rules, derive_seed(seed, "test")
         pairing, (own, others) = pairing_with_moves(policy, TEST_OPPONENT, rules, games, deals)
     return pairing, (counted - own - others) / own

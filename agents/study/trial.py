@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import psutil
 
-from ripple_env.core.errors import Refusal
+from ripple_env.core.errors import RippleError
 from ripple_env.core.types import Array
-from ripple_env.policies.protocol import checked_policy
+from ripple_env.policies.protocol import check_policy
 
 from ..arena.entrants import Entrant, enter
 from ..arena.quick import corrected_margin
@@ -110,8 +110,8 @@ class _RunUnderWay:
                 if policy is _FINISHED:
                     return
                 try:
-                    checked_policy(policy)
-                except Refusal as error:
+                    check_policy(policy)
+                except RippleError as error:
                     raise CodeFailed(f"it yielded no policy: {error}") from None
                 self._outcome.forbidden_policy = what_is_forbidden(policy, self._trial.task)
                 self._take(policy)

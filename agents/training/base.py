@@ -23,9 +23,9 @@ from torch import nn
 
 from ripple_env import Pool
 from ripple_env.core.actions import ACTIONS
-from ripple_env.core.errors import BadType, BadValue, Refusal
+from ripple_env.core.errors import RippleError, RippleTypeError, RippleValueError
 from ripple_env.core.seeds import consecutive_seeds, derive_seed
-from ripple_env.tasks import EVERY_TASK
+from ripple_env.tasks import STUDY_TASKS
 
 from ..jobs.blas import one_blas_thread
 from ..networks.architectures import Architecture
@@ -130,7 +130,7 @@ class BasePPO(MaskablePPO):
         optimizer = [keywords.pop(name, None) for name in ("optimizer_class", "optimizer_kwargs")]
         if group is not None and (keywords or source is not None):
             names = ", ".join(keywords) or "a task or an environment"
-            raise BadValue(
+            raise RippleValueError(
                 f"the algorithm sets {names} itself, which the run has to know: give it to train"
             )
         schedules = {
@@ -202,13 +202,13 @@ class BasePPO(MaskablePPO):
             super().__setattr__(name, value)  # it may be what `torch.compile` returns
         elif name in _FIXED:
             if value is not (present := vars(self).get(name)) and value != present:
-                raise BadValue(f"Cannot set {name} on RipplePPO: {_FIXED[name]}.")
+                raise RippleValueError(f"Cannot set {name} on RipplePPO: {_FIXED[name]}.")
         elif name in _KEYWORDS_ONLY:
             sb3_name = name in DECLARED and DECLARED[name].metadata["sb3"]
             advice = (
                 f"set {sb3_name}" if sb3_name else "pass keywords to the constructor or to load"
             )
-            raise BadValue(f"Cannot set {name} on RipplePPO: {advice}.")
+            raise RippleValueError(f"Cannot set {name} on RipplePPO: {advice}.")
         else:
             super().__setattr__(name, value)
 
@@ -219,8 +219,8 @@ class BasePPO(MaskablePPO):
         settings, is_schedule = self.settings, name in _MAY_BE_SCHEDULES and callable(value)
         try:
             changed = settings if is_schedule else settings.updated({FROM_SB3[name]: value})
-        except Refusal as error:
-            raise BadValue(f"Cannot set {name}: {str(error).removeprefix('--')}.") from None
+        except RippleError as error:
+            raise RippleValueError(f"Cannot set {name}: {str(error).removeprefix('--')}.") from None
         if is_schedule:
             self._schedules[name] = value
         elif name == "ent_coef":  # as in SB3, it is then constant
@@ -333,7 +333,9 @@ class BasePPO(MaskablePPO):
             vars(self)["observation_space"] = source.env.observation_space
         else:
             if self.policy.architecture.signature.env_space is not None:
-                raise BadValue("Cannot train on a task: the network was made for an environment.")
+                raise RippleValueError(
+                    "Cannot train on a task: the network was made for an environment."
+                )
             self.task, self._trains_on = source, _TASK
             self._use_games(None, None)
         self.league = None
@@ -356,7 +358,7 @@ class BasePPO(MaskablePPO):
         elif self._trains_on != _OWN_GAMES or self.league is None:
             keyword = "env" if self._trains_on == _ENV else "task"
             is_unsure = self._trains_on == migrations.POSSIBLY_A_TASK
-            raise BadValue(
+            raise RippleValueError(
                 f"Cannot learn: this model was trained on {self._trains_on}, which a zip does not "
                 f"hold. Load it with {keyword}=, or call set_env."
                 + (" If it played its own games, load it with task=None." if is_unsure else "")
@@ -438,7 +440,7 @@ class BasePPO(MaskablePPO):
     ) -> Self:
         """Read an SB3 zip. `changes` may be hyperparameters, by our names or SB3's, or rules."""
         if "task" in changes and env is not None:
-            raise BadValue("Cannot load with both env and task: give one of them.")
+            raise RippleValueError("Cannot load with both env and task: give one of them.")
         had_no_task = "task" in changes and changes["task"] is None
         replaced = dict(custom_objects or {})
         env = changes.pop("task", replaced.pop("env", env))
@@ -451,7 +453,7 @@ class BasePPO(MaskablePPO):
             path, device=device, custom_objects=replaced, print_system_info=print_system_info
         )
         if saved is None or "settings" not in saved:
-            raise BadValue(f"Cannot load {path}: RipplePPO did not save it.")
+            raise RippleValueError(f"Cannot load {path}: RipplePPO did not save it.")
         saved = migrations.ppo_attributes(saved)
         if had_no_task and saved.get("_trains_on") == migrations.POSSIBLY_A_TASK:
             saved["_trains_on"] = _OWN_GAMES
@@ -471,7 +473,7 @@ class BasePPO(MaskablePPO):
         try:
             model.set_parameters(state_dicts, device=device)
         except ValueError as error:
-            raise BadValue(
+            raise RippleValueError(
                 f"Cannot load {path} as {cls.__name__}: {error}. Use the class that saved it."
             ) from None
         for name, tensor in (tensors or {}).items():
@@ -484,7 +486,7 @@ class BasePPO(MaskablePPO):
         if env is not None:
             model.set_env(env, force_reset)
             if changes.get("games", model.settings.games) != model.settings.games:
-                raise BadValue(
+                raise RippleValueError(
                     f"Cannot load with games={changes['games']}: env has {model.n_envs}."
                 )
         return model
@@ -501,7 +503,7 @@ class BasePPO(MaskablePPO):
         """Obey the keywords of `load`."""
         _refuse_other_keywords(changes.keys() - vars(self).keys())
         for name in changes.keys() & _DECIDE_THE_NETWORK:
-            raise BadValue(
+            raise RippleValueError(
                 f"Cannot load with another {name}: the zip decides that. Make a new RipplePPO, "
                 "with init=model.snapshot()."
             )
@@ -511,7 +513,7 @@ class BasePPO(MaskablePPO):
             _refuse_settings_of_own_games(keywords, self.settings)
         settings = self.settings.updated(keywords)
         if (settings.sequence_length is None) == self.policy.is_recurrent:
-            raise BadValue(
+            raise RippleValueError(
                 "Cannot load: a network with memory needs a sequence_length, and no other network "
                 "takes one."
             )
@@ -552,7 +554,7 @@ class _ProgressBar(ProgressBarCallback):
 
 
 def _is_task(source: Any) -> bool:
-    return hasattr(source, "steps_used") and getattr(source, "name", None) in EVERY_TASK
+    return hasattr(source, "steps_used") and getattr(source, "name", None) in STUDY_TASKS
 
 
 def _settings_from(keywords: dict[str, Any], source: Any) -> Settings:
@@ -563,15 +565,15 @@ def _settings_from(keywords: dict[str, Any], source: Any) -> Settings:
         _refuse_settings_of_own_games(keywords, settings)
     if isinstance(source, EnvGames):
         if keywords.get("games", source.num_envs) != source.num_envs:
-            raise BadValue(
+            raise RippleValueError(
                 f"Cannot play {keywords['games']} games: the environment has {source.num_envs}. "
                 "Leave games out."
             )
         settings = settings.updated(asdict(source.rules) | {"games": source.num_envs})
     elif source is not None:
         for name in keywords.keys() & {"init", "steps"}:
-            raise BadValue(f"a task has its own games and budget, so it takes no {name}")
-        spec = EVERY_TASK[source.name]
+            raise RippleValueError(f"a task has its own games and budget, so it takes no {name}")
+        spec = STUDY_TASKS[source.name]
         decided = asdict(spec.rules) | {"steps": source.steps}
         if not keywords.keys() & {"network", "encoding"}:
             decided["encoding"] = spec.encodings[0]
@@ -582,14 +584,18 @@ def _settings_from(keywords: dict[str, Any], source: Any) -> Settings:
 def _refuse_other_keywords(names: Any) -> None:
     for name in names:
         if name in names_in(RUN):
-            raise BadType(f"{name} is about a run, so it is for ripple_agents.train, not RipplePPO")
+            raise RippleTypeError(
+                f"{name} is about a run, so it is for ripple_agents.train, not RipplePPO"
+            )
         if name in _FIXED and name not in FROM_SB3:
-            raise BadType(f"unexpected keyword argument {name!r}: for RipplePPO, {_FIXED[name]}")
+            raise RippleTypeError(
+                f"unexpected keyword argument {name!r}: for RipplePPO, {_FIXED[name]}"
+            )
 
 
 def _refuse_settings_of_own_games(keywords: Mapping[str, Any], settings: Settings) -> None:
     for name in sorted(keywords.keys() & {*_ONLY_FOR_OWN_GAMES, "env", *settings.rules}):
-        raise BadValue(f"a task or an environment has its own games, so it takes no {name}")
+        raise RippleValueError(f"a task or an environment has its own games, so it takes no {name}")
 
 
 def _checked_modules(modules: Any) -> nn.ModuleDict:
@@ -597,7 +603,9 @@ def _checked_modules(modules: Any) -> nn.ModuleDict:
         isinstance(modules, Mapping | nn.ModuleDict)
         and all(isinstance(module, nn.Module) for module in modules.values())
     ):
-        raise BadType(f"extra_modules must return a dict of torch modules, not {modules!r:.60}")
+        raise RippleTypeError(
+            f"extra_modules must return a dict of torch modules, not {modules!r:.60}"
+        )
     return nn.ModuleDict(dict(modules))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from ripple_env.core.cards import MAX_PLAYERS
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 from ripple_env.core.types import Array, Observation
 
 from ..networks.slots.layers import GOALS, MARGIN_GOAL, WIN_GOAL
@@ -185,7 +185,7 @@ class RolloutBuffer:
     @property
     def next_opponent_actions(self) -> Array:
         if not self._games.shows_opponent_actions:
-            raise BadValue(
+            raise RippleValueError(
                 "Cannot tell the opponents' actions: this environment does not show them. Make "
                 "it with opponent_moves=True and flat=False."
             )
@@ -270,7 +270,7 @@ class RolloutBuffer:
         array = np.asarray(values, np.float32)
         if array.shape != (self._size,) or not np.isfinite(array).all():
             found = "some are not finite" if array.shape == (self._size,) else f"not {array.shape}"
-            raise BadValue(
+            raise RippleValueError(
                 f"rollout_buffer.{name} must be finite numbers of shape ({self._size},): {found}"
             )
         return array
@@ -290,7 +290,7 @@ class RolloutBuffer:
         if self._view is not None:
             return self._view
         if not self._is_closed:
-            raise BadValue("Cannot follow the seats' rewards until the rollout has ended.")
+            raise RippleValueError("Cannot follow the seats' rewards until the rollout has ended.")
         shape = self._games.num_envs, MAX_PLAYERS
         rewards, next_values = np.zeros((2, self._size), np.float32)
         dones, next_indices = np.zeros(self._size, np.bool_), np.zeros(self._size, np.int64)

@@ -9,9 +9,9 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from ripple_env import Rules
-from ripple_env.core.checks import whole_number
-from ripple_env.core.errors import BadType
-from ripple_env.core.rules import rules_from
+from ripple_env.core.checks import check_int
+from ripple_env.core.errors import RippleTypeError
+from ripple_env.core.rules import rules_from_kwargs
 from ripple_env.core.seeds import MAX_SEED, derive_seed
 from ripple_env.policies.pool import Spec
 
@@ -60,7 +60,7 @@ class ResultsCallback(BaseCallback):
     def __init__(self, episodes: int = 1000) -> None:
         super().__init__()
         self._latest: deque[tuple[float, float, float]] = deque(
-            maxlen=whole_number("episodes", episodes, 1, MAX_GAMES)
+            maxlen=check_int("episodes", episodes, 1, MAX_GAMES)
         )
 
     def _on_step(self) -> bool:
@@ -102,9 +102,9 @@ class SelfPlayCallback(ResultsCallback):
         super().__init__()
         self._inputs = {"encoding": encoding, "preprocess": preprocess}
         if not isinstance(league, League):
-            raise BadType(f"league must be a ripple_agents.League, not {league!r}")
+            raise RippleTypeError(f"league must be a ripple_agents.League, not {league!r}")
         self.league = league
-        every = whole_number("every", every, 1, _MOST_STEPS)
+        every = check_int("every", every, 1, _MOST_STEPS)
         self._snapshots = _Timer(every)
         self._sendings = _Timer(max(every // _SENDINGS_PER_SNAPSHOT, 1))
 
@@ -162,17 +162,17 @@ class EvaluationCallback(BaseCallback):
     ) -> None:
         super().__init__()
         self._inputs = {"encoding": encoding, "preprocess": preprocess}
-        rules_from(rule_options)
+        rules_from_kwargs(rule_options)
         self._opponent, self._rule_options = enter(opponent), rule_options
-        self._timer = _Timer(whole_number("every", every, 1, _MOST_STEPS))
-        self._games = whole_number("games", games, 1, MAX_GAMES)
-        self._seed = derive_seed(whole_number("seed", seed, 0, MAX_SEED), "validation")
+        self._timer = _Timer(check_int("every", every, 1, _MOST_STEPS))
+        self._games = check_int("games", games, 1, MAX_GAMES)
+        self._seed = derive_seed(check_int("seed", seed, 0, MAX_SEED), "validation")
         self.history: list[tuple[int, Pairing]] = []
 
     def _on_training_start(self) -> None:
         _policy_of(self.model, self._inputs)  # a model that cannot play is refused now
         trained: Rules = self.training_env.get_attr("rules", 0)[0]
-        self._rules = rules_from(asdict(trained) | self._rule_options)
+        self._rules = rules_from_kwargs(asdict(trained) | self._rule_options)
         self._timer.start(self.num_timesteps)
 
     def _on_step(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 from ripple_env.core.types import Array
 
 from . import extra_state
@@ -62,7 +62,7 @@ def restore(model: RipplePPO, checkpoint: Checkpoint) -> None:
     (meta, groups), optimiser = checkpoint, model.policy.optimizer
     stored, ours = meta["optimiser"], _optimiser_of(model)
     if any(stored[key] != ours[key] for key in ours):
-        raise BadValue(
+        raise RippleValueError(
             f"this run's optimiser is {stored['name']}, with {stored['keywords']}, and not "
             f"{ours['name']}, with {ours['keywords']}: give train that one, or start a new run "
             "with --init"
@@ -90,7 +90,9 @@ def restore(model: RipplePPO, checkpoint: Checkpoint) -> None:
 
 def league_of_run(model: RipplePPO) -> League:
     if not isinstance(model.league, League):
-        raise BadValue("Cannot save a run whose algorithm has replaced its league or its games.")
+        raise RippleValueError(
+            "Cannot save a run whose algorithm has replaced its league or its games."
+        )
     return model.league
 
 
@@ -101,7 +103,7 @@ def _parameters_by_name(model: RipplePPO) -> dict[str, torch.Tensor]:
         named.setdefault(id(parameter), f"self.{name}")
     parameters = parameters_of(model.policy.optimizer)
     if any(id(parameter) not in named for parameter in parameters):
-        raise BadValue(
+        raise RippleValueError(
             "Cannot save the run: its optimiser has a parameter that belongs to no attribute of "
             "the algorithm. Return its module from extra_modules()."
         )
@@ -124,7 +126,7 @@ def _as_json(value: Any, name: str, arrays: dict[str, Array]) -> Any:
     if isinstance(value, dict):
         return {key: _as_json(item, f"{name}.{key}", arrays) for key, item in value.items()}
     if not isinstance(value, bool | int | float | str | None):
-        raise BadValue(
+        raise RippleValueError(
             f"the optimiser holds {value!r:.60}, but a checkpoint takes only numbers and text"
         )
     return value

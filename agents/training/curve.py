@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ripple_env.core.text import printable
+from ripple_env.core.text import escape_unprintable
 
 from ..reports.plotting import label_steps, picture
 
@@ -21,7 +21,13 @@ def _draw(figure: "Figure", evaluations: Sequence[Mapping[str, Any]]) -> None:
         met = [evaluation for evaluation in evaluations if opponent in evaluation["margins"]]
         steps = [each["steps"] for each in met]
         margins, lows, highs = zip(*(each["margins"][opponent] for each in met), strict=True)
-        axes.plot(steps, margins, marker="o", markersize=3, label=f"against {printable(opponent)}")
+        axes.plot(
+            steps,
+            margins,
+            marker="o",
+            markersize=3,
+            label=f"against {escape_unprintable(opponent)}",
+        )
         axes.fill_between(steps, lows, highs, alpha=0.2)
     axes.axhline(0, color="grey", linewidth=0.8)
     label_steps(axes, "the learner's steps")

@@ -24,7 +24,7 @@ import numpy as np
 import torch
 from torch import Tensor, distributed
 
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 from ripple_env.core.types import Array
 
 from ..jobs.job import WorkersLost
@@ -136,7 +136,7 @@ def check_agreement(group: ProcessGroup, settings: Mapping[str, Any]) -> None:
     leaders, *others = group.all_gather(settings)
     for rank, theirs in enumerate(others, 1):
         if (name := first_difference(leaders, theirs, leaders)) is not None:
-            raise BadValue(
+            raise RippleValueError(
                 f"the workers must have the same settings, but {flag(name)} is {leaders[name]} "
                 f"for worker {LEADER} and {theirs.get(name)} for worker {rank}"
             )
@@ -230,10 +230,12 @@ def _end_with_leader(pipe: int) -> None:
 
 def _join_launch(size: int, workers: int | None, timeout: float) -> ProcessGroup:
     if workers not in (None, size, variable("LOCAL_WORLD_SIZE", "1")):
-        raise BadValue(f"--workers is {workers}, but torchrun has started {size}: leave it out")
+        raise RippleValueError(
+            f"--workers is {workers}, but torchrun has started {size}: leave it out"
+        )
     group = ProcessGroup(variable("RANK"), size, variable("LOCAL_RANK", "0"))
     if group.rank >= size:
-        raise BadValue(f"RANK is {group.rank}, but WORLD_SIZE is only {size}")
+        raise RippleValueError(f"RANK is {group.rank}, but WORLD_SIZE is only {size}")
     if size == 1:
         return group
     host, port = os.environ["MASTER_ADDR"], variable("MASTER_PORT")

@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, unwrap_vec_nor
 
 from ripple_env import Rules
 from ripple_env.core.actions import ACTIONS
-from ripple_env.core.errors import BadType, BadValue
+from ripple_env.core.errors import RippleTypeError, RippleValueError
 from ripple_env.core.types import Array, Observation
 from ripple_env.encodings import ENCODINGS
 from ripple_env.engine.sight import SEAT_ORDER
@@ -47,7 +47,9 @@ class EnvGames(Games):
         self.has_changed_observations = False
         self._normaliser = unwrap_vec_normalize(self.env)
         space = self.env.observation_space
-        self.shows_opponent_actions = isinstance(space, spaces.Dict) and feed.KEY in space.spaces
+        self.shows_opponent_actions = (
+            isinstance(space, spaces.Dict) and feed.OPPONENT_MOVES_KEY in space.spaces
+        )
         self.has_standard_space = is_standard(space, self.encoding)
         self._observations: Any = None
         self._masks: Array | None = None  # of those observations, once they are asked for
@@ -72,7 +74,7 @@ class EnvGames(Games):
         space = self.env.observation_space
         check_encoding(str(architecture), architecture.encoding, self.encoding)
         if signature.moves_table is not None and not self.shows_opponent_actions:
-            raise BadValue(
+            raise RippleValueError(
                 f"Cannot train {architecture}: it asks for the opponents' moves. Make the "
                 "environment with opponent_moves=True and flat=False."
             )
@@ -83,7 +85,7 @@ class EnvGames(Games):
                 self._refuse_observations("VecNormalize has norm_obs=True")
             self.players = np.array([rules.players for rules in self.env.get_attr("rules")])
         elif shapes_of(space) != shapes_of(signature.env_space):
-            raise BadValue(
+            raise RippleValueError(
                 f"Cannot train {architecture}: it takes {shapes_of(signature.env_space)}, but "
                 f"the environment gives {shapes_of(space)}. Wrap that as it was in training."
             )
@@ -117,7 +119,7 @@ class EnvGames(Games):
             self._refuse_observations("a wrapper changes their values")
 
     def _refuse_observations(self, cause: str) -> None:
-        raise BadValue(
+        raise RippleValueError(
             f"Cannot train {self._architecture}: it needs the observations unchanged, but {cause}. "
             "Remove that wrapper, or pass network= with your own module for them."
         )
@@ -152,11 +154,13 @@ class EnvGames(Games):
         self._observations, rewards, dones, self._infos = self.env.step(actions.copy())
         self._masks = None
         if not np.isfinite(rewards).all():
-            raise BadValue("Cannot train: the environment gave a reward that is not finite.")
+            raise RippleValueError(
+                "Cannot train: the environment gave a reward that is not finite."
+            )
         self.ended = {row: self._infos[row] for row in np.flatnonzero(dones).tolist()}
         replies = None
         if self.shows_opponent_actions:
-            first = self._before_normalising()[feed.KEY][:, 0]
+            first = self._before_normalising()[feed.OPPONENT_MOVES_KEY][:, 0]
             replies = np.where((first[:, feed.PLACE] > 0) & ~dones, first[:, feed.ACTION], -1)
         return single_seat_result(self.players, actions, rewards, dones, replies)
 
@@ -190,20 +194,20 @@ def _as_dict(observation: Any) -> Observation:
 
 def _checked_vec_env(env: Any) -> VecEnv:
     if not isinstance(env, gymnasium.Env | VecEnv):
-        raise BadType(f"Cannot train on {env!r:.60}. {_WHAT_TO_PASS}")
+        raise RippleTypeError(f"Cannot train on {env!r:.60}. {_WHAT_TO_PASS}")
     if not is_masking_supported(env):
-        raise BadValue(
+        raise RippleValueError(
             f"Cannot train on this environment: it has no action_masks() method. {_WHAT_TO_PASS}"
         )
     if env.action_space != spaces.Discrete(ACTIONS):
-        raise BadValue(
+        raise RippleValueError(
             f"Cannot train on this environment: its actions are {env.action_space!r:.60}, and not "
             f"Discrete({ACTIONS}). {_WHAT_TO_PASS}"
         )
     space = env.observation_space
     parts = space.values() if isinstance(space, spaces.Dict) else [space]
     if any(part.shape is None for part in parts):
-        raise BadValue(
+        raise RippleValueError(
             "Cannot train on this environment: its observations must be an array or a Dict of "
             f"arrays, not {space!r:.80}."
         )
@@ -213,5 +217,7 @@ def _checked_vec_env(env: Any) -> VecEnv:
         monitored = env if is_wrapped(env, Monitor) else Monitor(env)
         envs = DummyVecEnv([lambda: monitored])
     if not all(map(envs.has_attr, ("rules", "encoding", "seat"))):
-        raise BadValue(f"Cannot train on this environment: it is not Ripple's. {_WHAT_TO_PASS}")
+        raise RippleValueError(
+            f"Cannot train on this environment: it is not Ripple's. {_WHAT_TO_PASS}"
+        )
     return envs

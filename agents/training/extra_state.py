@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 from ripple_env.core.types import Array
 
 from ..user_code import secrets
@@ -23,7 +23,9 @@ _HAS_STATE_DICT = (nn.Module, torch.optim.Optimizer)
 def names_to_save(model: Any) -> list[str]:
     """List `saved_attributes`, and any attribute with parameters that the optimiser trains."""
     if isinstance(model.saved_attributes, str):
-        raise BadValue(f"saved_attributes must be a list, as in [{model.saved_attributes!r}]")
+        raise RippleValueError(
+            f"saved_attributes must be a list, as in [{model.saved_attributes!r}]"
+        )
     optimised = set(map(id, parameters_of(model.policy.optimizer)))
     trained = [
         attribute
@@ -38,7 +40,7 @@ def encode_attributes(model: Any) -> tuple[dict[str, Any], dict[str, Array]]:
     encoded, arrays = {}, dict[str, Array]()
     for name in names_to_save(model):
         if not hasattr(model, name):
-            raise BadValue(
+            raise RippleValueError(
                 f"Cannot save {name}, which is in saved_attributes: the model has no such "
                 "attribute. Set it in __init__."
             )
@@ -60,7 +62,7 @@ def restore_attributes(model: Any, encoded: Mapping[str, Any], arrays: Mapping[s
         elif name in model._built_in_attributes:
             setattr(model, name, value)
         elif isinstance(encoded[name], dict) and "state_dict" in encoded[name]:
-            raise BadValue(f"Cannot restore {name}: it must be made in __init__.")
+            raise RippleValueError(f"Cannot restore {name}: it must be made in __init__.")
         else:
             restore_attribute(model, name, value)
 
@@ -118,7 +120,7 @@ def _digest(value: Any) -> object:
     arrays: dict[str, Array] = {}
     try:
         encoded = _encode(value, "", arrays)
-    except BadValue:
+    except RippleValueError:
         return id(value)
     return joblib.hash([encoded, arrays])
 
@@ -150,7 +152,7 @@ def _encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
     if type(value) in (list, tuple, deque):
         items = [_encode(item, name, arrays) for item in value]
         return {type(value).__name__: items, "maxlen": getattr(value, "maxlen", None)}
-    raise BadValue(
+    raise RippleValueError(
         f"Cannot save {name}: it holds a {type(value).__name__}. A checkpoint takes numbers, text, "
         "arrays, tensors, modules and optimisers, and lists, tuples, deques and dicts of those."
     )

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ripple_env.core.checks import whole_number
-from ripple_env.core.errors import BadValue
+from ripple_env.core.checks import check_int
+from ripple_env.core.errors import RippleValueError
 from ripple_env.core.types import Array
 
 from ..policies.loading import BEST_FILE, CHECKPOINT_FILE, LATEST_FILE
@@ -92,7 +92,7 @@ class RunFolder(ResumableFolder):
                 folder.mkdir(parents=True)
                 break
             if not folder.parent.is_dir():
-                raise BadValue(f"{folder.parent} is a file: give --out")
+                raise RippleValueError(f"{folder.parent} is a file: give --out")
         return cls(folder)
 
     def recorded(self) -> Recorded:
@@ -101,10 +101,10 @@ class RunFolder(ResumableFolder):
             # A folder may be someone else's, so it cannot set an option such as `trust`.
             saved = {name: value for name, value in run["settings"].items() if name in SAVED}
             settings = Settings(**saved).with_every_rule()
-            workers = whole_number("workers", run["workers"], 1, MOST_WORKERS)
+            workers = check_int("workers", run["workers"], 1, MOST_WORKERS)
             return Recorded(settings, list(run["commands"]), workers, run["id"])
         except (KeyError, TypeError, ValueError) as error:
-            raise BadValue(f"{self.folder / RUN_FILE} is damaged: {error}") from None
+            raise RippleValueError(f"{self.folder / RUN_FILE} is damaged: {error}") from None
 
     def checkpoint(self) -> Checkpoint | None:
         """None if the run was stopped before it wrote anything but its settings."""
@@ -127,7 +127,7 @@ class RunFolder(ResumableFolder):
             )
             meta["sample_logits"] = saved.meta.get("sample_logits")
         if not is_own:
-            raise BadValue(
+            raise RippleValueError(
                 f"{path} is not of this run: it has been copied in, or {RUN_FILE} has been edited. "
                 "Put the run's own file back, or start a new run with --init"
             )
@@ -139,7 +139,7 @@ class RunFolder(ResumableFolder):
             if (
                 path := self.folder / CODE_FOLDER / name
             ).is_file() and path.read_bytes() != content:
-                raise BadValue(
+                raise RippleValueError(
                     f"{path} has changed since this run began, and a run keeps to its first code. "
                     "Undo the change, or start a new run with --network and --init"
                 )

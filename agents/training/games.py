@@ -15,7 +15,7 @@ import ripple_env
 from ripple_env import BatchGame, Pool, Rules
 from ripple_env.core.actions import ACTIONS
 from ripple_env.core.cards import MAX_PLAYERS
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 from ripple_env.core.types import Array, Observation
 from ripple_env.encodings import ENCODINGS
 from ripple_env.engine import rewards
@@ -24,8 +24,8 @@ from ripple_env.game.array import GameArray
 from ripple_env.policies import feed
 from ripple_env.policies.opponents import Lineup, Opponents
 from ripple_env.policies.seating import NO_POLICY
-from ripple_env.single_seat.results import one_by_one, result_columns
-from ripple_env.tasks import EVERY_TASK
+from ripple_env.single_seat.results import columns_to_dicts, result_columns
+from ripple_env.tasks import STUDY_TASKS
 
 from ..luck import Luck
 from ..networks.architectures import Architecture
@@ -142,7 +142,7 @@ class DealtGames(Games, VecEnv):
     def empty(self, rows: int) -> Observation:
         seen = ENCODINGS[self.encoding].empty(rows)
         if self._watches_moves:
-            seen[feed.KEY] = feed.no_moves(rows, self._table)
+            seen[feed.OPPONENT_MOVES_KEY] = feed.empty_moves(rows, self._table)
         return seen
 
     def observe_all(self) -> Observation:
@@ -177,7 +177,7 @@ class DealtGames(Games, VecEnv):
         pass
 
     def _refuse(self, *_: Any, **__: Any) -> Any:
-        raise BadValue(
+        raise RippleValueError(
             "RipplePPO plays every seat of its own games, so nothing else can step or change them. "
             "Make an environment with ripple_env.sb3.make_vec_env, and give that to RipplePPO"
         )
@@ -191,7 +191,9 @@ def observation_space_of(architecture: Architecture) -> spaces.Space[Any]:
         return signature.env_space
     if signature.moves_table is None:
         return space
-    return spaces.Dict([*space.items(), (feed.KEY, feed.moves_space(signature.moves_table))])
+    return spaces.Dict(
+        [*space.items(), (feed.OPPONENT_MOVES_KEY, feed.moves_space(signature.moves_table))]
+    )
 
 
 class LeagueGames(DealtGames):
@@ -243,7 +245,7 @@ class LeagueGames(DealtGames):
         self._games.observe(self.encoding, rows, out=out)
         if move_feed := self._opponents.feed:
             movers = self._games.movers[rows]
-            out[feed.KEY][...] = move_feed.since_own_move(self._games, rows, movers)
+            out[feed.OPPONENT_MOVES_KEY][...] = move_feed.since_own_move(self._games, rows, movers)
 
     def play(self, rows: Array, actions: Array, values: Array) -> StepResult:
         games, seats, win_weight = self._games, self._games.seats, self._win_weight
@@ -339,14 +341,14 @@ class AecGames(LeagueGames):
 
 def games_of_task(task: Any, games: int, architecture: Architecture) -> DealtGames:
     """A task's own games and rewards, as its protocol allows: no luck correction, and no league."""
-    spec = EVERY_TASK[task.name]
+    spec = STUDY_TASKS[task.name]
     choice = {}
     if architecture.encoding != spec.encodings[0]:
         choice["encoding"] = architecture.encoding
     if spec.self_play:
         return SelfPlayTaskGames(task.make_batch(games, **choice, autoreset=False), architecture)
     if architecture.signature.moves_table is not None:
-        raise BadValue(
+        raise RippleValueError(
             f"Cannot train on the task {task.name}: it does not show the opponents' moves, which "
             "the network asks for. Use a self-play task, or an environment that has them."
         )
@@ -399,7 +401,9 @@ class SelfPlayTaskGames(DealtGames):
     def observe(self, rows: Array, out: Observation) -> None:
         self._games.observe(self.encoding, rows, out=out)
         if self._feed:
-            out[feed.KEY][...] = self._feed.since_own_move(self._games, rows, self._games.movers)
+            out[feed.OPPONENT_MOVES_KEY][...] = self._feed.since_own_move(
+                self._games, rows, self._games.movers
+            )
 
     def play(self, rows: Array, actions: Array, values: Array) -> StepResult:
         games, movers, self.ended = self._games, self._games.movers.copy(), {}
@@ -420,5 +424,5 @@ class SelfPlayTaskGames(DealtGames):
 
 
 def _result_infos(rows: Array, results: dict[str, Array]) -> dict[int, dict[str, Any]]:
-    pairs = zip(rows.tolist(), one_by_one(results), strict=True)
+    pairs = zip(rows.tolist(), columns_to_dicts(results), strict=True)
     return {row: {"result": result} for row, result in pairs}

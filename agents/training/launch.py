@@ -2,7 +2,7 @@
 
 import os
 
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 
 _TORCHRUN = ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
 STORE_FILE = "RIPPLE_STORE_FILE"  # set for the helpers that a leader starts
@@ -21,7 +21,7 @@ def launched_workers() -> int | None:
 
 def variable(name: str, default: str = "") -> int:
     if not (text := os.getenv(name, default)).isdecimal():
-        raise BadValue(f"the variable {name} must be a whole number, not {text!r}")
+        raise RippleValueError(f"the variable {name} must be a whole number, not {text!r}")
     return int(text)
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ripple_env import Pool
-from ripple_env.core.checks import whole_number
-from ripple_env.core.errors import BadType, BadValue
-from ripple_env.policies.pool import Spec, named_policy
+from ripple_env.core.checks import check_int
+from ripple_env.core.errors import RippleTypeError, RippleValueError
+from ripple_env.policies.pool import Spec, load_named_policy
 
 SNAPSHOTS, MAX_SNAPSHOTS = 3, 1000
 _MEMORY = 200  # games, over which a loss rate is averaged
@@ -30,7 +30,7 @@ class League(Pool):
     def __init__(
         self, members: Mapping[Spec, float] | None = None, snapshots: int = SNAPSHOTS
     ) -> None:
-        self._most_snapshots = whole_number("snapshots", snapshots, 1, MAX_SNAPSHOTS)
+        self._most_snapshots = check_int("snapshots", snapshots, 1, MAX_SNAPSHOTS)
         self.loss_rates: dict[str, float] = {}  # the learner's, lately, against each member
         self.snapshots: list[str] = []  # the names of the members that are snapshots
         self.snapshots_taken = 0
@@ -58,7 +58,7 @@ class League(Pool):
             name: By default, "snapshot-" and its number.
         """
         name = f"snapshot-{self.snapshots_taken + 1}" if name is None else name
-        self.add(copy.deepcopy(named_policy(policy).policy), name=name)
+        self.add(copy.deepcopy(load_named_policy(policy).policy), name=name)
         if len(self.snapshots) == self._most_snapshots:
             self.remove(min(self.snapshots, key=self.loss_rates.__getitem__))
         self.snapshots.append(name)
@@ -72,12 +72,16 @@ class League(Pool):
             result: `info["result"]`, from a single environment or from a Gymnasium vector one.
         """
         if not isinstance(result, Mapping) or not {"opponent", "win"} <= result.keys():
-            raise BadType(f'record takes info["result"], with "opponent" and "win", not {result!r}')
+            raise RippleTypeError(
+                f'record takes info["result"], with "opponent" and "win", not {result!r}'
+            )
         names, wins = np.atleast_1d(np.array(result["opponent"], object), result["win"])
         ended = np.asarray(result.get("_opponent", np.ones(len(names), np.bool_)))
         for name in set(names[ended]) - self._departed:
             if name not in self.loss_rates:
-                raise BadValue(f"the league has no {name!r}: its members are {', '.join(self)}")
+                raise RippleValueError(
+                    f"the league has no {name!r}: its members are {', '.join(self)}"
+                )
         for name, win in zip(names[ended], wins[ended].tolist(), strict=True):
             if name in self.loss_rates:
                 self.loss_rates[name] += ((win == 0) - self.loss_rates[name]) / _MEMORY

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ripple_env.core.errors import BadType, BadValue
+from ripple_env.core.errors import RippleTypeError, RippleValueError
 
 from .optimiser import FlatSoap, Soap
 from .settings import Settings
@@ -25,10 +25,10 @@ def choose_optimizer(
         kind = settings.optimizer_class or Soap
         keywords = settings.optimizer_kwargs if keywords is None else keywords
     if not (isinstance(kind, type) and issubclass(kind, torch.optim.Optimizer)):
-        raise BadType(f"optimizer_class must be a class of torch optimiser, not {kind!r}")
+        raise RippleTypeError(f"optimizer_class must be a class of torch optimiser, not {kind!r}")
     given = dict(keywords or {})
     if "lr" in given:
-        raise BadValue(
+        raise RippleValueError(
             "optimizer_kwargs cannot have lr, which follows a schedule: give learning_rate"
         )
     if kind not in (Soap, FlatSoap):
@@ -54,7 +54,7 @@ def _try_optimizer(kind: Any, keywords: Mapping[str, Any]) -> None:
         kind(parameters, lr=0.1, **trial).step(closure)
     except (ValueError, RuntimeError, TypeError) as error:
         cause = str(error).partition("\n")[0].rstrip(".")
-        raise BadValue(
+        raise RippleValueError(
             f"Cannot train with {kind.__name__}: {cause}. Use an optimiser, and optimizer_kwargs, "
             "that can take dense gradients for both matrices and biases."
         ) from None
@@ -88,7 +88,7 @@ def check_all_are_optimised(model: Any, with_gradients: Iterable[Tensor]) -> Non
         names = [f"self.{name}" for _, name, own in attribute_parameters(model) if own is tensor]
         if names or isinstance(tensor, nn.Parameter):  # and not, say, an input with a gradient
             name = names[0] if names else f"a parameter of shape {tuple(tensor.shape)}"
-            raise BadValue(
+            raise RippleValueError(
                 f"Cannot train: {name} gets a gradient, but is in no optimiser. To train it, "
                 "return its module from extra_modules(). To keep it fixed, call "
                 "requires_grad_(False) on it, or run it under torch.no_grad()."

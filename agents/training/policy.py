@@ -14,7 +14,7 @@ from stable_baselines3.common.torch_layers import CombinedExtractor
 from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor
 
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 from ripple_env.core.types import Array
 from ripple_env.encodings import ENCODINGS
 from ripple_env.policies import feed
@@ -65,7 +65,7 @@ class LogitPolicy(MaskableActorCriticPolicy):
 
     def _check_encoding(self, encoding: str) -> None:
         if box_of(self.observation_space).shape != (ENCODINGS[encoding].size,):
-            raise BadValue(f'{type(self).__name__} needs encoding="{encoding}"')
+            raise RippleValueError(f'{type(self).__name__} needs encoding="{encoding}"')
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         own = {"width": self.width, "barrier": self.barrier}
@@ -173,7 +173,7 @@ class SeatsPolicy(LogitPolicy):
             obs, in_self_play = obs
         if not isinstance(obs, Inputs):
             if self.is_recurrent:
-                raise BadValue(
+                raise RippleValueError(
                     "Cannot run a network with memory on observations alone. Call "
                     "predict(observation, state, episode_start), or in a loss, pass batch.inputs."
                 )
@@ -228,9 +228,9 @@ class SeatsPolicy(LogitPolicy):
             shape = signature.env_sample[keys[0]].shape[1:]
             wanted = f"observations of shape {shape}"
         if shape not in (first, first[1:]):
-            raise BadValue(f"the model takes {wanted}, not {first}")
+            raise RippleValueError(f"the model takes {wanted}, not {first}")
         if signature.moves_table is not None:
-            keys = [*keys, feed.KEY]
+            keys = [*keys, feed.OPPONENT_MOVES_KEY]
         is_batch = first != shape
         device = "cpu" if self.module.takes_cpu_inputs else self.device
         arrays = {key: np.array(given[key] if is_batch else [given[key]]) for key in keys}
@@ -240,9 +240,14 @@ class SeatsPolicy(LogitPolicy):
     def _by_key(self, observation: Any) -> Mapping[str, Any]:
         signature = self.architecture.signature
         given = observation if isinstance(observation, Mapping) else {"observation": observation}
-        needed = {*signature.dict_keys, *([feed.KEY] if signature.moves_table else [])}
+        needed = {
+            *signature.dict_keys,
+            *([feed.OPPONENT_MOVES_KEY] if signature.moves_table else []),
+        }
         if missing := needed - given.keys():
-            raise BadValue(f"the model takes a dict with {min(missing)!r}, which is missing")
+            raise RippleValueError(
+                f"the model takes a dict with {min(missing)!r}, which is missing"
+            )
         return given
 
     @contextmanager
@@ -259,7 +264,7 @@ class SeatsPolicy(LogitPolicy):
             )
         signature = self.architecture.signature
         if not is_standard(signature.env_space, self.architecture.encoding):
-            raise BadValue(
+            raise RippleValueError(
                 "Cannot take a snapshot: this model has observations of its own. Use "
                 "from_sb3(model, frozen=True, preprocess=...)."
             )

@@ -18,7 +18,7 @@ from stable_baselines3.common.utils import explained_variance, obs_as_tensor
 from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
-from ripple_env.core.errors import BadType, BadValue
+from ripple_env.core.errors import RippleTypeError, RippleValueError
 from ripple_env.core.types import Array
 
 from ..networks.slots.in_torch import Slots
@@ -44,7 +44,7 @@ _KL_TOLERANCE = 1.5  # times `target_kl`, as in SB3
 _LOGGED = ("policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "clip_fraction")
 
 
-class Diverged(BadValue):
+class Diverged(RippleValueError):
     def __str__(self) -> str:
         return (
             "training diverged: the network's weights or outputs are no longer finite. The last "
@@ -121,7 +121,9 @@ class RipplePPO(BasePPO):
         if isinstance(env, str) and env in ENVS:
             env, keywords["env"] = None, env
         if env is not None and task is not None:
-            raise BadValue("Cannot train on both an environment and a task: give one of them.")
+            raise RippleValueError(
+                "Cannot train on both an environment and a task: give one of them."
+            )
         super().__init__(
             task if env is None else env,
             keywords,
@@ -181,7 +183,9 @@ class RipplePPO(BasePPO):
             use_masking: It must be True.
         """
         if not use_masking:
-            raise BadValue("Cannot learn with use_masking=False: RipplePPO always masks its moves.")
+            raise RippleValueError(
+                "Cannot learn with use_masking=False: RipplePPO always masks its moves."
+            )
         has_callback = callback is not None or progress_bar
         total_timesteps, callback = self._setup_learn(
             total_timesteps, callback, reset_num_timesteps, tb_log_name, progress_bar
@@ -268,7 +272,9 @@ class RipplePPO(BasePPO):
         """Return the games, an empty buffer, and the number of steps to collect."""
         games = self._games
         if games is None or self.ep_info_buffer is None:
-            raise BadValue("Cannot play yet: call learn first. learn(0) only sets the games up.")
+            raise RippleValueError(
+                "Cannot play yet: call learn first. learn(0) only sets the games up."
+            )
         if isinstance(games, EnvGames):
             games.check_observations()
             self._has_changed_observations |= games.has_changed_observations
@@ -547,7 +553,9 @@ class RipplePPO(BasePPO):
     def _backward(self, batch: Minibatch, is_first: bool) -> Tensor:
         loss = self.loss(batch)
         if not isinstance(loss, Tensor) or loss.ndim or not loss.requires_grad:
-            raise BadType(f"loss must return a scalar tensor with a gradient, not {loss!r:.60}")
+            raise RippleTypeError(
+                f"loss must return a scalar tensor with a gradient, not {loss!r:.60}"
+            )
         if is_first:
             check_all_are_optimised(self, leaves_of(loss))
         loss.backward()  # type: ignore[no-untyped-call]
@@ -573,7 +581,7 @@ class RipplePPO(BasePPO):
     def snapshot(self) -> NeuralPolicy | ModulePolicy:
         """A copy of the policy as it is now, which is seen to play as the live network does."""
         if self._has_changed_observations or self._is_normalised:
-            raise BadValue(
+            raise RippleValueError(
                 "Cannot take a snapshot: a wrapper changes this model's observations. Use "
                 "from_sb3(model, frozen=True), with preprocess= for a wrapper of your own."
             )
@@ -611,7 +619,7 @@ def _share_one_gradient(parameters: list[Tensor]) -> Tensor:
     """Make the gradients views of one vector, which workers can average. Frozen ones get none."""
     trainable = [parameter for parameter in parameters if parameter.requires_grad]
     if not trainable:
-        raise BadValue("Cannot train: every parameter is frozen.")
+        raise RippleValueError("Cannot train: every parameter is frozen.")
     for parameter in parameters:
         parameter.grad = None
     sizes = [parameter.numel() for parameter in trainable]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 
 from ..storage.paths import RUN_FILE
 from .folder import RunFolder
@@ -29,12 +29,14 @@ def folder_to_resume(asked: Settings, restarted: bool) -> Path | None:
     A folder whose run has other settings is refused, unless it is to be overwritten.
     """
     if asked.resume and asked.overwrite:
-        raise BadValue("give --resume or --overwrite, not both")
+        raise RippleValueError("give --resume or --overwrite, not both")
     if isinstance(asked.resume, Path):
         if asked.out and asked.out.resolve() != asked.resume.resolve():
-            raise BadValue("--resume DIR goes on in its own folder, so it takes no other --out")
+            raise RippleValueError(
+                "--resume DIR goes on in its own folder, so it takes no other --out"
+            )
         if not (asked.resume / RUN_FILE).exists():
-            raise BadValue(f"{asked.resume} is not a training run: it has no {RUN_FILE}")
+            raise RippleValueError(f"{asked.resume} is not a training run: it has no {RUN_FILE}")
         folder = asked.resume
     elif asked.out and RunFolder(asked.out).setup and (restarted or not asked.overwrite):
         folder = asked.out
@@ -67,7 +69,7 @@ def resumed_settings(
     if asked.steps is None or asked.steps == saved.steps:
         return settings
     if asked.steps <= done.get("steps", 0):
-        raise BadValue(
+        raise RippleValueError(
             f"the run has made {done['steps']} steps: --steps is the total, so give more"
         )
     return replace(settings, minutes=None, steps=asked.steps)
@@ -91,11 +93,13 @@ def _check_same_run(asked: Settings, saved: Settings) -> None:
     if name is None:
         return
     if asked.resume:
-        raise BadValue(f"cannot resume with {flag(name)} {ours[name]}: the run has {theirs[name]}")
+        raise RippleValueError(
+            f"cannot resume with {flag(name)} {ours[name]}: the run has {theirs[name]}"
+        )
     advice = "use --resume, --overwrite or another --out"
     if asked.overwrite:
         advice = "this is a restart, which never overwrites, so start the job afresh"
-    raise BadValue(
+    raise RippleValueError(
         f"{asked.out} already exists, and its run has {flag(name)} {theirs[name]} where this "
         f"command has {ours[name]}: {advice}"
     )

@@ -14,7 +14,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
 from ripple_env import Pool
-from ripple_env.core.errors import BadType, BadValue, Refusal
+from ripple_env.core.errors import RippleError, RippleTypeError, RippleValueError
 from ripple_env.core.files import write_atomically
 from ripple_env.core.types import Array
 
@@ -82,7 +82,7 @@ class TrainingRun:
         settings, meta = recorded.settings, checkpoint.meta if checkpoint else {}
         settings.check_workers(group.size)
         if isinstance(settings.given.get("opponent"), Pool):
-            raise BadValue(
+            raise RippleValueError(
                 "Cannot train a run against a Pool, since a checkpoint cannot hold one. Use "
                 "RipplePPO(opponent=pool), or give one policy."
             )
@@ -163,10 +163,10 @@ class TrainingRun:
                 float(checkpoint.meta["seconds"]),
                 checkpoint.groups.get("first"),
             )
-        except Refusal:
+        except RippleError:
             raise
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
-            raise BadValue(
+            raise RippleValueError(
                 f"the checkpoint in {self.folder} does not fit its run: {error!r}"
             ) from None
 
@@ -214,7 +214,7 @@ class TrainingRun:
         attributes = encode_attributes(self.model)[1].values()
         size = sum(array.nbytes for array in [*moments, *weights * copies, *attributes])
         if size > MAX_UNPACKED_BYTES * _ROOM_FOR_ARRAYS:
-            raise BadValue(
+            raise RippleValueError(
                 f"{policy.architecture} is too large: with its optimiser and its league, a "
                 f"checkpoint would take {size // 2**20} MiB, and the limit is "
                 f"{MAX_UNPACKED_BYTES // 2**20}"
@@ -383,7 +383,7 @@ def _users_code(settings: Settings, meta: Mapping[str, Any]) -> str | None:
 def _make_model(algorithm: Any, settings: Settings, group: ProcessGroup) -> RipplePPO:
     kind = getattr(algorithm, "func", algorithm)
     if not (isinstance(kind, type) and issubclass(kind, RipplePPO)):
-        raise BadType(f"algorithm must be a subclass of RipplePPO, not {algorithm!r}")
+        raise RippleTypeError(f"algorithm must be a subclass of RipplePPO, not {algorithm!r}")
     names = settings.given.keys() & {"optimizer_class", "optimizer_kwargs"}
     optimizer = {name: settings.given[name] for name in names}
     model: RipplePPO = algorithm(_settings=settings, _group=group, **optimizer)

@@ -265,13 +265,13 @@ class Settings:
 
     def updated(self, given: Mapping[str, Any]) -> "Settings":
         """Return these settings with some keywords changed, which then count as given."""
-        from ripple_env.core.rules import rules_from
+        from ripple_env.core.rules import rules_from_kwargs
 
         values = {name: _to_field_value(name, value) for name, value in given.items()}
         rules = {name: values.pop(name) for name in given if name not in DECLARED}
         for name in rules.keys() & FROM_SB3.keys():
             raise _refusal(f"unexpected keyword argument {name!r}: here it is {FROM_SB3[name]}")
-        rules_from(rules, tuple(name for name in DECLARED if name != "players"))
+        rules_from_kwargs(rules, tuple(name for name in DECLARED if name != "players"))
         if {"minutes", "steps"} <= values.keys():
             raise _refusal("give --steps or --minutes, not both")
         for name in ("minutes", "steps", "evaluate_every"):
@@ -414,13 +414,13 @@ def _sizes_for(
 
 def _to_field_value(name: str, value: Any) -> Any:
     """Convert a keyword's value for its field. An object in place of a spec becomes its name."""
-    from ripple_env.core.files import expanded
+    from ripple_env.core.files import expand_user
 
     value = value.tolist() if hasattr(value, "tolist") else value
     if name == "players":
         return tuple(value) if isinstance(value, list | tuple | range) else (value,)
     if name in ("out", "resume") and not isinstance(value, bool):
-        return expanded(value)
+        return expand_user(value)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if name not in SPECS or isinstance(value, str | None):
@@ -432,6 +432,6 @@ def _to_field_value(name: str, value: Any) -> Any:
 
 
 def _refusal(message: str) -> ValueError:
-    from ripple_env.core.errors import BadValue
+    from ripple_env.core.errors import RippleValueError
 
-    return BadValue(message)
+    return RippleValueError(message)

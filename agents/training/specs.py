@@ -15,8 +15,8 @@ from typing import Any
 import torch
 
 from ripple_env import Pool
-from ripple_env.core.errors import BadValue, UserCodeError
-from ripple_env.policies.protocol import unwrapped
+from ripple_env.core.errors import RippleValueError, UserCodeError
+from ripple_env.policies.protocol import unwrap_policy
 
 from ..arena.entrants import Entrant, identified
 from ..networks import own
@@ -54,7 +54,9 @@ def load_for_new_model(
     settings = _load_network(settings, bundle_code, games)
     architecture = settings.given["network"]
     if not architecture.signature.is_recurrent and settings.sequence_length is not None:
-        raise BadValue(f"--sequence-length is for a network with memory, not {architecture}")
+        raise RippleValueError(
+            f"--sequence-length is for a network with memory, not {architecture}"
+        )
     if architecture.signature.is_recurrent and settings.sequence_length is None:
         settings = replace(settings, sequence_length=SEQUENCE_LENGTH)
         settings = settings.with_default_sizes(workers=workers)
@@ -77,9 +79,9 @@ def _load_network(settings: Settings, bundle_code: bool, games: EnvGames | None)
         ModulePolicy.of(first, settings.init)  # which checks its logits
     elif asked is not None and (asked.name, asked.encoding) != (found.name, found.encoding):
         on = f", on {found.encoding!r}" if found.is_users else ""
-        raise BadValue(f"--init {settings.init} does not fit {asked}: it is {found}{on}")
+        raise RippleValueError(f"--init {settings.init} does not fit {asked}: it is {found}{on}")
     if "width" in settings.given and settings.width != first.width:
-        raise BadValue(
+        raise RippleValueError(
             f"--width {settings.width} does not fit --init {settings.init}, "
             f"whose width is {first.width}"
         )
@@ -108,12 +110,14 @@ def _architecture_asked_for(
             env_encoding=games.encoding,
         )
     if settings.encoding not in (None, asked.encoding):
-        raise BadValue(
+        raise RippleValueError(
             f"--encoding {settings.encoding} does not fit {settings.network}, "
             f"whose encoding is {asked.encoding!r}"
         )
     if asked.is_users and "width" in settings.given:
-        raise BadValue(f"--width is for our own networks: {settings.network} decides its own size")
+        raise RippleValueError(
+            f"--width is for our own networks: {settings.network} decides its own size"
+        )
     return asked
 
 
@@ -127,10 +131,12 @@ def load_for_checkpoint(settings: Settings, checkpoint: Checkpoint, folder: Path
     saved = stored_in("the checkpoint", meta, checkpoint.groups.get(CODE_GROUP, {}))
     if network is None:
         if saved.is_users and not settings.trust:
-            raise BadValue(f"this run {RUNS_ITS_CODE}. If you trust its source, pass --trust")
+            raise RippleValueError(
+                f"this run {RUNS_ITS_CODE}. If you trust its source, pass --trust"
+            )
     elif (code := saved.code) is None or _is_ours(network):
         if network != saved.name:
-            raise BadValue(f"this run trains {saved}, not {network}")
+            raise RippleValueError(f"this run trains {saved}, not {network}")
     elif code.pickled:
         # Use the class that is given, and not the stored pickle, which may hold anything.
         saved = own.named_by(network, signature=saved.signature)
@@ -139,7 +145,7 @@ def load_for_checkpoint(settings: Settings, checkpoint: Checkpoint, folder: Path
     if init is not None and settings.changed != KEEP:
         is_same = digest(_load_weights(init, settings).weights) == meta.get("init")
         if not (is_same or ("init" not in meta and init == settings.init)):
-            raise BadValue(
+            raise RippleValueError(
                 f"--init {init} does not have the weights that this run began from. Go on "
                 "with --resume alone, or start again in another --out"
             )
@@ -170,7 +176,7 @@ def device_for(settings: Settings, local_rank: int) -> str:
             torch.zeros(1, device=device).item()
         except (RuntimeError, AssertionError, ImportError) as error:
             cause = str(error).partition("\n")[0].partition(". ")[0]
-            raise BadValue(f"cannot use --device {settings.device}: {cause}") from None
+            raise RippleValueError(f"cannot use --device {settings.device}: {cause}") from None
     return device
 
 
@@ -187,16 +193,16 @@ def load_opponent(settings: Settings, has_played: bool) -> Entrant | Pool | None
         return None
     given = settings.given.get("opponent")
     if isinstance(given, str) and _kind_of(given, settings) != _kind_of(stored, settings):
-        raise BadValue(f"cannot resume with --opponent {given}: the run has {stored}")
+        raise RippleValueError(f"cannot resume with --opponent {given}: the run has {stored}")
     if isinstance(given, Entrant | Pool):
         return given
     if given is not None:
         opponent = identified(given, settings.trust, settings.champion)
-        with suppress(BadValue):  # an object that cannot be copied plays itself
+        with suppress(RippleValueError):  # an object that cannot be copied plays itself
             opponent = opponent.isolated()
         return opponent
     if stored == TARGET:
-        raise BadValue(
+        raise RippleValueError(
             "this run is an attack's attacker: repeat its ripple-exploit command, or start a run "
             "from it with --init and --opponent"
         )
@@ -207,8 +213,8 @@ def load_opponent(settings: Settings, has_played: bool) -> Entrant | Pool | None
         return identified(stored, settings.trust, settings.champion)
     except UserCodeError:
         raise
-    except BadValue as error:
-        raise BadValue(
+    except RippleValueError as error:
+        raise RippleValueError(
             f"give this run's --opponent again, as it is found from here: {error}"
         ) from None
 
@@ -226,9 +232,9 @@ def _require_trust(name: str, settings: Settings) -> Any:
     if name in settings.given or stored is None or version_of(stored) or stored in OURS:
         return settings.given.get(name, stored)
     if stored.endswith(FROM_PYTHON):
-        raise BadValue(f"this run's {name} is {stored}: resume it with train({name}=...)")
+        raise RippleValueError(f"this run's {name} is {stored}: resume it with train({name}=...)")
     if not settings.trust:
-        raise BadValue(
+        raise RippleValueError(
             f"this run has {flag(name)} {stored}, which a folder may not load by itself: give "
             f"{flag(name)} again, or --trust"
         )
@@ -237,7 +243,7 @@ def _require_trust(name: str, settings: Settings) -> Any:
 
 def _load_weights(init: Any, settings: Settings) -> TrainedNetwork:
     """The weights that a spec or a policy stands for. The code that a file may hold is not run."""
-    policy = unwrapped(init)
+    policy = unwrap_policy(init)
     if isinstance(init, str | os.PathLike):
         spec = pinned(os.fspath(init), settings.champion)
         path, attribute = (None, "") if version_of(spec) else locate(spec)
@@ -247,7 +253,7 @@ def _load_weights(init: Any, settings: Settings) -> TrainedNetwork:
     if isinstance(policy, ModulePolicy):
         return TrainedNetwork(policy.architecture, policy.width, policy.weights, {})
     if not isinstance(policy, NeuralPolicy):
-        raise BadValue(
+        raise RippleValueError(
             f"--init needs a trained network of ours, such as a run or champion, not {init}"
         )
     weights = policy.weights_for(settings.tables()[0])

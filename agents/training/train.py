@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ripple_env import __version__
-from ripple_env.core.errors import BadValue, Refusal
+from ripple_env.core.errors import RippleError, RippleValueError
 from ripple_env.engine import background
 
 from ..jobs import stopping
@@ -54,7 +54,9 @@ def train(
             the run in `out`.
     """
     if not isinstance(keywords.get("env"), str | None):
-        raise BadValue("Cannot train a run on an environment: use ripple_agents.RipplePPO(env).")
+        raise RippleValueError(
+            "Cannot train a run on an environment: use ripple_agents.RipplePPO(env)."
+        )
     settings = Settings.from_keywords(keywords)
     Reuse.of(settings.out, settings.resume is True, settings.changed)
     if settings.steps is None and settings.minutes is None:
@@ -105,7 +107,7 @@ def _pickle_for_helpers(settings: Settings) -> bytes:
         specs = RunFolder(folder).recorded().settings.to_json() | specs
     for spec in map(specs.get, SPECS):
         if isinstance(spec, str) and all(spec.rpartition(":")):
-            with suppress(BadValue):  # the leader will say what is wrong with it
+            with suppress(RippleValueError):  # the leader will say what is wrong with it
                 files += Code.of(spec).paths.values()
     trusting = replace(settings, trust=True)
     code = Code.of_object(trusting, "the network, algorithm or opponent for the other workers")
@@ -145,7 +147,9 @@ def _run_worker(
             folder = RunFolder(asked.out) if asked.out else RunFolder.dated()
             stack.enter_context(folder.opened())
             if folder.setup and (restarted or not asked.overwrite):
-                raise BadValue(f"{folder.folder} already exists: another run has just been there")
+                raise RippleValueError(
+                    f"{folder.folder} already exists: another run has just been there"
+                )
         run.folder = folder.folder
         report(run)
         if run.progress < 1:
@@ -190,7 +194,7 @@ def _helper_main() -> None:
             _run_worker(settings, group, None, lambda run: None)
     except (WorkersLost, Diverged, KeyboardInterrupt):
         sys.exit(1)
-    except Refusal as error:
+    except RippleError as error:
         sys.exit(f"error: {error}")
 
 

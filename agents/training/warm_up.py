@@ -30,11 +30,11 @@ _NO_SAMPLES = Samples(
 
 def expect_training_kernels() -> None:
     """Offer them to a helper, in the order in which a run first needs them."""
-    background.expect(compile_forward, forward)
-    background.expect(compile_luck, luck_of_moves, luck_of_scoring)
-    background.expect(compile_sampling, sample_actions)
-    background.expect(compile_backward, backward)
-    background.expect(compile_loss, loss_gradients)
+    background.expect_kernels(compile_forward, forward)
+    background.expect_kernels(compile_luck, luck_of_moves, luck_of_scoring)
+    background.expect_kernels(compile_sampling, sample_actions)
+    background.expect_kernels(compile_backward, backward)
+    background.expect_kernels(compile_loss, loss_gradients)
 
 
 def compile_luck() -> None:

@@ -17,7 +17,7 @@ from pathlib import Path, PureWindowsPath
 from types import ModuleType
 from typing import Any, Self
 
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 from ripple_env.core.files import write_atomically
 
 from . import pickling
@@ -45,7 +45,7 @@ class Code:
     def __post_init__(self) -> None:
         for name in [*self.files, self.module.replace(".", "/")]:
             if (path := PureWindowsPath(name)).anchor or ".." in path.parts:
-                raise BadValue(f"a copy of code is damaged: it has a file named {name!r}")
+                raise RippleValueError(f"a copy of code is damaged: it has a file named {name!r}")
 
     @classmethod
     def of(cls, spec: str) -> Self:
@@ -67,7 +67,7 @@ class Code:
         try:
             return cls("", name, pickled=dumps(found))
         except Exception as error:  # whatever the object's own pickling raises
-            raise BadValue(
+            raise RippleValueError(
                 f"{name} cannot be pickled ({error}). Put it in a file, and give it as a spec such "
                 'as "file.py:make"'
             ) from None

@@ -9,8 +9,8 @@ import traceback
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ripple_env.core.errors import BadValue, Refusal, UserCodeError
-from ripple_env.core.text import printable
+from ripple_env.core.errors import RippleError, RippleValueError, UserCodeError
+from ripple_env.core.text import escape_unprintable
 
 from .files import is_installed
 from .secrets import redact
@@ -24,7 +24,7 @@ _NOT_THE_USERS = (
 _MOST_LISTED = 4
 
 
-class CodeFailed(BadValue):
+class CodeFailed(RippleValueError):
     """A policy or an algorithm has failed while it ran.
 
     Args:
@@ -65,7 +65,7 @@ def describe_error(error: BaseException) -> CodeFailed:
     file, line, function = ([frame for frame in frames if not is_installed(frame[0])] or frames)[-1]
     kind = type(error).__name__
     cause = f"it raised {kind} at {Path(file).name}:{line}, in {function}"
-    if isinstance(error, Refusal):  # we wrote its message
+    if isinstance(error, RippleError):  # we wrote its message
         cause = f"it raised {kind}: {redact(str(error))}"
     places = [f'  File "{file}", line {line}, in {function}' for file, line, function in frames]
     details = "".join(traceback.format_exception(type(error), error, start))
@@ -84,4 +84,4 @@ def listed(names: Iterable[str]) -> str:
 @functools.cache
 def note_once(text: str) -> None:
     """Print a note, unless this process has printed it already."""
-    logging.getLogger("ripple_agents").warning(printable(f"Note: {text}"))
+    logging.getLogger("ripple_agents").warning(escape_unprintable(f"Note: {text}"))

@@ -12,8 +12,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ripple_env.core.errors import BadValue, UserCodeError
-from ripple_env.core.files import expanded
+from ripple_env.core.errors import RippleValueError, UserCodeError
+from ripple_env.core.files import expand_user
 
 from .errors import user_code
 from .files import FILE_MODULES, content_hash, users_modules
@@ -31,8 +31,8 @@ def source_file(spec: str) -> Path | None:
     source = spec.rpartition(":")[0]
     if not source.lower().endswith(".py"):
         return None
-    if not (path := expanded(source)).is_file():
-        raise BadValue(f"cannot load {spec}: there is no file {source}")
+    if not (path := expand_user(source)).is_file():
+        raise RippleValueError(f"cannot load {spec}: there is no file {source}")
     return path
 
 
@@ -54,7 +54,7 @@ def import_module_of(spec: str) -> ModuleType:
     except UserCodeError as error:
         absent = getattr(error.__cause__, "name", None)
         if isinstance(error.__cause__, ModuleNotFoundError) and f"{name}.".startswith(f"{absent}."):
-            raise BadValue(f"cannot load {spec}: {error.__cause__}") from None
+            raise RippleValueError(f"cannot load {spec}: {error.__cause__}") from None
         raise
     _remember_import(module, before)
     return module
@@ -65,7 +65,7 @@ def class_from(given: Any, advice: str) -> Any:
     if not isinstance(given, str):
         return given
     if not all(given.rpartition(":")):
-        raise BadValue(f"{advice}, not {given!r}")
+        raise RippleValueError(f"{advice}, not {given!r}")
     forget_edited_modules()
     return import_attribute(given)
 
@@ -73,7 +73,7 @@ def class_from(given: Any, advice: str) -> Any:
 def import_attribute(spec: str) -> Any:
     module, (source, _, attribute) = import_module_of(spec), spec.rpartition(":")
     if not hasattr(module, attribute):
-        raise BadValue(f"cannot load {spec}: {source} has no attribute {attribute!r}")
+        raise RippleValueError(f"cannot load {spec}: {source} has no attribute {attribute!r}")
     return getattr(module, attribute)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
 
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 
 from .files import FILE_MODULES, is_installed
 
@@ -91,7 +91,7 @@ def admit(file: Path) -> None:
             if siblings and origin and top not in sys.stdlib_module_names:
                 ours = next(modules_named(top, file.parent), [origin])[0]
                 if origin.resolve() != ours.resolve():
-                    raise BadValue(
+                    raise RippleValueError(
                         f"cannot load {file}: it imports {top!r} from {ours}, but that name "
                         f"already stands for {origin}. Rename one, or make each folder a package "
                         "and give it as package.module:NAME"

@@ -22,7 +22,7 @@ import cloudpickle
 import numpy as np
 from numba.core.dispatcher import Dispatcher
 
-from ripple_env.core.errors import BadValue
+from ripple_env.core.errors import RippleValueError
 
 from ..storage.migrations import present_home
 from . import secrets
@@ -229,7 +229,7 @@ def loads(pickled: bytes) -> Any:
 def check_python(path: object, theirs: str | None) -> None:
     """For a pickle that holds compiled code."""
     if theirs and str(theirs).split(".")[:2] != (ours := platform.python_version()).split(".")[:2]:
-        raise BadValue(
+        raise RippleValueError(
             f"{path} holds code that was compiled by Python {theirs}, which Python {ours} cannot "
             f"run: play it with Python {str(theirs).rpartition('.')[0]}"
         )

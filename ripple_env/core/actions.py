@@ -5,7 +5,7 @@ from enum import IntEnum
 from typing import Final
 
 from .cards import MAX_PLAYERS, SLOTS
-from .errors import BadValue
+from .errors import RippleValueError
 
 
 class Phase(IntEnum):
@@ -41,16 +41,17 @@ ACTION_NAMES: Final = (
 )
 
 
-class IllegalAction(BadValue):
-    """An action that the mask rules out. Nothing has changed."""
+class IllegalAction(RippleValueError):
+    """Raised for an action that the action mask rules out. The game is left unchanged."""
 
 
-def actions_in(bits: int) -> list[int]:
-    """The actions whose bits are set, ascending."""
+def actions_from_bits(bits: int) -> list[int]:
+    """Convert a bit mask of actions to a sorted list."""
     return [action for action in range(ACTIONS) if bits >> action & 1]
 
 
 def explain_illegal(action: int, phase: int, legal: Iterable[int]) -> str:
+    """Return the error message for an illegal action, with the legal ones."""
     if phase == Phase.OVER:
         return f"action {action} is illegal in phase OVER: the game has ended"
     choices = ", ".join(f"{choice} ({ACTION_NAMES[choice]})" for choice in legal)

@@ -1,17 +1,20 @@
-"""The errors that Ripple raises on purpose. The commands show any other with its traceback."""
+"""The errors that Ripple raises on purpose.
+
+The commands print one of these as a single line. Any other exception keeps its traceback.
+"""
 
 
-class Refusal(Exception):
-    """Input that cannot be used. The message names the cause."""
+class RippleError(Exception):
+    """The base class for errors about input that cannot be used. The message names the cause."""
 
 
-class BadValue(Refusal, ValueError):
-    pass
+class RippleValueError(RippleError, ValueError):
+    """An argument or a file has a value that cannot be used."""
 
 
-class BadType(Refusal, TypeError):
-    pass
+class RippleTypeError(RippleError, TypeError):
+    """An argument has the wrong type, or a keyword is unknown."""
 
 
-class UserCodeError(BadValue):
-    """A user's own code raised the exception that is this one's `__cause__`."""
+class UserCodeError(RippleValueError):
+    """A user's code raised an exception, which is available as `__cause__`."""

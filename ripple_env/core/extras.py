@@ -1,4 +1,4 @@
-"""Importing a library that only an extra installs."""
+"""Better errors for libraries that only an optional extra installs."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
+    """Add the `pip install` command for `extra` to any `ModuleNotFoundError` in the block."""
     try:
         yield
     except ModuleNotFoundError as error:

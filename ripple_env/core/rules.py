@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from .cards import COPIES_PER_DECK, DECKS_BY_PLAYERS, MAX_PLAYERS, MIN_PLAYERS
-from .checks import one_of, whole_number
-from .errors import BadType
+from .checks import check_choice, check_int
+from .errors import RippleTypeError
 
 # The upper limits keep every counter inside the 16 bits of the "cards" encoding.
 LIMITS = {
@@ -28,6 +28,10 @@ CHOICES: dict[str, tuple[str | int, ...]] = {
 @dataclass(frozen=True)
 class Rules:
     """The table size, the length of a game and the optional rulings.
+
+    Example:
+
+        rules = Rules(players=4, rounds=1, block_party="same")
 
     Args:
         players: From 2 to 6.
@@ -53,29 +57,33 @@ class Rules:
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
-            one_of(name, getattr(self, name), choices)
+            check_choice(name, getattr(self, name), choices)
         for name, (low, high) in LIMITS.items():
             if name != "rounds" or self.rounds is not None:
-                object.__setattr__(self, name, whole_number(name, getattr(self, name), low, high))
+                object.__setattr__(self, name, check_int(name, getattr(self, name), low, high))
 
     @property
     def copies(self) -> tuple[int, ...]:
-        """How many cards of each rank are in play."""
+        """The number of cards of each rank that are in play."""
         return tuple(DECKS_BY_PLAYERS[self.players] * count for count in COPIES_PER_DECK)
 
 
-def rules_from(options: Mapping[str, Any], other_names: tuple[str, ...] = ()) -> Rules:
-    """Build rules from keywords. An unknown one is an error that lists `other_names` too."""
+def rules_from_kwargs(options: Mapping[str, Any], other_names: tuple[str, ...] = ()) -> Rules:
+    """Build `Rules` from keyword arguments.
+
+    The error for an unknown keyword lists the valid ones, including the caller's `other_names`.
+    """
     names = [field.name for field in fields(Rules)]
     for name in options:
         if name not in names:
             valid = ", ".join([*names, *other_names])
-            # These are Python's own words, which TorchRL looks for.
-            raise BadType(f"unexpected keyword argument {name!r}: choose from {valid}")
+            # TorchRL looks for this wording, which is Python's own.
+            raise RippleTypeError(f"unexpected keyword argument {name!r}: choose from {valid}")
     return Rules(**options)
 
 
 def rules_or_default(rules: Rules | None) -> Rules:
+    """Return `rules` after checking its type, or the default rules for None."""
     if rules is not None and not isinstance(rules, Rules):
-        raise BadType(f"rules must be a Rules, not {rules!r}")
+        raise RippleTypeError(f"rules must be a Rules, not {rules!r}")
     return rules or Rules()

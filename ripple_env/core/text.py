@@ -1,6 +1,6 @@
-"""Showing text that came from a user."""
+"""Safe display of text that came from a user."""
 
 
-def printable(text: str) -> str:
-    """Text from a user, with control characters escaped so that a terminal shows them as text."""
+def escape_unprintable(text: str) -> str:
+    """Escape control characters, so that a terminal shows them and does not act on them."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -1,6 +1,11 @@
-"""The encodings of an observation. Each is one module here, and one entry in `ENCODINGS`."""
+"""The observation encodings: "cards", "features" and "onehot".
 
-from ..core.checks import one_of
+Each is one module here, and one entry in `ENCODINGS`. Start with `encoding.py` for the interface,
+and then `onehot.py`. Every encoding is computed from the "cards" encoding, so none can reveal a
+hidden card.
+"""
+
+from ..core.checks import check_choice
 from .cards import CARDS
 from .encoding import Encoding
 from .features import FEATURES
@@ -9,6 +14,7 @@ from .onehot import ONEHOT
 ENCODINGS = {"features": FEATURES, "cards": CARDS, "onehot": ONEHOT}
 
 
-def encoding_named(name: str) -> Encoding:
-    one_of("encoding", name, ENCODINGS)
+def get_encoding(name: str) -> Encoding:
+    """Return the encoding with this name, or raise an error that lists the choices."""
+    check_choice("encoding", name, ENCODINGS)
     return ENCODINGS[name]

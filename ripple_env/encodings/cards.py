@@ -1,4 +1,4 @@
-"""The "cards" encoding: the table as it lies, in integers. `engine.state` names its entries."""
+"""The "cards" encoding: the raw table, as integers. `engine.state` names its entries."""
 
 import numpy as np
 from gymnasium import spaces
@@ -14,7 +14,7 @@ from .encoding import Encoding
 
 
 def _bounds() -> tuple[Array, Array]:
-    """The lowest and highest value of each entry of the "cards" encoding."""
+    """Return the lowest and highest value of each entry of the "cards" encoding."""
     low, high = np.zeros((2, s.TABLE_SIZE), np.int16)
     seat_low, seat_high = (side[: s.UNSEEN].reshape(MAX_PLAYERS, -1) for side in (low, high))
     seat_low[:, : s.PILE_SIZE], seat_high[:, : s.PILE_SIZE] = NO_CARD, RANKS - 1
@@ -56,6 +56,7 @@ def _observe_many(
 
 
 def _convert(cards: Array, out: Array) -> None:
+    """Copy a batch of "cards" observations, which need no conversion."""
     out[:] = cards
 
 
@@ -63,7 +64,7 @@ CARDS = Encoding(s.TABLE_SIZE, np.int16, *_bounds(), _observe_one, _observe_many
 
 
 def state_space() -> spaces.Box:
-    """The space of the full state: a "cards" row, followed by ranks."""
+    """Return the space of `state()`: a "cards" observation, followed by the hidden ranks."""
     ranks = (0, FULL_STATE_SIZE - s.TABLE_SIZE)
     return spaces.Box(
         np.pad(CARDS.low, ranks, constant_values=NO_CARD),

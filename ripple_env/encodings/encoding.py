@@ -1,4 +1,4 @@
-"""What every encoding provides."""
+"""The interface that every encoding implements."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ TABLE_SLOTS = MAX_PLAYERS * SLOTS
 
 
 class Encoding(NamedTuple):
-    """The form of one kind of observation, and the kernels that write it."""
+    """The size, type and bounds of one kind of observation, and the kernels that write it."""
 
     size: int
     dtype: type[Any]
@@ -25,7 +25,7 @@ class Encoding(NamedTuple):
     convert: Callable[..., None]  # (cards, out), from a batch in the "cards" encoding
 
     def layout(self, *batch: int) -> dict[str, tuple[tuple[int, ...], type]]:
-        """The shape and type of each array, in the order that the kernels take them."""
+        """Return the shape and type of each array, in the order that the kernels take them."""
         return {
             "observation": ((*batch, self.size), self.dtype),
             "observation_mask": ((*batch, TABLE_SLOTS), np.int8),
@@ -33,6 +33,7 @@ class Encoding(NamedTuple):
         }
 
     def empty(self, *batch: int) -> Observation:
+        """Allocate an uninitialised observation, or a batch of them with the shape `batch`."""
         return {key: np.empty(*form) for key, form in self.layout(*batch).items()}
 
     def from_cards(self, cards: Array) -> Array:
@@ -42,9 +43,11 @@ class Encoding(NamedTuple):
         return out
 
     def box(self) -> spaces.Box:
+        """Return the space of the "observation" array alone."""
         return spaces.Box(self.low, self.high, (self.size,), self.dtype)
 
     def space(self) -> spaces.Dict:
+        """Return the space of a whole observation, with its two masks."""
         return spaces.Dict(
             observation=self.box(),
             observation_mask=spaces.MultiBinary(TABLE_SLOTS),

@@ -1,4 +1,8 @@
-"""The "features" encoding: a survey of the "cards" encoding, scaled and laid out."""
+"""The "features" encoding: precomputed relations between the cards, scaled for a network.
+
+`engine/feature_layout.py` defines each feature, and `survey.py` computes the relations. Read
+`_encode` first: each `_describe_*` function that it calls writes one group of the layout.
+"""
 
 from typing import Any
 
@@ -20,8 +24,8 @@ from .survey import (
     SURVEY_SIZE,
     Grid,
     bonuses,
-    cost_of,
     entry,
+    expected_points,
     first_row,
     grid_of,
     is_key,
@@ -30,10 +34,10 @@ from .survey import (
     live_keys,
     of_neighbours,
     of_partner,
-    over_columns,
-    put,
+    put_row,
     row,
     sum_of,
+    sum_over_columns,
 )
 
 _F = np.float32
@@ -52,23 +56,25 @@ _DRAW_SCALE = _F(2)
 _USUAL_TARGET, _USUAL_TURN_LIMIT = _F(100), _F(60)
 _SCALED_POINTS = constant([0, *POINTS]) * _PER_POINT
 _ZEROS = np.zeros(f.SIZE, np.float32)
-_FETCH_BYTES = 7 * CACHE_LINE  # a two-player row's calls of `_fetch` cover the next row
+_FETCH_BYTES = 7 * CACHE_LINE  # at two players, one row's prefetches cover the next row
 _FETCH_SIZE = _FETCH_BYTES // _ZEROS.itemsize
 
 
 @inline
 def _at_most(value: Any, limit: Any) -> Any:
-    """One instruction, where `min` spends several on NaN."""
+    """Return the smaller value. This is one instruction, whereas `min` also handles NaN."""
     return value if value < limit else limit
 
 
 @inline
 def _clip(value: Any) -> Any:
+    """Clip a value to the encoding's bounds."""
     return _at_most(-_at_most(-_F(value), _BOUND), _BOUND)
 
 
 @inline
 def _describe_keys(cards: Array, survey: Array) -> None:
+    """Fill in the survey's rows that say, for each key, where such a card lies in play."""
     held = is_key(key_of(cards, cards[s.HELD]))
     tops = seconds = later_want = held * 0
     for seat in range(cards[s.PLAYERS]):
@@ -77,16 +83,17 @@ def _describe_keys(cards: Array, survey: Array) -> None:
         seconds += is_key(key_of(cards, pile[1]))
         if seat > 1:
             later_want = max(later_want, row(survey, first_row(seat) + v.WANTS))
-    put(survey, v.SCALED_ODDS, min(row(survey, v.ODDS) * _ODDS_SCALE, _BOUND))
-    put(survey, v.HELD, held)
-    put(survey, v.ON_TOP, tops > 0)
-    put(survey, v.SECOND, seconds > 0)
-    put(survey, v.TWINS, max(held + tops + seconds - 1, 0) * _PER_TWIN)
-    put(survey, v.LATER_WANT, later_want)
+    put_row(survey, v.SCALED_ODDS, min(row(survey, v.ODDS) * _ODDS_SCALE, _BOUND))
+    put_row(survey, v.HELD, held)
+    put_row(survey, v.ON_TOP, tops > 0)
+    put_row(survey, v.SECOND, seconds > 0)
+    put_row(survey, v.TWINS, max(held + tops + seconds - 1, 0) * _PER_TWIN)
+    put_row(survey, v.LATER_WANT, later_want)
 
 
 @inline
 def _describe_card(cards: Array, card: int, survey: Array, out: Array) -> None:
+    """Write the *card* group of features for one card."""
     key = key_of(cards, card)
     out[f.CARD_POINTS] = _SCALED_POINTS[np.uintp(card - NO_CARD)]
     out[f.CARD_ODDS] = entry(survey, v.SCALED_ODDS, key)
@@ -100,6 +107,7 @@ def _describe_card(cards: Array, card: int, survey: Array, out: Array) -> None:
 
 @inline
 def _describe_slots(cards: Array, seat: int, survey: Array, out: Array) -> None:
+    """Write the ten *slot* groups of a seat, and its number of pairs."""
     grid = grid_of(survey, seat)
     live, paired = live_keys(cards, grid), grid.pairs != NO_KEY
     # A seat's want for its own card counts only if another live card is behind it.
@@ -115,11 +123,12 @@ def _describe_slots(cards: Array, seat: int, survey: Array, out: Array) -> None:
         take(row(survey, first_row(1) + v.WANTS), own_keys if seat == 1 else grid.keys),
     )
     store_groups(out, f.SEAT_SLOTS, SLOTS, fields)
-    out[f.SEAT_PAIRS] = over_columns(paired, _F(0)) * _PER_COLUMN
+    out[f.SEAT_PAIRS] = sum_over_columns(paired, _F(0)) * _PER_COLUMN
 
 
 @inline
 def _describe_seat(cards: Array, seat: int, survey: Array, out: Array) -> None:
+    """Write a seat's summary features, and the top two cards of its pile."""
     block, wants = tail(cards, seat * s.SEAT_SIZE), first_row(seat) + v.WANTS
     held = key_of(cards, cards[s.HELD])
     draw_odds = draw_want = top_want = _F(0)
@@ -152,19 +161,19 @@ def _describe_seat(cards: Array, seat: int, survey: Array, out: Array) -> None:
 
 
 @inline
-def _gains(cards: Array, grid: Grid, links: Any, held: Any) -> Lanes:
-    """The points that the held card, whose key is `held`, would save in each slot."""
+def _placement_gains(cards: Array, grid: Grid, links: Any, held: Any) -> Lanes:
+    """Return the points that the held card, whose key is `held`, would save in each slot."""
     bonus, mate_costs = bonuses(cards), of_partner(grid.costs)
     now = where(grid.pairs, 0, grid.costs + mate_costs) - bonus[int(links)]
     other_links = links - links_beside(cards, grid, grid.pairs)
     if_paired = take(bonus, other_links + links_beside(cards, grid, held)) * -1
-    if_not = mate_costs + cost_of(cards[s.HELD]) - take(bonus, other_links)
+    if_not = mate_costs + expected_points(cards[s.HELD]) - take(bonus, other_links)
     return now - where(of_partner(grid.keys) == held, if_paired, if_not)
 
 
 @inline
 def _matches_beside(grid: Grid, keys: Any) -> Lanes:
-    """How many cards in the columns beside each slot have these keys."""
+    """Count, for each slot, the cards in the neighbouring columns that have these keys."""
     left, right = of_neighbours(grid.keys)
     lower_left, lower_right = of_neighbours(of_partner(grid.keys))
     matches = (left == keys) + (right == keys) + (lower_left == keys) + (lower_right == keys)
@@ -173,11 +182,12 @@ def _matches_beside(grid: Grid, keys: Any) -> Lanes:
 
 @inline
 def _describe_placements(cards: Array, survey: Array, out: Array) -> None:
+    """Write the ten *placement* groups: what the held card would do in each own slot."""
     grid, held = grid_of(survey, 0), _F(key_of(cards, cards[s.HELD]))
     holding = (held != NO_KEY) & (cards[s.MOVER] == 0)
     pair_left, pair_right = of_neighbours(grid.pairs != NO_KEY)
     fields = (  # in the order of PLACEMENT_FIELDS
-        holding * _gains(cards, grid, sum_of(survey, 0, v.LINKS), held) * _PER_GAIN,
+        holding * _placement_gains(cards, grid, sum_of(survey, 0, v.LINKS), held) * _PER_GAIN,
         of_partner(row(survey, first_row(0) + v.PAIR_WANTS)),
         take(row(survey, v.SECOND), where(grid.pairs, NO_KEY, of_partner(grid.keys))),
         _matches_beside(grid, grid.keys) * _PER_NEIGHBOUR,
@@ -189,6 +199,7 @@ def _describe_placements(cards: Array, survey: Array, out: Array) -> None:
 
 @inline
 def _describe_table(cards: Array, out: Array) -> None:
+    """Write the features of the turn and the stock."""
     fewest_down = SLOTS
     for seat in range(1, cards[s.PLAYERS]):
         fewest_down = min(fewest_down, cards[seat * s.SEAT_SIZE + s.FACE_DOWN])
@@ -205,6 +216,7 @@ def _describe_table(cards: Array, out: Array) -> None:
 
 @inline
 def _describe_rules(cards: Array, out: Array) -> None:
+    """Write the features that tell the rule options."""
     out[f.PLAYERS] = _F(cards[s.PLAYERS] - MIN_PLAYERS) * _PER_PLAYER
     out[f.MATCH_BY_POINTS] = cards[s.MATCH_BY_POINTS]
     out[f.SAME_RANK_BLOCKS] = cards[s.SAME_RANK_BLOCKS]
@@ -217,35 +229,36 @@ def _describe_rules(cards: Array, out: Array) -> None:
 
 
 @inline
-def _fetch(out: Array, ahead: int) -> int:
-    """Ask for a little more of a batch's next row, so that it arrives while this one is made."""
+def _prefetch_next_row(out: Array, ahead: int) -> int:
+    """Prefetch part of the batch's next row, and return the offset of the part after it."""
     prefetch(out, ahead, _FETCH_BYTES)
     return ahead + _FETCH_SIZE
 
 
 @inline
 def _encode(cards: Array, survey: Array, out: Array) -> None:
+    """Convert one "cards" observation to "features". `survey` is scratch space."""
     players, ahead = cards[s.PLAYERS], f.SIZE
     copy(out, 0, _ZEROS, 0, f.PLACEMENTS)
     out[f.DRAW_POINTS] = v.survey_stock(cards, survey) * _PER_POINT
     # The seats take each stage in turn, so that the processor can overlap their work.
     for seat in range(players):
         v.survey_grid(cards, seat, survey)
-    ahead = _fetch(out, ahead)
+    ahead = _prefetch_next_row(out, ahead)
     _describe_table(cards, out)
     for seat in range(players):
         v.survey_slots(cards, seat, survey)
-    ahead = _fetch(out, ahead)
+    ahead = _prefetch_next_row(out, ahead)
     _describe_rules(cards, out)
     for seat in range(players):
-        ahead = _fetch(out, ahead)
+        ahead = _prefetch_next_row(out, ahead)
         v.survey_keys(cards, seat, survey)
     _describe_keys(cards, survey)
-    ahead = _fetch(out, ahead)
+    ahead = _prefetch_next_row(out, ahead)
     _describe_placements(cards, survey, out)
     _describe_card(cards, cards[s.HELD], survey, tail(out, f.HELD))
     for seat in range(players):
-        ahead = _fetch(out, ahead)
+        ahead = _prefetch_next_row(out, ahead)
         seat_out = tail(out, f.SEATS + seat * f.SEAT_WIDTH)
         _describe_slots(cards, seat, survey, seat_out)
         _describe_seat(cards, seat, survey, seat_out)
@@ -266,7 +279,7 @@ def _observe_many(
 ) -> None:
     cards, survey = scratch(TABLE_SIZE, np.int16), scratch(SURVEY_SIZE, np.float32)
     for index in range(len(rows)):
-        s.fetch_later_game(states, rows, index, s.SEEN_PART)
+        s.prefetch_later_game(states, rows, index, s.OBSERVED_BYTES)
         observe(states[rows[index]], seats[index], cards, face_up[index], legal[index])
         _encode(cards, survey, out[index])
 

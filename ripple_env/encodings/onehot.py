@@ -1,8 +1,8 @@
-"""The "onehot" encoding: the table as it lies, ready for a network. It is frozen.
+"""The "onehot" encoding: the raw table, ready for a network. It must never change.
 
     card planes | counts by rank | the turn | the rules | six seats
 
-No relation between cards is worked out. `observation[..., :PLANES].reshape(..., CARDS, RANKS)` has
+No relation between cards is precomputed. `observation[..., :PLANES].reshape(..., CARDS, RANKS)` has
 a row for each place that a card can lie in, which is all 0 if the card is face down or absent.
 
 Values are float16, which halves the time spent on writing them and the size of a replay buffer.
@@ -17,7 +17,7 @@ from ..core.actions import Phase
 from ..core.cards import MAX_PLAYERS, NO_CARD, RANKS, SLOTS
 from ..core.types import Array
 from ..engine import state as s
-from ..engine.feature_layout import Field, starts
+from ..engine.feature_layout import Field, field_offsets
 from ..engine.jit import copy, inline, kernel, prefetch, scratch, subroutine
 from ..engine.scoring import ALL_LINKS, LINK_BONUS
 from ..engine.sight import observe
@@ -48,7 +48,7 @@ SEAT_FIELDS = (
     SEAT_PILE_SIZE,
     SEAT_TOTAL,
     SEAT_WIDTH,
-) = starts(SEAT_FIELDS)
+) = field_offsets(SEAT_FIELDS)
 
 FIELDS = (
     Field("planes", f"{CARDS} cards of {RANKS} one-hot ranks", PLANES),
@@ -86,13 +86,13 @@ FIELDS = (
     ANY_RIPPLE_START,
     SEATS,
     SIZE,
-) = starts(FIELDS)
+) = field_offsets(FIELDS)
 
 # Numba has no float16, so the kernels write its bits, which they look up by the number of 128ths.
 _WHOLE, _PER_8, _PER_32, _PER_128 = 128, 16, 4, 1
-_MOST = BOUND * _WHOLE
-_BITS = (np.arange(-_MOST, _MOST + 1) / _WHOLE).astype(np.float16).view(np.uint16)
-_ONE = _BITS[_MOST + _WHOLE]
+_MAX_UNITS = BOUND * _WHOLE
+_BITS = (np.arange(-_MAX_UNITS, _MAX_UNITS + 1) / _WHOLE).astype(np.float16).view(np.uint16)
+_ONE = _BITS[_MAX_UNITS + _WHOLE]
 _ZEROS = np.zeros(SIZE, np.uint16)
 _HALF, _HALF_IN_BYTES = SIZE // 2, _ZEROS.nbytes // 2
 _ROWS_AHEAD = 3
@@ -100,20 +100,22 @@ _ROWS_AHEAD = 3
 
 @inline
 def _scaled(count: int, unit: int) -> Any:
-    return _BITS[np.uintp(min(max(count * unit, -_MOST), _MOST) + _MOST)]
+    """Return the float16 bits of `count * unit / 128`, clipped to the encoding's bounds."""
+    return _BITS[np.uintp(min(max(count * unit, -_MAX_UNITS), _MAX_UNITS) + _MAX_UNITS)]
 
 
 @inline
-def _mark(card: int, row: int, out: Array) -> None:
-    """Set a card's rank in its row. For no card it writes a 0, which avoids a branch."""
+def _set_card(card: int, row: int, out: Array) -> None:
+    """Write a card's one-hot rank into its row. For no card it writes a 0, to avoid a branch."""
     out[np.uintp(row * RANKS + max(card, 0))] = _ONE * (card != NO_CARD)
 
 
 @inline
 def _encode_seat(cards: Array, place: int, out: Array) -> None:
+    """Write the cards and counters of the seat that is `place` seats left of the observer."""
     block, group = cards[place * s.SEAT_SIZE :], out[SEATS + place * SEAT_WIDTH :]
     for card in range(CARDS_PER_SEAT):
-        _mark(block[card], FIRST_SEAT_CARD + place * CARDS_PER_SEAT + card, out)
+        _set_card(block[card], FIRST_SEAT_CARD + place * CARDS_PER_SEAT + card, out)
     group[SEAT_PRESENT] = _ONE
     group[SEAT_TO_MOVE] = _ONE * ((cards[s.MOVER] == place) & (cards[s.PHASE] != s.OVER))
     group[SEAT_CLOSER] = _ONE * (cards[s.CLOSER] == place)
@@ -124,16 +126,17 @@ def _encode_seat(cards: Array, place: int, out: Array) -> None:
 
 @inline
 def _clear_half(out: Array, start: int) -> None:
-    """Clear half a row, since the C library is slower at a whole one, and fetch a later row's."""
+    """Zero half of a row, and prefetch a later row. Two halves are faster than one whole row."""
     copy(out, start, _ZEROS, 0, _HALF)
     prefetch(out, _ROWS_AHEAD * SIZE + start, _HALF_IN_BYTES)
 
 
 @subroutine
 def _encode(cards: Array, out: Array) -> None:
+    """Convert one "cards" observation to "onehot", written as float16 bits."""
     _clear_half(out, 0)
     _clear_half(out, _HALF)
-    _mark(cards[s.HELD], HELD_CARD, out)
+    _set_card(cards[s.HELD], HELD_CARD, out)
     for place in range(cards[s.PLAYERS]):
         _encode_seat(cards, place, out)
     for rank in range(RANKS):
@@ -160,7 +163,7 @@ def _observe_bits(
 ) -> None:
     cards = scratch(TABLE_SIZE, np.int16)
     for index in range(len(rows)):
-        s.fetch_later_game(states, rows, index, s.SEEN_PART)
+        s.prefetch_later_game(states, rows, index, s.OBSERVED_BYTES)
         observe(states[rows[index]], seats[index], cards, face_up[index], legal[index])
         _encode(cards, out[index])
 

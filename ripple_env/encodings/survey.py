@@ -1,8 +1,11 @@
-"""How the cards of a "cards" encoding relate: pairs, wants and odds, looked up by a card's key.
+"""The relations between cards that the "features" encoding needs: pairs, wants and odds.
 
-A *key* is a card's kind plus one. Key 0 stands for no card, and every look-up gives 0 for it, which
-keeps the code free of branches that random hands would make costly. Values are worked out in
-`Lanes`, with a lane for each slot of a grid, or for each key.
+A *survey* is a scratch array in which these are stored, so that each is computed once.
+`engine/feature_layout.py` defines *want* and *live*.
+
+A card's *key* is its kind plus one. Key 0 stands for no card, and every look-up gives 0 for it,
+which keeps the code free of unpredictable branches. Values are computed in `Lanes`, with one lane
+for each slot of a grid, or for each key.
 """
 
 from typing import Any, NamedTuple
@@ -35,8 +38,8 @@ _LEFT = constant(np.where(_SLOTS % COLUMNS > 0, _SLOTS - 1, _OFF_GRID), _OFF_GRI
 _RIGHT = constant(np.where(_SLOTS % COLUMNS < COLUMNS - 1, _SLOTS + 1, _OFF_GRID), _OFF_GRID)
 
 
-# A survey is a flat array of rows of lanes, so that nothing is worked out twice.
-# The table's rows go by key. ODDS is the chance that the next stock card has the key.
+# A survey is a flat array of rows of lanes. The first rows describe the table, with a lane for each
+# key. ODDS is the chance that the next stock card has that key.
 _TABLE_ROWS = 7
 ODDS, SCALED_ODDS, HELD, ON_TOP, SECOND, TWINS, LATER_WANT = range(_TABLE_ROWS)
 _SEAT_ROWS = 14
@@ -71,79 +74,87 @@ class Grid(NamedTuple):
 
 @inline
 def row(array: Array, index: int = 0) -> Lanes:
-    """The lanes of a constant, or one row of a survey."""
+    """Load one row of a survey, or a constant, as lanes."""
     return load(array, index * LANES, LANES)
 
 
 @inline
-def put(survey: Array, index: int, lanes: Lanes) -> None:
+def put_row(survey: Array, index: int, lanes: Lanes) -> None:
+    """Store lanes as one row of a survey."""
     store(survey, index * LANES, LANES, lanes)
 
 
 @inline
 def entry(survey: Array, index: int, lane: Any) -> Any:
+    """Return one lane of one row of a survey."""
     return survey[np.uintp(index * LANES + lane)]
 
 
 @inline
 def first_row(seat: int) -> int:
-    """Where a seat's rows begin."""
+    """Return the index of a seat's first row in a survey."""
     return _TABLE_ROWS + seat * _SEAT_ROWS
 
 
 @inline
 def sum_of(survey: Array, seat: int, which: int) -> Any:
+    """Return one of a seat's totals: `which` is LINKS or SCORE."""
     return entry(survey, first_row(seat) + _SUMS, which)
 
 
 @inline
 def of_partner(by_slot: Lanes) -> Lanes:
+    """Return, for each slot, the value of the other slot in its column."""
     return take(by_slot, row(_PARTNER))
 
 
 @inline
 def of_neighbours(by_slot: Lanes) -> tuple[Lanes, Lanes]:
-    """The values to each slot's left and right. Beyond the grid's edge, they are for no card."""
+    """Return the values to each slot's left and right. Beyond the edge there is no card."""
     return take(by_slot, row(_LEFT)), take(by_slot, row(_RIGHT))
 
 
 @inline
 def key_of(cards: Array, card: int) -> Any:
+    """Return a card's key under the matching rule of the observation `cards`."""
     return _KEYS[np.uint8(cards[s.MATCH_BY_POINTS]), np.uintp(card - NO_CARD)]
 
 
 @inline
 def is_key(key: Any) -> Lanes:
-    """By key: 1 for this one, unless it is NO_KEY."""
+    """Return one-hot lanes for a key, or all zeros for NO_KEY."""
     return (row(_NUMBERS) == key) & row(_NUMBERS)
 
 
 @inline
-def cost_of(card: int) -> Any:
+def expected_points(card: int) -> Any:
+    """Return a card's points, or the mean points of a card if it is face down."""
     return _COSTS[np.uintp(card - NO_CARD)]
 
 
 @inline
 def grid_of(survey: Array, seat: int) -> Grid:
-    at = first_row(seat)
-    keys, costs = row(survey, at + _SLOT_KEYS), row(survey, at + _SLOT_COSTS)
-    return Grid(row(survey, at + _FACES), keys, row(survey, at + _PAIRS), costs)
+    """Load a seat's `Grid` from a survey."""
+    base = first_row(seat)
+    keys, costs = row(survey, base + _SLOT_KEYS), row(survey, base + _SLOT_COSTS)
+    return Grid(row(survey, base + _FACES), keys, row(survey, base + _PAIRS), costs)
 
 
 @inline
 def live_keys(cards: Array, grid: Grid) -> Lanes:
+    """Return the key of each slot's card if the card is live, and otherwise NO_KEY."""
     return where((grid.pairs == NO_KEY) | cards[s.SAME_RANK_BLOCKS], grid.keys, NO_KEY)
 
 
 @inline
 def links_beside(cards: Array, grid: Grid, pairs: Any) -> Lanes:
-    """The links that pairs of these keys would have, each in its own slot's column."""
+    """Count, for each slot, the Block Party links that a pair of this key would have there."""
     left, right = of_neighbours(grid.pairs + NO_CARD)
     return linked(cards, left, pairs + NO_CARD) + linked(cards, right, pairs + NO_CARD)
 
 
 @inline
-def over_columns(by_slot: Lanes, total: Any) -> Any:
+def sum_over_columns(by_slot: Lanes, total: Any) -> Any:
     """Add a value that both slots of a column share to `total`, once for each column."""
     for column in range(COLUMNS):
         total += by_slot[column]
@@ -152,7 +163,7 @@ def over_columns(by_slot: Lanes, total: Any) -> Any:
 
 @inline
 def bonuses(cards: Array) -> Lanes:
-    """The Block Party bonus, by the number of links."""
+    """Return the Block Party bonus, with one lane for each number of links."""
     bonus = row(_NUMBERS) * 0
     for links in range(COLUMNS):
         bonus = where(row(_NUMBERS) == links, block_bonus(cards, links), bonus)
@@ -161,7 +172,7 @@ def bonuses(cards: Array) -> Lanes:
 
 @inline
 def survey_stock(cards: Array, survey: Array) -> Any:
-    """Find the odds of the next stock card, and return its mean points."""
+    """Store the odds of the next stock card by key, and return its mean points."""
     pool = pool_points = 0
     for rank in range(RANKS):
         pool += s.stock_pool(cards, rank)
@@ -173,51 +184,57 @@ def survey_stock(cards: Array, survey: Array) -> Any:
         by_key = by_key * 0
         for rank in range(RANKS):
             by_key += where(row(_NUMBERS) == key_of(cards, rank), by_rank[rank], 0)
-    put(survey, ODDS, by_key)
+    put_row(survey, ODDS, by_key)
     return _F(pool_points) * per_card
 
 
 @inline
 def survey_grid(cards: Array, seat: int, survey: Array) -> None:
+    """Store a seat's `Grid`. This is the first of three stages for each seat."""
     faces = (load(cards, seat * s.SEAT_SIZE, LANES) - NO_CARD) * row(_IS_SLOT)
-    keys, at = take(load(_KEY_LANES, (cards[s.MATCH_BY_POINTS], 0), LANES), faces), first_row(seat)
-    put(survey, at + _FACES, faces)
-    put(survey, at + _SLOT_KEYS, keys)
-    put(survey, at + _PAIRS, where(keys == of_partner(keys), keys, 0))
-    put(survey, at + _SLOT_COSTS, take(row(_COSTS), faces))
+    keys, base = (
+        take(load(_KEY_LANES, (cards[s.MATCH_BY_POINTS], 0), LANES), faces),
+        first_row(seat),
+    )
+    put_row(survey, base + _FACES, faces)
+    put_row(survey, base + _SLOT_KEYS, keys)
+    put_row(survey, base + _PAIRS, where(keys == of_partner(keys), keys, 0))
+    put_row(survey, base + _SLOT_COSTS, take(row(_COSTS), faces))
 
 
 @inline
 def survey_slots(cards: Array, seat: int, survey: Array) -> None:
-    grid, at = grid_of(survey, seat), first_row(seat)
+    """Store, for each of a seat's slots, its want and whether it is live or can ripple."""
+    grid, base = grid_of(survey, seat), first_row(seat)
     saved = grid.costs + of_partner(grid.costs) + links_beside(cards, grid, grid.keys) * LINK_BONUS
     wants = where((grid.pairs == NO_KEY) & grid.keys, (_WANT_BASE + saved) * _PER_WANT, 0)
-    put(survey, at + PAIR_WANTS, wants)
+    put_row(survey, base + PAIR_WANTS, wants)
     if cards[s.SAME_RANK_BLOCKS]:
         left, right = of_neighbours((grid.pairs == NO_KEY) & row(_IS_SLOT))
         wants = where(grid.pairs & (left | right), _EXTENSION_WANT, wants)
-    put(survey, at + _SLOT_WANTS, wants)
-    put(survey, at + _IS_LIVE, live_keys(cards, grid) != NO_KEY)
-    put(survey, at + _CAN_RIPPLE, grid.keys & (of_partner(grid.keys) == NO_KEY))
+    put_row(survey, base + _SLOT_WANTS, wants)
+    put_row(survey, base + _IS_LIVE, live_keys(cards, grid) != NO_KEY)
+    put_row(survey, base + _CAN_RIPPLE, grid.keys & (of_partner(grid.keys) == NO_KEY))
     left, _ = of_neighbours(grid.pairs + NO_CARD)
-    links = over_columns(linked(cards, left, grid.pairs + NO_CARD), _F(0))
-    survey[(at + _SUMS) * LANES + LINKS] = links
+    links = sum_over_columns(linked(cards, left, grid.pairs + NO_CARD), _F(0))
+    survey[(base + _SUMS) * LANES + LINKS] = links
 
 
 @inline
 def survey_keys(cards: Array, seat: int, survey: Array) -> None:
-    grid, at = grid_of(survey, seat), first_row(seat)
+    """Store a seat's wants, live cards and ripple moves by key, and its grid's score."""
+    grid, base = grid_of(survey, seat), first_row(seat)
     wants = live = ripples = row(_NUMBERS) * 0
     for slot in range(SLOTS):
-        own = row(_NUMBERS) == entry(survey, at + _SLOT_KEYS, slot)
-        wants = max(wants, where(own, entry(survey, at + _SLOT_WANTS, slot), 0))
-        live = multiply_add(own, entry(survey, at + _IS_LIVE, slot), live)
-        ripples = multiply_add(own, entry(survey, at + _CAN_RIPPLE, slot), ripples)
-    put(survey, at + WANTS, wants)
-    put(survey, at + WANTED_ODDS, where(wants, row(survey, ODDS), 0))
-    put(survey, at + WEIGHTED_WANTS, row(survey, ODDS) * wants)
-    put(survey, at + LIVE, live)
-    put(survey, at + RIPPLES, ripples)
+        own = row(_NUMBERS) == entry(survey, base + _SLOT_KEYS, slot)
+        wants = max(wants, where(own, entry(survey, base + _SLOT_WANTS, slot), 0))
+        live = multiply_add(own, entry(survey, base + _IS_LIVE, slot), live)
+        ripples = multiply_add(own, entry(survey, base + _CAN_RIPPLE, slot), ripples)
+    put_row(survey, base + WANTS, wants)
+    put_row(survey, base + WANTED_ODDS, where(wants, row(survey, ODDS), 0))
+    put_row(survey, base + WEIGHTED_WANTS, row(survey, ODDS) * wants)
+    put_row(survey, base + LIVE, live)
+    put_row(survey, base + RIPPLES, ripples)
     unpaired_costs = where(grid.pairs, 0, grid.costs + of_partner(grid.costs))
     bonus = block_bonus(cards, int(sum_of(survey, seat, LINKS)))
-    survey[(at + _SUMS) * LANES + SCORE] = over_columns(unpaired_costs, _F(-bonus))
+    survey[(base + _SUMS) * LANES + SCORE] = sum_over_columns(unpaired_costs, _F(-bonus))

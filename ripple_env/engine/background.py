@@ -1,6 +1,6 @@
 """Compiling in a helper process, so that a start from a cold cache uses a second core.
 
-Code that will soon need some large kernels says so with `expect`. When this process first has to
+Code that will soon need some large kernels calls `expect_kernels`. When this process first has to
 compile anything, a helper compiles those kernels into the shared cache. The helper only saves
 time: whatever it fails to deliver is compiled here.
 """
@@ -21,7 +21,7 @@ from .compiler import log
 WarmUp: TypeAlias = Callable[[], None]
 
 NO_HELPER_VARIABLE = "RIPPLE_NO_COMPILE_HELPER"
-_LONGEST_WAIT = 60  # seconds, for one warm-up
+_MAX_WAIT_SECONDS = 60  # for one warm-up
 # The helper prints a zero byte after each warm-up. It ends at once if its parent has gone.
 _HELPER_SCRIPT = """
 import json, os, pkgutil, sys, threading
@@ -37,8 +37,8 @@ _expected: dict[WarmUp, Sequence[Any]] = {}  # the caches of the kernels that ea
 _helpers: list["_Helper"] = []
 
 
-def expect(warm_up: WarmUp, *kernels: Any) -> None:
-    """Say that these kernels will be needed, after any that were named earlier.
+def expect_kernels(warm_up: WarmUp, *kernels: Any) -> None:
+    """Register kernels that will be needed soon, so that a helper can compile them in this order.
 
     Args:
         warm_up: A module-level function that calls them with the usual types of argument.
@@ -51,7 +51,7 @@ def start_helper(missed_cache: Any = None) -> None:
     """Hand the expected kernels that are not cached to a helper, if a core is free for one.
 
     Args:
-        missed_cache: That of a kernel which this process is about to compile itself.
+        missed_cache: The cache of a kernel that this process is about to compile itself.
     """
     if any(helper.is_running() for helper in _helpers):
         return
@@ -67,21 +67,24 @@ def start_helper(missed_cache: Any = None) -> None:
 
 
 def wait_for_helper(cache: Any) -> bool:
-    """Wait until any helper that was given this cache's kernel is done with it. Say if one was."""
+    """Wait for any helper that is compiling this cache's kernel. Return whether there was one."""
     return any(helper.wait_for(cache) for helper in _helpers)
 
 
 def _may_start_helper() -> bool:
+    """Return whether this process may start a helper, and has a spare core for it."""
     is_worker = multiprocessing.parent_process() is not None  # its siblings have the other cores
     has_python = sys.executable and not getattr(sys, "frozen", False)
     if is_worker or not has_python or os.getenv(NO_HELPER_VARIABLE):
         return False
-    from joblib import cpu_count  # it heeds the affinity, and a container's quota
+    from joblib import cpu_count  # it respects the CPU affinity and a container's quota
 
     return bool(cpu_count() > 1)
 
 
 class _Helper:
+    """A process that runs warm-up functions, which compile their kernels into the shared cache."""
+
     def __init__(self, tasks: dict[WarmUp, Sequence[Any]]) -> None:
         names = [f"{warm_up.__module__}:{warm_up.__name__}" for warm_up in tasks]
         self._tasks = [(caches, threading.Event()) for caches in tasks.values()]
@@ -100,7 +103,7 @@ class _Helper:
             env=os.environ | {NO_HELPER_VARIABLE: "1", "OPENBLAS_NUM_THREADS": "1"},
         )
         try:
-            threading.Thread(target=self._follow, daemon=True).start()
+            threading.Thread(target=self._watch_progress, daemon=True).start()
         except RuntimeError:
             self.stop()
             raise
@@ -109,22 +112,24 @@ class _Helper:
         return self._process.returncode is None
 
     def wait_for(self, cache: Any) -> bool:
+        """Wait until this cache's kernel is compiled. Return False if it is not our task."""
         for caches, done in self._tasks:
             if cache in caches:
                 if not done.is_set():
                     log.info("waiting for the helper")
-                if not done.wait(_LONGEST_WAIT):
+                if not done.wait(_MAX_WAIT_SECONDS):
                     self.stop()
                 return True
         return False
 
     def stop(self) -> None:
+        """Kill the helper, and release every thread that is waiting for it."""
         self._process.kill()
         self._process.wait()
         for _, done in self._tasks:
             done.set()
 
-    def _follow(self) -> None:
+    def _watch_progress(self) -> None:
         """Mark each warm-up as the helper finishes it, and then reap the helper."""
         assert self._process.stdout is not None
         with self._process:
@@ -140,5 +145,5 @@ def _stop_helpers() -> None:
         helper.stop()
 
 
-if hasattr(os, "register_at_fork"):  # a forked child has no thread that follows them
+if hasattr(os, "register_at_fork"):  # a forked child lacks the threads that watch the helpers
     os.register_at_fork(after_in_child=_helpers.clear)

@@ -1,4 +1,7 @@
-"""Numba's disk cache, made safe: a damaged, full or read-only one costs no more than compiling."""
+"""A fault-tolerant wrapper around Numba's disk cache.
+
+If the cache is damaged, full or read-only, the kernel is simply compiled again.
+"""
 
 import contextlib
 import functools
@@ -14,7 +17,7 @@ save_errors: list[str] = []  # why any kernel that this process compiled could n
 
 
 class _Prebuilt:
-    """Makes a locator accept a folder that already holds kernels, though it cannot be written."""
+    """A locator mix-in that accepts a read-only folder, if it already holds kernels."""
 
     def ensure_cache_path(self: Any) -> None:
         if not any(Path(self.get_cache_path()).glob("*.nbi")):
@@ -23,8 +26,8 @@ class _Prebuilt:
 
 class _PrebuiltImpl(caching.CompileResultCacheImpl):  # type: ignore[misc]
     _locator_classes = tuple(
-        type(each.__name__, (_Prebuilt, each), {})
-        for each in caching.CompileResultCacheImpl._locator_classes
+        type(locator.__name__, (_Prebuilt, locator), {})
+        for locator in caching.CompileResultCacheImpl._locator_classes
     )
 
 
@@ -33,29 +36,33 @@ class _PrebuiltCache(caching.FunctionCache):  # type: ignore[misc]
 
 
 class KernelCache(caching.NullCache):  # type: ignore[misc]
+    """The cache of one kernel. It implements the interface of Numba's `FunctionCache`."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
     @functools.cached_property
     def _writable(self) -> Any:
+        """Numba's usual cache, or None if no folder can be written."""
         return self._open(caching.FunctionCache)
 
     @functools.cached_property
     def _caches(self) -> list[Any]:
-        """The one that can be written, and any that was built beforehand in a read-only place."""
-        found: dict[str, Any] = {}
+        """The caches to load from: the writable one, and any prebuilt, read-only one."""
+        by_path: dict[str, Any] = {}
         for cache in (self._writable, self._open(_PrebuiltCache)):
             if cache is not None:
-                found.setdefault(cache.cache_path, cache)
-        return list(found.values())
+                by_path.setdefault(cache.cache_path, cache)
+        return list(by_path.values())
 
-    def _open(self, kind: type) -> Any:
+    def _open(self, cache_class: type) -> Any:
         try:
-            return kind(self._function)
+            return cache_class(self._function)
         except RuntimeError:  # it has no folder
             return None
 
     def is_empty_and_writable(self) -> bool:
+        """Return whether the kernel is not cached yet, but could be."""
         for cache in self._caches:
             with contextlib.suppress(Exception):  # a damaged index counts as empty
                 if cache._cache_file._load_index():
@@ -72,6 +79,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         return compiled
 
     def _load(self, signature: Any, context: Any) -> Any:
+        """Return the compiled kernel from the first cache that has it, or None."""
         for cache in self._caches:
             try:
                 if (compiled := cache.load_overload(signature, context)) is not None:
@@ -82,6 +90,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        """Save a compiled kernel. A failure is recorded in `save_errors`, and not raised."""
         if self._writable is None:
             save_errors.append("no folder can be written")
             return
@@ -91,6 +100,6 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
             save_errors.append(str(error))
 
 
-def folder_of(kernel: Any) -> str:
+def cache_folder_of(kernel: Any) -> str:
     """Return the folder that a cached kernel is loaded from."""
     return str(kernel._cache._caches[0].cache_path)

@@ -1,4 +1,4 @@
-"""Chance: which moves bring a hidden card to light, at what odds, and how to choose that card."""
+"""Chance events: which moves reveal a hidden card, with what odds, and how to force that card."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from .state import MOVER, PLAYERS, RESHUFFLED, STOCK_SIZE, State, face_down_pool
 
 @inline
 def card_revealed_by(state: State, action: int) -> Any:
-    """The hidden card that a legal action would bring to light, or NO_CARD."""
+    """Return the hidden card that a legal action would reveal, or NO_CARD."""
     table = state["table"]
     if not state["legal"]:
         return NO_CARD
@@ -23,24 +23,24 @@ def card_revealed_by(state: State, action: int) -> Any:
 
 
 @inline
-def copies_that_could_come(table: Array, action: int, rank: int) -> Any:
-    """Of the cards that a revealing action could bring to light, how many have this rank."""
+def count_possible_copies(table: Array, action: int, rank: int) -> Any:
+    """Count the cards of this rank among those that the action could reveal."""
     return stock_pool(table, rank) if action == DRAW_STOCK else face_down_pool(table, rank)
 
 
 @inline
 def write_odds(table: Array, action: int, out: Array) -> None:
-    """The probability of each rank, for an action that reveals a card."""
+    """Write the probability of each rank to `out`, for an action that reveals a card."""
     cards = 0
     for rank in range(RANKS):
-        cards += copies_that_could_come(table, action, rank)
+        cards += count_possible_copies(table, action, rank)
     for rank in range(RANKS):
-        out[rank] = copies_that_could_come(table, action, rank) / cards
+        out[rank] = count_possible_copies(table, action, rank) / cards
 
 
 @subroutine
 def force_card(state: State, action: int, rank: int, copy: int) -> None:
-    """Make a revealing action bring up `rank`, by swapping its card with that hidden copy of it."""
+    """Make an action reveal `rank`, by swapping its card with hidden copy number `copy` of it."""
     table = state["table"]
     displaced = card_revealed_by(state, action)
     # After a reshuffle the stock's cards are known, so they no longer mix with face-down ones.

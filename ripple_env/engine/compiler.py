@@ -1,8 +1,8 @@
-"""Numba's compiler, less the work that our kernels do not need. That halves the first wait.
+"""A trimmed Numba pipeline, which halves the time that our kernels take to compile.
 
 Numba optimises every function and generates its machine code, and then does both again inside
 each caller. Here a helper stops at unoptimised LLVM code, and only a whole kernel goes further.
-This rests on Numba's internals, which is why `pyproject.toml` bounds its version.
+This relies on Numba's internals, which is why `pyproject.toml` bounds its version.
 """
 
 import gc
@@ -18,7 +18,7 @@ from numba.core.compiler import Compiler, DefaultPassBuilder
 from numba.core.registry import CPUDispatcher
 
 # Kernels have no `with`, closures, array expressions, branches on types or references to count.
-_NEEDLESS_PASSES = (
+_SKIPPED_PASSES = (
     untyped_passes.WithLifting,
     untyped_passes.InlineClosureLikes,
     untyped_passes.MakeFunctionToJitFunction,
@@ -40,12 +40,14 @@ _signatures: dict[Any, Any] = {}
 
 class _Library(JITCodeLibrary):  # type: ignore[misc]
     def add_llvm_module(self, module: Any) -> None:
-        """Take the code as it was lowered, where Numba would optimise each function first."""
+        """Add a module without optimising each of its functions first, as Numba would."""
         module.data_layout = self.codegen._data_layout
         self._final_module.link_in(module)
 
 
 class _HelperLibrary(_Library):
+    """The code of a helper. It stays as unoptimised LLVM code until a kernel links it in."""
+
     def add_ir_module(self, module: Any) -> None:
         for function in module.functions:
             is_helper = not function.is_declaration and not function.linkage
@@ -58,6 +60,8 @@ class _HelperLibrary(_Library):
 
 
 class _KernelLibrary(_Library):
+    """The code of a kernel. It links in its helpers, and optimises them all together."""
+
     def finalize(self) -> None:
         own = self._final_module.functions
         self._exported = {function.name for function in own if not function.is_declaration}
@@ -74,6 +78,7 @@ class _KernelLibrary(_Library):
 
 
 def _callees_first(library: Any, seen: set[Any]) -> Iterator[Any]:
+    """Yield each library that `library` links to, after the libraries which that one calls."""
     for callee in library._linking_libraries:
         if callee not in seen:
             seen.add(callee)
@@ -83,14 +88,18 @@ def _callees_first(library: Any, seen: set[Any]) -> Iterator[Any]:
 
 
 class _Compiler(Compiler):  # type: ignore[misc]
+    """Numba's nopython pipeline, without the passes that kernels do not need."""
+
     def define_pipelines(self) -> list[Any]:
         pipeline = DefaultPassBuilder.define_nopython_pipeline(self.state)
-        pipeline.passes = [each for each in pipeline.passes if each[0] not in _NEEDLESS_PASSES]
+        pipeline.passes = [step for step in pipeline.passes if step[0] not in _SKIPPED_PASSES]
         pipeline.finalize()
         return [pipeline]
 
 
 class _HelperCompiler(_Compiler):
+    """Compiles a helper to LLVM code, and generates no machine code for it."""
+
     def compile_extra(self, func: Callable[..., Any]) -> Any:
         state = self.state
         state.library = _HelperLibrary(state.targetctx.codegen(), func.__qualname__)
@@ -109,37 +118,38 @@ class KernelCompiler(_Compiler):
         state = self.state
         state.library = _KernelLibrary(state.targetctx.codegen(), func.__qualname__)
         state.library.enable_object_caching()
-        with _without_collecting(), _remembering_calls():
+        with _gc_disabled(), _call_types_cached():
             return super().compile_extra(func)
 
 
 @contextmanager
-def _without_collecting() -> Iterator[None]:
-    """Compiling makes millions of objects and frees few, so the collector would search in vain."""
-    collecting = gc.isenabled()
+def _gc_disabled() -> Iterator[None]:
+    """Pause the garbage collector. Compiling makes millions of objects and frees few."""
+    was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
-        if collecting:
+        if was_enabled:
             gc.enable()
 
 
 @contextmanager
-def _remembering_calls() -> Iterator[None]:
-    """Numba tries dozens of overloads for each `+` and `[]`, however often it has met their types.
+def _call_types_cached() -> Iterator[None]:
+    """Cache Numba's resolution of overloads while a kernel compiles.
 
-    Its compiler lock is held, so nobody else's function is typed meanwhile.
+    Numba otherwise tries dozens of overloads for each `+` and `[]`, however often it has met their
+    types. Its compiler lock is held, so no other function is typed meanwhile.
     """
     resolve = types.BaseFunction.get_call_type
 
-    def remembered(function: Any, context: Any, args: Any, kws: Any) -> Any:
+    def cached(function: Any, context: Any, args: Any, kws: Any) -> Any:
         call = function, tuple(args), tuple(dict(kws).items())
         if call not in _signatures:
             _signatures[call] = resolve(function, context, args, kws)
         return _signatures[call]
 
-    types.BaseFunction.get_call_type = remembered
+    types.BaseFunction.get_call_type = cached
     try:
         yield
     finally:
@@ -147,7 +157,7 @@ def _remembering_calls() -> Iterator[None]:
 
 
 class Helper(CPUDispatcher):  # type: ignore[misc]
-    """A function that only kernels call."""
+    """The dispatcher of a function that only kernels call."""
 
     def __init__(self, function: Callable[..., Any], **options: Any) -> None:
         options |= {"nopython": True, "no_cpython_wrapper": True}
@@ -155,12 +165,15 @@ class Helper(CPUDispatcher):  # type: ignore[misc]
 
     def get_call_template(self, args: Any, kws: Any) -> Any:
         # Otherwise it is compiled again for each constant, and for each width of integer.
-        return super().get_call_template(tuple(map(_widened, args)), kws)
+        return super().get_call_template(tuple(map(_widen_integer, args)), kws)
 
     def add_overload(self, result: Any) -> None:
         self.overloads[tuple(result.signature.args)] = result
 
 
-def _widened(kind: Any) -> Any:
-    kind = types.unliteral(kind)
-    return types.int64 if isinstance(kind, types.Integer) and kind.signed else kind
+def _widen_integer(numba_type: Any) -> Any:
+    """Map any signed integer type or literal to int64. Other types are left unchanged."""
+    numba_type = types.unliteral(numba_type)
+    return (
+        types.int64 if isinstance(numba_type, types.Integer) and numba_type.signed else numba_type
+    )

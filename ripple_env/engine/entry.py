@@ -10,7 +10,7 @@ from ..core.cards import NO_CARD, RANKS, SLOTS
 from ..core.types import Array
 from . import rng
 from . import state as s
-from .chance import card_revealed_by, copies_that_could_come, force_card, write_odds
+from .chance import card_revealed_by, count_possible_copies, force_card, write_odds
 from .expectation import count_by_kind, exact_mean_score
 from .jit import copy, inline, kernel, scratch
 from .moves import legal_or_lowest, move
@@ -26,6 +26,7 @@ ROUND_OVER, TERMINATED, TRUNCATED, ILLEGAL_ACTION, FLAGS = range(5)
 
 @kernel
 def start_games(states: Array, rows: Array, stacked: Array, next_seed: bool) -> None:
+    """Deal new games, from their own seeds or, with `next_seed`, from the seeds that follow."""
     for row in rows:
         if next_seed:
             start_next_game(states[row], stacked)
@@ -37,7 +38,9 @@ def start_games(states: Array, rows: Array, stacked: Array, next_seed: bool) -> 
 def _play(state: State, action: int) -> tuple[int, int]:
     """Play the action or its substitute. Return the one that was played, and the outcome's bits."""
     played = legal_or_lowest(state, action)
-    return played, SUBSTITUTED * (played != action) | ROUND_ENDED * move(state, played)
+    substituted = SUBSTITUTED if played != action else 0
+    round_ended = ROUND_ENDED if move(state, played) else 0
+    return played, substituted | round_ended
 
 
 @kernel
@@ -56,12 +59,13 @@ def step_game(states: Array, action: int, substitute: bool, mask: Array) -> tupl
 
 @kernel
 def pay_last_move(states: Array, reward: int, mover: int, outcome: int, out: Array) -> None:
+    """Add each seat's reward for the move that `mover` has just played to `out`."""
     pay_move(states[0], reward, mover, outcome, out)
 
 
 @kernel
 def first_illegal(states: Array, rows: Array, actions: Array) -> int:
-    """The index of the first masked action, or ALL_LEGAL. Finished games take any action."""
+    """Return the index of the first illegal action, or ALL_LEGAL. Finished games accept any."""
     for index in range(len(rows)):
         legal = states[rows[index]]["legal"]
         if legal and not legal >> actions[index] & 1:
@@ -82,7 +86,7 @@ def step_games(
 ) -> None:
     """Play one action in each unfinished game. A masked action is replaced and penalised."""
     for index in range(len(rows)):
-        s.fetch_later_game(states, rows, index, s.PLAYED_PART)
+        s.prefetch_later_game(states, rows, index, s.STEPPED_BYTES)
         state = states[rows[index]]
         if state["legal"]:
             mover = state["table"][s.MOVER]
@@ -101,13 +105,14 @@ def step_games(
 
 @kernel
 def pay_last_rounds(states: Array, rows: Array, reward: int, out: Array) -> None:
+    """Add each seat's reward for each game's last finished round to `out`."""
     for index in range(len(rows)):
         pay_round(states[rows[index]], reward, out[index])
 
 
 @kernel
 def pay_points(states: Array, rows: Array, points: Array, reward: int, out: Array) -> None:
-    """What each seat would be paid if `points` were a round's scores."""
+    """Write the reward that each seat would get if `points` were a round's scores."""
     for index in range(len(rows)):
         players = states[rows[index]]["table"][s.PLAYERS]
         for seat in range(players):
@@ -116,6 +121,7 @@ def pay_points(states: Array, rows: Array, points: Array, reward: int, out: Arra
 
 @kernel
 def write_win_shares(states: Array, rows: Array, out: Array) -> None:
+    """Write each seat's share of the win, which is 0 in a game that is not over."""
     for index in range(len(rows)):
         for seat in range(states[rows[index]]["table"][s.PLAYERS]):
             out[index, seat] = win_share(states[rows[index]], seat)
@@ -123,7 +129,7 @@ def write_win_shares(states: Array, rows: Array, out: Array) -> None:
 
 @kernel
 def draw_seats(states: Array, rows: Array, out: Array) -> None:
-    """A seat for each game, from its seed."""
+    """Write a random seat for each game, which the game's seed decides."""
     for index in range(len(rows)):
         state = states[rows[index]]
         out[index] = rng.below(rng.stream(state["seed"], rng.SEAT, 0), state["table"][s.PLAYERS])
@@ -131,20 +137,21 @@ def draw_seats(states: Array, rows: Array, out: Array) -> None:
 
 @kernel
 def draw_opponents(states: Array, rows: Array, out: Array) -> None:
-    """A fraction for each game, from its seed, with which to draw its opponent."""
+    """Write a number in [0, 1) for each game, from its seed, for sampling its opponent."""
     for index in range(len(rows)):
         out[index] = rng.fraction(rng.stream(states[rows[index]]["seed"], rng.OPPONENT, 0))
 
 
 @kernel
 def write_full_states(states: Array, rows: Array, out: Array) -> None:
+    """Write the full state of each game, including its hidden cards."""
     for index in range(len(rows)):
         encode_full_state(states[rows[index]], out[index])
 
 
 @kernel
 def write_chances(states: Array, rows: Array, actions: Array, out: Array) -> None:
-    """Write the odds by rank of each action's card, over zeros."""
+    """Write the odds by rank of the card that each action reveals. `out` starts as zeros."""
     for index in range(len(rows)):
         state = states[rows[index]]
         if state["legal"]:
@@ -155,10 +162,10 @@ def write_chances(states: Array, rows: Array, actions: Array, out: Array) -> Non
 
 @kernel
 def force_cards(states: Array, rows: Array, actions: Array, ranks: Array, fairly: bool) -> None:
-    """Make each action bring up its rank, which must be possible. NO_CARD leaves it to chance.
+    """Make each action reveal the given rank, which must be possible. NO_CARD forces nothing.
 
-    `fairly` swaps in a random copy of the rank, which leaves the other hidden cards evenly
-    shuffled. Otherwise it is the first copy.
+    With `fairly`, a random copy of the rank is swapped in, which leaves the other hidden cards
+    uniformly shuffled. Otherwise the first copy is used.
     """
     for index in range(len(rows)):
         state, rank = states[rows[index]], ranks[index]
@@ -167,21 +174,22 @@ def force_cards(states: Array, rows: Array, actions: Array, ranks: Array, fairly
         action = legal_or_lowest(state, actions[index])
         if rank != card_revealed_by(state, action):
             bits = rng.stream(state["seed"], rng.FORCED_CARD, state["moves"])
-            copies = copies_that_could_come(state["table"], action, rank)
-            force_card(state, action, rank, rng.below(bits, copies) * fairly)
+            copies = count_possible_copies(state["table"], action, rank)
+            force_card(state, action, rank, rng.below(bits, copies) if fairly else 0)
 
 
 @kernel
 def write_revealed(states: Array, rows: Array, actions: Array, out: Array) -> None:
+    """Write the hidden card that each action would reveal, or NO_CARD."""
     for index in range(len(rows)):
         out[index] = card_revealed_by(states[rows[index]], actions[index])
 
 
 @kernel
 def write_mean_scores(states: Array, rows: Array, of_last_round: bool, scores: Array) -> None:
-    """Each seat's mean score if the grids were scored as they lie.
+    """Write each seat's expected score over its face-down cards, if the round ended now.
 
-    `of_last_round` takes them as they lay when the last round ended, before they were turned up.
+    With `of_last_round`, it uses the grids of the last finished round, before they were turned up.
     """
     table, grid = scratch(TABLE_SIZE, np.int16), scratch(SLOTS, np.int16)
     pool = scratch(RANKS, np.int64)

@@ -1,4 +1,4 @@
-"""The mean score of a grid whose face-down cards come from a known pool."""
+"""The expected score of a grid whose face-down cards come from a known pool."""
 
 import numpy as np
 
@@ -9,12 +9,12 @@ from .scoring import ALL_LINKS, LINK_BONUS, block_bonus, kind, points
 from .state import SAME_RANK_BLOCKS, face_down_pool
 
 _POOL_ODDS_SIZE = COLUMNS * RANKS
-_MOST_PAIRS = COLUMNS + 1  # counting from none
+_PAIR_COUNTS = COLUMNS + 1  # from no pairs to five
 
 
 @inline
 def count_by_kind(table: Array, pool: Array) -> None:
-    """Write how many of the cards that could lie face down are of each kind."""
+    """Count the cards that could lie face down, by kind, into `pool`."""
     for rank in range(RANKS):
         pool[rank] = 0
     for rank in range(RANKS):
@@ -22,8 +22,8 @@ def count_by_kind(table: Array, pool: Array) -> None:
 
 
 @inline
-def _ways(cards: int, drawn: int) -> float:
-    """The number of ways to draw some of the cards, in order."""
+def _permutations(cards: int, drawn: int) -> float:
+    """Return the number of ordered ways to draw `drawn` out of `cards` cards."""
     ways = 1.0
     for taken in range(drawn):
         ways *= cards - taken
@@ -32,15 +32,15 @@ def _ways(cards: int, drawn: int) -> float:
 
 @subroutine
 def _ways_to_draw_pairs(pool: Array, pairs: int) -> float:
-    """The number of ways to draw so many pairs from a pool by kind, one pair after another."""
-    ways = scratch(_MOST_PAIRS, np.float64)  # by the number of pairs, from the kinds so far
+    """Return the number of ordered ways to draw this many pairs from a pool by kind."""
+    ways = scratch(_PAIR_COUNTS, np.float64)  # by the number of pairs, from the kinds so far
     ways[0] = 1
     for cards in pool:
         for total in range(pairs, 0, -1):
             positions = 1.0  # for this kind's pairs, among the total
             for own in range(1, total + 1):
                 positions *= (total - own + 1) / own
-                ways[total] += ways[total - own] * positions * _ways(cards, 2 * own)
+                ways[total] += ways[total - own] * positions * _permutations(cards, 2 * own)
     return float(ways[pairs])
 
 
@@ -48,7 +48,7 @@ def _ways_to_draw_pairs(pool: Array, pairs: int) -> float:
 def _odds_of_pairs(
     table: Array, grid: Array, pool: Array, size: int, first: int, last: int
 ) -> float:
-    """The probability that the columns from `first` to `last` all end as pairs, of any kinds."""
+    """Return the probability that the columns from `first` to `last` all end as pairs."""
     left = scratch(RANKS, np.int64)
     copy(left, 0, pool, 0, RANKS)
     ways, drawn, hidden_columns = 1.0, 0, 0
@@ -64,14 +64,14 @@ def _odds_of_pairs(
             return 0.0
     if hidden_columns and ways:
         ways *= _ways_to_draw_pairs(left, hidden_columns)
-    return ways / _ways(size, drawn + 2 * hidden_columns)
+    return ways / _permutations(size, drawn + 2 * hidden_columns)
 
 
 @subroutine
 def _odds_of_party(
     table: Array, grid: Array, pool: Array, size: int, first: int, last: int
 ) -> float:
-    """The probability that the columns from `first` to `last` all end in one Block Party."""
+    """Return the probability that the columns from `first` to `last` end in one Block Party."""
     if not table[SAME_RANK_BLOCKS]:
         return _odds_of_pairs(table, grid, pool, size, first, last)
     shown, drawn = NO_CARD, 0
@@ -81,24 +81,27 @@ def _odds_of_party(
                 return 0.0
             shown, drawn = max(shown, card), drawn + (card == NO_CARD)
     ways = 0.0
-    for each in range(RANKS):
-        ways += _ways(pool[each], drawn) * ((shown == NO_CARD) | (shown == each))
-    return ways / _ways(size, drawn)
+    for card_kind in range(RANKS):
+        ways += _permutations(pool[card_kind], drawn) * ((shown == NO_CARD) | (shown == card_kind))
+    return ways / _permutations(size, drawn)
 
 
 @subroutine
 def exact_mean_score(table: Array, grid: Array, pool: Array) -> float:
-    """The mean over every way to deal the face-down cards from `pool`, which counts by kind."""
+    """Return a grid's mean score over every deal of its face-down cards from `pool`.
+
+    The pool counts cards by kind, as `count_by_kind` writes it.
+    """
     size, pool_points, pair_points = 0, 0, 0
-    for each in range(RANKS):
-        size += pool[each]
-        pool_points += pool[each] * points(each)
-        pair_points += pool[each] * (pool[each] - 1) * points(each)
+    for card_kind in range(RANKS):
+        size += pool[card_kind]
+        pool_points += pool[card_kind] * points(card_kind)
+        pair_points += pool[card_kind] * (pool[card_kind] - 1) * points(card_kind)
     total = 0.0
     for column in range(COLUMNS):
         top, bottom = kind(table, grid[column]), kind(table, grid[column + COLUMNS])
         if top == bottom == NO_CARD:
-            total += 2 * (pool_points / size - pair_points / _ways(size, 2))
+            total += 2 * (pool_points / size - pair_points / _permutations(size, 2))
         elif min(top, bottom) == NO_CARD:
             shown = max(top, bottom)
             total += points(shown) + (pool_points - 2 * points(shown) * pool[shown]) / size
@@ -114,9 +117,10 @@ def exact_mean_score(table: Array, grid: Array, pool: Array) -> float:
 
 @subroutine
 def rough_mean_score(table: Array, grid: Array, pool: Array) -> float:
-    """The mean if each face-down card were drawn independently from `pool`, which counts by rank.
+    """Return a grid's mean score if each face-down card were drawn with replacement.
 
-    `luck-v0` is defined by this one, so it stays as it is.
+    The pool counts cards by rank. `luck-v0` is defined by this approximation, so it must not
+    change.
     """
     share = scratch(RANKS, np.float64)  # by kind
     pairs = scratch(_POOL_ODDS_SIZE, np.float64)  # (column, kind): the odds of that pair

@@ -1,4 +1,4 @@
-"""The names and places of the "features" encoding. It is frozen: add a new encoding to change it.
+"""The layout of the "features" encoding. It must never change: add a new encoding instead.
 
     table | the observer's ten placements | six seats, each: ten slots, summary, pile top, second
 
@@ -18,13 +18,15 @@ BOUND = 4.0  # every feature lies within plus and minus this
 
 
 class Field(NamedTuple):
+    """One named part of an encoding, with the description that the manual shows."""
+
     name: str
     meaning: str
     size: int = 1
 
 
-def starts(fields: tuple[Field, ...]) -> list[int]:
-    """Where each field starts, and then the size of the whole."""
+def field_offsets(fields: tuple[Field, ...]) -> list[int]:
+    """Return the index at which each field starts, followed by the total size."""
     return [sum(field.size for field in fields[:index]) for index in range(len(fields) + 1)]
 
 
@@ -48,7 +50,7 @@ CARD_FIELDS = (
     CARD_LATER_WANT,
     CARD_TWINS,
     CARD_WIDTH,
-) = starts(CARD_FIELDS)
+) = field_offsets(CARD_FIELDS)
 
 SLOT_FIELDS = (
     Field("face_down", "1 if face down"),
@@ -70,7 +72,7 @@ SLOT_FIELDS = (
     SLOT_MY_WANT,
     SLOT_NEXT_WANT,
     SLOT_WIDTH,
-) = starts(SLOT_FIELDS)
+) = field_offsets(SLOT_FIELDS)
 
 PLACEMENT_FIELDS = (
     Field("gain", "points saved by putting the held card here / 20"),
@@ -88,7 +90,7 @@ PLACEMENT_FIELDS = (
     PLACE_HELD_BESIDE,
     PLACE_PAIRS_BESIDE,
     PLACEMENT_WIDTH,
-) = starts(PLACEMENT_FIELDS)
+) = field_offsets(PLACEMENT_FIELDS)
 
 SEAT_FIELDS = (
     Field("slots", "ten *slot* groups", SLOTS * SLOT_WIDTH),
@@ -132,7 +134,7 @@ SEAT_FIELDS = (
     SEAT_TOP,
     SEAT_SECOND,
     SEAT_WIDTH,
-) = starts(SEAT_FIELDS)
+) = field_offsets(SEAT_FIELDS)
 
 FIELDS = (
     Field("phase", "one-hot: FLIP, DRAW, PLACE, RIPPLE, OVER", len(Phase)),
@@ -180,4 +182,4 @@ FIELDS = (
     PLACEMENTS,
     SEATS,
     SIZE,
-) = starts(FIELDS)
+) = field_offsets(FIELDS)

@@ -33,7 +33,7 @@ _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrap
 
 
 def inline(function: Function) -> Function:
-    """Compile a helper that only kernels call, into its callers."""
+    """Compile a helper that only kernels call. It is inlined into its callers."""
     return cast(Function, Helper(function, forceinline=True, **_OPTIONS))
 
 
@@ -42,8 +42,8 @@ def subroutine(function: Function) -> Function:
     return cast(Function, Helper(function, forceinline=False, **_OPTIONS))
 
 
-def in_python(helper: Function) -> Function:
-    """A helper as it was written, for Python to call or for `kernel` to compile."""
+def python_function(helper: Function) -> Function:
+    """Return a helper's original Python function, to call directly or to pass to `kernel`."""
     return cast(Function, cast(Helper, helper).py_func)
 
 
@@ -51,27 +51,28 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and cache it on disk."""
     # Numba names a cache file after its function and notices changes to that one source file
     # alone. A digest in the name makes it notice changes to the callees too.
-    function.__qualname__ += "_" + _digest(Path(inspect.getfile(function)).parent)
+    function.__qualname__ += "_" + _source_digest(Path(inspect.getfile(function)).parent)
     compiled = numba.njit(pipeline_class=KernelCompiler, **_OPTIONS)(function)
     compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
 
-def processor() -> str:
-    """The kind of processor that kernels are compiled for."""
+def processor_signature() -> str:
+    """Return the name and features of the processor that kernels are compiled for."""
     config = numba.config
     features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
     return f"{config.CPU_NAME or binding.get_host_cpu_name()} {features}"
 
 
 @functools.cache
-def _digest(folder: Path) -> str:
+def _source_digest(folder: Path) -> str:
+    """Hash everything that a kernel in `folder` may depend on, to name its cache files."""
     package = Path(__file__).parents[1]
     shared = [*package.glob("engine/*.py"), *package.glob("encodings/*.py")]
     shared += [package / "core" / "cards.py", package / "core" / "actions.py"]
     # Numba numbers a function's cache files without a lock. Two kinds of processor that compiled
     # at once into a shared folder could get each other's code, so each kind has its own names.
-    digest = hashlib.sha256(f"{numba.config.BOUNDSCHECK} {processor()}".encode())
+    digest = hashlib.sha256(f"{numba.config.BOUNDSCHECK} {processor_signature()}".encode())
     for path in [*sorted(shared), *sorted(folder.glob("*.py"))]:
         digest.update(path.read_bytes())
     return digest.hexdigest()[:12]
@@ -83,13 +84,16 @@ if TYPE_CHECKING:
 
     def matrix(array: Array, at: int, rows: int, columns: int) -> Array: ...
 
-    def tail(array: Array, at: int) -> Array: ...
+    def tail(array: Array, at: int) -> Array:
+        """Return `array[at:]`, without a slice's handling of bounds that are out of range."""
 
-    def matrices(array: Array, at: int, shapes: Any) -> Any: ...
+    def matrices(array: Array, at: int, shapes: Any) -> Any:
+        """Return a `matrix` view for each shape of a named tuple, aligned to cache lines."""
 
     def copy(target: Array, at: int, source: Array, start: int, count: int) -> None: ...
 
-    def prefetch(array: Array, index: int, size: int) -> None: ...
+    def prefetch(array: Array, index: int, size: int) -> None:
+        """Hint that `size` bytes from `array[index]` on will be written. Any address is safe."""
 
 else:
 
@@ -133,11 +137,11 @@ else:
     @intrinsic
     def tail(typing_context, array, at):
         """`array[at:]`, without the work that a slice does for ends that are out of range."""
-        kind = types.Array(array.dtype, 1, "C")
+        view_type = types.Array(array.dtype, 1, "C")
 
         def generate(context, builder, signature, arguments):
             whole = context.make_array(array)(context, builder, arguments[0])
-            view = context.make_array(kind)(context, builder)
+            view = context.make_array(view_type)(context, builder)
             data, size = (
                 builder.gep(whole.data, arguments[1:]),
                 builder.sub(whole.nitems, arguments[1]),
@@ -146,12 +150,12 @@ else:
             return view._getvalue()
 
         is_flat = array.layout == "C" and array.ndim == 1
-        return (kind(array, types.intp), generate) if is_flat else None
+        return (view_type(array, types.intp), generate) if is_flat else None
 
     @intrinsic
     def matrices(typing_context, array, at, shapes):
         """A `matrix` for each of a named tuple of shapes, each a whole number of cache lines on."""
-        kind = types.NamedUniTuple(
+        tuple_type = types.NamedUniTuple(
             types.Array(array.dtype, 2, "A"), len(shapes), shapes.instance_class
         )
         line = CACHE_LINE * 8 // array.dtype.bitwidth
@@ -163,11 +167,12 @@ else:
                 views.append(_view(context, builder, array, whole, start, rows, columns))
                 size = builder.add(builder.mul(rows, columns), start.type(line - 1))
                 start = builder.add(start, builder.and_(size, start.type(-line)))
-            return context.make_tuple(builder, kind, views)
+            return context.make_tuple(builder, tuple_type, views)
 
-        return kind(array, types.intp, shapes), generate
+        return tuple_type(array, types.intp, shapes), generate
 
     def _view(context, builder, array_type, array, at, rows, columns):
+        """Generate the code that views a part of a flat array as a matrix."""
         whole = context.make_array(array_type)(context, builder, array)
         if context.enable_boundscheck:
             end = builder.add(at, builder.mul(rows, columns))
@@ -210,8 +215,10 @@ else:
             data = context.make_array(array)(context, builder, arguments[0]).data
             start = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
             flags = [cgutils.int32_t(flag) for flag in (_FOR_WRITING, _KEEP_CLOSE, _IS_DATA)]
-            form = ir.FunctionType(ir.VoidType(), [each.type for each in (start, *flags)])
-            hint = cgutils.get_or_insert_function(builder.module, form, "llvm.prefetch.p0")
+            function_type = ir.FunctionType(
+                ir.VoidType(), [operand.type for operand in (start, *flags)]
+            )
+            hint = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
             span = cgutils.intp_t(0), arguments[2], cgutils.intp_t(CACHE_LINE)
             with cgutils.for_range_slice(builder, *span) as (offset, _):
                 builder.call(hint, [builder.gep(start, [offset]), *flags])

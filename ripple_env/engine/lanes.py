@@ -23,7 +23,7 @@ Lanes: TypeAlias = Any
 
 
 def constant(values: Any, fill: float = 0) -> Array:
-    """An array for `load`, with `fill` in the lanes that `values` leaves over."""
+    """Pad `values` with `fill` to the number of lanes, as a float32 array for `load`."""
     values = np.asarray(values, np.float32)
     padding = [(0, 0)] * (values.ndim - 1) + [(0, LANES - values.shape[-1])]
     return np.pad(values, padding, constant_values=fill)
@@ -56,28 +56,37 @@ else:
     def _integers(values):
         return ir.Constant(ir.VectorType(cgutils.int32_t, len(values)), list(values))
 
-    def _repeated(builder, value):
+    def _broadcast(builder, value):
+        """Generate a vector that has `value` in every lane."""
         vector = ir.Constant(ir.VectorType(value.type, LANES), None)
         vector = builder.insert_element(vector, value, cgutils.int32_t(0))
         return builder.shuffle_vector(vector, vector, _integers([0] * LANES))
 
     def _as_lanes(context, builder, signature, arguments):
+        """Generate the arguments as vectors, broadcasting any that is a plain number."""
         return [
             value
             if kind == _TYPE
-            else _repeated(builder, context.cast(builder, value, kind, types.float32))
+            else _broadcast(builder, context.cast(builder, value, kind, types.float32))
             for kind, value in zip(signature.args, arguments, strict=True)
         ]
 
-    def _call(builder, name, result, *operands):
-        form = ir.FunctionType(result, [each.type for each in operands])
-        return builder.call(cgutils.get_or_insert_function(builder.module, form, name), operands)
+    def _call_intrinsic(builder, name, result, *operands):
+        """Generate a call of the LLVM intrinsic `name`, whose return type is `result`."""
+        function_type = ir.FunctionType(result, [operand.type for operand in operands])
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, function_type, name), operands
+        )
 
-    def _define(function, generate):
+    def _define_operator(function, generate):
+        """Teach Numba to apply `function` to lanes, with the code that `generate` emits."""
+
         @infer_global(function)
         class Typing(AbstractTemplate):
             def generic(self, operands, keywords):
-                if _TYPE in operands and all(isinstance(each, _OPERANDS) for each in operands):
+                if _TYPE in operands and all(
+                    isinstance(operand, _OPERANDS) for operand in operands
+                ):
                     return _TYPE(*operands)
                 return None
 
@@ -103,8 +112,8 @@ else:
             builder, combine(builder, _is_set(builder, a), _is_set(builder, b))
         )
 
-    def _choice(symbol):
-        """The first operand, unless the second passes it. So a NaN in the first is kept."""
+    def _min_or_max(symbol):
+        """Choose the second operand if it compares true against the first, so a NaN is kept."""
         return lambda builder, a, b: builder.select(builder.fcmp_ordered(symbol, b, a), b, a)
 
     for _function, _generate in {
@@ -117,10 +126,10 @@ else:
         operator.gt: _comparison(">"),
         operator.and_: _logic(ir.IRBuilder.and_),
         operator.or_: _logic(ir.IRBuilder.or_),
-        max: _choice(">"),
-        min: _choice("<"),
+        max: _min_or_max(">"),
+        min: _min_or_max("<"),
     }.items():
-        _define(_function, _generate)
+        _define_operator(_function, _generate)
 
     @infer_global(operator.getitem)
     class _LaneTyping(AbstractTemplate):
@@ -131,8 +140,8 @@ else:
     def _lane(context, builder, signature, arguments):
         return builder.extract_element(*arguments)
 
-    def _address(context, builder, signature, arguments, values_a_lane=1):
-        """Where `array[index]` is, for the first three arguments of a load or a store."""
+    def _address(context, builder, signature, arguments, values_per_lane=1):
+        """Generate the address of `array[index]`, from the arguments of a load or a store."""
         (array_type, index_type, _), (array, index, count) = signature.args[:3], arguments[:3]
         array = context.make_array(array_type)(context, builder, array)
         indices = cgutils.unpack_tuple(builder, index) if index_type != types.intp else [index]
@@ -140,13 +149,14 @@ else:
             context, builder, array_type, array, indices, boundscheck=context.enable_boundscheck
         )
         if context.enable_boundscheck:
-            end = builder.add(indices[-1], builder.mul(count, count.type(values_a_lane)))
+            end = builder.add(indices[-1], builder.mul(count, count.type(values_per_lane)))
             size = cgutils.unpack_tuple(builder, array.shape)[-1]
             cgutils.do_boundscheck(context, builder, builder.sub(end, end.type(1)), size)
         return pointer
 
-    def _below(builder, count):
-        limit = _repeated(builder, builder.trunc(count, cgutils.int32_t))
+    def _first_lanes_mask(builder, count):
+        """Generate a mask that is true in the first `count` lanes."""
+        limit = _broadcast(builder, builder.trunc(count, cgutils.int32_t))
         return builder.icmp_signed("<", _integers(range(LANES)), limit)
 
     def _index_type(array):
@@ -154,7 +164,7 @@ else:
 
     @intrinsic
     def load(typing_context, array, index, count):
-        """`count` values from `array[index]` on, and zeros. The last axis must be contiguous."""
+        """Load `count` values from `array[index]` on, then zeros. The last axis is contiguous."""
         if array.dtype not in (types.float32, types.int16):
             return None
 
@@ -162,13 +172,13 @@ else:
             vector = ir.VectorType(context.get_data_type(array.dtype), LANES)
             pointer = _address(context, builder, signature, arguments)
             name = "f32" if vector == _FLOATS else "i16"
-            values = _call(
+            values = _call_intrinsic(
                 builder,
                 f"llvm.masked.load.v{LANES}{name}.p0",
                 vector,
                 builder.bitcast(pointer, vector.as_pointer()),
                 cgutils.int32_t(1),  # no alignment is promised
-                _below(builder, arguments[2]),
+                _first_lanes_mask(builder, arguments[2]),
                 ir.Constant(vector, None),
             )
             return values if vector == _FLOATS else builder.sitofp(values, _FLOATS)
@@ -191,8 +201,13 @@ else:
                 with whole:
                     builder.store(lanes, pointer, align=1)
                 with part:
-                    name, mask = f"llvm.masked.store.v{LANES}f32.p0", _below(builder, count)
-                    _call(builder, name, ir.VoidType(), lanes, pointer, cgutils.int32_t(1), mask)
+                    name, mask = (
+                        f"llvm.masked.store.v{LANES}f32.p0",
+                        _first_lanes_mask(builder, count),
+                    )
+                    _call_intrinsic(
+                        builder, name, ir.VoidType(), lanes, pointer, cgutils.int32_t(1), mask
+                    )
             return context.get_dummy_value()
 
         return types.none(array, _index_type(array), types.intp, _TYPE), generate
@@ -220,6 +235,8 @@ else:
 
     @intrinsic
     def where(typing_context, condition, chosen, otherwise):
+        """Choose lane by lane, as `numpy.where` does."""
+
         def generate(context, builder, signature, arguments):
             test, *options = _as_lanes(context, builder, signature, arguments)
             return builder.select(_is_set(builder, test), *options)
@@ -227,20 +244,24 @@ else:
         return _TYPE(condition, chosen, otherwise), generate
 
     def _take_with_avx2(builder, table, indices):
+        """Generate `take` from AVX2's permutations, which have only eight lanes."""
         half = LANES // 2
         low, high = (_integers(range(start, start + half)) for start in (0, half))
         parts = []
         for lanes in (low, high):
-            own = builder.shuffle_vector(indices, indices, lanes)
-            sources = (builder.shuffle_vector(table, table, each) for each in (low, high))
-            options = (_call(builder, "llvm.x86.avx2.permps", x.type, x, own) for x in sources)
-            is_low = builder.icmp_signed("<", own, _integers([half] * half))
+            half_indices = builder.shuffle_vector(indices, indices, lanes)
+            sources = (builder.shuffle_vector(table, table, part) for part in (low, high))
+            options = (
+                _call_intrinsic(builder, "llvm.x86.avx2.permps", x.type, x, half_indices)
+                for x in sources
+            )
+            is_low = builder.icmp_signed("<", half_indices, _integers([half] * half))
             parts.append(builder.select(is_low, *options))
         return builder.shuffle_vector(*parts, _integers(range(LANES)))
 
     @intrinsic
     def take(typing_context, table, indices):
-        """For each lane, the lane of `table` that `indices` names."""
+        """Return `table[indices]`, lane by lane."""
 
         def generate(context, builder, signature, arguments):
             table = arguments[0]
@@ -248,7 +269,9 @@ else:
             # LLVM has no portable permutation. Numba's cache is keyed by these features.
             features = context.codegen().magic_tuple()[2].split(",")
             if "+avx512f" in features:
-                return _call(builder, "llvm.x86.avx512.permvar.sf.512", _FLOATS, table, indices)
+                return _call_intrinsic(
+                    builder, "llvm.x86.avx512.permvar.sf.512", _FLOATS, table, indices
+                )
             if "+avx2" in features:
                 return _take_with_avx2(builder, table, indices)
             taken = _FLOATS(None)
@@ -265,6 +288,6 @@ else:
 
         def generate(context, builder, signature, arguments):
             operands = _as_lanes(context, builder, signature, arguments)
-            return _call(builder, f"llvm.fmuladd.v{LANES}f32", _FLOATS, *operands)
+            return _call_intrinsic(builder, f"llvm.fmuladd.v{LANES}f32", _FLOATS, *operands)
 
         return _TYPE(left, right, onto), generate

@@ -42,14 +42,14 @@ ANY_PLACEMENT = ALL_SLOTS | 1 << DISCARD
 
 @inline
 def is_ripple_move(table: Array, seat: int, slot: int, card: int) -> Any:
-    """Is the slot face down, with a face-up partner that matches the card?"""
+    """Return whether the slot is face down, with a face-up partner that matches the card."""
     grid = seat * SEAT_SIZE
     return (table[grid + slot] == NO_CARD) & matches(table, card, table[grid + partner(slot)])
 
 
 @inline
 def allows_ripple(table: Array, seat: int, slot: int, card: int) -> Any:
-    """May the card that this placement brings out ripple on?"""
+    """Return whether this placement lets the card that it frees start or continue a ripple."""
     if table[ANY_RIPPLE_START]:
         return table[seat * SEAT_SIZE + slot] == NO_CARD
     return is_ripple_move(table, seat, slot, card)
@@ -57,7 +57,7 @@ def allows_ripple(table: Array, seat: int, slot: int, card: int) -> Any:
 
 @inline
 def ripple_moves(table: Array) -> int:
-    """The slots that the held card can ripple into, a bit each."""
+    """Return a bit mask of the slots that the held card can ripple into."""
     slots = 0
     for slot in range(SLOTS):
         slots |= is_ripple_move(table, table[MOVER], slot, table[HELD]) << slot
@@ -66,6 +66,7 @@ def ripple_moves(table: Array) -> int:
 
 @inline
 def draw_moves(table: Array) -> int:
+    """Return a bit mask of the legal draws: the stock, and each pile that has a card."""
     actions = 1 << DRAW_STOCK
     for steps in range(table[PLAYERS]):
         owner = seat_after(table, table[MOVER], steps)
@@ -75,6 +76,7 @@ def draw_moves(table: Array) -> int:
 
 @inline
 def _flip(state: State, slot: int) -> None:
+    """Turn up one of the mover's opening cards, and pass the turn on after the third."""
     table = state["table"]
     turn_up(state, table[MOVER], slot)
     if table[table[MOVER] * SEAT_SIZE + FACE_DOWN] == SLOTS - OPENING_FLIPS:
@@ -88,6 +90,7 @@ def _flip(state: State, slot: int) -> None:
 
 @inline
 def _draw(state: State, action: int) -> None:
+    """Give the mover the top card of the stock or of a pile."""
     table = state["table"]
     if action == DRAW_STOCK:
         table[STOCK_SIZE] -= 1
@@ -124,7 +127,7 @@ def _place(state: State, slot: int) -> bool:
 
 @inline
 def _round_ends(table: Array, turns: int) -> Any:
-    """Does the round end with the mover's turn, which makes this many?"""
+    """Return whether the round ends after the mover's turn, which is turn number `turns`."""
     if table[CLOSER] == NOBODY:
         return turns == table[TURN_LIMIT] * table[PLAYERS]
     return seat_after(table, table[MOVER], 1) == table[CLOSER]
@@ -132,7 +135,7 @@ def _round_ends(table: Array, turns: int) -> Any:
 
 @inline
 def is_last_turn(table: Array) -> Any:
-    """Will the round end with this turn, whatever happens in it?"""
+    """Return whether the round ends with this turn, whatever happens in it."""
     if not (DRAW <= table[PHASE] <= RIPPLE and _round_ends(table, table[TURNS] + 1)):
         return False
     if table[CLOSER] != NOBODY:
@@ -142,7 +145,8 @@ def is_last_turn(table: Array) -> Any:
     grid, hidden_columns = table[table[MOVER] * SEAT_SIZE :], 0
     for column in range(COLUMNS):
         hidden_columns += grid[column] == grid[partner(column)] == NO_CARD
-    return hidden_columns > (table[ANY_RIPPLE_START] and table[PHASE] != RIPPLE)
+    can_start_chain = table[ANY_RIPPLE_START] and table[PHASE] != RIPPLE
+    return hidden_columns > (1 if can_start_chain else 0)
 
 
 @inline
@@ -185,7 +189,7 @@ def move(state: State, action: int) -> bool:
 
 @inline
 def legal_or_lowest(state: State, action: int) -> int:
-    """The action itself if it is legal, or else the legal one that is played in its place."""
+    """Return the action if it is legal, and otherwise the lowest legal action."""
     if state["legal"] >> action & 1:
         return action
     lowest = 0

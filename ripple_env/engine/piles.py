@@ -24,6 +24,7 @@ from .state import (
 
 @inline
 def _show_pile(state: State, seat: int) -> None:
+    """Copy the top cards of a seat's pile into the table, where observations read them."""
     cell = state["pile_cell"][seat]
     for depth in range(PILE_DEPTH):
         state["table"][seat * SEAT_SIZE + PILE + depth] = state["loose"][cell]
@@ -32,6 +33,7 @@ def _show_pile(state: State, seat: int) -> None:
 
 @inline
 def clear_pile(state: State, seat: int) -> None:
+    """Empty a seat's pile."""
     state["loose"][BOTTOM] = NO_CARD
     state["below"][BOTTOM] = state["pile_cell"][seat] = BOTTOM
     state["table"][seat * SEAT_SIZE + PILE_SIZE] = 0
@@ -40,7 +42,7 @@ def clear_pile(state: State, seat: int) -> None:
 
 @inline
 def push(state: State, seat: int, cell: int, card: int) -> None:
-    """Put a card on a pile, in a cell that is free."""
+    """Put a card on a seat's pile, storing it in the free cell `cell`."""
     state["loose"][cell] = card
     state["below"][cell] = state["pile_cell"][seat]
     state["pile_cell"][seat] = cell
@@ -50,7 +52,7 @@ def push(state: State, seat: int, cell: int, card: int) -> None:
 
 @inline
 def pop(state: State, seat: int) -> int:
-    """Take the top off a pile, and return its cell."""
+    """Remove the top card of a seat's pile, and return the cell that it is stored in."""
     cell = state["pile_cell"][seat]
     state["pile_cell"][seat] = state["below"][cell]
     state["table"][seat * SEAT_SIZE + PILE_SIZE] -= 1

@@ -1,4 +1,4 @@
-"""Build a game from what one seat sees of it, or draw its hidden cards afresh."""
+"""Rebuild a game from what one seat sees of it, or resample its hidden cards."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ _HASH_MULTIPLIER = np.uint64(0x100000001B3)  # FNV's 64-bit prime
 
 @inline
 def _turn_is_possible(cards: Array) -> bool:
-    """Do the seats, the phase, the held card and the stock fit together?"""
+    """Return whether an observation's seats, phase, held card and stock are consistent."""
     holding = s.PLACE <= cards[s.PHASE] <= s.RIPPLE
     seats_exist = max(cards[s.OBSERVER], cards[s.MOVER], cards[s.CLOSER]) < cards[s.PLAYERS]
     hand_fits = holding if cards[s.HELD] != NO_CARD else holding == cards[s.HELD_FROM_STOCK]
@@ -29,20 +29,20 @@ def _turn_is_possible(cards: Array) -> bool:
 
 @inline
 def _piles_are_possible(cards: Array) -> bool:
-    """Does each pile show as many cards as it has, and is there none at an empty seat?"""
+    """Return whether each pile's cards agree with its size, and empty seats have none."""
     for place in range(MAX_PLAYERS):
-        seen = cards[place * s.SEAT_SIZE :]
-        if place >= cards[s.PLAYERS] and seen[s.PILE_SIZE]:
+        seat_block = cards[place * s.SEAT_SIZE :]
+        if place >= cards[s.PLAYERS] and seat_block[s.PILE_SIZE]:
             return False
         for depth in range(s.PILE_DEPTH if place < cards[s.PLAYERS] else 0):
-            if (seen[s.PILE + depth] != NO_CARD) != (depth < seen[s.PILE_SIZE]):
+            if (seat_block[s.PILE + depth] != NO_CARD) != (depth < seat_block[s.PILE_SIZE]):
                 return False
     return True
 
 
 @inline
 def _hidden_cards_are_possible(cards: Array) -> bool:
-    """Are there exactly as many unseen cards as there are places for them?"""
+    """Return whether there are exactly as many unseen cards as places for them."""
     hidden_in_hand = s.PLACE <= cards[s.PHASE] <= s.RIPPLE and cards[s.HELD] == NO_CARD
     stock = cards[s.STOCK_SIZE] + hidden_in_hand
     face_down = 0
@@ -59,9 +59,10 @@ def _hidden_cards_are_possible(cards: Array) -> bool:
 
 @subroutine
 def list_buried(cards: Array, out: Array) -> int:
-    """List, by rank, the pile cards that lie too deep for a "cards" observation, and count them.
+    """Write the pile cards that lie too deep to be in a "cards" observation, sorted by rank.
 
-    Returns IMPOSSIBLE unless the observation, whose values are within bounds, adds up.
+    Returns their number, or IMPOSSIBLE if the observation's cards do not add up. Its values must be
+    within bounds.
     """
     if not (
         _turn_is_possible(cards)
@@ -69,28 +70,30 @@ def list_buried(cards: Array, out: Array) -> int:
         and _hidden_cards_are_possible(cards)
     ):
         return IMPOSSIBLE
-    players, left, too_deep = cards[s.PLAYERS], scratch(RANKS, np.int64), 0
+    players, unaccounted, too_deep = cards[s.PLAYERS], scratch(RANKS, np.int64), 0
     for place in range(players):
-        seen = cards[place * s.SEAT_SIZE :]
-        too_deep += max(seen[s.PILE_SIZE] - s.PILE_DEPTH, 0)
-        for card in seen[: s.PILE + s.PILE_DEPTH]:
-            left[max(card, 0)] -= card != NO_CARD
+        seat_block = cards[place * s.SEAT_SIZE :]
+        too_deep += max(seat_block[s.PILE_SIZE] - s.PILE_DEPTH, 0)
+        for card in seat_block[: s.PILE + s.PILE_DEPTH]:
+            unaccounted[max(card, 0)] -= card != NO_CARD
     for rank in range(RANKS):
-        left[rank] += s.COPIES[players, rank] - cards[s.UNSEEN + rank] - (cards[s.HELD] == rank)
-        if left[rank] < 0:
+        unaccounted[rank] += (
+            s.COPIES[players, rank] - cards[s.UNSEEN + rank] - (cards[s.HELD] == rank)
+        )
+        if unaccounted[rank] < 0:
             return IMPOSSIBLE
-    if left.sum() != too_deep:
+    if unaccounted.sum() != too_deep:
         return IMPOSSIBLE
     size = 0
     for rank in range(RANKS):
-        for _ in range(left[rank]):
+        for _ in range(unaccounted[rank]):
             out[size] = rank
             size += 1
     return size
 
 
 @inline
-def _shuffled_hidden_cards(table: Array, key: rng.Key, hidden: Array) -> None:
+def _shuffle_hidden_cards(table: Array, key: rng.Key, hidden: Array) -> None:
     """Fill `hidden` with cards for the face-down slots, followed by those for the stock."""
     size = 0
     for rank in range(RANKS):
@@ -107,7 +110,8 @@ def _shuffled_hidden_cards(table: Array, key: rng.Key, hidden: Array) -> None:
 
 
 @inline
-def _legal(state: State) -> int:
+def _legal_action_bits(state: State) -> int:
+    """Return the bit mask of the mover's legal actions, computed from the table."""
     table = state["table"]
     if table[s.PHASE] == s.FLIP:
         return int(state["down"][table[s.MOVER]])
@@ -120,9 +124,10 @@ def _legal(state: State) -> int:
 
 @subroutine
 def restore(state: State, cards: Array, buried: Array) -> None:
-    """Make a record that has its seed look like the "cards" observation.
+    """Fill in a record so that it matches a "cards" observation. Its seed picks the hidden cards.
 
-    `buried` lists the pile cards that lie too deep to be in it: the observer's first, bottom up.
+    `buried` lists the pile cards that lie too deep to be observed: the observer's first, from the
+    bottom up.
     """
     table = state["table"]
     players, observer = cards[s.PLAYERS], cards[s.OBSERVER]
@@ -134,39 +139,44 @@ def restore(state: State, cards: Array, buried: Array) -> None:
         table[s.CLOSER] = order[cards[s.CLOSER]]
 
     hidden = scratch(MAX_CARDS, np.int8)
-    _shuffled_hidden_cards(table, rng.stream(state["seed"], rng.RESAMPLE, 0), hidden)
-    dealt = dug = 0
+    _shuffle_hidden_cards(table, rng.stream(state["seed"], rng.RESAMPLE, 0), hidden)
+    n_dealt = n_buried_used = 0
     state["held_cell"] = table[s.STOCK_SIZE]
     cell = table[s.STOCK_SIZE] + (s.PLACE <= table[s.PHASE] <= s.RIPPLE)
     for place in range(MAX_PLAYERS):
-        seat, seen = order[place], cards[place * s.SEAT_SIZE :]
-        copy(table, seat * s.SEAT_SIZE, seen, 0, s.SEAT_SIZE)
-        state["totals"][seat] = seen[s.TOTAL]
+        seat, seat_block = order[place], cards[place * s.SEAT_SIZE :]
+        copy(table, seat * s.SEAT_SIZE, seat_block, 0, s.SEAT_SIZE)
+        state["totals"][seat] = seat_block[s.TOTAL]
         state["down"][seat] = 0
         for slot in range(SLOTS):
-            state["grids"][seat, slot] = seen[slot]
-            if seen[slot] == NO_CARD and place < players:
-                state["grids"][seat, slot] = hidden[dealt]
+            state["grids"][seat, slot] = seat_block[slot]
+            if seat_block[slot] == NO_CARD and place < players:
+                state["grids"][seat, slot] = hidden[n_dealt]
                 state["down"][seat] |= 1 << slot
-                dealt += 1
+                n_dealt += 1
         clear_pile(state, seat)
-        for depth in range(seen[s.PILE_SIZE] - 1, -1, -1):
-            push(state, seat, cell, seen[s.PILE + depth] if depth < s.PILE_DEPTH else buried[dug])
-            dug += depth >= s.PILE_DEPTH
+        for depth in range(seat_block[s.PILE_SIZE] - 1, -1, -1):
+            push(
+                state,
+                seat,
+                cell,
+                seat_block[s.PILE + depth] if depth < s.PILE_DEPTH else buried[n_buried_used],
+            )
+            n_buried_used += depth >= s.PILE_DEPTH
             cell += 1
 
     for cell in range(table[s.STOCK_SIZE]):
-        state["loose"][cell] = hidden[dealt + cell]
+        state["loose"][cell] = hidden[n_dealt + cell]
     if table[s.HELD_FROM_STOCK] and table[s.HELD] == NO_CARD:
-        table[s.HELD] = hidden[dealt + table[s.STOCK_SIZE]]
+        table[s.HELD] = hidden[n_dealt + table[s.STOCK_SIZE]]
         table[s.UNSEEN + table[s.HELD]] -= 1
         table[s.STOCK_COUNTS + table[s.HELD]] -= table[s.RESHUFFLED]
-    state["legal"] = _legal(state)
+    state["legal"] = _legal_action_bits(state)
 
 
 @kernel
 def restore_game(states: Array, cards: Array, buried: Array) -> bool:
-    """`restore`, if `buried` holds the very cards that the observation leaves over."""
+    """Restore one game, and return whether `buried` holds exactly the cards that are missing."""
     expected, surplus = scratch(BOTTOM, np.int8), scratch(RANKS, np.int64)
     if list_buried(cards, expected) != len(buried):
         return False
@@ -181,9 +191,10 @@ def restore_game(states: Array, cards: Array, buried: Array) -> bool:
 
 @kernel
 def restore_games(states: Array, cards: Array, shuffle_buried: bool) -> int:
-    """`restore` each game from its observation alone. Return the first that is impossible.
+    """Restore each game from its observation alone.
 
-    Its buried cards lie in order of rank, or are shuffled.
+    The buried cards are shuffled, or else lie in order of rank. Returns the index of the first
+    impossible observation, or ALL_POSSIBLE.
     """
     buried = scratch(BOTTOM, np.int8)
     for index in range(len(states)):
@@ -209,7 +220,7 @@ def redeal_games(states: Array, seed: rng.Key) -> None:
         for value in table:
             position = position * _HASH_MULTIPLIER + np.uint64(value)
         state["seed"] = rng.draw(rng.stream(seed, rng.REDEAL, index) ^ position, 0)
-        _shuffled_hidden_cards(table, rng.stream(state["seed"], rng.RESAMPLE, 0), hidden)
+        _shuffle_hidden_cards(table, rng.stream(state["seed"], rng.RESAMPLE, 0), hidden)
         dealt = 0
         for seat in range(table[s.PLAYERS]):
             for slot in range(SLOTS):

@@ -1,4 +1,4 @@
-"""What each seat is paid."""
+"""The three reward functions: "margin", "score" and "win"."""
 
 from ..core.types import Array
 from .jit import inline, subroutine
@@ -8,13 +8,13 @@ REWARDS = ("margin", "score", "win")
 MARGIN_REWARD, SCORE_REWARD, WIN_REWARD = range(len(REWARDS))
 POINTS_PER_REWARD = 50
 ILLEGAL_PENALTY = 0.02
-# What a move did, as bits. Only a move with one of them set pays anything.
+# The bits of a move's outcome. A move gives a reward only if one of them is set.
 ROUND_ENDED, SUBSTITUTED = 1, 2
 
 
 @inline
 def margin(scores: Array, players: int, seat: int) -> float:
-    """The mean of the other seats' scores, less this seat's."""
+    """Return the mean of the other seats' scores, minus this seat's score."""
     others = 0.0
     for other in range(players):
         others += scores[other] * (other != seat)
@@ -23,6 +23,7 @@ def margin(scores: Array, players: int, seat: int) -> float:
 
 @inline
 def is_winner(state: State, seat: int) -> bool:
+    """Return whether the game is over, and no seat has a lower total than this one."""
     won = state["table"][PHASE] == OVER
     for other in range(state["table"][PLAYERS]):
         won &= state["totals"][seat] <= state["totals"][other]
@@ -39,13 +40,13 @@ def count_winners(state: State) -> int:
 
 @inline
 def win_share(state: State, seat: int) -> float:
-    """Tied winners share a win evenly."""
+    """Return a seat's share of the win. Tied winners share it evenly."""
     return 1 / count_winners(state) if is_winner(state, seat) else 0.0
 
 
 @inline
 def reward_for_points(scores: Array, players: int, seat: int, reward: int) -> float:
-    """A seat's reward for these scores, under the two rewards that are paid in points."""
+    """Return a seat's "margin" or "score" reward for a round with these scores."""
     points = margin(scores, players, seat) if reward == MARGIN_REWARD else -float(scores[seat])
     return points / POINTS_PER_REWARD
 

@@ -21,7 +21,7 @@ _HALF_WORD = np.uint64(32)
 
 @inline
 def draw(key: Key, counter: int) -> Key:
-    """Number `counter` of the stream `key`. It can serve as a key in its turn."""
+    """Return the number at position `counter` of the stream `key`. It can be a key itself."""
     bits = key + np.uint64(counter + 1) * _STEP
     bits = (bits ^ (bits >> _SHIFTS[0])) * _MULTIPLIERS[0]
     bits = (bits ^ (bits >> _SHIFTS[1])) * _MULTIPLIERS[1]
@@ -30,6 +30,7 @@ def draw(key: Key, counter: int) -> Key:
 
 @inline
 def stream(seed: Key, purpose: int, number: int) -> Key:
+    """Return the key of the independent stream for one purpose, such as the deal of one round."""
     return draw(draw(seed, np.int64(purpose)), np.int64(number))  # type: ignore[arg-type]
 
 
@@ -47,6 +48,7 @@ def fraction(bits: Key) -> float:
 
 @subroutine
 def shuffle(cards: Array, key: Key) -> None:
+    """Shuffle the cards in place (Fisher-Yates)."""
     for last in range(len(cards) - 1, 0, -1):
         other = below(draw(key, last), last + 1)
         cards[last], cards[other] = cards[other], cards[last]

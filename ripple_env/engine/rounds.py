@@ -80,7 +80,7 @@ def _deal(state: State, stacked: Array) -> None:
 
 @subroutine
 def start_game(state: State, stacked: Array) -> None:
-    """Start from the record's seed and rules."""
+    """Reset the totals and deal the first round, from the record's seed and rules."""
     for seat in range(MAX_PLAYERS):
         state["totals"][seat] = state["table"][seat * SEAT_SIZE + TOTAL] = 0
     state["table"][ROUND] = state["moves"] = state["truncated"] = 0
@@ -89,13 +89,14 @@ def start_game(state: State, stacked: Array) -> None:
 
 @subroutine
 def start_next_game(state: State, stacked: Array) -> None:
+    """Start a new game, with a seed that is derived from the record's current one."""
     state["seed"] = rng.stream(state["seed"], rng.NEXT_GAME, 0)
     start_game(state, stacked)
 
 
 @inline
 def turn_up(state: State, seat: int, slot: int) -> None:
-    """Show a face-down card where it lies."""
+    """Turn a face-down card face up, in its slot."""
     table = state["table"]
     card = state["grids"][seat, slot]
     table[seat * SEAT_SIZE + slot] = card

@@ -19,45 +19,47 @@ _POINTS = np.array([0, *POINTS], np.int8)
 
 @inline
 def points(card: int) -> Any:
-    """A card's points; 0 for NO_CARD."""
+    """Return a card's points, or 0 for NO_CARD."""
     return _POINTS[np.uint8(card - NO_CARD)]
 
 
 @inline
 def kind(table: Array, card: int) -> Any:
-    """The lowest rank that matches this card; NO_CARD for NO_CARD."""
+    """Return a card's kind: the lowest rank that matches it. NO_CARD maps to itself."""
     return KINDS[np.uint8(table[MATCH_BY_POINTS]), np.uint8(card - NO_CARD)]
 
 
 @inline
 def matches(table: Array, card: int, other: int) -> Any:
+    """Return whether two face-up cards match, under the table's matching rule."""
     return (card != NO_CARD) & (kind(table, card) == kind(table, other))
 
 
 @inline
 def pair_kind(table: Array, grid: Array, column: int) -> Any:
-    """The kind of the column's pair, or NO_CARD if it shows none."""
+    """Return the kind of the column's pair, or NO_CARD if it shows none."""
     top = kind(table, grid[column])
     return top if top == kind(table, grid[column + COLUMNS]) else NO_CARD
 
 
 @inline
 def linked(table: Array, pair: int, neighbour: int) -> Any:
-    """Do side-by-side columns with these pair kinds belong to one Block Party?"""
+    """Return whether adjacent columns with these pair kinds belong to one Block Party."""
     alike = (pair == neighbour) | (table[SAME_RANK_BLOCKS] == 0)
     return (pair != NO_CARD) & (neighbour != NO_CARD) & alike
 
 
 @inline
 def block_bonus(table: Array, links: int) -> Any:
+    """Return the points that a grid's Block Parties subtract, given their number of links."""
     return table[FIVE_PAIR_BONUS] if links == ALL_LINKS else LINK_BONUS * links
 
 
 @inline
 def score_parts(table: Array, grid: Array) -> tuple[int, int, int, int]:
-    """The points of the unpaired cards, the bonus, and the numbers of pairs and Block Parties.
+    """Return a grid's unpaired points, its bonus, and its numbers of pairs and Block Parties.
 
-    A face-down card matches nothing and counts nothing.
+    A face-down card matches nothing and scores nothing.
     """
     card_points = links = pairs = parties = 0
     previous, in_party = NO_CARD, False
@@ -74,12 +76,13 @@ def score_parts(table: Array, grid: Array) -> tuple[int, int, int, int]:
 
 @inline
 def score(table: Array, grid: Array) -> int:
+    """Return the score of a grid's face-up cards."""
     card_points, bonus, _, _ = score_parts(table, grid)
     return card_points - bonus
 
 
 @kernel
-def appraise(table: Array, grid: Array, pairs: Array, links: Array) -> int:
+def score_and_mark_pairs(table: Array, grid: Array, pairs: Array, links: Array) -> int:
     """Score a grid, and mark the columns that are pairs and those linked to the next."""
     for column in range(COLUMNS):
         pairs[column] = pair_kind(table, grid, column) != NO_CARD

@@ -50,20 +50,22 @@ _BITS = (np.arange(ALL_SLOTS + 1)[:, None] >> np.arange(SLOTS) & 1).astype(np.in
 
 
 @inline
-def _counted_from(table: Array, observer: int, seat: int) -> int:
+def _relative_seat(table: Array, observer: int, seat: int) -> int:
+    """Return how many places to the observer's left a seat is."""
     return int(seat - observer + table[PLAYERS] * (seat < observer))
 
 
 @inline
 def encode_cards(state: State, seat: int, out: Array) -> None:
+    """Write a seat's "cards" observation: the table rotated to it, without any private card."""
     table = state["table"]
     for place in range(MAX_PLAYERS):
         owner = SEAT_ORDER[table[PLAYERS], seat, place]
         copy(out, place * SEAT_SIZE, table, owner * SEAT_SIZE, SEAT_SIZE)
     copy(out, UNSEEN, table, UNSEEN, TABLE_SIZE - UNSEEN)
     out[OBSERVER] = seat
-    out[MOVER] = _counted_from(table, seat, table[MOVER])
-    out[CLOSER] = NOBODY if table[CLOSER] == NOBODY else _counted_from(table, seat, table[CLOSER])
+    out[MOVER] = _relative_seat(table, seat, table[MOVER])
+    out[CLOSER] = NOBODY if table[CLOSER] == NOBODY else _relative_seat(table, seat, table[CLOSER])
     if seat != table[MOVER] and table[HELD_FROM_STOCK]:
         out[HELD] = NO_CARD
         out[UNSEEN + table[HELD]] += 1
@@ -72,6 +74,7 @@ def encode_cards(state: State, seat: int, out: Array) -> None:
 
 @inline
 def encode_action_mask(state: State, seat: int, out: Array) -> None:
+    """Write a seat's action mask, which is all zeros unless the seat is to move."""
     legal = state["legal"] if seat == state["table"][MOVER] else 0
     copy(out, 0, _BITS, (legal & ALL_SLOTS) * SLOTS, SLOTS)
     copy(out, SLOTS, _BITS, (legal >> SLOTS) * SLOTS, ACTIONS - SLOTS)
@@ -79,6 +82,7 @@ def encode_action_mask(state: State, seat: int, out: Array) -> None:
 
 @inline
 def encode_observation_mask(state: State, seat: int, out: Array) -> None:
+    """Write 1 for each face-up slot, starting with this seat's grid."""
     players = state["table"][PLAYERS]
     for place in range(MAX_PLAYERS):
         down = state["down"][SEAT_ORDER[players, seat, place]] if place < players else ALL_SLOTS
@@ -87,7 +91,7 @@ def encode_observation_mask(state: State, seat: int, out: Array) -> None:
 
 @inline
 def observe(state: State, seat: int, cards: Array, face_up: Array, legal: Array) -> None:
-    """Write all three for a seat, or for THE_MOVER."""
+    """Write the "cards" observation and both masks, for a seat or for THE_MOVER."""
     if seat == THE_MOVER:
         seat = state["table"][MOVER]
     encode_cards(state, seat, cards)
@@ -97,7 +101,7 @@ def observe(state: State, seat: int, cards: Array, face_up: Array, legal: Array)
 
 @inline
 def encode_full_state(state: State, out: Array) -> None:
-    """Write every card, hidden ones too, over an array of NO_CARD."""
+    """Write every card, including the hidden ones. `out` starts filled with NO_CARD."""
     table = state["table"]
     copy(out, 0, table, 0, TABLE_SIZE)
     for seat in range(table[PLAYERS]):

@@ -93,40 +93,45 @@ STATE = np.dtype(
 
 _STARTS = {name: field[1] for name, field in (STATE.fields or {}).items()}
 # The bytes of a record that an observation reads, and those that a move may change.
-SEEN_PART, PLAYED_PART = _STARTS["grids"] + CACHE_LINE, _STARTS["last_grids"] + CACHE_LINE
+OBSERVED_BYTES, STEPPED_BYTES = _STARTS["grids"] + CACHE_LINE, _STARTS["last_grids"] + CACHE_LINE
 _GAMES_AHEAD = 4
 
 
 @inline
-def fetch_later_game(states: Array, rows: Array, index: int, part: int) -> None:
-    """Ask for it now, since a large batch's observations push the records out of the cache."""
+def prefetch_later_game(states: Array, rows: Array, index: int, part: int) -> None:
+    """Prefetch the first `part` bytes of a game that the loop over `rows` reaches soon.
+
+    A large batch's observations push the records out of the processor's cache.
+    """
     prefetch(states, rows[min(index + _GAMES_AHEAD, len(rows) - 1)], part)
 
 
 @inline
 def partner(slot: int) -> int:
+    """Return the other slot in the same column."""
     return slot + COLUMNS if slot < COLUMNS else slot - COLUMNS
 
 
 @inline
 def seat_after(table: Array, seat: int, steps: int) -> Any:
-    """The seat up to one lap to the left. It avoids a division, which is slow."""
+    """Return the seat that is `steps` places to the left, up to one lap. It avoids a slow `%`."""
     ahead = seat + steps
     return ahead - table[PLAYERS] if ahead >= table[PLAYERS] else ahead
 
 
 @inline
 def stock_pool_start(table: Array) -> int:
+    """Return the index in the table of the counts that the next stock card is drawn from."""
     return STOCK_COUNTS if table[RESHUFFLED] else UNSEEN
 
 
 @inline
 def stock_pool(table: Array, rank: int) -> Any:
-    """How many of the cards that could be on top of the stock have this rank."""
+    """Count the cards of this rank among those that could be on top of the stock."""
     return table[stock_pool_start(table) + rank]
 
 
 @inline
 def face_down_pool(table: Array, rank: int) -> Any:
-    """How many of the cards that could lie in a face-down slot have this rank."""
+    """Count the cards of this rank among those that could lie in a face-down slot."""
     return table[UNSEEN + rank] - table[STOCK_COUNTS + rank]

@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.actions import ACTIONS, IllegalAction, actions_in, explain_illegal
+from ..core.actions import ACTIONS, IllegalAction, actions_from_bits, explain_illegal
 from ..core.cards import COLUMNS, RANKS, ROWS, SLOTS
-from ..core.checks import whole_number
-from ..core.errors import BadType, BadValue
+from ..core.checks import check_int
+from ..core.errors import RippleTypeError, RippleValueError
 from ..core.rules import Rules, rules_or_default
 from ..core.seeds import seed_or_random
 from ..core.types import Array, Observation
@@ -20,7 +20,7 @@ from ..engine import state as s
 from ..engine.restore import restore_game
 from ..engine.rewards import ROUND_ENDED
 from .array import GameArray
-from .records import blank_records, copy_records, rules_of, stacked_deck
+from .records import blank_records, check_stacked_deck, copy_records, rules_from_record
 from .supervisor import UNSUPERVISED
 from .view import View
 
@@ -45,6 +45,13 @@ class RoundResult:
 class Game:
     """A whole game of Ripple. The same rules, seed and moves always give the same game.
 
+    Example:
+
+        game = Game(Rules(players=3), seed=0)
+        while not game.is_over:
+            game.step(game.legal_actions()[0])
+        print(game.totals)
+
     Args:
         rules: By default, `Rules()`.
         seed: An integer from 0 to 2^64 - 1; by default, a random one.
@@ -62,35 +69,37 @@ class Game:
         self._start(blank_records(rules, [seed_or_random(seed)]), rules, deck, next_seed=False)
 
     def _start(self, record: Array, rules: Rules, deck: ArrayLike | None, next_seed: bool) -> None:
-        stacked = stacked_deck(deck, rules)
+        """Deal the first round into `record`, and start logging the actions for a replay."""
+        stacked = check_stacked_deck(deck, rules)
         entry.start_games(record, ONLY_ROW, stacked, next_seed)
-        self._adopt(record, rules)
+        self._set_record(record, rules)
         self._deck = stacked.tobytes()
         self._actions: bytearray | None = bytearray()
 
-    def _adopt(self, record: Array, rules: Rules) -> None:
+    def _set_record(self, record: Array, rules: Rules) -> None:
+        """Make this object the game in `record`, with no history."""
         self._record = record
         self._rules = rules
         self._mover: int = record["table"].item(s.MOVER)
         self._history: tuple[RoundResult, ...] = ()
         self._deck = b""
-        self._actions = None  # it did not begin at the first deal
+        self._actions = None  # there is no log, unless it began at the first deal
 
     @classmethod
     def _of(cls, record: Array, rules: Rules) -> Self:
-        """The game in a one-record array, which it takes over."""
+        """Wrap a one-record array as a game, without copying it."""
         game = cls.__new__(cls)
-        game._adopt(record, rules)
+        game._set_record(record, rules)
         return game
 
     @classmethod
     def _from_array(cls, games: GameArray, row: int) -> Self:
-        """A copy of one game of an array."""
+        """Return a copy of one game of a `GameArray`."""
         record = copy_records(games._records[row : row + 1])
-        return cls._of(record, rules_of(record))
+        return cls._of(record, rules_from_record(record))
 
     def _as_array(self) -> GameArray:
-        """This very game as an array of one, for looking at it. Moves must go through `_play`."""
+        """View this game as a `GameArray` of one, for reading. Moves must go through `_play`."""
         try:
             return self._array
         except AttributeError:
@@ -98,40 +107,43 @@ class Game:
             return self._array
 
     def _run(self, kernel: Callable[[Array], int]) -> int:
-        """Call a compiled kernel that looks at an array of this one game."""
+        """Call a compiled kernel with this game's one-record array."""
         return kernel(self._record)
 
-    def _successor(self, deck: ArrayLike | None) -> Self:
-        """The game that a batch would deal after this one."""
+    def _next_game(self, deck: ArrayLike | None) -> Self:
+        """Return the game that a batch would deal after this one."""
         game = object.__new__(type(self))
         game._start(copy_records(self._record), self._rules, deck, next_seed=True)
         return game
 
     @classmethod
     def from_view(cls, view: View, seed: int | None = None) -> Self:
-        """A game that looks the same from the view's seat, with its hidden cards drawn afresh.
+        """Build a game that looks the same from the view's seat, with new hidden cards.
 
         Args:
             view: Any seat's view.
             seed: Decides the hidden cards and the later deals; by default, a random one.
         """
         if not isinstance(view, View):
-            raise BadType(f"view must be a View, not {view!r}")
+            raise RippleTypeError(f"view must be a View, not {view!r}")
         record = blank_records(view.rules, [seed_or_random(seed)])
         cards = view.observation("cards")["observation"]
         piles = view.discards[view.seat :] + view.discards[: view.seat]
-        buried = stacked_deck(
+        buried = check_stacked_deck(
             [card for pile in piles for card in pile[: -s.PILE_DEPTH]], view.rules
         )
         if view.rules.players != cards[s.PLAYERS] or not restore_game(record, cards, buried):
-            raise BadValue("the view has been altered: its cards do not add up")
+            raise RippleValueError("the view has been altered: its cards do not add up")
         totals = record["totals"][0, : view.rules.players]
         for seat, total in enumerate(view.totals[: len(totals)]):
             if abs(totals[seat]) == s.MAX_SHOWN_TOTAL and total / totals[seat] > 1:
-                totals[seat] = total  # the observation had to cut it short
-        game = cls._of(record, rules_of(record))
-        if altered := view._differences(game.view(view.seat)):
-            raise BadValue(f"the view has been altered: no game gave it this `{altered[0]}`")
+                totals[seat] = total  # the observation clips a total to 16 bits
+        game = cls._of(record, rules_from_record(record))
+        altered = view._differences(game.view(view.seat))
+        if altered:
+            raise RippleValueError(
+                f"the view has been altered: no game gave it this `{altered[0]}`"
+            )
         return game
 
     @property
@@ -141,7 +153,7 @@ class Game:
 
     @property
     def seed(self) -> int:
-        """`Game(rules, seed)` deals this game again."""
+        """The seed from which `Game(rules, seed)` deals this game again."""
         return int(self._record["seed"].item())
 
     @property
@@ -170,28 +182,29 @@ class Game:
         return self._history
 
     def legal_actions(self) -> list[int]:
-        """The mover's legal actions, ascending."""
-        return actions_in(self._record["legal"].item())
+        """Return the mover's legal actions, in ascending order."""
+        return actions_from_bits(self._record["legal"].item())
 
     def view(self, seat: int | None = None) -> View:
-        """What a seat knows.
+        """Return what a seat knows about the game.
 
         Args:
             seat: By default, the player to move.
         """
         last_seat = self._rules.players - 1
-        seat = self._mover if seat is None else whole_number("seat", seat, 0, last_seat)
+        seat = self._mover if seat is None else check_int("seat", seat, 0, last_seat)
         return View._of(self._record, self._rules, seat)
 
     def chances(self, action: int) -> Array | None:
-        """The 14 odds, by rank, of the card that a move would show; None if it shows none.
+        """Return the 14 odds, by rank, of the card that a move would reveal, or None for no card.
 
-        They rest only on what the mover knows. The turning up of cards for scoring is not included.
+        They depend only on what the mover knows. Cards that are turned up for scoring are not
+        included.
 
         Args:
             action: A legal action.
         """
-        odds: Array = self._as_array().chances(ONLY_ROW, self._legal(action))[0]
+        odds: Array = self._as_array().chances(ONLY_ROW, self._check_legal(action))[0]
         return odds if odds.any() else None
 
     def step(self, action: int, card: int | None = None) -> None:
@@ -199,34 +212,34 @@ class Game:
 
         Args:
             action: A legal action.
-            card: The rank that the move is to bring to light, whose odds must be above 0. The game
+            card: The rank that the move must reveal, whose odds must be above 0. The game
                 then no longer follows from its seed, so it cannot be saved as a replay.
         """
         if card is not None:
-            ranks = np.array([whole_number("card", card, 0, RANKS - 1)])
-            self._as_array().force_cards(self._legal(action), ranks)
+            ranks = np.array([check_int("card", card, 0, RANKS - 1)])
+            self._as_array().force_cards(self._check_legal(action), ranks)
             self._actions = None
         self._play(action, np.empty(ACTIONS, np.int8))
-        if count := UNSUPERVISED.count_moves:
-            count(1)
+        if UNSUPERVISED.count_moves:
+            UNSUPERVISED.count_moves(1)
 
-    def _legal(self, action: int) -> Array:
-        """A legal action, as an array of one."""
-        action = whole_number("action", action, 0, ACTIONS - 1)
+    def _check_legal(self, action: int) -> Array:
+        """Check that an action is legal, and return it as an array of one."""
+        action = check_int("action", action, 0, ACTIONS - 1)
         if action not in self.legal_actions():
-            raise self._illegal(action)
+            raise self._illegal_action_error(action)
         return np.array([action])
 
-    def _illegal(self, action: int) -> IllegalAction:
+    def _illegal_action_error(self, action: int) -> IllegalAction:
         return IllegalAction(explain_illegal(action, self.view().phase, self.legal_actions()))
 
     def _play(self, action: int, next_mask: Array, substitute: bool = False) -> int:
-        """`step`, which also writes the next action mask. It returns the outcome's bits."""
+        """Play an action, write the next action mask, and return the outcome's bits."""
         if type(action) is not int or not 0 <= action < ACTIONS:
-            action = whole_number("action", action, 0, ACTIONS - 1)
+            action = check_int("action", action, 0, ACTIONS - 1)
         played, outcome, self._mover = entry.step_game(self._record, action, substitute, next_mask)
         if outcome == entry.REFUSED:
-            raise self._illegal(action)
+            raise self._illegal_action_error(action)
         if self._actions is not None:
             self._actions.append(played)
         if outcome & ROUND_ENDED:
@@ -234,19 +247,20 @@ class Game:
         return outcome
 
     def _rewards(self, reward: int, mover: int, outcome: int) -> Array:
-        """What each seat is paid for the move that `mover` has just played."""
+        """Return each seat's reward for the move that `mover` has just played."""
         rewards = np.zeros(self._rules.players)
         entry.pay_last_move(self._record, reward, mover, outcome, rewards)
         return rewards
 
     def _observe(self, encoding: Encoding, seat: int) -> Observation:
-        """`view(seat).observation(encoding)`, without the cost of a view."""
-        seen = np.empty(encoding.size, encoding.dtype)
+        """Return `view(seat).observation(encoding)`, without the cost of building a view."""
+        observation = np.empty(encoding.size, encoding.dtype)
         face_up, legal = np.empty(TABLE_SLOTS, _INT8), np.empty(ACTIONS, _INT8)
-        encoding.observe_one(self._record, seat, seen, face_up, legal)
-        return {"observation": seen, "observation_mask": face_up, "action_mask": legal}
+        encoding.observe_one(self._record, seat, observation, face_up, legal)
+        return {"observation": observation, "observation_mask": face_up, "action_mask": legal}
 
     def _last_round(self) -> RoundResult:
+        """Return the result of the round that has just ended."""
         record, players = self._record, self._rules.players
         closer = record["last_closer"].item()
         return RoundResult(
@@ -256,15 +270,15 @@ class Game:
         )
 
     def clone(self) -> Self:
-        """An independent copy, which continues identically."""
-        twin = object.__new__(type(self))
-        twin._record = copy_records(self._record)
-        twin._rules = self._rules
-        twin._mover = self._mover
-        twin._history = self._history
-        twin._deck = self._deck
-        twin._actions = None if self._actions is None else self._actions.copy()
-        return twin
+        """Return an independent copy, which continues identically."""
+        game = object.__new__(type(self))
+        game._record = copy_records(self._record)
+        game._rules = self._rules
+        game._mover = self._mover
+        game._history = self._history
+        game._deck = self._deck
+        game._actions = None if self._actions is None else self._actions.copy()
+        return game
 
     __copy__ = clone
 

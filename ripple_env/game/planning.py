@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.actions import ACTIONS, IllegalAction
+from ..core.actions import ACTIONS
 from ..core.cards import NO_CARD
-from ..core.errors import BadValue
+from ..core.errors import RippleValueError
 from ..core.seeds import MAX_GAMES
 from ..core.types import Array
 from ..engine.rewards import MARGIN_REWARD
@@ -15,7 +15,7 @@ from .array import GameArray, StepResult
 
 
 class Branches(NamedTuple):
-    """The outcomes of some moves, each an array of shape (outcomes,), by move and then by rank."""
+    """The outcomes of some moves. Each array has one entry for each, by move and then by rank."""
 
     games: GameArray  # copies, in which the move has been played
     moves: Array  # the index of that move
@@ -24,25 +24,26 @@ class Branches(NamedTuple):
     result: StepResult
 
 
-def chosen_moves(games: GameArray, moves: ArrayLike | None) -> tuple[Array, Array]:
-    """The rows and actions that `BatchGame.expand` is asked for, checked, by row and action."""
+def select_moves(games: GameArray, moves: ArrayLike | None) -> tuple[Array, Array]:
+    """Check the `moves` of `BatchGame.expand`, and return their rows and actions, sorted."""
     legal = games.action_masks()
-    if moves is None:
+    given = None if moves is None else np.asarray(moves)
+    if given is None:
         wanted = legal
-    elif (moves := np.asarray(moves)).shape == legal.shape and np.isin(moves, (0, 1)).all():
-        wanted = (moves != 0) & games.running[:, None]
-    elif moves.shape == (len(games),):
-        actions = games.checked_actions(games.all_rows, moves, substitute=True)  # checked below
+    elif given.shape == legal.shape and np.isin(given, (0, 1)).all():
+        wanted = (given != 0) & games.running[:, None]
+    elif given.shape == (len(games),):
+        actions = games.check_actions(games.all_rows, given, substitute=True)  # checked below
         wanted = (actions[:, None] == np.arange(ACTIONS)) & games.running[:, None]
     else:
-        raise BadValue(
+        raise RippleValueError(
             f"moves must be actions of shape ({len(games)},), or a mask of 0s and 1s, "
-            f"of shape {legal.shape}, not {moves.dtype} of shape {moves.shape}"
+            f"of shape {legal.shape}, not {given.dtype} of shape {given.shape}"
         )
     _check_size(int(wanted.sum()), "at least ")
     rows, actions = map(np.ascontiguousarray, np.nonzero(wanted))
-    if moves is not None and (fault := games.first_illegal(rows, actions)):
-        raise IllegalAction("game {}: {}".format(*fault))
+    if given is not None:
+        games.check_legal(rows, actions)
     return rows, actions
 
 
@@ -54,10 +55,10 @@ def branch(
     sample: bool = False,
     fairly: bool = False,
 ) -> Branches:
-    """Play legal actions in copies of the games in `rows`, once for each rank that could show.
+    """Play legal actions in copies of the games in `rows`, once for each rank they could reveal.
 
-    With `sample`, each is played once, and shows the card that lies there. `fairly` leaves the
-    other hidden cards evenly shuffled. A round that ends is scored on the cards as they lie.
+    With `sample`, each action is played once, and reveals the card that lies there. `fairly` leaves
+    the other hidden cards uniformly shuffled. A round that ends is scored on the cards as they lie.
     """
     odds = games.chances(rows, actions)
     certain = odds.sum(axis=1) == 0
@@ -70,13 +71,13 @@ def branch(
     children, actions = games.take(rows[moves]), actions[moves]
     cards = np.where(certain[moves], NO_CARD, ranks)
     if not sample:
-        children.swap_in(actions, cards, fairly)
+        children.force_cards_unchecked(actions, cards, fairly)
     result = children.step(children.all_rows, actions, reward)
     return Branches(children, moves, cards, odds[moves, ranks], result)
 
 
 def mean_rewards(branches: Branches, reward: int = MARGIN_REWARD) -> Array:
-    """(outcomes, seats): what each pays, as the mean over the cards that were still face down."""
+    """Return each outcome's rewards by seat, averaged over the cards that were still face down."""
     games, ended = branches.games, np.flatnonzero(branches.result.round_over)
     rewards = np.zeros((len(games), games.seats))
     if len(ended):
@@ -86,8 +87,9 @@ def mean_rewards(branches: Branches, reward: int = MARGIN_REWARD) -> Array:
 
 
 def _check_size(outcomes: int, qualifier: str = "") -> None:
+    """Check that this many outcomes fit in one batch."""
     if outcomes > MAX_GAMES:
-        raise BadValue(
+        raise RippleValueError(
             f"these moves have {qualifier}{outcomes:,} outcomes, but a batch holds at most "
             f"{MAX_GAMES:,} games: expand fewer games or moves at once"
         )

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.cards import COLUMNS, RANK_NAMES, RANKS, ROWS, SLOTS
-from ..core.checks import whole_numbers
-from ..core.errors import BadValue
+from ..core.checks import check_int_array
+from ..core.errors import RippleValueError
 from ..core.rules import Rules, rules_or_default
 from ..core.types import Array
 from ..engine import scoring
@@ -19,7 +19,7 @@ NO_STACK = np.zeros(0, np.int8)
 
 
 def rules_table(rules: Rules) -> Array:
-    """An empty table under these rules."""
+    """Return an empty table with these rules written into it."""
     table = np.zeros(s.TABLE_SIZE, np.int16)
     table[s.PLAYERS] = rules.players
     table[s.TARGET] = rules.target
@@ -34,22 +34,23 @@ def rules_table(rules: Rules) -> Array:
 
 
 def write_rules(records: Array, rules: Rules) -> None:
-    """Set the rules of some records that are not yet dealt. `rules_of` reads them back."""
+    """Set the rules of some records that are not yet dealt. `rules_from_record` reads them back."""
     records["table"] = rules_table(rules)
 
 
-def rules_of(record: Array) -> Rules:
-    """The rules of the game in a one-record array."""
-    return rules_in(record["table"][0])
+def rules_from_record(record: Array) -> Rules:
+    """Return the rules of the game in a one-record array."""
+    return rules_from_table(record["table"][0])
 
 
-def rules_in(table: Array) -> Rules:
-    """The rules in a table, or in a "cards" observation."""
+def rules_from_table(table: Array) -> Rules:
+    """Return the rules in a table, or in a "cards" observation."""
     return _rules_from_fields(table[s.PLAYERS :].tobytes())
 
 
 @functools.lru_cache
 def _rules_from_fields(fields: bytes) -> Rules:
+    """Build `Rules` from the bytes of a table's last fields. Bytes can be a cache's key."""
     table = dict(enumerate(np.frombuffer(fields, np.int16).tolist(), s.PLAYERS))
     return Rules(
         players=table[s.PLAYERS],
@@ -65,7 +66,7 @@ def _rules_from_fields(fields: bytes) -> Rules:
 
 
 def blank_records(rules: Rules, seeds: ArrayLike) -> Array:
-    """One record for each seed, not yet dealt."""
+    """Return one record for each seed, not yet dealt."""
     seeds = np.asarray(seeds, np.uint64)
     states = np.zeros(len(seeds), s.STATE)
     states["seed"] = seeds
@@ -79,38 +80,47 @@ def copy_records(states: Array | bytes) -> Array:
     return np.frombuffer(bytearray(raw), s.STATE)
 
 
-def stacked_deck(deck: ArrayLike | None, rules: Rules) -> Array:
+def check_stacked_deck(deck: ArrayLike | None, rules: Rules) -> Array:
+    """Return a user's `deck` as an array of ranks, if the decks hold that many of each."""
     if deck is None or deck is NO_STACK:
         return NO_STACK
-    ranks = whole_numbers("deck", deck, (np.size(deck),), 0, RANKS - 1)
+    ranks = check_int_array("deck", deck, (np.size(deck),), 0, RANKS - 1)
     for name, count, copies in zip(RANK_NAMES, np.bincount(ranks), rules.copies, strict=False):
         if count > copies:
-            raise BadValue(
+            raise RippleValueError(
                 f"the deck has {count} of rank {RANK_NAMES.index(name)} ({name}), "
                 f"but {rules.players} players use only {copies}"
             )
     return ranks.astype(np.int8)
 
 
-class Appraisal(NamedTuple):
+class GridAnalysis(NamedTuple):
+    """A grid's score, pairs and Block Parties."""
+
     score: int  # of the face-up cards
     pairs: Array  # (5,): is the column a pair?
     links: Array  # (4,): is it in a Block Party with the next?
 
 
-def appraise(grid: Array, rules: Rules) -> Appraisal:
-    """Appraise a grid that the engine wrote."""
+def analyse_grid(grid: Array, rules: Rules) -> GridAnalysis:
+    """Score a grid that the engine wrote, and find its pairs and Block Parties."""
     pairs, links = np.zeros(COLUMNS, np.bool_), np.zeros(COLUMNS - 1, np.bool_)
-    score = scoring.appraise(rules_table(rules), grid.reshape(SLOTS).astype(np.int64), pairs, links)
-    return Appraisal(score, pairs, links)
+    score = scoring.score_and_mark_pairs(
+        rules_table(rules), grid.reshape(SLOTS).astype(np.int64), pairs, links
+    )
+    return GridAnalysis(score, pairs, links)
 
 
 def score_grid(grid: Sequence[Sequence[int]] | Array, rules: Rules | None = None) -> int:
-    """The score of a grid.
+    """Return the score of a grid.
+
+    Example:
+
+        score_grid([[5, 8, 2, 9, 9], [5, 8, 3, 9, 9]])  # -35
 
     Args:
         grid: Two rows of five ranks, all face up.
         rules: By default, `Rules()`.
     """
-    ranks = whole_numbers("grid", grid, (ROWS, COLUMNS), 0, RANKS - 1)
-    return appraise(ranks, rules_or_default(rules)).score
+    ranks = check_int_array("grid", grid, (ROWS, COLUMNS), 0, RANKS - 1)
+    return analyse_grid(ranks, rules_or_default(rules)).score

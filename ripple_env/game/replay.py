@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Self
 
-from ..core.checks import whole_number
-from ..core.errors import BadValue
-from ..core.files import check_format, expanded, write_atomically
-from ..core.rules import Rules, rules_from
+from ..core.checks import check_int
+from ..core.errors import RippleValueError
+from ..core.files import check_format_version, expand_user, write_atomically
+from ..core.rules import Rules, rules_from_kwargs
 from ..core.seeds import MAX_SEED
 from .game import Game
 
@@ -19,7 +19,12 @@ MAX_BYTES = 256 * 2**20
 
 @dataclass(frozen=True)
 class Replay:
-    """A game, finished or not.
+    """The record of a game, finished or not.
+
+    Example:
+
+        Replay.of(game).save("game.json")
+        game = Replay.load("game.json").game()
 
     Args:
         rules: The game's rules.
@@ -37,33 +42,34 @@ class Replay:
 
     @classmethod
     def of(cls, game: Game, players: Sequence[str] = ()) -> Self:
-        """The replay of a game so far.
+        """Return the replay of a game so far.
 
         Args:
             game: One that has been played from its first deal, with no forced card.
             players: A name for each seat, or none.
         """
         if game._actions is None:
-            raise BadValue(
-                "this game has no record that deals it again: it comes from a view or a batch, "
-                "or has had a card forced"
+            raise RippleValueError(
+                "Cannot make a replay: the game has no record of its deal. It comes from a view "
+                "or a batch, "
+                "or one of its cards was forced."
             )
         replay = cls(game.rules, game.seed, tuple(game._actions), tuple(game._deck), tuple(players))
         replay._check_players()
         return replay
 
     def game(self) -> Game:
-        """The game after its last action, ready to go on."""
+        """Play the actions again, and return the game, ready to continue."""
         game = Game(self.rules, self.seed, self.deck)
         for number, action in enumerate(self.actions, 1):
             try:
                 game.step(action)
             except (TypeError, ValueError) as error:
-                raise BadValue(f"move {number}: {error}") from None
+                raise RippleValueError(f"move {number}: {error}") from None
         return game
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write it as JSON.
+        """Write the replay as JSON.
 
         Args:
             path: The file.
@@ -87,42 +93,45 @@ class Replay:
         Args:
             path: The file.
         """
-        with expanded(path).open("rb") as file:
+        with expand_user(path).open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
         _check_size(path, len(raw))
         try:
             values = json.loads(raw)
         except (ValueError, RecursionError) as error:
-            raise BadValue(f"{path} is cut short or is not JSON: {error}") from None
+            raise RippleValueError(f"{path} is cut short or is not JSON: {error}") from None
         if not isinstance(values, dict):
-            raise BadValue(f"{path} is not a replay: it holds no JSON object")
-        check_format(path, values.get("format_version"), FORMAT_VERSION)
+            raise RippleValueError(f"{path} is not a replay: it holds no JSON object")
+        check_format_version(path, values.get("format_version"), FORMAT_VERSION)
         values = {"deck": [], "players": [], **values}
         for key, kind in {"rules": dict, "actions": list, "deck": list, "players": list}.items():
             if not isinstance(values.get(key), kind):
-                raise BadValue(
+                raise RippleValueError(
                     f"{path} is not a replay: {key!r} is missing or not a {kind.__name__}"
                 )
         try:
             seed = values.get("seed")
             seed = int(seed) if isinstance(seed, str) and seed.isdecimal() else seed
             replay = cls(
-                rules_from(values["rules"]),
-                whole_number("seed", seed, 0, MAX_SEED),
+                rules_from_kwargs(values["rules"]),
+                check_int("seed", seed, 0, MAX_SEED),
                 *(tuple(values[key]) for key in ("actions", "deck", "players")),
             )
             replay._check_players()
             replay.game()
         except (TypeError, ValueError) as error:
-            raise BadValue(f"{path}: {error}") from None
+            raise RippleValueError(f"{path}: {error}") from None
         return replay
 
     def _check_players(self) -> None:
+        """Check that `players` is empty, or has a name for each seat."""
         names = [name for name in self.players if isinstance(name, str)]
         if self.players and not len(names) == len(self.players) == self.rules.players:
-            raise BadValue(f"players must be {self.rules.players} names, or none")
+            raise RippleValueError(f"players must be {self.rules.players} names, or none")
 
 
 def _check_size(path: object, size: int) -> None:
     if size > MAX_BYTES:
-        raise BadValue(f"{path} is past the limit of {MAX_BYTES // 2**20} MiB for a replay")
+        raise RippleValueError(
+            f"{path} is larger than the limit of {MAX_BYTES // 2**20} MiB for a replay"
+        )

@@ -5,18 +5,18 @@ from typing import Self
 
 import numpy as np
 
-from ..core.actions import Phase, actions_in
+from ..core.actions import Phase, actions_from_bits
 from ..core.cards import COLUMNS, MAX_PLAYERS, NO_CARD, RANKS, ROWS, SLOTS
 from ..core.rules import Rules
 from ..core.types import Array, Observation
-from ..encodings import ENCODINGS, encoding_named
+from ..encodings import ENCODINGS, get_encoding
 from ..engine import state as s
 from ..engine.sight import SEAT_ORDER
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """A snapshot of a game from one seat. It holds nothing hidden, and no path to it.
+    """A snapshot of a game from one seat. It gives no access to any hidden card.
 
     Get one from `Game.view`. Seats are absolute, and a view can be the key of a dict.
 
@@ -59,7 +59,7 @@ class View:
 
     @classmethod
     def _of(cls, record: Array, rules: Rules, seat: int) -> Self:
-        """The view from a seat of the game in a one-record array."""
+        """Build a seat's view of the game in a one-record array."""
         sight = ENCODINGS["cards"].empty()
         ENCODINGS["cards"].observe_one(record, seat, *sight.values())
         cards = sight["observation"].astype(np.int64)
@@ -67,7 +67,7 @@ class View:
         players = rules.players
         by_seat = SEAT_ORDER[players, -seat % players, :players]
         grids = cards[: s.UNSEEN].reshape(MAX_PLAYERS, -1)[by_seat, :SLOTS]
-        known = values[s.RESHUFFLED]
+        is_stock_known = values[s.RESHUFFLED]
         return cls(
             rules=rules,
             seat=seat,
@@ -78,29 +78,31 @@ class View:
             discards=_piles(record, players),
             held=None if values[s.HELD] == NO_CARD else values[s.HELD],
             unseen=cards[s.UNSEEN : s.UNSEEN + RANKS].copy(),
-            stock_counts=cards[s.STOCK_COUNTS : s.STOCK_COUNTS + RANKS].copy() if known else None,
+            stock_counts=cards[s.STOCK_COUNTS : s.STOCK_COUNTS + RANKS].copy()
+            if is_stock_known
+            else None,
             stock_size=values[s.STOCK_SIZE],
             closer=None if values[s.CLOSER] == s.NOBODY else (seat + values[s.CLOSER]) % players,
             turns=values[s.TURNS],
             totals=tuple(record["totals"][0, :players].tolist()),
-            legal_actions=actions_in(record["legal"].item()) if values[s.MOVER] == 0 else [],
+            legal_actions=actions_from_bits(record["legal"].item()) if values[s.MOVER] == 0 else [],
             _sight=tuple(array.tobytes() for array in sight.values()),
         )
 
     def observation(self, encoding: str = "features") -> Observation:
-        """The observation that the environments give this seat.
+        """Return the observation that the environments give this seat.
 
         Args:
             encoding: "features", "cards" or "onehot".
         """
-        form = encoding_named(encoding)
+        encoder = get_encoding(encoding)
         layout = ENCODINGS["cards"].layout().items()
-        seen: Observation = {
+        observation: Observation = {
             key: np.frombuffer(raw, dtype).copy()
             for (key, (_, dtype)), raw in zip(layout, self._sight, strict=True)
         }
-        seen["observation"] = form.from_cards(seen["observation"][None])[0]
-        return seen
+        observation["observation"] = encoder.from_cards(observation["observation"][None])[0]
+        return observation
 
     def __hash__(self) -> int:
         return hash((self._sight, self.discards))
@@ -111,7 +113,7 @@ class View:
         return not self._differences(other)
 
     def _differences(self, other: "View") -> list[str]:
-        """The names of the fields in which two views differ."""
+        """Return the names of the fields in which two views differ."""
         theirs = vars(other)
         return [
             name
@@ -125,6 +127,7 @@ class View:
 
 
 def _piles(record: Array, players: int) -> tuple[tuple[int, ...], ...]:
+    """Return each seat's whole pile, from bottom to top."""
     loose, below = record["loose"].tobytes(), record["below"].tobytes()
     piles = []
     for cell in record["pile_cell"].tobytes()[:players]:

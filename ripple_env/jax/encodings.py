@@ -26,8 +26,10 @@ from ..engine.state import (
 from .table import Options, Table
 
 
-def lay_out(fields: Sequence[Field], shape: tuple[int, ...], values: Mapping[str, Any]) -> Array:
-    """(*shape, size): the values side by side, in the order of an encoding's fields."""
+def concatenate_fields(
+    fields: Sequence[Field], shape: tuple[int, ...], values: Mapping[str, Any]
+) -> Array:
+    """Concatenate named values in the order of an encoding's fields, as (*shape, size)."""
     columns = []
     for field in fields:
         value = jnp.asarray(values[field.name], jnp.float32)
@@ -36,26 +38,29 @@ def lay_out(fields: Sequence[Field], shape: tuple[int, ...], values: Mapping[str
     return jnp.concatenate(columns, axis=-1)
 
 
-def at_six_seats(rows: Array) -> Array:
-    """The rows end to end, followed by zeros for each empty seat."""
+def pad_to_six_seats(rows: Array) -> Array:
+    """Flatten one row for each seat, and append zeros for each empty seat."""
     others = np.zeros((MAX_PLAYERS - len(rows), rows.shape[1]), rows.dtype)
     return jnp.concatenate([rows.ravel(), others.ravel()])
 
 
 def is_seat(table: Table, seat: Array) -> Array:
-    """(players,): True for this seat's row."""
+    """Return booleans of shape (players,), which are true in this seat's row."""
     return (table.first_seat + np.arange(table.players)) % table.players == seat
 
 
-def face_down(table: Table) -> Array:
+def count_face_down(table: Table) -> Array:
+    """Return the number of face-down cards in each seat's grid."""
     return (table.grids == NO_CARD).sum(1)
 
 
-def shown_totals(table: Table) -> Array:
+def clipped_totals(table: Table) -> Array:
+    """Return the totals, clipped to the 16 bits that the "cards" encoding has for them."""
     return jnp.clip(table.totals, -MAX_SHOWN_TOTAL, MAX_SHOWN_TOTAL)
 
 
 def rule_flags(options: Options) -> dict[str, Any]:
+    """Return the flags for the rule options, which "onehot" and "features" share."""
     return {
         "match_by_points": options.match_by_points,
         "same_rank_blocks": options.same_rank_blocks,
@@ -65,16 +70,17 @@ def rule_flags(options: Options) -> dict[str, Any]:
 
 
 def observation_mask(table: Table) -> Array:
-    return at_six_seats(table.grids != NO_CARD)
+    return pad_to_six_seats(table.grids != NO_CARD)
 
 
 def encode_cards(options: Options, table: Table) -> Array:
+    """Return the "cards" observation of the table's first seat."""
     in_table = options[: TABLE_SIZE - TARGET]  # the layout is frozen, so a later option stays out
-    counters = jnp.stack([table.pile_sizes, shown_totals(table), face_down(table)], axis=1)
+    counters = jnp.stack([table.pile_sizes, clipped_totals(table), count_face_down(table)], axis=1)
     seats = zip(table.grids, table.piles[:, :PILE_DEPTH], counters, strict=True)
     empty_seat = np.where(np.arange(SEAT_SIZE) < PILE_SIZE, NO_CARD, 0)
     mover, closer = (
-        (each - table.first_seat) % table.players for each in (table.mover, table.closer)
+        (seat - table.first_seat) % table.players for seat in (table.mover, table.closer)
     )
     turn = (
         *(table.phase, mover, jnp.where(table.closer == NOBODY, NOBODY, closer), table.first_seat),
@@ -90,11 +96,12 @@ def encode_cards(options: Options, table: Table) -> Array:
 
 
 def encode_onehot(options: Options, table: Table) -> Array:
+    """Return the "onehot" observation of the table's first seat."""
     seats = {
         "present": 1,
         "to_move": is_seat(table, table.mover) & (table.phase != OVER),
         "closer": is_seat(table, table.closer),
-        "face_down": face_down(table) / 8,
+        "face_down": count_face_down(table) / 8,
         "pile_size": table.pile_sizes / 32,
         "total": table.totals / 128,
     }
@@ -109,12 +116,12 @@ def encode_onehot(options: Options, table: Table) -> Array:
         "rounds_left": jnp.maximum(options.rounds - table.round, 0) / 8,
         "target": options.target / 128,
         "turn_limit": options.turn_limit / 128,
-        "seats": at_six_seats(lay_out(onehot.SEAT_FIELDS, (table.players,), seats)),
+        "seats": pad_to_six_seats(concatenate_fields(onehot.SEAT_FIELDS, (table.players,), seats)),
     }
     cards = jnp.hstack([table.held, jnp.hstack([table.grids, table.piles[:, :PILE_DEPTH]]).ravel()])
     planes = (
         jnp.asarray(np.eye(1 + RANKS, RANKS, -1, np.float16)).at[cards - NO_CARD].get(mode="clip")
     )
     empty_seats = np.zeros(onehot.PLANES - planes.size, np.float16)
-    rest = jnp.clip(lay_out(onehot.FIELDS[1:], (), values), -onehot.BOUND, onehot.BOUND)
+    rest = jnp.clip(concatenate_fields(onehot.FIELDS[1:], (), values), -onehot.BOUND, onehot.BOUND)
     return jnp.hstack([planes.ravel(), empty_seats, rest], dtype=jnp.float16)

@@ -16,7 +16,14 @@ from ..core.rules import Rules
 from ..engine import feature_layout as f
 from ..engine.scoring import LINK_BONUS
 from ..engine.state import MAX_SHOWN_TOTAL, NOBODY, OVER
-from .encodings import at_six_seats, face_down, is_seat, lay_out, rule_flags, shown_totals
+from .encodings import (
+    clipped_totals,
+    concatenate_fields,
+    count_face_down,
+    is_seat,
+    pad_to_six_seats,
+    rule_flags,
+)
 from .scoring import block_bonus, count_links, kinds, linked, look_up, pair_kinds, partners, points
 from .table import Options, Table
 
@@ -27,7 +34,7 @@ _WANT_BASE, _WANT_UNIT, _EXTENSION_WANT = 20 * _POINT, 40 * _POINT, 10 * _POINT
 
 
 class _Survey(NamedTuple):
-    """How the cards relate."""
+    """The relations between the cards, which several groups of features need."""
 
     kinds: Array  # (players, 10), like the next four
     pairs: Array  # the kind of the slot's pair
@@ -42,34 +49,35 @@ class _Survey(NamedTuple):
     seconds: Array
 
 
-def _bounded(value: Array) -> Array:
+def _clip(value: Array) -> Array:
     return jnp.clip(value, -f.BOUND, f.BOUND)
 
 
-def _by_kind(cards: Array) -> Array:
-    """(..., cards, 15): True at each card's kind."""
+def _one_hot_kinds(cards: Array) -> Array:
+    """Return each card's kind as 15 booleans, which are all false for NO_CARD."""
     cards = cards[..., None]
     return (cards == np.arange(NO_CARD, RANKS, dtype=np.int8)) & (cards != NO_CARD)
 
 
 def _highest_by_kind(grids: Array, values: Array) -> Array:
-    """(players, 15): the highest value among each seat's slots of each kind, or 0."""
+    """Return the highest value among each seat's slots of each kind, as (players, 15)."""
     highest = jnp.zeros((len(grids), 1 + RANKS), values.dtype)
     seats = np.arange(len(grids))[:, None]
     return highest.at[seats, grids - NO_CARD].max(values, mode="promise_in_bounds")
 
 
 def _as_sets(cards: Array) -> Array:
-    """For each card, the set of its kind alone. NO_CARD's is empty."""
+    """Return, for each card, the set that holds only its kind. NO_CARD's set is empty."""
     return jnp.int32(cards != NO_CARD) << (cards - NO_CARD)
 
 
 def _is_in(kind_set: Array, cards: Array) -> Array:
+    """Return whether each card's kind is in the set."""
     return kind_set & _as_sets(cards) != 0
 
 
-def _repeated(cards: Array) -> Array:
-    """The set of the kinds that occur more than once."""
+def _repeated_kinds(cards: Array) -> Array:
+    """Return the set of the kinds that occur more than once."""
     seen = repeated = jnp.int32(0)
     for kind in _as_sets(cards):
         seen, repeated = seen | kind, repeated | seen & kind
@@ -77,23 +85,25 @@ def _repeated(cards: Array) -> Array:
 
 
 def _beside(by_slot: Array, edge: int) -> tuple[Array, Array]:
-    """The values to each slot's left and right."""
+    """Return the values to each slot's left and right, with `edge` beyond the grid."""
     column = np.arange(SLOTS) % COLUMNS
     left, right = jnp.roll(by_slot, 1, axis=-1), jnp.roll(by_slot, -1, axis=-1)
     return jnp.where(column == 0, edge, left), jnp.where(column == COLUMNS - 1, edge, right)
 
 
 def _links_beside(options: Options, pairs: Array, new_pairs: Array) -> Array:
-    """The links that pairs of these kinds would have, each in its own slot's column."""
+    """Count, for each slot, the Block Party links that a pair of this kind would have there."""
     left, right = _beside(pairs, NO_CARD)
     return jnp.int32(linked(options, left, new_pairs)) + linked(options, right, new_pairs)
 
 
 def _bonus(options: Options, links: Array) -> Array:
+    """Return the Block Party bonus for this many links, in hundredths of a point."""
     return block_bonus(options, links) * _POINT
 
 
-def _survey(options: Options, table: Table) -> _Survey:
+def _make_survey(options: Options, table: Table) -> _Survey:
+    """Compute the pairs, wants and odds of a table."""
     grids, pairs = kinds(options, table.grids), jnp.tile(pair_kinds(options, table.grids), ROWS)
     unpaired, pool = pairs == NO_CARD, table.stock_pool
     costs = jnp.where(grids == NO_CARD, _MEAN_COST, points(table.grids) * _POINT)
@@ -102,58 +112,64 @@ def _survey(options: Options, table: Table) -> _Survey:
     pair_wants = jnp.where(unpaired & (grids != NO_CARD), _WANT_BASE + saved, 0)
     can_grow = options.same_rank_blocks & ~unpaired & jnp.logical_or(*_beside(unpaired, False))
     wants = _highest_by_kind(grids, jnp.where(can_grow, _EXTENSION_WANT, pair_wants))
-    in_stock = jnp.float32(pool) @ jnp.float32(_by_kind(kinds(options, _RANKS)))
+    in_stock = jnp.float32(pool) @ jnp.float32(_one_hot_kinds(kinds(options, _RANKS)))
     return _Survey(
         *(grids, pairs, costs, live, pair_wants),
         wants=wants / _WANT_UNIT,
         can_ripple=jnp.bitwise_or.reduce(_as_sets(grids) * (partners(grids) == NO_CARD), axis=1),
         odds=in_stock / jnp.maximum(pool.sum(), 1),
-        held=_by_kind(kinds(options, table.held)),
-        tops=_by_kind(kinds(options, table.piles[:, 0])).sum(0),
-        seconds=_by_kind(kinds(options, table.piles[:, 1])).sum(0),
+        held=_one_hot_kinds(kinds(options, table.held)),
+        tops=_one_hot_kinds(kinds(options, table.piles[:, 0])).sum(0),
+        seconds=_one_hot_kinds(kinds(options, table.piles[:, 1])).sum(0),
     )
 
 
-def _describe_cards(options: Options, found: _Survey, cards: Array) -> Array:
+def _describe_cards(options: Options, survey: _Survey, cards: Array) -> Array:
+    """Return the *card* group of features for each of these cards."""
     by_kind = {
-        "odds": _bounded(found.odds * 8),
-        "my_want": found.wants[0],
-        "next_want": found.wants[1],
-        "later_want": found.wants[2:].max(0, initial=0),
-        "twins": jnp.maximum(found.held + found.tops + found.seconds - 1, 0) / 4,
+        "odds": _clip(survey.odds * 8),
+        "my_want": survey.wants[0],
+        "next_want": survey.wants[1],
+        "later_want": survey.wants[2:].max(0, initial=0),
+        "twins": jnp.maximum(survey.held + survey.tops + survey.seconds - 1, 0) / 4,
     }
     card_kinds = kinds(options, cards)
-    values = {name: look_up(each, card_kinds) for name, each in by_kind.items()} | {
+    values = {
+        name: look_up(table_by_kind, card_kinds) for name, table_by_kind in by_kind.items()
+    } | {
         "points": points(cards) / 10,
-        "my_ripple": _is_in(found.can_ripple[0], card_kinds),
-        "next_ripple": _is_in(found.can_ripple[1], card_kinds),
+        "my_ripple": _is_in(survey.can_ripple[0], card_kinds),
+        "next_ripple": _is_in(survey.can_ripple[1], card_kinds),
     }
-    return lay_out(f.CARD_FIELDS, cards.shape, values)
+    return concatenate_fields(f.CARD_FIELDS, cards.shape, values)
 
 
-def _describe_slots(table: Table, found: _Survey) -> Array:
+def _describe_slots(table: Table, survey: _Survey) -> Array:
+    """Return the *slot* group of features for each slot of each seat."""
+
     def want_of(seat: int) -> Array:
         # A seat's want for its own card counts only if another live card is behind it.
-        live = found.live[seat]
-        alone = (live != NO_CARD) & ~_is_in(_repeated(live), live)
+        live = survey.live[seat]
+        alone = (live != NO_CARD) & ~_is_in(_repeated_kinds(live), live)
         is_own = np.arange(table.players)[:, None] == seat
-        return look_up(found.wants[seat], jnp.where(is_own & alone, NO_CARD, found.kinds))
+        return look_up(survey.wants[seat], jnp.where(is_own & alone, NO_CARD, survey.kinds))
 
     values = {
-        "face_down": found.kinds == NO_CARD,
-        "paired": found.pairs != NO_CARD,
+        "face_down": survey.kinds == NO_CARD,
+        "paired": survey.pairs != NO_CARD,
         "points": points(table.grids) / 10,
-        "odds": look_up(_bounded(found.odds * 8), found.live),
-        "held_matches": look_up(found.held, found.live),
-        "top_matches": look_up(found.tops, found.live) > 0,
+        "odds": look_up(_clip(survey.odds * 8), survey.live),
+        "held_matches": look_up(survey.held, survey.live),
+        "top_matches": look_up(survey.tops, survey.live) > 0,
         "my_want": want_of(0),
         "next_want": want_of(1),
     }
-    return lay_out(f.SLOT_FIELDS, table.grids.shape, values)
+    return concatenate_fields(f.SLOT_FIELDS, table.grids.shape, values)
 
 
-def _describe_placements(options: Options, table: Table, found: _Survey) -> Array:
-    grid, pairs, costs = found.kinds[0], found.pairs[0], found.costs[0]
+def _describe_placements(options: Options, table: Table, survey: _Survey) -> Array:
+    """Return the *placement* group of features for each of the observer's slots."""
+    grid, pairs, costs = survey.kinds[0], survey.pairs[0], survey.costs[0]
     held, unpaired = kinds(options, table.held), pairs == NO_CARD
     links = count_links(options, pairs[:COLUMNS])
     other_links = links - _links_beside(options, pairs, pairs)
@@ -167,55 +183,56 @@ def _describe_placements(options: Options, table: Table, found: _Survey) -> Arra
     can_place = (held != NO_CARD) & (table.mover == table.first_seat)
     values = {
         "gain": can_place * (now - after) / (20 * _POINT),
-        "pair_want": partners(found.pair_wants[0]) / _WANT_UNIT,
-        "second_matches": unpaired & (look_up(found.seconds, partners(grid)) > 0),
+        "pair_want": partners(survey.pair_wants[0]) / _WANT_UNIT,
+        "second_matches": unpaired & (look_up(survey.seconds, partners(grid)) > 0),
         "card_beside": (around == grid).sum(0) * (grid != NO_CARD) / 2,
         "held_beside": (around == held).sum(0) * (held != NO_CARD) / 2,
         "pairs_beside": jnp.stack(_beside(~unpaired, False)).sum(0) / 2,
     }
-    return lay_out(f.PLACEMENT_FIELDS, (SLOTS,), values)
+    return concatenate_fields(f.PLACEMENT_FIELDS, (SLOTS,), values)
 
 
-def _describe_seats(options: Options, table: Table, found: _Survey, piles: Array) -> Array:
-    """`piles`, of shape (players, 2, 8), describes the top two cards of each."""
-    totals, pairs = shown_totals(table), found.pairs[:, :COLUMNS]
+def _describe_seats(options: Options, table: Table, survey: _Survey, piles: Array) -> Array:
+    """Return each seat's features. `piles` has the *card* groups of its top two cards."""
+    totals, pairs = clipped_totals(table), survey.pairs[:, :COLUMNS]
     rivals = jnp.where(np.eye(table.players, dtype=bool), MAX_SHOWN_TOTAL, totals).min(1)
     bonuses = _bonus(options, count_links(options, pairs))
     values = {
-        "slots": _describe_slots(table, found),
+        "slots": _describe_slots(table, survey),
         "present": 1,
         "to_move": is_seat(table, table.mover) & (table.phase != OVER),
         "closer": is_seat(table, table.closer),
-        "face_down": face_down(table) / COLUMNS,
-        "one_left": face_down(table) == 1,
+        "face_down": count_face_down(table) / COLUMNS,
+        "one_left": count_face_down(table) == 1,
         "pairs": (pairs != NO_CARD).sum(1) / COLUMNS,
-        "score": ((found.costs * (found.pairs == NO_CARD)).sum(1) - bonuses) / (50 * _POINT),
-        "total": _bounded(totals / options.target),
-        "lead": _bounded((rivals - totals) / 100),
-        "draw_odds": (found.odds * (found.wants > 0)).sum(1) * 2,
-        "draw_want": _bounded((found.odds * found.wants).sum(1) * 2),
-        "held_want": (found.wants * found.held).max(1),
-        "held_ripple": _is_in(found.can_ripple, kinds(options, table.held)),
-        "top_want": (found.wants * (found.tops > 0)).max(1),
+        "score": ((survey.costs * (survey.pairs == NO_CARD)).sum(1) - bonuses) / (50 * _POINT),
+        "total": _clip(totals / options.target),
+        "lead": _clip((rivals - totals) / 100),
+        "draw_odds": (survey.odds * (survey.wants > 0)).sum(1) * 2,
+        "draw_want": _clip((survey.odds * survey.wants).sum(1) * 2),
+        "held_want": (survey.wants * survey.held).max(1),
+        "held_ripple": _is_in(survey.can_ripple, kinds(options, table.held)),
+        "top_want": (survey.wants * (survey.tops > 0)).max(1),
         "has_top": table.piles[:, 0] != NO_CARD,
         "has_second": table.piles[:, 1] != NO_CARD,
         "top": piles[:, 0],
         "second": piles[:, 1],
     }
-    return lay_out(f.SEAT_FIELDS, (table.players,), values)
+    return concatenate_fields(f.SEAT_FIELDS, (table.players,), values)
 
 
 def encode_features(options: Options, table: Table) -> Array:
-    found, pool = _survey(options, table), table.stock_pool
+    """Return the "features" observation of the table's first seat."""
+    survey, pool = _make_survey(options, table), table.stock_pool
     # One call for all the cards is quicker to compile, and to run, than one for each.
-    cards = _describe_cards(options, found, jnp.append(table.held, table.piles[:, :2]))
+    cards = _describe_cards(options, survey, jnp.append(table.held, table.piles[:, :2]))
     piles = cards[1:].reshape(table.players, 2, -1)
     values = rule_flags(options) | {
         "phase": table.phase == np.arange(len(Phase)),
         "holding": table.held != NO_CARD,
         "held": cards[0],
         "closed": table.closer != NOBODY,
-        "fewest_down": face_down(table)[1:].min() / COLUMNS,
+        "fewest_down": count_face_down(table)[1:].min() / COLUMNS,
         "players": (table.players - MIN_PLAYERS) / (MAX_PLAYERS - MIN_PLAYERS),
         "draw_points": (pool * points(_RANKS)).sum() / jnp.maximum(pool.sum(), 1) / 10,
         "turns_used": table.turns / (options.turn_limit * table.players),
@@ -224,9 +241,9 @@ def encode_features(options: Options, table: Table) -> Array:
         "unseen": table.unseen / 8,
         "stock_counts": table.stock_counts / 8,
         "rounds_left": (options.rounds > 0) / jnp.maximum(options.rounds - table.round, 1),
-        "target": _bounded((options.target - Rules.target) / Rules.target),
-        "turn_limit": _bounded((options.turn_limit - Rules.turn_limit) / Rules.turn_limit),
-        "placements": _describe_placements(options, table, found),
-        "seats": at_six_seats(_describe_seats(options, table, found, piles)),
+        "target": _clip((options.target - Rules.target) / Rules.target),
+        "turn_limit": _clip((options.turn_limit - Rules.turn_limit) / Rules.turn_limit),
+        "placements": _describe_placements(options, table, survey),
+        "seats": pad_to_six_seats(_describe_seats(options, table, survey, piles)),
     }
-    return lay_out(f.FIELDS, (), values)
+    return concatenate_fields(f.FIELDS, (), values)

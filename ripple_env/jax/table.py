@@ -1,4 +1,4 @@
-"""A position. It holds no secret: a card is drawn from the unseen ones when it comes to light."""
+"""A position. It has no hidden cards: each is sampled from the unseen ones as it is revealed."""
 
 from typing import Any, NamedTuple
 
@@ -38,7 +38,7 @@ class Options(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Arrays of shape (seats, ...) run leftwards from `first_seat`, who in play is the mover."""
+    """A position. Arrays with a row for each seat start at `first_seat`, normally the mover."""
 
     grids: Array  # (players, 10): ranks, or NO_CARD where face down
     piles: Array  # (players, cards): topmost first, and then NO_CARD
@@ -72,19 +72,19 @@ class Table(NamedTuple):
         """The cards that could lie in a face-down slot, by rank."""
         return self.unseen - self.stock_counts
 
-    def turned(self, seats: Any) -> "Table":
-        """With the rows starting so many seats further to the left."""
+    def rotated(self, seats: Any) -> "Table":
+        """Return the same position, with its rows starting this many seats further to the left."""
         rows = ("grids", "piles", "pile_sizes", "totals")
         moved = {name: jnp.roll(getattr(self, name), -seats, axis=0) for name in rows}
         return self._replace(first_seat=(self.first_seat + seats) % self.players, **moved)
 
     def by_seat(self, rows: Array) -> Array:
-        """Put one value a row into the order of the seats."""
+        """Reorder an array from the table's rows to absolute seats."""
         return rows[(jnp.arange(self.players) - self.first_seat) % self.players]
 
 
 def deal(totals: Array, number: Any) -> Table:
-    """The start of the round with this number, after these totals by seat."""
+    """Return the start of the round with this number, given the totals by seat."""
     players = len(totals)
     stock_size = int(COPIES[players].sum()) - players * SLOTS
     starter, no_cards = jnp.int32(number % players), jnp.zeros(RANKS, jnp.int8)
@@ -114,15 +114,15 @@ def new_game(players: int) -> Table:
 
 
 def count_ranks(cards: Array) -> Array:
-    """(14,): how many of the cards have each rank."""
+    """Count the cards of each rank, as an array of shape (14,). NO_CARD is ignored."""
     return (jnp.ravel(cards)[:, None] == np.arange(RANKS, dtype=np.int8)).sum(0, dtype=jnp.int8)
 
 
 def seen_by(table: Table, seat: Any) -> Table:
-    """The table from a seat, which cannot see a card that another has drawn from the stock."""
+    """Return the table as a seat sees it, without a card that another has drawn from the stock."""
     hidden = table.held_from_stock & (seat != table.mover)
     card = count_ranks(table.held) * hidden
-    return table.turned(seat - table.first_seat)._replace(
+    return table.rotated(seat - table.first_seat)._replace(
         held=jnp.where(hidden, NO_CARD, table.held),
         unseen=table.unseen + card,
         stock_counts=table.stock_counts + card * table.reshuffled,

@@ -1,4 +1,7 @@
-"""Ripple in OpenSpiel, as an adapter on the engine. Importing it registers "python_ripple"."""
+"""An OpenSpiel adapter for the engine. Importing it registers the game "python_ripple".
+
+`game.py` has the game and its states, and `bots.py` converts between bots and our policies.
+"""
 
 from ..core.extras import needs_extra
 

@@ -1,4 +1,4 @@
-"""The game and its states. Each card that comes to light is a chance node over its rank."""
+"""The OpenSpiel game and its states. Each revealed card is a chance node over its rank."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
@@ -10,11 +10,11 @@ from open_spiel.python.observation import IIGObserverForPublicInfoGame
 
 from ..core.actions import ACTION_NAMES, ACTIONS
 from ..core.cards import MAX_PLAYERS, MIN_PLAYERS, OPENING_FLIPS, POINTS, RANK_NAMES, RANKS, SLOTS
-from ..core.checks import one_of, whole_number
-from ..core.errors import BadValue
-from ..core.rules import Rules, rules_from
+from ..core.checks import check_choice, check_int
+from ..core.errors import RippleValueError
+from ..core.rules import Rules, rules_from_kwargs
 from ..core.types import Array
-from ..encodings import encoding_named
+from ..encodings import get_encoding
 from ..engine.rewards import POINTS_PER_REWARD, REWARDS
 from ..engine.scoring import ALL_LINKS, LINK_BONUS
 from ..engine.state import HELD_FROM_STOCK
@@ -25,9 +25,9 @@ from ..render.words import seat_names
 
 NAME = "python_ripple"
 _OPTIONS = {"reward": "win", "encoding": "features"}
-_MOVES_A_TURN = 3  # a draw, a placement and a stop. Each ripple turns a card up, so they are few
-_LONGEST_GAME = 2**29  # OpenSpiel doubles it in a 32-bit integer
-_WIDEST_MARGIN = SLOTS * max(POINTS) + ALL_LINKS * LINK_BONUS
+_MOVES_PER_TURN = 3  # a draw, a placement and a stop. Each ripple turns a card up, so they are few
+_MAX_GAME_LENGTH = 2**29  # OpenSpiel doubles it in a 32-bit integer
+_MAX_MARGIN = SLOTS * max(POINTS) + ALL_LINKS * LINK_BONUS
 _TYPE = pyspiel.GameType(
     short_name=NAME,
     long_name="Ripple",
@@ -46,45 +46,51 @@ _TYPE = pyspiel.GameType(
 )
 
 
-def rules_in(parameters: Mapping[str, Any]) -> Rules:
-    """OpenSpiel has no None, so `rounds=0` plays to the target."""
+def rules_from_parameters(parameters: Mapping[str, Any]) -> Rules:
+    """Convert OpenSpiel's parameters to rules. It has no None, so `rounds=0` means a target."""
     rules = {"rounds": 1} | {
-        name: each for name, each in parameters.items() if name not in _OPTIONS
+        name: value for name, value in parameters.items() if name not in _OPTIONS
     }
-    return rules_from(rules | {"rounds": rules["rounds"] or None}, tuple(_OPTIONS))
+    return rules_from_kwargs(rules | {"rounds": rules["rounds"] or None}, tuple(_OPTIONS))
 
 
 class RippleGame(pyspiel.Game):  # type: ignore[misc]
+    """Ripple as an OpenSpiel game. Its parameters are the rules, `reward` and `encoding`."""
+
     def __init__(self, params: Mapping[str, Any] | None = None) -> None:
         params = dict(params or {})
-        options, self.rules = _OPTIONS | params, rules_in(params)
-        one_of("reward", options["reward"], ("win", "margin"))
+        options, self.rules = _OPTIONS | params, rules_from_parameters(params)
+        check_choice("reward", options["reward"], ("win", "margin"))
         self.reward, self.encoding = options["reward"], options["encoding"]
-        encoding_named(self.encoding)
+        get_encoding(self.encoding)
         rules, rounds = self.rules, self.rules.rounds or self.rules.max_rounds
-        a_round = rules.players * (OPENING_FLIPS + SLOTS + (rules.turn_limit + 1) * _MOVES_A_TURN)
-        most = 1.0 if self.reward == "win" else rounds * _WIDEST_MARGIN / POINTS_PER_REWARD
+        moves_per_round = rules.players * (
+            OPENING_FLIPS + SLOTS + (rules.turn_limit + 1) * _MOVES_PER_TURN
+        )
+        max_utility = 1.0 if self.reward == "win" else rounds * _MAX_MARGIN / POINTS_PER_REWARD
         info = pyspiel.GameInfo(
             num_distinct_actions=ACTIONS,
             max_chance_outcomes=RANKS,
             num_players=rules.players,
-            min_utility=-most,
-            max_utility=most,
+            min_utility=-max_utility,
+            max_utility=max_utility,
             utility_sum=0.0,
-            max_game_length=min(rounds * a_round, _LONGEST_GAME),
+            max_game_length=min(rounds * moves_per_round, _MAX_GAME_LENGTH),
         )
         super().__init__(_TYPE, info, params)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """OpenSpiel's own pickling would lose the attributes."""
+        """Pickle the game by its parameters. OpenSpiel's pickling would lose the attributes."""
         return RippleGame, (self.get_parameters(),)
 
     def new_initial_state(self) -> "RippleState":
-        return RippleState(self, _opening(self.rules, self.reward))
+        return RippleState(self, _initial_position(self.rules, self.reward))
 
     def state_from(self, view: View) -> "RippleState":
-        """The position that a seat sees, with no history."""
-        position = replace(_opening(self.rules, self.reward), game=Game.from_view(view, seed=0))
+        """Return the state that a view shows, with no history."""
+        position = replace(
+            _initial_position(self.rules, self.reward), game=Game.from_view(view, seed=0)
+        )
         return RippleState(self, position, origin=position)
 
     def make_py_observer(self, iig_obs_type: Any = None, params: Any = None) -> Any:
@@ -97,7 +103,7 @@ class RippleGame(pyspiel.Game):  # type: ignore[misc]
 
 @dataclass(frozen=True)
 class _Position:
-    """It never changes, so clones of a state share it. No hidden card of `game` is ever used."""
+    """An immutable position, which clones of a state share. No hidden card of `game` is used."""
 
     game: Game
     reward: int
@@ -110,7 +116,7 @@ class _Position:
         return self
 
     def describe(self, seat: int | None = None) -> str:
-        """All that decides the rest of the game, since algorithms use this as a position's key."""
+        """Describe all that decides the rest of the game, since algorithms use this as a key."""
         view = self.game.view(seat)
         piles = (" ".join(RANK_NAMES[card] for card in pile) for pile in view.discards)
         lines = [
@@ -128,7 +134,10 @@ class _Position:
         return "\n".join(lines)
 
     def after(self, action: int, cards: tuple[int, ...]) -> "_Position":
-        """Play the move if these are all the cards that it needs, and else wait for the next."""
+        """Return the position after a move, given the cards that chance has chosen so far.
+
+        If the move needs another card, the result is a chance node that still waits for it.
+        """
         odds = self.game.chances(action)
         if odds is not None and not cards:
             return replace(self, action=action, odds=tuple(odds.tolist()))
@@ -138,7 +147,7 @@ class _Position:
         if len(game.history) == len(self.game.history):
             return _Position(game, self.reward, self.returns)
 
-        face_down, pool = game._as_array().turned_up_last(0)
+        face_down, pool = game._as_array().last_turned_up(0)
         if len(scored) < face_down.sum():
             left = pool - np.bincount(scored, minlength=RANKS)
             return replace(
@@ -149,17 +158,19 @@ class _Position:
         if shown is not None:
             grids[self.game.current_player, action] = shown
         game = self.game.clone()
-        game._as_array().force_face_down(0, grids)
+        game._as_array().set_face_down_cards(0, grids)
         game.step(action)
         returns = self.returns + game._as_array().last_round_rewards(ONLY_ROW, self.reward)[0]
         return _Position(game, self.reward, tuple(returns.tolist()))
 
 
-def _opening(rules: Rules, reward: str) -> _Position:
+def _initial_position(rules: Rules, reward: str) -> _Position:
     return _Position(Game(rules, seed=0), REWARDS.index(reward), (0.0,) * rules.players)
 
 
 class RippleState(pyspiel.State):  # type: ignore[misc]
+    """An OpenSpiel state, which is a thin wrapper around a `_Position`."""
+
     _origin: _Position | None = None  # where its history starts, if that is not the deal
 
     def __init__(
@@ -169,7 +180,7 @@ class RippleState(pyspiel.State):  # type: ignore[misc]
         self._position, self._origin = position, origin
 
     def view(self, seat: int | None = None) -> View:
-        """What a seat knows; by default, the mover. At a chance node, the move is not yet made."""
+        """Return a seat's view, by default the mover's. A chance node's move is not yet made."""
         return self._position.game.view(seat)
 
     def current_player(self) -> Any:
@@ -182,7 +193,7 @@ class RippleState(pyspiel.State):  # type: ignore[misc]
         return self._position.game.is_over
 
     def returns(self) -> list[float]:
-        return [each if self.is_terminal() else 0.0 for each in self._position.returns]
+        return [value if self.is_terminal() else 0.0 for value in self._position.returns]
 
     def chance_outcomes(self) -> list[tuple[int, float]]:
         return [(rank, odds) for rank, odds in enumerate(self._position.odds) if odds]
@@ -194,10 +205,10 @@ class RippleState(pyspiel.State):  # type: ignore[misc]
         position = self._position
         if position.action is None:
             self._position = position.after(action, ())
-        elif position.odds[whole_number("a chance outcome", action, 0, RANKS - 1)]:
+        elif position.odds[check_int("a chance outcome", action, 0, RANKS - 1)]:
             self._position = position.after(position.action, (*position.cards, action))
         else:
-            raise BadValue(f"no {RANK_NAMES[action]} is left that could come")
+            raise RippleValueError(f"no {RANK_NAMES[action]} is left among the hidden cards")
 
     def _action_to_string(self, player: int, action: int) -> str:
         return RANK_NAMES[action] if player == pyspiel.PlayerId.CHANCE else ACTION_NAMES[action]
@@ -207,7 +218,7 @@ class RippleState(pyspiel.State):  # type: ignore[misc]
 
 
 class _HistoryObserver(IIGObserverForPublicInfoGame):  # type: ignore[misc]
-    """The history, after the position from which it starts."""
+    """Gives the information state: the history, after the position that it starts from."""
 
     def string_from(self, state: RippleState, player: int) -> str:
         history = str(super().string_from(state, player))
@@ -224,9 +235,9 @@ class _Observer:
 
     def __init__(self, encoding: str, players: int, params: Any) -> None:
         if params:
-            raise BadValue(f"an observation takes no parameters, not {params}")
+            raise RippleValueError(f"an observation takes no parameters, not {params}")
         self._encoding = encoding
-        self.tensor: Array = np.zeros(encoding_named(encoding).size + players, np.float32)
+        self.tensor: Array = np.zeros(get_encoding(encoding).size + players, np.float32)
         self.dict = {"observation": self.tensor[:-players], "seat": self.tensor[-players:]}
 
     def set_from(self, state: RippleState, player: int) -> None:

@@ -1,7 +1,7 @@
-"""The other seats' moves since a seat's last decision, for those who ask for them.
+"""The `opponent_moves` observation: the other seats' moves since a seat's last decision.
 
-A move is told with its mover's own view. That is public by then: whatever was drawn from the stock
-lies face up once the turn is over.
+Each move comes with its mover's own view. That is public by then, since whatever was drawn from the
+stock lies face up once the turn is over.
 """
 
 import numpy as np
@@ -17,21 +17,22 @@ from ..engine.moves import legal_or_lowest
 from ..engine.sight import encode_cards
 from ..game.array import GameArray
 
-KEY = "opponent_moves"
+OPPONENT_MOVES_KEY = "opponent_moves"
 # A move's row: how many seats to the left its mover sits, the action, and then the mover's "cards".
 PLACE, ACTION, SEEN = range(3)
 MOVE_SIZE = SEEN + s.TABLE_SIZE
-# Of each other seat: its flips, and a turn that draws and then fills every face-down slot.
-_MOST_MOVES = OPENING_FLIPS + 1 + (SLOTS - OPENING_FLIPS)
+# A seat's longest run of moves: its flips, and a turn that draws and fills every face-down slot.
+_MAX_MOVES_PER_SEAT = OPENING_FLIPS + 1 + (SLOTS - OPENING_FLIPS)
 
 
-def no_moves(games: int, players: int) -> Array:
-    """A row of zeros is no move."""
-    return np.zeros((games, _MOST_MOVES * (players - 1), MOVE_SIZE), np.int16)
+def empty_moves(games: int, players: int) -> Array:
+    """Allocate `opponent_moves` for a batch. A row of zeros stands for no move."""
+    return np.zeros((games, _MAX_MOVES_PER_SEAT * (players - 1), MOVE_SIZE), np.int16)
 
 
 def moves_space(players: int) -> spaces.Box:
-    blank = no_moves(1, players)[0]
+    """Return the space of `opponent_moves` at a table of this size."""
+    blank = empty_moves(1, players)[0]
     low, high = (
         np.r_[0, 0, np.minimum(CARDS.low, 0)],
         np.r_[MAX_PLAYERS - 1, ACTIONS - 1, CARDS.high],
@@ -42,26 +43,32 @@ def moves_space(players: int) -> spaces.Box:
 
 
 class MoveFeed:
+    """Records the latest moves of some games, so that each seat can be given those it missed."""
+
     def __init__(self, games: int, seats: int) -> None:
-        self._latest = no_moves(games, seats)  # a ring for each game, by the move's number
+        self._latest = empty_moves(games, seats)  # a ring buffer for each game
         self._untold = np.zeros((games, seats), np.int64)  # the first move after each seat's own
 
     def start(self, games: GameArray, rows: Array) -> None:
+        """Forget the earlier moves of games that have just been dealt."""
         self._untold[rows] = games.moves_played(rows)[:, None]
 
     def note(self, games: GameArray, rows: Array, actions: Array) -> None:
-        """Take moves that are about to be played."""
-        games.run(_note, rows, actions, self._latest, self._untold)
+        """Record moves that are about to be played."""
+        games.run(_record_moves, rows, actions, self._latest, self._untold)
 
     def since_own_move(self, games: GameArray, rows: Array, seats: Array) -> Array:
-        """(rows, moves, MOVE_SIZE), oldest first."""
-        told = no_moves(len(rows), self._untold.shape[1])
-        games.run(_tell, rows, seats, self._latest, self._untold, told)
-        return told
+        """Return the moves since each seat's own, oldest first: (rows, moves, MOVE_SIZE)."""
+        moves = empty_moves(len(rows), self._untold.shape[1])
+        games.run(_write_recent_moves, rows, seats, self._latest, self._untold, moves)
+        return moves
 
 
 @kernel
-def _note(states: Array, rows: Array, actions: Array, latest: Array, untold: Array) -> None:
+def _record_moves(
+    states: Array, rows: Array, actions: Array, latest: Array, first_unreported: Array
+) -> None:
+    """Store each move in its game's ring buffer, and mark it as the mover's latest."""
     for index in range(len(rows)):
         row = rows[index]
         state = states[row]
@@ -69,17 +76,18 @@ def _note(states: Array, rows: Array, actions: Array, latest: Array, untold: Arr
         move = latest[row, number % latest.shape[1]]
         move[ACTION] = legal_or_lowest(state, actions[index])
         encode_cards(state, mover, move[SEEN:])
-        untold[row, mover] = number + 1
+        first_unreported[row, mover] = number + 1
 
 
 @kernel
-def _tell(
-    states: Array, rows: Array, seats: Array, latest: Array, untold: Array, out: Array
+def _write_recent_moves(
+    states: Array, rows: Array, seats: Array, latest: Array, first_unreported: Array, out: Array
 ) -> None:
+    """Copy the moves since each seat's own out of the ring buffers."""
     for index in range(len(rows)):
         row, seat = rows[index], seats[index]
-        state, first = states[row], untold[row, seat]
-        for told in range(np.int64(state["moves"]) - first):
-            move = out[index, told]
-            copy(move, 0, latest[row, (first + told) % latest.shape[1]], 0, MOVE_SIZE)
+        state, first = states[row], first_unreported[row, seat]
+        for number in range(np.int64(state["moves"]) - first):
+            move = out[index, number]
+            copy(move, 0, latest[row, (first + number) % latest.shape[1]], 0, MOVE_SIZE)
             move[PLACE] = (move[SEEN + s.OBSERVER] - seat) % state["table"][s.PLAYERS]

@@ -1,11 +1,14 @@
-"""Showing a game: as text, as a picture, or in a window. All draw from a `View`."""
+"""Draw a game as text (`text.py`), a picture (`picture.py`), a GIF or a window.
+
+Everything is drawn from a `View`, so no hidden card can show. Start with `Renderer`, below.
+"""
 
 from typing import TYPE_CHECKING
 
 import gymnasium
 import numpy as np
 
-from ..core.checks import one_of
+from ..core.checks import check_choice
 from ..core.types import Array
 from ..game.game import Game
 from .text import table_text
@@ -18,14 +21,15 @@ RENDER_FPS = 4
 
 
 class Renderer:
-    """An environment's `render_mode`. Pillow and pygame load only when they are needed."""
+    """Implements an environment's `render_mode`. Pillow and pygame are imported on first use."""
 
     def __init__(self, mode: str | None) -> None:
-        one_of("render_mode", mode, [*RENDER_MODES, None])
+        check_choice("render_mode", mode, [*RENDER_MODES, None])
         self.mode = mode
         self._window: Window | None = None
 
     def render(self, game: Game) -> str | Array | None:
+        """Return the game as text or as a frame, or show it in the window."""
         if self.mode is None:
             gymnasium.logger.warn("render() does nothing unless a render_mode was given")
             return None

@@ -1,42 +1,45 @@
-"""Part of a game as a GIF."""
+"""Record part of a game as an animated GIF."""
 
 import itertools
 from collections.abc import Iterator, Sequence
 
 from PIL import GifImagePlugin, Image, ImageChops
 
-from ..core.errors import BadValue
+from ..core.errors import RippleValueError
 from ..game.game import Game
-from .narration import ending, play_and_show
+from .narration import describe_ending, play_and_describe
 from .picture import table_picture
 
 MAX_MOVES = 2000
 _MOVE_MILLISECONDS, _PAUSE_MILLISECONDS = 1300, 3500
 _COLOURS = 128
 _TRAILER = b";"
-_COMMENT = "A game of Ripple"  # by which a command knows that it may replace the file
+_COMMENT = "A game of Ripple"  # marks the file as ours, so that a command may replace it
 
 
 def _frames(
     game: Game, actions: Sequence[int], names: Sequence[str]
 ) -> Iterator[tuple[Image.Image, int]]:
+    """Play the actions, and yield each picture with the milliseconds for which to show it."""
     yield table_picture(game.view(), game.history, names), _MOVE_MILLISECONDS
     for action in actions:
         rounds = len(game.history)
-        story, scored = play_and_show(game, action, names)
+        story, scored = play_and_describe(game, action, names)
         if scored is not None:
             picture = table_picture(
                 scored, game.history, names, story, f"End of round {rounds + 1}"
             )
             yield picture, _PAUSE_MILLISECONDS
-            story = ending(game, names) if game.is_over else ""
+            story = describe_ending(game, names) if game.is_over else ""
         yield table_picture(game.view(), game.history, names, story), _MOVE_MILLISECONDS
 
 
-def gif(game: Game, actions: Sequence[int], names: Sequence[str]) -> bytes:
-    """Play the actions on the game, and film them."""
+def make_gif(game: Game, actions: Sequence[int], names: Sequence[str]) -> bytes:
+    """Play the actions on `game`, and return a GIF of them."""
     if len(actions) > MAX_MOVES:
-        raise BadValue(f"a GIF holds at most {MAX_MOVES} moves, not {len(actions)}: film a part")
+        raise RippleValueError(
+            f"a GIF holds at most {MAX_MOVES} moves, not {len(actions)}: choose a part of the game"
+        )
     # Pillow's own writer holds every frame until the end, so this writes them one at a time.
     parts: list[bytes] = []
     frames = itertools.chain(_frames(game, actions, names), [None])

@@ -1,4 +1,4 @@
-"""Telling a game as it goes."""
+"""Describe a game in words, move by move, as it is played."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,13 +10,13 @@ from ..core.cards import NO_CARD
 from ..game.game import ONLY_ROW, Game
 from ..game.view import View
 from .text import round_text, score_sheet
-from .words import move_story
+from .words import describe_move
 
 
-def play_and_tell(game: Game, action: int, names: Sequence[str]) -> str:
-    """Play an action, and say what happened, with the scoring if it ended a round."""
+def play_and_narrate(game: Game, action: int, names: Sequence[str]) -> str:
+    """Play an action, and return its description, with the scores if it ended a round."""
     rounds = len(game.history)
-    story, scored = play_and_show(game, action, names)
+    story, scored = play_and_describe(game, action, names)
     parts = [story]
     if scored is not None:
         parts.append(
@@ -26,22 +26,23 @@ def play_and_tell(game: Game, action: int, names: Sequence[str]) -> str:
     return "\n\n".join(parts)
 
 
-def ending(game: Game, names: Sequence[str]) -> str:
+def describe_ending(game: Game, names: Sequence[str]) -> str:
+    """Return the sentence that names a finished game's winners."""
     winners = [names[seat] for seat in game.winners]
     verb = "wins" if len(winners) == 1 else "share the win"
     return f"Game over: {' and '.join(winners)} {verb}, with {min(game.totals)}."
 
 
-def play_and_show(game: Game, action: int, names: Sequence[str]) -> tuple[str, View | None]:
-    """Play an action, and say what it did. If it ends a round, give the table as it was scored."""
+def play_and_describe(game: Game, action: int, names: Sequence[str]) -> tuple[str, View | None]:
+    """Play an action. Return its description and, if it ends a round, the scored table."""
     before, rounds = game.view(), len(game.history)
-    came_out = int(game._as_array().revealed_by(ONLY_ROW, np.array([action]))[0])
+    revealed = int(game._as_array().revealed_by(ONLY_ROW, np.array([action]))[0])
     game.step(action)
     if len(game.history) == rounds:
-        return move_story(before, action, game.view(before.seat), names), None
-    known = before.held if action == DISCARD else int(before.grids[before.seat].flat[action])
+        return describe_move(before, action, game.view(before.seat), names), None
+    discarded = before.held if action == DISCARD else int(before.grids[before.seat].flat[action])
     piles = list(before.discards)
-    piles[before.seat] += (came_out if known in (None, NO_CARD) else known,)
+    piles[before.seat] += (revealed if discarded in (None, NO_CARD) else discarded,)
     scored = replace(
         before,
         phase=Phase.OVER,
@@ -51,4 +52,4 @@ def play_and_show(game: Game, action: int, names: Sequence[str]) -> tuple[str, V
         closer=game.history[-1].closer,
         totals=game.totals,
     )
-    return move_story(before, action, scored, names), scored
+    return describe_move(before, action, scored, names), scored

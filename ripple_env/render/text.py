@@ -7,16 +7,16 @@ from ..core.cards import COLUMNS, NO_CARD, RANK_NAMES
 from ..core.rules import Rules
 from ..core.types import Array
 from ..game.game import RoundResult
-from ..game.records import appraise
+from ..game.records import analyse_grid
 from ..game.view import View
-from .words import seat_names, status
+from .words import seat_names, status_line
 
 _CELL = 6
 _FACES = ("Jkr", *RANK_NAMES[1:])
 
 
 def grid_lines(grid: Array, rules: Rules) -> list[str]:
-    """Two rows, with a slot's number before each card, and a line under the pairs.
+    """Format a grid as two rows, with each slot's number, and a line that marks the pairs.
 
     `---` marks a pair, and `===` joins the pairs of a Block Party.
     """
@@ -24,7 +24,7 @@ def grid_lines(grid: Array, rules: Rules) -> list[str]:
         f"{slot}:{'##' if card == NO_CARD else _FACES[card]}".ljust(_CELL)
         for slot, card in enumerate(grid.flat)
     ]
-    _, pairs, links = appraise(grid, rules)
+    _, pairs, links = analyse_grid(grid, rules)
     marks = ""
     for column in range(COLUMNS):
         in_party = links[max(column - 1, 0) : column + 1].any()
@@ -37,7 +37,7 @@ def grid_lines(grid: Array, rules: Rules) -> list[str]:
 
 
 def score_sheet(history: Sequence[RoundResult], totals: Sequence[int], names: Sequence[str]) -> str:
-    """A table with a column for each player, a row for each round, and the totals."""
+    """Format a table with a column for each player, a row for each round, and the totals."""
     rows: list[Sequence[object]] = [["Round", *names]]
     rows += [[number, *result.scores] for number, result in enumerate(history, 1)]
     rows.append(["Total", *totals])
@@ -49,8 +49,8 @@ def score_sheet(history: Sequence[RoundResult], totals: Sequence[int], names: Se
 
 
 def seats_text(view: View, names: Sequence[str]) -> str:
-    """The status line, the stock, the held card and every seat."""
-    lines = [status(view, names), f"Stock: {view.stock_size} cards"]
+    """Format the status line, the stock, the held card and every seat."""
+    lines = [status_line(view, names), f"Stock: {view.stock_size} cards"]
     if view.held is not None:
         lines[-1] += f"    In hand: {RANK_NAMES[view.held]}"
     for seat, pile in enumerate(view.discards):
@@ -63,12 +63,13 @@ def seats_text(view: View, names: Sequence[str]) -> str:
 
 
 def table_text(view: View, history: Sequence[RoundResult]) -> str:
+    """Format the whole table and its score sheet, for the "ansi" render mode."""
     names = seat_names(view.rules.players)
     return f"{seats_text(view, names)}\n\n{score_sheet(history, view.totals, names)}\n"
 
 
 def round_text(result: RoundResult, rules: Rules, names: Sequence[str]) -> str:
-    """A finished round's grids, as they were scored."""
+    """Format a finished round's grids and scores."""
     lines = [] if result.closer is not None else ["The turn limit ends the round."]
     for name, grid, score in zip(names, result.grids, result.scores, strict=True):
         lines += [f"{name} scores {score}", *grid_lines(grid, rules)]

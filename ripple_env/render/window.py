@@ -19,6 +19,8 @@ except ImportError:
 
 
 class Window:
+    """A pygame window that shows frames. Without a display it warns once, and shows nothing."""
+
     def __init__(self, width: int, height: int, frames_per_second: int) -> None:
         self._screen: pygame.Surface | None = None
         try:

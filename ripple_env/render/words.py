@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..core.actions import DISCARD, DRAW_STOCK, TAKE_PILE, Phase
 from ..core.cards import NO_CARD, RANK_NAMES
-from ..core.text import printable
+from ..core.text import escape_unprintable
 from ..game.view import View
 
 YOUR_OWN = "your own"
@@ -17,28 +17,29 @@ DECISIONS = {
 
 
 def seat_names(players: int, names: Sequence[str] = ()) -> list[str]:
-    """A distinct, printable name for each seat."""
+    """Return a distinct, printable name for each seat."""
     if not names:
         return [f"player_{seat}" for seat in range(players)]
     return [
-        printable(name if list(names).count(name) == 1 else f"{name} {seat}")
+        escape_unprintable(name if list(names).count(name) == 1 else f"{name} {seat}")
         for seat, name in enumerate(names)
     ]
 
 
-def status(view: View, names: Sequence[str]) -> str:
-    """The round, and who has to decide what."""
+def status_line(view: View, names: Sequence[str]) -> str:
+    """Return a line that gives the round, the player to move and the decision to make."""
     if view.phase == Phase.OVER:
         return f"Game over after round {view.round + 1}"
     return f"Round {view.round + 1}: {names[view.current_player]} {DECISIONS[view.phase]}"
 
 
 def pile_owner(view: View, action: int) -> int:
+    """Return the seat whose pile a `TAKE_PILE + k` action takes from."""
     return (view.current_player + action - TAKE_PILE) % view.rules.players
 
 
-def move_offer(view: View, action: int, names: Sequence[str], own: str = "their own") -> str:
-    """What a legal action would do, for the mover's own view."""
+def describe_option(view: View, action: int, names: Sequence[str], own: str = "their own") -> str:
+    """Describe what a legal action would do, given the mover's view."""
     if action == DRAW_STOCK:
         return "draw from the stock"
     if action >= TAKE_PILE:
@@ -52,14 +53,17 @@ def move_offer(view: View, action: int, names: Sequence[str], own: str = "their 
         return f"discard the {held}"
     if view.phase == Phase.RIPPLE:
         return f"ripple the {held} into slot {action}"
-    there = view.grids[view.seat].flat[action]
+    replaced = view.grids[view.seat].flat[action]
     return f"put the {held} in slot {action}, " + (
-        "which is face down" if there == NO_CARD else f"in place of the {RANK_NAMES[there]}"
+        "which is face down" if replaced == NO_CARD else f"in place of the {RANK_NAMES[replaced]}"
     )
 
 
-def move_story(before: View, action: int, now: View, names: Sequence[str]) -> str:
-    """What an action did, as the whole table saw it. The views are the mover's, of one round."""
+def describe_move(before: View, action: int, now: View, names: Sequence[str]) -> str:
+    """Describe what an action did, using only public information.
+
+    `before` and `now` are the mover's views before and after it, in the same round.
+    """
     seat, who = before.seat, names[before.seat]
     if action == DRAW_STOCK:
         return f"{who} draws from the stock."

@@ -1,1 +1,5 @@
-"""What the Gymnasium and SB3 adapters share: one learner a game, with the opponents inside."""
+"""What the Gymnasium and SB3 adapters share: one learner in each game, with built-in opponents.
+
+Start with `games.py`. `settings.py` validates the keywords, and `results.py` makes
+`info["result"]`.
+"""

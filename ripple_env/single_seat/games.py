@@ -11,8 +11,8 @@ from gymnasium.utils import seeding
 from numpy.typing import ArrayLike
 
 from ..core.actions import ACTIONS
-from ..core.checks import whole_number
-from ..core.errors import BadValue
+from ..core.checks import check_int
+from ..core.errors import RippleValueError
 from ..core.seeds import MAX_SEED, consecutive_seeds
 from ..core.types import Array, Observation
 from ..encodings.cards import state_space
@@ -30,7 +30,7 @@ _NO_OPTIONS = ResetOptions(NO_STACK, None)
 
 
 class Outcome(NamedTuple):
-    """What a step did for the learner. All but `finished` have shape (games,)."""
+    """The result of a step for the learner. All but `finished` have shape (games,)."""
 
     rewards: Array
     terminated: Array
@@ -40,12 +40,15 @@ class Outcome(NamedTuple):
 
 
 class SingleSeatGames:
-    """Takes the keywords of `RippleEnv`, and plays the same games from the same seeds."""
+    """Many games with one learner each.
+
+    It takes the keywords of `RippleEnv`, and plays the same games from the same seeds.
+    """
 
     def __init__(self, games: int, max_episode_steps: int | None = None, **keywords: Any) -> None:
         unlimited = max_episode_steps in (None, -1)  # Gymnasium takes -1 for no limit
         limit = NO_STEP_LIMIT if unlimited else max_episode_steps
-        self._max_steps = whole_number("max_episode_steps", limit, 1, NO_STEP_LIMIT)
+        self._max_steps = check_int("max_episode_steps", limit, 1, NO_STEP_LIMIT)
         self.settings = SeatSettings(**keywords)
         self._games = GameArray.dealt([self.settings.rules], consecutive_seeds(None, games))
         self._games.supervisor, self.all_rows = self.settings.supervisor, self._games.all_rows
@@ -68,10 +71,11 @@ class SingleSeatGames:
         """Start games, each from its seed if it has one, and play until the learner is to move."""
         if not len(rows):
             return
-        self._deal(rows, {} if seeds is None else self._take_seeds(rows, seeds), options)
+        self._deal(rows, {} if seeds is None else self._resolve_seeds(rows, seeds), options)
         self._play_opponents(rows)
 
     def _deal(self, rows: Array, seeded: dict[int, int], options: ResetOptions) -> None:
+        """Deal new games and seat their opponents. `seeded` maps a row to its new seed."""
         if options.lineup is not None:
             self._opponents.replace(rows, options.lineup)
         self._ready[rows] = False
@@ -85,17 +89,18 @@ class SingleSeatGames:
         self._opponents.start(self._games, rows, self._seats[rows])
 
     def step(self, actions: ArrayLike, resting: Array | None = None) -> Outcome:
-        """Play the learner's action and then the opponents', in all but the `resting` games.
+        """Play the learner's action and then the opponents' moves, in each game.
 
-        Those are dealt again instead, and their opponents move along with the others'.
+        The games in the mask `resting` are dealt again instead, as Gymnasium's next-step autoreset
+        needs.
         """
         self.check_ready()
         games, options = self._games, self.settings.options
         actions = np.asarray(actions)
         if actions.shape != (len(games),):
-            raise BadValue(f"actions must have shape {(len(games),)}, not {actions.shape}")
+            raise RippleValueError(f"actions must have shape {(len(games),)}, not {actions.shape}")
         rows = self.all_rows if resting is None else np.flatnonzero(~resting)
-        actions = games.checked_actions(rows, actions[rows], options.substitute)
+        actions = games.check_actions(rows, actions[rows], options.substitute)
         self.settings.supervisor.count_steps(len(rows))
         self._ready[rows] = False
         illegal_action, terminated, truncated = np.zeros((3, len(games)), np.bool_)
@@ -114,12 +119,17 @@ class SingleSeatGames:
         return Outcome(rewards, terminated, truncated, illegal_action, finished)
 
     def observe(self, rows: Array) -> Observation:
-        seen = self._games.observe(self.settings.options.encoding, rows, self._seats[rows])
-        if moves := self._opponents.feed:
-            seen[feed.KEY] = moves.since_own_move(self._games, rows, self._seats[rows])
-        return seen
+        """Return the learner's observations, with the opponents' moves if those were asked for."""
+        observations = self._games.observe(self.settings.options.encoding, rows, self._seats[rows])
+        moves = self._opponents.feed
+        if moves is not None:
+            observations[feed.OPPONENT_MOVES_KEY] = moves.since_own_move(
+                self._games, rows, self._seats[rows]
+            )
+        return observations
 
     def results(self, rows: Array) -> dict[str, Array]:
+        """Return the columns of `info["result"]` for these finished games."""
         return result_columns(self._games, rows, self._seats[rows], self._opponents.names[rows])
 
     def action_masks(self, rows: Array) -> Array:
@@ -127,7 +137,7 @@ class SingleSeatGames:
         return self._games.observe("cards", rows, self._seats[rows])["action_mask"].view(np.bool_)
 
     def states(self, rows: Array) -> Array:
-        self.settings.supervisor.allow("state()")
+        self.settings.supervisor.check_allowed("state()")
         self.check_ready()
         return self._games.full_states(rows)
 
@@ -136,11 +146,12 @@ class SingleSeatGames:
         return self.settings.renderer.render(Game._from_array(self._games, row))
 
     def check_ready(self) -> None:
+        """Raise `ResetNeeded` unless every game is waiting for its learner."""
         if not self._ready.all():
             raise ResetNeeded("there are no games, or an opponent failed: call reset() first")
 
     def get(self, name: str, rows: Array) -> list[Any]:
-        """What a `RippleEnv` for each of these games would have as this attribute."""
+        """Return the attribute `name`, as a `RippleEnv` for each of these games would have it."""
         settings = self.settings
         attributes: dict[str, Callable[[int], Any]] = {
             "opponent": lambda row: self._opponents.lineups[row].given,
@@ -158,7 +169,7 @@ class SingleSeatGames:
             "np_random_seed": lambda row: self._generator(row)[1],
         }
         if name in _METHODS:
-            return [functools.partial(self._call_one, name, row) for row in rows.tolist()]
+            return [functools.partial(self._call_for_row, name, row) for row in rows.tolist()]
         if name not in attributes:
             known = ", ".join([*attributes, *_METHODS])
             raise AttributeError(f"the games have no {name!r}. They have: {known}")
@@ -191,35 +202,40 @@ class SingleSeatGames:
             return [self.render(row) for row in rows.tolist()]
         return list(self.action_masks(rows) if name == "action_masks" else self.states(rows))
 
-    def _call_one(self, name: str, row: int, *arguments: Any, **keywords: Any) -> Any:
+    def _call_for_row(self, name: str, row: int, *arguments: Any, **keywords: Any) -> Any:
         return self.call(name, self.all_rows[row : row + 1], *arguments, **keywords)[0]
 
-    def _take_seeds(self, rows: Array, seeds: Sequence[int | None]) -> dict[int, int]:
-        """The seed to deal from, for each row that is not to follow on from its last game."""
-        given = [None if s is None else whole_number("seed", s, 0, MAX_SEED) for s in seeds]
+    def _resolve_seeds(self, rows: Array, seeds: Sequence[int | None]) -> dict[int, int]:
+        """Return a seed for each row that does not simply follow on from its last game."""
+        given = [None if s is None else check_int("seed", s, 0, MAX_SEED) for s in seeds]
         seeded = {}
         for row, seed in zip(rows.tolist(), given, strict=True):
             if seed is not None or row not in self._reset_seeds:
                 self._reset_seeds[row] = seed
                 self._generators.pop(row, None)
-                if (dealt := self.settings.supervisor.seed_for(seed, row)) is not None:
+                dealt = self.settings.supervisor.seed_for(seed, row)
+                if dealt is not None:
                     seeded[row] = dealt
         return seeded
 
     def _generator(self, row: int) -> tuple[np.random.Generator, int]:
+        """Return a game's `np_random` and its seed. Only Gymnasium's interface needs them."""
         if row not in self._generators:
             self._generators[row] = seeding.np_random(self._reset_seeds.get(row))
         return self._generators[row]
 
     def _move(self, rows: Array, actions: Array) -> Array:
-        """Play checked actions, and return where one was illegal."""
+        """Play checked actions, collect the learners' rewards, and return which were illegal."""
         self._opponents.seating.note(self._games, rows, actions)
         result = self.settings.options.step(self._games, rows, actions)
         self._unpaid[rows] += result.rewards[np.arange(len(rows)), self._seats[rows]]
         return result.illegal_action
 
     def _play_opponents(self, rows: Array) -> None:
-        seating, waiting = self._opponents.seating, rows
-        while len(waiting := seating.waiting(self._games, waiting)):
+        """Play the opponents' moves until each game is over, or its learner is to move."""
+        seating = self._opponents.seating
+        waiting = seating.waiting(self._games, rows)
+        while len(waiting):
             self._move(waiting, seating.actions(self._games, waiting))
+            waiting = seating.waiting(self._games, waiting)
         self._ready[rows] = True

@@ -14,7 +14,7 @@ from ..game.array import GameArray
 def result_columns(
     games: GameArray, rows: Array, seats: Array, opponents: Array
 ) -> dict[str, Array]:
-    """The results of finished games for these seats, in arrays of shape (games,)."""
+    """Return the results of finished games for these seats, as arrays of shape (games,)."""
     margin, points, win = np.empty(len(rows)), np.empty(len(rows)), np.empty(len(rows))
     rounds = np.empty(len(rows), np.int64)
     games.run(_write_results, rows, seats, margin, points, win, rounds)
@@ -39,7 +39,7 @@ def _write_results(
         points[index], win[index] = state["totals"][seat], win_share(state, seat)
 
 
-def one_by_one(columns: dict[str, Array]) -> list[dict[str, Any]]:
-    """The same results as a dict of Python values a game."""
+def columns_to_dicts(columns: dict[str, Array]) -> list[dict[str, Any]]:
+    """Convert the result of `result_columns` to one dict of Python values for each game."""
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
     return [dict(zip(columns, values, strict=True)) for values in rows]

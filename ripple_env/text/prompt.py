@@ -10,11 +10,11 @@ Chat: TypeAlias = list[dict[str, str]]
 
 VERSION = "text-v1"
 _HOW_TO_REPLY = 'End your reply with one line: "Move: " and then one of the legal moves.'
-_QUOTED = 2000  # characters of a bad reply, so that a second try fits where the first did
+_MAX_QUOTED_CHARACTERS = 2000  # of an invalid reply, to keep the second prompt short
 
 
 def chat(view: View) -> Chat:
-    """The standard prompt, as a list of `{"role", "content"}`: the rules, and then the position.
+    """Return the standard prompt, as a list of `{"role", "content"}`: the rules, then the position.
 
     Args:
         view: The view of the seat that is to move.
@@ -26,9 +26,10 @@ def chat(view: View) -> Chat:
     ]
 
 
-def second_try(view: View, reply: str, fault: str) -> Chat:
+def retry_chat(view: View, reply: str, fault: str) -> Chat:
+    """Return the chat for a second attempt, which quotes the invalid reply and its `fault`."""
     return [
         *chat(view),
-        {"role": "assistant", "content": reply[-_QUOTED:].strip() or "(nothing)"},
+        {"role": "assistant", "content": reply[-_MAX_QUOTED_CHARACTERS:].strip() or "(nothing)"},
         {"role": "user", "content": f"That is not valid: {fault}. {_HOW_TO_REPLY}"},
     ]

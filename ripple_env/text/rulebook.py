@@ -7,16 +7,16 @@ from ..core.rules import Rules, rules_or_default
 
 
 def rules(rules: Rules | None = None) -> str:
-    """The rules in words, true to every option.
+    """Return the rules in words, with every option as `rules` sets it.
 
     Args:
         rules: By default, `Rules()`.
     """
-    return _written(rules_or_default(rules))
+    return _write_rules(rules_or_default(rules))
 
 
 @functools.lru_cache
-def _written(rules: Rules) -> str:
+def _write_rules(rules: Rules) -> str:
     matching = {
         "rank": "Cards match if they have the same rank.",
         "points": "Cards match if they score the same points.",
@@ -24,7 +24,7 @@ def _written(rules: Rules) -> str:
     run = {"any": "of any ranks", "same": "that all match each other"}[rules.block_party]
     start = {"match": "a ripple move", "any": "any move into a face-down slot"}[rules.ripple_start]
     return f"""\
-Ripple is a card game for {rules.players} players. The lowest total wins. {_ending(rules)}
+Ripple is a card game for {rules.players} players. The lowest total wins. {_game_length(rules)}
 There are {DECKS_BY_PLAYERS[rules.players]} decks, each with four of every rank and two Jokers. \
 7, J and Joker score 0, A scores 1, Q and K score 10, and the others score their number. {matching}
 Each player has a discard pile, and ten face-down cards that nobody may look at. Slots 0 to 4 lie \
@@ -44,7 +44,7 @@ they are scored as they lie. An empty stock is refilled by shuffling the piles, 
 cards."""
 
 
-def _ending(rules: Rules) -> str:
+def _game_length(rules: Rules) -> str:
     if rules.rounds is not None:
         return f"The game lasts {rules.rounds} round{'' if rules.rounds == 1 else 's'}."
     return (

@@ -57,7 +57,7 @@ def kernels(tmp_path, monkeypatch):
 
 
 def was_compiled_elsewhere(kernels, warm_up):
-    background.expect(warm_up, kernels.second)
+    background.expect_kernels(warm_up, kernels.second)
     assert not background._helpers  # none starts until something has to be compiled
     assert (kernels.first(1), kernels.second(1)) == (2, 3)
     return kernels.second.stats.cache_hits.total() == 1
@@ -70,9 +70,9 @@ def test_a_helper_compiles_what_is_expected_and_is_then_reaped(kernels):
 
 
 def test_no_helper_starts_for_a_cached_kernel_or_for_the_one_that_is_needed_now(kernels):
-    background.expect(kernels.warm_up, kernels.second)
+    background.expect_kernels(kernels.warm_up, kernels.second)
     kernels.second(1)
-    background.expect(kernels.warm_up, kernels.second)
+    background.expect_kernels(kernels.warm_up, kernels.second)
     kernels.first(1)
     assert not background._helpers
 
@@ -99,7 +99,7 @@ def test_without_a_helper_a_kernel_is_compiled_here(kernels, obstacle, monkeypat
 @pytest.mark.parametrize("fault", ["crash", "hang"])
 def test_what_a_helper_fails_to_deliver_is_compiled_here(kernels, fault, monkeypatch):
     if fault == "hang":
-        monkeypatch.setattr(background, "_LONGEST_WAIT", 0.1)
+        monkeypatch.setattr(background, "_MAX_WAIT_SECONDS", 0.1)
     assert not was_compiled_elsewhere(kernels, getattr(kernels, fault))
     (helper,) = background._helpers
     wait_for(lambda: not psutil.pid_exists(helper._process.pid))

@@ -116,7 +116,7 @@ def test_bad_input_names_the_cause_and_changes_nothing(attempt, cause):
 def test_a_game_with_a_forced_card_is_no_replay():
     game = Game(seed=0)
     game.step(0, card=5)
-    with pytest.raises(ValueError, match="card forced"):
+    with pytest.raises(ValueError, match="cards was forced"):
         Replay.of(game)
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 import ripple_env
 from ripple_env import Game, Rules
 from ripple_env.render import Renderer
-from ripple_env.render.film import gif
+from ripple_env.render.film import make_gif
 from ripple_env.render.picture import PAIR, PARTY, table_picture
 from ripple_env.render.text import grid_lines
 
@@ -79,7 +79,7 @@ def test_a_missing_display_is_logged_once(monkeypatch, caplog):
 
 def test_a_gifs_last_frame_is_the_table():
     game, names = Game(seed=0), ["Ann", "Bo"]
-    with Image.open(io.BytesIO(gif(game, [0, 1, 2, 3], names))) as film:
+    with Image.open(io.BytesIO(make_gif(game, [0, 1, 2, 3], names))) as film:
         film.seek(4)
         shown = np.array(film.convert("RGB"), int)
     table = np.array(table_picture(game.view(), (), names), int)

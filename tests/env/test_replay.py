@@ -42,7 +42,7 @@ def test_a_replay_that_an_editor_saved_opens_the_same(saved, encoding):
         ({"seed": None}, "seed"),
         ({"rules": {"players": 9}}, "players"),
         ({"players": ["Ann"]}, "3 names"),
-        ({"padding": " " * 5000}, "past the limit"),
+        ({"padding": " " * 5000}, "larger than the limit"),
         (None, "cut short"),
     ],
 )

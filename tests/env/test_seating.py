@@ -94,7 +94,7 @@ def test_memory_in_tournaments_the_terminal_and_through_act(tmp_path, monkeypatc
 @pytest.mark.parametrize(
     ("first", "answer", "cause"),
     [
-        (lambda n: np.zeros((n + 1, 4)), lambda a, s: (a, s), r"shape \(\d+, 4\).*one row a game"),
+        (lambda n: np.zeros((n + 1, 4)), lambda a, s: (a, s), r"shape \(\d+, 4\).*one row per game"),
         (lambda n: np.zeros((n, 4)), lambda a, s: (a, s[:, :2]), "must have shape"),
         (lambda n: np.zeros((n, 4)), lambda a, s: a, r"\(actions, state\)"),
         (lambda n: (np.zeros(n), np.zeros(n)), lambda a, s: (a, s), "dict of arrays"),

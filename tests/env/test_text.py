@@ -25,7 +25,7 @@ from ripple_env import (
     text,
 )
 from ripple_env.core.cards import RANK_NAMES
-from ripple_env.text.replies import read
+from ripple_env.text.replies import read_reply
 
 LENGTHS = [{"rounds": 2, "turn_limit": 3}, {"target": 10, "max_rounds": 5}]
 STYLES = [
@@ -203,7 +203,7 @@ def test_short_and_hard_replies(views):
     ],
 )
 def test_an_invalid_reply_comes_with_its_reason(reply, fault, views):
-    assert fault in read(reply, views["PLACING"]).fault
+    assert fault in read_reply(reply, views["PLACING"]).fault
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import numpy as np
 
 from ripple_env.core.cards import COLUMNS, SLOTS
 from ripple_env.core.types import Array
-from ripple_env.engine.jit import CACHE_LINE, in_python, inline, matrices, subroutine
+from ripple_env.engine.jit import CACHE_LINE, inline, matrices, python_function, subroutine
 from ripple_env.engine.lanes import LANES
 
 from . import layers as a
@@ -96,8 +96,8 @@ def _size(shapes: Any) -> int:
 @functools.cache
 def space_for(width: int, version: int, games: int) -> int:
     """The most values that `lay_out` can take for this many games."""
-    shapes = in_python(_shapes)(width, version, games, games * a.OPPONENTS)
-    return LANES + in_python(_size)(shapes)
+    shapes = python_function(_shapes)(width, version, games, games * a.OPPONENTS)
+    return LANES + python_function(_size)(shapes)
 
 
 @subroutine

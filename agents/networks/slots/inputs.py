@@ -11,7 +11,7 @@ import numpy as np
 from ripple_env.core.cards import COLUMNS, MAX_PLAYERS, SLOTS
 from ripple_env.core.types import Array
 from ripple_env.engine import feature_layout as f
-from ripple_env.engine.jit import in_python, inline, kernel, subroutine
+from ripple_env.engine.jit import inline, kernel, python_function, subroutine
 from ripple_env.engine.lanes import LANES, Lanes, load, store
 from ripple_env.engine.state import partner
 
@@ -178,6 +178,6 @@ def write_order(features: Array, rows: Array, game: Array, place: Array, order: 
             order[index - 1, following] = order[index, following] + 1 / PLACES
 
 
-_write_order = kernel(in_python(write_order))
-_find_opponents = kernel(in_python(find_opponents))
-_write_inputs = kernel(in_python(write_inputs))
+_write_order = kernel(python_function(write_order))
+_find_opponents = kernel(python_function(find_opponents))
+_write_inputs = kernel(python_function(write_inputs))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ripple_env.core.types import Array
-from ripple_env.engine.jit import inline, processor, scratch, subroutine, tail
+from ripple_env.engine.jit import inline, processor_signature, scratch, subroutine, tail
 from ripple_env.engine.lanes import LANES, Lanes, load, multiply_add, store, where
 
 from .activations import MOST_ROWS
@@ -94,7 +94,7 @@ def _whole_tile(product: Any, rows: Any, at: int, count: int) -> None:
 # registers for two tiles.
 _main_tile, _FEWEST_UNITS, _MOST_UNITS = (
     (_double_tile, LANES + 1, 2 * LANES)
-    if "+avx512f" in processor()
+    if "+avx512f" in processor_signature()
     else (_whole_tile, LANES, LANES)
 )
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from ripple_env.core.text import printable
+from ripple_env.core.text import escape_unprintable
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -13,7 +13,7 @@ _TEMPLATES = jinja2.Environment(
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
-    finalize=lambda value: printable(value) if type(value) is str else value,
+    finalize=lambda value: escape_unprintable(value) if type(value) is str else value,
 )
 
 

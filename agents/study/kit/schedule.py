@@ -5,7 +5,7 @@ from typing import Any
 
 from stable_baselines3.common.logger import Logger
 
-from ripple_env.core.checks import one_of
+from ripple_env.core.checks import check_choice
 
 from ...policies.sb3 import from_sb3
 from ..task import Task
@@ -27,7 +27,7 @@ def tuned(task: Task, by_budget: Mapping[int, Any], changes: Mapping[str, Any]) 
     near = [steps for steps in by_budget if steps <= 2 * task.steps]
     settings = by_budget[max(near, default=min(by_budget))]
     for name in changes:
-        one_of("setting", name, settings._fields)
+        check_choice("setting", name, settings._fields)
     return settings._replace(**changes)
 
 

@@ -22,7 +22,7 @@ from ripple_agents import League, ResultsCallback, RipplePPO, Task
 from ripple_agents.cli import train as command
 from ripple_agents.training.settings import DECLARED, HYPERPARAMETER, MODEL, flag, names_in
 from ripple_env import Pool
-from ripple_env.core.errors import Refusal
+from ripple_env.core.errors import RippleError
 from ripple_env.sb3 import make_vec_env
 
 SMALL = {"games": 8, "rollout": 256, "batch_size": 64, "epochs": 2, "width": 4, "rounds": 1}
@@ -102,7 +102,7 @@ def test_every_parameter_changes_the_training_or_raises(name, zipped, tmp_path, 
             continue  # it is no attribute in SB3 either
         try:
             model = make(zipped, name, value)
-        except Refusal as error:
+        except RippleError as error:
             assert name in str(error) or name == "env", way
         else:
             assert not same(outcome(model), usual_outcome()), way
@@ -178,7 +178,7 @@ def test_load_obeys_a_seed_an_opponent_and_a_table(zipped):
     ],
 )
 def test_what_cannot_be_obeyed_is_refused(change, cause, zipped):
-    with pytest.raises(Refusal, match=cause):
+    with pytest.raises(RippleError, match=cause):
         change(zipped)
 
 

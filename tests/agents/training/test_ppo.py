@@ -36,7 +36,7 @@ from ripple_agents.training.distributed import ProcessGroup
 from ripple_agents.training.optimiser import FlatSoap
 from ripple_env import Game, Rules
 from ripple_env.sb3 import make_vec_env
-from ripple_env.tasks import EVERY_TASK
+from ripple_env.tasks import STUDY_TASKS
 
 SMALL = {
     "games": 12,
@@ -341,7 +341,7 @@ def test_stock_callbacks_and_a_logger_work(tmp_path):
     assert model.learn(10**6, callback=StopTrainingOnMaxEpisodes(1)).num_timesteps < 2000
 
 
-@pytest.mark.parametrize("name", EVERY_TASK)
+@pytest.mark.parametrize("name", STUDY_TASKS)
 def test_it_keeps_to_every_tasks_protocol(name):
     task = Task(name, steps=1500)
     with task._counting_every_game():
@@ -351,7 +351,7 @@ def test_it_keeps_to_every_tasks_protocol(name):
             rates.append(model.logger.name_to_value["train/learning_rate"])
     assert model.learn(99, reset_num_timesteps=False).num_timesteps == task.steps_used <= 1575
     assert rates == sorted(rates, reverse=True) and rates[-1] < rates[0] / 2
-    assert task.simulated_used == 0 and from_sb3(model).encoding == EVERY_TASK[name].encodings[0]
+    assert task.simulated_used == 0 and from_sb3(model).encoding == STUDY_TASKS[name].encodings[0]
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ from ripple_agents import (
     train,
 )
 from ripple_env import DRAW_STOCK
-from ripple_env.core.errors import Refusal
+from ripple_env.core.errors import RippleError
 from ripple_env.sb3 import make_vec_env
 
 BRIEF = {"rounds": 1, "turn_limit": 4}
@@ -237,7 +237,7 @@ class NoMasks(gymnasium.Env):
     ],
 )
 def test_an_environment_that_does_not_fit_is_refused(make, cause):
-    with pytest.raises(Refusal, match=cause):
+    with pytest.raises(RippleError, match=cause):
         make()
 
 
