@@ -1,4 +1,8 @@
-"""Policies for Ripple, and the means to train and benchmark them."""
+"""Policies for Ripple, and the tools to train and benchmark them. It installs as `ripple_agents`.
+
+`__init__.pyi` lists the public names. The main entry points are `load` (in `policies/`), `train`
+and `RipplePPO` (in `training/`), `evaluate` (in `arena/`) and `run_study` (in `study/`).
+"""
 
 import importlib
 import importlib.util

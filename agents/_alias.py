@@ -9,7 +9,9 @@ from typing import Any
 _PACKAGE = "ripple_agents"
 
 
-class _Alias:
+class _AliasImporter:
+    """An import hook that answers `import agents.x` with the module `ripple_agents.x`."""
+
     def __init__(self, name: str) -> None:
         self._name = name
 
@@ -26,5 +28,6 @@ class _Alias:
 
 
 def install(name: str) -> None:
+    """Make `name` an alias of the package, and of all its submodules."""
     sys.modules[name] = sys.modules[_PACKAGE]
-    sys.meta_path.insert(0, _Alias(name))
+    sys.meta_path.insert(0, _AliasImporter(name))

@@ -16,7 +16,7 @@ from .training.warm_up import expect_training_kernels
 
 
 def compile_everything() -> str:
-    """Return the folder that holds the engine's kernels."""
+    """Compile and cache every kernel, and return the folder that holds the engine's."""
     expect_training_kernels()
     background.start_helper()
     for use_part in (_use_games, _use_environments, _use_policies, _use_trainer):
@@ -30,6 +30,7 @@ def compile_everything() -> str:
 
 
 def _use_games() -> None:
+    """Use `Game`, `BatchGame` and the AEC environment, in every encoding."""
     view, batch = Game(seed=0).view(), BatchGame(2, seed=0, encoding="cards")
     for encoding in ENCODINGS:
         view.observation(encoding)
@@ -63,12 +64,14 @@ def _use_environments() -> None:
 
 
 def _use_policies() -> None:
+    """Play the built-in policies, with and without analysis."""
     evaluate("champion", "heuristic", games=2, rounds=1, analyse=True)
     evaluate("adaptive-v1", "random-habits-v0", games=2, rounds=1, turn_limit=1)
     load("random").act(Game(seed=0).view())
 
 
 def _use_trainer() -> None:
+    """Train the built-in network for a few steps, both compiled and in torch."""
     from .training.ppo import RipplePPO  # torch is imported last, while the helper is still busy
 
     for threads in (1, 2):  # with more than one, the network runs in torch

@@ -5,7 +5,7 @@ import os
 import platform
 from pathlib import Path
 
-from ripple_agents.storage.provenance import versions
+from ripple_agents.storage.provenance import software_versions
 
 from . import (
     analysis,
@@ -125,7 +125,7 @@ def main() -> None:
         del needs["races"]
     extras = [] if options.quick else [name for part in chosen for name in needs.get(part, ())]
     try:
-        used = versions("numpy", "numba", "torch", "sb3-contrib", *extras)
+        used = software_versions("numpy", "numba", "torch", "sb3-contrib", *extras)
     except ImportError as error:
         parser.error(f"{error}: run `make bench`, or install the `peers` extra")
     print(f"{platform.system()} on {platform.machine()}, {os.cpu_count()} cores")

@@ -3,10 +3,10 @@
 import numpy as np
 
 from ripple_agents import load
-from ripple_agents.analysis.analyst import Analyst, analyst_named
-from ripple_agents.analysis.mistakes import MISTAKE
-from ripple_agents.analysis.rollouts import estimate, roll_out
-from ripple_agents.analysis.sampling import sample
+from ripple_agents.analysis.analyst import Analyst, get_analyst
+from ripple_agents.analysis.mistakes import MIN_MISTAKE_POINTS
+from ripple_agents.analysis.rollouts import mean_with_interval, roll_out
+from ripple_agents.analysis.sampling import sample_positions
 from ripple_agents.policies.versions import CHAMPIONS
 from ripple_agents.reports.tables import plus_minus, with_interval
 from ripple_env import Rules
@@ -32,16 +32,16 @@ def _moves(games: GameArray, rows: Array, seats: Array, guest: str) -> Array:
 
 def backups(quick: bool) -> str:
     """At six seats, a round's sum of the critic's corrections for `greedy`, by who moves."""
-    rounds, players, analyst = 2 if quick else 1200, 6, analyst_named()
+    rounds, players, analyst = 2 if quick else 1200, 6, get_analyst()
     games = GameArray.dealt([Rules(players, rounds=1)], _FIRST_SEED + np.arange(rounds))
     rows, seats, sums = games.all_rows, games.all_rows % players, np.zeros((rounds, players))
     while len(rows := rows[games.running[rows]]):
-        values, choices, _ = analyst.judge_positions(games, rows)
-        corrections = analyst.judge_moves(games, rows, choices).margins - values
+        values, choices, _ = analyst.evaluate_positions(games, rows)
+        corrections = analyst.evaluate_moves(games, rows, choices).margins - values
         places = (games.movers[rows] - seats[rows]) % players
         sums[rows, places] += corrections[np.arange(len(rows)), seats[rows]]
         games.step(rows, _moves(games, rows, seats, "greedy"))
-    columns = [estimate(column) for column in (*sums.T, sums.sum(axis=1))]
+    columns = [mean_with_interval(column) for column in (*sums.T, sums.sum(axis=1))]
     return table(
         ("the mover is this many seats to its left", *map(str, range(players)), "all"),
         [["points a round", *(plus_minus(mean, ends, "+.1f") for mean, *ends in columns)]],
@@ -54,11 +54,11 @@ def against_rollouts(quick: bool) -> str:
     rows = []
     for version in reversed(CHAMPIONS):
         for players in (2, 6) if quick else range(2, 7):
-            losses, samples = losses_and_rollouts(analyst_named(version), players, count, rollouts)
+            losses, samples = losses_and_rollouts(get_analyst(version), players, count, rollouts)
             errors = losses - samples.mean(axis=1)
             noise = samples.var(axis=1, ddof=1) / rollouts
-            bias, *bias_ends = estimate(errors)
-            root, *root_ends = np.sqrt(np.maximum(estimate(errors**2 - noise), 0))
+            bias, *bias_ends = mean_with_interval(errors)
+            root, *root_ends = np.sqrt(np.maximum(mean_with_interval(errors**2 - noise), 0))
             rows.append(
                 [
                     f"`{version}`",
@@ -80,15 +80,15 @@ def losses_and_rollouts(
     """
     generator = np.random.default_rng(players)
     seeds = _FIRST_SEED + np.arange(count)
-    drawn = sample(Rules(players), seeds, _SHARE_OF_DECISIONS, generator)
+    drawn = sample_positions(Rules(players), seeds, _SHARE_OF_DECISIONS, generator)
     games, rows = drawn.positions, drawn.positions.all_rows
     played = drawn.actions[drawn.rows, games.moves_played(rows)].astype(np.int64)
-    _, choices, exact = analyst.judge_positions(games, rows)
+    _, choices, exact = analyst.evaluate_positions(games, rows)
     moves = np.c_[choices, played]
-    margins = analyst.judge_moves(games, rows.repeat(2), moves.ravel()).margins
+    margins = analyst.evaluate_moves(games, rows.repeat(2), moves.ravel()).margins
     own = margins.reshape(len(rows), 2, -1)[rows, :, games.movers]
     losses = own[:, 0] - own[:, 1]
-    chosen = generator.permutation(rows[(losses >= MISTAKE) & ~exact])[:count]
+    chosen = generator.permutation(rows[(losses >= MIN_MISTAKE_POINTS) & ~exact])[:count]
     samples = []
     for row in chosen:
         position = games.take(np.array([row]))

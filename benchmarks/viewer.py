@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from ripple_agents import load
-from ripple_agents.analysis.analyst import analyst_named
-from ripple_agents.analysis.precision import judge
-from ripple_agents.analysis.review import Note, review
-from ripple_agents.analysis.rollouts import Estimate, estimate, roll_out
+from ripple_agents.analysis.analyst import get_analyst
+from ripple_agents.analysis.precision import judge_move
+from ripple_agents.analysis.review import MoveReview, review
+from ripple_agents.analysis.rollouts import Estimate, mean_with_interval, roll_out
 from ripple_env import Game, Replay, Rules
 
 from .timing import one_core, table
@@ -34,20 +34,20 @@ def _play(rules: Rules, specs: list[str], seed: int) -> Replay:
     return Replay.of(game, specs)
 
 
-def _differing_moves(players: int) -> Iterator[Note]:
+def _differing_moves(players: int) -> Iterator[MoveReview]:
     """From game after game, each move that is not the analyst's own choice."""
     for number in count():
         specs = list(islice(cycle(_LINEUP), number, number + players))
         replay = _play(Rules(players), specs, _FIRST_SEED + number)
-        notes = review(analyst_named(), Game(replay.rules, replay.seed), replay.actions)
+        notes = review(get_analyst(), Game(replay.rules, replay.seed), replay.actions)
         yield from (note for note in notes if note.action != note.choice)
 
 
-def _true_loss(note: Note, rollouts: int, seed: int) -> Estimate:
+def _true_loss(note: MoveReview, rollouts: int, seed: int) -> Estimate:
     position = Game.from_view(note.view, seed=0)._as_array()
     moves = [note.choice, note.action]
-    better, played = roll_out(analyst_named(), position, moves, rollouts, seed).margins
-    return estimate(better - played)
+    better, played = roll_out(get_analyst(), position, moves, rollouts, seed).margins
+    return mean_with_interval(better - played)
 
 
 def false_mistakes(quick: bool) -> str:
@@ -58,7 +58,7 @@ def false_mistakes(quick: bool) -> str:
         shown: list[Estimate] = []
         others: list[Estimate] = []
         for number, note in enumerate(_differing_moves(players)):
-            if judge(analyst_named(), note).is_mistake:
+            if judge_move(get_analyst(), note).is_mistake:
                 shown.append(_true_loss(note, rollouts, _FIRST_SEED + number))
             else:
                 others.append(_true_loss(note, fewer_rollouts, _FIRST_SEED + number))

@@ -34,7 +34,7 @@ class ForkedWorker:
         (requests, to_worker), (from_worker, answers) = os.pipe(), os.pipe()
         self.stdin, self.stdout = os.fdopen(to_worker, "wb"), os.fdopen(from_worker, "rb")
         streams = [Connection(descriptor) for descriptor in (requests, answers, os.dup(2))]
-        arguments = streams, processes.worker_variables(), status_path
+        arguments = streams, processes.worker_environment(), status_path
         self._process = context.Process(target=_serve, args=arguments)
         self._process.start()
         self.pid = self._process.pid

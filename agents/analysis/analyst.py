@@ -27,114 +27,131 @@ from .last_turn import solve_last_turns
 _MOVES_AT_ONCE = 256  # each has up to 14 outcomes
 
 
-class Verdicts(NamedTuple):
-    """The analyst's judgement of n positions. The first axis of each array has length n."""
+class PositionValues(NamedTuple):
+    """The analyst's evaluation of some positions. Each array has a row for each position."""
 
     values: Array  # (rows, seats)
     choices: Array  # the champion's move; on the last turn, the best one
     exact: Array  # is it the last turn?
 
 
-class Worth(NamedTuple):
-    """Of some positions or moves, with shape (rows, seats)."""
+class Values(NamedTuple):
+    """The values of some positions or moves, as arrays of shape (rows, seats)."""
 
     margins: Array
     wins: Array  # the chance of winning the game, or NaN for a move that may end the round
 
 
 class Analyst:
+    """Evaluates positions and moves with one version of the champion."""
+
     def __init__(self, version: str) -> None:
         self.version = version
         self.champion: Champion = load(version)
 
-    def judge_positions(self, games: GameArray, rows: Array) -> Verdicts:
-        """For games that are not over."""
-        exact, own = _solved(games, rows)
-        choices = own.argmin(axis=1)
-        if len(rest := rows[~exact]):
+    def evaluate_positions(self, games: GameArray, rows: Array) -> PositionValues:
+        """Return the value of each unfinished game, and the move that the analyst would play."""
+        exact, mover_scores = _solve_last_turns(games, rows)
+        choices = mover_scores.argmin(axis=1)
+        rest = rows[~exact]
+        if len(rest):
             choices[~exact] = self.champion.act_batch(games.observe("features", rest))
-        return Verdicts(self._worth(games, rows, exact, own).margins, choices, exact)
+        return PositionValues(
+            self._position_values(games, rows, exact, mover_scores).margins, choices, exact
+        )
 
-    def judge_moves(self, games: GameArray, rows: Array, actions: Array) -> Worth:
-        """The worth of these legal moves. A row may repeat."""
-        worth = np.zeros((len(Worth._fields), len(rows), games.seats))
+    def evaluate_moves(self, games: GameArray, rows: Array, actions: Array) -> Values:
+        """Return the value of each legal move, averaged over the cards it could reveal.
+
+        A row may repeat, to evaluate several moves of one position.
+        """
+        values = np.zeros((len(Values._fields), len(rows), games.seats))
         distinct, repeats = np.unique(rows, return_inverse=True)
-        exact, own = (array[repeats] for array in _solved(games, distinct))
+        exact, mover_scores = (array[repeats] for array in _solve_last_turns(games, distinct))
         rest = np.flatnonzero(~exact)
         for start in range(0, len(rest), _MOVES_AT_ONCE):
             part = rest[start : start + _MOVES_AT_ONCE]
-            found = branch(games, rows[part], actions[part])
-            margins = mean_rewards(found) * POINTS_PER_REWARD
+            branches = branch(games, rows[part], actions[part])
+            margins = mean_rewards(branches) * POINTS_PER_REWARD
             outcomes = np.array([margins, np.full_like(margins, np.nan)])
-            going_on = np.flatnonzero(~found.result.round_over)
-            outcomes[:, going_on] = self._worth(
-                found.games, going_on, *_solved(found.games, going_on)
+            unfinished = np.flatnonzero(~branches.result.round_over)
+            outcomes[:, unfinished] = self._position_values(
+                branches.games, unfinished, *_solve_last_turns(branches.games, unfinished)
             )
-            firsts = np.searchsorted(found.moves, np.arange(len(part)))
-            worth[:, part] = np.add.reduceat(found.odds[:, None] * outcomes, firsts, axis=1)
-        margins, wins = worth
-        margins[exact] = _mean_margins(games, rows[exact], own[exact, actions[exact]])
+            first_outcomes = np.searchsorted(branches.moves, np.arange(len(part)))
+            values[:, part] = np.add.reduceat(
+                branches.odds[:, None] * outcomes, first_outcomes, axis=1
+            )
+        margins, wins = values
+        margins[exact] = _last_turn_margins(games, rows[exact], mover_scores[exact, actions[exact]])
         wins[exact] = np.nan
-        return Worth(margins, wins)
+        return Values(margins, wins)
 
-    def ask_critic(self, games: GameArray, rows: Array) -> Worth:
+    def ask_critic(self, games: GameArray, rows: Array) -> Values:
+        """Return the critic's values of these positions, in the order of the absolute seats."""
         only_knows_movers = self.version in MOVERS_VIEWS_ONLY
         seats = games.movers[rows] if only_knows_movers else last_movers(games, rows)
         features = games.observe("features", rows, seats)["observation"]
         values = self.champion.values(features)
         by_place = values[..., MARGIN_GOAL] * POINTS_PER_REWARD, win_chances(features, values)
         places = (np.arange(games.seats) - seats[:, None]) % games.seats
-        return Worth(*(np.take_along_axis(each, places, 1).astype(float) for each in by_place))
+        return Values(*(np.take_along_axis(array, places, 1).astype(float) for array in by_place))
 
-    def _worth(self, games: GameArray, rows: Array, exact: Array, own: Array) -> Worth:
-        worth = self.ask_critic(games, rows)
-        worth.margins[exact] = _mean_margins(games, rows[exact], own[exact].min(axis=1))
-        return worth
+    def _position_values(
+        self, games: GameArray, rows: Array, exact: Array, mover_scores: Array
+    ) -> Values:
+        """Return the critic's values, with exact margins in the rows where `exact` is true."""
+        values = self.ask_critic(games, rows)
+        values.margins[exact] = _last_turn_margins(
+            games, rows[exact], mover_scores[exact].min(axis=1)
+        )
+        return values
 
 
-_analyst = functools.cache(Analyst)
+_cached_analyst = functools.cache(Analyst)
 
 
 def analyst_version(name: str | None) -> str:
-    """The champion that a name stands for; by default, the newest."""
+    """Return the version of the champion that a name stands for, by default the newest."""
     check_choice("analyst", "champion" if name is None else name, ("champion", *CHAMPIONS))
     return pinned(name or "champion", NEWEST_CHAMPION)
 
 
-def analyst_named(name: str | None = None) -> Analyst:
-    return _analyst(analyst_version(name))
+def get_analyst(name: str | None = None) -> Analyst:
+    """Return the analyst for a champion's name. Each is loaded once in a process."""
+    return _cached_analyst(analyst_version(name))
 
 
-def caveat(version: str, rules: Rules) -> str:
-    """A sentence if the analyst was not trained for these rules, and otherwise nothing."""
+def untrained_rules_warning(version: str, rules: Rules) -> str:
+    """Return a warning if the analyst was not trained for these rules, and otherwise ""."""
     trained = Rules(rules.players, rounds=rules.rounds, block_party=rules.block_party)
     trained = replace(trained, max_rounds=rules.max_rounds)
     if rules.rounds:
         trained = replace(trained, target=rules.target)
-    others = [
+    untrained = [
         f"{name}={value}"
         for name, value in asdict(rules).items() - asdict(trained).items()
         if value not in ALSO_LEARNED.get(version, {}).get(name, ())
     ]
-    if not others:
+    if not untrained:
         return ""
-    return f"{version} was not trained for {', '.join(sorted(others))}, so its values are rough."
+    return f"{version} was not trained for {', '.join(sorted(untrained))}, so its values are rough."
 
 
 def scored_margins(games: GameArray, rows: Array) -> Array:
-    """(rows, seats): the margins of the rounds that have just ended."""
+    """Return each seat's margin in the round that has just ended, of shape (rows, seats)."""
     return games.last_round_rewards(rows, MARGIN_REWARD) * POINTS_PER_REWARD
 
 
-def _solved(games: GameArray, rows: Array) -> tuple[Array, Array]:
-    """Which games are in a last turn, and in those, the mover's mean score after each action."""
-    exact, own = np.zeros(len(rows), np.bool_), np.full((len(rows), ACTIONS), np.inf)
-    games.run(solve_last_turns, rows, exact, own)
-    return exact, own
+def _solve_last_turns(games: GameArray, rows: Array) -> tuple[Array, Array]:
+    """Return which games are in a last turn, and the mover's mean score after each action."""
+    exact, mover_scores = np.zeros(len(rows), np.bool_), np.full((len(rows), ACTIONS), np.inf)
+    games.run(solve_last_turns, rows, exact, mover_scores)
+    return exact, mover_scores
 
 
-def _mean_margins(games: GameArray, rows: Array, own: Array) -> Array:
-    """Of last turns in which the movers score `own`."""
+def _last_turn_margins(games: GameArray, rows: Array, mover_scores: Array) -> Array:
+    """Return each seat's expected margin in last turns where the movers score these points."""
     scores = games.mean_scores(rows, of_last_round=False)
-    scores[np.arange(len(rows)), games.movers[rows]] = own
+    scores[np.arange(len(rows)), games.movers[rows]] = mover_scores
     return games.rewards_for_points(rows, scores, MARGIN_REWARD) * POINTS_PER_REWARD

@@ -1,4 +1,4 @@
-"""A review's notes in words."""
+"""Put the reviews of moves into words."""
 
 from collections.abc import Sequence
 
@@ -6,43 +6,44 @@ from ripple_env import Game
 from ripple_env.render.words import describe_option
 
 from .analyst import Analyst
-from .mistakes import FOR_THE_WIN, MISTAKE
-from .precision import Judgement, is_loss_clear, judge
-from .review import Note, review
-from .rollouts import estimate, roll_out
+from .mistakes import FOR_THE_WIN, MIN_MISTAKE_POINTS
+from .precision import Judgement, is_loss_clear, judge_move
+from .review import MoveReview, review
+from .rollouts import mean_with_interval, roll_out
 
-_COSTLIEST = 3
-_VISIBLE = 0.05  # points: a smaller loss prints as 0.0
+_MAX_MOVES_SHOWN = 3
+_MIN_VISIBLE_LOSS = 0.05  # points: a smaller loss prints as 0.0
 
 
-def verdict(
-    version: str, note: Note, judgement: Judgement, names: Sequence[str], loss: float
+def describe_verdict(
+    version: str, note: MoveReview, judgement: Judgement, names: Sequence[str], loss: float
 ) -> str:
-    """Say what a move cost. Another move is called better only if it is shown to be.
+    """Say what a move cost. Another move is called better only if that has been shown.
 
-    `loss` is the figure to print. It is the note's own, unless a report has rounded it otherwise.
+    `loss` is the figure to print. It is the review's own, unless a report has rounded it otherwise.
     """
     seat, move = note.view.seat, f"Move {note.number}"
     who, exactly = names[seat], ", exactly" if note.exact else ""
     played, chosen = (
-        describe_option(note.view, each, names) for each in (note.action, note.choice)
+        describe_option(note.view, option, names) for option in (note.action, note.choice)
     )
     if judgement.is_mistake:
         return (
             f"{move} loses {loss:.1f} points{exactly}. {who} {note.kind}: {played}. "
-            f"Better: {chosen}.{_by_rollouts(judgement)}"
+            f"Better: {chosen}.{_describe_rollouts(judgement)}"
         )
     if note.kind == FOR_THE_WIN and is_loss_clear(version, note):
         return (
-            f"{move} is no mistake: it gives up {loss:.1f} points for a better chance "
+            f"{move} is not a mistake: it gives up {loss:.1f} points for a better chance "
             f"of winning the game. {who}: {played}. For points: {chosen}."
         )
-    if note.exact and loss >= _VISIBLE:
+    if note.exact and loss >= _MIN_VISIBLE_LOSS:
         return f"{move} loses {loss:.1f} points, exactly. {who}: {played}. Better: {chosen}."
     if not note.exact and note.action != note.choice:
-        return _close_call(note, judgement, names)
+        return _describe_close_call(note, judgement, names)
     highest = max(note.values, key=lambda action: note.values[action][seat])
-    if (gap := (note.values[highest] - note.values[note.action])[seat]) < MISTAKE:
+    gap = (note.values[highest] - note.values[note.action])[seat]
+    if gap < MIN_MISTAKE_POINTS:
         return f"{move} loses nothing{exactly}. {who}: {played}."
     is_for_the_win = note.view.rules.rounds is None and note.wins[highest] < note.wins[note.choice]
     why = (
@@ -54,30 +55,33 @@ def verdict(
     )
 
 
-def _close_call(note: Note, judgement: Judgement, names: Sequence[str]) -> str:
-    """For a move that differs from the champion's, and is not shown to be a mistake."""
+def _describe_close_call(note: MoveReview, judgement: Judgement, names: Sequence[str]) -> str:
+    """Describe a move that differs from the champion's, but is not shown to be a mistake."""
     played, chosen = (
-        describe_option(note.view, each, names) for each in (note.action, note.choice)
+        describe_option(note.view, option, names) for option in (note.action, note.choice)
     )
     rollouts, finding = judgement.rollouts, "is too close to call"
     if rollouts is not None and rollouts.wins_more:
-        finding = "is no mistake: it wins the game more often in rollouts"
+        finding = "is not a mistake: it wins the game more often in rollouts"
     elif rollouts is not None and rollouts.loss[2] < 0:
-        finding = "is no mistake: rollouts prefer it"
+        finding = "is not a mistake: rollouts prefer it"
     return (
         f"Move {note.number} {finding}. {names[note.view.seat]}: {played}. "
-        f"The champion's choice: {chosen}.{_by_rollouts(judgement)}"
+        f"The champion's choice: {chosen}.{_describe_rollouts(judgement)}"
     )
 
 
-def _by_rollouts(judgement: Judgement) -> str:
+def _describe_rollouts(judgement: Judgement) -> str:
+    """Return a sentence with the move's loss in rollouts, or "" if there were none."""
     if judgement.rollouts is None:
         return ""
     return " Its loss in rollouts is {:z.1f} [{:z.1f}, {:z.1f}].".format(*judgement.rollouts.loss)
 
 
-def coaching(analyst: Analyst, notes: Sequence[Note], seat: int, names: Sequence[str]) -> str:
-    """How a seat's margin adds up over the notes on one round, and its costliest moves."""
+def summarise_round(
+    analyst: Analyst, notes: Sequence[MoveReview], seat: int, names: Sequence[str]
+) -> str:
+    """Explain a seat's margin over one round's reviews, and list its costliest moves."""
     own = [note for note in notes if note.view.seat == seat]
     moves = sum((note.values[note.action] - note.values[note.choice])[seat] for note in notes)
     lost = sum(note.loss for note in own)
@@ -93,18 +97,22 @@ def coaching(analyst: Analyst, notes: Sequence[Note], seat: int, names: Sequence
         f"{names[seat]}: the margin went from {start:+z.1f} to "
         f"{start + sum(parts.values()):+z.1f}: {', '.join(causes)}."
     ]
-    costly = sorted((note for note in own if note.loss >= MISTAKE), key=lambda note: -note.loss)
-    shown = [note for note in costly if note.kind != FOR_THE_WIN][:_COSTLIEST]
+    costly = sorted(
+        (note for note in own if note.loss >= MIN_MISTAKE_POINTS), key=lambda note: -note.loss
+    )
+    shown = [note for note in costly if note.kind != FOR_THE_WIN][:_MAX_MOVES_SHOWN]
     if not shown:
-        lines.append(f"  No mistake cost {MISTAKE} points or more.")
-    shown += [note for note in costly if note.kind == FOR_THE_WIN][:_COSTLIEST]
+        lines.append(f"  No mistake cost {MIN_MISTAKE_POINTS} points or more.")
+    shown += [note for note in costly if note.kind == FOR_THE_WIN][:_MAX_MOVES_SHOWN]
     for note in shown:
-        judgement = judge(analyst, note)
+        judgement = judge_move(analyst, note)
         if not judgement.is_mistake:
-            lines.append(f"  {verdict(analyst.version, note, judgement, names, note.loss)}")
+            lines.append(
+                f"  {describe_verdict(analyst.version, note, judgement, names, note.loss)}"
+            )
             continue
         played, better = (
-            describe_option(note.view, each, names) for each in (note.action, note.choice)
+            describe_option(note.view, option, names) for option in (note.action, note.choice)
         )
         lines.append(
             f"  Move {note.number} cost {note.loss:.1f} ({note.kind}): {played}. Better: {better}."
@@ -112,18 +120,18 @@ def coaching(analyst: Analyst, notes: Sequence[Note], seat: int, names: Sequence
     return "\n".join(lines)
 
 
-def rolled_out(
+def rollout_table(
     analyst: Analyst, game: Game, action: int, names: Sequence[str], rollouts: int
 ) -> list[list[str]]:
-    """A table, with its heading, of each legal move by rollouts and by the critic, best first."""
+    """Return a heading and a row for each legal move, valued by rollouts and by the critic."""
     (note,), view = review(analyst, game, [action]), game.view()
     margins, wins = roll_out(analyst, game._as_array(), view.legal_actions, rollouts, seed=0)
     played = view.legal_actions.index(action)
-    rows = [["move", "margin", "beside the move played", "wins", "critic"]]
+    rows = [["move", "margin", "gain over the move played", "wins", "critic"]]
     for index in (-margins.mean(axis=1)).argsort(kind="stable"):
         move = view.legal_actions[index]
         margin, gain = (
-            "{:+z.1f} [{:+z.1f}, {:+z.1f}]".format(*estimate(samples))
+            "{:+z.1f} [{:+z.1f}, {:+z.1f}]".format(*mean_with_interval(samples))
             for samples in (margins[index], margins[index] - margins[played])
         )
         rows.append(

@@ -12,30 +12,30 @@ from ripple_env.core.errors import RippleTypeError, RippleValueError
 from ripple_env.core.rules import rules_from_kwargs
 from ripple_env.core.seeds import MAX_SEED, derive_seed
 
-from .analyst import analyst_named
+from .analyst import get_analyst
 from .frozen import frozen_positions
-from .sampling import sample
-from .values import movers_values, warn_once
+from .sampling import sample_positions
+from .values import movers_values, warn_if_untrained
 
 Completion: TypeAlias = str | Sequence[Mapping[str, Any]] | None
 
 MAX_ROWS = 1_000_000
 INVALID_COST = 10.0  # points, on top of the loss of the position's worst move
-_SHARE = 1 / 8  # of a game's decisions, so that rows are cheap and yet seldom alike
+_SAMPLED_SHARE = 1 / 8  # of a game's decisions, so that rows are cheap and yet seldom alike
 _ROWS_PER_GAME, _GAMES_AT_ONCE = 6, 512
 _LOWEST_SEED = 2**63  # far above the suite's
 _DIGITS = 3
 
 
 def positions(count: int, seed: int = 0, **rule_options: Any) -> list[dict[str, Any]]:
-    """Positions from single rounds of mixed play, as dicts that JSON can hold.
+    """Sample positions from single rounds of mixed play, as dicts that JSON can hold.
 
     A row has "prompt", the standard chat; "moves", the legal moves' words; "values", their
     `move_values` in that order; and "cards", the observation, against which a reply is parsed.
     No row has a deal or a position of the suite `positions-v0`.
 
     Args:
-        count: How many, up to 1,000,000. Each takes about 3 kB.
+        count: The number of positions, up to 1,000,000. Each takes about 3 kB.
         seed: Decides the deals and the play. Different seeds share no deal.
         rule_options: Any fields of `Rules` but those of a game's length, such as `players=4`.
     """
@@ -45,21 +45,23 @@ def positions(count: int, seed: int = 0, **rule_options: Any) -> list[dict[str, 
         raise RippleTypeError(
             f"unexpected keyword argument {name!r}: positions come from single rounds"
         )
-    rules, analyst = rules_from_kwargs(rule_options | {"rounds": 1}), analyst_named()
-    warn_once(analyst.version, rules)
+    rules, analyst = rules_from_kwargs(rule_options | {"rounds": 1}), get_analyst()
+    warn_if_untrained(analyst.version, rules)
     generator = np.random.default_rng(derive_seed(seed, "positions"))
     rows: list[dict[str, Any]] = []
-    while missing := count - len(rows):
+    while len(rows) < count:
+        missing = count - len(rows)
         size = min(missing // _ROWS_PER_GAME + 1, _GAMES_AT_ONCE)
         seeds = generator.integers(_LOWEST_SEED, MAX_SEED, size, np.uint64)
-        found = sample(rules, seeds, _SHARE, generator).positions
-        cards = found.observe("cards", found.all_rows)["observation"]
+        games = sample_positions(rules, seeds, _SAMPLED_SHARE, generator).positions
+        cards = games.observe("cards", games.all_rows)["observation"]
         # Other deals can open as the suite's do.
-        new = np.flatnonzero([row.tobytes() not in _in_the_suite() for row in cards])
-        if not len(chosen := generator.permutation(new)[:missing]):
+        new = np.flatnonzero([row.tobytes() not in _suite_observations() for row in cards])
+        chosen = generator.permutation(new)[:missing]
+        if not len(chosen):
             continue
-        for row, values in zip(chosen, movers_values(analyst, found.take(chosen)), strict=True):
-            view = found.view(row)
+        for row, values in zip(chosen, movers_values(analyst, games.take(chosen)), strict=True):
+            view = games.view(row)
             rows.append(
                 {
                     "prompt": text.chat(view),
@@ -77,14 +79,14 @@ def text_reward(
     cards: Sequence[Sequence[int]],
     **columns: Any,
 ) -> list[float]:
-    """The reward of each completion, as TRL calls for it: minus the points that its move loses.
+    """Return a reward for each completion, for TRL: minus the points that its move loses.
 
     The best move gets 0. A reply with no legal move gets 10 less than the worst move.
 
     Args:
         completions: Each is a string, or a chat, in which the assistant's last text is the reply.
         values: That column of `positions`, with an entry for each completion.
-        cards: Likewise.
+        cards: That column of `positions`, in the same order.
         columns: Whatever else the trainer passes, which is not used.
     """
     if isinstance(completions, str) or not len(completions) == len(values) == len(cards):
@@ -100,15 +102,15 @@ def text_reward(
             raise RippleValueError(
                 f"the values and the cards of row {row} are of different positions"
             )
-        worth = dict(zip(view.legal_actions, values[row], strict=True))
-        action = text.parse(_reply_in(completion), view)
-        value = min(worth.values()) - INVALID_COST if action is None else worth[action]
-        rewards.append(float(value - max(worth.values())))
+        value_of = dict(zip(view.legal_actions, values[row], strict=True))
+        action = text.parse(_extract_reply(completion), view)
+        value = min(value_of.values()) - INVALID_COST if action is None else value_of[action]
+        rewards.append(float(value - max(value_of.values())))
     return rewards
 
 
-def _reply_in(completion: Completion) -> str:
-    """The last text that the assistant wrote, or an empty string if it wrote none."""
+def _extract_reply(completion: Completion) -> str:
+    """Return the last text that the assistant wrote, or an empty string if it wrote none."""
     if completion is None or isinstance(completion, str):
         return completion or ""
     if not all(isinstance(message, Mapping) for message in completion):
@@ -123,7 +125,8 @@ def _reply_in(completion: Completion) -> str:
 
 
 @functools.cache
-def _in_the_suite() -> set[bytes]:
+def _suite_observations() -> set[bytes]:
+    """Return the "cards" observations of `positions-v0`, which training data must avoid."""
     suite = frozen_positions()
     games = suite.games(range(len(suite.seeds)))
     return {row.tobytes() for row in games.observe("cards", games.all_rows)["observation"]}

@@ -15,11 +15,12 @@ from ..storage.archive import read_archive
 NAME, KIND = "positions-v0", "positions"
 RULES = Rules(rounds=1)
 CHAMPION = "champion-v2"  # it played the rollouts
-FIRST_SEED = 10**14  # of its deals. Tournaments' seeds start below it, and training rows' far above
+# Its deals start at this seed. Tournaments' seeds start below it, and training rows' far above.
+FIRST_SEED = 10**14
 
 
 class FrozenPositions(NamedTuple):
-    """The first axis of each array is the position. Their order is random."""
+    """The suite's positions, in a random order. Each array has a row for each position."""
 
     seeds: Array
     actions: Array  # (positions, moves): those that lead to it, and then zeros
@@ -29,6 +30,7 @@ class FrozenPositions(NamedTuple):
     decisions_per_round: float  # of one seat, in the games that they were drawn from
 
     def games(self, chosen: range) -> GameArray:
+        """Rebuild the positions with these indices, by playing each one's moves again."""
         games = GameArray.dealt([RULES], self.seeds[chosen])
         actions, moves = self.actions[chosen].astype(np.int64), self.moves[chosen]
         for move in range(moves.max()):
@@ -39,5 +41,6 @@ class FrozenPositions(NamedTuple):
 
 @functools.cache
 def frozen_positions() -> FrozenPositions:
+    """Load the suite from the package, once in each process."""
     meta, arrays = read_archive(WEIGHTS / f"{NAME}.npz", KIND)
     return FrozenPositions(**arrays, decisions_per_round=meta["decisions_per_round"])

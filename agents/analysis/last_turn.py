@@ -26,7 +26,7 @@ _CHAINS = 1 << COLUMNS  # a chain ripples into some set of the columns
 
 @subroutine
 def _score_in_chain(cards: Array, pool: Array) -> float:
-    """The mean score when a card has just come out of a slot, unseen, and may ripple on.
+    """Return the mean score when a card has just come out of a slot, unseen, and may ripple.
 
     The set of slots that a chain has filled decides both the grid and the pool. So the sets are
     solved from the largest down, each as a bit mask over `slots`.
@@ -63,15 +63,17 @@ def _score_in_chain(cards: Array, pool: Array) -> float:
 
 @subroutine
 def _score_after(cards: Array, slot: int, card: int, pool: Array) -> float:
-    may_ripple, was = allows_ripple(cards, 0, slot, card), cards[slot]
+    """Return the mover's mean score after putting `card` in `slot`, with any ripple played best."""
+    may_ripple, replaced = allows_ripple(cards, 0, slot, card), cards[slot]
     cards[slot] = card
     score = _score_in_chain(cards, pool) if may_ripple else exact_mean_score(cards, cards, pool)
-    cards[slot] = was
+    cards[slot] = replaced
     return score
 
 
 @subroutine
 def _score_holding(cards: Array, card: int, pool: Array) -> float:
+    """Return the mover's mean score if it holds `card`, and places or discards it best."""
     lowest = exact_mean_score(cards, cards, pool)
     for slot in range(SLOTS):
         lowest = min(lowest, _score_after(cards, slot, card, pool))
@@ -80,6 +82,7 @@ def _score_holding(cards: Array, card: int, pool: Array) -> float:
 
 @inline
 def _score_drawing(cards: Array, pool: Array) -> float:
+    """Return the mover's mean score after drawing from the stock, with best play."""
     odds, score = scratch(RANKS, np.float64), 0.0
     write_odds(cards, DRAW_STOCK, odds)
     from_pool = not cards[s.RESHUFFLED]  # after a reshuffle, the stock's cards are apart
@@ -93,6 +96,7 @@ def _score_drawing(cards: Array, pool: Array) -> float:
 
 @inline
 def _score_of(cards: Array, action: int, pool: Array) -> Any:
+    """Return the mover's mean score after any legal action, with best play."""
     if action >= TAKE_PILE:
         top: Any = np.int64(cards[(action - TAKE_PILE) * s.SEAT_SIZE + s.PILE])
         return _score_holding(cards, top, pool)
@@ -105,10 +109,10 @@ def _score_of(cards: Array, action: int, pool: Array) -> Any:
 
 
 @kernel
-def solve_last_turns(states: Array, rows: Array, solved: Array, own: Array) -> None:
-    """Mark the games that are in a last turn, and write the mover's mean scores.
+def solve_last_turns(states: Array, rows: Array, solved: Array, mover_scores: Array) -> None:
+    """Mark the games that are in a last turn, and write the mover's mean score after each action.
 
-    `own` (rows, actions) gets one for each legal action, with best play from there on.
+    `mover_scores` has shape (rows, actions). Only the legal actions of solved games are written.
     """
     cards, pool = scratch(TABLE_SIZE, np.int16), scratch(RANKS, np.int64)
     for index in range(len(rows)):
@@ -118,6 +122,6 @@ def solve_last_turns(states: Array, rows: Array, solved: Array, own: Array) -> N
             continue
         encode_cards(state, state["table"][s.MOVER], cards)
         count_by_kind(cards, pool)
-        for action in range(own.shape[1]):
+        for action in range(mover_scores.shape[1]):
             if state["legal"] >> action & 1:
-                own[index, action] = _score_of(cards, action, pool)
+                mover_scores[index, action] = _score_of(cards, action, pool)

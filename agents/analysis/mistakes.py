@@ -1,4 +1,4 @@
-"""Sorting a loss by what the better move would have done, so that it says what to fix."""
+"""Classify a loss by what the better move would have done, so that it says what to fix."""
 
 from typing import NamedTuple
 
@@ -13,11 +13,11 @@ from ripple_env.engine import state as s
 from ripple_env.game.array import GameArray
 
 DECISIONS = ("flip", "draw", "place", "ripple")  # by phase
-MISTAKE = 0.5  # points: a smaller loss is never called a mistake, even where it is exact
+MIN_MISTAKE_POINTS = 0.5  # a smaller loss is never called a mistake, even where it is exact
 FOR_THE_WIN = "played for the win"  # the one kind of loss that is no mistake
 
 
-class _Move(NamedTuple):
+class _MoveEffects(NamedTuple):
     """What a move does, as far as the mover can know. Each array has shape (positions,)."""
 
     flips: Array
@@ -33,8 +33,11 @@ class _Move(NamedTuple):
     feeds: Array  # it discards a known card that the next player wants
 
 
-def _fits(played: _Move, better: _Move) -> dict[str, Array]:
-    """Where each kind fits. A loss is of the first kind that does. The names are stored."""
+def _match_kinds(played: _MoveEffects, better: _MoveEffects) -> dict[str, Array]:
+    """Return, for each kind of mistake, the positions that it fits. The first that fits counts.
+
+    Saved results store these names, so they must not change.
+    """
     return {
         "flipped a weak opening": played.flips,
         "took from the wrong pile": played.takes_a_pile & better.takes_a_pile,
@@ -56,20 +59,25 @@ def _fits(played: _Move, better: _Move) -> dict[str, Array]:
     }
 
 
-KINDS = (*_fits(*[_Move(*np.zeros((len(_Move._fields), 0), np.bool_))] * 2), FOR_THE_WIN)
+_NO_MOVES = _MoveEffects(*np.zeros((len(_MoveEffects._fields), 0), np.bool_))
+MISTAKE_KINDS = (*_match_kinds(_NO_MOVES, _NO_MOVES), FOR_THE_WIN)
 
 
-def kinds_of(games: GameArray, rows: Array, played: Array, better: Array) -> Array:
-    """For each position, the index in `KINDS` of playing the one move and not the other."""
+def classify_mistakes(games: GameArray, rows: Array, played: Array, better: Array) -> Array:
+    """Return the index in `MISTAKE_KINDS` of playing `played` instead of `better`, by position."""
     cards, features = (games.observe(name, rows)["observation"] for name in ("cards", "features"))
-    fits = _fits(_described(cards, features, played), _described(cards, features, better))
+    fits = _match_kinds(
+        _describe_moves(cards, features, played), _describe_moves(cards, features, better)
+    )
     kinds: Array = np.argmax(list(fits.values()), axis=0)
     return kinds
 
 
-def _described(cards: Array, features: Array, actions: Array) -> _Move:
+def _describe_moves(cards: Array, features: Array, actions: Array) -> _MoveEffects:
+    """Work out what each action does, from its position's "cards" and "features" observations."""
+
     def of_slot(by_slot: Array) -> Array:
-        """The value at the action's slot; 0 for any other action."""
+        """Return the value at each action's slot, or 0 for an action that is not a slot."""
         padded = np.pad(by_slot, ((0, 0), (0, ACTIONS - SLOTS)))
         values: Array = padded[np.arange(len(actions)), actions]
         return values
@@ -86,7 +94,7 @@ def _described(cards: Array, features: Array, actions: Array) -> _Move:
     turns_up = holding & of_slot(grid == NO_CARD)
     next_wants = features[:, f.SEATS + f.SLOT_NEXT_WANT + np.arange(SLOTS) * f.SLOT_WIDTH]
     held_is_wanted = features[:, f.HELD + f.CARD_NEXT_WANT] > 0
-    return _Move(
+    return _MoveEffects(
         flips=cards[:, s.PHASE] == s.FLIP,
         takes_a_pile=actions >= TAKE_PILE,
         draws=actions == DRAW_STOCK,

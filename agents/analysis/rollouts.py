@@ -1,4 +1,4 @@
-"""A move's value by playing on: the champion finishes the round in every seat, many times."""
+"""Value a move by rollouts: the champion finishes the round in every seat, many times."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -21,7 +21,7 @@ Estimate = tuple[float, float, float]  # a mean, and the ends of its 95% interva
 
 
 class Rollouts(NamedTuple):
-    """For the mover, with shape (moves, rollouts). A column's moves met the same hidden cards."""
+    """The mover's results, of shape (moves, rollouts). Each column shares its hidden cards."""
 
     margins: Array  # for the round, with the luck removed
     wins: Array  # the share of the game's win, or the critic's chance of it if the game goes on
@@ -30,7 +30,7 @@ class Rollouts(NamedTuple):
 def roll_out(
     analyst: Analyst, position: GameArray, actions: Sequence[int], rollouts: int, seed: int
 ) -> Rollouts:
-    """Play each legal action in the one game of `position`, with its hidden cards drawn afresh."""
+    """Roll out each action in the one game of `position`, with new hidden cards each time."""
     seat, moves = int(position.movers[0]), len(actions)
     deals = position.take(np.zeros(rollouts, np.int64))
     deals.redeal(seed)
@@ -40,35 +40,43 @@ def roll_out(
         games = deals.take(np.tile(part, moves))
         finished = _finish_round(analyst, games, np.repeat(actions, len(part)))
         margins[:, part] = finished[:, seat].reshape(moves, -1)
-        wins[:, part] = _wins(analyst, games)[:, seat].reshape(moves, -1)
+        wins[:, part] = _win_chances(analyst, games)[:, seat].reshape(moves, -1)
     return Rollouts(margins, wins)
 
 
-def estimate(samples: Array) -> Estimate:
+def mean_with_interval(samples: Array) -> Estimate:
+    """Return the mean of some samples, and the ends of its 95% Student's interval."""
     mean, error = samples.mean(), samples.std(ddof=1) / len(samples) ** 0.5
     half = error * special.stdtrit(len(samples) - 1, _UPPER_TAIL)
     return float(mean), float(mean - half), float(mean + half)
 
 
 def _finish_round(analyst: Analyst, games: GameArray, actions: Array) -> Array:
-    """(games, seats): the margins. The luck is not the critic's, so that they can test it."""
-    rows, saved = games.all_rows, np.zeros((len(games), games.seats))
+    """Play the actions and the rest of the round, and return luck-corrected margins by seat.
+
+    The correction is `luck-v0`, and not the critic's, so that rollouts can test the critic.
+    """
+    rows, total_luck = games.all_rows, np.zeros((len(games), games.seats))
     while True:
         result, luck = Luck().step(games, rows, actions)
-        saved[rows] += luck
-        if not len(rows := rows[~result.round_over]):
+        total_luck[rows] += luck
+        rows = rows[~result.round_over]
+        if not len(rows):
             break
         actions = analyst.champion.act_batch(games.observe("features", rows))
-    correction = games.rewards_for_points(games.all_rows, saved, MARGIN_REWARD) * POINTS_PER_REWARD
+    correction = (
+        games.rewards_for_points(games.all_rows, total_luck, MARGIN_REWARD) * POINTS_PER_REWARD
+    )
     margins: Array = scored_margins(games, games.all_rows) + correction
     return margins
 
 
-def _wins(analyst: Analyst, games: GameArray) -> Array:
-    wins, going_on = games.win_shares(games.all_rows), np.flatnonzero(games.running)
-    if len(going_on):
+def _win_chances(analyst: Analyst, games: GameArray) -> Array:
+    """Return each seat's share of the win, or the critic's estimate if the game continues."""
+    wins, unfinished = games.win_shares(games.all_rows), np.flatnonzero(games.running)
+    if len(unfinished):
         # Equal totals share one new deal, so that the moves differ by their totals alone.
-        totals = games.totals(going_on)
+        totals = games.totals(unfinished)
         _, firsts, repeats = np.unique(totals, axis=0, return_index=True, return_inverse=True)
-        wins[going_on] = analyst.ask_critic(games, going_on[firsts]).wins[repeats.ravel()]
+        wins[unfinished] = analyst.ask_critic(games, unfinished[firsts]).wins[repeats.ravel()]
     return wins

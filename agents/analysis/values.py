@@ -15,8 +15,8 @@ from ripple_env.core.types import Array
 from ripple_env.game.array import GameArray
 from ripple_env.game.planning import select_moves
 
-from .analyst import Analyst, analyst_named, caveat
-from .rollouts import MAX_ROLLOUTS, estimate, roll_out
+from .analyst import Analyst, get_analyst, untrained_rules_warning
+from .rollouts import MAX_ROLLOUTS, mean_with_interval, roll_out
 
 
 @overload
@@ -24,11 +24,16 @@ def move_values(view: View, analyst: str | None = None) -> dict[int, float]: ...
 @overload
 def move_values(view: BatchGame, analyst: str | None = None) -> Array: ...
 def move_values(view: View | BatchGame, analyst: str | None = None) -> dict[int, float] | Array:
-    """What each legal move is worth: the round's expected margin for the mover, in points.
+    """Return the value of each legal move: the mover's expected margin for the round, in points.
 
-    On the round's very last turn the values are exact. Elsewhere they are the analyst's critic's,
-    one move ahead, over every card that the move could bring to light. Under rules that it was not
-    trained for, a warning says once that they are rough.
+    On the round's very last turn the values are exact. Elsewhere they come from the analyst's
+    critic, one move ahead, averaged over every card that the move could reveal. Under rules that it
+    was not trained for, a warning says once that they are rough.
+
+    Example:
+
+        values = move_values(game.view())
+        best_action = max(values, key=values.get)
 
     Args:
         view: The view of the seat that is to move, which gives a dict by action. Or a `BatchGame`,
@@ -37,38 +42,39 @@ def move_values(view: View | BatchGame, analyst: str | None = None) -> dict[int,
     """
     if not isinstance(view, View | BatchGame):
         raise RippleTypeError(f"view must be a View or a BatchGame, not {view!r}")
-    judge = analyst_named(analyst)
-    warn_once(judge.version, view.rules)
+    evaluator = get_analyst(analyst)
+    warn_if_untrained(evaluator.version, view.rules)
     if isinstance(view, BatchGame):
-        return movers_values(judge, view._games)
-    values = movers_values(judge, _position(view))[0].tolist()
+        return movers_values(evaluator, view._games)
+    values = movers_values(evaluator, _position_of(view))[0].tolist()
     return {action: values[action] for action in view.legal_actions}
 
 
 def rollout_values(
     view: View, rollouts: int = 1000, seed: int = 0, analyst: str | None = None
 ) -> dict[int, tuple[float, float, float]]:
-    """What each legal move is worth by playing on, as `{action: (mean, low, high)}`.
+    """Value each legal move by rollouts, and return `{action: (mean, low, high)}`.
 
-    The figure is the round's margin for the mover, in points, with its 95% interval. After the
+    The figure is the mover's margin for the round, in points, with its 95% interval. After the
     move, the champion finishes the round in every seat. All the moves meet the same hidden cards,
     and their luck is removed. No critic is asked, so this can test `move_values`.
 
     Args:
         view: The view of the seat that is to move.
-        rollouts: How often each move is played on, from 2 to 100,000.
+        rollouts: The number of rollouts of each move, from 2 to 100,000.
         seed: Decides the hidden cards.
-        analyst: The version of the champion that plays on; by default, the newest.
+        analyst: The version of the champion that plays the rollouts; by default, the newest.
     """
     if not isinstance(view, View):
         raise RippleTypeError(f"view must be a View, not {view!r}")
     rollouts = check_int("rollouts", rollouts, 2, MAX_ROLLOUTS)
     seed = check_int("seed", seed, 0, MAX_SEED)
-    played = roll_out(analyst_named(analyst), _position(view), view.legal_actions, rollouts, seed)
-    return dict(zip(view.legal_actions, map(estimate, played.margins), strict=True))
+    played = roll_out(get_analyst(analyst), _position_of(view), view.legal_actions, rollouts, seed)
+    return dict(zip(view.legal_actions, map(mean_with_interval, played.margins), strict=True))
 
 
-def _position(view: View) -> GameArray:
+def _position_of(view: View) -> GameArray:
+    """Return a game that matches the mover's view, as a `GameArray` of one."""
     if not view.legal_actions:
         cause = "the game is over" if view.phase == Phase.OVER else f"seat {view.current_player} is"
         raise RippleValueError(f"seat {view.seat} is not to move: {cause}")
@@ -76,14 +82,17 @@ def _position(view: View) -> GameArray:
 
 
 def movers_values(analyst: Analyst, games: GameArray) -> Array:
+    """Return the mover's value of each action, of shape (games, 18), with NaN if it is illegal."""
     rows, actions = select_moves(games, None)
     values = np.full((len(games), ACTIONS), np.nan)
-    by_seat = analyst.judge_moves(games, rows, actions).margins
+    by_seat = analyst.evaluate_moves(games, rows, actions).margins
     values[rows, actions] = by_seat[np.arange(len(rows)), games.movers[rows]]
     return values
 
 
 @functools.cache
-def warn_once(version: str, rules: Rules) -> None:
-    if sentence := caveat(version, rules):
+def warn_if_untrained(version: str, rules: Rules) -> None:
+    """Warn, once in each process, if the analyst was not trained for these rules."""
+    sentence = untrained_rules_warning(version, rules)
+    if sentence:
         logging.getLogger("ripple_agents").warning(f"Note: {sentence}")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ripple_env import Rules
 
-from ..analysis.analyst import caveat
+from ..analysis.analyst import untrained_rules_warning
 from ..analysis.mistakes import FOR_THE_WIN
 from .findings import Findings, Pairing, sides
 
@@ -89,7 +89,9 @@ def diagnoses(results: Findings) -> list[str]:
         for policy in dict.fromkeys(row[0] for row in sides(results, "points_lost"))
         if not any(policy in each[:2] for each in missed)
     ]
-    if results.analysis and (rough := caveat(results.analysis, Rules(**results.rules))):
+    if results.analysis and (
+        rough := untrained_rules_warning(results.analysis, Rules(**results.rules))
+    ):
         sentences.append(rough)
     return sentences
 

@@ -10,9 +10,9 @@ from ripple_env.core.types import Array
 from ripple_env.engine.state import PHASE
 from ripple_env.game.array import GameArray
 
-from ..analysis.analyst import Analyst, Worth, scored_margins
-from ..analysis.gambles import sort_losses
-from ..analysis.mistakes import DECISIONS, FOR_THE_WIN, KINDS, MISTAKE
+from ..analysis.analyst import Analyst, Values, scored_margins
+from ..analysis.gambles import classify_losses
+from ..analysis.mistakes import DECISIONS, FOR_THE_WIN, MIN_MISTAKE_POINTS, MISTAKE_KINDS
 from .findings import WorstMove
 
 CANDIDATES = 8  # for each policy's worst moves, since rollouts may clear some
@@ -34,7 +34,7 @@ class Audit:
     def __init__(self, analyst: Analyst, games: GameArray, sides: Array) -> None:
         self._analyst, self._games, self._sides = analyst, games, sides
         self.lost = np.zeros((*sides.shape, len(DECISIONS)))
-        self.mistakes = np.zeros((*sides.shape, len(KINDS)))
+        self.mistakes = np.zeros((*sides.shape, len(MISTAKE_KINDS)))
         self.luck = np.zeros(sides.shape)
         self._expected = np.full(sides.shape, np.nan)  # after a move whose luck is still to come
         self._worst = np.zeros((len(games), sides.max() + 1, len(Mistake._fields)))
@@ -42,22 +42,22 @@ class Audit:
     def before(self, rows: Array, actions: Array) -> None:
         """Judge the moves that are about to be played."""
         games, index = self._games, np.arange(len(rows))
-        values, choices, exact = self._analyst.judge_positions(games, rows)
+        values, choices, exact = self._analyst.evaluate_positions(games, rows)
         self._settle(rows, values)
         # A move that shows no card and is the champion's own has neither luck nor loss.
         by_chance = exact | games.chances(rows, actions).any(axis=1)
         differs = np.flatnonzero(actions != choices)
         needed = np.union1d(index[by_chance], differs)
         judged = np.array(
-            self._analyst.judge_moves(
+            self._analyst.evaluate_moves(
                 games, rows[np.r_[needed, differs]], np.r_[actions[needed], choices[differs]]
             )
         )
         played = np.zeros((len(judged), *values.shape))
         played[:, needed] = judged[:, : len(needed)]
-        self._expected[rows[by_chance]] = Worth(*played).margins[by_chance]
+        self._expected[rows[by_chance]] = Values(*played).margins[by_chance]
         if len(differs):
-            gaps = Worth(*(judged[:, len(needed) :] - played[:, differs]))
+            gaps = Values(*(judged[:, len(needed) :] - played[:, differs]))
             self._count_losses(rows[differs], gaps, actions[differs], choices[differs])
 
     def after(self, scored: Array) -> None:
@@ -69,22 +69,22 @@ class Audit:
         mistakes = [
             Mistake(loss, *map(int, rest)) for loss, *rest in self._worst[rows, side].tolist()
         ]
-        mistakes = [mistake for mistake in mistakes if mistake.loss >= MISTAKE]
+        mistakes = [mistake for mistake in mistakes if mistake.loss >= MIN_MISTAKE_POINTS]
         return sorted(mistakes, key=lambda mistake: -mistake.loss)[:CANDIDATES]
 
     def _settle(self, rows: Array, values: Array) -> None:
         self.luck[rows] += np.nan_to_num(values - self._expected[rows])
         self._expected[rows] = np.nan
 
-    def _count_losses(self, rows: Array, gaps: Worth, played: Array, better: Array) -> None:
+    def _count_losses(self, rows: Array, gaps: Values, played: Array, better: Array) -> None:
         seats = self._games.movers[rows]
         own, sides = (np.arange(len(rows)), seats), self._sides[rows, seats]
         losses, gains = gaps.margins[own], -gaps.wins[own]
-        kinds = sort_losses(self._analyst, self._games, rows, played, better, losses, gains)
+        kinds = classify_losses(self._analyst, self._games, rows, played, better, losses, gains)
         phases = self._games.observe("cards", rows)["observation"][:, PHASE]
         self.lost[rows, seats, phases] += losses
         self.mistakes[rows, seats, kinds] += losses
-        worse = (losses > self._worst[rows, sides, 0]) & (kinds != KINDS.index(FOR_THE_WIN))
+        worse = (losses > self._worst[rows, sides, 0]) & (kinds != MISTAKE_KINDS.index(FOR_THE_WIN))
         mistakes = np.c_[losses, rows, self._games.moves_played(rows) + 1, phases, better]
         self._worst[rows[worse], sides[worse]] = mistakes[worse]
 

@@ -10,7 +10,7 @@ from ripple_env import Rules
 from ripple_env.game.game import ONLY_ROW
 
 from ..analysis.analyst import Analyst
-from ..analysis.mistakes import KINDS, kinds_of
+from ..analysis.mistakes import MISTAKE_KINDS, classify_mistakes
 from ..analysis.precision import roll_out_loss
 from ..analysis.review import game_before
 from .audit import costliest
@@ -37,5 +37,5 @@ def _checked(analyst: Analyst, move: WorstMove, rules: Rules) -> WorstMove | Non
     rollouts = roll_out_loss(analyst, position, played, move.better, _BATCHES)
     if not rollouts.is_confirmed:
         return None
-    kind = kinds_of(position, ONLY_ROW, np.array([played]), np.array([move.better]))[0]
-    return replace(move, mistake=KINDS[kind], loss_in_rollouts=list(rollouts.loss))
+    kind = classify_mistakes(position, ONLY_ROW, np.array([played]), np.array([move.better]))[0]
+    return replace(move, mistake=MISTAKE_KINDS[kind], loss_in_rollouts=list(rollouts.loss))

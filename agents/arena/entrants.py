@@ -23,7 +23,7 @@ from ripple_env.policies.protocol import (
     unwrap_policy,
 )
 
-from ..jobs.shipping import Shipment, ship
+from ..jobs.shipping import Shipment, pack_for_workers
 from ..policies.champions import WEIGHTS
 from ..policies.habit_player import HabitPlayer
 from ..policies.loading import PICKLES, load, locate, made_from, version_of
@@ -36,7 +36,7 @@ from ..user_code.code import Code
 from ..user_code.files import content_hash
 from ..user_code.importing import import_attribute
 from ..user_code.pickling import copy_object
-from ..user_code.sources import Sources, sources_of
+from ..user_code.sources import Sources, hash_sources
 
 _NO_COPIES = (
     "{} cannot be pickled, and each seat needs its own copy: give a class or a function that makes "
@@ -94,7 +94,7 @@ class Entrant:
         if self.version is not None:
             return self
         code = Code.of(self.spec) if self.spec else Code.of_object(self.original, self.label)
-        shipment = ship(code, self.original, preloaded)
+        shipment = pack_for_workers(code, self.original, preloaded)
         return replace(self, original=None, is_shared=False, shipment=shipment)
 
     def make(self) -> Policy:
@@ -130,7 +130,7 @@ def identified(spec: Spec, trust: bool = False, champion: str = NEWEST_CHAMPION)
     functions = [getattr(policy, "ask", None)]
     if isinstance(policy, HabitPlayer):
         functions.append(policy.bias)
-    sources = sources_of(entrant.spec or policy, policy, *functions)
+    sources = hash_sources(entrant.spec or policy, policy, *functions)
     hashes = sources.hashes | {POLICY_HASH: "a user's code"}
     return replace(entrant, sha256=sources.sha256, sources=replace(sources, hashes=hashes))
 

@@ -4,12 +4,12 @@ import csv
 import io
 import itertools
 
-from ..reports.tables import CSV_MARK, csv_text
+from ..reports.tables import CSV_BOM, escape_for_csv
 from . import tally
 from .chunk import Chunk, Played
 
 HEADING = (
-    f"{CSV_MARK}policy,opponent,game,seed,seat,rounds,policy_total,opponent_total,win,luck\r\n"
+    f"{CSV_BOM}policy,opponent,game,seed,seat,rounds,policy_total,opponent_total,win,luck\r\n"
 ).encode()
 
 
@@ -31,6 +31,6 @@ def csv_rows(chunk: Chunk, played: Played) -> bytes:
             luck if chunk.luck else [""] * len(luck),
             strict=True,
         )
-        names = csv_text(chunk.sides[side].label), csv_text(chunk.sides[other].label)
+        names = escape_for_csv(chunk.sides[side].label), escape_for_csv(chunk.sides[other].label)
         csv.writer(text).writerows((*names, *values) for values in columns)
     return text.getvalue().encode()

@@ -8,7 +8,7 @@ from ripple_env.core.types import Array
 from ripple_env.game.array import GameArray
 from ripple_env.policies.protocol import Policy
 
-from ..analysis.analyst import analyst_named
+from ..analysis.analyst import get_analyst
 from ..analysis.mistakes import DECISIONS
 from ..jobs.job import STATUS_SIZE
 from ..luck import Luck
@@ -50,7 +50,7 @@ class _Match:
         self._log: MoveLog | None = None
         self._audit = None
         if chunk.analyst:
-            self._audit = Audit(analyst_named(chunk.analyst), self._games, self._sides)
+            self._audit = Audit(get_analyst(chunk.analyst), self._games, self._sides)
         self._worst: list[WorstMove] = []
         self._journals = {
             side: Journal(chunk.journal_of(side))

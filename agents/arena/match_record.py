@@ -54,7 +54,7 @@ class MatchRecord:
             except (KeyError, TypeError, ValueError, OSError) as error:
                 raise RippleValueError(f"{kept.path(name)}.* is damaged ({error})") from None
             if not self._is_own(saved.meta, first):
-                raise kept.foreign(name)
+                raise kept.foreign_file_error(name)
         self.reused = self.totals.played
 
     @property
@@ -147,7 +147,7 @@ class MatchRecord:
         return meta, arrays | moves
 
     def _restore(self, meta: dict[str, Any], arrays: dict[str, Any]) -> None:
-        columns = migrations.counters(meta, arrays["sums"])
+        columns = migrations.match_counters(meta, arrays["sums"])
         uncounted = np.full(arrays["sums"].shape[:-1], np.nan)
         arrays["sums"] = np.stack([columns.get(name, uncounted) for name in tally.NAMES], axis=-1)
         for name in Totals.ARRAYS:

@@ -11,7 +11,7 @@ from ripple_env import Replay, Rules
 from ripple_env.core.errors import RippleValueError
 from ripple_env.core.files import TEMP_FILE_PATTERN, check_writable, is_stream, write_atomically
 
-from ..storage.folder import ERROR_LOG, LOCK_FILE, WORK_FOLDER, remove_drafts
+from ..storage.folder import ERROR_LOG, LOCK_FILE, WORK_FOLDER, remove_temp_files
 from ..storage.paths import SETUP_FILE, check_outputs
 from . import habit_suite, worst
 from .gamelog import HEADING
@@ -73,7 +73,7 @@ class Outputs:
     def prepare(self) -> None:
         if self.replays is not None:
             self.replays.mkdir(parents=True, exist_ok=True)
-            remove_drafts(self.replays)
+            remove_temp_files(self.replays)
             check_writable(self.replays / "replay.json")
 
     @property

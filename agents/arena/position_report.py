@@ -11,7 +11,7 @@ from ripple_env.core.types import Array
 
 from ..analysis.frozen import frozen_positions
 from ..reports.pages import render
-from ..reports.tables import CSV_MARK, csv_text, text_table, with_interval
+from ..reports.tables import CSV_BOM, escape_for_csv, text_table, with_interval
 from . import conclusions
 from .findings import Findings
 from .terminal import reply_sentence
@@ -98,5 +98,5 @@ def csv_rows(actions: Mapping[str, Array]) -> bytes:
         for row, action in enumerate(chosen):
             where = row, suite.seeds[row], suite.moves[row] + 1
             loss = f"{suite.losses[row, action]:.3f}"
-            table.writerow([csv_text(label), *where, action, suite.best[row], loss])
-    return (CSV_MARK + text.getvalue()).encode()
+            table.writerow([escape_for_csv(label), *where, action, suite.best[row], loss])
+    return (CSV_BOM + text.getvalue()).encode()

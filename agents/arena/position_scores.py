@@ -8,7 +8,7 @@ from ripple_env.core.actions import ACTIONS
 from ripple_env.core.types import Array
 
 from ..analysis import frozen
-from ..analysis.mistakes import FOR_THE_WIN, KINDS, kinds_of
+from ..analysis.mistakes import FOR_THE_WIN, MISTAKE_KINDS, classify_mistakes
 from ..policies.loading import load
 from . import statistics
 from .findings import PositionScore
@@ -40,10 +40,10 @@ class PositionScorer:
     def score(self, policy: str, actions: Mapping[str, Array]) -> PositionScore:
         """Score one policy. `actions` has the moves of every policy, by label."""
         losses = self._losses_of(actions[policy])
-        kinds = kinds_of(self._games, self._games.all_rows, actions[policy], self._best)
+        kinds = classify_mistakes(self._games, self._games.all_rows, actions[policy], self._best)
         mistakes = {
             kind: self._mean(losses * (kinds == index))
-            for index, kind in enumerate(KINDS)
+            for index, kind in enumerate(MISTAKE_KINDS)
             if kind != FOR_THE_WIN
         }
         return PositionScore(

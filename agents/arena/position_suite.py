@@ -15,9 +15,9 @@ from ripple_env.policies.seating import NO_POLICY
 
 from ..analysis import frozen
 from ..jobs import backends, stopping
-from ..jobs.job import until_stopped
+from ..jobs.job import catch_interruptions
 from ..storage.folder import ResumableFolder
-from ..storage.resuming import Reuse
+from ..storage.resuming import ResumeOptions
 from . import position_report, resume
 from .chunk import FailedMove
 from .entrants import Entrant, inputs_of
@@ -95,7 +95,7 @@ def carry_out(
     backend: contextlib.AbstractContextManager[backends.Backend],
     outputs: Outputs,
     progress: Callable[[int, int], None],
-    reuse: Reuse,
+    reuse: ResumeOptions,
 ) -> Results:
     """Only text policies' decisions are kept in `outputs.out`. Others are asked again."""
     entrants, count = request.entrants, request.positions
@@ -109,7 +109,7 @@ def carry_out(
             stack.enter_context(kept.opened())
             entrants = _resume(request, kept, reuse)
         jobs = request._replace(entrants=entrants).jobs(kept.setup["policies"] if kept else [])
-        with until_stopped(errors):
+        with catch_interruptions(errors):
             for number, asked, result in in_order(jobs, running, failures):
                 if isinstance(result, FailedMove):
                     failures[number] = result.as_failure([entrants[number].label])
@@ -134,9 +134,9 @@ def carry_out(
     return finish(results, errors, kept)
 
 
-def _resume(request: Request, kept: ResumableFolder, reuse: Reuse) -> list[Entrant]:
+def _resume(request: Request, kept: ResumableFolder, reuse: ResumeOptions) -> list[Entrant]:
     """Check the policies that have saved moves, and add any new ones to the folder."""
-    kept.check({"suite": frozen.NAME}, usual={})
+    kept.check_setup({"suite": frozen.NAME}, defaults={})
     entrants = resume.with_saved_labels(request.entrants, kept)
     labels, begun = kept.setup.get("policies", []), resume.with_saved_work(kept)
     saved = [label for number, label in enumerate(labels) if f"policy{number}" in begun]
@@ -148,7 +148,7 @@ def _resume(request: Request, kept: ResumableFolder, reuse: Reuse) -> list[Entra
         prompt["prompt"] = resume.prompt_version(kept, reuse, bool(saved), asks_more)
     resume.check_sources([entrant for entrant in entrants if entrant.label in saved], kept, reuse)
     kept.begin({"suite": frozen.NAME})
-    kept.amend(policies=labels, **prompt)
+    kept.update_setup(policies=labels, **prompt)
     resume.record_sources(entrants, kept)
     return entrants
 

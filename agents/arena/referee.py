@@ -13,7 +13,7 @@ from ripple_env.game.array import GameArray
 from ripple_env.policies.protocol import Policy
 from ripple_env.policies.seating import Referee, Seating
 
-from ..jobs.job import CALL, Job, too_slow
+from ..jobs.job import CALL, Job, timeout_cause
 from ..user_code.errors import CodeFailed, describe_error
 from ..user_code.secrets import redact
 from .chunk import FailedMove
@@ -32,7 +32,7 @@ class RefereedJob(Job):
     def time_limit(self, status: Array) -> float | None:
         return self.move_timeout if status[_TIMED] else None
 
-    def blame(self, status: Array, cause: str) -> FailedMove:
+    def result_for_dead_call(self, status: Array, cause: str) -> FailedMove:
         side, seed, seat, move = status[_SIDE:_TIMED].tolist()
         return FailedMove(side, seed, seat, move, cause)
 
@@ -85,7 +85,7 @@ class JobReferee(Referee):
         self.seconds[side] += seconds
         if limit is not None and seconds > limit and self._entrants[side].foreign:
             raise JobAborted(
-                self._fault(row, seat, CodeFailed(too_slow(limit))), game_is_known=True
+                self._fault(row, seat, CodeFailed(timeout_cause(limit))), game_is_known=True
             )
         return answer
 

@@ -48,7 +48,7 @@ class Results(Findings):
         Args:
             path: The file.
         """
-        json_files.write_json(path, FORMAT_VERSION, json_files.as_json(self))
+        json_files.write_json(path, FORMAT_VERSION, json_files.to_json(self))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -57,7 +57,7 @@ class Results(Findings):
         Args:
             path: The file.
         """
-        return json_files.load(
+        return json_files.load_dataclass(
             cls,
             path,
             FORMAT_VERSION,

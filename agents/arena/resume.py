@@ -11,10 +11,10 @@ from ripple_env.core.errors import RippleValueError
 from ..jobs.backends import Backend
 from ..policies.versions import CHAMPIONS, NEWEST_CHAMPION
 from ..storage import migrations
-from ..storage.folder import ResumableFolder, reading
+from ..storage.folder import ResumableFolder, reporting_damage
 from ..storage.paths import SETUP_FILE
-from ..storage.resuming import Reuse
-from ..user_code.errors import listed, note_once
+from ..storage.resuming import ResumeOptions
+from ..user_code.errors import join_names, log_note_once
 from ..user_code.sources import changed_sources
 from .chunk import Chunk, FailedMove
 from .entrants import Entrant
@@ -44,7 +44,7 @@ def champions_of(kept: ResumableFolder | None) -> tuple[str, str]:
 def with_saved_labels(entrants: Sequence[Entrant], kept: ResumableFolder) -> list[Entrant]:
     """Give each entrant the folder's label for it, which may have another path or timestamp."""
     relabelled = list(entrants)
-    with reading(kept.folder / SETUP_FILE):
+    with reporting_damage(kept.folder / SETUP_FILE):
         saved, hashes = list(kept.setup.get("policies", [])), kept.setup.get("hashes", {})
         unclaimed = [label for label in saved if label not in [one.label for one in entrants]]
         for position, entrant in enumerate(entrants):
@@ -53,7 +53,7 @@ def with_saved_labels(entrants: Sequence[Entrant], kept: ResumableFolder) -> lis
                 unclaimed.remove(labels[0])
                 relabelled[position] = replace(entrant, label=labels[0])
                 if entrant.has_user_code and entrant.spec is None and not entrant.is_from_file:
-                    note_once(f"{entrant.label} is taken to be {labels[0]}, of {kept.folder}.")
+                    log_note_once(f"{entrant.label} is taken to be {labels[0]}, of {kept.folder}.")
     return relabelled
 
 
@@ -69,27 +69,29 @@ def _is_named(entrant: Entrant, label: str, sha256: str | None) -> bool:
     return ours == theirs or (has_same_hash and ours[-1] == theirs[-1])
 
 
-def check_sources(entrants: Collection[Entrant], kept: ResumableFolder, reuse: Reuse) -> None:
+def check_sources(
+    entrants: Collection[Entrant], kept: ResumableFolder, reuse: ResumeOptions
+) -> None:
     """Refuse to reuse these entrants' saved work if it was not asked for, or they have changed."""
     if users := [entrant.label for entrant in entrants if entrant.has_user_code]:
-        reuse.require_for(listed(users))
+        reuse.require_resume_flag(join_names(users))
     for entrant in entrants:
-        with reading(kept.folder / SETUP_FILE):
+        with reporting_damage(kept.folder / SETUP_FILE):
             saved = migrations.policy_sources(kept.setup, entrant.label, entrant.is_from_file)
         check_unchanged(entrant.label, saved, entrant.sources.hashes, reuse)
 
 
 def check_unchanged(
-    label: str, saved: Mapping[str, str], now: Mapping[str, str], reuse: Reuse
+    label: str, saved: Mapping[str, str], now: Mapping[str, str], reuse: ResumeOptions
 ) -> None:
-    if reuse.is_checked and (changed := changed_sources(saved, now)):
-        reuse.refuse(f"{label} has changed since its work was saved, in {listed(changed)}")
+    if reuse.checks_for_changes and (changed := changed_sources(saved, now)):
+        reuse.refuse(f"{label} has changed since its work was saved, in {join_names(changed)}")
 
 
 def record_sources(entrants: Sequence[Entrant], kept: ResumableFolder) -> None:
     """Save the entrants' hashes as they are now, so that `--changed keep` is needed only once."""
     now = {entrant.label: entrant.sources.hashes for entrant in entrants}
-    kept.amend(sources=kept.setup.get("sources", {}) | now)
+    kept.update_setup(sources=kept.setup.get("sources", {}) | now)
 
 
 def with_saved_work(kept: ResumableFolder) -> set[str]:
@@ -97,7 +99,9 @@ def with_saved_work(kept: ResumableFolder) -> set[str]:
     return {name.partition("-")[0] for name in kept.names()}
 
 
-def prompt_version(kept: ResumableFolder, reuse: Reuse, has_saved: bool, asks_more: bool) -> str:
+def prompt_version(
+    kept: ResumableFolder, reuse: ResumeOptions, has_saved: bool, asks_more: bool
+) -> str:
     """The version of the prompt and parser behind a folder's results, once this command has run.
 
     Moves that two versions have read are pooled only with `--changed keep`, and then both are
@@ -118,9 +122,9 @@ def prompt_version(kept: ResumableFolder, reuse: Reuse, has_saved: bool, asks_mo
     return f"{saved}+{text.VERSION}"
 
 
-def check_prompt(saved: str, reuse: Reuse) -> None:
+def check_prompt(saved: str, reuse: ResumeOptions) -> None:
     """Refuse to add to replies that another version has read, unless the user has asked to."""
-    if reuse.is_checked and not saved.endswith(text.VERSION):
+    if reuse.checks_for_changes and not saved.endswith(text.VERSION):
         reuse.refuse(
             f"its saved replies were read by {saved}, and new ones would be by {text.VERSION}",
             "--changed keep to pool the two",
@@ -128,7 +132,7 @@ def check_prompt(saved: str, reuse: Reuse) -> None:
 
 
 def tournament_prompt(
-    schedule: Schedule, records: Sequence[MatchRecord], kept: ResumableFolder, reuse: Reuse
+    schedule: Schedule, records: Sequence[MatchRecord], kept: ResumableFolder, reuse: ResumeOptions
 ) -> dict[str, str]:
     """The `prompt_version` of a tournament, as an entry for its setup; none if it needs none."""
     with_text = [
@@ -148,7 +152,7 @@ def check_tournament(
     records: Sequence[MatchRecord],
     kept: ResumableFolder,
     backend: Backend,
-    reuse: Reuse,
+    reuse: ResumeOptions,
 ) -> None:
     """Check the policies that have saved games, or saved moves of a text policy."""
     begun = with_saved_work(kept)
@@ -160,8 +164,8 @@ def check_tournament(
     entrants = {side.label: side for sides in matches.values() for side in sides}
     check_sources(entrants.values(), kept, reuse)
     # After `--changed keep`, the saved games may be of earlier code, so they tell nothing.
-    if entrants and not reuse.is_checked:
-        kept.amend(has_kept_changes=True)
+    if entrants and not reuse.checks_for_changes:
+        kept.update_setup(has_kept_changes=True)
     if kept.setup.get("has_kept_changes"):
         return
     unchecked = {label for label, side in entrants.items() if not side.is_from_file}
@@ -183,7 +187,7 @@ def replayed(chunk: Chunk, backend: Backend) -> list[int]:
     return [] if isinstance(played, FailedMove) else checksums(played.actions.values())
 
 
-def check_moves(chunk: Chunk, saved: Sequence[int], backend: Backend, reuse: Reuse) -> None:
+def check_moves(chunk: Chunk, saved: Sequence[int], backend: Backend, reuse: ResumeOptions) -> None:
     """Play a chunk's first games again, and refuse if they steadily differ from the saved ones.
 
     A policy that fails, or that does not repeat its own moves, cannot be checked, and passes.
@@ -198,7 +202,7 @@ def check_moves(chunk: Chunk, saved: Sequence[int], backend: Backend, reuse: Reu
         return
     is_steady = all(replayed(few, backend) == first for _ in range(_REPLAYS - 1))
     if is_steady and not fits(replayed(chunk, backend)):  # the size of a batch may matter
-        labels = listed(side.label for side in chunk.sides if side.version is None)
+        labels = join_names(side.label for side in chunk.sides if side.version is None)
         reuse.refuse(f"{labels} now makes other moves than in its saved games")
 
 
@@ -206,4 +210,4 @@ def note_versions(kept: ResumableFolder, now: Mapping[str, str]) -> None:
     """Libraries are never refused, but a reader should know that the figures span two versions."""
     before = kept.setup.get("versions", {})
     if others := [f"{name} {old}" for name, old in before.items() if now.get(name, old) != old]:
-        note_once(f"the first games in {kept.folder} were played with {listed(others)}.")
+        log_note_once(f"the first games in {kept.folder} were played with {join_names(others)}.")

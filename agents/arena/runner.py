@@ -9,7 +9,7 @@ from dataclasses import asdict
 from typing import Any, TypeVar
 
 from .. import luck as luck_correction
-from ..analysis.analyst import analyst_named
+from ..analysis.analyst import get_analyst
 from ..jobs.backends import Backend
 from ..jobs.job import Job, raise_with_results
 from ..storage.folder import ResumableFolder
@@ -168,7 +168,7 @@ class MatchRunner:
         if not (template := self._schedule.template).analyst:
             return None
         moves = (move for match in matches for move in match.worst)
-        return confirmed(analyst_named(template.analyst), moves, template.rules)
+        return confirmed(get_analyst(template.analyst), moves, template.rules)
 
     def _pairings(self, matches: Sequence[totals.Totals]) -> list[Pairing]:
         return [

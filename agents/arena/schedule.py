@@ -10,7 +10,7 @@ from ripple_env.tasks import ADAPT
 
 from ..policies import population, suite_opponents
 from ..storage.folder import ResumableFolder
-from ..storage.provenance import versions
+from ..storage.provenance import software_versions
 from .chunk import Chunk
 from .entrants import Entrant, enter, with_distinct_labels
 
@@ -115,7 +115,7 @@ class Schedule:
 
 def library_versions(entrants: Sequence[Entrant]) -> dict[str, str]:
     """The versions of Ripple, of its libraries, and of those that the policies import."""
-    used = versions("numpy", "numba", "scipy")
+    used = software_versions("numpy", "numba", "scipy")
     for entrant in entrants:
         used |= entrant.sources.versions
     return used

@@ -12,7 +12,7 @@ from ripple_env.engine.scoring import (
 )
 from ripple_env.tasks import ADAPT
 
-from ..analysis.mistakes import DECISIONS, KINDS
+from ..analysis.mistakes import DECISIONS, MISTAKE_KINDS
 
 NAMES: list[str] = []  # of the counters, by which kept work stores them
 
@@ -41,7 +41,7 @@ LEFT_DOWN = _counter("left_down")
 # Like the corrected score, with the luck that the champion's critic finds.
 ANALYSED_SCORE = _counter("analysed_score")
 LOST = [_counter(f"lost_{kind}") for kind in DECISIONS]  # points, by kind of decision
-LOST_BY_MISTAKE = [_counter(f"mistake: {kind}") for kind in KINDS]
+LOST_BY_MISTAKE = [_counter(f"mistake: {kind}") for kind in MISTAKE_KINDS]
 CALLS = _counter("calls")  # the chats that a text policy was asked
 FALLBACKS = _counter("fallbacks")
 # The corrected score, after each of a game's first rounds.

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ripple_env.core.types import Array
 
-from ..analysis.mistakes import DECISIONS, KINDS
+from ..analysis.mistakes import DECISIONS, MISTAKE_KINDS
 from . import statistics, tally
 from .audit import costliest
 from .chunk import Chunk, Played
@@ -124,7 +124,7 @@ def _mistakes(sums: Array) -> dict[str, list[float]] | None:
     """Costliest first. None if some kept games are older than these counters."""
     if np.isnan(lost := sums[:, tally.LOST_BY_MISTAKE]).any():
         return None
-    figures = _per_round(sums, dict(zip(KINDS, lost.T, strict=True)))
+    figures = _per_round(sums, dict(zip(MISTAKE_KINDS, lost.T, strict=True)))
     return dict(sorted(figures.items(), key=lambda each: -each[1][0]))
 
 

@@ -18,13 +18,13 @@ from ripple_env.policies.pool import Spec
 from ..analysis import frozen
 from ..analysis.analyst import analyst_version
 from ..jobs import backends, stopping
-from ..jobs.job import until_stopped
+from ..jobs.job import catch_interruptions
 from ..policies.habit_player import CHAMPION
 from ..policies.loading import NEWEST
 from ..policies.versions import NEWEST_CHAMPION
 from ..storage.folder import WORK_FOLDER, ResumableFolder
 from ..storage.migrations import FIRST_CHAMPION
-from ..storage.resuming import Reuse
+from ..storage.resuming import ResumeOptions
 from . import habit_suite, position_suite
 from .chunk import Chunk
 from .entrants import Entrant, enter, identified, inputs_of, with_distinct_labels
@@ -155,9 +155,9 @@ def evaluate(
             f"a mixed table of {rules.players} takes 2 to {rules.players} policies"
         )
     in_process = (workers, scheduler, move_timeout) == (None, None, None)
-    backend = backends.in_process() if in_process else backends.elsewhere(workers, scheduler)
+    backend = backends.in_process() if in_process else backends.out_of_process(workers, scheduler)
 
-    reuse, preloaded = Reuse.of(out, resume, changed), set(sys.modules)
+    reuse, preloaded = ResumeOptions.of(out, resume, changed), set(sys.modules)
     folder = ResumableFolder(expand_user(out), "tournament") if out else None
     champion, usual_analyst = champions_of(folder)
     if analyse or analyst is not None:
@@ -221,7 +221,7 @@ def carry_out(
     backend: contextlib.AbstractContextManager[backends.Backend],
     outputs: Outputs,
     progress: Callable[[int, int], None],
-    reuse: Reuse,
+    reuse: ResumeOptions,
 ) -> Results:
     rules, games = schedule.template.rules, len(schedule.template.games)
     kept = ResumableFolder(outputs.out, "tournament") if outputs.out else None
@@ -233,7 +233,7 @@ def carry_out(
             stack.enter_context(kept.opened())
             schedule = replace(schedule, entrants=with_saved_labels(schedule.entrants, kept))
             setup = {key: value for key, value in schedule.setup().items() if key != "hashes"}
-            kept.check(setup, _USUAL_SETUP)
+            kept.check_setup(setup, _USUAL_SETUP)
         records = []
         for number, match in enumerate(schedule.matches):
             totals, first = Totals(match, games, rules.players), next(schedule.chunks(number, 0))
@@ -246,11 +246,11 @@ def carry_out(
             versions = library_versions(schedule.entrants)
             note_versions(kept, versions)
             kept.begin(schedule.setup() | {"versions": versions, "champion": NEWEST_CHAMPION})
-            kept.amend(**prompt)
+            kept.update_setup(**prompt)
             record_sources(schedule.entrants, kept)
         outputs.prepare()
         runner = MatchRunner(schedule, records, kept)
-        with until_stopped(errors):
+        with catch_interruptions(errors):
             runner.run(running, progress)
         with stopping.deferred():
             results = runner.results()

@@ -9,8 +9,8 @@ from ripple_env import Replay, Rules
 from ripple_env.core.text import escape_unprintable
 from ripple_env.render.words import seat_names
 
-from ..analysis import viewer
-from ..analysis.analyst import Analyst, analyst_named
+from ..reports import viewer
+from ..analysis.analyst import Analyst, get_analyst
 from ..analysis.precision import RolloutLoss
 from ..analysis.review import moves_of_round
 from .findings import WorstMove
@@ -41,8 +41,8 @@ def for_viewer(results: Results) -> dict[str, Any] | None:
     moves = sorted(results.worst_moves or (), key=lambda move: order.index(move.policy))
     if not moves:
         return None
-    analyst, rules = analyst_named(results.analysis), Rules(**results.rules)
-    return viewer.viewer(analyst, [_shown_round(analyst, move, rules) for move in moves])
+    analyst, rules = get_analyst(results.analysis), Rules(**results.rules)
+    return viewer.viewer_data(analyst, [_shown_round(analyst, move, rules) for move in moves])
 
 
 def _shown_round(analyst: Analyst, move: WorstMove, rules: Rules) -> dict[str, Any]:
@@ -58,6 +58,6 @@ def _shown_round(analyst: Analyst, move: WorstMove, rules: Rules) -> dict[str, A
     featured = None
     if move.loss_in_rollouts:
         mean, low, high = move.loss_in_rollouts
-        featured = viewer.Featured(move.move, move.loss, RolloutLoss((mean, low, high), False))
-    game = viewer.annotated(analyst, replay, names, range(start, stop), featured)
+        featured = viewer.ConfirmedMove(move.move, move.loss, RolloutLoss((mean, low, high), False))
+    game = viewer.annotate_game(analyst, replay, names, range(start, stop), featured)
     return game | {"title": title, "start": index - start}

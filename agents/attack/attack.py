@@ -26,8 +26,8 @@ from ..policies.neural import NeuralPolicy
 from ..storage.archive import read_meta
 from ..storage.folder import ResumableFolder
 from ..storage.migrations import TARGET
-from ..storage.provenance import versions
-from ..storage.resuming import KEEP, Reuse
+from ..storage.provenance import software_versions
+from ..storage.resuming import KEEP, ResumeOptions
 from ..training.launch import usable_cores
 from ..training.settings import MOST_AUTOMATIC_WORKERS
 from ..user_code.errors import CodeFailed
@@ -98,9 +98,9 @@ def exploit(
     elif not 0 < minutes <= MAX_MINUTES:
         raise RippleValueError(f"minutes must be above 0, and at most {MAX_MINUTES}, not {minutes}")
     workers = min(usable_cores(), MOST_AUTOMATIC_WORKERS) if workers is None else workers
-    backend = backends.elsewhere(workers, None)
+    backend = backends.out_of_process(workers, None)
     seed = check_int("seed", seed, 0, MAX_SEED)
-    reuse, preloaded = Reuse.of(out, resume, changed), set(sys.modules)
+    reuse, preloaded = ResumeOptions.of(out, resume, changed), set(sys.modules)
     kept = ResumableFolder(expand_user(out), "exploit")
     champion = champions_of(kept)[0]
     local = identified(policy, trust, champion).isolated()
@@ -110,7 +110,7 @@ def exploit(
     with contextlib.ExitStack() as stack:
         running = stack.enter_context(backend)
         stack.enter_context(kept.opened())
-        kept.check(setup, usual={"rules": asdict(Rules())})
+        kept.check_setup(setup, defaults={"rules": asdict(Rules())})
         attack = _Attack(target, rules, seed, kept, running, progress, reuse)
         try:
             attack.play_first_games(setup | {"champion": champion})
@@ -134,7 +134,7 @@ class _Attack:
         kept: ResumableFolder,
         backend: backends.Backend,
         progress: Progress,
-        reuse: Reuse,
+        reuse: ResumeOptions,
     ) -> None:
         self._target, self._rules, self._seed = target, rules, seed
         self._kept, self._backend, self._progress = kept, backend, progress
@@ -149,18 +149,18 @@ class _Attack:
         if "games" not in self._kept.setup:  # no work rests on them, so the policy may be mended
             self._kept.begin(setup)
             shutil.rmtree(games, ignore_errors=True)
-        elif self._reuse.is_checked and not any(games.glob("first/kept/*.npz")):
+        elif self._reuse.checks_for_changes and not any(games.glob("first/kept/*.npz")):
             self._reuse.refuse("the games that tell which policy it is about are gone")
         few = _FIRST_SLOW_GAMES if self._target.slow else _FIRST_GAMES
         first = self._table.play("first", [self._plain_champion], few, lambda *_: None)
         if "prompt" in first.versions and not (self._kept.folder / EXPLOIT_FILE).exists():
             check_prompt(first.versions["prompt"], self._reuse)
-        self._table.reuse = replace(self._reuse, is_asked_for=True, changed=KEEP)
+        self._table.reuse = replace(self._reuse, is_requested=True, changed=KEEP)
 
     def carry_out(self, steps: int | None, minutes: float | None, pace: float) -> Exploit:
         """`pace` is the seconds that the policy takes for a move."""
         if "games" not in self._kept.setup:
-            self._kept.amend(**self._plan(steps, minutes, pace))
+            self._kept.update_setup(**self._plan(steps, minutes, pace))
         games, trainings = self._kept.setup["games"], self._trainings()
         reused = sum(training.so_far()["steps"] for training in trainings.values())
         left = 1 - self._trained_share(trainings)
@@ -209,7 +209,7 @@ class _Attack:
             games,
             list(rows.values()),
             self._champion,
-            measured.versions | versions("torch"),
+            measured.versions | software_versions("torch"),
             {"reused_steps": reused},
         )
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..reports.plotting import label_steps, picture
+from ..reports.plotting import label_steps, render_figure
 from .results import PLAIN, Exploit
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ _TITLE_WIDTH = 90
 
 
 def draw_curve(found: Exploit) -> bytes:
-    return picture(lambda figure: _draw(figure, found), (7, 5.2), "png")
+    return render_figure(lambda figure: _draw(figure, found), (7, 5.2), "png")
 
 
 def _draw(figure: "Figure", found: Exploit) -> None:

@@ -21,7 +21,7 @@ from ..arena.schedule import Schedule
 from ..arena.tournament import REPLAYS_PER_MATCH, carry_out
 from ..jobs.backends import Backend
 from ..jobs.blas import one_blas_thread
-from ..storage.resuming import Reuse
+from ..storage.resuming import ResumeOptions
 from ..user_code.errors import CodeFailed
 
 GAMES_FOLDER = "games"
@@ -38,7 +38,7 @@ class AttackGames:
         seed: int,
         folder: Path,
         backend: Backend,
-        reuse: Reuse,
+        reuse: ResumeOptions,
     ) -> None:
         self._policy, self._rules, self._seed = policy, rules, seed
         self._folder, self._backend, self.reuse = folder, backend, reuse

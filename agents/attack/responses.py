@@ -53,11 +53,11 @@ class Training(Job):
             return str(failure := describe_error(error)), failure.details
         return None
 
-    def blame(self, status: Array, cause: str) -> tuple[str, None]:
+    def result_for_dead_call(self, status: Array, cause: str) -> tuple[str, None]:
         return cause, None
 
     def so_far(self) -> dict[str, Any]:
         """Its last checkpoint's `steps`, `seconds` and `evaluations`."""
         if not (path := self.folder / CHECKPOINT_FILE).exists():
             return {"steps": 0, "seconds": 0, "evaluations": []}
-        return migrations.checkpoint(read_meta(path), ())
+        return migrations.upgrade_checkpoint(read_meta(path), ())

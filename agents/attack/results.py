@@ -6,7 +6,7 @@ from typing import Any, Self
 from ripple_env.core.files import PathLike
 from ripple_env.core.text import escape_unprintable
 
-from ..reports.tables import number, text_table, with_interval
+from ..reports.tables import format_number, text_table, with_interval
 from ..storage import json_files
 
 FORMAT_VERSION = 1
@@ -84,7 +84,7 @@ class Exploit:
         Args:
             path: The file.
         """
-        json_files.write_json(path, FORMAT_VERSION, json_files.as_json(self))
+        json_files.write_json(path, FORMAT_VERSION, json_files.to_json(self))
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -93,7 +93,7 @@ class Exploit:
         Args:
             path: The file.
         """
-        return json_files.load(cls, path, FORMAT_VERSION, "exploit", attackers=Attacker)
+        return json_files.load_dataclass(cls, path, FORMAT_VERSION, "exploit", attackers=Attacker)
 
     def __str__(self) -> str:
         rows = [
@@ -101,7 +101,7 @@ class Exploit:
                 attacker.name + (" (chosen)" if attacker.name == self.attacker else ""),
                 f"{attacker.steps:,}",
                 "-" if attacker.best_steps is None else f"{attacker.best_steps:,}",
-                number(attacker.choice_margin, "+.2f"),
+                format_number(attacker.choice_margin, "+.2f"),
                 with_interval(attacker.margin, attacker.margin_ci, "+.2f"),
             ]
             for attacker in self.attackers
@@ -128,10 +128,12 @@ class Exploit:
         return escape_unprintable(" ".join(sentences))
 
     def _gain(self) -> str:
-        low, high = (number(end, "+.2f") for end in self.margin_ci)
-        figure = f"{number(self.margin, '+.2f')} points a round (95% interval {low} to {high})"
+        low, high = (format_number(end, "+.2f") for end in self.margin_ci)
+        figure = (
+            f"{format_number(self.margin, '+.2f')} points a round (95% interval {low} to {high})"
+        )
         plain = next(attacker for attacker in self.attackers if attacker.name == PLAIN)
-        share = number(plain.margin, "+.2f")
+        share = format_number(plain.margin, "+.2f")
         if self.margin_ci[0] <= 0:
             return (
                 f"No gain was found against {self.policy}: the best attacker makes {figure} and "

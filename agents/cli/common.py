@@ -14,7 +14,7 @@ from typing import Any, NoReturn, TextIO
 
 from ..jobs import stopping
 from ..policies.versions import CHAMPIONS
-from ..reports.plotting import without_backend
+from ..reports.plotting import hide_jupyter_backend
 
 FAILED, BAD_INPUT = 1, 2
 COMPILING = "Compiling the code that this command needs, for some seconds. It happens once."
@@ -153,12 +153,12 @@ def run(
             with suppress(io.UnsupportedOperation):  # it has been read from already
                 stream.reconfigure(errors="backslashreplace")
     options = parser.parse_args(arguments)
-    with stopping.on_signals(), without_backend(), _explaining_the_wait():
+    with stopping.handling_signals(), hide_jupyter_backend(), _explaining_the_wait():
         try:
             status = _reported(command, options)
         except KeyboardInterrupt:
             return stopping.exit_status()
-        return stopping.exit_status() if stopping.requested() else status
+        return stopping.exit_status() if stopping.is_requested() else status
 
 
 class _CompilingNotice(logging.Handler):

@@ -84,8 +84,8 @@ def _play(options: argparse.Namespace) -> int:
     from ripple_env.render.narration import describe_ending, play_and_narrate
     from ripple_env.render.words import seat_names
 
-    from ..analysis.analyst import analyst_named, caveat
-    from ..analysis.commentary import coaching
+    from ..analysis.analyst import get_analyst, untrained_rules_warning
+    from ..analysis.commentary import summarise_round
     from ..analysis.precision import describe_precision
     from ..analysis.review import review_last_round
     from ..policies.loading import load
@@ -118,10 +118,10 @@ def _play(options: argparse.Namespace) -> int:
             rounds = len(game.history)
             print(play_and_narrate(game, action, names))
             if len(game.history) > rounds:
-                notes = review_last_round(analyst := analyst_named(), Replay.of(game))
-                lines = [coaching(analyst, notes, seat, names) for seat in people]
+                notes = review_last_round(analyst := get_analyst(), Replay.of(game))
+                lines = [summarise_round(analyst, notes, seat, names) for seat in people]
                 lines.append(describe_precision(analyst.version, game.rules))
-                lines.append(caveat(analyst.version, game.rules))
+                lines.append(untrained_rules_warning(analyst.version, game.rules))
                 print("\n".join(lines).strip(), end="\n\n")
         print(describe_ending(game, names))
     except EOFError:

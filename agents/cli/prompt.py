@@ -8,7 +8,7 @@ from ripple_env.game.game import ONLY_ROW
 from ripple_env.render.text import score_sheet, seats_text
 from ripple_env.render.words import YOUR_OWN, describe_option
 
-from ..analysis.analyst import analyst_named
+from ..analysis.analyst import get_analyst
 from ..analysis.precision import critic_error
 from ..analysis.values import move_values
 from .spellings import moves_by_spelling, spellings, squeezed
@@ -21,8 +21,8 @@ HELP = (
 
 
 def _hint(game: Game, offers: Mapping[int, str]) -> str:
-    analyst, values = analyst_named(), move_values(game.view())
-    exact = analyst.judge_positions(game._as_array(), ONLY_ROW).exact[0]
+    analyst, values = get_analyst(), move_values(game.view())
+    exact = analyst.evaluate_positions(game._as_array(), ONLY_ROW).exact[0]
     source = "exactly" if exact else f"in the opinion of {analyst.version}"
     if not exact:
         error = critic_error(analyst.version, game.rules)

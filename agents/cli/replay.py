@@ -44,7 +44,7 @@ def _replay(options: argparse.Namespace) -> int:
     from ripple_env.render.text import seats_text
     from ripple_env.render.words import seat_names
 
-    from ..analysis.analyst import analyst_named, caveat
+    from ..analysis.analyst import get_analyst, untrained_rules_warning
     from ..storage.paths import check_outputs
 
     if options.analyst and (options.gif or options.step):
@@ -67,15 +67,15 @@ def _replay(options: argparse.Namespace) -> int:
     actions = replay.actions[first - 1 : last]
 
     if options.roll_out is not None:
-        from ..analysis.commentary import rolled_out
+        from ..analysis.commentary import rollout_table
         from ..analysis.rollouts import MAX_ROLLOUTS
         from ..reports.tables import text_table
 
         rollouts = _ROLLOUTS if options.rollouts is None else options.rollouts
         rollouts = check_int("--rollouts", rollouts, 2, MAX_ROLLOUTS)
-        analyst, who = analyst_named(options.analyst), names[game.view().seat]
+        analyst, who = get_analyst(options.analyst), names[game.view().seat]
         print(f"{seats_text(game.view(), names)}\n", flush=True)
-        columns, *rows = rolled_out(analyst, game, actions[0], names, rollouts)
+        columns, *rows = rollout_table(analyst, game, actions[0], names, rollouts)
         say(
             f"Move {first}, by {who}, in points for the round, with 95% intervals. "
             f"{analyst.version} played on {rollouts:,} times in every seat."
@@ -86,27 +86,29 @@ def _replay(options: argparse.Namespace) -> int:
         write_atomically(options.gif, make_gif(game, actions, names))
         return 0
     if options.html:
-        from ..analysis.viewer import page
+        from ..reports.viewer import render_game_page
 
         write_atomically(
             options.html,
-            page(analyst_named(options.analyst), replay, names, range(first - 1, last)),
+            render_game_page(get_analyst(options.analyst), replay, names, range(first - 1, last)),
         )
         return 0
     if options.analyse or options.analyst:
-        from ..analysis.commentary import coaching
+        from ..analysis.commentary import summarise_round
         from ..analysis.precision import describe_precision
         from ..analysis.review import review
 
-        analyst = analyst_named(options.analyst)
+        analyst = get_analyst(options.analyst)
         heading = f"Points of margin, in the opinion of {analyst.version}."
-        say(f"{heading} {caveat(analyst.version, replay.rules)}".strip())
+        say(f"{heading} {untrained_rules_warning(analyst.version, replay.rules)}".strip())
         say(describe_precision(analyst.version, replay.rules))
         notes = review(analyst, game, actions, first)
         for number, in_round in itertools.groupby(notes, lambda note: note.view.round):
             kept = list(in_round)
             say(f"\nRound {number + 1}, moves {kept[0].number} to {kept[-1].number}")
-            say("\n".join(coaching(analyst, kept, seat, names) for seat in range(len(names))))
+            say(
+                "\n".join(summarise_round(analyst, kept, seat, names) for seat in range(len(names)))
+            )
         return 0
     with contextlib.suppress(EOFError):
         for number, action in enumerate(actions, first):

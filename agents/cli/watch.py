@@ -41,8 +41,8 @@ def _watch(options: argparse.Namespace) -> int:
     from ripple_env.render.narration import describe_ending
     from ripple_env.render.words import seat_names
 
-    from ..analysis.analyst import analyst_named
-    from ..analysis.viewer import MAX_MOVES, page
+    from ..analysis.analyst import get_analyst
+    from ..reports.viewer import MAX_MOVES, render_game_page
     from ..policies.loading import load
     from ..storage.paths import check_outputs
     from ..user_code.errors import describe_error
@@ -55,7 +55,7 @@ def _watch(options: argparse.Namespace) -> int:
     file = options.html or Path(time.strftime("ripple-game-%Y%m%d-%H%M%S.html"))
     check_outputs({"page of a game": file, "replay": options.save}, map(Path, seats))
 
-    analyst, game = analyst_named(options.analyst), Game(rules, options.seed)
+    analyst, game = get_analyst(options.analyst), Game(rules, options.seed)
     policies = [load(spec, trust=options.trust) for spec in seats]
 
     class SeatTracker(Referee):
@@ -80,7 +80,7 @@ def _watch(options: argparse.Namespace) -> int:
             if options.save:
                 replay.save(options.save)
             say(f"Analysing {moves:,} moves, and rolling out the close calls.")
-            write_atomically(file, page(analyst, replay, names, range(moves)))
+            write_atomically(file, render_game_page(analyst, replay, names, range(moves)))
         if not game.is_over and moves < MAX_MOVES:
             say(f"The game so far, with seed {replay.seed}, is in {file}")
     if failure is not None:

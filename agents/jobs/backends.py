@@ -23,10 +23,13 @@ _POLL_SECONDS = 1
 
 
 class Backend(NamedTuple):
+    """A place to run jobs. `workers` is how many can run at once, or 0 for this process."""
+
     submit: Callable[[Job], Future[Any]]
     workers: int
     check: Callable[[], None] = lambda: None  # raises if the work can never finish
-    given_up: tuple[type[Exception], ...] = ()  # what a job's future raises if it is not retried
+    # Raised by the future of a job that is not retried.
+    lost_job_errors: tuple[type[Exception], ...] = ()
 
     def result(self, future: Future[Any]) -> Any:
         """Wait for a job's result."""
@@ -34,7 +37,7 @@ class Backend(NamedTuple):
             pass
         try:
             return future.result()
-        except self.given_up:
+        except self.lost_job_errors:
             raise JobLost(
                 "Dask gave up on a job, since each worker that it was sent to died. "
                 "Is there enough memory, and time?"
@@ -48,8 +51,8 @@ class Backend(NamedTuple):
         return done
 
 
-def elsewhere(workers: int | None, scheduler: str | None) -> AbstractContextManager[Backend]:
-    """The back end for the `workers` and `scheduler` keywords, outside this process."""
+def out_of_process(workers: int | None, scheduler: str | None) -> AbstractContextManager[Backend]:
+    """Return the backend that the `workers` and `scheduler` keywords ask for."""
     if workers is not None and scheduler is not None:
         raise RippleValueError("give workers or a scheduler, not both")
     if scheduler is not None:
@@ -59,6 +62,8 @@ def elsewhere(workers: int | None, scheduler: str | None) -> AbstractContextMana
 
 @contextmanager
 def in_process() -> Iterator[Backend]:
+    """Run each job in this process, as soon as it is submitted."""
+
     def submit(job: Job) -> Future[Any]:
         future: Future[Any] = Future()
         future.set_result(job.run(np.zeros(STATUS_SIZE, np.int64)))
@@ -70,6 +75,7 @@ def in_process() -> Iterator[Backend]:
 
 @contextmanager
 def in_workers(count: int) -> Iterator[Backend]:
+    """Run jobs in up to `count` worker processes, which are killed when the block ends."""
     Game(seed=0)  # on a cold cache this process compiles first, so that it can explain the wait
     workers, threads = Workers(), ThreadPoolExecutor(count)
     try:
@@ -81,6 +87,7 @@ def in_workers(count: int) -> Iterator[Backend]:
 
 @contextmanager
 def on_cluster(address: str) -> Iterator[Backend]:
+    """Run jobs on the Dask cluster whose scheduler is at `address`."""
     try:
         from distributed import Client, KilledWorker
     except ImportError:
@@ -99,6 +106,7 @@ def on_cluster(address: str) -> Iterator[Backend]:
         executor, had_workers = client.get_executor(pure=False), True
 
         def check() -> None:
+            """Raise if the scheduler is lost, and warn once if it has no workers left."""
             nonlocal had_workers
             try:
                 if client.status != "running":
@@ -122,12 +130,15 @@ _CLUSTER_WORKERS: dict[str, Workers] = {}  # by client
 
 
 def _run_on_cluster(client: str, job: Job) -> Any:
-    """The Dask task. Each command has its own processes, since a user's modules stay in them."""
+    """Run a job from a Dask task, in a child process of the Dask worker.
+
+    Each client has its own child processes, since a user's modules stay loaded in them.
+    """
     from distributed import get_worker
 
     worker = get_worker()
     task = worker.state.tasks[worker.get_current_task()]
-    for other in _CLUSTER_WORKERS.copy().keys() - {client}:
-        _CLUSTER_WORKERS[other].close_idle()
+    for other_client in _CLUSTER_WORKERS.copy().keys() - {client}:
+        _CLUSTER_WORKERS[other_client].close_idle()
     workers = _CLUSTER_WORKERS.setdefault(client, Workers())
-    return workers.run(job, unwanted=lambda: task.state == "cancelled")
+    return workers.run(job, is_cancelled=lambda: task.state == "cancelled")

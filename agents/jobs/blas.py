@@ -12,6 +12,7 @@ _limit, _lock, _users = ExitStack(), threading.Lock(), 0
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
+    """Limit BLAS to one thread within the block. Several threads may be in such blocks at once."""
     global _users
     with _lock:
         if not _users:

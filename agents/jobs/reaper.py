@@ -12,6 +12,7 @@ import sys
 
 
 def reap(worker: int, status: str) -> None:
+    """Wait for standard input. Then kill the worker's group, and delete its status file."""
     os.read(0, 1)  # a byte from the parent, or the end of input when it dies
     with contextlib.suppress(OSError):
         if sys.platform == "win32":

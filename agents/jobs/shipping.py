@@ -24,7 +24,7 @@ from ripple_env.core.types import Array
 
 from ..user_code import pickling
 from ..user_code.code import Code
-from ..user_code.errors import listed
+from ..user_code.errors import join_names
 from ..user_code.files import FILE_MODULES, users_modules
 from ..user_code.imports import source_files
 from ..user_code.sources import repr_without_addresses
@@ -32,20 +32,21 @@ from .job import Job
 from .processes import Workers
 
 _FUNCTION_PARTS = ("__code__", "__defaults__", "__kwdefaults__")
-_WORKING_PART = re.compile(r"[<\[{]|set\(")  # how the `repr` of one begins
+_CONTAINER_OR_OBJECT = re.compile(r"[<\[{]|set\(")  # matches the start of its `repr`
 _loaded: dict[str, Any] = {}  # in a worker, by shipment
 _restored: dict[str, bool] = {}  # in a worker, by module: whether any of its values differed
 
 
 @dataclass(frozen=True)
 class Shipment(Job):
-    """Some code, with the state that it has in the parent.
+    """A user's code, together with the values that its modules have in the parent process.
 
     Attributes:
         code: The policy, the algorithm or the training request.
-        argv: The parent's.
-        summaries: For each module, a `_summary` of each of its values, by their dotted names.
-        values: One pickle of all those that can be pickled, by module and name.
+        argv: The parent's `sys.argv`.
+        summaries: For each module, a `_summarise_value` of each of its values, by their dotted
+            names.
+        values: One pickle of all those values that can be pickled, by module and name.
     """
 
     code: Code
@@ -55,16 +56,17 @@ class Shipment(Job):
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def load(self) -> Any:
-        """Load it once in each process, so that its globals last from job to job."""
+        """Load the code, once in each process, so that its globals last from job to job."""
         if self.id not in _loaded:
             self._restore_state()
-            if any(map(_restored.get, self.summaries)) and not self.code.is_at_hand():
+            if any(map(_restored.get, self.summaries)) and not self.code.originals_are_unchanged():
                 # The copy of the code would run, and it has modules of its own.
                 raise RippleValueError(f"{self.code.spec} was edited while the command was running")
             _loaded[self.id] = self.code.load()
         return _loaded[self.id]
 
     def _restore_state(self) -> None:
+        """Import the user's modules, and overwrite each value that differs from the parent's."""
         sys.argv[:] = self.argv
         modules = {}
         for name in [name for name in self.summaries if name not in _restored]:
@@ -73,12 +75,14 @@ class Shipment(Job):
         differing = [
             (name, path)
             for name, module in modules.items()
-            for path in _differing(self.summaries[name], dict(_values_of(module, name)))
+            for path in _differing_names(self.summaries[name], dict(_module_values(module, name)))
         ]
         values = pickling.loads(self.values) if differing else {}
-        if missing := [path for name, path in differing if (name, path) not in values]:
+        missing = [path for name, path in differing if (name, path) not in values]
+        if missing:
             raise RippleValueError(
-                f"Cannot use a worker process: {listed(missing)} cannot be pickled, and a worker "
+                f"Cannot use a worker process: {join_names(missing)} cannot be pickled, and a "
+                "worker "
                 "would have another value. Make it in a function, under functools.cache."
             )
         _restored.update(dict.fromkeys(modules, False))
@@ -91,18 +95,18 @@ class Shipment(Job):
             _restored[name] = True
 
     def run(self, status: Array) -> None:
-        """As a job, it only shows that a worker can take the state."""
+        """Restore the state and do nothing else, as a test that a worker can use the shipment."""
         self._restore_state()
 
 
-def ship(
+def pack_for_workers(
     code: Code, original: Any, preloaded: Collection[str], files: Iterable[Path] = ()
 ) -> Shipment:
-    """Pack some code for workers, or refuse if they could not see what this process sees.
+    """Pack a user's code for workers, or refuse if they could not see what this process sees.
 
     Args:
         code: What the workers are to load.
-        original: What that is in this process.
+        original: The object that the code stands for in this process.
         preloaded: The modules that were imported before the command began. Only these can have
             been changed since their import, so only their values are sent.
         files: The files of any other modules that the workers will import.
@@ -120,21 +124,31 @@ def ship(
 
     if code.pickled is not None:
         pickling.dumps_with_hook(original, note_modules)
-    reached, summaries, values = {*code.paths.values(), *files}, {}, {}
+    reached = {*code.paths.values(), *files}
+    summaries: dict[str, dict[str, dict[str, str]]] = {}
+    values = {}
     unvisited = dict(modules)
-    while found := [
-        name
-        for name, module in unvisited.items()
-        if name in mentioned or Path(str(module.__file__)) in reached
-    ]:
-        for name in found:
-            reached |= source_files(module := unvisited.pop(name)).keys()
-            summaries[name] = dict[str, dict[str, str]]()
-            for path, value in _values_of(module, name) if name in preloaded else ():
-                summary = _summary(value, note_modules)
+    # Visiting a module may reach more files, and its values may mention more modules.
+    while True:
+        to_visit = [
+            name
+            for name, module in unvisited.items()
+            if name in mentioned or Path(str(module.__file__)) in reached
+        ]
+        if not to_visit:
+            break
+        for name in to_visit:
+            module = unvisited.pop(name)
+            reached |= source_files(module).keys()
+            summaries[name] = {}
+            if name not in preloaded:
+                continue
+            for path, value in _module_values(module, name):
+                summary = _summarise_value(value, note_modules)
                 if "pickle" in summary:
                     values[name, path] = value
-                # Only a file's own code can have set a client there, as the worker's will too.
+                # In a module that was loaded from a file spec, only the file's own code can have
+                # set an unpicklable value, and it will do the same in the worker.
                 if "pickle" in summary or not name.startswith(FILE_MODULES):
                     summaries[name][path] = summary
     in_import_order = {name: summaries[name] for name in modules if summaries.get(name)}
@@ -145,8 +159,8 @@ def ship(
     return shipment
 
 
-def _values_of(owner: Any, module: str, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """A module's globals, and the parts of the classes and functions that it defines."""
+def _module_values(owner: Any, module: str, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield the dotted name and value of each global, class attribute and function part."""
     for name, value in list(vars(owner).items()):
         is_function, path = isinstance(value, FunctionType), prefix + name
         is_descriptor = prefix and hasattr(type(value), "__get__")  # such as a property
@@ -158,25 +172,27 @@ def _values_of(owner: Any, module: str, prefix: str = "") -> Iterator[tuple[str,
         elif is_function:
             yield from ((f"{path}.{part}", getattr(value, part)) for part in _FUNCTION_PARTS)
         else:
-            yield from _values_of(value, module, f"{path}.")
+            yield from _module_values(value, module, f"{path}.")
 
 
-def _summary(value: Any, hook: pickling.Hook = lambda part: None) -> dict[str, str]:
-    """The hash of a value's pickle. A client or a lock has none, so it is described instead."""
+def _summarise_value(value: Any, hook: pickling.Hook = lambda part: None) -> dict[str, str]:
+    """Return what is compared of a value: its pickle's hash, or else the `repr` of its settings."""
     try:
         pickled = pickling.dumps_with_hook(value, hook)
     except Exception:  # whatever the value's own pickling raises
         # Its settings count, but not its queues, locks and caches, which change as it is used.
         attributes = getattr(value, "__dict__", {}).items()
         texts = {name: repr_without_addresses(held) for name, held in attributes}
-        settings = {name: text for name, text in texts.items() if not _WORKING_PART.match(text)}
+        settings = {
+            name: text for name, text in texts.items() if not _CONTAINER_OR_OBJECT.match(text)
+        }
         return settings | {"": repr_without_addresses(value)}
     return {"pickle": hashlib.sha256(pickled).hexdigest(), "": "it can be pickled"}
 
 
-def _differing(summaries: dict[str, dict[str, str]], values: dict[str, Any]) -> Iterator[str]:
-    """The names whose values in this process do not fit the parent's summaries."""
+def _differing_names(summaries: dict[str, dict[str, str]], values: dict[str, Any]) -> Iterator[str]:
+    """Yield the names whose values in this process do not match the parent's summaries."""
     for path, theirs in summaries.items():
-        ours = _summary(values[path]) if path in values else {"": "absent"}
+        ours = _summarise_value(values[path]) if path in values else {"": "absent"}
         if any(ours.get(key, theirs[key]) != theirs[key] for key in theirs):
             yield path

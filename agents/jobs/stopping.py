@@ -9,12 +9,14 @@ from dataclasses import dataclass
 # Clusters send SIGUSR1 as a warning of pre-emption.
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1")
 SIGNALS = [getattr(signal, name) for name in _NAMES if hasattr(signal, name)]
-_KILLED = 128  # plus a signal's number is the usual exit status
+_SIGNAL_EXIT_OFFSET = 128  # plus a signal's number is the usual exit status
 BROKEN_PIPE = 13  # SIGPIPE's number, which Windows does not define
 
 
 @dataclass
 class _Request:
+    """The process's request to stop: the signal that made it, and whether handlers are set."""
+
     signal: int | None = None
     is_listening: bool = False
 
@@ -26,30 +28,32 @@ class _ThisThread(threading.local):
 _request, _this_thread = _Request(), _ThisThread()
 
 
-def requested() -> bool:
+def is_requested() -> bool:
+    """Return whether a signal has asked this process to stop."""
     return _request.signal is not None
 
 
-def requested_by() -> int | None:
-    """The number of the signal that has asked to stop, if one has."""
+def requesting_signal() -> int | None:
+    """Return the number of the signal that has asked this process to stop, or None."""
     return _request.signal
 
 
 def exit_status() -> int:
-    return _KILLED + (_request.signal or signal.SIGINT)
+    """Return the shell's usual exit status for the signal that stopped the command."""
+    return _SIGNAL_EXIT_OFFSET + (_request.signal or signal.SIGINT)
 
 
 def request(number: int) -> None:
-    """Stop as if by this signal. Only the first request raises, so none cuts a save in half."""
-    if not requested():
+    """Stop as if by this signal. Only the first request raises, so none can interrupt a save."""
+    if not is_requested():
         _request.signal = number
         if not _this_thread.defers:
             raise KeyboardInterrupt
 
 
 @contextmanager
-def on_signals() -> Iterator[None]:
-    """Within this, the first of the signals raises `KeyboardInterrupt`."""
+def handling_signals() -> Iterator[None]:
+    """Make the first of the signals raise `KeyboardInterrupt` within the block."""
     if _request.is_listening:  # a command has called a function that listens too
         yield
         return
@@ -69,7 +73,7 @@ def on_signals() -> Iterator[None]:
 
 @contextmanager
 def deferred() -> Iterator[None]:
-    """Within this, a signal only makes `requested` true."""
+    """Defer signals within the block: they raise nothing, and only make `is_requested` true."""
     before, _this_thread.defers = _this_thread.defers, True
     try:
         yield

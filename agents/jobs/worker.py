@@ -12,8 +12,10 @@ from ripple_env.core.errors import RippleError, RippleValueError
 
 
 def serve(status_path: str) -> None:
+    """Run jobs from standard input until it closes. An exception is sent back as the answer."""
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    # A policy that prints or reads must not meet the pickles.
+    # Redirect the standard streams, so that a policy that prints or reads cannot corrupt the
+    # pickles.
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     status = np.asarray(np.memmap(status_path, np.int64, "r+"))

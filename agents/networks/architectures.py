@@ -15,7 +15,7 @@ from ripple_env.encodings import ENCODINGS
 
 from ..user_code import pickling
 from ..user_code.code import Code
-from ..user_code.errors import user_code
+from ..user_code.errors import wrap_user_errors
 from .signature import PLAIN, Signature
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class Architecture:
             network = made(self.maker, str(self))
         else:
             maker = self.code.load()
-            with self.code.in_its_folder():
+            with self.code.in_copy_folder():
                 network = made(maker, str(self))
         if isinstance(network, Trainable):
             return network
@@ -119,7 +119,7 @@ def stored_in(path: object, meta: Mapping[str, Any], code: Mapping[str, Array]) 
         return Architecture.ours(str(name))
     files = {place: array.tobytes() for place, array in code.items()}
     if (pickled := files.pop(_PICKLE, None)) is not None:
-        pickling.check_python(path, meta.get("python"))
+        pickling.check_python_version(path, meta.get("python"))
     try:
         ENCODINGS[str(encoding)]
         named = tuple(meta["named_files"]) if "named_files" in meta else None
@@ -140,7 +140,7 @@ def made(maker: Any, name: str) -> Any:
         raise RippleValueError(
             f"{name} must be a class or a function that makes a network, not an object"
         )
-    with user_code(name):
+    with wrap_user_errors(name):
         network = maker()
     if not isinstance(network, nn.Module):
         raise RippleValueError(f"{name} must make a torch.nn.Module, not {type(network).__name__}")

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ripple_env.core.errors import RippleValueError
 
-from ..user_code.errors import user_code
+from ..user_code.errors import wrap_user_errors
 from .heads import WithValues
 from .trainable import Inputs
 
@@ -99,7 +99,7 @@ def exercise(module: WithValues) -> None:
             if not layer.any():  # a branch that starts at zero hides its faults
                 layer.normal_(std=_NUDGE)
     check_play(module)
-    with user_code(module.name, "train"):
+    with wrap_user_errors(module.name, "train"):
         logits, values, _ = module.run(trial_inputs(module))
         (logits.sum() + values.sum()).backward()  # type: ignore[no-untyped-call]
         module.follow_statistics(trial_inputs(module))

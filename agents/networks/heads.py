@@ -13,7 +13,7 @@ from ripple_env.core.types import Array, Observation
 from ripple_env.encodings import onehot
 from ripple_env.engine import state
 
-from ..user_code.errors import user_code
+from ..user_code.errors import wrap_user_errors
 from .examples import few_positions, varied_positions
 from .signature import PLAIN, Signature
 from .slots.layers import PRESENT, VALUES
@@ -131,7 +131,7 @@ class WithValues(Trainable):
         if not self.signature.is_recurrent:
             logits, hidden = self._checked_step(inputs, n, None)
             return logits, hidden
-        with user_code(self.name, "run"), torch.no_grad():
+        with wrap_user_errors(self.name, "run"), torch.no_grad():
             memory = self.network.initial_state(n)
         if not (isinstance(memory, Tensor) and memory.dtype == torch.float32 and memory.ndim):
             found = f"{memory.dtype}" if isinstance(memory, Tensor) else type(memory).__name__
@@ -150,7 +150,7 @@ class WithValues(Trainable):
         return logits, hidden
 
     def _checked_step(self, inputs: Inputs, n: int, memory: Tensor | None) -> Any:
-        with user_code(self.name, "run"), torch.no_grad():
+        with wrap_user_errors(self.name, "run"), torch.no_grad():
             outputs = self._call(inputs.observation, inputs.opponent_moves, memory)
         count, wanted = 2, "two tensors, (logits, hidden)"
         if memory is not None:

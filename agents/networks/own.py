@@ -20,9 +20,9 @@ from ..jobs.job import CALL, Job
 from ..jobs.processes import Workers
 from ..user_code import pickling
 from ..user_code.code import Code
-from ..user_code.errors import listed
+from ..user_code.errors import join_names
 from ..user_code.files import FILE_MODULES, copies_folder
-from ..user_code.importing import class_from
+from ..user_code.importing import resolve_class
 from ..user_code.secrets import redact_file
 from . import checks
 from .architectures import USERS, Architecture, made
@@ -142,14 +142,14 @@ def unchanged(kept: Code, given: Any) -> Any:
             changed.append(name)
     if changed:
         raise RippleValueError(
-            f"{spec} has changed since this run began: {listed(changed)}. Go on with the "
+            f"{spec} has changed since this run began: {join_names(changed)}. Go on with the "
             "run's own copy, by --resume and --trust without --network, or start a new run"
         )
     return maker
 
 
 def _maker_of(given: Any) -> Any:
-    return class_from(given, "--network needs file.py:Net or module:Net")
+    return resolve_class(given, "--network needs file.py:Net or module:Net")
 
 
 def _code_of(given: Any) -> Code:
@@ -162,7 +162,7 @@ def _code_of(given: Any) -> Code:
     if isinstance(given, str) and (code := Code.of(given)).pickled is None:
         return code
     maker = _maker_of(given)
-    return Code.of_object(maker, getattr(maker, "__name__", "a network"), pickling.self_contained)
+    return Code.of_object(maker, getattr(maker, "__name__", "a network"), pickling.dumps_by_value)
 
 
 def _root_of(code: Code) -> Path:
@@ -241,7 +241,7 @@ class _Rehearsal(Job):
             module.follow_statistics(checks.trial_inputs(module))
         except Exception as error:  # whatever the user's code raises
             cause = error.__cause__ or error
-            text = str(cause).replace(f"{code.unpacked()}{os.sep}", "")
+            text = str(cause).replace(f"{code.unpack()}{os.sep}", "")
             return (
                 text
                 if isinstance(cause, RippleError)
@@ -251,5 +251,5 @@ class _Rehearsal(Job):
             getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())
         }
         return _Rehearsed(
-            outputs, [name for name in code.files if str(code.unpacked() / name) in files]
+            outputs, [name for name in code.files if str(code.unpack() / name) in files]
         )

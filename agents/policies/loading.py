@@ -14,7 +14,7 @@ from ripple_env.tasks import TRAINING_OPPONENT
 
 from ..networks.architectures import SLOTS
 from ..storage.paths import RUN_FILE, check_inside
-from ..user_code.errors import user_code
+from ..user_code.errors import wrap_user_errors
 from ..user_code.importing import forget_edited_modules, import_attribute, source_file
 from . import adaptive, adaptive_v1, population, random_habits
 from .champions import CLASSES
@@ -151,7 +151,7 @@ def made_from(found: Any, spec: str) -> Policy:
     """The policy that a user's attribute is, or that it makes if it is a class or a function."""
     plays = hasattr(found, "act") or hasattr(found, "act_batch")
     if isinstance(found, type) or (callable(found) and not plays):
-        with user_code(spec):
+        with wrap_user_errors(spec):
             found = found()
     try:
         return check_policy(found)

@@ -10,7 +10,7 @@ from ripple_env.policies.protocol import Policy, check_policy
 
 from ..storage import migrations
 from ..user_code import pickling
-from ..user_code.imports import admit
+from ..user_code.imports import allow_sibling_imports
 
 FORMAT_VERSION = 1
 _MARK = b"\nripple-policy "  # pickle itself stops reading before this
@@ -27,13 +27,13 @@ def load_pickle(path: Path) -> Policy:
     try:
         about = json.loads(content.rsplit(_MARK, 1)[1])
     except (IndexError, ValueError):
-        python, source = migrations.bare_pickle(path)
+        python, source = migrations.bare_pickle_context(path)
         about = {"format_version": FORMAT_VERSION, "python": python}
         if source is not None:
-            admit(source.resolve())
+            allow_sibling_imports(source.resolve())
     check_format_version(path, about.get("format_version"), FORMAT_VERSION)
     if _COMPILED_CODE in content:
-        pickling.check_python(path, about.get("python"))
+        pickling.check_python_version(path, about.get("python"))
     try:
         return check_policy(pickling.loads(content))
     except ModuleNotFoundError as error:

@@ -9,7 +9,7 @@ from ripple_env.core.seeds import derive_seed
 from ripple_env.text.prompt import Chat, retry_chat
 from ripple_env.text.replies import read_reply
 
-from ..user_code.errors import note_once
+from ..user_code.errors import log_note_once
 
 
 class Decision(NamedTuple):
@@ -53,7 +53,7 @@ class TextPolicy:
     def _act_on_views(self, views: Sequence[View]) -> list[int]:
         decisions = self._decide(views)
         if any(decision.fell_back for decision in decisions):
-            note_once(
+            log_note_once(
                 f"{self.name or type(self).__name__} gave no valid reply in two tries, so a random "
                 "move was played for it. This is said once."
             )

@@ -13,24 +13,26 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-BACKEND_VARIABLE = "MPLBACKEND"
+_BACKEND_VARIABLE = "MPLBACKEND"
 _TRUETYPE = 42  # the kind of font that publishers ask for in a PDF
 _DRAWING = threading.Lock()  # Matplotlib's settings are global
 
 
 @contextlib.contextmanager
-def without_backend() -> Iterator[None]:
+def hide_jupyter_backend() -> Iterator[None]:
     """Hide the backend that Jupyter passes on. If it is not installed, Matplotlib cannot load."""
-    backend = os.environ.pop(BACKEND_VARIABLE, None)
+    backend = os.environ.pop(_BACKEND_VARIABLE, None)
     try:
         yield
     finally:
         if backend:
-            os.environ[BACKEND_VARIABLE] = backend
+            os.environ[_BACKEND_VARIABLE] = backend
 
 
-def picture(draw: Callable[["Figure"], None], size: tuple[float, float], form: str) -> bytes:
-    """The file, in the format `form`, of what `draw` puts on a figure of `size` inches."""
+def render_figure(
+    draw: Callable[["Figure"], None], size: tuple[float, float], file_format: str
+) -> bytes:
+    """Call `draw` on a new figure of `size` inches, and return the bytes of its file."""
     with _DRAWING, warnings.catch_warnings():
         _import_matplotlib()
         from matplotlib import style
@@ -41,12 +43,12 @@ def picture(draw: Callable[["Figure"], None], size: tuple[float, float], form: s
         with style.context(["default", {"pdf.fonttype": _TRUETYPE, "text.parse_math": False}]):
             figure, file = Figure(figsize=size, layout="constrained"), io.BytesIO()
             draw(figure)
-            figure.savefig(file, format=form, dpi=130)
+            figure.savefig(file, format=file_format, dpi=130)
     return file.getvalue()
 
 
 def label_steps(axes: "Axes", label: str) -> None:
-    """Make the x-axis one of steps, from 0, with ticks such as 500, 20k and 2M."""
+    """Label the x-axis as steps, from 0, with ticks such as 500, 20k and 2M."""
     from matplotlib.ticker import EngFormatter
 
     axes.set_xlim(left=0)
@@ -55,9 +57,11 @@ def label_steps(axes: "Axes", label: str) -> None:
 
 
 def _import_matplotlib() -> None:
+    """Import Matplotlib even if the user's backend is missing, and keep it if it works."""
     if "matplotlib" not in sys.modules:
-        with without_backend():
+        with hide_jupyter_backend():
             import matplotlib
-        if backend := os.getenv(BACKEND_VARIABLE):  # the user's own plots may still want it
+        backend = os.getenv(_BACKEND_VARIABLE)
+        if backend:  # the user's own plots may still want it
             with contextlib.suppress(ValueError):
                 matplotlib.rcParams["backend"] = backend

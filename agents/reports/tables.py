@@ -1,4 +1,4 @@
-"""Tables for the terminal and for spreadsheets, in which users' names stay text."""
+"""Format figures and tables for terminals and spreadsheets, so that users' names stay text."""
 
 import io
 from collections.abc import Sequence
@@ -9,12 +9,12 @@ from rich.text import Text
 
 from ripple_env.core.text import escape_unprintable
 
-CSV_MARK = "\ufeff"  # tells Excel that a file is UTF-8
+CSV_BOM = "\ufeff"  # tells Excel that a file is UTF-8
 _UNLIMITED_WIDTH = 100_000
 
 
 def text_table(heading: Sequence[str], rows: Sequence[Sequence[str]], names: int) -> str:
-    """Aligned rows. The first `names` columns are set left, and the figures right."""
+    """Format aligned rows. The first `names` columns are aligned left, and the others right."""
     columns = [
         Column(Text(escape_unprintable(title)), justify="left" if index < names else "right")
         for index, title in enumerate(heading)
@@ -27,28 +27,30 @@ def text_table(heading: Sequence[str], rows: Sequence[Sequence[str]], names: int
     return text.getvalue()
 
 
-def number(value: float, form: str) -> str:
-    """A figure that rounds to 0 has no sign."""
-    text = format(value, form)
+def format_number(value: float, spec: str) -> str:
+    """Format a number with a format spec. One that rounds to 0 gets no sign."""
+    text = format(value, spec)
     return text if text.strip("+-0.%") else text.lstrip("+-")
 
 
-def with_interval(value: float | None, interval: Sequence[float] | None, form: str) -> str:
+def with_interval(value: float | None, interval: Sequence[float] | None, spec: str) -> str:
+    """Format an estimate as in "+1.2 [+0.4, +2.0]", or as a dash if it is missing."""
     if value is None:
         return "-"
-    ends = [number(end, form) for end in interval or ()]
-    is_fixed = not ends or ends[0] == ends[1] == number(0, form)
-    return number(value, form) + ("" if is_fixed else f" [{ends[0]}, {ends[1]}]")
+    ends = [format_number(end, spec) for end in interval or ()]
+    is_fixed = not ends or ends[0] == ends[1] == format_number(0, spec)
+    return format_number(value, spec) + ("" if is_fixed else f" [{ends[0]}, {ends[1]}]")
 
 
-def plus_minus(value: float | None, interval: Sequence[float] | None, form: str = ".2f") -> str:
+def plus_minus(value: float | None, interval: Sequence[float] | None, spec: str = ".2f") -> str:
+    """Format an estimate as in "1.20 ±0.80", or as a dash if it is missing."""
     if value is None:
         return "-"
-    spread = "" if interval is None else f" ±{(interval[1] - interval[0]) / 2:{form.lstrip('+')}}"
-    return number(value, form) + spread
+    spread = "" if interval is None else f" ±{(interval[1] - interval[0]) / 2:{spec.lstrip('+')}}"
+    return format_number(value, spec) + spread
 
 
-def csv_text(name: str) -> str:
-    """A cell that no spreadsheet takes for a formula."""
+def escape_for_csv(name: str) -> str:
+    """Escape text so that no spreadsheet takes the cell for a formula."""
     name = escape_unprintable(name)
     return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name

@@ -1,4 +1,4 @@
-"""Dataclasses as JSON. They are read by name, so a file outlives the fields that come and go."""
+"""Store dataclasses as JSON. Fields are read by name, so files survive changes to them."""
 
 import json
 from collections.abc import Mapping
@@ -14,44 +14,48 @@ _OPTIONAL, _UNSTORED = "optional", "unstored"
 
 
 def optional(default: Any = None) -> Any:
-    """A field that is left out of the file while it has this default."""
+    """Declare a dataclass field that is left out of the file while it has its default value."""
     return field(default=default, metadata={_OPTIONAL: True})
 
 
 def unstored() -> Any:
-    """A field that exists only in memory. It is never written, compared or shown."""
+    """Declare a dataclass field that is never written, compared or shown."""
     return field(default=None, compare=False, repr=False, metadata={_UNSTORED: True})
 
 
-def as_json(value: Any) -> Any:
+def to_json(value: Any) -> Any:
+    """Convert a dataclass, or a list of them, to plain values that JSON can hold."""
     if isinstance(value, list):
-        return [as_json(each) for each in value]
+        return [to_json(item) for item in value]
     if not is_dataclass(value):
         return value
     return {
-        member.name: as_json(getattr(value, member.name))
+        member.name: to_json(getattr(value, member.name))
         for member in fields(value)
         if not member.metadata.get(_UNSTORED)
         and not (member.metadata.get(_OPTIONAL) and getattr(value, member.name) == member.default)
     }
 
 
-def from_json(kind: type[Stored], values: Mapping[str, Any], **lists: type) -> Stored:
-    """A missing field takes its default, and an unknown one is passed over.
+def from_json(cls: type[Stored], values: Mapping[str, Any], **lists: type) -> Stored:
+    """Build a dataclass from JSON. Missing fields take their defaults, and unknown ones are
+    ignored.
 
-    `lists` gives the dataclass of each field that is a list of them.
+    `lists` gives the element class of each field that is a list of dataclasses.
     """
-    known = {}
-    for each in fields(kind):  # type: ignore[arg-type]
-        if each.name in values or each.default is each.default_factory is MISSING:
-            known[each.name] = values[each.name]
-    for name, member in lists.items():
-        if known.get(name) is not None:
-            known[name] = [from_json(member, each) for each in known[name]]
-    return kind(**known)
+    arguments = {}
+    for member in fields(cls):  # type: ignore[arg-type]
+        is_required = member.default is MISSING and member.default_factory is MISSING
+        if is_required or member.name in values:
+            arguments[member.name] = values[member.name]
+    for name, item_class in lists.items():
+        if arguments.get(name) is not None:
+            arguments[name] = [from_json(item_class, item) for item in arguments[name]]
+    return cls(**arguments)
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """Read a file that must hold one JSON object."""
     try:
         values = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
@@ -62,15 +66,18 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def write_json(path: PathLike, version: int, values: Mapping[str, Any]) -> None:
+    """Write a JSON object atomically, with its format version as the first key."""
     text = json.dumps({"format_version": version, **values}, indent=1, allow_nan=False)
     write_atomically(path, text + "\n")
 
 
-def load(kind: type[Stored], path: PathLike, version: int, what: str, **lists: type) -> Stored:
-    """Read a file that `write_json` wrote of a dataclass. `what` names it in an error."""
+def load_dataclass(
+    cls: type[Stored], path: PathLike, version: int, what: str, **lists: type
+) -> Stored:
+    """Read a dataclass from a file that `write_json` wrote. `what` names the format in errors."""
     values = read_json(expand_user(path))
     check_format_version(path, values.get("format_version"), version)
     try:
-        return from_json(kind, values, **lists)
+        return from_json(cls, values, **lists)
     except (KeyError, TypeError) as error:
-        raise RippleValueError(f"{path} is no {what} file: {error!r}") from None
+        raise RippleValueError(f"{path} is not a {what} file: {error!r}") from None

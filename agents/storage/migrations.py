@@ -1,6 +1,8 @@
-"""All that is known of what earlier releases stored. The readers call these, and know only today's.
+"""Everything that is known about the formats of earlier releases.
 
-Each format has a fixture in `tests/fixtures`, which is never regenerated.
+Readers pass what they load through these functions, and otherwise know only today's formats. A
+field that was simply added later needs nothing here: it is optional where it is declared. Each
+format has a fixture in `tests/fixtures`, which is never regenerated.
 """
 
 import re
@@ -14,7 +16,7 @@ from ripple_env.core.types import Array
 
 from .json_files import read_json
 
-# Stored work says what `champion` stood for when it began. Work that does not had only this one.
+# Saved work records what `champion` stood for when it began. Older work had only this version.
 FIRST_CHAMPION = "champion-v0"
 # A reference algorithm that is tuned again or rewritten is a new version. Old runs get a number.
 ALGORITHM_VERSIONS = {
@@ -31,7 +33,8 @@ POSSIBLY_A_TASK = "what seems to be a task"  # for a `RipplePPO` zip that does n
 POLICY_HASH, ALGORITHM_HASH = "its content", "the built-in algorithm"
 _FIRST_TARGET = "ripple_agents.attack.responses:target"
 
-# What pickles and SB3 zips name, and where that is now. A name after a colon moves by itself.
+# The modules that pickles and SB3 zips name, and where each is now. An entry with a colon is for
+# one class alone.
 _MOVED = {
     "modules.architectures": "networks.architectures",
     "modules.heads": "networks.heads",
@@ -61,8 +64,8 @@ _OBEYED_ATTRIBUTES = {
 _SOAP_STATE = ("step", "mean", "square", "left", "left_basis", "right", "right_basis")
 
 
-def present_home(module: str, name: str) -> tuple[str, str]:
-    """Of a class or a function that a pickle names."""
+def current_location(module: str, name: str) -> tuple[str, str]:
+    """Return today's module and name of a class or a function that a pickle names."""
     package, _, inner = module.partition(".")
     moved = _MOVED.get(f"{inner}:{name}", _MOVED.get(inner)) if package == "ripple_agents" else None
     if moved is None:
@@ -71,7 +74,8 @@ def present_home(module: str, name: str) -> tuple[str, str]:
     return f"{package}.{inner}", renamed or name
 
 
-def run_file(run: Mapping[str, Any]) -> dict[str, Any]:
+def upgrade_run_file(run: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a `run.json` with the entries that earlier releases did not record."""
     unrecorded = {"encoding": "features", "champion": FIRST_CHAMPION, "value_weight": 12.0}
     settings = unrecorded | run["settings"]
     if settings.get("opponent") == _FIRST_TARGET:
@@ -80,8 +84,11 @@ def run_file(run: Mapping[str, Any]) -> dict[str, Any]:
     return {"workers": int(asked[-1]) if asked else 1, "id": None, **run, "settings": settings}
 
 
-def checkpoint(meta: Mapping[str, Any], arrays: Iterable[str]) -> dict[str, Any]:
-    """Before 0.4 the optimiser was always SOAP, whose tensors were found by their names."""
+def upgrade_checkpoint(meta: Mapping[str, Any], arrays: Iterable[str]) -> dict[str, Any]:
+    """Return a checkpoint's metadata in today's form, given the names of its arrays.
+
+    Before Ripple 0.4 the optimiser was always SOAP, whose tensors were found by their names.
+    """
     meta = {"architecture": "slots-v0", "encoding": "features", **meta}
     if "optimiser" not in meta:
         state: dict[str, dict[str, Any]] = {}
@@ -91,13 +98,14 @@ def checkpoint(meta: Mapping[str, Any], arrays: Iterable[str]) -> dict[str, Any]
                 state.setdefault(layer, {})[moment] = {"tensor": key}
         meta["optimiser"] = {"name": "Soap", "keywords": {}, "state": state, "groups": [{}]}
     for evaluation in meta.get("evaluations", []):
-        if _FIRST_TARGET in (margins := evaluation["margins"]):
+        margins = evaluation["margins"]
+        if _FIRST_TARGET in margins:
             margins[TARGET] = margins.pop(_FIRST_TARGET)
     return meta
 
 
-def ppo_attributes(saved: Mapping[str, Any]) -> dict[str, Any]:
-    """The attributes in a `RipplePPO` zip, with its "settings" as a dict of their fields.
+def upgrade_ppo_attributes(saved: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the attributes of a `RipplePPO` zip in today's form, with "settings" as a dict.
 
     In Ripple 0.4, SB3's attributes held some hyperparameters, and nothing marked a task's model.
     """
@@ -122,8 +130,8 @@ def ppo_attributes(saved: Mapping[str, Any]) -> dict[str, Any]:
     return saved
 
 
-def counters(match: Mapping[str, Any], sums: Array) -> dict[str, Array]:
-    """A kept match's sums by name. Its games sorted no loss into a kind that came later."""
+def match_counters(match: Mapping[str, Any], sums: Array) -> dict[str, Array]:
+    """Return a saved match's sums by counter name. Kinds of mistake that came later are 0."""
     names = match.get("counters", _FIRST_COUNTERS.split())
     columns = dict(zip(names, np.moveaxis(sums, -1, 0), strict=True))
     if any(name.startswith("mistake: ") for name in names):
@@ -131,8 +139,26 @@ def counters(match: Mapping[str, Any], sums: Array) -> dict[str, Array]:
     return columns
 
 
-def sources(fingerprint: Mapping[str, Any] | None) -> dict[str, str]:
-    """Ripple 0.3 and 0.4 stored fingerprints. Today's sources are a part of those."""
+def upgrade_match(meta: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a saved match's metadata. Ripple 0.2 recorded neither its setup nor its rules."""
+    return {"setup": {}, "rules": {}, **meta}
+
+
+def tournament_champions(setup: Mapping[str, Any]) -> tuple[str, str]:
+    """Return what `champion` stands for in a tournament's folder, and its default analyst."""
+    champion = setup.get("champion", FIRST_CHAMPION)
+    return champion, setup.get("analyst", champion)
+
+
+def baseline_label(stored: str | None, policies: Iterable[Mapping[str, Any]]) -> str:
+    """Return the baseline of some results. Ripple 0.4 had only champion-v2, and did not name it."""
+    if stored:
+        return stored
+    return str(next(policy["policy"] for policy in policies if policy["version"] == "champion-v2"))
+
+
+def sources_from_fingerprint(fingerprint: Mapping[str, Any] | None) -> dict[str, str]:
+    """Extract today's source hashes from a fingerprint, which Ripple 0.3 and 0.4 stored."""
     files = (fingerprint or {}).get("files", {})
     hashes = {Path(name).as_posix(): value for name, value in files.items() if value}
     built_in = (fingerprint or {}).get("values", {}).get(ALGORITHM_HASH)
@@ -140,48 +166,58 @@ def sources(fingerprint: Mapping[str, Any] | None) -> dict[str, str]:
 
 
 def policy_sources(setup: Mapping[str, Any], label: str, is_from_file: bool) -> dict[str, str]:
-    """The hashes that a tournament's folder has of a policy."""
+    """Return the hashes that a tournament's setup holds for the policy with this label."""
     if label in setup.get("sources", {}):
         return dict(setup["sources"][label])
     first_hash = setup.get("hashes", {}).get(label)
     if is_from_file:
         return {POLICY_HASH: first_hash} if first_hash else {}
     probe = setup.get("probes", {}).get(label, {})  # all that the suite of positions stored
-    if fingerprint := setup.get("fingerprints", {}).get(label) or probe.get("fingerprint"):
-        return sources(fingerprint)
+    fingerprint = setup.get("fingerprints", {}).get(label) or probe.get("fingerprint")
+    if fingerprint:
+        return sources_from_fingerprint(fingerprint)
     file = label.rpartition(":")[0]  # Ripple 0.2 hashed that alone
     return {Path(file).name: first_hash} if first_hash and file.endswith(".py") else {}
 
 
-def run_part(saved: Mapping[str, Any]) -> dict[str, Any]:
-    """What a checkpoint has of its algorithm or opponent. Ripple 0.3 stored nothing."""
-    hashes = saved.get("sources") or sources(saved.get("fingerprint", saved))
+def upgrade_run_part(saved: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what a checkpoint records of its algorithm or opponent. Ripple 0.3 stored nothing."""
+    hashes = saved.get("sources") or sources_from_fingerprint(saved.get("fingerprint", saved))
     return {"sources": dict(hashes), "games": list(saved.get("games", []))}
 
 
-def study_record(meta: Mapping[str, Any]) -> dict[str, Any]:
-    """Before 0.5 a failed run held its error's message, which may hold a key."""
+def upgrade_study_record(meta: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a study's saved run in today's form.
+
+    Before Ripple 0.5 a failed run held its error's message, which may hold a key, so that is
+    removed.
+    """
     if "sources" in meta:
         return dict(meta)
     run = dict(meta["run"], traceback=None)
     if run.get("error") is not None:
         run["error"] = re.sub(r"(?s)(it raised \w+): .*", r"\1", str(run["error"]))
-    return {**meta, "run": run, "sources": sources(meta.get("fingerprint"))}
+    return {**meta, "run": run, "sources": sources_from_fingerprint(meta.get("fingerprint"))}
 
 
-def algorithm_name(stored: str, version: int) -> str:
+def versioned_algorithm_name(stored: str, version: int) -> str:
+    """Return a stored run's algorithm, with "-vN" added if it is an older reference version."""
     return f"{stored}-v{version}" if version < ALGORITHM_VERSIONS.get(stored, 0) else stored
 
 
 def algorithm_in_file_names(name: str) -> str:
-    """Only the first version's files have no number."""
+    """Return an algorithm's name as file names spell it, where only version 0 has no number."""
     if name in ALGORITHM_VERSIONS:
         return f"{name}-v{ALGORITHM_VERSIONS[name]}"
-    return first if (first := name.removesuffix("-v0")) in ALGORITHM_VERSIONS else name
+    unnumbered = name.removesuffix("-v0")
+    return unnumbered if unnumbered in ALGORITHM_VERSIONS else name
 
 
-def bare_pickle(path: Path) -> tuple[str | None, Path | None]:
-    """Ripple 0.2 wrote a policy's pickle alone. Its study has its Python, and its source file."""
+def bare_pickle_context(path: Path) -> tuple[str | None, Path | None]:
+    """Return the Python version and the source file of a pickle from Ripple 0.2, if known.
+
+    That release stored neither in the pickle, but the study around it may have them.
+    """
     folder = path.absolute().parent.parent
     if path.absolute().parent.name == "policies" and (folder / "study.json").is_file():
         study = read_json(folder / "study.json")

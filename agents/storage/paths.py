@@ -1,4 +1,8 @@
-"""A folder may be someone else's, so nothing in it may lead outside. No output may spoil one."""
+"""Safety checks on paths.
+
+A folder may come from someone else, so no link in it may lead outside. An output may replace only
+an empty file, or an earlier output of the same kind.
+"""
 
 import os
 import re
@@ -9,9 +13,10 @@ from ripple_env.core.errors import RippleValueError
 from ripple_env.core.files import check_writable, is_stream
 
 RUN_FILE, SETUP_FILE = "run.json", "setup.json"
-# Where our folders keep work. Any other folder inside one is its user's, and is never touched.
+# The subfolders that Ripple writes. Any other subfolder is the user's, and is never touched.
 _WORK_FOLDERS = ("kept", "policies", "network", "attackers", "games", ".next", ".ready")
-# How each kind of output begins. Any other, such as a replay, may be impossible to make again.
+# How each kind of output begins. Other kinds, such as replays, are never replaced, since they may
+# be impossible to make again.
 _SIGNATURES = {
     "results file": rb'\{\s*"format_version": \d+,\s*"suite":',
     "CSV": rb"(\xef\xbb\xbf)?policy,(opponent,game|position),seed,",
@@ -23,7 +28,7 @@ _SNIFFED_BYTES = 8192
 
 
 def check_contained(folder: Path) -> None:
-    """Refuse a folder with a link that leads out of it, or with a pipe or a device."""
+    """Check that a folder has no link that leads out of it, and no pipe or device."""
     for path in folder.glob("*"):
         check_inside(path, folder)
         if path.name in (*_WORK_FOLDERS, "replays"):
@@ -32,6 +37,7 @@ def check_contained(folder: Path) -> None:
 
 
 def check_inside(path: Path, folder: Path) -> None:
+    """Check that `path` resolves to a place inside `folder`, and is not a pipe or a device."""
     if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder)):
         raise RippleValueError(
             f"{path} is a link that leads out of its folder: remove it, or put a copy in its place"
@@ -43,7 +49,7 @@ def check_inside(path: Path, folder: Path) -> None:
 def check_outputs(
     outputs: Mapping[str, Path | None], inputs: Iterable[Path] = (), to_be_made: Path | None = None
 ) -> None:
-    """Refuse unless each output is new, an empty file, or an earlier output of the same kind.
+    """Check that each output is new, an empty file, or an earlier output of the same kind.
 
     Args:
         outputs: The path of each kind of output, or None where that is not wanted.
@@ -62,7 +68,7 @@ def check_outputs(
         with path.open("rb") as file:
             start = file.read(_SNIFFED_BYTES)
         if start and not (kind in _SIGNATURES and re.match(_SIGNATURES[kind], start)):
-            other = f", and is no earlier {kind} from Ripple" if kind in _SIGNATURES else ""
+            other = f", and is not an earlier {kind} from Ripple" if kind in _SIGNATURES else ""
             raise RippleValueError(
                 f"cannot write {path}: it already exists{other}. Delete it, or choose another name"
             )

@@ -1,4 +1,4 @@
-"""The versions that work was done with."""
+"""The software versions that results record."""
 
 import functools
 import importlib.metadata
@@ -9,7 +9,8 @@ import ripple_env
 _library_version = functools.cache(importlib.metadata.version)
 
 
-def versions(*libraries: str) -> dict[str, str]:
+def software_versions(*libraries: str) -> dict[str, str]:
+    """Return the versions of Ripple, its environment, Python and these libraries."""
     own = {
         "ripple": ripple_env.__version__,
         "environment": "Ripple-v0",

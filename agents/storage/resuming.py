@@ -16,21 +16,21 @@ _RESTART_COUNTS = ("TORCHELASTIC_RESTART_COUNT", "SLURM_RESTART_COUNT")
 
 
 def is_restart() -> bool:
-    """Does torchrun or SLURM say that it has started this command again?"""
+    """Return whether torchrun or SLURM reports that it has restarted this command."""
     return any(os.getenv(name, "0") not in ("", "0") for name in _RESTART_COUNTS)
 
 
 @dataclass(frozen=True)
-class Reuse:
-    """What the user has said about the saved work in `folder`."""
+class ResumeOptions:
+    """The user's `--resume` and `--changed` options, for the saved work in `folder`."""
 
     folder: object
-    is_asked_for: bool
+    is_requested: bool
     changed: str | None
 
     @classmethod
     def of(cls, folder: object, resume: bool, changed: str | None, *choices: str) -> Self:
-        """Check a command's keywords. `changed` may be "keep", or one of `choices`."""
+        """Validate a command's keywords. `changed` may be None, "keep" or one of `choices`."""
         check_choice("changed", changed, (*choices, KEEP, None))
         if not isinstance(resume, bool):
             raise RippleTypeError(
@@ -41,12 +41,13 @@ class Reuse:
         return cls(folder, resume or changed is not None or is_restart(), changed)
 
     @property
-    def is_checked(self) -> bool:
+    def checks_for_changes(self) -> bool:
+        """Whether changed code is refused. `--changed keep` turns that off."""
         return self.changed != KEEP
 
-    def require_for(self, users_code: str) -> None:
-        """Refuse to reuse work that depends on this code, unless the user has asked for that."""
-        if not self.is_asked_for:
+    def require_resume_flag(self, users_code: str) -> None:
+        """Refuse to reuse work that depends on a user's code, unless that was requested."""
+        if not self.is_requested:
             raise RippleValueError(
                 f"Cannot reuse the work in {self.folder}: it depends on your code ({users_code}), "
                 "which may have changed. Add --resume (resume=True in Python) if it has not, or "
@@ -54,6 +55,7 @@ class Reuse:
             )
 
     def refuse(self, cause: str, advice: str = "--changed keep") -> NoReturn:
+        """Raise the error for saved work that cannot be reused, with a cause and a way out."""
         raise RippleValueError(
             f"Cannot resume {self.folder}: {cause}. Use another --out, or {advice}."
         )

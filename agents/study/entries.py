@@ -15,12 +15,12 @@ from ripple_env import __version__
 from ripple_env.core.errors import RippleTypeError, RippleValueError
 from ripple_env.tasks import SELF_PLAY_TASKS
 
-from ..jobs.shipping import Shipment, ship
+from ..jobs.shipping import Shipment, pack_for_workers
 from ..storage.migrations import ALGORITHM_HASH, algorithm_in_file_names
 from ..user_code.code import Code
 from ..user_code.files import content_hash
 from ..user_code.importing import forget_edited_modules, import_attribute
-from ..user_code.sources import Sources, settings_hashes, settings_of, sources_of
+from ..user_code.sources import Sources, hash_sources, partial_settings, settings_hashes
 from .task import Task
 
 Algorithm: TypeAlias = str | Callable[[Task, int], Iterator[Any]]
@@ -120,7 +120,7 @@ def entry_for(algorithm: Algorithm, preloaded: Collection[str] = ()) -> Entry:
         forget_edited_modules()
         name, code, learn = algorithm, Code.of(algorithm), import_attribute(algorithm)
     elif inspect.isfunction(function := _inside_partial(algorithm)):
-        given = [f"{key}={value!r}" for key, value in (settings_of(algorithm) or {}).items()]
+        given = [f"{key}={value!r}" for key, value in (partial_settings(algorithm) or {}).items()]
         name = function.__name__ + (f"({', '.join(given)})" if given else "")
         code, learn = Code.of_object(algorithm, name), algorithm
     else:
@@ -133,7 +133,7 @@ def entry_for(algorithm: Algorithm, preloaded: Collection[str] = ()) -> Entry:
     except (TypeError, ValueError) as error:
         cause = error.__cause__ or error
         raise RippleTypeError(f"{name} must be a function learn(task, seed): {cause}") from None
-    sources = sources_of(algorithm)
+    sources = hash_sources(algorithm)
     module = getattr(_inside_partial(learn), "__module__", None) or ""
     is_reference = module.startswith(f"{__package__}.")  # perhaps with other settings
     ours = _reference_hashes(module.rpartition(".")[2].replace("_", "-") if is_reference else "")
@@ -143,8 +143,8 @@ def entry_for(algorithm: Algorithm, preloaded: Collection[str] = ()) -> Entry:
         name,
         replace(sources, hashes=hashes),
         not (is_reference and is_plain),
-        ship(code, learn, preloaded),
-        settings=settings_of(learn),
+        pack_for_workers(code, learn, preloaded),
+        settings=partial_settings(learn),
         sha256=sources.sha256,
     )
 

@@ -10,7 +10,7 @@ import numpy as np
 from ripple_env.core.text import escape_unprintable
 from ripple_env.tasks import STUDY_TASKS
 
-from ..reports.plotting import picture
+from ..reports.plotting import render_figure
 from .findings import ALL_TASKS, WITHIN, Run, mean_curve, scored
 from .reference import StudyReport, references
 from .testing import TESTS
@@ -123,12 +123,12 @@ def whole_figure(shown: StudyReport, form: str) -> bytes:
         )
 
     height = _height(shown) * down + _LEGEND_LINE * (legend_lines + 2)
-    return picture(draw, (width, height), form)
+    return render_figure(draw, (width, height), form)
 
 
 def one_panel(shown: StudyReport, task: str) -> bytes:
     size = _PANEL[0], _height(shown) if task == ALL_TASKS else _PANEL[1]
-    return picture(lambda figure: _draw(figure.subplots(), shown, task), size, "svg")
+    return render_figure(lambda figure: _draw(figure.subplots(), shown, task), size, "svg")
 
 
 def _height(shown: StudyReport) -> float:

@@ -12,8 +12,8 @@ from ripple_env.core.files import write_atomically
 
 from ..policies.pickled import policy_file
 from ..storage import migrations
-from ..storage.folder import ResumableFolder, reading, remove_drafts
-from ..storage.json_files import as_json, from_json
+from ..storage.folder import ResumableFolder, remove_temp_files, reporting_damage
+from ..storage.json_files import from_json, to_json
 from ..user_code.sources import redact_settings, settings_hashes
 from .findings import Run
 from .testing import score_of
@@ -80,8 +80,8 @@ class StudyFolder:
 
     def begin(self, steps: int) -> None:
         self.kept.begin({"steps": steps})
-        remove_drafts(self.path / POLICY_FOLDER)
-        remove_drafts(self.kept.path(FAILED_FOLDER))
+        remove_temp_files(self.path / POLICY_FOLDER)
+        remove_temp_files(self.kept.path(FAILED_FOLDER))
 
     def add(self, trial: Trial, outcome: TrialResult) -> Run:
         """Keep a run. What it replaces is removed only once it is whole."""
@@ -153,7 +153,7 @@ class StudyFolder:
         """Write a run's record, among the scores or the failures."""
         key = key_of(record.run.algorithm, record.run.task, record.run.seed)
         has_failed = record.run.error is not None
-        self.kept.write(f"{FAILED_FOLDER}/{key}" if has_failed else key, as_json(record), {})
+        self.kept.write(f"{FAILED_FOLDER}/{key}" if has_failed else key, to_json(record), {})
         (self.failed if has_failed else self.scored)[key] = record
 
     def _saved(self, name: str, content: bytes) -> bool:
@@ -167,12 +167,14 @@ class StudyFolder:
 
     def _read(self, name: str, key: str) -> Record:
         saved: Any = self.kept.read(name)
-        with reading(f"{self.kept.path(name)}.npz"):
-            meta = migrations.study_record(saved.meta)
+        with reporting_damage(f"{self.kept.path(name)}.npz"):
+            meta = migrations.upgrade_study_record(saved.meta)
             run = _scored(from_json(Run, meta["run"]))
             run = replace(
                 run,
-                algorithm=migrations.algorithm_name(run.algorithm, meta.get("version", 0)),
+                algorithm=migrations.versioned_algorithm_name(
+                    run.algorithm, meta.get("version", 0)
+                ),
                 settings=redact_settings(run.settings),
             )
             if "sources" not in saved.meta:
@@ -180,7 +182,7 @@ class StudyFolder:
             record = from_json(Record, meta | {"run": run})
         budget = self.kept.setup.get("steps")
         if key_of(run.algorithm, run.task, run.seed) != key or record.budget not in (None, budget):
-            raise self.kept.foreign(name)
+            raise self.kept.foreign_file_error(name)
         if run.policy not in (None, f"{POLICY_FOLDER}/{key}.pkl"):
             raise RippleValueError(
                 f"{self.kept.path(name)}.npz is damaged: its policy is {run.policy!r}"

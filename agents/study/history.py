@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from ..storage.resuming import KEEP, REDO, Reuse
-from ..user_code.errors import listed
+from ..storage.resuming import KEEP, REDO, ResumeOptions
+from ..user_code.errors import join_names
 from ..user_code.sources import changed_sources
 from .entries import Entry
 from .findings import Run
@@ -18,7 +18,7 @@ OUTDATED, REDOING = "outdated", "redoing"
 
 
 def outdated_runs(
-    entry: Entry, folder: StudyFolder, reuse: Reuse, wanted: Collection[tuple[str, int]]
+    entry: Entry, folder: StudyFolder, reuse: ResumeOptions, wanted: Collection[tuple[str, int]]
 ) -> dict[str, int]:
     """Check an algorithm's saved runs, and number the marks of those that are of earlier code.
 
@@ -37,7 +37,7 @@ def outdated_runs(
     if reuse.changed == KEEP:
         return {mark: number for mark, number in outdated.items() if mark not in waiting}
     if entry.has_user_code and current:
-        reuse.require_for(entry.name)
+        reuse.require_resume_flag(entry.name)
     changed = [
         name for record in current for name in changed_sources(record.sources, entry.sources.hashes)
     ]
@@ -50,7 +50,7 @@ def outdated_runs(
             number = max(outdated.values(), default=0) + 1
             return {record.mark: number for record in records} | outdated
     elif changed or waiting:
-        cause = f", in {listed(changed)}" if changed else ""
+        cause = f", in {join_names(changed)}" if changed else ""
         reuse.refuse(
             f"{entry.name} has changed since its runs were saved{cause}",
             "--changed redo to make them again, or --changed keep if they stand",

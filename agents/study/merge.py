@@ -12,7 +12,7 @@ from ripple_env.core.files import PathLike, expand_user
 from ..jobs import stopping
 from ..jobs.job import raise_with_results
 from ..storage.folder import ResumableFolder
-from ..user_code.errors import listed
+from ..user_code.errors import join_names
 from ..user_code.sources import changed_sources
 from .folder import Record, StudyFolder, key_of
 from .history import labelled
@@ -116,6 +116,6 @@ def _check_code(folder: Path, records: Sequence[Record], earlier: Sequence[_Foun
         if changed := changed_sources(other.record.sources, record.sources):
             raise RippleValueError(
                 f"the folders differ in the code of {record.run.algorithm}: {other.folder} and "
-                f"{folder} disagree about {listed(changed)}. If that does not matter, add "
+                f"{folder} disagree about {join_names(changed)}. If that does not matter, add "
                 "--changed keep"
             )

@@ -8,7 +8,7 @@ from ripple_env.core.files import write_atomically
 from ripple_env.tasks import SELF_PLAY_TASKS
 
 from ..reports.pages import render
-from ..reports.tables import number
+from ..reports.tables import format_number
 from . import figure, tables
 from .findings import ALL_TASKS
 from .reference import ORDER, StudyReport, with_references
@@ -50,7 +50,7 @@ def _page(shown: StudyReport) -> str:
         lines=figure.lines(shown),
         remarks=tables.remarks(shown),
         verdicts=tables.verdicts(shown),
-        number=number,
+        number=format_number,
         comparisons={
             (comparison.algorithm, comparison.other): comparison for comparison in shown.comparisons
         },

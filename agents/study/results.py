@@ -33,7 +33,7 @@ class Study(StudyFindings):
         Args:
             path: The file.
         """
-        json_files.write_json(path, FORMAT_VERSION, json_files.as_json(self))
+        json_files.write_json(path, FORMAT_VERSION, json_files.to_json(self))
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -42,7 +42,7 @@ class Study(StudyFindings):
         Args:
             path: The file.
         """
-        return json_files.load(cls, path, FORMAT_VERSION, "study", **LISTS)
+        return json_files.load_dataclass(cls, path, FORMAT_VERSION, "study", **LISTS)
 
     def __str__(self) -> str:
         return terminal_text(self)

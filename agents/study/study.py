@@ -12,10 +12,10 @@ from ripple_env.core.files import PathLike, expand_user
 from ripple_env.tasks import SELF_PLAY_TASKS, STUDY_TASKS, TASKS
 
 from ..jobs import backends, stopping
-from ..jobs.job import JobLost, raise_with_results, until_stopped
+from ..jobs.job import JobLost, catch_interruptions, raise_with_results
 from ..storage.folder import ResumableFolder
-from ..storage.resuming import REDO, Reuse
-from ..user_code.errors import note_once
+from ..storage.resuming import REDO, ResumeOptions
+from ..user_code.errors import log_note_once
 from .entries import Algorithm, entries_for
 from .findings import Run, summarise, tasks_in
 from .folder import StudyFolder, key_of
@@ -72,8 +72,8 @@ def run_study(
     first_seed = check_int("first_seed", first_seed, 0, SEED_LIMIT - seeds)
     own_seeds = range(first_seed, first_seed + seeds)
     steps = check_int("steps", steps, 1, MAX_STEPS)
-    reuse = Reuse.of(out, resume, changed, REDO)
-    backend = backends.elsewhere(workers, scheduler)
+    reuse = ResumeOptions.of(out, resume, changed, REDO)
+    backend = backends.out_of_process(workers, scheduler)
     kept = ResumableFolder(expand_user(out), "study")
     entries = entries_for(algorithms)
     if not entries or not names:
@@ -86,14 +86,14 @@ def run_study(
     with contextlib.ExitStack() as stack, contextlib.ExitStack() as working:
         running = working.enter_context(backend)
         stack.enter_context(kept.opened())
-        kept.check({"steps": steps}, usual={})
+        kept.check_setup({"steps": steps}, defaults={})
         folder = StudyFolder(kept)
         asked = set(itertools.product(names, own_seeds))
         entries = [with_saved_name(entry, folder, given) for entry in entries]
         outdated = {entry.name: outdated_runs(entry, folder, reuse, asked) for entry in entries}
         folder.begin(steps)
         redoing = list(outdated) if changed == REDO else []
-        kept.amend(**{OUTDATED: kept.setup.get(OUTDATED, {}) | outdated, REDOING: redoing})
+        kept.update_setup(**{OUTDATED: kept.setup.get(OUTDATED, {}) | outdated, REDOING: redoing})
         for entry in entries:
             record_sources(entry, folder, outdated[entry.name])
         wanted = {
@@ -107,12 +107,12 @@ def run_study(
         ]
         reused, ended = len(wanted) - len(new), 0
         progress = progress or (lambda *_: None)
-        with until_stopped(errors):
+        with catch_interruptions(errors):
             progress(reused, len(wanted), None)
             for run in _run(new, folder, running):
                 ended += 1
                 progress(reused + ended, len(wanted), run)
-            kept.amend(**{REDOING: []})
+            kept.update_setup(**{REDOING: []})
         with stopping.deferred():
             working.close()
             study = results_of(folder, steps, interrupted=ended < len(new))
@@ -141,7 +141,7 @@ def _run(trials: Sequence[Trial], folder: StudyFolder, backend: backends.Backend
             except JobLost as error:
                 outcome = TrialResult(error=str(error))
             if outcome.policy_note:
-                note_once(
+                log_note_once(
                     f"the policies of {trial.entry.name} in {folder.path} {outcome.policy_note}."
                 )
             yield folder.add(trial, outcome)

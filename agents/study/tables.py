@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ripple_env.core.text import escape_unprintable
 
-from ..reports.tables import CSV_MARK, csv_text, plus_minus, text_table
+from ..reports.tables import CSV_BOM, escape_for_csv, plus_minus, text_table
 from . import statistics
 from .findings import ALL_TASKS, FULL_SHARE, WITHIN, StudyFindings, contending
 from .reference import ORDER, StudyReport, reference_runs, with_references
@@ -146,13 +146,13 @@ def csv_table(shown: StudyReport) -> str:
     about = ["budget", "covers", "failed", "short_steps", *_SIMULATED]
     about += [f"steps_to_{points}" for points in WITHIN]
     about += ["breach"]
-    writer.writerow([f"{CSV_MARK}algorithm", "task", "seeds", *ends, *about])
+    writer.writerow([f"{CSV_BOM}algorithm", "task", "seeds", *ends, *about])
     for row in shown.summary.values():
         values = vars(row)
         figures = [(values[name], *(values[f"{name}_ci"] or (None, None))) for name in _FIGURES]
         budget = shown.study.steps if row.algorithm in shown.own else shown.reference_steps
         covers = " ".join(shown.tasks) if row.task == ALL_TASKS else row.task
-        first = csv_text(row.algorithm), row.task, row.seeds
+        first = escape_for_csv(row.algorithm), row.task, row.seeds
         last = row.failed, row.short_steps, *(values[name] for name in _SIMULATED)
         steps = (row.steps_to or {}).values()
         writer.writerow([*first, *sum(figures, ()), budget, covers, *last, *steps, row.breach])
@@ -163,12 +163,12 @@ def curves_table(study: StudyFindings) -> str:
     """A row for each point of each curve: the study's, and the references' on its tasks."""
     text = io.StringIO()
     writer = csv.writer(text)
-    about = [f"{CSV_MARK}reference", "algorithm", "task", "budget", "seed", "failed"]
+    about = [f"{CSV_BOM}reference", "algorithm", "task", "budget", "seed", "failed"]
     writer.writerow([*about, "steps", "margin", "margin_low", "margin_high", "score", "win_rate"])
     shipped = [(1, *value) for value in sorted(reference_runs(list(study.tasks)).items())]
     for is_reference, budget, runs in [(0, study.steps, study.runs), *shipped]:
         for run in runs:
-            first = is_reference, csv_text(run.algorithm), run.task, budget, run.seed
+            first = is_reference, escape_for_csv(run.algorithm), run.task, budget, run.seed
             for point in run.curve:
                 figures = point["margin"], *point["margin_ci"], point["score"], point["win_rate"]
                 writer.writerow([*first, int(run.error is not None), point["steps"], *figures])

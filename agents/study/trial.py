@@ -21,9 +21,9 @@ from ..arena.quick import corrected_margin
 from ..jobs.job import CALL, Job
 from ..policies.usage import noting_loads
 from ..storage.archive import MAX_UNPACKED_BYTES
-from ..storage.provenance import versions
+from ..storage.provenance import software_versions
 from ..user_code import pickling
-from ..user_code.errors import CodeFailed, describe_error, listed
+from ..user_code.errors import CodeFailed, describe_error, join_names
 from ..user_code.secrets import redact
 from .entries import Entry
 from .task import OVERSHOOT_PERCENT, BudgetSpent, Task
@@ -66,7 +66,7 @@ class Trial(Job):
         status[CALL] = 1
         return _RunUnderWay(self).carry_out()
 
-    def blame(self, status: Array, cause: str) -> TrialResult:
+    def result_for_dead_call(self, status: Array, cause: str) -> TrialResult:
         return TrialResult(error=cause)
 
 
@@ -78,7 +78,7 @@ class _Yielded(NamedTuple):
 class _RunUnderWay:
     def __init__(self, trial: Trial) -> None:
         self._trial, self._task = trial, Task(trial.task, trial.seed, trial.steps)
-        self._outcome = TrialResult(versions=versions(*_LIBRARIES))
+        self._outcome = TrialResult(versions=software_versions(*_LIBRARIES))
         self._copy: _Yielded | None = None  # the latest policy of which there is a copy
         self._copies = self._last_yield = 0
         self._latest: tuple[int, Any] | None = None  # a later one, with its steps
@@ -97,7 +97,7 @@ class _RunUnderWay:
             outcome.traceback, outcome.details = error.traceback, error.details
         outcome.simulated = self._task.simulated_used
         if self._loaded and outcome.forbidden_policy is None:
-            outcome.forbidden_policy = f"loaded {listed(sorted(self._loaded))}"
+            outcome.forbidden_policy = f"loaded {join_names(sorted(self._loaded))}"
         outcome.seconds = time.monotonic() - start
         outcome.cpu_seconds = _cpu_seconds_with_children() - cpu_start - self._test_cpu_seconds
         return outcome
@@ -172,9 +172,9 @@ class _RunUnderWay:
 
     def _store(self, entrant: Entrant) -> None:
         """Pickle the last policy for the study's folder, if it can be pickled."""
-        dump = pickling.dumps if entrant.is_shared else pickling.self_contained
+        dump = pickling.dumps if entrant.is_shared else pickling.dumps_by_value
         try:
-            stored = pickling.for_storage(entrant.original, dump)
+            stored = pickling.dumps_without_secrets(entrant.original, dump)
         except Exception:  # whatever the policy's own pickling raises
             return
         if len(stored.content) <= MAX_UNPACKED_BYTES:
@@ -192,7 +192,7 @@ class _RunUnderWay:
         with self._timed_as_test():
             entrant = replace(enter(policy), label="its policy")
             with contextlib.suppress(Exception):  # whatever pickling it or its globals raises
-                copy = pickling.loads(pickling.self_contained(policy))
+                copy = pickling.loads(pickling.dumps_by_value(policy))
                 entrant = replace(entrant, original=copy, is_shared=False)
         return entrant
 

@@ -33,7 +33,7 @@ from ..networks.checks import GENERATORS_LOCK
 from ..networks.slots.in_torch import Slots
 from ..storage import migrations
 from ..user_code import pickling
-from ..user_code.errors import note_once
+from ..user_code.errors import log_note_once
 from . import specs
 from .buffer import RolloutBuffer
 from .distributed import ProcessGroup
@@ -415,9 +415,9 @@ class BasePPO(MaskablePPO):
             name.partition(".")[0] for name in itertools.chain(*self._get_torch_save_params())
         }
         for name in vars(self).keys() - skipped - by_torch:
-            stored = pickling.for_storage({name: getattr(self, name)}, pickling.dumps)
+            stored = pickling.dumps_without_secrets({name: getattr(self, name)}, pickling.dumps)
             if stored.secrets:
-                note_once(f"the zips of {type(self).__name__} {stored.note()}.")
+                log_note_once(f"the zips of {type(self).__name__} {stored.note()}.")
             if name == "league":
                 del saved.league
                 saved._pickled_league = stored.content
@@ -454,7 +454,7 @@ class BasePPO(MaskablePPO):
         )
         if saved is None or "settings" not in saved:
             raise RippleValueError(f"Cannot load {path}: RipplePPO did not save it.")
-        saved = migrations.ppo_attributes(saved)
+        saved = migrations.upgrade_ppo_attributes(saved)
         if had_no_task and saved.get("_trains_on") == migrations.POSSIBLY_A_TASK:
             saved["_trains_on"] = _OWN_GAMES
         settings = Settings(**saved.pop("settings"))

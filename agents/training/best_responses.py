@@ -28,7 +28,7 @@ from ..arena.totals import Totals
 from ..policies import adaptive, population
 from ..policies.habit_player import CHAMPION
 from ..policies.neural import NeuralPolicy
-from ..storage.json_files import as_json
+from ..storage.json_files import to_json
 from .ppo import RipplePPO
 
 _LEARNING_RATE = 0.001
@@ -81,7 +81,7 @@ def write_references(
 
     champions = matches([CHAMPION] * len(opponents))
     references = [
-        as_json(paired_gains(label, matches(lineup), champions, panel, ADAPT.rules.rounds))
+        to_json(paired_gains(label, matches(lineup), champions, panel, ADAPT.rules.rounds))
         for label, lineup in lineups.items()
     ]
     write_atomically(folder / references_file(suite).name, json.dumps(references))

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 from ripple_env.core.text import escape_unprintable
 
-from ..reports.plotting import label_steps, picture
+from ..reports.plotting import label_steps, render_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 def draw_curve(evaluations: Sequence[Mapping[str, Any]]) -> bytes:
-    return picture(lambda figure: _draw(figure, evaluations), (7, 4), "png")
+    return render_figure(lambda figure: _draw(figure, evaluations), (7, 4), "png")
 
 
 def _draw(figure: "Figure", evaluations: Sequence[Mapping[str, Any]]) -> None:

@@ -28,7 +28,7 @@ from ripple_env.core.errors import RippleValueError
 from ripple_env.core.types import Array
 
 from ..jobs.job import WorkersLost
-from ..jobs.processes import OWN_GROUP, worker_variables
+from ..jobs.processes import NEW_PROCESS_GROUP, worker_environment
 from ..user_code.files import COPIES_PREFIX, COPIES_VARIABLE
 from .launch import REQUEST_FILE, STORE_FILE, is_helper, launched_workers, variable
 from .settings import first_difference, flag
@@ -197,8 +197,8 @@ def _start_helpers(
             command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=worker_variables() | place,
-            **OWN_GROUP,
+            env=worker_environment() | place,
+            **NEW_PROCESS_GROUP,
         )
         helpers.append(stack.enter_context(helper))
         stack.callback(helper.kill)

@@ -13,7 +13,7 @@ from ripple_env.core.errors import RippleValueError
 from ripple_env.core.types import Array
 
 from ..user_code import secrets
-from ..user_code.errors import listed, note_once
+from ..user_code.errors import join_names, log_note_once
 from .parameters import attribute_parameters, parameters_of
 
 GROUP = "attributes"  # in a checkpoint, their arrays are "attributes/NUMBER"
@@ -98,8 +98,9 @@ class UnsavedState:
         ]
         if new := [name for name in changed if name not in self._reported]:
             self._reported.update(new)
-            note_once(
-                f"{type(model).__name__} changes {listed(new)} as it trains, which checkpoints do "
+            log_note_once(
+                f"{type(model).__name__} changes {join_names(new)} as it trains, which "
+                "checkpoints do "
                 "not hold, so resuming would lose that. To save an attribute, list it on the "
                 f"class, as in saved_attributes = [{new[0]!r}]."
             )
@@ -131,7 +132,7 @@ def _encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
         value = value.item()
     if isinstance(value, str):
         return secrets.redact(
-            value, secrets.environment_secrets() | secrets.secrets_among([(name, value)])
+            value, secrets.environment_secrets() | secrets.find_secrets_in([(name, value)])
         )
     if isinstance(value, bool | int | float | None):
         return value

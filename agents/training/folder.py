@@ -20,7 +20,7 @@ from ..storage import migrations
 from ..storage.archive import read_archive
 from ..storage.folder import ResumableFolder
 from ..storage.paths import RUN_FILE
-from ..storage.provenance import versions
+from ..storage.provenance import software_versions
 from ..user_code.code import Code
 from .settings import MOST_WORKERS, SAVED, Settings, flag
 
@@ -48,7 +48,7 @@ class Checkpoint(NamedTuple):
         for key, array in arrays.items():
             group, _, name = key.partition("/")
             groups[group][name] = array
-        return cls(migrations.checkpoint(meta, arrays), dict(groups))
+        return cls(migrations.upgrade_checkpoint(meta, arrays), dict(groups))
 
     @property
     def has_played(self) -> bool:
@@ -66,7 +66,7 @@ class Recorded(NamedTuple):
     def as_json(self) -> dict[str, Any]:
         return self._asdict() | {
             "settings": self.settings.to_json(),
-            "versions": versions(*LIBRARIES),
+            "versions": software_versions(*LIBRARIES),
         }
 
     def lasting(self) -> dict[str, str]:
@@ -77,7 +77,7 @@ class Recorded(NamedTuple):
 
 class RunFolder(ResumableFolder):
     setup_file = RUN_FILE
-    replaced = (BEST_FILE, CURVE_FILE, EVENT_FILES, CODE_FOLDER)
+    replaced_patterns = (BEST_FILE, CURVE_FILE, EVENT_FILES, CODE_FOLDER)
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder, "training run")
@@ -97,7 +97,7 @@ class RunFolder(ResumableFolder):
 
     def recorded(self) -> Recorded:
         try:
-            run = migrations.run_file(self.setup)
+            run = migrations.upgrade_run_file(self.setup)
             # A folder may be someone else's, so it cannot set an option such as `trust`.
             saved = {name: value for name, value in run["settings"].items() if name in SAVED}
             settings = Settings(**saved).with_every_rule()

@@ -11,9 +11,9 @@ from ripple_env.core.types import Array
 from ripple_env.game.array import GameArray
 
 from ..analysis import frozen
-from ..analysis.analyst import analyst_named
+from ..analysis.analyst import get_analyst
 from ..analysis.rollouts import roll_out
-from ..analysis.sampling import sample
+from ..analysis.sampling import sample_positions
 from ..analysis.values import movers_values
 from ..storage.archive import write_archive
 from ..storage.paths import check_outputs
@@ -24,16 +24,16 @@ _SHARE = 1 / 500  # of the decisions, so that few positions share a deal
 
 def _rolled_out(position: GameArray, rollouts: int, seed: int) -> Array:
     legal = np.flatnonzero(position.action_masks()[0]).tolist()
-    return roll_out(analyst_named(ANALYST), position, legal, rollouts, seed).margins
+    return roll_out(get_analyst(ANALYST), position, legal, rollouts, seed).margins
 
 
 def freeze(path: Path, games: int, rollouts: int, workers: int) -> None:
     generator = np.random.default_rng(0)
-    found = sample(frozen.RULES, frozen.FIRST_SEED + np.arange(games), _SHARE, generator)
+    found = sample_positions(frozen.RULES, frozen.FIRST_SEED + np.arange(games), _SHARE, generator)
     chosen = generator.permutation(len(found.positions))
     positions = found.positions.take(chosen)
     # The critic picks the best move and the rollouts value it, so luck cannot inflate the losses.
-    best = np.nanargmax(movers_values(analyst_named(ANALYST), positions), axis=1)
+    best = np.nanargmax(movers_values(get_analyst(ANALYST), positions), axis=1)
     margins = joblib.Parallel(workers)(
         joblib.delayed(_rolled_out)(positions.take(row), rollouts, row[0])
         for row in positions.all_rows[:, None]

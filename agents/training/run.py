@@ -33,11 +33,11 @@ from ..policies.modular import ModulePolicy
 from ..policies.neural import TrainedNetwork
 from ..storage import migrations
 from ..storage.archive import MAX_UNPACKED_BYTES, write_archive
-from ..storage.folder import reading
-from ..storage.provenance import versions
-from ..storage.resuming import Reuse
-from ..user_code.errors import note_once
-from ..user_code.sources import sources_of
+from ..storage.folder import reporting_damage
+from ..storage.provenance import software_versions
+from ..storage.resuming import ResumeOptions
+from ..user_code.errors import log_note_once
+from ..user_code.sources import hash_sources
 from . import specs, warm_up
 from .checkpoint import league_of_run, restore, state_of
 from .curve import draw_curve
@@ -90,12 +90,12 @@ class TrainingRun:
         # Until a run has played, it holds no work that changed code could spoil.
         reuse = None
         if checkpoint is not None and checkpoint.has_played:
-            reuse = Reuse.of(self.folder, bool(settings.resume), settings.changed)
+            reuse = ResumeOptions.of(self.folder, bool(settings.resume), settings.changed)
             if (code := _users_code(settings, meta)) is not None:
-                reuse.require_for(code)
+                reuse.require_resume_flag(code)
         if (algorithm := specs.load_algorithm(settings)) is not None:
             self._check_sources(
-                "algorithm", str(settings.algorithm), sources_of(algorithm).hashes, reuse
+                "algorithm", str(settings.algorithm), hash_sources(algorithm).hashes, reuse
             )
         if checkpoint is None:
             settings = specs.load_for_new_model(settings, bundle_code=True, workers=group.size)
@@ -171,19 +171,19 @@ class TrainingRun:
             ) from None
 
     def _check_sources(
-        self, part: str, label: str, hashes: dict[str, str], reuse: Reuse | None
+        self, part: str, label: str, hashes: dict[str, str], reuse: ResumeOptions | None
     ) -> None:
         """Refuse an algorithm or an opponent that has changed, and record it as it is now."""
-        with reading(self.folder):
-            saved = migrations.run_part(self._began_with.get(part, {}))
+        with reporting_damage(self.folder):
+            saved = migrations.upgrade_run_part(self._began_with.get(part, {}))
         if reuse is not None:
             check_unchanged(label, saved["sources"], hashes, reuse)
         self._began_with[part] = saved | {"sources": hashes}
 
-    def _check_opponent(self, opponent: Entrant, reuse: Reuse | None) -> None:
+    def _check_opponent(self, opponent: Entrant, reuse: ResumeOptions | None) -> None:
         """Scores against another opponent could not be compared with those so far."""
         if reuse is not None and opponent.has_user_code:
-            reuse.require_for(opponent.label)
+            reuse.require_resume_flag(opponent.label)
         self._check_sources("opponent", opponent.label, opponent.sources.hashes, reuse)
         if opponent.version is not None or opponent.is_text:
             return
@@ -194,7 +194,7 @@ class TrainingRun:
         probe = Chunk(sides, lineup, rules, _PROBE_SEED, range(games), replays=games)
         saved = self._began_with["opponent"]
         with backends.in_process() as backend:
-            if reuse is not None and reuse.is_checked and saved["games"]:
+            if reuse is not None and reuse.checks_for_changes and saved["games"]:
                 check_moves(probe, saved["games"], backend, reuse)
             else:
                 saved["games"] = replayed(probe, backend)
@@ -299,13 +299,13 @@ class TrainingRun:
                 code.write(place / CODE_FOLDER)
                 _replace_stored_code(place / BEST_FILE, self.model.policy.architecture)
                 if code.note:
-                    note_once(f"the policy files in {self.folder} {code.note}.")
+                    log_note_once(f"the policy files in {self.folder} {code.note}.")
         self.model.logger.output_formats.append(EventLog(self.folder, self.steps))
 
     def _synchronise(self) -> None:
         """All go by the leader's clock, and stop together if any one has been asked to."""
         reports = self._group.all_gather(
-            [time.monotonic() - self._started, stopping.requested_by()]
+            [time.monotonic() - self._started, stopping.requesting_signal()]
         )
         self.seconds = reports[LEADER][0]
         for _, signal in reports:
@@ -354,7 +354,7 @@ class TrainingRun:
         if self._group.leads:
             settings, commands, *_ = self._recorded
             provenance = {"commands": commands, "settings": settings.to_json(), "steps": steps}
-            provenance["versions"] = versions(*LIBRARIES)
+            provenance["versions"] = software_versions(*LIBRARIES)
             policy.save(path, list(dict.fromkeys(settings.tables())), provenance)
 
 

@@ -26,10 +26,10 @@ from ..policies.loading import PICKLES, RUNS_ITS_CODE, check_trust, load, locate
 from ..policies.modular import ModulePolicy
 from ..policies.neural import NeuralPolicy, TrainedNetwork
 from ..policies.versions import pinned
-from ..storage.folder import reading
+from ..storage.folder import reporting_damage
 from ..storage.migrations import TARGET
 from ..storage.resuming import KEEP
-from ..user_code.importing import class_from
+from ..user_code.importing import resolve_class
 from .env_games import EnvGames
 from .folder import Checkpoint
 from .optimiser import Soap
@@ -150,7 +150,7 @@ def load_for_checkpoint(settings: Settings, checkpoint: Checkpoint, folder: Path
                 "with --resume alone, or start again in another --out"
             )
     opponent = load_opponent(settings, checkpoint.has_played)
-    with reading(folder):
+    with reporting_damage(folder):
         name, keywords = meta["optimiser"]["name"], meta["optimiser"]["keywords"]
     # The run's optimiser is a default. Restoring the checkpoint refuses any other.
     optimizer_class = getattr(torch.optim, name, Soap)
@@ -163,7 +163,7 @@ def load_for_checkpoint(settings: Settings, checkpoint: Checkpoint, folder: Path
 def load_algorithm(settings: Settings) -> Any:
     """Return the subclass, or a partial of one; None for `RipplePPO` itself."""
     given = _require_trust("algorithm", settings)
-    return class_from(given, "give a class as file.py:Name or module:Name")
+    return resolve_class(given, "give a class as file.py:Name or module:Name")
 
 
 def device_for(settings: Settings, local_rank: int) -> str:

@@ -16,8 +16,8 @@ from ripple_env.engine import background
 
 from ..jobs import stopping
 from ..jobs.processes import worker_command
-from ..jobs.shipping import ship
-from ..storage.resuming import Reuse, is_restart
+from ..jobs.shipping import pack_for_workers
+from ..storage.resuming import ResumeOptions, is_restart
 from ..user_code.code import Code
 from . import launch
 from .folder import Checkpoint, Recorded, RunFolder
@@ -58,7 +58,7 @@ def train(
             "Cannot train a run on an environment: use ripple_agents.RipplePPO(env)."
         )
     settings = Settings.from_keywords(keywords)
-    Reuse.of(settings.out, settings.resume is True, settings.changed)
+    ResumeOptions.of(settings.out, settings.resume is True, settings.changed)
     if settings.steps is None and settings.minutes is None:
         settings = replace(settings, minutes=DEFAULT_MINUTES)
     if not settings.command:
@@ -74,11 +74,11 @@ def train(
     command = worker_command(__spec__.name)
     shipment = _pickle_for_helpers(settings) if (workers or 1) > 1 else b""
     with (
-        stopping.on_signals(),
+        stopping.handling_signals(),
         rendezvous(workers, command, shipment, settings.rendezvous_timeout) as group,
     ):
         run = _run_worker(settings, group, callback, progress or (lambda run: None))
-        if stopping.requested():
+        if stopping.is_requested():
             raise KeyboardInterrupt
     return run
 
@@ -111,7 +111,7 @@ def _pickle_for_helpers(settings: Settings) -> bytes:
                 files += Code.of(spec).paths.values()
     trusting = replace(settings, trust=True)
     code = Code.of_object(trusting, "the network, algorithm or opponent for the other workers")
-    return pickle.dumps(ship(code, trusting, preloaded, files))
+    return pickle.dumps(pack_for_workers(code, trusting, preloaded, files))
 
 
 def _run_worker(
@@ -190,7 +190,7 @@ def _helper_main() -> None:
     file = Path(os.environ[launch.STORE_FILE]).with_name(launch.REQUEST_FILE)
     try:
         settings = pickle.loads(file.read_bytes()).load()
-        with stopping.on_signals(), rendezvous(None, [], b"", 0) as group:
+        with stopping.handling_signals(), rendezvous(None, [], b"", 0) as group:
             _run_worker(settings, group, None, lambda run: None)
     except (WorkersLost, Diverged, KeyboardInterrupt):
         sys.exit(1)

@@ -15,13 +15,13 @@ from ripple_env.core.text import escape_unprintable
 from .files import is_installed
 from .secrets import redact
 
-_NOT_THE_USERS = (
+_OUR_FRAME_PREFIXES = (
     f"{Path(__file__).parents[1]}{os.sep}",
     "<frozen importlib",
     importlib.__file__,
     contextlib.__file__,
 )
-_MOST_LISTED = 4
+_MAX_NAMES_SHOWN = 4
 
 
 class CodeFailed(RippleValueError):
@@ -41,8 +41,8 @@ class CodeFailed(RippleValueError):
 
 
 @contextlib.contextmanager
-def user_code(spec: str, doing: str = "load") -> Iterator[None]:
-    """Mark whatever is raised here as an error in the code that `spec` names."""
+def wrap_user_errors(spec: str, doing: str = "load") -> Iterator[None]:
+    """Raise any exception in the block as a `UserCodeError` about the code that `spec` names."""
     try:
         yield
     except (Exception, SystemExit) as error:
@@ -54,7 +54,7 @@ def describe_error(error: BaseException) -> CodeFailed:
     if isinstance(error, UserCodeError) and error.__cause__ is not None:
         error = error.__cause__
     start = error.__traceback__
-    while start and start.tb_frame.f_code.co_filename.startswith(_NOT_THE_USERS):
+    while start and start.tb_frame.f_code.co_filename.startswith(_OUR_FRAME_PREFIXES):
         start = start.tb_next
     start = start or error.__traceback__
     # A function that was pickled has lost its file's name, but its globals still have it.
@@ -72,16 +72,16 @@ def describe_error(error: BaseException) -> CodeFailed:
     return CodeFailed(cause, "\n".join([*places, kind]), details)
 
 
-def listed(names: Iterable[str]) -> str:
-    """Join the first few of some names, for a message."""
+def join_names(names: Iterable[str]) -> str:
+    """Join names for a message, as in "a, b and c". A long list ends with "and 3 more"."""
     names = list(dict.fromkeys(names))
-    if len(names) > _MOST_LISTED:
-        names[_MOST_LISTED:] = [f"{len(names) - _MOST_LISTED} more"]
+    if len(names) > _MAX_NAMES_SHOWN:
+        names[_MAX_NAMES_SHOWN:] = [f"{len(names) - _MAX_NAMES_SHOWN} more"]
     *first, last = names
     return f"{', '.join(first)} and {last}" if first else last
 
 
 @functools.cache
-def note_once(text: str) -> None:
-    """Print a note, unless this process has printed it already."""
+def log_note_once(text: str) -> None:
+    """Log a note, unless this process has logged it already."""
     logging.getLogger("ripple_agents").warning(escape_unprintable(f"Note: {text}"))

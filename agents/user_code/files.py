@@ -1,4 +1,4 @@
-"""Which files are a user's own, the hash of what one holds, and where copies of them go."""
+"""Tell a user's files from installed ones, hash them, and find a folder for copies of them."""
 
 import atexit
 import functools
@@ -16,8 +16,8 @@ import ripple_env
 FILE_MODULES = f"{__package__}.file_"  # how the names of files that we import begin
 COPIES_PREFIX, COPIES_VARIABLE = "ripple-code-", "RIPPLE_CODE_FOLDER"
 _INSTALLED = tuple(
-    f"{form(str(folder))}{os.sep}"
-    for form in (os.path.abspath, os.path.realpath)
+    f"{normalise(str(folder))}{os.sep}"
+    for normalise in (os.path.abspath, os.path.realpath)
     for folder in (
         *map(sysconfig.get_path, ("stdlib", "platstdlib", "purelib", "platlib")),
         Path(ripple_env.__file__).parent,
@@ -31,7 +31,7 @@ _library_modules: dict[str, ModuleType] = {}
 
 @functools.lru_cache(maxsize=2**14)
 def is_installed(path: str) -> bool:
-    """Is the file part of Python, a library or Ripple? Those go by their versions."""
+    """Return whether a file is part of Python, a library or Ripple, and so not the user's."""
     in_library = any(f"{folder}{os.sep}" in path for folder in _LIBRARY_FOLDERS)
     return in_library or path.startswith((*_INSTALLED, "<frozen"))
 
@@ -54,7 +54,7 @@ def users_modules() -> dict[str, ModuleType]:
 
 
 def content_hash(path: Path) -> str:
-    """The file's SHA-256, or an empty string if there is no such file."""
+    """Return the file's SHA-256, or an empty string if there is no such file."""
     if not path.is_file():
         return ""
     with path.open("rb") as file:
@@ -63,8 +63,12 @@ def content_hash(path: Path) -> str:
 
 @functools.cache
 def copies_folder() -> Path:
-    """A temporary folder for copies of code. A worker is killed, so it borrows its parent's."""
-    if (borrowed := os.getenv(COPIES_VARIABLE)) and Path(borrowed).is_dir():
+    """Return a temporary folder for copies of code.
+
+    A worker is killed and cannot clean up, so it uses its parent's folder.
+    """
+    borrowed = os.getenv(COPIES_VARIABLE)
+    if borrowed and Path(borrowed).is_dir():
         return Path(borrowed)
     folder = tempfile.mkdtemp(prefix=COPIES_PREFIX)
     atexit.register(shutil.rmtree, folder, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""What a user's file imports, as its text tells. None of it is run."""
+"""Find what a user's file imports by parsing it, without running any of it."""
 
 import ast
 import functools
@@ -15,8 +15,11 @@ from ripple_env.core.errors import RippleValueError
 from .files import FILE_MODULES, is_installed
 
 
-def modules_named(name: str, folder: Path | None = None) -> Iterator[tuple[Path, Path]]:
-    """The files that `import name` runs, from `folder` if given, each with its search folder."""
+def find_module_files(name: str, folder: Path | None = None) -> Iterator[tuple[Path, Path]]:
+    """Yield each file that `import name` would run, with the search folder that it is in.
+
+    With `folder`, only that folder is searched.
+    """
     parts = name.split(".")
     roots = [folder] if folder else []
     if folder is None:
@@ -26,19 +29,22 @@ def modules_named(name: str, folder: Path | None = None) -> Iterator[tuple[Path,
             return
         if spec is not None and spec.submodule_search_locations is None and spec.has_location:
             yield Path(str(spec.origin)), Path(str(spec.origin)).parent
-        roots = [Path(each).parent for each in (spec and spec.submodule_search_locations) or ()]
+        roots = [
+            Path(location).parent for location in (spec and spec.submodule_search_locations) or ()
+        ]
     for depth in range(1, len(parts) + 1):
         stem = "/".join(parts[:depth])
-        places = [
+        candidates = [
             (root / end, root) for root in roots for end in (f"{stem}/__init__.py", f"{stem}.py")
         ]
-        yield from [place for place in places if place[0].is_file()][:1]
+        yield from [candidate for candidate in candidates if candidate[0].is_file()][:1]
 
 
 def source_files(module: ModuleType) -> dict[Path, str]:
-    """A user's module and those that it may import, directly or not. A library or script has none.
+    """Return the files of a user's module, and of those that it may import, directly or not.
 
-    Each file comes with its place among the folders that Python imports from, as in `pkg/net.py`.
+    Each maps to its path relative to its search folder, as in `pkg/net.py`. A library or a main
+    script gives nothing.
     """
     file = Path(vars(module).get("__file__") or "")
     is_library = is_installed(str(file)) and not module.__name__.startswith(FILE_MODULES)
@@ -47,37 +53,44 @@ def source_files(module: ModuleType) -> dict[Path, str]:
     root = file.parents[len((module.__package__ or "").replace(".", " ").split())]
     roots, unread = {file: root}, [file]
     while unread:
-        for level, name in _imports(importer := unread.pop()):
-            for path, folder in modules_named(name, importer.parents[level - 1] if level else None):
+        importer = unread.pop()
+        for level, name in _imports(importer):
+            for path, folder in find_module_files(
+                name, importer.parents[level - 1] if level else None
+            ):
                 if path not in roots and not is_installed(str(path)):
                     roots[path] = roots[importer] if level else folder
                     unread.append(path)
     files = {}
     for path, folder in roots.items():
-        place = path.relative_to(folder) if path.is_relative_to(folder) else Path(path.name)
+        relative_path = path.relative_to(folder) if path.is_relative_to(folder) else Path(path.name)
         # A library that is installed from its source, as by `pip install -e`, is not the user's.
-        if folder == root or not any(importlib.metadata.distributions(name=place.parts[0])):
-            files[path] = place.as_posix()
+        if folder == root or not any(importlib.metadata.distributions(name=relative_path.parts[0])):
+            files[path] = relative_path.as_posix()
     return files
 
 
 def libraries_imported_by(files: Iterable[Path]) -> set[str]:
+    """Return the top-level names of the installed modules that these files import."""
     names = {name.partition(".")[0] for file in files for dots, name in _imports(file) if not dots}
-    return {name for name in names for path, _ in modules_named(name) if is_installed(str(path))}
+    return {
+        name for name in names for path, _ in find_module_files(name) if is_installed(str(path))
+    }
 
 
 def files_named_in(source: Path) -> list[Path]:
-    """The files, beside it or in the working folder, whose names are strings in a source file."""
+    """Return the files, beside `source` or in the working folder, that its strings name."""
     names = [node.value for node in _nodes(source) if isinstance(node, ast.Constant)]
     folders = (source.parent, Path.cwd())
     paths = [folder / name for name in names if isinstance(name, str) for folder in folders]
     return list(filter(os.path.isfile, paths))  # unlike pathlib's, this accepts any text
 
 
-def admit(file: Path) -> None:
-    """Let a file import the modules beside it, as a script can, unless one would go elsewhere.
+def allow_sibling_imports(file: Path) -> None:
+    """Let a file import the modules beside it, as a script can.
 
     Python keeps one module of each name in a process, so two folders cannot each have a `config`.
+    If one of the file's imports would resolve to another folder's module, this raises an error.
     """
     importlib.invalidate_caches()
     unread, seen = [file], set(sys.stdlib_module_names)
@@ -85,14 +98,14 @@ def admit(file: Path) -> None:
         for name in {name for level, name in _imports(unread.pop()) if not level} - seen:
             seen.add(name)
             top = name.partition(".")[0]
-            siblings = [path for path, _ in modules_named(name, file.parent)]
+            siblings = [path for path, _ in find_module_files(name, file.parent)]
             unread += siblings
-            origin = next(modules_named(top), [None])[0]
+            origin = next(find_module_files(top), [None])[0]
             if siblings and origin and top not in sys.stdlib_module_names:
-                ours = next(modules_named(top, file.parent), [origin])[0]
-                if origin.resolve() != ours.resolve():
+                sibling = next(find_module_files(top, file.parent), [origin])[0]
+                if origin.resolve() != sibling.resolve():
                     raise RippleValueError(
-                        f"cannot load {file}: it imports {top!r} from {ours}, but that name "
+                        f"cannot load {file}: it imports {top!r} from {sibling}, but that name "
                         f"already stands for {origin}. Rename one, or make each folder a package "
                         "and give it as package.module:NAME"
                     )
@@ -101,6 +114,7 @@ def admit(file: Path) -> None:
 
 
 def _nodes(path: Path) -> Iterable[ast.AST]:
+    """Return the import statements and constants of a file, or nothing if it cannot be parsed."""
     try:
         return _parse(path.read_bytes() if path.suffix.lower() == ".py" else b"")
     except (SyntaxError, ValueError, OSError):  # importing it will say so, with a traceback
@@ -115,7 +129,7 @@ def _parse(source: bytes) -> list[ast.AST]:
 
 
 def _imports(path: Path) -> Iterator[tuple[int, str]]:
-    """The number of leading dots, and the name, of each module that the file may import."""
+    """Yield the number of leading dots, and the name, of each module that the file may import."""
     for node in _nodes(path):
         if isinstance(node, ast.Import):
             yield from ((0, alias.name) for alias in node.names)

@@ -1,4 +1,4 @@
-"""Pickles of users' objects, which leave the originals alone and load on a machine with no GPU."""
+"""Pickles of users' objects, which leave the originals unchanged and load without a GPU."""
 
 import contextlib
 import copy
@@ -24,9 +24,9 @@ from numba.core.dispatcher import Dispatcher
 
 from ripple_env.core.errors import RippleValueError
 
-from ..storage.migrations import present_home
+from ..storage.migrations import current_location
 from . import secrets
-from .errors import listed
+from .errors import join_names
 from .files import users_modules
 
 _CLASS_MAKERS = ("_make_skeleton_class", "_make_skeleton_enum")
@@ -38,7 +38,7 @@ _SINGLETONS = {
     id(vars(np.random.mtrand)["_rand"]): "numpy.random.mtrand:_rand",
 }
 _PICKLE_START = pickle.PROTO
-_LONGEST_HEADER = 4096  # longer bytes are data, and are not searched for secrets
+_MAX_SEARCHED_BYTES = 4096  # longer bytes are data, and are not searched for secrets
 
 # A hook sees every object that is pickled, and may return a persistent id to store in its place.
 # It is a context variable so that it also sees a pickle that an object makes of its own parts.
@@ -48,6 +48,8 @@ _shared_code: WeakValueDictionary[int, Any] = WeakValueDictionary()  # for `copy
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """A cloudpickle pickler that keeps process-wide singletons and cached kernels by reference."""
+
     def reducer_override(self, value: Any) -> Any:
         """Let a class that is pickled by value load as a new class.
 
@@ -58,9 +60,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return pkgutil.resolve_name, (_SINGLETONS[id(value)],)
         if isinstance(value, Dispatcher) and _is_importable(value):  # or Numba would copy it
             return pkgutil.resolve_name, (f"{value.__module__}:{value.__name__}",)
-        if (torch := sys.modules.get("torch")) and type(value) is torch.device:
+        torch = sys.modules.get("torch")
+        if torch and type(value) is torch.device:
             return device_here, value.__reduce__()[1]
-        if torch and value is torch.device:  # in older pickles, its own name makes a device
+        if torch and value is torch.device:  # `_Unpickler` reads its own name as `device_here`
             return pkgutil.resolve_name, ("torch:device",)
         reduced = super().reducer_override(value)
         if isinstance(reduced, tuple) and getattr(reduced[0], "__name__", "") in _CLASS_MAKERS:
@@ -71,17 +74,23 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _is_importable(function: Any) -> bool:
+    """Return whether another process can import this function by its module and name."""
     by_value = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
     module = None if function.__module__ in by_value else sys.modules.get(function.__module__)
     return getattr(module, function.__name__, None) is function
 
 
 class _HookedPickler(_Pickler):
+    """A pickler that lets the current hook see, and replace, every object."""
+
     def persistent_id(self, value: Any) -> Any:
-        return (hook := _hook.get()) and hook(value)
+        hook = _hook.get()
+        return None if hook is None else hook(value)
 
 
 class _Unpickler(pickle.Unpickler):
+    """An unpickler that restores secrets, follows moved classes and maps missing devices."""
+
     def persistent_load(self, stored: Any) -> Any:
         if isinstance(stored, int):
             return _shared_code[stored]
@@ -90,14 +99,17 @@ class _Unpickler(pickle.Unpickler):
         return secrets.restore(stored)
 
     def find_class(self, module: str, name: str) -> Any:
-        found = super().find_class(*present_home(module, name))
+        value = super().find_class(*current_location(module, name))
         if (module, name) == ("torch.storage", "_load_from_bytes"):
-            return _torch_storage
-        return device_here if (module, name) == ("torch", "device") else found
+            return _load_torch_storage
+        return device_here if (module, name) == ("torch", "device") else value
 
 
 class Sealed:
-    """A pickle that any unpickler turns back into its value, or into that value's item `key`."""
+    """A wrapper that any unpickler, even the standard one, unpickles with our `loads`.
+
+    The result is the pickled value, or that value's item `key`.
+    """
 
     __slots__ = ("_key", "_pickled")  # SB3 would write the text of a `__dict__` into its zip
 
@@ -110,28 +122,31 @@ class Sealed:
         return operator.getitem, (Sealed(self._pickled), self._key)
 
 
-class Storable(NamedTuple):
-    """A pickle that holds no secret, with the names of its globals and of the secrets left out."""
+class RedactedPickle(NamedTuple):
+    """A pickle without secrets, with the names of its globals and of the secrets left out."""
 
     content: bytes
     globals: list[str]
     secrets: list[str]
 
     def note(self) -> str:
-        """What a user should know before sharing it, as the end of a sentence; or nothing."""
+        """Return what a user should know before sharing it, as the end of a sentence, or ""."""
         parts = [f"carry the globals {', '.join(self.globals)}"] if self.globals else []
         if self.secrets:
-            parts.append(f"leave out {listed(self.secrets)}, to be read from the environment")
+            parts.append(f"leave out {join_names(self.secrets)}, to be read from the environment")
         return ", and ".join(parts)
 
 
 def dumps(value: Any) -> bytes:
+    """Pickle a value with cloudpickle. Importable modules are referred to by name."""
     pickler = _Pickler if _hook.get() is None else _HookedPickler
-    pickler(file := io.BytesIO()).dump(value)
+    file = io.BytesIO()
+    pickler(file).dump(value)
     return file.getvalue()
 
 
 def dumps_with_hook(value: Any, hook: Hook, dump: Callable[[Any], bytes] = dumps) -> bytes:
+    """Pickle a value with `dump`, and call `hook` on every object that is pickled."""
     token = _hook.set(hook)
     try:
         return dump(value)
@@ -139,8 +154,8 @@ def dumps_with_hook(value: Any, hook: Hook, dump: Callable[[Any], bytes] = dumps
         _hook.reset(token)
 
 
-def self_contained(value: Any) -> bytes:
-    """A pickle that holds the user's classes too, and the globals that they now use."""
+def dumps_by_value(value: Any) -> bytes:
+    """Pickle a value together with the user's classes, and the globals that they now use."""
     registered = cloudpickle.list_registry_pickle_by_value()
     modules = [
         module
@@ -156,38 +171,41 @@ def self_contained(value: Any) -> bytes:
             cloudpickle.unregister_pickle_by_value(module)
 
 
-def for_storage(value: Any, dump: Callable[[Any], bytes] = self_contained) -> Storable:
+def dumps_without_secrets(
+    value: Any, dump: Callable[[Any], bytes] = dumps_by_value
+) -> RedactedPickle:
     """Pickle a value for a file. One pass finds its secrets, and a second leaves them out."""
-    known, carried, left_out = dict[str, str](), set[str](), set[str]()
+    known_secrets, global_names, left_out = dict[str, str](), set[str](), set[str]()
 
     def find_secrets(part: Any) -> None:
-        known.update(secrets.secrets_among(_named_values(part)))
+        known_secrets.update(secrets.find_secrets_in(_named_values(part)))
         if type(part) is dict:  # cloudpickle keeps a function's or a module's globals in one
             namespace = part.get("__globals__", part if "__spec__" in part else {})
-            carried.update(name for name, held in namespace.items() if _is_data(name, held))
+            global_names.update(name for name, item in namespace.items() if _is_data(name, item))
 
     def replace_secrets(part: Any) -> str | bytes | None:
         is_header = (
-            type(part) is bytes and len(part) < _LONGEST_HEADER and part[:1] != _PICKLE_START
+            type(part) is bytes and len(part) < _MAX_SEARCHED_BYTES and part[:1] != _PICKLE_START
         )
         if not (is_header or isinstance(part, str)):
             return None
         text = part.decode("latin-1") if is_header else str.__str__(part)
-        if (redacted := secrets.redact(text, known)) == text:
+        redacted = secrets.redact(text, known_secrets)
+        if redacted == text:
             return None
         left_out.update(secrets.MARKER.findall(redacted))
         return redacted.encode("latin-1") if is_header else redacted
 
     dumps_with_hook(value, find_secrets, dump)
-    known |= secrets.environment_secrets()
+    known_secrets |= secrets.environment_secrets()
     content = dumps_with_hook(value, replace_secrets, dump)
     if left_out:  # so that `pickle.load` can still read it
         content = pickle.dumps(Sealed(content))
-    return Storable(content, sorted(carried), sorted(left_out))
+    return RedactedPickle(content, sorted(global_names), sorted(left_out))
 
 
 def _named_values(part: Any) -> Iterable[tuple[Any, Any]]:
-    """A mapping's items, a named tuple's fields, or a function's closure and defaults."""
+    """Return (name, value) pairs of a dict, a named tuple, or a closure and its defaults."""
     if isinstance(part, dict):
         return part.items()
     if isinstance(part, tuple):
@@ -203,12 +221,13 @@ def _named_values(part: Any) -> Iterable[tuple[Any, Any]]:
 
 
 def _is_data(name: str, value: Any) -> bool:
+    """Return whether a global is data, as opposed to a module, a class or a function."""
     is_code = isinstance(value, type | ModuleType) or inspect.isroutine(value)
     return not (is_code or name.startswith("__"))
 
 
 def copy_object(value: Any) -> Any:
-    """Make a deep copy, which shares its classes and functions, and so their globals."""
+    """Make a deep copy that shares its classes and functions, and so their globals."""
     with contextlib.suppress(Exception):  # a module, or a network's output, can only be pickled
         return copy.deepcopy(value)
 
@@ -222,38 +241,41 @@ def copy_object(value: Any) -> Any:
 
 
 def loads(pickled: bytes) -> Any:
-    """Stored pickles name this function."""
+    """Unpickle what this module pickled. Stored pickles name this function, so it cannot move."""
     return _Unpickler(io.BytesIO(pickled)).load()
 
 
-def check_python(path: object, theirs: str | None) -> None:
-    """For a pickle that holds compiled code."""
-    if theirs and str(theirs).split(".")[:2] != (ours := platform.python_version()).split(".")[:2]:
+def check_python_version(path: object, theirs: str | None) -> None:
+    """Check that a pickle's bytecode, from Python version `theirs`, can run on this Python."""
+    ours = platform.python_version()
+    if theirs and str(theirs).split(".")[:2] != ours.split(".")[:2]:
         raise RippleValueError(
             f"{path} holds code that was compiled by Python {theirs}, which Python {ours} cannot "
             f"run: play it with Python {str(theirs).rpartition('.')[0]}"
         )
 
 
-def _torch_storage(saved: bytes) -> Any:
+def _load_torch_storage(saved: bytes) -> Any:
+    """Load a pickled tensor's storage, onto the CPU if its own device is not available."""
     import torch
 
     def place(storage: Any, device: str) -> Any:
-        return None if _is_here(device) else storage  # None leaves it to torch
+        return None if _is_device_available(device) else storage  # None leaves it to torch
 
     return torch.load(io.BytesIO(saved), map_location=place, weights_only=False)
 
 
 def device_here(kind: str, *index: int) -> Any:
-    """Stored pickles name this function."""
+    """Return a torch device, or the CPU if it is missing. Stored pickles name this function."""
     import torch
 
     device = torch.device(kind, *index)
-    return device if _is_here(str(device)) else torch.device("cpu")
+    return device if _is_device_available(str(device)) else torch.device("cpu")
 
 
 @functools.cache
-def _is_here(device: str) -> bool:
+def _is_device_available(device: str) -> bool:
+    """Return whether torch can allocate a tensor on this device."""
     import torch
 
     try:

@@ -23,31 +23,33 @@ _QUOTED = re.compile(r"""\b(\w+)["']? *(?:: *str *)?[:=] *["']([^"'\n]+)["']""")
 _UNQUOTED = re.compile(r"""\b(\w+) *[:=] *([^\s"']+)""")
 
 
-def secrets_among(
-    pairs: Iterable[tuple[object, object]], form: re.Pattern[str] = _TOKEN
+def find_secrets_in(
+    pairs: Iterable[tuple[object, object]], value_pattern: re.Pattern[str] = _TOKEN
 ) -> dict[str, str]:
     """Find the secrets in some (name, value) pairs, and map each to its variable's name.
 
-    A value under an ambiguous name is a secret only if it has this `form`.
+    A value under an ambiguous name is a secret only if it matches `value_pattern`.
     """
-    found = {}
+    secrets = {}
     for name, value in pairs:
         if not (isinstance(name, str) and isinstance(value, str)) or _NO_SECRET.fullmatch(value):
             continue
         if _POINTER_NAME.search(name):  # it only says where a secret is
             continue
-        if _SECRET_NAME.search(name) or (_AMBIGUOUS_NAME.search(name) and form.fullmatch(value)):
-            found[value] = re.sub(r"\W", "_", name).upper()
-    return found
+        if _SECRET_NAME.search(name) or (
+            _AMBIGUOUS_NAME.search(name) and value_pattern.fullmatch(value)
+        ):
+            secrets[value] = re.sub(r"\W", "_", name).upper()
+    return secrets
 
 
 def assignments_in(text: str, is_python: bool = True) -> list[tuple[str, str]]:
-    """The (name, value) pairs that a source file, a settings file or a `repr` spells out."""
+    """Return the (name, value) pairs that a source file, a settings file or a `repr` spells out."""
     return ([] if is_python else _UNQUOTED.findall(text)) + _QUOTED.findall(text)
 
 
 def _environment() -> dict[str, str]:
-    """The environment variables, and those of a `.env` in the working or the script's folder."""
+    """Return the environment variables, and those of a `.env` in the working or script's folder."""
     variables: dict[str, str] = {}
     for path in (Path(sys.argv[0]).parent / ".env", Path(".env")):
         if path.is_file() and os.access(path, os.R_OK):
@@ -57,8 +59,9 @@ def _environment() -> dict[str, str]:
 
 
 def environment_secrets() -> dict[str, str]:
+    """Return the secrets in the environment, each mapped to its variable's name."""
     variables = _environment().items()
-    return secrets_among(variables) | secrets_among(variables, _LONG_VALUE)
+    return find_secrets_in(variables) | find_secrets_in(variables, _LONG_VALUE)
 
 
 def redact(text: str, secrets: Mapping[str, str] | None = None) -> str:
@@ -77,7 +80,7 @@ def redact_file(name: str, content: bytes) -> bytes:
     if b"\0" in content:
         return content
     text = content.decode(errors="surrogateescape")
-    secrets = secrets_among(assignments_in(text, name.endswith(".py"))) | environment_secrets()
+    secrets = find_secrets_in(assignments_in(text, name.endswith(".py"))) | environment_secrets()
     return redact(text, secrets).encode(errors="surrogateescape")
 
 

@@ -20,7 +20,7 @@ from typing import Any
 from .files import content_hash
 from .importing import import_attribute, import_module_of
 from .imports import libraries_imported_by, source_files
-from .secrets import MARKER, assignments_in, environment_secrets, redact, secrets_among
+from .secrets import MARKER, assignments_in, environment_secrets, find_secrets_in, redact
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 
@@ -30,9 +30,9 @@ class Sources:
     """What can be seen of some code without running it.
 
     Attributes:
-        hashes: By the name of each file or setting. Saved work stores these.
-        paths: The files.
-        versions: Of the libraries that the files import.
+        hashes: A hash for each file or setting, by its name. Saved work stores these.
+        paths: The files that were hashed.
+        versions: The versions of the libraries that the files import.
     """
 
     hashes: dict[str, str] = field(default_factory=dict)
@@ -41,24 +41,28 @@ class Sources:
 
     @property
     def sha256(self) -> str | None:
-        """One hash for all of it. A lone file keeps its own hash, and a script's code has none."""
+        """One hash of everything. A single file keeps its own, and a script's code has none."""
         parts = sorted((Path(name).name, value) for name, value in self.hashes.items())
         if not self.paths:
             return None
         return parts[0][1] if len(parts) == 1 else hashlib.sha256(ascii(parts).encode()).hexdigest()
 
 
-def sources_of(given: Any, *parts: Any) -> Sources:
-    """Hash a spec, a class, a function or an object, and any `parts`, such as a policy's `ask`."""
+def hash_sources(given: Any, *parts: Any) -> Sources:
+    """Hash the source files of a spec, a class, a function or an object.
+
+    `parts` are further functions that it depends on, such as a policy's `ask`.
+    """
     modules = []
     if isinstance(given, str):
         modules, given = [import_module_of(given)], import_attribute(given)
     hashes, files, declared = dict[str, str](), dict[Path, str](), []
     for part in (given, *parts):
         if isinstance(part, functools.partial):
-            hashes, part = hashes | settings_hashes(settings_of(part)), part.func
+            hashes, part = hashes | settings_hashes(partial_settings(part)), part.func
         modules.append(sys.modules.get(getattr(part, "__module__", ""), sys))
-        if isinstance(names := getattr(part, "files", ()), list | tuple):
+        names = getattr(part, "files", ())
+        if isinstance(names, list | tuple):
             declared += [name for name in names if isinstance(name, str | os.PathLike)]
     for module in modules:
         files |= source_files(module)
@@ -73,7 +77,7 @@ def sources_of(given: Any, *parts: Any) -> Sources:
 
 
 def changed_sources(saved: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
-    """The files and settings that differ. One that only one side knows cannot be compared."""
+    """Return the files and settings whose hashes differ. One that only one side has is ignored."""
     changed = [name for name in now if saved.get(name, now[name]) != now[name]]
     saved_code = {value for name, value in saved.items() if name.endswith(".py")}
     code = {value: name for name, value in now.items() if name.endswith(".py")}
@@ -82,8 +86,11 @@ def changed_sources(saved: Mapping[str, str], now: Mapping[str, str]) -> list[st
     return changed
 
 
-def settings_of(function: Any) -> dict[str, Any] | None:
-    """A partial's keywords as JSON, without secrets. What JSON cannot hold is recorded as text."""
+def partial_settings(function: Any) -> dict[str, Any] | None:
+    """Return a partial's keywords as JSON without secrets, or None for any other function.
+
+    A value that JSON cannot hold is recorded as text.
+    """
     if not isinstance(function, functools.partial):
         return None
 
@@ -115,16 +122,18 @@ def redact_settings(value: Any, name: str = "") -> Any:
     if isinstance(value, list):
         return [redact_settings(item, name) for item in value]
     if isinstance(value, str):
-        found = secrets_among([(name, value), *assignments_in(value)]) | environment_secrets()
+        found = find_secrets_in([(name, value), *assignments_in(value)]) | environment_secrets()
         return MARKER.sub("<secret>", redact(value, found))
     return value
 
 
 def repr_without_addresses(value: Any) -> str:
+    """Return a `repr` without memory addresses, so that it is the same in every process."""
     return _ADDRESS.sub("", repr(value))
 
 
 def _library_versions(files: list[Path]) -> dict[str, str]:
+    """Return the version of each third-party library that these files import."""
     versions = {}
     ours = {"ripple_env", "ripple_agents"}
     for name in sorted(libraries_imported_by(files) - sys.stdlib_module_names - ours):

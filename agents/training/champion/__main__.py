@@ -19,7 +19,7 @@ from ...jobs.blas import one_blas_thread
 from ...networks.slots.compiled import Network
 from ...policies.champions import CLASSES
 from ...policies.neural import NeuralPolicy
-from ...storage.provenance import versions
+from ...storage.provenance import software_versions
 from ..base import keep_freed_memory
 from .learning import Student, policy_loss, value_loss, widened
 from .self_play import GAMES, STEPS, TEACHER, Samples, SelfPlay
@@ -115,7 +115,7 @@ def main(arguments: Sequence[str]) -> None:
     keep_freed_memory()
     about = {
         "commands": [*before["commands"], shlex.join([*parser.prog.split(), *arguments])],
-        "versions": versions("numpy", "numba", "torch"),
+        "versions": software_versions("numpy", "numba", "torch"),
     }
     reported = 0
     with one_blas_thread():

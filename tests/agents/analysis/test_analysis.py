@@ -15,9 +15,9 @@ from helpers import OPTIONS, dawdle, position, refusal
 
 from benchmarks.mistakes import FAULTS, Faulty
 from ripple_agents import Results, evaluate, load, move_values
-from ripple_agents.analysis import viewer
-from ripple_agents.analysis.analyst import analyst_named
-from ripple_agents.analysis.mistakes import KINDS, kinds_of
+from ripple_agents.reports import viewer
+from ripple_agents.analysis.analyst import get_analyst
+from ripple_agents.analysis.mistakes import MISTAKE_KINDS, classify_mistakes
 from ripple_agents.analysis.review import review
 from ripple_agents.cli import play, replay
 from ripple_env import DISCARD, DRAW_STOCK, TAKE_PILE, Game, Phase, Replay, Rules
@@ -155,7 +155,7 @@ def test_the_turn_limits_last_turn_is_exact_unless_going_out_could_prolong_it():
         game = Game(Rules(rounds=1, turn_limit=3), seed=0)
         for action in [0, 1, 2, 0, 1, 2, 11, 10, 11, flips[0], 11, 10, 11, flips[1], 11, 10]:
             game.step(action)
-        return analyst_named().judge_positions(game._as_array(), ONLY_ROW).exact[0]
+        return get_analyst().evaluate_positions(game._as_array(), ONLY_ROW).exact[0]
 
     assert at_limit([3, 10]) and not at_limit([3, 4])
 
@@ -262,8 +262,8 @@ def test_a_loss_is_sorted_by_what_the_better_move_would_have_done(drawn, played,
     game = Game(seed=0, deck=[*hands, 8, 10, 5, 10, drawn])
     for action in [0, 1, 2, 0, 1, 2, 11, 4, 11, DISCARD, 11, 5, 11, DISCARD, 11]:
         game.step(action)
-    found = kinds_of(game._as_array(), ONLY_ROW, np.array([played]), np.array([better]))
-    assert KINDS[found[0]] == kind
+    found = classify_mistakes(game._as_array(), ONLY_ROW, np.array([played]), np.array([better]))
+    assert MISTAKE_KINDS[found[0]] == kind
 
 
 def test_any_champion_analyses_and_other_rules_are_called_rough(
@@ -303,7 +303,7 @@ def test_a_tournaments_analysis_is_that_of_its_replays(tmp_path):
         saved = Replay.load(path)
         seat, notes = (
             saved.players.index("greedy"),
-            list(review(analyst_named(), Game(saved.rules, saved.seed), saved.actions)),
+            list(review(get_analyst(), Game(saved.rules, saved.seed), saved.actions)),
         )
         totals = saved.game().totals
         lost += sum(note.loss for note in notes if note.view.seat == seat)

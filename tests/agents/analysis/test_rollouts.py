@@ -8,9 +8,9 @@ import pytest
 from helpers import position, refusal
 
 from ripple_agents import load, move_values, rollout_values
-from ripple_agents.analysis.analyst import analyst_named
-from ripple_agents.analysis.commentary import coaching
-from ripple_agents.analysis.precision import critic_error, judge
+from ripple_agents.analysis.analyst import get_analyst
+from ripple_agents.analysis.commentary import summarise_round
+from ripple_agents.analysis.precision import critic_error, judge_move
 from ripple_agents.analysis.review import review
 from ripple_agents.arena.audit import Audit
 from ripple_agents.arena.confirm import confirmed
@@ -70,7 +70,7 @@ def gamble():
     for seed in range(200):
         game = last_turn(seed)
         for action in game.legal_actions():
-            (note,) = review(analyst_named(), game, [action])
+            (note,) = review(get_analyst(), game, [action])
             if note.kind == "played for the win" and note.loss > 2:
                 return game, note
     pytest.fail("no last turn has a gamble")
@@ -78,11 +78,11 @@ def gamble():
 
 def test_a_move_that_raises_the_chance_of_winning_is_no_mistake(gamble, monkeypatch):
     game, note = gamble
-    assert not judge(analyst_named(), note).is_mistake
-    summary = coaching(analyst_named(), [note], note.view.seat, NAMES)
+    assert not judge_move(get_analyst(), note).is_mistake
+    summary = summarise_round(get_analyst(), [note], note.view.seat, NAMES)
     assert "No mistake cost" in summary and "is no mistake: it gives up" in summary
 
-    audit = Audit(analyst_named(), game._as_array(), np.array([[0, 1]]))
+    audit = Audit(get_analyst(), game._as_array(), np.array([[0, 1]]))
     audit.before(ONLY_ROW, np.array([note.action]))
     assert audit.worst(note.view.seat, ONLY_ROW) == []
     assert audit.mistakes[0, note.view.seat, -1] == pytest.approx(note.loss) == audit.lost.sum()
@@ -91,7 +91,7 @@ def test_a_move_that_raises_the_chance_of_winning_is_no_mistake(gamble, monkeypa
     actions = [*saved.actions, note.action]
     move = WorstMove("Bo", note.loss, "draw", len(actions), note.choice, saved.seed, NAMES, actions)
     monkeypatch.setattr("ripple_agents.arena.confirm._BATCHES", [512])  # it seldom comes off
-    assert confirmed(analyst_named(), [move], game.rules) == []
+    assert confirmed(get_analyst(), [move], game.rules) == []
 
 
 def test_rollouts_confirm_a_blunder_and_clear_a_good_move():
@@ -102,7 +102,7 @@ def test_rollouts_confirm_a_blunder_and_clear_a_good_move():
     loss, number = values[best] - values[worst], len(saved.actions) + 1
     blunder = WorstMove("a", loss, "place", number, best, 1, NAMES, [*saved.actions, worst])
     slander = replace(blunder, better=worst, actions=[*saved.actions, best])
-    (kept,) = confirmed(analyst_named(), [slander, blunder], game.rules)
+    (kept,) = confirmed(get_analyst(), [slander, blunder], game.rules)
     assert kept.actions == blunder.actions and kept.mistake
     assert kept.loss_in_rollouts[0] == pytest.approx(loss, abs=2)
 
@@ -122,17 +122,17 @@ def test_a_move_that_rollouts_prefer_is_no_mistake_anywhere(tmp_path, monkeypatc
 
 
 def test_a_loss_is_a_mistake_only_beyond_the_critics_error_or_by_rollouts():
-    analyst, game = analyst_named(), Game(Rules(), 0, deck=[9, 1, 2, *[3] * 7, *[4] * 8, 5, 5, 9])
+    analyst, game = get_analyst(), Game(Rules(), 0, deck=[9, 1, 2, *[3] * 7, *[4] * 8, 5, 5, 9])
     for action in (0, 1, 2, 0, 1, 2, DRAW_STOCK):
         game.step(action)
     notes = [next(review(analyst, game, [action])) for action in game.legal_actions()]
     worst = max(notes, key=lambda note: note.loss)
     error, values = critic_error(analyst.version, game.rules), worst.values
-    assert worst.loss > 3 * error and judge(analyst, worst) == (True, None)
+    assert worst.loss > 3 * error and judge_move(analyst, worst) == (True, None)
 
     def with_loss(played, better, loss):
         claimed = {played: values[better] - loss, better: values[better]}
-        return judge(analyst, worst._replace(action=played, choice=better, values=claimed))
+        return judge_move(analyst, worst._replace(action=played, choice=better, values=claimed))
 
     understated = with_loss(worst.action, worst.choice, error)
     assert understated.is_mistake and understated.rollouts.loss[1] > 0

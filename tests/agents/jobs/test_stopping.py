@@ -230,5 +230,5 @@ def test_threads_leave_the_stop_flag_and_the_blas_limit_as_they_were():
         wait_for(lambda: inside.n_waiting)
         pool.submit(play, False).result(), first.result()
         assert threadpool_info() == before
-    with stopping.on_signals(), pytest.raises(KeyboardInterrupt):
+    with stopping.handling_signals(), pytest.raises(KeyboardInterrupt):
         stopping.request(signal.SIGINT)

@@ -80,7 +80,7 @@ def given(name, way, folder):
         policy = getattr(importlib.import_module("promising"), name)()
         if way == "object":
             return policy
-        (folder / f"{name}.pkl").write_bytes(policy_file(pickling.self_contained(policy)))
+        (folder / f"{name}.pkl").write_bytes(policy_file(pickling.dumps_by_value(policy)))
         return str(folder / f"{name}.pkl")
     source = "promising" if way == "module" else folder / "promising.py"
     return f"{source}:{'make_' * (way == 'factory')}{name}"

@@ -10,7 +10,7 @@ from helpers import contents, refusal
 from ripple_agents import evaluate
 from ripple_agents.arena import schedule
 from ripple_agents.cli.evaluate import main
-from ripple_agents.storage.folder import locked
+from ripple_agents.storage.folder import lock_folder
 
 
 @pytest.mark.usefixtures("few_rollouts")
@@ -43,7 +43,7 @@ def test_a_tournament_plays_only_the_rest_and_refuses_another_ones_folder(
         (["greedy", "random", "--out", "."], "is no tournament"),
     ]:
         assert cause in refusal(main, capsys, *arguments)
-    with locked(tmp_path / "kept"):
+    with lock_folder(tmp_path / "kept"):
         assert "another run" in refusal(main, capsys, "greedy", "random", *again)
     assert contents(tmp_path) == before
     for name in ("kept/match0.csv", "kept/match0.npz", "setup.json"):
@@ -60,10 +60,10 @@ def test_without_flock_a_stale_lock_is_named(number, tmp_path, monkeypatch):
         raise OSError(number, os.strerror(number))
 
     monkeypatch.setattr("fcntl.flock", refuse)
-    with locked(tmp_path):
+    with lock_folder(tmp_path):
         (marker,) = (path for path in tmp_path.iterdir() if path.stat().st_size)
     marker.write_text("1\nanother-node\n")
-    with pytest.raises(ValueError, match=f"{marker} .*delete it"), locked(tmp_path):
+    with pytest.raises(ValueError, match=f"{marker} .*delete it"), lock_folder(tmp_path):
         pass
     marker.unlink()
     assert evaluate("greedy", "random", games=2, rounds=1, out=tmp_path).pairings

@@ -13,7 +13,7 @@ from torch import nn
 
 from ripple_agents import RipplePPO, Task, load, train
 from ripple_agents.storage import archive
-from ripple_agents.user_code.errors import note_once
+from ripple_agents.user_code.errors import log_note_once
 from ripple_env import Game
 from ripple_env.sb3 import make_vec_env
 
@@ -217,7 +217,7 @@ class Adapts(RipplePPO):
 
 
 def test_saved_attributes_resume_and_unsaved_ones_are_reported(caplog):
-    note_once.cache_clear()
+    log_note_once.cache_clear()
     first = train(algorithm=Adapts, steps=600, **RUN).model
     (note,) = [record.message for record in caplog.records]
     assert "changes forgotten and gamma as it trains" in note and "saved_attributes" in note

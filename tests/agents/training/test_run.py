@@ -214,7 +214,7 @@ def test_overwriting_keeps_the_old_run_until_the_new_one_has_a_checkpoint(done, 
         run(*again, "--opponent", f"{policies.__file__}:Raises")
     assert contents(done) == before
     with monkeypatch.context() as killed:  # after the new files are whole, and before they move
-        killed.setattr(ResumableFolder, "_tidy", lambda _: None)
+        killed.setattr(ResumableFolder, "_recover_from_kill", lambda _: None)
         killed.setattr("ripple_agents.training.run.EventLog", lambda *_: sys.exit())
         with pytest.raises(SystemExit):
             run(*again, "--seed", 5)

@@ -150,7 +150,9 @@ def test_a_zip_holds_no_key(place, give, keep_key_in):
 def test_a_network_inside_an_sb3_policy_holds_no_key_and_can_be_copied(keep_key_in):
     exec(keep_key_in("the environment"), script := {"__name__": "__main__"})
     policy = from_sb3(RipplePPO(network=script["Net"], **SIZES).learn(1))
-    assert holds_key(pickling.dumps(policy)) and not holds_key(pickling.for_storage(policy).content)
+    assert holds_key(pickling.dumps(policy)) and not holds_key(
+        pickling.dumps_without_secrets(policy).content
+    )
     assert pickling.copy_object(Holder(policy=policy, library=json)).policy.encoding == "cards"
 
 
@@ -238,7 +240,7 @@ def closing_over(password):
     ],
 )
 def test_a_secret_is_found_wherever_it_is_held(value):
-    stored = pickling.for_storage(value)
+    stored = pickling.dumps_without_secrets(value)
     assert stored.secrets and not holds_key(stored.content) and pickle.loads(stored.content)
 
 
@@ -251,7 +253,7 @@ def test_a_secret_is_found_wherever_it_is_held(value):
     ],
 )
 def test_an_ordinary_value_is_stored_as_it_is(value):
-    assert pickle.loads(pickling.for_storage(value, pickling.dumps).content) == value
+    assert pickle.loads(pickling.dumps_without_secrets(value, pickling.dumps).content) == value
 
 
 @given(strategies.text(), strategies.text())
@@ -264,7 +266,7 @@ def test_a_redacted_text_is_restored_from_the_environment(before, after):
 
 @pytest.mark.parametrize("key", ["ONLY_CAPITALS", "only_small_letters", "two words", "p@ssw0rd!"])
 def test_a_key_of_any_form_is_found_under_a_clear_name(key):
-    assert key.encode() not in pickling.for_storage({"api_key": key}).content
+    assert key.encode() not in pickling.dumps_without_secrets({"api_key": key}).content
 
 
 def test_a_declared_settings_file_loses_only_its_secrets():

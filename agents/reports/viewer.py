@@ -1,4 +1,4 @@
-"""A game as the viewer's page needs it. The page holds no rules: it draws what is written here."""
+"""The data that the viewer, `pages/viewer.js`, draws. The page itself knows no rules."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -11,16 +11,16 @@ from ripple_env.game.records import analyse_grid
 from ripple_env.render.narration import describe_ending, play_and_describe
 from ripple_env.render.words import describe_option, status_line
 
-from ..reports.pages import render
-from .analyst import Analyst, caveat
-from .commentary import verdict
-from .precision import Judgement, RolloutLoss, describe_precision, judge
-from .review import Note, game_before, review
+from .pages import render
+from ..analysis.analyst import Analyst, untrained_rules_warning
+from ..analysis.commentary import describe_verdict
+from ..analysis.precision import Judgement, RolloutLoss, describe_precision, judge_move
+from ..analysis.review import MoveReview, game_before, review
 
 MAX_MOVES = 5000
 
 
-class Featured(NamedTuple):
+class ConfirmedMove(NamedTuple):
     """A move that a report has already confirmed. The viewer repeats the report's figures."""
 
     number: int
@@ -28,18 +28,20 @@ class Featured(NamedTuple):
     rollouts: RolloutLoss
 
 
-def page(analyst: Analyst, replay: Replay, names: Sequence[str], moves: range) -> str:
-    """One self-contained page, which shows the actions with these indices."""
+def render_game_page(analyst: Analyst, replay: Replay, names: Sequence[str], moves: range) -> str:
+    """Return a self-contained HTML page that shows the actions with the indices `moves`."""
     if len(moves) > MAX_MOVES:
         raise RippleValueError(
             f"a page holds at most {MAX_MOVES:,} moves, not {len(moves):,}: "
             "show a part, with --first and --last"
         )
-    return render("game.html", viewer=viewer(analyst, [annotated(analyst, replay, names, moves)]))
+    return render(
+        "game.html", viewer=viewer_data(analyst, [annotate_game(analyst, replay, names, moves)])
+    )
 
 
-def viewer(analyst: Analyst, games: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """All the data of a page's viewer."""
+def viewer_data(analyst: Analyst, games: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Return everything that a page's viewer needs, for games from `annotate_game`."""
     cards = [
         {"name": name, "free": not points} for name, points in zip(RANK_NAMES, POINTS, strict=True)
     ]
@@ -51,29 +53,34 @@ def viewer(analyst: Analyst, games: Sequence[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def annotated(
+def annotate_game(
     analyst: Analyst,
     replay: Replay,
     names: Sequence[str],
     moves: range,
-    featured: Featured | None = None,
+    featured: ConfirmedMove | None = None,
 ) -> dict[str, Any]:
-    """A frame before each move, one for each round's scoring, and one for where the game stops."""
+    """Return a part of a game as the viewer's frames, with the analysis of each move.
+
+    There is a frame before each move, one for each round's scoring, and one where the game stops.
+    """
     frames, story, game = [], "", game_before(replay, moves.start)
     actions = replay.actions[moves.start : moves.stop]
     for note in list(review(analyst, game, actions, moves.start + 1)):
-        table = _table(note.view, status_line(note.view, names), story)
-        frames.append(table | _analysis(analyst, note, names, featured))
+        table = _table_frame(note.view, status_line(note.view, names), story)
+        frames.append(table | _move_analysis(analyst, note, names, featured))
         story, scored = play_and_describe(game, note.action, names)
         if scored is not None:
             story += " No one has gone out by the turn limit." if scored.closer is None else ""
             scores = {"scores": game.history[-1].scores}
-            frames.append(_table(scored, _end_of_round(scored, game, names), story) | scores)
+            frames.append(
+                _table_frame(scored, _end_of_round_title(scored, game, names), story) | scores
+            )
             story = ""
         elif game.view().stock_size > note.view.stock_size:
             story += " The stock is empty, so the piles below their top cards are shuffled into it."
     if not frames or "scores" not in frames[-1]:
-        frames.append(_table(game.view(), status_line(game.view(), names), story))
+        frames.append(_table_frame(game.view(), status_line(game.view(), names), story))
     if moves.stop < len(replay.actions):
         frames[-1]["story"] += (
             f" This part ends here, after move {moves.stop:,} of {len(replay.actions):,}."
@@ -85,13 +92,14 @@ def annotated(
         "frames": frames,
         "title": "",
         "start": 0,
-        "about": _about(replay, moves),
-        "warning": caveat(analyst.version, replay.rules),
+        "about": _describe_game(replay, moves),
+        "warning": untrained_rules_warning(analyst.version, replay.rules),
         "precision": describe_precision(analyst.version, replay.rules),
     }
 
 
-def _about(replay: Replay, moves: range) -> str:
+def _describe_game(replay: Replay, moves: range) -> str:
+    """Return a line with a game's rules and seed, and the range of moves that is shown."""
     rules, usual = asdict(replay.rules), asdict(Rules())
     players, rounds = rules.pop("players"), rules.pop("rounds")
     length = (
@@ -109,7 +117,8 @@ def _about(replay: Replay, moves: range) -> str:
     )
 
 
-def _end_of_round(scored: View, game: Game, names: Sequence[str]) -> str:
+def _end_of_round_title(scored: View, game: Game, names: Sequence[str]) -> str:
+    """Return the title of a round's scoring frame, with the winner if the game is over."""
     title = f"End of round {scored.round + 1}"
     if not game.is_over:
         return title
@@ -119,18 +128,19 @@ def _end_of_round(scored: View, game: Game, names: Sequence[str]) -> str:
     return f"{title}. {describe_ending(game, names)}"
 
 
-def _table(view: View, title: str, story: str) -> dict[str, Any]:
+def _column_classes(is_pair: bool, joins_left: bool, joins_right: bool) -> str:
+    """Return the CSS classes that mark a column as a pair, or as part of a Block Party."""
+    if not (joins_left or joins_right):
+        return "pair" if is_pair else ""
+    return "party" + (" left" if joins_left else "") + (" right" if joins_right else "")
+
+
+def _table_frame(view: View, title: str, story: str) -> dict[str, Any]:
+    """Return a frame that shows the table as a view sees it."""
     seats = []
     for grid, pile, total in zip(view.grids, view.discards, view.totals, strict=True):
         _, pairs, links = analyse_grid(grid, view.rules)
-        marks = [
-            " ".join(["party", *(["left"] if left else []), *(["right"] if right else [])])
-            if left or right
-            else ("pair" if paired else "")
-            for paired, left, right in zip(
-                pairs.tolist(), [False, *links.tolist()], [*links.tolist(), False], strict=True
-            )
-        ]
+        marks = list(map(_column_classes, pairs, [False, *links], [*links, False]))
         top = pile[-1] if pile else None
         seats.append(
             {"grid": grid.tolist(), "marks": marks, "top": top, "pile": len(pile), "total": total}
@@ -147,13 +157,14 @@ def _table(view: View, title: str, story: str) -> dict[str, Any]:
     }
 
 
-def _analysis(
-    analyst: Analyst, note: Note, names: Sequence[str], featured: Featured | None
+def _move_analysis(
+    analyst: Analyst, note: MoveReview, names: Sequence[str], featured: ConfirmedMove | None
 ) -> dict[str, Any]:
+    """Return what a frame adds about its move: every option's value, and the verdict."""
     if featured is not None and featured.number == note.number:
         loss, judgement = featured.loss, Judgement(True, featured.rollouts)
     else:
-        loss, judgement = note.loss, judge(analyst, note)
+        loss, judgement = note.loss, judge_move(analyst, note)
     seat = note.view.seat
     moves = [
         {
@@ -162,13 +173,13 @@ def _analysis(
             "played": action == note.action,
             "chosen": action == note.choice,
         }
-        for action, values in sorted(note.values.items(), key=lambda each: -each[1][seat])
+        for action, values in sorted(note.values.items(), key=lambda item: -item[1][seat])
     ]
     return {
         "number": note.number,
         "moves": moves,
         "exact": note.exact,
-        "verdict": verdict(analyst.version, note, judgement, names, loss),
+        "verdict": describe_verdict(analyst.version, note, judgement, names, loss),
         "mistake": judgement.is_mistake,
         # By seat. `champion` minus `before` is unexplained: the critic corrects its own value.
         "before": note.before.round(3).tolist(),
