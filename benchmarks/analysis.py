@@ -8,9 +8,10 @@ import numpy as np
 
 import ripple_agents
 from ripple_agents.arena import statistics, tally
-from ripple_agents.arena.chunk import Chunk, Played
-from ripple_agents.arena.entrants import enter
-from ripple_agents.arena.match import play
+from ripple_agents.arena.entrants import load_entrant
+from ripple_agents.arena.match import play_chunk
+from ripple_agents.arena.schedule import Chunk
+from ripple_agents.arena.tally import ChunkResult
 from ripple_agents.cli import train
 from ripple_agents.policies.versions import NEWEST_CHAMPION
 from ripple_agents.reports.tables import with_interval
@@ -40,16 +41,16 @@ def run(quick: bool, trained: Path | None) -> str:
 
 
 def _measure(policy: str, players: int, rounds: int) -> list[str]:
-    sides, played, seconds = (enter(policy), enter("champion")), [], []
+    sides, played, seconds = (load_entrant(policy), load_entrant("champion")), [], []
     lineup = (0, *[1] * (players - 1))
     for analyst in (None, NEWEST_CHAMPION):
         start = time.process_time()
         for first in range(0, rounds, 960):
             games = range(first, min(first + 960, rounds))
-            chunk = play(
+            chunk = play_chunk(
                 Chunk(sides, lineup, Rules(players, rounds=1), 202, games, analyst=analyst)
             )
-            assert isinstance(chunk, Played)
+            assert isinstance(chunk, ChunkResult)
             played += [chunk.by_side()] * bool(analyst)
         seconds.append(time.process_time() - start)
     deals = np.concatenate(played).reshape(-1, players, 2, tally.COUNTERS).mean(axis=1)
@@ -57,7 +58,7 @@ def _measure(policy: str, players: int, rounds: int) -> list[str]:
     plain, analysed = ahead[:, tally.SCORE], ahead[:, tally.ANALYSED_SCORE]
 
     def estimate(values: np.ndarray) -> statistics.Estimate:
-        return statistics.ratio(values, np.ones(len(values)), np.inf)
+        return statistics.ratio_of_sums(values, np.ones(len(values)), np.inf)
 
     # Coverage: how often a few deals' interval holds the mean of them all.
     repeats = np.array_split(analysed, max(len(analysed) // _REPEAT_DEALS, 1))

@@ -13,7 +13,7 @@ import gymnasium
 import numpy as np
 
 import ripple_agents
-from ripple_agents.arena.quick import corrected_margin, quick_pairing
+from ripple_agents.arena.match import corrected_margin, quick_pairing
 from ripple_agents.networks.slots.layers import layer_shapes
 from ripple_agents.storage.archive import read_archive
 from ripple_env import Rules

@@ -8,9 +8,10 @@ import numpy as np
 
 import ripple_agents
 from ripple_agents.arena import statistics, tally
-from ripple_agents.arena.chunk import Chunk, Played
-from ripple_agents.arena.entrants import enter
-from ripple_agents.arena.match import play
+from ripple_agents.arena.entrants import load_entrant
+from ripple_agents.arena.match import play_chunk
+from ripple_agents.arena.schedule import Chunk
+from ripple_agents.arena.tally import ChunkResult
 from ripple_env import Rules, View
 
 from .timing import table
@@ -80,20 +81,22 @@ def in_rewards(quick: bool) -> str:
 
 def coverage(quick: bool) -> str:
     """Each repeat has its own seed. The long-run value is that of all the repeats together."""
-    repeats, sides = 5 if quick else 1000, (enter("heuristic"), enter("greedy"))
+    repeats, sides = 5 if quick else 1000, (load_entrant("heuristic"), load_entrant("greedy"))
     deals = np.empty((repeats, REPEAT_GAMES // 2, 2, tally.COUNTERS))
     for seed in range(repeats):
-        played = play(Chunk(sides, (0, 1), Rules(), seed, range(REPEAT_GAMES)))
-        assert isinstance(played, Played)
+        played = play_chunk(Chunk(sides, (0, 1), Rules(), seed, range(REPEAT_GAMES)))
+        assert isinstance(played, ChunkResult)
         deals[seed] = played.by_side().reshape(-1, 2, 2, tally.COUNTERS).sum(axis=1)
     ours, ahead = deals[:, :, 0], deals[:, :, 1] - deals[:, :, 0]
 
     def estimate(name: str, repeat: int | slice) -> statistics.Estimate:
         sums = ours[repeat].reshape(-1, tally.COUNTERS)
         if name == "win rate":
-            return statistics.share(sums[:, tally.WINS], sums[:, tally.GAMES], len(sums))
+            return statistics.win_rate(sums[:, tally.WINS], sums[:, tally.GAMES], len(sums))
         score = tally.SCORE if name == "plain margin" else tally.CORRECTED_SCORE
-        return statistics.ratio(ahead[repeat, :, score].ravel(), sums[:, tally.ROUNDS], np.inf)
+        return statistics.ratio_of_sums(
+            ahead[repeat, :, score].ravel(), sums[:, tally.ROUNDS], np.inf
+        )
 
     rows = []
     for name in ("plain margin", "corrected margin", "win rate"):

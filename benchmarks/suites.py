@@ -12,7 +12,7 @@ import gymnasium
 import numpy as np
 
 import ripple_agents
-from ripple_agents.arena.quick import corrected_margin, quick_pairing
+from ripple_agents.arena.match import corrected_margin, quick_pairing
 from ripple_agents.policies.random_habits import bias_of_members
 from ripple_agents.reports.tables import with_interval
 from ripple_env import Rules, View

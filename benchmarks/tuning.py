@@ -18,8 +18,8 @@ from typing import Any, NamedTuple
 import torch
 
 from ripple_agents import Task
-from ripple_agents.arena.entrants import enter
-from ripple_agents.arena.quick import corrected_margin
+from ripple_agents.arena.entrants import load_entrant
+from ripple_agents.arena.match import corrected_margin
 from ripple_agents.jobs.blas import one_blas_thread
 from ripple_agents.reports.tables import plus_minus
 from ripple_agents.study import entries, kit, statistics
@@ -76,7 +76,9 @@ class Reference(NamedTuple):
         seed_global_generators(seed)
         with one_blas_thread():
             (policy,) = deque(learn(Task(self.task, seed, self.steps), seed, **settings), maxlen=1)
-            pairing, _ = play_test(enter(policy), self.task, seed, min(TEST_GAMES, self.steps))
+            pairing, _ = play_test(
+                load_entrant(policy), self.task, seed, min(TEST_GAMES, self.steps)
+            )
         margin: float = corrected_margin(pairing)[0]
         print(
             *self,

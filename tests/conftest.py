@@ -78,7 +78,7 @@ def few_rollouts(monkeypatch):
     """For tests that use the analysis, and do not depend on how it settles close calls."""
     monkeypatch.setattr("ripple_agents.analysis.precision._BATCHES", [12])
     monkeypatch.setattr("ripple_agents.analysis.gambles._ROLLOUTS", 8)
-    monkeypatch.setattr("ripple_agents.arena.confirm._BATCHES", [16])
+    monkeypatch.setattr("ripple_agents.arena.audit._CONFIRMATION_BATCHES", [16])
 
 
 @pytest.fixture

@@ -29,9 +29,9 @@ from ripple_agents import (
     load,
     run_study,
 )
-from ripple_agents.arena.journal import Journal
-from ripple_agents.arena.report import write_report
+from ripple_agents.arena.outputs import write_report
 from ripple_agents.cli import train
+from ripple_agents.policies.journal import Journal
 from ripple_agents.training.evaluation import Evaluator
 from ripple_env import Replay
 

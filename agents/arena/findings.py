@@ -1,4 +1,4 @@
-"""What a tournament found."""
+"""The records that a tournament's `Results` are made of."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,14 +13,16 @@ from ..storage.json_files import optional, unstored
 class Pairing:
     """The figures of one policy against another.
 
-    Margins are in points a round, and higher is better for `policy`. Each `_ci` is a 95% interval,
+    Margins are in points per round, and higher is better for `policy`. Each `_ci` is a 95%
+    interval,
     as `[low, high]`.
 
     Attributes:
         policy: Its spec or name.
-        opponent: Likewise. It holds all the other seats, unless the table is mixed.
+        opponent: The opponent's spec or name. It holds all the other seats, unless the table is
+            mixed.
         games: How many whole games were played.
-        rounds: How many rounds those had.
+        rounds: How many rounds those games had.
         win_rate: The share of the games that `policy` won. A shared win counts as its share.
         win_rate_ci: Its interval.
         margin: The opponent's points minus the policy's.
@@ -35,16 +37,16 @@ class Pairing:
         margin_analysed: The margin with the luck removed by the analyst's critic. This and the
             rest are None without `analyse=True`.
         margin_analysed_ci: Its interval.
-        points_lost: The policy's regret a round, as `[mean, low, high]`, for "flip", "draw",
+        points_lost: The policy's regret per round, as `[mean, low, high]`, for "flip", "draw",
             "place", "ripple" and "total".
         opponent_points_lost: The same for `opponent`.
         mistakes: The same points by kind of mistake, costliest first.
         opponent_mistakes: The same for `opponent`.
-        unexplained: What is left of `margin_analysed` after the opponent's points lost less the
-            policy's, as `[mean, low, high]`.
+        unexplained: The part of `margin_analysed` that the two sides' points lost do not explain,
+            as `[mean, low, high]`.
         invalid_replies: For a `TextPolicy`, the share of its moves that the fallback made.
         opponent_invalid_replies: The same for `opponent`.
-        calls: For a `TextPolicy`, the chats that it was asked, second tries too.
+        calls: For a `TextPolicy`, the number of chats that it was sent, including retries.
         opponent_calls: The same for `opponent`.
     """
 
@@ -73,8 +75,8 @@ class Pairing:
     calls: int | None = optional()
     opponent_calls: int | None = optional()
 
-    def surest_margin(self) -> tuple[float, list[float]]:
-        """The margin with the narrowest interval, and that interval. The verdict rests on it."""
+    def narrowest_margin(self) -> tuple[float, list[float]]:
+        """Return the margin with the narrowest interval, and that interval. The verdict uses it."""
         known = [(self.margin, self.margin_ci)]
         if self.margin_corrected is not None and self.margin_corrected_ci is not None:
             known.insert(0, (self.margin_corrected, self.margin_corrected_ci))
@@ -85,6 +87,8 @@ class Pairing:
 
 @dataclass(frozen=True)
 class Rating:
+    """A policy's rating on the Elo scale, with `greedy` at 0, and its 95% interval."""
+
     policy: str
     rating: float
     rating_ci: list[float]
@@ -114,7 +118,7 @@ class Failure:
 
 @dataclass(frozen=True)
 class WorstMove:
-    """Move `move` (from 1) of `Game(rules, seed)`, in which `actions` were played."""
+    """A costly move: number `move` (from 1) of `Game(rules, seed)`, which has these `actions`."""
 
     policy: str
     loss: float
@@ -128,6 +132,7 @@ class WorstMove:
     loss_in_rollouts: list[float] | None = optional()  # mean, low and high
 
     def replay(self, rules: Rules) -> Replay:
+        """Return the whole game in which the move was played."""
         return Replay(rules, self.seed, tuple(self.actions), (), tuple(self.players))
 
 
@@ -138,11 +143,11 @@ class PositionScore:
     Attributes:
         policy: Its spec or name.
         positions: How many it was given.
-        loss: What its moves give up against the best ones, in points a round, as
+        loss: What its moves give up against the best ones, in points per round, as
             `[mean, low, high]`.
         mistakes: The same points by kind of mistake, costliest first.
         invalid_replies: For a `TextPolicy`, the share of its moves that the fallback made.
-        calls: For a `TextPolicy`, the chats that it was asked, second tries too.
+        calls: For a `TextPolicy`, the number of chats that it was sent, including retries.
         lead_over: For each other policy, how much less this one loses on the same positions, as
             `[mean, low, high]`.
         lead_over_baselines: The same for each of `Results.position_baselines`.
@@ -160,7 +165,7 @@ class PositionScore:
 
 @dataclass(frozen=True)
 class Gains:
-    """A policy's margin less the baseline's, in points a round, each as `[mean, low, high]`.
+    """A policy's margin minus the baseline's, in points per round, as `[mean, low, high]`.
 
     Attributes:
         policy: Its spec or name.
@@ -181,49 +186,3 @@ class Gains:
     lead_over: dict[str, dict[str, list[float]]] | None = optional()
     by_family: dict[str, list[float]] | None = optional()
     partial: bool = optional(False)
-
-
-@dataclass(frozen=True)
-class Findings:
-    """The fields of `Results`, which describes them. Its text is made from these."""
-
-    suite: str | None
-    rules: dict[str, Any]
-    seed: int
-    mixed: bool
-    luck: str | None
-    versions: dict[str, str]
-    policies: list[dict[str, Any]]
-    pairings: list[Pairing]
-    anchor_pairings: list[Pairing]
-    ratings: list[Rating]
-    failures: list[Failure]
-    interrupted: bool
-    timings: dict[str, Any]
-    analysis: str | None = optional()
-    worst_moves: list[WorstMove] | None = optional()
-    positions: int | None = optional()
-    position_baselines: dict[str, list[float]] | None = optional()
-    position_loss: list[float] | None = optional()
-    position_scores: list[PositionScore] | None = optional()
-    gain: dict[str, list[float]] | None = optional()
-    gains: list[Gains] | None = optional()
-    baseline: str | None = optional()
-    quick: bool = optional(False)
-
-
-def sides(results: Findings, field: str) -> list[tuple[str, str, Any]]:
-    """For each side of each match: the policy, whom it met, and its value of a pairing's field.
-
-    A mixed table is one match, however many pairs it compares.
-    """
-    one_table = results.mixed and len(results.pairings) > 1
-    rows = {
-        (policy, "the others" if one_table else opponent): getattr(pairing, name)
-        for pairing in results.pairings
-        for policy, opponent, name in (
-            (pairing.policy, pairing.opponent, field),
-            (pairing.opponent, pairing.policy, f"opponent_{field}"),
-        )
-    }
-    return [(*names, value) for names, value in rows.items() if value is not None]

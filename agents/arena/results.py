@@ -1,49 +1,76 @@
-"""A tournament's results: its findings, with their JSON file and their text."""
+"""`Results`: everything that a tournament or a suite found."""
 
 import os
-from typing import Self
+from dataclasses import dataclass
+from typing import Any, Self
 
+from ..reports import opponents, positions, tournament
 from ..storage import json_files
-from . import habit_report, habit_suite, position_report
-from .findings import Failure, Findings, Gains, Pairing, PositionScore, Rating, WorstMove
-from .terminal import summary
+from ..storage.json_files import optional
+from . import suites
+from .findings import Failure, Gains, Pairing, PositionScore, Rating, WorstMove
 
 FORMAT_VERSION = 1
 
 
-class Results(Findings):
-    """What `evaluate` found. Printing it gives the table.
+@dataclass(frozen=True)
+class Results:
+    """The results of `evaluate`. Printing them gives a table.
 
     Attributes:
-        suite: Its name, if one was played.
+        suite: The suite's name, if one was played.
         rules: The fields of `Rules`.
-        seed: It decided the deals.
+        seed: The seed that decided the deals.
         mixed: Whether all the policies shared one table.
         luck: The version of the luck correction, or None.
-        versions: Of Ripple and the libraries.
-        policies: Each has `policy`, `version`, `sha256` and `style`.
+        versions: The versions of Ripple and of the libraries.
+        policies: A dict for each policy, with `policy`, `version`, `sha256` and `style`.
         pairings: A `Pairing` for each policy and opponent.
-        anchor_pairings: Those played only to tie the ratings to `greedy`.
-        ratings: Each has `policy`, `rating` and `rating_ci`; best first.
-        failures: Each has the keys of a failure in the JSON file as its attributes. Its
-            `details` has the error's message, which is never saved.
+        anchor_pairings: The pairings that were played only to link the ratings to `greedy`.
+        ratings: Each has `policy`, `rating` and `rating_ci`. The best comes first.
+        failures: Each has the keys of a failure in the JSON file as its attributes. Its `details`
+            has the error's message, which is never saved.
         interrupted: Whether it was stopped before every pairing had finished.
-        timings: The one part that differs from run to run. With `out`, it has `reused_games`.
+        timings: The only part that differs from run to run. With `out`, it has `reused_games`.
         analysis: The version of the champion that analysed the moves, or None.
         worst_moves: With analysis, each policy's costliest moves that rollouts confirm.
         positions: On a suite of positions, how many of them were used.
-        position_baselines: There, the losses of "champion-v2", and of always playing the
+        position_baselines: On that suite, the losses of "champion-v2", and of always playing the
             "first move", the "last move" or a "random move", each as `[mean, low, high]`.
-        position_loss: There, the first policy's loss as `[mean, low, high]`.
-        position_scores: There, a `PositionScore` for each policy.
-        gain: With a baseline, the first policy's `Gains.gain`; None if that is partial.
+        position_loss: On that suite, the first policy's loss as `[mean, low, high]`.
+        position_scores: On that suite, a `PositionScore` for each policy.
+        gain: With a baseline, the first policy's `Gains.gain`, or None if that is partial.
         gains: With a baseline, the `Gains` of each policy. The suites of opponents have one.
-        baseline: Its spec or name.
+        baseline: The baseline's spec or name.
         quick: Whether `games` changed a suite's length, so that its figures are not citable.
     """
 
+    suite: str | None
+    rules: dict[str, Any]
+    seed: int
+    mixed: bool
+    luck: str | None
+    versions: dict[str, str]
+    policies: list[dict[str, Any]]
+    pairings: list[Pairing]
+    anchor_pairings: list[Pairing]
+    ratings: list[Rating]
+    failures: list[Failure]
+    interrupted: bool
+    timings: dict[str, Any]
+    analysis: str | None = optional()
+    worst_moves: list[WorstMove] | None = optional()
+    positions: int | None = optional()
+    position_baselines: dict[str, list[float]] | None = optional()
+    position_loss: list[float] | None = optional()
+    position_scores: list[PositionScore] | None = optional()
+    gain: dict[str, list[float]] | None = optional()
+    gains: list[Gains] | None = optional()
+    baseline: str | None = optional()
+    quick: bool = optional(False)
+
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write them as JSON.
+        """Write the results as JSON.
 
         Args:
             path: The file.
@@ -72,13 +99,15 @@ class Results(Findings):
         )
 
     def __str__(self) -> str:
-        if self.suite in habit_suite.OPPONENTS:
-            return habit_report.summary(self)
-        return summary(self) if self.position_scores is None else position_report.summary(self)
+        if self.suite in suites.OPPONENTS:
+            return opponents.format_summary(self, suites.load_opponent_suite(self.suite))
+        if self.position_scores is not None:
+            return positions.format_summary(self)
+        return tournament.format_summary(self)
 
 
 class PolicyFailure(RuntimeError):
-    """A policy failed. `results` holds the pairings that finished all the same."""
+    """Raised by `evaluate` if a policy failed. `results` holds the pairings that did finish."""
 
     def __init__(self, results: Results) -> None:
         reports = [f"{failure}\n{failure.details or ''}".strip() for failure in results.failures]

@@ -1,5 +1,6 @@
-"""Checking that the games in a tournament's folder are those of the policies now given."""
+"""Check that the saved games in a tournament's folder are those of the policies given now."""
 
+import math
 import re
 import zlib
 from collections.abc import Collection, Mapping, Sequence
@@ -13,52 +14,57 @@ from ..policies.versions import CHAMPIONS, NEWEST_CHAMPION
 from ..storage import migrations
 from ..storage.folder import ResumableFolder, reporting_damage
 from ..storage.paths import SETUP_FILE
+from ..storage.provenance import software_versions
 from ..storage.resuming import ResumeOptions
 from ..user_code.errors import join_names, log_note_once
 from ..user_code.sources import changed_sources
-from .chunk import Chunk, FailedMove
 from .entrants import Entrant
 from .match import ChunkJob
 from .match_record import MatchRecord
-from .schedule import Schedule
+from .referee import FailedMove
+from .schedule import Chunk, Schedule
 
 _TIMESTAMP = re.compile(r"\d[\d_.:T -]{6,}\d|\d{6,}|\d\d?:\d\d")
 # On a machine that rounds differently, a close decision may change one game in this many.
-_GAMES_PER_ROUNDING = 10
-_REPLAYS = 4  # that must agree with each other, before a policy is said to have changed
+_GAMES_PER_ROUNDING_CHANGE = 10
+_REPEATS = 4  # replays must agree this often before a policy counts as changed
 
 
-def champions_of(kept: ResumableFolder | None) -> tuple[str, str]:
-    """What `champion` stands for in a folder, and its analyst, if none is named."""
-    if kept is None or not kept.setup:
+def folder_champions(folder: ResumableFolder | None) -> tuple[str, str]:
+    """Return the versions that `champion` and the default analyst stand for in a folder."""
+    if folder is None or not folder.setup:
         return NEWEST_CHAMPION, NEWEST_CHAMPION
-    champion = kept.setup.get("champion", migrations.FIRST_CHAMPION)
-    for name in (names := (champion, kept.setup.get("analyst", champion))):
-        if name not in CHAMPIONS:
+    versions = migrations.tournament_champions(folder.setup)
+    for version in versions:
+        if version not in CHAMPIONS:
             raise RippleValueError(
-                f"{kept.folder / SETUP_FILE} is damaged: {name!r} is no champion"
+                f"{folder.folder / SETUP_FILE} is damaged: {version!r} is not a champion"
             )
-    return names
+    return versions
 
 
-def with_saved_labels(entrants: Sequence[Entrant], kept: ResumableFolder) -> list[Entrant]:
+def with_saved_labels(entrants: Sequence[Entrant], folder: ResumableFolder) -> list[Entrant]:
     """Give each entrant the folder's label for it, which may have another path or timestamp."""
     relabelled = list(entrants)
-    with reporting_damage(kept.folder / SETUP_FILE):
-        saved, hashes = list(kept.setup.get("policies", [])), kept.setup.get("hashes", {})
-        unclaimed = [label for label in saved if label not in [one.label for one in entrants]]
+    with reporting_damage(folder.folder / SETUP_FILE):
+        saved, hashes = list(folder.setup.get("policies", [])), folder.setup.get("hashes", {})
+        unclaimed = [label for label in saved if label not in [other.label for other in entrants]]
         for position, entrant in enumerate(entrants):
-            labels = [label for label in unclaimed if _is_named(entrant, label, hashes.get(label))]
+            labels = [
+                label for label in unclaimed if _is_same_policy(entrant, label, hashes.get(label))
+            ]
             if labels and entrant.label not in saved:
                 unclaimed.remove(labels[0])
                 relabelled[position] = replace(entrant, label=labels[0])
                 if entrant.has_user_code and entrant.spec is None and not entrant.is_from_file:
-                    log_note_once(f"{entrant.label} is taken to be {labels[0]}, of {kept.folder}.")
+                    log_note_once(
+                        f"{entrant.label} is taken to be {labels[0]}, of {folder.folder}."
+                    )
     return relabelled
 
 
-def _is_named(entrant: Entrant, label: str, sha256: str | None) -> bool:
-    """Is a saved label, which has this hash, another way to write the entrant's own?"""
+def _is_same_policy(entrant: Entrant, label: str, sha256: str | None) -> bool:
+    """Return whether a saved label, with its saved hash, is another spelling of this entrant."""
     has_same_hash = sha256 is not None and sha256 == entrant.sha256
     if not entrant.has_user_code or entrant.is_from_file:
         return has_same_hash
@@ -70,71 +76,77 @@ def _is_named(entrant: Entrant, label: str, sha256: str | None) -> bool:
 
 
 def check_sources(
-    entrants: Collection[Entrant], kept: ResumableFolder, reuse: ResumeOptions
+    entrants: Collection[Entrant], folder: ResumableFolder, options: ResumeOptions
 ) -> None:
-    """Refuse to reuse these entrants' saved work if it was not asked for, or they have changed."""
-    if users := [entrant.label for entrant in entrants if entrant.has_user_code]:
-        reuse.require_resume_flag(join_names(users))
+    """Refuse to reuse these entrants' saved work without `--resume`, or if their code changed."""
+    users = [entrant.label for entrant in entrants if entrant.has_user_code]
+    if users:
+        options.require_resume_flag(join_names(users))
     for entrant in entrants:
-        with reporting_damage(kept.folder / SETUP_FILE):
-            saved = migrations.policy_sources(kept.setup, entrant.label, entrant.is_from_file)
-        check_unchanged(entrant.label, saved, entrant.sources.hashes, reuse)
+        with reporting_damage(folder.folder / SETUP_FILE):
+            saved = migrations.policy_sources(folder.setup, entrant.label, entrant.is_from_file)
+        check_unchanged(entrant.label, saved, entrant.sources.hashes, options)
 
 
 def check_unchanged(
-    label: str, saved: Mapping[str, str], now: Mapping[str, str], reuse: ResumeOptions
+    label: str, saved: Mapping[str, str], now: Mapping[str, str], options: ResumeOptions
 ) -> None:
-    if reuse.checks_for_changes and (changed := changed_sources(saved, now)):
-        reuse.refuse(f"{label} has changed since its work was saved, in {join_names(changed)}")
+    """Refuse to resume if a policy's source hashes differ from the saved ones."""
+    changed = changed_sources(saved, now) if options.checks_for_changes else []
+    if changed:
+        options.refuse(f"{label} has changed since its work was saved, in {join_names(changed)}")
 
 
-def record_sources(entrants: Sequence[Entrant], kept: ResumableFolder) -> None:
+def record_sources(entrants: Sequence[Entrant], folder: ResumableFolder) -> None:
     """Save the entrants' hashes as they are now, so that `--changed keep` is needed only once."""
     now = {entrant.label: entrant.sources.hashes for entrant in entrants}
-    kept.update_setup(sources=kept.setup.get("sources", {}) | now)
+    folder.update_setup(sources=folder.setup.get("sources", {}) | now)
 
 
-def with_saved_work(kept: ResumableFolder) -> set[str]:
-    """The matches or policies, as in "match0" or "policy0", of which the folder holds anything."""
-    return {name.partition("-")[0] for name in kept.names()}
+def names_with_saved_work(folder: ResumableFolder) -> set[str]:
+    """Return the matches or policies, as in "match0" or "policy0", that have any saved file."""
+    return {name.partition("-")[0] for name in folder.names()}
 
 
 def prompt_version(
-    kept: ResumableFolder, reuse: ResumeOptions, has_saved: bool, asks_more: bool
+    folder: ResumableFolder, options: ResumeOptions, has_saved: bool, asks_more: bool
 ) -> str:
-    """The version of the prompt and parser behind a folder's results, once this command has run.
+    """Return the version of the prompt behind a folder's results, once this command has run.
 
     Moves that two versions have read are pooled only with `--changed keep`, and then both are
     named, as in "text-v0+text-v1".
 
     Args:
-        kept: The folder.
-        reuse: What the user has allowed.
+        folder: The folder of saved work.
+        options: What the user has allowed.
         has_saved: Whether the folder holds moves of a text policy.
         asks_more: Whether this command will ask a model for more.
     """
     if not has_saved:
         return text.VERSION
-    saved = str(kept.setup.get("prompt"))
+    saved = str(folder.setup.get("prompt"))
     if not asks_more or saved.endswith(text.VERSION):
         return saved
-    check_prompt(saved, reuse)
+    check_prompt(saved, options)
     return f"{saved}+{text.VERSION}"
 
 
-def check_prompt(saved: str, reuse: ResumeOptions) -> None:
+def check_prompt(saved: str, options: ResumeOptions) -> None:
     """Refuse to add to replies that another version has read, unless the user has asked to."""
-    if reuse.checks_for_changes and not saved.endswith(text.VERSION):
-        reuse.refuse(
+    if options.checks_for_changes and not saved.endswith(text.VERSION):
+        options.refuse(
             f"its saved replies were read by {saved}, and new ones would be by {text.VERSION}",
             "--changed keep to pool the two",
         )
 
 
 def tournament_prompt(
-    schedule: Schedule, records: Sequence[MatchRecord], kept: ResumableFolder, reuse: ResumeOptions
+    schedule: Schedule,
+    records: Sequence[MatchRecord],
+    folder: ResumableFolder,
+    options: ResumeOptions,
 ) -> dict[str, str]:
-    """The `prompt_version` of a tournament, as an entry for its setup; none if it needs none."""
+    """Return a tournament's `prompt_version` as an entry for its setup, if it needs one."""
     with_text = [
         record
         for record, match in zip(records, schedule.matches, strict=True)
@@ -142,31 +154,31 @@ def tournament_prompt(
     ]
     if not with_text:
         return {}
-    has_saved = not with_saved_work(kept).isdisjoint(record.name for record in with_text)
+    has_saved = not names_with_saved_work(folder).isdisjoint(record.name for record in with_text)
     asks_more = not all(record.finished for record in with_text)
-    return {"prompt": prompt_version(kept, reuse, has_saved, asks_more)}
+    return {"prompt": prompt_version(folder, options, has_saved, asks_more)}
 
 
 def check_tournament(
     schedule: Schedule,
     records: Sequence[MatchRecord],
-    kept: ResumableFolder,
+    folder: ResumableFolder,
     backend: Backend,
-    reuse: ResumeOptions,
+    options: ResumeOptions,
 ) -> None:
-    """Check the policies that have saved games, or saved moves of a text policy."""
-    begun = with_saved_work(kept)
+    """Check each policy that has saved work: first its sources, and then a few of its games."""
+    started = names_with_saved_work(folder)
     matches = {
         number: [schedule.entrants[side] for side in match]
         for number, match in enumerate(schedule.matches)
-        if records[number].name in begun
+        if records[number].name in started
     }
     entrants = {side.label: side for sides in matches.values() for side in sides}
-    check_sources(entrants.values(), kept, reuse)
+    check_sources(entrants.values(), folder, options)
     # After `--changed keep`, the saved games may be of earlier code, so they tell nothing.
-    if entrants and not reuse.checks_for_changes:
-        kept.update_setup(has_kept_changes=True)
-    if kept.setup.get("has_kept_changes"):
+    if entrants and not options.checks_for_changes:
+        folder.update_setup(has_kept_changes=True)
+    if folder.setup.get("has_kept_changes"):
         return
     unchecked = {label for label, side in entrants.items() if not side.is_from_file}
     for number, sides in matches.items():
@@ -174,40 +186,65 @@ def check_tournament(
         if labels and not any(side.is_text for side in sides):  # its calls may cost money
             unchecked -= labels
             saved = checksums(records[number].first_games())
-            check_moves(next(schedule.chunks(number, 0)), saved, backend, reuse)
+            check_same_moves(next(schedule.chunks(number, 0)), saved, backend, options)
 
 
 def checksums(games: Collection[bytes]) -> list[int]:
+    """Return a checksum of each game's actions."""
     return [zlib.crc32(actions) for actions in games]
 
 
-def replayed(chunk: Chunk, backend: Backend) -> list[int]:
-    """Play a chunk, and return the checksums of its first games; none if a policy fails."""
+def replay_checksums(chunk: Chunk, backend: Backend) -> list[int]:
+    """Play a chunk, and return the checksums of its first games, or none if a policy fails."""
     played = backend.result(backend.submit(ChunkJob(replace(chunk, luck=False, analyst=None))))
     return [] if isinstance(played, FailedMove) else checksums(played.actions.values())
 
 
-def check_moves(chunk: Chunk, saved: Sequence[int], backend: Backend, reuse: ResumeOptions) -> None:
-    """Play a chunk's first games again, and refuse if they steadily differ from the saved ones.
+def check_same_moves(
+    chunk: Chunk, saved: Sequence[int], backend: Backend, options: ResumeOptions
+) -> None:
+    """Play a chunk's first games again, and refuse if they repeatably differ from the saved ones.
 
     A policy that fails, or that does not repeat its own moves, cannot be checked, and passes.
     """
 
-    def fits(games: Sequence[int]) -> bool:
+    def matches_saved(games: Sequence[int]) -> bool:
         differing = sum(now != then for now, then in zip(games, saved, strict=False))
-        return differing <= min(-(-len(saved) // _GAMES_PER_ROUNDING), len(saved) - 1)
+        return differing <= min(math.ceil(len(saved) / _GAMES_PER_ROUNDING_CHANGE), len(saved) - 1)
 
-    few = replace(chunk, games=range(len(saved)))
-    if fits(first := replayed(few, backend)):
+    first_games = replace(chunk, games=range(len(saved)))
+    first = replay_checksums(first_games, backend)
+    if matches_saved(first):
         return
-    is_steady = all(replayed(few, backend) == first for _ in range(_REPLAYS - 1))
-    if is_steady and not fits(replayed(chunk, backend)):  # the size of a batch may matter
+    is_repeatable = all(
+        replay_checksums(first_games, backend) == first for _ in range(_REPEATS - 1)
+    )
+    if is_repeatable and not matches_saved(
+        replay_checksums(chunk, backend)
+    ):  # the size of a batch may matter
         labels = join_names(side.label for side in chunk.sides if side.version is None)
-        reuse.refuse(f"{labels} now makes other moves than in its saved games")
+        options.refuse(f"{labels} now makes different moves from those in its saved games")
 
 
-def note_versions(kept: ResumableFolder, now: Mapping[str, str]) -> None:
-    """Libraries are never refused, but a reader should know that the figures span two versions."""
-    before = kept.setup.get("versions", {})
-    if others := [f"{name} {old}" for name, old in before.items() if now.get(name, old) != old]:
-        log_note_once(f"the first games in {kept.folder} were played with {join_names(others)}.")
+def note_version_changes(folder: ResumableFolder, now: Mapping[str, str]) -> None:
+    """Log a note if the saved games were played with other versions of any library."""
+    before = folder.setup.get("versions", {})
+    others = [f"{name} {old}" for name, old in before.items() if now.get(name, old) != old]
+    if others:
+        log_note_once(f"the first games in {folder.folder} were played with {join_names(others)}.")
+
+
+def library_versions(entrants: Sequence[Entrant]) -> dict[str, str]:
+    """Return the versions of Ripple, of its libraries, and of those that the policies import."""
+    versions = software_versions("numpy", "numba", "scipy")
+    for entrant in entrants:
+        versions |= entrant.sources.versions
+    return versions
+
+
+def result_versions(entrants: Sequence[Entrant], folder: ResumableFolder | None) -> dict[str, str]:
+    """Return the versions that results record: those of the libraries, and of any prompt."""
+    versions = library_versions(entrants)
+    if any(entrant.is_text for entrant in entrants):
+        versions["prompt"] = folder.setup["prompt"] if folder else text.VERSION
+    return versions

@@ -1,4 +1,4 @@
-"""Estimates and their 95% intervals, from arrays with an entry for each group of deals."""
+"""Estimates with 95% intervals, from arrays that have an entry for each group of deals."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ _TAILS = np.array([1 - CONFIDENCE, 1 + CONFIDENCE]) / 2
 _ELO_PER_LOGIT = 400 / np.log(10)
 _PRIOR_WINS = 0.5  # Jeffreys' prior: half a win for each side
 _RESAMPLES = 400
-_NEWTON_STEPS, _SETTLED = 200, 1e-9
+_NEWTON_STEPS, _TOLERANCE = 200, 1e-9
 _DAMPING = 1 + 1e-12  # keeps the equations solvable after a clean sweep
 
 
@@ -22,7 +22,7 @@ class Estimate(NamedTuple):
 
 
 def _ratio_and_error(numerator: Array, denominator: Array) -> tuple[float, float]:
-    """The ratio of the sums, and its standard error by the delta method."""
+    """Return the ratio of the sums, and its standard error by the delta method."""
     value = numerator.sum() / denominator.sum()
     if len(numerator) < 2:
         return float(value), np.inf
@@ -30,8 +30,8 @@ def _ratio_and_error(numerator: Array, denominator: Array) -> tuple[float, float
     return float(value), float(spread / denominator.mean() / np.sqrt(len(numerator)))
 
 
-def ratio(numerator: Array, denominator: Array, limit: float) -> Estimate:
-    """A ratio of sums, with Student's interval, cut to the `limit` that its size cannot pass."""
+def ratio_of_sums(numerator: Array, denominator: Array, limit: float) -> Estimate:
+    """Return a ratio of sums, with Student's interval clipped to plus or minus `limit`."""
     value, error = _ratio_and_error(numerator, denominator)
     interval = value + error * special.stdtrit(max(len(numerator) - 1, 1), _TAILS)
     return Estimate(value, np.clip(interval, -limit, limit).tolist())
@@ -48,7 +48,7 @@ def pseudovalues(numerator: Array, denominator: Array) -> Array:
 
 
 def crossed_mean(values: Array, limit: float) -> Estimate:
-    """The mean of `values[opponent, group]`, where both the opponents and the deals are samples.
+    """Return the mean of `values[opponent, group]`, where opponents and deals are both samples.
 
     Its variance comes from a two-way analysis of variance with random effects. Student's interval
     has the degrees of freedom of the smaller sample.
@@ -67,8 +67,8 @@ def crossed_mean(values: Array, limit: float) -> Estimate:
     return Estimate(value, np.clip(interval, -limit, limit).tolist())
 
 
-def share(wins: Array, games: Array, deals: int) -> Estimate:
-    """A win rate, with Jeffreys' interval at the sample size that its variance over deals implies.
+def win_rate(wins: Array, games: Array, deals: int) -> Estimate:
+    """Return a win rate, with Jeffreys' interval at the sample size that its variance implies.
 
     Unlike Student's, it stays within 0 to 1, and keeps its width when one side never wins.
     """
@@ -81,7 +81,7 @@ def share(wins: Array, games: Array, deals: int) -> Estimate:
 
 
 def _bradley_terry(wins: Array, anchor: int) -> Array:
-    """The likeliest strengths, given `wins[sample, i, j]` of i over j, with the anchor's at 0.
+    """Fit Elo-scale strengths to `wins[sample, i, j]` of i over j, with the anchor's at 0.
 
     It is Newton's method, for all the samples at once, since SciPy would solve them one by one.
     """
@@ -90,19 +90,19 @@ def _bradley_terry(wins: Array, anchor: int) -> Array:
     for _ in range(_NEWTON_STEPS):
         odds = special.expit(strengths[:, :, None] - strengths[:, None])
         against = odds.swapaxes(1, 2)
-        slope = (wins * against - wins.swapaxes(1, 2) * odds).sum(axis=2)
+        gradient = (wins * against - wins.swapaxes(1, 2) * odds).sum(axis=2)
         weights = meetings * odds * against
-        curvature = diagonal * (weights.sum(axis=2)[:, None] * _DAMPING) - weights
-        step = np.linalg.solve(curvature[:, free[:, None], free], slope[:, free, None])[..., 0]
+        hessian = diagonal * (weights.sum(axis=2)[:, None] * _DAMPING) - weights
+        step = np.linalg.solve(hessian[:, free[:, None], free], gradient[:, free, None])[..., 0]
         longest = np.abs(step).max(axis=1, keepdims=True)
         strengths[:, free] += step / np.maximum(longest, 1)  # a longer one could overshoot
-        if longest.max() < _SETTLED:
+        if longest.max() < _TOLERANCE:
             break
     return strengths * _ELO_PER_LOGIT  # type: ignore[no-any-return]
 
 
 def ratings(wins: Array, anchor: int) -> list[Estimate]:
-    """Bradley-Terry ratings on the Elo scale, from `wins[group, i, j]` of connected players.
+    """Return Bradley-Terry ratings on the Elo scale, from `wins[group, i, j]` of linked players.
 
     The intervals come from a Bayesian bootstrap over the groups, which keeps the games of a deal
     together across all pairings. The prior is resampled too, so a clean sweep stays uncertain.
@@ -117,4 +117,4 @@ def ratings(wins: Array, anchor: int) -> list[Estimate]:
     ]
     values, *strengths = _bradley_terry(np.array([total + met * _PRIOR_WINS, *resampled]), anchor)
     intervals = np.quantile(strengths, _TAILS, axis=0).T
-    return [Estimate(*each) for each in zip(values.tolist(), intervals.tolist(), strict=True)]
+    return list(map(Estimate, values.tolist(), intervals.tolist()))

@@ -1,23 +1,29 @@
-"""What is counted for each seat of each game."""
+"""The counters that are kept for each seat of each game, and the kernels that update them."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from ripple_env.core.actions import DRAW_STOCK
-from ripple_env.core.cards import POINTS, SLOTS
+from ripple_env.core.cards import SLOTS
 from ripple_env.core.types import Array
 from ripple_env.engine import state as s
 from ripple_env.engine.jit import kernel
 from ripple_env.engine.scoring import (
-    ALL_LINKS,
-    LINK_BONUS,
+    LOWEST_SCORE,
+    MAX_MARGIN,
     score_parts,
 )
 from ripple_env.tasks import ADAPT
 
 from ..analysis.mistakes import DECISIONS, MISTAKE_KINDS
+from .findings import WorstMove
 
-NAMES: list[str] = []  # of the counters, by which kept work stores them
+NAMES: list[str] = []  # saved work stores the counters by these names
 
 
 def _counter(name: str) -> int:
+    """Register a counter, and return its index."""
     NAMES.append(name)
     return len(NAMES) - 1
 
@@ -25,7 +31,7 @@ def _counter(name: str) -> int:
 GAMES = _counter("games")
 ROUNDS = _counter("rounds")
 SCORE = _counter("score")
-# With its luck taken out. Only differences between seats mean anything.
+# The score with its luck removed. Only differences between seats are meaningful.
 CORRECTED_SCORE = _counter("corrected_score")
 WINS = _counter("wins")
 MOVES = _counter("moves")
@@ -50,7 +56,7 @@ AFTER_ROUND = [
 ]
 COUNTERS = len(NAMES)
 
-# Each is one counter over another.
+# The statistics of a policy's style. Each is the ratio of two counters.
 STYLE = {
     "score": (SCORE, ROUNDS),
     "card_points": (CARD_POINTS, ROUNDS),
@@ -62,13 +68,13 @@ STYLE = {
     "left_face_down": (LEFT_DOWN, ROUNDS),
     "pile_draws": (PILE_DRAWS, DRAWS),
 }
-LOWEST_SCORE, HIGHEST_SCORE = -ALL_LINKS * LINK_BONUS, SLOTS * max(POINTS)
-SCORES = HIGHEST_SCORE - LOWEST_SCORE + 1
+
+SCORES = MAX_MARGIN + 1  # the size of a histogram of round scores
 
 
 @kernel
 def count_moves(states: Array, rows: Array, actions: Array, counts: Array) -> None:
-    """Count moves that are about to be played into `counts`, of shape (games, seats, COUNTERS)."""
+    """Add moves that are about to be played to `counts`, of shape (games, seats, COUNTERS)."""
     for index in range(len(rows)):
         table, action = states[rows[index]]["table"], actions[index]
         count = counts[rows[index], table[s.MOVER]]
@@ -82,7 +88,7 @@ def count_moves(states: Array, rows: Array, actions: Array, counts: Array) -> No
 def count_rounds(
     states: Array, rows: Array, sides: Array, counts: Array, histograms: Array
 ) -> None:
-    """Count rounds that have just ended. `sides` says which histogram each seat adds to."""
+    """Add rounds that have just ended. `sides` says which histogram each seat adds to."""
     for row in rows:
         state = states[row]
         table = state["table"]
@@ -99,3 +105,35 @@ def count_rounds(
             count[CARD_POINTS] += card_points
             count[WENT_OUT] += state["last_closer"] == seat
             histograms[sides[row, seat], score - LOWEST_SCORE] += 1
+
+
+@dataclass(frozen=True)
+class ChunkResult:
+    """Everything that was counted in one chunk of a match."""
+
+    sides: Array  # (games, seats): the side in each seat
+    counts: Array  # (games, seats, COUNTERS)
+    histograms: Array  # (sides, SCORES): how many rounds had each score
+    seconds: Array  # (sides,): the time spent in each policy
+    actions: dict[int, bytes] = field(default_factory=dict)  # of the saved games, by row
+    worst: list[WorstMove] = field(default_factory=list)  # each side's costliest moves
+
+    def by_side(self) -> Array:
+        """Return each side's mean counts over its seats, of shape (games, sides, COUNTERS)."""
+        means = []
+        for side in range(len(self.seconds)):
+            is_seated = self.sides == side
+            means.append((self.counts * is_seated[..., None]).sum(axis=1) / is_seated[0].sum())
+        return np.stack(means, axis=1)
+
+    def beats(self) -> Array:
+        """Return how often each side had a lower total than each other, as (games, sides, sides).
+
+        A tie counts as half. For sides with several seats, it is the mean over pairs of seats.
+        """
+        scores = self.counts[..., SCORE]
+        beats = (1 + np.sign(scores[:, None] - scores[..., None])) / 2
+        seated = self.sides[..., None] == np.arange(len(self.seconds))
+        weights = seated / seated.sum(axis=1, keepdims=True)
+        by_side: Array = np.einsum("gsa,gst,gtb->gab", weights, beats, weights)
+        return by_side

@@ -17,9 +17,9 @@ from ripple_env.core.rules import rules_from_kwargs
 from ripple_env.core.seeds import MAX_SEED, derive_seed
 from ripple_env.policies.pool import Spec
 
-from ..arena.entrants import Entrant, identified
-from ..arena.quick import corrected_margin
-from ..arena.resume import champions_of, check_prompt
+from ..arena.entrants import Entrant, load_entrant
+from ..arena.match import corrected_margin
+from ..arena.resume import check_prompt, folder_champions
 from ..jobs import backends
 from ..policies.loading import load
 from ..policies.neural import NeuralPolicy
@@ -102,8 +102,8 @@ def exploit(
     seed = check_int("seed", seed, 0, MAX_SEED)
     reuse, preloaded = ResumeOptions.of(out, resume, changed), set(sys.modules)
     kept = ResumableFolder(expand_user(out), "exploit")
-    champion = champions_of(kept)[0]
-    local = identified(policy, trust, champion).isolated()
+    champion = folder_champions(kept)[0]
+    local = load_entrant(policy, trust, champion, with_hashes=True).with_own_instances()
     target = local.for_workers(preloaded)
     setup = {"rules": asdict(rules), "seed": seed, "steps": steps, "minutes": minutes}
 
@@ -138,8 +138,10 @@ class _Attack:
     ) -> None:
         self._target, self._rules, self._seed = target, rules, seed
         self._kept, self._backend, self._progress = kept, backend, progress
-        self._champion = champions_of(kept)[0]
-        self._plain_champion = replace(identified(self._champion), label="the plain champion")
+        self._champion = folder_champions(kept)[0]
+        self._plain_champion = replace(
+            load_entrant(self._champion, with_hashes=True), label="the plain champion"
+        )
         self._table = AttackGames(target, rules, seed, kept.folder, backend, reuse)
         self._reuse = reuse
 
@@ -151,7 +153,7 @@ class _Attack:
             shutil.rmtree(games, ignore_errors=True)
         elif self._reuse.checks_for_changes and not any(games.glob("first/kept/*.npz")):
             self._reuse.refuse("the games that tell which policy it is about are gone")
-        few = _FIRST_SLOW_GAMES if self._target.slow else _FIRST_GAMES
+        few = _FIRST_SLOW_GAMES if self._target.is_slow else _FIRST_GAMES
         first = self._table.play("first", [self._plain_champion], few, lambda *_: None)
         if "prompt" in first.versions and not (self._kept.folder / EXPLOIT_FILE).exists():
             check_prompt(first.versions["prompt"], self._reuse)
@@ -169,7 +171,9 @@ class _Attack:
         self._train(trainings)
 
         attackers = {PLAIN: self._plain_champion} | {
-            name: replace(identified(value.folder), label=f"the attacker {name}")
+            name: replace(
+                load_entrant(value.folder, with_hashes=True), label=f"the attacker {name}"
+            )
             for name, value in trainings.items()
         }
         attackers = {name: attacker.for_workers(()) for name, attacker in attackers.items()}

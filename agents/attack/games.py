@@ -13,12 +13,12 @@ from ripple_env.core.seeds import derive_seed
 from ripple_env.game.array import GameArray
 from ripple_env.policies.seating import Seating
 
-from ..arena.chunk import Chunk
 from ..arena.entrants import Entrant
 from ..arena.outputs import Outputs
 from ..arena.results import PolicyFailure, Results
-from ..arena.schedule import Schedule
-from ..arena.tournament import REPLAYS_PER_MATCH, carry_out
+from ..arena.runner import TournamentRunner, run_evaluation
+from ..arena.schedule import Chunk, Schedule
+from ..arena.tournament import REPLAYS_PER_MATCH
 from ..jobs.backends import Backend
 from ..jobs.blas import one_blas_thread
 from ..storage.resuming import ResumeOptions
@@ -55,10 +55,11 @@ class AttackGames:
         seed = derive_seed(self._seed, "attack", purpose.partition("-")[0])
         template = Chunk((), (), self._rules, seed, range(games), replays=REPLAYS_PER_MATCH)
         schedule = Schedule.of(attackers, [self._policy], template, mixed=False, suite=None)
-        schedule = replace(schedule, matches=schedule.matches[: schedule.asked_for])  # no ratings
-        outputs = Outputs(None, None, None, replays, self._folder / GAMES_FOLDER / purpose)
+        schedule = replace(schedule, matches=schedule.matches[: schedule.n_requested])  # no ratings
+        outputs = Outputs(replays=replays, out=self._folder / GAMES_FOLDER / purpose)
+        runner = TournamentRunner(schedule, outputs)
         try:
-            results = carry_out(schedule, nullcontext(self._backend), outputs, progress, self.reuse)
+            results = run_evaluation(runner, nullcontext(self._backend), progress, self.reuse)
         except PolicyFailure as error:
             failure = error.results.failures[0]
             raise CodeFailed(str(failure), details=failure.details) from None
@@ -69,7 +70,7 @@ class AttackGames:
 
 def seconds_a_move(entrant: Entrant, rules: Rules) -> float:
     """How long a policy takes for a move, in batches as large as training's if it can."""
-    count = _TIMED_SLOW_GAMES if entrant.slow else _TIMED_GAMES
+    count = _TIMED_SLOW_GAMES if entrant.is_slow else _TIMED_GAMES
     games = GameArray.dealt([rules], np.arange(count))
     seating, times = Seating(count, rules.players, copies=False), list[float]()
     seating.start(games, games.all_rows, [entrant.make()], 0)

@@ -107,7 +107,7 @@ def _report_strength(training: "TrainingRun") -> None:
     from ripple_env.core.seeds import derive_seed
     from ripple_env.core.text import escape_unprintable
 
-    from ..arena.quick import corrected_margin, quick_pairing
+    from ..arena.match import corrected_margin, quick_pairing
     from ..reports.tables import with_interval
     from ..training.ppo import WARM_UP_STEPS
 

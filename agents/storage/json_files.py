@@ -38,8 +38,7 @@ def to_json(value: Any) -> Any:
 
 
 def from_json(cls: type[Stored], values: Mapping[str, Any], **lists: type) -> Stored:
-    """Build a dataclass from JSON. Missing fields take their defaults, and unknown ones are
-    ignored.
+    """Build a dataclass from JSON. Missing fields take their defaults. Others are ignored.
 
     `lists` gives the element class of each field that is a list of dataclasses.
     """

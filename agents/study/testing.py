@@ -9,7 +9,7 @@ from ripple_env.tasks import STUDY_TASKS
 
 from ..arena.entrants import Entrant
 from ..arena.findings import Pairing
-from ..arena.quick import pairing_with_moves
+from ..arena.match import quick_pairing_with_move_counts
 
 TEST_OPPONENT = "champion-v0"
 
@@ -63,5 +63,7 @@ def play_test(policy: Entrant, task: str, seed: int, games: int) -> tuple[Pairin
 
     with counting_other_moves(count):
         rules, deals = STUDY_TASKS[task].rules, derive_seed(seed, "test")
-        pairing, (own, others) = pairing_with_moves(policy, TEST_OPPONENT, rules, games, deals)
+        pairing, (own, others) = quick_pairing_with_move_counts(
+            policy, TEST_OPPONENT, rules, games, deals
+        )
     return pairing, (counted - own - others) / own

@@ -16,8 +16,8 @@ from ripple_env.core.errors import RippleError
 from ripple_env.core.types import Array
 from ripple_env.policies.protocol import check_policy
 
-from ..arena.entrants import Entrant, enter
-from ..arena.quick import corrected_margin
+from ..arena.entrants import Entrant, load_entrant
+from ..arena.match import corrected_margin
 from ..jobs.job import CALL, Job
 from ..policies.usage import noting_loads
 from ..storage.archive import MAX_UNPACKED_BYTES
@@ -190,7 +190,7 @@ class _RunUnderWay:
     def _entrant(self, policy: Any) -> Entrant:
         """The policy as it is now: a copy, if it can be pickled with the globals that it uses."""
         with self._timed_as_test():
-            entrant = replace(enter(policy), label="its policy")
+            entrant = replace(load_entrant(policy), label="its policy")
             with contextlib.suppress(Exception):  # whatever pickling it or its globals raises
                 copy = pickling.loads(pickling.dumps_by_value(policy))
                 entrant = replace(entrant, original=copy, is_shared=False)

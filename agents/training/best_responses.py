@@ -17,14 +17,13 @@ from ripple_env.core.files import write_atomically
 from ripple_env.policies.pool import Spec
 from ripple_env.tasks import ADAPT
 
-from ..arena import habit_suite
-from ..arena.chunk import Chunk, Played
-from ..arena.entrants import enter
-from ..arena.gains import paired_gains
-from ..arena.habit_report import references_file
-from ..arena.match import play
-from ..arena.schedule import SUITES
-from ..arena.totals import Totals
+from ..arena import suites
+from ..arena.entrants import load_entrant
+from ..arena.match import play_chunk
+from ..arena.schedule import Chunk
+from ..arena.suites import SUITES, references_file
+from ..arena.tally import ChunkResult
+from ..arena.totals import Totals, paired_gains
 from ..policies import adaptive, population
 from ..policies.habit_player import CHAMPION
 from ..policies.neural import NeuralPolicy
@@ -54,9 +53,9 @@ def best_response(opponent: Spec, steps: int, path: Path, **settings: Any) -> No
 
 def _match(policy: Spec, opponent: Spec, suite: str, games: int) -> Totals:
     _, rules, _, seed = SUITES[suite]
-    chunk = Chunk((enter(policy), enter(opponent)), (0, 1), rules, seed, range(games))
-    played, totals = play(chunk), Totals((0, 1), games, rules.players)
-    assert isinstance(played, Played)
+    chunk = Chunk((load_entrant(policy), load_entrant(opponent)), (0, 1), rules, seed, range(games))
+    played, totals = play_chunk(chunk), Totals((0, 1), games, rules.players)
+    assert isinstance(played, ChunkResult)
     totals.add(chunk, played)
     return totals
 
@@ -64,13 +63,13 @@ def _match(policy: Spec, opponent: Spec, suite: str, games: int) -> Totals:
 def write_references(
     folder: Path,
     suite: str,
-    opponents: Sequence[habit_suite.Opponent],
+    opponents: Sequence[suites.Opponent],
     lineups: Mapping[str, Sequence[Spec]],
     games: int,
     workers: int,
 ) -> None:
     """Play a suite's deals, and write the references' gains. A lineup has a policy an opponent."""
-    panel = habit_suite.panel_of(opponents)
+    panel = suites.panel_of(opponents)
 
     def matches(lineup: Sequence[Spec]) -> dict[str, Totals]:
         played = joblib.Parallel(workers)(
@@ -89,7 +88,7 @@ def write_references(
 
 def make(folder: Path, steps: int, games: int, workers: int) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    tests = habit_suite.OPPONENTS[population.NAME]()
+    tests = suites.OPPONENTS[population.NAME]()
     opponents: dict[str, Spec] = {"no memory": population.NAME}
     for habit in adaptive.seen_habits():
         members = population.frozen()["training"].items()

@@ -15,9 +15,9 @@ from ripple_env.core.rules import rules_from_kwargs
 from ripple_env.core.seeds import MAX_SEED, derive_seed
 from ripple_env.policies.pool import Spec
 
-from ..arena.entrants import enter
+from ..arena.entrants import load_entrant
 from ..arena.findings import Pairing
-from ..arena.quick import corrected_margin, quick_pairing
+from ..arena.match import corrected_margin, quick_pairing
 from ..arena.tournament import MAX_GAMES
 from ..policies.sb3 import from_sb3
 from .league import League
@@ -163,7 +163,7 @@ class EvaluationCallback(BaseCallback):
         super().__init__()
         self._inputs = {"encoding": encoding, "preprocess": preprocess}
         rules_from_kwargs(rule_options)
-        self._opponent, self._rule_options = enter(opponent), rule_options
+        self._opponent, self._rule_options = load_entrant(opponent), rule_options
         self._timer = _Timer(check_int("every", every, 1, _MOST_STEPS))
         self._games = check_int("games", games, 1, MAX_GAMES)
         self._seed = derive_seed(check_int("seed", seed, 0, MAX_SEED), "validation")

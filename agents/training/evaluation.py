@@ -10,8 +10,8 @@ import numpy as np
 from ripple_env import Rules
 from ripple_env.core.seeds import derive_seed
 
-from ..arena.entrants import Entrant, enter
-from ..arena.quick import corrected_margin, quick_pairing
+from ..arena.entrants import Entrant, load_entrant
+from ..arena.match import corrected_margin, quick_pairing
 from ..storage.migrations import TARGET
 from .ppo import RipplePPO
 
@@ -29,7 +29,7 @@ class Evaluator:
 
     def __init__(self, model: RipplePPO, judge: Mapping[str, Entrant], fine_tunes: bool) -> None:
         self._model, self._settings, self._fine_tunes = model, model.settings, fine_tunes
-        self.rivals = {name: enter(name) for name in BASELINES} | dict(judge)
+        self.rivals = {name: load_entrant(name) for name in BASELINES} | dict(judge)
         self._judges = tuple(judge) or BASELINES
         self.tables = [replace(rules, rounds=1) for rules in dict.fromkeys(self._settings.tables())]
 
@@ -78,7 +78,7 @@ class Evaluator:
         if name == FIRST_WEIGHTS and not self._model.num_timesteps:
             return [0.0, 0.0, 0.0]
         rival, fewest = self.rivals[name], _FEWEST_ROUNDS
-        if self._fine_tunes and name in self._judges and not rival.slow:
+        if self._fine_tunes and name in self._judges and not rival.is_slow:
             fewest *= _FINE_TUNING_FACTOR
         games = int(np.clip(steps / _STEPS_PER_ROUND / len(self.tables), fewest, _MOST_ROUNDS))
         seed = derive_seed(self._settings.seed, "validation")

@@ -22,9 +22,9 @@ from ripple_env.core.seeds import derive_seed
 from ripple_env.policies.pool import Spec
 from ripple_env.tasks import ADAPT
 
-from ..arena import habit_suite
-from ..arena.quick import corrected_margin, quick_pairing
-from ..arena.schedule import SUITES
+from ..arena import suites
+from ..arena.match import corrected_margin, quick_pairing
+from ..arena.suites import SUITES
 from ..policies import adaptive, population
 from ..policies.habit_player import CHAMPION
 from ..policies.heuristic import ANY_BLOCKS, Weights
@@ -186,7 +186,7 @@ def make(folder: Path, selection: Selection, games: int, workers: int) -> None:
     rows = ",\n".join(json.dumps(member._asdict()) for member in members)
     write_atomically(folder / f"{NAME}.json", f"[\n{rows}\n]\n")
 
-    opponents = habit_suite.varied_opponents(folder)
+    opponents = suites.varied_opponents(folder)
     lineups: dict[str, list[Spec]] = {
         adaptive.NAME: [adaptive.NAME] * len(opponents),
         "specialist": [*specialists, CHAMPION],  # the last opponent is the plain champion

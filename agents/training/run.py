@@ -18,10 +18,10 @@ from ripple_env.core.errors import RippleError, RippleTypeError, RippleValueErro
 from ripple_env.core.files import write_atomically
 from ripple_env.core.types import Array
 
-from ..arena.chunk import Chunk
-from ..arena.entrants import Entrant, enter
-from ..arena.quick import quick_pairing
-from ..arena.resume import check_moves, check_unchanged, replayed
+from ..arena.entrants import Entrant, load_entrant
+from ..arena.match import quick_pairing
+from ..arena.resume import check_same_moves, check_unchanged, replay_checksums
+from ..arena.schedule import Chunk
 from ..jobs import backends, stopping
 from ..jobs.blas import one_blas_thread
 from ..networks import own
@@ -120,7 +120,7 @@ class TrainingRun:
         self._check_size()
         judge = {str(settings.opponent): opponent} if opponent else {}
         if self._first is not None:
-            judge = {FIRST_WEIGHTS: enter(self.model.policy.player(self._first))}
+            judge = {FIRST_WEIGHTS: load_entrant(self.model.policy.player(self._first))}
         self._evaluator = Evaluator(self.model, judge, "init" in self._began_with)
 
     @property
@@ -188,16 +188,16 @@ class TrainingRun:
         if opponent.version is not None or opponent.is_text:
             return
         rules = replace(self._recorded.settings.tables()[0], rounds=1)
-        games = _SLOW_PROBE_GAMES if opponent.slow else _PROBE_GAMES
-        sides = opponent, enter("greedy")
+        games = _SLOW_PROBE_GAMES if opponent.is_slow else _PROBE_GAMES
+        sides = opponent, load_entrant("greedy")
         lineup = tuple(min(seat, 1) for seat in range(rules.players))
         probe = Chunk(sides, lineup, rules, _PROBE_SEED, range(games), replays=games)
         saved = self._began_with["opponent"]
         with backends.in_process() as backend:
             if reuse is not None and reuse.checks_for_changes and saved["games"]:
-                check_moves(probe, saved["games"], backend, reuse)
+                check_same_moves(probe, saved["games"], backend, reuse)
             else:
-                saved["games"] = replayed(probe, backend)
+                saved["games"] = replay_checksums(probe, backend)
 
     def _check_size(self) -> None:
         """Refuse a network whose checkpoint could not be read back."""

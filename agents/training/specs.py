@@ -18,7 +18,7 @@ from ripple_env import Pool
 from ripple_env.core.errors import RippleValueError, UserCodeError
 from ripple_env.policies.protocol import unwrap_policy
 
-from ..arena.entrants import Entrant, identified
+from ..arena.entrants import Entrant, load_entrant
 from ..networks import own
 from ..networks.architectures import CODE_GROUP, OURS, SLOTS, Architecture, stored_in
 from ..networks.signature import Signature
@@ -197,9 +197,9 @@ def load_opponent(settings: Settings, has_played: bool) -> Entrant | Pool | None
     if isinstance(given, Entrant | Pool):
         return given
     if given is not None:
-        opponent = identified(given, settings.trust, settings.champion)
+        opponent = load_entrant(given, settings.trust, settings.champion, with_hashes=True)
         with suppress(RippleValueError):  # an object that cannot be copied plays itself
-            opponent = opponent.isolated()
+            opponent = opponent.with_own_instances()
         return opponent
     if stored == TARGET:
         raise RippleValueError(
@@ -210,7 +210,7 @@ def load_opponent(settings: Settings, has_played: bool) -> Entrant | Pool | None
     if ":" in stored or stored.endswith(FROM_PYTHON) or not has_played:
         _require_trust("opponent", settings)
     try:
-        return identified(stored, settings.trust, settings.champion)
+        return load_entrant(stored, settings.trust, settings.champion, with_hashes=True)
     except UserCodeError:
         raise
     except RippleValueError as error:

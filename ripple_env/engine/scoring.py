@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from ..core.cards import COLUMNS, NO_CARD, POINTS, RANKS
+from ..core.cards import COLUMNS, NO_CARD, POINTS, RANKS, SLOTS
 from ..core.types import Array
 from .jit import inline, kernel
 from .state import FIVE_PAIR_BONUS, MATCH_BY_POINTS, SAME_RANK_BLOCKS
 
 LINK_BONUS = 20  # a run of n pairs has n - 1 links
 ALL_LINKS = COLUMNS - 1
+LOWEST_SCORE, HIGHEST_SCORE = -ALL_LINKS * LINK_BONUS, SLOTS * max(POINTS)  # of one grid
+MAX_MARGIN = HIGHEST_SCORE - LOWEST_SCORE  # in one round
 
 # Cards match when their kinds are equal. Both tables start with the entry for NO_CARD.
 KINDS = np.array([[NO_CARD, *range(RANKS)], [NO_CARD, *map(POINTS.index, POINTS)]], np.int8)

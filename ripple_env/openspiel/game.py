@@ -9,14 +9,14 @@ import pyspiel
 from open_spiel.python.observation import IIGObserverForPublicInfoGame
 
 from ..core.actions import ACTION_NAMES, ACTIONS
-from ..core.cards import MAX_PLAYERS, MIN_PLAYERS, OPENING_FLIPS, POINTS, RANK_NAMES, RANKS, SLOTS
+from ..core.cards import MAX_PLAYERS, MIN_PLAYERS, OPENING_FLIPS, RANK_NAMES, RANKS, SLOTS
 from ..core.checks import check_choice, check_int
 from ..core.errors import RippleValueError
 from ..core.rules import Rules, rules_from_kwargs
 from ..core.types import Array
 from ..encodings import get_encoding
 from ..engine.rewards import POINTS_PER_REWARD, REWARDS
-from ..engine.scoring import ALL_LINKS, LINK_BONUS
+from ..engine.scoring import MAX_MARGIN
 from ..engine.state import HELD_FROM_STOCK
 from ..game.game import ONLY_ROW, Game
 from ..game.view import View
@@ -27,7 +27,7 @@ NAME = "python_ripple"
 _OPTIONS = {"reward": "win", "encoding": "features"}
 _MOVES_PER_TURN = 3  # a draw, a placement and a stop. Each ripple turns a card up, so they are few
 _MAX_GAME_LENGTH = 2**29  # OpenSpiel doubles it in a 32-bit integer
-_MAX_MARGIN = SLOTS * max(POINTS) + ALL_LINKS * LINK_BONUS
+
 _TYPE = pyspiel.GameType(
     short_name=NAME,
     long_name="Ripple",
@@ -67,7 +67,7 @@ class RippleGame(pyspiel.Game):  # type: ignore[misc]
         moves_per_round = rules.players * (
             OPENING_FLIPS + SLOTS + (rules.turn_limit + 1) * _MOVES_PER_TURN
         )
-        max_utility = 1.0 if self.reward == "win" else rounds * _MAX_MARGIN / POINTS_PER_REWARD
+        max_utility = 1.0 if self.reward == "win" else rounds * MAX_MARGIN / POINTS_PER_REWARD
         info = pyspiel.GameInfo(
             num_distinct_actions=ACTIONS,
             max_chance_outcomes=RANKS,

@@ -13,7 +13,7 @@ import pytest
 from helpers import python, refusal, same
 
 from ripple_agents import PolicyFailure, evaluate, load
-from ripple_agents.arena import schedule
+from ripple_agents.arena import suites
 from ripple_agents.cli import evaluate as evaluate_command
 from ripple_agents.cli import play
 from ripple_env import Game, Replay, Rules
@@ -94,7 +94,11 @@ def test_memory_in_tournaments_the_terminal_and_through_act(tmp_path, monkeypatc
 @pytest.mark.parametrize(
     ("first", "answer", "cause"),
     [
-        (lambda n: np.zeros((n + 1, 4)), lambda a, s: (a, s), r"shape \(\d+, 4\).*one row per game"),
+        (
+            lambda n: np.zeros((n + 1, 4)),
+            lambda a, s: (a, s),
+            r"shape \(\d+, 4\).*one row per game",
+        ),
         (lambda n: np.zeros((n, 4)), lambda a, s: (a, s[:, :2]), "must have shape"),
         (lambda n: np.zeros((n, 4)), lambda a, s: a, r"\(actions, state\)"),
         (lambda n: (np.zeros(n), np.zeros(n)), lambda a, s: (a, s), "dict of arrays"),
@@ -179,8 +183,8 @@ def test_no_instance_meets_a_deal_twice(tmp_path, monkeypatch):
     for uncopyable in (rival, f"{tmp_path}/locked.py:agent"):
         with pytest.raises(ValueError, match="each seat needs its own copy"):
             evaluate(uncopyable, Lowest(), **short)
-    suite = schedule.Suite((Lowest(),), Rules(rounds=1, turn_limit=1), 8, 0)
-    monkeypatch.setitem(schedule.SUITES, "v0", suite)
+    suite = suites.Suite((Lowest(),), Rules(rounds=1, turn_limit=1), 8, 0)
+    monkeypatch.setitem(suites.SUITES, "v0", suite)
     evaluate(load(f"{tmp_path}/notes.py:Agent"), suite="v0")
 
 

@@ -12,8 +12,7 @@ from ripple_agents.analysis.analyst import get_analyst
 from ripple_agents.analysis.commentary import summarise_round
 from ripple_agents.analysis.precision import critic_error, judge_move
 from ripple_agents.analysis.review import review
-from ripple_agents.arena.audit import Audit
-from ripple_agents.arena.confirm import confirmed
+from ripple_agents.arena.audit import Audit, confirm_worst_moves
 from ripple_agents.arena.findings import WorstMove
 from ripple_agents.cli import replay, watch
 from ripple_env import DRAW_STOCK, Game, Replay, Rules
@@ -80,18 +79,20 @@ def test_a_move_that_raises_the_chance_of_winning_is_no_mistake(gamble, monkeypa
     game, note = gamble
     assert not judge_move(get_analyst(), note).is_mistake
     summary = summarise_round(get_analyst(), [note], note.view.seat, NAMES)
-    assert "No mistake cost" in summary and "is no mistake: it gives up" in summary
+    assert "No mistake cost" in summary and "is not a mistake: it gives up" in summary
 
     audit = Audit(get_analyst(), game._as_array(), np.array([[0, 1]]))
-    audit.before(ONLY_ROW, np.array([note.action]))
-    assert audit.worst(note.view.seat, ONLY_ROW) == []
+    audit.before_moves(ONLY_ROW, np.array([note.action]))
+    assert audit.worst_mistakes(note.view.seat, ONLY_ROW) == []
     assert audit.mistakes[0, note.view.seat, -1] == pytest.approx(note.loss) == audit.lost.sum()
 
     saved = Replay.of(game)
     actions = [*saved.actions, note.action]
     move = WorstMove("Bo", note.loss, "draw", len(actions), note.choice, saved.seed, NAMES, actions)
-    monkeypatch.setattr("ripple_agents.arena.confirm._BATCHES", [512])  # it seldom comes off
-    assert confirmed(get_analyst(), [move], game.rules) == []
+    monkeypatch.setattr(
+        "ripple_agents.arena.audit._CONFIRMATION_BATCHES", [512]
+    )  # it seldom comes off
+    assert confirm_worst_moves(get_analyst(), [move], game.rules) == []
 
 
 def test_rollouts_confirm_a_blunder_and_clear_a_good_move():
@@ -102,7 +103,7 @@ def test_rollouts_confirm_a_blunder_and_clear_a_good_move():
     loss, number = values[best] - values[worst], len(saved.actions) + 1
     blunder = WorstMove("a", loss, "place", number, best, 1, NAMES, [*saved.actions, worst])
     slander = replace(blunder, better=worst, actions=[*saved.actions, best])
-    (kept,) = confirmed(get_analyst(), [slander, blunder], game.rules)
+    (kept,) = confirm_worst_moves(get_analyst(), [slander, blunder], game.rules)
     assert kept.actions == blunder.actions and kept.mistake
     assert kept.loss_in_rollouts[0] == pytest.approx(loss, abs=2)
 
@@ -160,7 +161,7 @@ def test_a_game_is_watched_and_one_of_its_moves_rolled_out(tmp_path, monkeypatch
     assert "already exists" in refusal(watch.main, capsys, "greedy", *flags)
 
     assert replay.main(["game.json", "--roll-out=11", "--rollouts=8"]) == 0
-    table = capsys.readouterr().out.partition("beside the move played")[2].splitlines()[1:]
+    table = capsys.readouterr().out.partition("gain over the move played")[2].splitlines()[1:]
     view = replace(saved, actions=saved.actions[:10]).game().view()
     best = max(mean for mean, _, _ in rollout_values(view, 8).values())
     assert f"{best:+.1f} [" in table[0] and sum(" played " in row for row in table) == 1

@@ -5,11 +5,12 @@ from dataclasses import replace
 import pytest
 
 from ripple_agents import evaluate
-from ripple_agents.arena import account, tally
-from ripple_agents.arena.chunk import Chunk
-from ripple_agents.arena.entrants import enter
-from ripple_agents.arena.report import write_report
+from ripple_agents.arena import tally
+from ripple_agents.arena.entrants import load_entrant
+from ripple_agents.arena.outputs import write_report
+from ripple_agents.arena.schedule import Chunk
 from ripple_agents.arena.totals import Totals
+from ripple_agents.reports import account
 from ripple_env import Rules
 
 
@@ -45,9 +46,9 @@ def test_no_cause_comes_before_a_larger_unexplained_part(results, tmp_path):
     assert causes.partition('<th class="name">')[2].startswith("unexplained")
 
 
-def test_points_lost_that_miss_their_bound_are_no_finding(results):
+def test_points_lost_that_leave_too_much_unexplained_are_called_unreliable(results):
     text = str(leaving(results, -4, 0.5))
-    assert "the points lost are no finding" in text and " loses " not in text
+    assert "this breakdown is unreliable" in text and " loses " not in text
 
 
 @pytest.mark.parametrize(
@@ -65,7 +66,7 @@ def test_the_verdict_says_both_where_wins_and_margin_disagree(margin, wins, verd
     totals.sums[:, 1, tally.SCORE] += 1000 * margin
     totals.sums[:, 0, tally.WINS] *= wins
     template = Chunk((), (), Rules(), 0, range(1), luck=False)
-    pairing = totals.pairing(0, 1, [enter("greedy"), enter("champion")], template)
+    pairing = totals.pairing(0, 1, [load_entrant("greedy"), load_entrant("champion")], template)
     text = str(replace(results, pairings=[pairing], analysis=None))
     assert pairing.verdict == verdict and (f": {verdict}." in text) == (" by " in verdict)
     assert not margin or f"{margin:+.2f}" in text

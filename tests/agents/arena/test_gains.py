@@ -49,7 +49,7 @@ def test_the_command_shows_the_gains_and_saves_them(tmp_path, capsys):
     assert command.main(["heuristic", *flags]) == 0
     printed, results = capsys.readouterr().out, Results.load(tmp_path / "json")
     for shown in (printed, (tmp_path / "html").read_text()):
-        assert "less that of greedy, on the same deals" in shown
+        assert "minus that of greedy, on the same deals" in shown
         assert "Over all the opponents, heuristic is better than greedy" in shown
         assert f"{results.gains[0].by_opponent['random'][0]:+.1f}" in shown
     assert command.main(["heuristic", *flags]) == 0

@@ -8,8 +8,8 @@ import pytest
 from helpers import positions_in_play
 
 from ripple_agents import HabitPlayer, Results, evaluate, load
-from ripple_agents.arena import habit_suite, schedule
-from ripple_agents.arena.habit_report import references_file
+from ripple_agents.arena import suites
+from ripple_agents.arena.suites import references_file
 from ripple_agents.cli import evaluate as command
 from ripple_agents.policies.champions import WEIGHTS
 from ripple_agents.policies.suite_opponents import MidMatchChange, ScoreDependent, stored_opponents
@@ -23,15 +23,15 @@ FEW = [
     "generated habits 2",
     "rule-based 1",
     "rule-based 2",
-    habit_suite.PLAIN,
+    suites.PLAIN,
 ]
 
 
 @pytest.fixture
 def few_opponents(monkeypatch):
-    few = [opponent for opponent in habit_suite.varied_opponents() if opponent.name in FEW]
-    monkeypatch.setitem(habit_suite.OPPONENTS, SUITE, lambda: few)
-    monkeypatch.setitem(schedule.SUITES, SUITE, schedule.SUITES[SUITE]._replace(games=4))
+    few = [opponent for opponent in suites.varied_opponents() if opponent.name in FEW]
+    monkeypatch.setitem(suites.OPPONENTS, SUITE, lambda: few)
+    monkeypatch.setitem(suites.SUITES, SUITE, suites.SUITES[SUITE]._replace(games=4))
 
 
 def test_the_members_are_frozen_and_small():
@@ -42,7 +42,7 @@ def test_the_members_are_frozen_and_small():
 
 
 def test_a_third_are_familiar_and_no_specialists_gain_decides_a_group():
-    panel = habit_suite.panel_of(habit_suite.varied_opponents())
+    panel = suites.panel_of(suites.varied_opponents())
     assert {group: len(names) for group, names in panel.groups.items()} == {
         "familiar": 20,
         "novel": 40,
@@ -57,7 +57,7 @@ def test_a_third_are_familiar_and_no_specialists_gain_decides_a_group():
 def test_each_member_plays_legally_and_in_a_way_of_its_own():
     features, opponents = (
         positions_in_play(games=4, moves=500, rounds=10),
-        habit_suite.varied_opponents(),
+        suites.varied_opponents(),
     )
     batches = {"features": features, "cards": positions_in_play(4, 500, "cards", rounds=10)}
     styles = set()
@@ -90,7 +90,7 @@ def test_the_report_has_each_group_family_and_opponent(few_opponents, tmp_path, 
     results, printed = Results.load(tmp_path / "json"), capsys.readouterr().out
     gains = results.gains[0]
     assert json.loads((tmp_path / "json").read_text())["gain"].keys() == {"familiar", "novel"}
-    assert list(gains.by_opponent) == FEW and gains.by_opponent[habit_suite.PLAIN] == [0, 0, 0]
+    assert list(gains.by_opponent) == FEW and gains.by_opponent[suites.PLAIN] == [0, 0, 0]
     expected = np.mean([gains.by_opponent[name][0] for name in FEW[2:4]])
     assert results.gain["novel"][0] == pytest.approx(expected)
     assert gains.by_family["rule-based"] == results.gain["novel"]

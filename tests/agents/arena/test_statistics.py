@@ -7,24 +7,31 @@ from scipy import stats
 
 from ripple_agents import evaluate
 from ripple_agents.arena import statistics, tally
-from ripple_agents.arena.chunk import Chunk
-from ripple_agents.arena.entrants import enter
-from ripple_agents.arena.match import play
+from ripple_agents.arena.entrants import load_entrant
+from ripple_agents.arena.match import play_chunk
+from ripple_agents.arena.schedule import Chunk
 from ripple_env import DISCARD, DRAW_STOCK, Rules
 
 
 def test_intervals_cover_and_the_correction_keeps_the_mean():
     repeats, deals = 200, 40
-    played = play(
-        Chunk((enter("heuristic"), enter("greedy")), (0, 1), Rules(), 0, range(repeats * deals * 2))
+    played = play_chunk(
+        Chunk(
+            (load_entrant("heuristic"), load_entrant("greedy")),
+            (0, 1),
+            Rules(),
+            0,
+            range(repeats * deals * 2),
+        )
     )
     sums = played.by_side().reshape(repeats, deals, 2, 2, -1).sum(axis=2)
     rounds, values, variances = sums[:, :, 0, tally.ROUNDS], [], []
     for score in (tally.SCORE, tally.CORRECTED_SCORE):
         ahead = sums[:, :, 1, score] - sums[:, :, 0, score]
-        value, (low, high) = statistics.ratio(ahead.ravel(), rounds.ravel(), 180)
+        value, (low, high) = statistics.ratio_of_sums(ahead.ravel(), rounds.ravel(), 180)
         intervals = [
-            statistics.ratio(*each, 180).interval for each in zip(ahead, rounds, strict=True)
+            statistics.ratio_of_sums(*each, 180).interval
+            for each in zip(ahead, rounds, strict=True)
         ]
         assert 0.91 <= np.mean([a <= value <= b for a, b in intervals]) <= 0.99
         values.append(value)
@@ -60,13 +67,13 @@ def test_a_ratios_interval_is_students_by_the_delta_method():
     rng = np.random.default_rng(0)
     values = rng.normal(3, 2, 7)
     expected = stats.ttest_1samp(values, 0).confidence_interval()
-    assert statistics.ratio(values, np.ones(7), 180).interval == pytest.approx(expected)
+    assert statistics.ratio_of_sums(values, np.ones(7), 180).interval == pytest.approx(expected)
 
     rounds = rng.integers(1, 9, 4000).astype(float)
     points = rounds * 20 + rng.normal(0, 3, 4000)
     picks = rng.integers(4000, size=(500, 4000))
     spread = np.std(points[picks].sum(axis=1) / rounds[picks].sum(axis=1))
-    value, (low, high) = statistics.ratio(points, rounds, 180)
+    value, (low, high) = statistics.ratio_of_sums(points, rounds, 180)
     assert value == pytest.approx(points.sum() / rounds.sum())
     assert (high - low) / 2 == pytest.approx(1.96 * spread, rel=0.1)
 
@@ -75,7 +82,7 @@ def test_a_win_rates_interval_counts_deals_and_not_games():
     won = (np.arange(400) < 120).astype(float)
     jeffreys = stats.beta.ppf([0.025, 0.975], 120.5, 280.5)
     for games in (1, 2):  # a deal's second game says nothing new here
-        estimate = statistics.share(won * games, np.full(400, games), 400)
+        estimate = statistics.win_rate(won * games, np.full(400, games), 400)
         assert estimate.interval == pytest.approx(jeffreys, abs=2e-4)
 
 
@@ -89,8 +96,10 @@ def test_the_verdict_rests_on_the_narrower_interval():
     pairing = evaluate(*stallers, games=12, rounds=1, turn_limit=20).pairings[0]
     assert np.ptp(pairing.margin_ci) < np.ptp(pairing.margin_corrected_ci) + 1e-9
     wide = replace(pairing, margin=3, margin_ci=[1, 5], margin_corrected_ci=[-4, 9])
-    assert wide.surest_margin() == (3, [1, 5])
-    assert replace(wide, margin_corrected=1, margin_corrected_ci=[0.5, 2]).surest_margin()[0] == 1
+    assert wide.narrowest_margin() == (3, [1, 5])
+    assert (
+        replace(wide, margin_corrected=1, margin_corrected_ci=[0.5, 2]).narrowest_margin()[0] == 1
+    )
 
     few = {"games": 16, "rounds": 1, "seed": 3}
     close = evaluate("champion-v0", "heuristic", **few).pairings[0]

@@ -12,8 +12,8 @@ import pytest
 from helpers import FIXTURES, ROOT, local_cluster, python, refusal
 
 from ripple_agents import PolicyFailure, Results, Search, evaluate
-from ripple_agents.arena import runner, schedule
-from ripple_agents.arena.report import write_report
+from ripple_agents.arena import runner, schedule, suites
+from ripple_agents.arena.outputs import write_report
 from ripple_agents.cli.evaluate import main
 from ripple_agents.jobs import backends
 from ripple_env import Game, Replay, Rules, View
@@ -124,8 +124,8 @@ def test_a_policy_gets_only_views_and_seeds_that_hide_the_deal(tmp_path):
 
 
 def test_the_figures_do_not_depend_on_the_workers(monkeypatch):
-    monkeypatch.setattr(schedule, "_CHUNK", 12)
-    monkeypatch.setattr(schedule, "_SLOW_CHUNK", 6)
+    monkeypatch.setattr(schedule, "_CHUNK_GAMES", 12)
+    monkeypatch.setattr(schedule, "_SLOW_CHUNK_GAMES", 6)
     entrants = (f"{MINE}:Seeded", policies.Batched(), "champion", "random")
     alone, shared = (evaluate(*entrants, games=26, rounds=1, workers=count) for count in (None, 2))
     assert figures(alone) == figures(shared)
@@ -133,7 +133,7 @@ def test_the_figures_do_not_depend_on_the_workers(monkeypatch):
 
 @pytest.mark.slow
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_figures(tmp_path, monkeypatch):
-    monkeypatch.setattr(schedule, "_SLOW_CHUNK", 4)
+    monkeypatch.setattr(schedule, "_SLOW_CHUNK_GAMES", 4)
     source = tmp_path / "sent.py"
     source.write_text((ROOT / "tests" / "policies.py").read_text())
     arguments, keywords = (f"{source}:Seeded", "champion"), {"games": 100, "rounds": 1}
@@ -265,13 +265,13 @@ def test_names_stay_text_in_the_page_the_terminal_and_a_spreadsheet(tmp_path):
 
 
 def test_the_suite_is_fixed_and_results_say_what_played(tmp_path, monkeypatch):
-    assert schedule.SUITES["v0"] == (
+    assert suites.SUITES["v0"] == (
         ("random", "greedy", "heuristic-v0", "champion-v0"),
         Rules(),
         6000,
         20261225,
     )
-    monkeypatch.setitem(schedule.SUITES, "v0", schedule.SUITES["v0"]._replace(games=4))
+    monkeypatch.setitem(suites.SUITES, "v0", suites.SUITES["v0"]._replace(games=4))
     assert main(["champion", "--suite", "v0", "--json", str(tmp_path / "out.json")]) == 0
     saved = json.loads((tmp_path / "out.json").read_text())
     conclusion = str(Results.load(tmp_path / "out.json")).splitlines()[-1]
@@ -333,7 +333,7 @@ def test_results_are_the_same_in_another_process(tmp_path):
 def test_bad_input_fails_before_any_game(arguments, cause, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(backends, "CONNECT_SECONDS", 0.3)
-    monkeypatch.setattr(runner.MatchRunner, "run", lambda *_: pytest.fail("a game was played"))
+    monkeypatch.setattr(runner.TournamentRunner, "run", lambda *_: pytest.fail("a game was played"))
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         assert cause in refusal(

@@ -148,7 +148,7 @@ def figures(path):
 
 @pytest.mark.slow
 def test_a_tournament_killed_at_random_moments_ends_as_an_unbroken_one(tmp_path):
-    before = "from ripple_agents.arena import schedule; schedule._CHUNK = 12"
+    before = "from ripple_agents.arena import schedule; schedule._CHUNK_GAMES = 12"
     arguments = [
         *["random", "greedy", "heuristic", "--rounds", "1", "--workers", "2", "--games"],
         60 * KILLS,

@@ -23,7 +23,7 @@ from helpers import (
 )
 
 from ripple_agents import RipplePPO, evaluate, load
-from ripple_agents.arena.quick import quick_pairing
+from ripple_agents.arena.match import quick_pairing
 from ripple_agents.cli import evaluate as evaluate_command
 from ripple_agents.cli import train
 from ripple_agents.networks import raw_cards

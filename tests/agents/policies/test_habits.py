@@ -10,8 +10,8 @@ from gymnasium.utils.env_checker import check_env
 from helpers import FIXTURES, legal_choice, refusal
 
 from ripple_agents import HabitPlayer, Results, RipplePPO, Task, evaluate, from_sb3, load
-from ripple_agents.arena import habit_suite
-from ripple_agents.arena.habit_report import write_page
+from ripple_agents.arena import suites
+from ripple_agents.arena.outputs import write_report
 from ripple_agents.cli import evaluate as command
 from ripple_agents.cli import watch
 from ripple_agents.policies import adaptive
@@ -29,7 +29,7 @@ def habits_in(group):
 
 
 def test_the_test_population_is_held_out():
-    training, tests = frozen()["training"].values(), habit_suite.OPPONENTS[SUITE]()
+    training, tests = frozen()["training"].values(), suites.OPPONENTS[SUITE]()
     assert habits_in("seen") == habits_in("training") and len(HABITS) >= 10
     assert (
         habits_in("unseen") == HABITS.keys() - habits_in("training")
@@ -74,7 +74,7 @@ def test_the_task_is_fixed(keyword):
     "opponent", [SUITE, "adaptive-v0", "random-habits-v0", "adaptive-v1", HabitPlayer()]
 )
 def test_self_play_tasks_refuse_them(opponent):
-    with pytest.raises(ValueError, match="learned from nothing"):
+    with pytest.raises(ValueError, match="learned from scratch"):
         Task("duel", 100).make(opponent=opponent)
 
 
@@ -155,7 +155,7 @@ def test_the_report_compares_policies_in_pairs_and_shows_any_analysis(tmp_path):
     analysis = {"points_lost": {"total": [7, 6, 8]}, "mistakes": {"broke a pair": [5, 4, 6]}}
     pairings = [replace(pairing, policy="new", **analysis) for pairing in results.pairings]
     results = replace(results, gains=[old, new], pairings=pairings, analysis="champion-v2")
-    write_page(results, tmp_path / "page")
+    write_report(results, tmp_path / "page")
     for shown in (str(results), (tmp_path / "page").read_text()):
         assert "On seen habits, new is better than old" in shown
         assert "On unseen habits, new cannot be told apart from old" in shown

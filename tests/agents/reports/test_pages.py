@@ -9,7 +9,7 @@ import pytest
 from helpers import FIXTURES, position
 
 from ripple_agents import Results, Study, evaluate, move_values
-from ripple_agents.arena.habit_report import write_page
+from ripple_agents.arena.outputs import write_report
 from ripple_agents.cli import replay
 from ripple_agents.study.report import write_outputs
 from ripple_env import DISCARD, Game, Replay, Rules
@@ -225,7 +225,7 @@ def test_no_table_needs_scrolling_sideways_on_a_phone(page, tmp_path):
     write_outputs(replace(study, runs=runs), tmp_path)
     suite = {"suite": "positions-v0", "positions": 30, "html": tmp_path / "positions.html"}
     evaluate(policy, "greedy", "heuristic", **suite)
-    write_page(Results.load(FIXTURES / "results-habits-v1.json"), tmp_path / "habits.html")
+    write_report(Results.load(FIXTURES / "results-habits-v1.json"), tmp_path / "habits.html")
     for name in ("tournament.html", "report.html", "positions.html", "habits.html"):
         page.goto((tmp_path / name).as_uri())
         assert set(page.evaluate(HIDDEN_WIDTHS)) == {0}, name

@@ -93,7 +93,7 @@ def test_a_replay_that_could_not_be_read_is_not_written(tmp_path, monkeypatch):
     longest_usual_game = 30_000 * 6 * (3 + 2 * Rules().turn_limit)
     assert longest_usual_game * len("10, ") < replay_format.MAX_BYTES
     monkeypatch.setattr(replay_format, "MAX_BYTES", 100)
-    with pytest.raises(ValueError, match="past the limit"):
+    with pytest.raises(ValueError, match="larger than the limit"):
         Replay.of(Game()).save(tmp_path / "game.json")
     assert not list(tmp_path.iterdir())
 
@@ -182,8 +182,8 @@ def test_a_tournament_or_a_study_from_someone_else_is_only_data(tmp_path, monkey
         (folder / name).symlink_to(Path("private.txt").resolve())
 
     for change, cause in [
-        (partial(in_setup, key="champion"), "no champion"),
-        (partial(in_setup, key="analyst"), "no champion"),
+        (partial(in_setup, key="champion"), "not a champion"),
+        (partial(in_setup, key="analyst"), "not a champion"),
         (partial(in_record, kind="tournament", change=other_game), "misnamed"),
         (partial(link, name="kept/match0.csv"), "leads out"),
         (partial(link, name="results.json"), "leads out"),

@@ -27,7 +27,7 @@ from ripple_agents import (
     from_sb3,
     load,
 )
-from ripple_agents.arena.quick import quick_pairing
+from ripple_agents.arena.match import quick_pairing
 from ripple_agents.networks.slots.in_torch import TorchNetwork, on_device
 from ripple_agents.networks.slots.inputs import arrange
 from ripple_agents.networks.slots.layers import MARGIN_GOAL, WIN_GOAL

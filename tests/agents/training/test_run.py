@@ -335,7 +335,7 @@ def test_an_opponent_runs_only_when_named_and_must_be_the_same(spec, brief, monk
     Path("rival.py").write_text(OPPONENT)
     with monkeypatch.context() as changed:
         changed.setenv("PLAYS", "greedy")
-        assert "other moves" in refusal(train.main, capsys, *more, f"--opponent={spec}")
+        assert "different moves" in refusal(train.main, capsys, *more, f"--opponent={spec}")
     assert contents(Path("run")) == before
     monkeypatch.chdir("run")
     if ".py" in spec:

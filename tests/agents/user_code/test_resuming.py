@@ -336,7 +336,7 @@ def test_a_changed_source_file_is_named(way, name):
     first = evaluate(as_given(way, "Agent"), "greedy", **FEW)
     again = evaluate(as_given(way, "Agent"), "greedy", resume=True, **FEW)
     assert replace(again, timings={}) == replace(first, timings={})
-    assert "Reused 0 kept games, and played 4" in str(first) and "Reused 4 kept" in str(again)
+    assert "Reused 0 saved games, and played 4" in str(first) and "Reused 4 saved" in str(again)
     old = run_study(as_given(way, "learn"), **ONE_RUN)
     Path(name).write_text(EDITS[name])
     with refused(f"has changed .* in {name}.*another --out, or --changed keep"):
@@ -384,9 +384,9 @@ def test_other_moves_are_refused(give, monkeypatch):
     evaluate(policy, "greedy", **FEW)
     train(opponent=policy, **BRIEF)
     monkeypatch.setenv("SHIFT", "-1")
-    with refused("other moves"):
+    with refused("different moves"):
         evaluate(policy, "greedy", resume=True, **FEW)
-    with refused("other moves"):
+    with refused("different moves"):
         train(opponent=policy, resume=True, **BRIEF)
     assert evaluate(policy, "greedy", changed="keep", **FEW).timings["reused_games"] == 4
     assert evaluate(policy, "greedy", resume=True, **FEW).timings["reused_games"] == 4
@@ -529,7 +529,7 @@ def test_an_interrupted_and_moved_tournament_ends_as_an_unbroken_one(give, move,
     def play(**keywords):
         return evaluate(give(SHIFTED, "policy", "shifted"), "greedy", **FEW | keywords)
 
-    monkeypatch.setattr(schedule, "_SLOW_CHUNK", 2)
+    monkeypatch.setattr(schedule, "_SLOW_CHUNK_GAMES", 2)
     assert play(progress=interrupt).interrupted
     move()
     resumed = play(resume=True)
@@ -659,7 +659,7 @@ def test_kept_files_from_another_folder_are_refused(capsys):
 
 
 def test_a_folder_outlives_a_new_rule_option_and_a_new_counter(monkeypatch):
-    monkeypatch.setattr(schedule, "_CHUNK", 2)
+    monkeypatch.setattr(schedule, "_CHUNK_GAMES", 2)
     whole = evaluate("greedy", "random", **FEW | {"out": None})
 
     def interrupt(done, total):
@@ -706,7 +706,7 @@ def test_an_edit_from_before_a_released_folder_is_first_reopened_shows_in_the_mo
 ):
     monkeypatch.chdir(shutil.copytree(FIXTURES / "own-code-v1", tmp_path / "old"))
     Path("settings.py").write_text("SKILL = 0  # edited")
-    with pytest.raises(ValueError, match="other moves"):
+    with pytest.raises(ValueError, match="different moves"):
         evaluate("mine.py:Agent", "greedy", out="tournament", games=4, rounds=1, resume=True)
 
 
