@@ -9,8 +9,8 @@ from scipy import stats
 from ripple_agents import evaluate
 from ripple_agents.reports.tables import with_interval
 from ripple_agents.study import statistics
-from ripple_agents.study.findings import algorithms_in, scored
-from ripple_agents.study.reference import references
+from ripple_agents.study.findings import algorithms_in, scored_runs
+from ripple_agents.study.results import references
 from ripple_env.core.types import Array
 from ripple_env.tasks import STUDY_TASKS, TASKS
 
@@ -46,7 +46,7 @@ def aggregate_coverage(quick: bool) -> str:
         for algorithm, (name, noise) in itertools.product(
             algorithms_in(study.runs), shapes.items()
         ):
-            runs = [scored(study.runs, algorithm, task) for task in study.tasks]
+            runs = [scored_runs(study.runs, algorithm, task) for task in study.tasks]
             scores = np.array([[run.score for run in each] for each in runs], float)
             coverages[name].append(_coverage(scores, noise, repeats, 100 if quick else _LONG_RUN))
     rows = [
@@ -72,6 +72,8 @@ def _improvement_coverage(repeats: int) -> str:
             shift = stats.norm.ppf(truth) * np.hypot(1, spread)
             ours, theirs = generator.standard_normal((2, repeats, tasks, _SEEDS))
             studies = zip(ours + shift, theirs * spread, strict=True)
-            lows, highs = np.array([statistics.improvement(*each)[1] for each in studies]).T
+            lows, highs = np.array(
+                [statistics.probability_of_improvement(*each)[1] for each in studies]
+            ).T
             rows[-1].append(f"{np.mean((lows <= truth) & (truth <= highs)):.1%}")
     return table(("tasks", "true probability", "equal spreads", "unequal"), rows)

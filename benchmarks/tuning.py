@@ -61,7 +61,7 @@ class Reference(NamedTuple):
     steps: int
 
     def module(self) -> Any:
-        return importlib.import_module(entries.module_of(self.algorithm, self.task))
+        return importlib.import_module(entries.reference_module(self.algorithm, self.task))
 
     def settings(self) -> Settings:
         by_budget = getattr(self.module(), "ON_TASK", {}).get(self.task, self.module().TUNED)

@@ -1,1 +1,4 @@
-"""How much an attacker can gain against a policy: best responses, trained and then measured."""
+"""Measure a policy's exploitability, by training best responses against it.
+
+Start with `attack.py`. It trains the attackers of `responses.py`, and plays them with `games.py`.
+"""

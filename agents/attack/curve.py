@@ -17,17 +17,19 @@ _TICK_OFFSETS = (-200, -100, -50, -20, -10, -5, -2, -1, 0, 1, 2, 5, 10, 20, 50)
 _TITLE_WIDTH = 90
 
 
-def draw_curve(found: Exploit) -> bytes:
-    return render_figure(lambda figure: _draw(figure, found), (7, 5.2), "png")
+def draw_curve(result: Exploit) -> bytes:
+    """Return a PNG of the attackers' learning curves."""
+    return render_figure(lambda figure: _draw(figure, result), (7, 5.2), "png")
 
 
-def _draw(figure: "Figure", found: Exploit) -> None:
+def _draw(figure: "Figure", result: Exploit) -> None:
+    """Draw each attacker's curve, and the margin of its best weights on new games."""
     from matplotlib.ticker import FixedLocator
 
     axes = figure.subplots()
-    for attacker in found.attackers:
+    for attacker in result.attackers:
         label = "the plain champion" if attacker.name == PLAIN else attacker.name
-        label += " (chosen)" if attacker.name == found.attacker else ""
+        label += " (chosen)" if attacker.name == result.attacker else ""
         if attacker.name == PLAIN:
             axes.axhline(attacker.margin, color="grey", linestyle="--", label=label)
             continue
@@ -46,7 +48,7 @@ def _draw(figure: "Figure", found: Exploit) -> None:
             clip_on=False,
         )
     axes.plot([], [], "D", color="black", label="its best weights, on new games")
-    centre = round(found.margin)
+    centre = round(result.margin)
     axes.set_yscale(
         "function",
         functions=(
@@ -57,8 +59,8 @@ def _draw(figure: "Figure", found: Exploit) -> None:
     axes.yaxis.set_major_locator(FixedLocator([centre + offset for offset in _TICK_OFFSETS]))
     label_steps(axes, "the attacker's steps")
     axes.set_ylabel(
-        "its margin (points a round, with 95% intervals)\non a scale that opens up near the best"
+        "its margin (points a round, with 95% intervals)\non a scale that is finer near the best"
     )
-    axes.set_title(textwrap.fill(found.verdict(), _TITLE_WIDTH), fontsize=9, loc="left")
+    axes.set_title(textwrap.fill(result.verdict(), _TITLE_WIDTH), fontsize=9, loc="left")
     axes.grid(alpha=0.3)
     figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=8)

@@ -1,4 +1,4 @@
-"""An attack's tournaments. Each keeps its games in a folder of its own, and so carries on."""
+"""An attack's tournaments. Each saves its games in a folder of its own, and so can resume."""
 
 import time
 from collections.abc import Callable
@@ -29,7 +29,7 @@ _TIMED_GAMES, _TIMED_SLOW_GAMES, _TIMED_MOVES, _TIMED_SECONDS = 512, 4, 24, 2
 
 
 class AttackGames:
-    """Attackers take one seat, and the policy holds all the others."""
+    """Plays tournaments in which an attacker takes one seat, and the policy all the others."""
 
     def __init__(
         self,
@@ -38,10 +38,10 @@ class AttackGames:
         seed: int,
         folder: Path,
         backend: Backend,
-        reuse: ResumeOptions,
+        resume_options: ResumeOptions,
     ) -> None:
         self._policy, self._rules, self._seed = policy, rules, seed
-        self._folder, self._backend, self.reuse = folder, backend, reuse
+        self._folder, self._backend, self.resume_options = folder, backend, resume_options
 
     def play(
         self,
@@ -51,7 +51,10 @@ class AttackGames:
         progress: Callable[[int, int], None],
         replays: Path | None = None,
     ) -> Results:
-        """The first word of `purpose` decides the deals."""
+        """Play each attacker against the policy. `purpose` names the folder, and picks the deals.
+
+        Two purposes that are equal up to their first hyphen share their deals.
+        """
         seed = derive_seed(self._seed, "attack", purpose.partition("-")[0])
         template = Chunk((), (), self._rules, seed, range(games), replays=REPLAYS_PER_MATCH)
         schedule = Schedule.of(attackers, [self._policy], template, mixed=False, suite=None)
@@ -59,7 +62,9 @@ class AttackGames:
         outputs = Outputs(replays=replays, out=self._folder / GAMES_FOLDER / purpose)
         runner = TournamentRunner(schedule, outputs)
         try:
-            results = run_evaluation(runner, nullcontext(self._backend), progress, self.reuse)
+            results = run_evaluation(
+                runner, nullcontext(self._backend), progress, self.resume_options
+            )
         except PolicyFailure as error:
             failure = error.results.failures[0]
             raise CodeFailed(str(failure), details=failure.details) from None
@@ -68,15 +73,16 @@ class AttackGames:
         return results
 
 
-def seconds_a_move(entrant: Entrant, rules: Rules) -> float:
-    """How long a policy takes for a move, in batches as large as training's if it can."""
+def time_one_move(entrant: Entrant, rules: Rules) -> float:
+    """Measure a policy's seconds per move, in batches like training's if it is batched."""
     count = _TIMED_SLOW_GAMES if entrant.is_slow else _TIMED_GAMES
     games = GameArray.dealt([rules], np.arange(count))
     seating, times = Seating(count, rules.players, copies=False), list[float]()
     seating.start(games, games.all_rows, [entrant.make()], 0)
     with one_blas_thread():
         for _ in range(3 * rules.players + _TIMED_MOVES):
-            if not len(rows := np.flatnonzero(games.running)) or sum(times[1:]) > _TIMED_SECONDS:
+            rows = np.flatnonzero(games.running)
+            if not len(rows) or sum(times[1:]) > _TIMED_SECONDS:
                 break
             start = time.perf_counter()
             actions = seating.actions(games, rows)

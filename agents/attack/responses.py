@@ -18,9 +18,11 @@ from ..user_code.errors import describe_error
 
 
 class Recipe(NamedTuple):
+    """How one attacker is trained."""
+
     share: float  # of `steps`. The champion's network is the wider, so this takes about equal time
     flags: dict[str, Any]
-    seconds_a_step: float  # on one core of a server, and only for the first estimate
+    seconds_per_step: float  # on one core of a server, and only for the first estimate
 
 
 RECIPES = {
@@ -31,16 +33,16 @@ RECIPES = {
 
 
 @dataclass(frozen=True)
-class Training(Job):
-    """A job, so that the trainer and its workers end whenever this process does."""
+class TrainingJob(Job):
+    """Trains one attacker. It is a job, so that the trainer ends whenever this process does."""
 
     folder: Path
     flags: dict[str, Any]
     target: Entrant
 
     def run(self, status: Array) -> tuple[str, str | None] | None:
-        """If it fails, the cause and the traceback."""
-        os.environ.pop("RANK", None)  # it is no worker of a torchrun that has started the attack
+        """Train to the end. Return None, or if it fails, the cause and the traceback."""
+        os.environ.pop("RANK", None)  # it is not a worker of any torchrun that started the attack
         status[CALL] = 1
         try:
             self.target.make()  # before anything else imports the user's modules
@@ -50,14 +52,16 @@ class Training(Job):
         except RippleError as error:
             return str(error), getattr(error, "details", None)
         except Exception as error:  # whatever the policy raises
-            return str(failure := describe_error(error)), failure.details
+            failure = describe_error(error)
+            return str(failure), failure.details
         return None
 
     def result_for_dead_call(self, status: Array, cause: str) -> tuple[str, None]:
         return cause, None
 
-    def so_far(self) -> dict[str, Any]:
-        """Its last checkpoint's `steps`, `seconds` and `evaluations`."""
-        if not (path := self.folder / CHECKPOINT_FILE).exists():
+    def saved_progress(self) -> dict[str, Any]:
+        """Return the `steps`, `seconds` and `evaluations` of its last checkpoint."""
+        path = self.folder / CHECKPOINT_FILE
+        if not path.exists():
             return {"steps": 0, "seconds": 0, "evaluations": []}
         return migrations.upgrade_checkpoint(read_meta(path), ())

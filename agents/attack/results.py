@@ -1,4 +1,4 @@
-"""What an attack found, and its JSON file."""
+"""`Exploit`: the results of an attack, and their JSON file."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -12,12 +12,12 @@ from ..storage import json_files
 FORMAT_VERSION = 1
 PLAIN = "champion"  # the attacker that is not trained
 _HALFWAY = 0.6  # or a little past it, since evaluations come only between updates
-_FEWEST_POINTS = 3  # of a curve that can show a trend
+_MIN_CURVE_POINTS = 3  # of a curve that can show a trend
 
 
 @dataclass(frozen=True)
 class Attacker:
-    """Margins are points a round against the policy, corrected for luck."""
+    """One attacker's results. Margins are points per round against the policy, luck-corrected."""
 
     name: str
     margin: float  # on the deals that measure, which had no part in the choice
@@ -29,15 +29,16 @@ class Attacker:
 
     @property
     def measured_steps(self) -> int:
-        """Ripple 0.4 did not record which weights were measured, and showed them as the last."""
+        """The steps behind the measured weights, or all its steps if that is not recorded."""
         return self.steps if self.best_steps is None else self.best_steps
 
     def is_still_rising(self) -> bool:
-        """Has it gained, beyond chance, over the second half of its training?"""
+        """Return whether it improved significantly over the second half of its training."""
         earlier = [point for point in self.curve if point["steps"] <= _HALFWAY * self.steps]
         return bool(earlier) and self.curve[-1]["margin_ci"][0] > earlier[-1]["margin_ci"][1]
 
     def trend(self) -> str:
+        """Return a sentence on whether its learning curve had levelled off."""
         if self.is_still_rising():
             return (
                 f"The attacker {self.name} had not levelled off, so a longer attack may find more."
@@ -47,13 +48,13 @@ class Attacker:
 
 @dataclass(frozen=True)
 class Exploit:
-    """What `exploit` found. Printing it gives the attackers' table and the verdict.
+    """The results of `exploit`. Printing them gives the attackers' table and the verdict.
 
     Attributes:
         policy: The policy that was attacked.
         sha256: The hash of its file or its source files, if it has any.
         rules: The fields of `Rules`.
-        seed: It decided the deals and the training.
+        seed: The seed of the deals and the training.
         attacker: The name of the best attacker.
         margin: Its points a round against the policy, on deals that did not choose it.
         margin_ci: The 95% interval of that margin.
@@ -61,7 +62,7 @@ class Exploit:
         attackers: Each has `name`, `margin`, `margin_ci`, `choice_margin`, `steps` and `curve`.
             Its margins are those of its best weights, which it had after `best_steps`.
         champion: The version of the champion among the attackers.
-        versions: Of Ripple and the libraries.
+        versions: The versions of Ripple and the libraries.
         timings: `seconds`, and the `reused_steps` of training that the folder already held.
     """
 
@@ -79,7 +80,7 @@ class Exploit:
     timings: dict[str, Any]
 
     def save(self, path: PathLike) -> None:
-        """Write it as JSON.
+        """Write the results as JSON.
 
         Args:
             path: The file.
@@ -108,26 +109,27 @@ class Exploit:
         ]
         heading = ["attacker", "steps", "best after", "margin when choosing"]
         heading.append(f"on {self.games:,} other games")
-        reused = f"Reused {self.timings['reused_steps']:,} kept steps of training."
+        reused = f"Reused {self.timings['reused_steps']:,} saved steps of training."
         return f"{text_table(heading, rows, names=1)}{reused}\n\n{self.verdict()}"
 
     def verdict(self) -> str:
-        """What was gained, and whether a longer attack is called for."""
+        """Return sentences on what was gained, and whether a longer attack may find more."""
         trained = [attacker for attacker in self.attackers if attacker.name != PLAIN]
-        sentences = [self._gain()]
+        sentences = [self._describe_gain()]
         for attacker in trained:
             if attacker.best_steps == 0:
                 sentences.append(
                     f"Training did not improve on the start for the attacker {attacker.name}, so "
                     "its figure is that of its first weights."
                 )
-        if any(len(attacker.curve) < _FEWEST_POINTS for attacker in trained):
+        if any(len(attacker.curve) < _MIN_CURVE_POINTS for attacker in trained):
             sentences.append("It was too short to tell whether the attackers had levelled off.")
         else:
             sentences += [attacker.trend() for attacker in trained]
         return escape_unprintable(" ".join(sentences))
 
-    def _gain(self) -> str:
+    def _describe_gain(self) -> str:
+        """Return a sentence on the best attacker's gain, beside the plain champion's."""
         low, high = (format_number(end, "+.2f") for end in self.margin_ci)
         figure = (
             f"{format_number(self.margin, '+.2f')} points a round (95% interval {low} to {high})"

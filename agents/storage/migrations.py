@@ -6,7 +6,7 @@ format has a fixture in `tests/fixtures`, which is never regenerated.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -186,18 +186,21 @@ def upgrade_run_part(saved: Mapping[str, Any]) -> dict[str, Any]:
     return {"sources": dict(hashes), "games": list(saved.get("games", []))}
 
 
-def upgrade_study_record(meta: Mapping[str, Any]) -> dict[str, Any]:
+def upgrade_study_record(
+    meta: Mapping[str, Any], hash_settings: Callable[[Any], dict[str, str]]
+) -> dict[str, Any]:
     """Return a study's saved run in today's form.
 
     Before Ripple 0.5 a failed run held its error's message, which may hold a key, so that is
-    removed.
+    removed. Its settings had no hashes, so `hash_settings` makes them.
     """
     if "sources" in meta:
         return dict(meta)
     run = dict(meta["run"], traceback=None)
     if run.get("error") is not None:
         run["error"] = re.sub(r"(?s)(it raised \w+): .*", r"\1", str(run["error"]))
-    return {**meta, "run": run, "sources": sources_from_fingerprint(meta.get("fingerprint"))}
+    sources = sources_from_fingerprint(meta.get("fingerprint")) | hash_settings(run.get("settings"))
+    return {**meta, "run": run, "sources": sources}
 
 
 def versioned_algorithm_name(stored: str, version: int) -> str:

@@ -1,4 +1,4 @@
-"""An algorithm in a form that can be named in results and sent to another machine."""
+"""Load an algorithm as an `Entry`, which results can name and workers can rebuild."""
 
 import functools
 import hashlib
@@ -28,12 +28,14 @@ SINGLE_SEAT = ("maskable-ppo", "ppo", "dqn", "ripple-ppo")
 SELF_PLAY = ("maskable-ppo", "ripple-ppo", "td", "alphazero")
 BOTH_TRACKS = "ripple-ppo"  # one file serves them
 BUILT_IN = tuple(dict.fromkeys(SINGLE_SEAT + SELF_PLAY))
-_OUR_MARKS = re.compile(r" \((reference|earlier code)[^()]*\)$")
+_RESERVED_SUFFIX = re.compile(r" \((reference|earlier code)[^()]*\)$")
 _PLAIN = (bool, int, float, str, tuple, list, type(None))
 
 
 @dataclass(frozen=True)
 class Entry:
+    """An algorithm in a study: a reference that is `built_in`, or else a `shipment` of code."""
+
     name: str
     sources: Sources
     has_user_code: bool
@@ -50,7 +52,8 @@ class Entry:
             return None
         return self.shipment.code.file, self.name.rpartition(":")[2]
 
-    def check_fits(self, task: str) -> None:
+    def check_supports(self, task: str) -> None:
+        """Check that a built-in algorithm is for this task's track."""
         fitting = SELF_PLAY if task in SELF_PLAY_TASKS else SINGLE_SEAT
         if self.built_in not in (None, *fitting):
             kind, advice = (
@@ -63,25 +66,29 @@ class Entry:
             )
 
     def load(self, task: str) -> Any:
+        """Return the algorithm's `learn` function for this task."""
         if self.shipment is not None:
             return self.shipment.load()
-        return importlib.import_module(module_of(str(self.built_in), task)).learn
+        return importlib.import_module(reference_module(str(self.built_in), task)).learn
 
 
-def module_of(built_in: str, task: str) -> str:
-    """A reference algorithm's module, by name, since it imports torch."""
+def reference_module(built_in: str, task: str) -> str:
+    """Return the name of a reference algorithm's module, without importing it and torch."""
     track = "self_play." if task in SELF_PLAY_TASKS else "single_seat."
     return f"{__package__}.{'' if built_in == BOTH_TRACKS else track}{built_in.replace('-', '_')}"
 
 
-def entries_for(algorithms: Sequence[Algorithm | Mapping[str, Algorithm]]) -> list[Entry]:
-    """Load each algorithm once, to prove that it loads, and describe it."""
+def load_entries(algorithms: Sequence[Algorithm | Mapping[str, Algorithm]]) -> list[Entry]:
+    """Load a study's algorithms, and check that their names are distinct and not reserved."""
     entries, preloaded = [], set(sys.modules)
-    for each in algorithms:
-        if isinstance(each, Mapping):
-            entries += [_named(name, entry_for(one, preloaded)) for name, one in each.items()]
+    for algorithm in algorithms:
+        if isinstance(algorithm, Mapping):
+            entries += [
+                _with_user_name(name, load_entry(value, preloaded))
+                for name, value in algorithm.items()
+            ]
         else:
-            entries.append(entry_for(each, preloaded))
+            entries.append(load_entry(algorithm, preloaded))
     for entry in entries:
         if re.sub(r"-v\d+$", "", entry.name) in BUILT_IN and entry.name != entry.built_in:
             raise RippleValueError(
@@ -97,8 +104,9 @@ def entries_for(algorithms: Sequence[Algorithm | Mapping[str, Algorithm]]) -> li
     return entries
 
 
-def _named(name: str, entry: Entry) -> Entry:
-    if not isinstance(name, str) or not name.strip() or _OUR_MARKS.search(name):
+def _with_user_name(name: str, entry: Entry) -> Entry:
+    """Return the entry under a name that its user has chosen."""
+    if not isinstance(name, str) or not name.strip() or _RESERVED_SUFFIX.search(name):
         raise RippleValueError(
             f'an algorithm\'s name must be text that does not end in "(reference)" or '
             f'"(earlier code)", not {name!r}'
@@ -106,8 +114,8 @@ def _named(name: str, entry: Entry) -> Entry:
     return replace(entry, name=name, is_named=True)
 
 
-def entry_for(algorithm: Algorithm, preloaded: Collection[str] = ()) -> Entry:
-    """See `ship` for `preloaded`."""
+def load_entry(algorithm: Algorithm, preloaded: Collection[str] = ()) -> Entry:
+    """Load an algorithm, check its signature and hash it. `pack_for_workers` takes `preloaded`."""
     if isinstance(algorithm, str) and algorithm in BUILT_IN:
         sources = Sources(_reference_hashes(algorithm) | settings_hashes(None))
         return Entry(algorithm, sources, has_user_code=False, built_in=algorithm)
@@ -119,9 +127,13 @@ def entry_for(algorithm: Algorithm, preloaded: Collection[str] = ()) -> Entry:
             )
         forget_edited_modules()
         name, code, learn = algorithm, Code.of(algorithm), import_attribute(algorithm)
-    elif inspect.isfunction(function := _inside_partial(algorithm)):
-        given = [f"{key}={value!r}" for key, value in (partial_settings(algorithm) or {}).items()]
-        name = function.__name__ + (f"({', '.join(given)})" if given else "")
+    elif inspect.isfunction(_unwrap_partial(algorithm)):
+        settings = [
+            f"{key}={value!r}" for key, value in (partial_settings(algorithm) or {}).items()
+        ]
+        name = _unwrap_partial(algorithm).__name__ + (
+            f"({', '.join(settings)})" if settings else ""
+        )
         code, learn = Code.of_object(algorithm, name), algorithm
     else:
         raise RippleTypeError(
@@ -134,10 +146,12 @@ def entry_for(algorithm: Algorithm, preloaded: Collection[str] = ()) -> Entry:
         cause = error.__cause__ or error
         raise RippleTypeError(f"{name} must be a function learn(task, seed): {cause}") from None
     sources = hash_sources(algorithm)
-    module = getattr(_inside_partial(learn), "__module__", None) or ""
+    module = getattr(_unwrap_partial(learn), "__module__", None) or ""
     is_reference = module.startswith(f"{__package__}.")  # perhaps with other settings
-    ours = _reference_hashes(module.rpartition(".")[2].replace("_", "-") if is_reference else "")
-    hashes = settings_hashes(None) | sources.hashes | ours
+    reference_hashes = _reference_hashes(
+        module.rpartition(".")[2].replace("_", "-") if is_reference else ""
+    )
+    hashes = settings_hashes(None) | sources.hashes | reference_hashes
     is_plain = all(isinstance(value, _PLAIN) for value in getattr(learn, "keywords", {}).values())
     return Entry(
         name,
@@ -150,7 +164,7 @@ def entry_for(algorithm: Algorithm, preloaded: Collection[str] = ()) -> Entry:
 
 
 def _reference_hashes(built_in: str) -> dict[str, str]:
-    """Tell which reference an algorithm is, if any, so that its name cannot pass to another.
+    """Return hashes that identify a reference algorithm, so that no other can take its name.
 
     Someone may edit its source in a checkout. That is compared only within one version of Ripple.
     """
@@ -162,5 +176,5 @@ def _reference_hashes(built_in: str) -> dict[str, str]:
     }
 
 
-def _inside_partial(algorithm: Any) -> Any:
+def _unwrap_partial(algorithm: Any) -> Any:
     return algorithm.func if isinstance(algorithm, functools.partial) else algorithm

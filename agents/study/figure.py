@@ -1,5 +1,6 @@
 """A study's learning curves and its aggregate, drawn for a page or a paper."""
 
+import math
 import textwrap
 import zlib
 from collections.abc import Sequence
@@ -11,8 +12,8 @@ from ripple_env.core.text import escape_unprintable
 from ripple_env.tasks import STUDY_TASKS
 
 from ..reports.plotting import render_figure
-from .findings import ALL_TASKS, WITHIN, Run, mean_curve, scored
-from .reference import StudyReport, references
+from .findings import ALL_TASKS, CLOSE_MARGINS, Run, mean_curve, scored_runs
+from .ranking import StudyReport
 from .testing import TESTS
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ _DASHES = ("solid", "dashed", "dotted")
 _BASELINE, _GUIDE, _WARNING = "#6b7280", "#e5e7eb", "#a32014"
 _PANEL = 3.9, 3.0  # inches
 _ROW, _LEGEND_LINE = 0.26, 0.2  # inches, for an algorithm in the aggregate and in the legend
-_CHARACTERS_AN_INCH = 11  # in the legend, with room for wide ones
+_CHARACTERS_PER_INCH = 11  # in the legend, with room for wide ones
 _NAME_WIDTH = 24  # characters
 # The axes are linear within about this distance of the champion, and logarithmic beyond it.
 _NEAR_POINTS, _NEAR_SCORE = 2.0, 0.025
@@ -51,30 +52,30 @@ _POINT_TICKS = (-20, -10, -5, -2, -1, 0, 1, 2, 5, 10, 20, 50, 100, 200)
 _SCORE_TICKS = (0, 0.5, 0.8, 0.9, 0.95, 1)
 
 
-def lines(shown: StudyReport) -> dict[str, dict[str, Any]]:
-    """How each algorithm is drawn and labelled, best first. A long name also gets a number."""
+def line_styles(shown: StudyReport) -> dict[str, dict[str, Any]]:
+    """Return the Matplotlib keywords of each algorithm's line, with its label, best first."""
     styles = _own_styles(shown.own)
     for name in set(shown.ranked) - set(shown.own):
         styles[name] = _DASHES[0], _reference_colour(name)
-    if shown.study in references():
+    if shown.study in shown.references:
         styles = {name: (_DASHES[0], _reference_colour(name)) for name in shown.own}
-    found = {}
+    line_by_name = {}
     for place, name in enumerate(shown.ranked, 1):
-        caveat, own = shown.caveat(name, ALL_TASKS), name in shown.own
+        caveat, is_own = shown.caveat(name, ALL_TASKS), name in shown.own
         simulation = shown.simulation(name)
         time = shown.times.get(name)
         caveat = "; ".join(filter(None, [caveat, time, simulation and f"simulates {simulation}"]))
         number = f"{place}. " if len(escape_unprintable(name)) > _NAME_WIDTH else ""
-        found[name] = {
+        line_by_name[name] = {
             "label": number + escape_unprintable(name) + (f" ({caveat})" if caveat else ""),
             "linestyle": styles[name][0],
             "color": styles[name][1],
-            "linewidth": 2 if own else 1.2,
+            "linewidth": 2 if is_own else 1.2,
             "marker": "D" if simulation else "o",
             "markersize": 4,
-            "zorder": 3 + own,
+            "zorder": 4 if is_own else 3,
         }
-    return found
+    return line_by_name
 
 
 def _reference_colour(name: str) -> str:
@@ -91,25 +92,27 @@ def _own_styles(names: Sequence[str]) -> dict[str, tuple[str, str]]:
         dashes = _DASHES[number // len(_OWN_COLOURS) % len(_DASHES)]
         first = zlib.crc32(ascii(name).encode()) % len(_OWN_COLOURS)
         choices = [(dashes, colour) for colour in _OWN_COLOURS[first:] + _OWN_COLOURS[:first]]
-        styles[name] = next((each for each in choices if each not in styles.values()), choices[0])
+        styles[name] = next(
+            (choice for choice in choices if choice not in styles.values()), choices[0]
+        )
     return styles
 
 
-def whole_figure(shown: StudyReport, form: str) -> bytes:
-    """A panel for each task, and one for the aggregate."""
+def whole_figure(shown: StudyReport, file_format: str) -> bytes:
+    """Return a figure's file, with a panel for each task and one for the aggregate."""
     panels = [*shown.tasks, ALL_TASKS]
     across = min(len(panels), 3) if len(panels) != 4 else 2
-    down, width = -(-len(panels) // across), _PANEL[0] * across
-    room, styles = int(width * _CHARACTERS_AN_INCH), lines(shown).values()
+    down, width = math.ceil(len(panels) / across), _PANEL[0] * across
+    room, styles = int(width * _CHARACTERS_PER_INCH), line_styles(shown).values()
     labels = [textwrap.fill(style["label"], room) for style in styles]
     columns = max(1, room // (max(map(len, labels)) + 4))
-    legend_lines = -(-sum(label.count("\n") + 1 for label in labels) // columns)
+    legend_lines = math.ceil(sum(label.count("\n") + 1 for label in labels) / columns)
 
     def draw(figure: "Figure") -> None:
         from matplotlib.lines import Line2D
 
         for index, task in enumerate(panels, 1):
-            _draw(figure.add_subplot(down, across, index), shown, task)
+            _draw_panel(figure.add_subplot(down, across, index), shown, task)
         handles = [Line2D([], [], **style) for style in styles]
         figure.legend(
             handles,
@@ -122,20 +125,23 @@ def whole_figure(shown: StudyReport, form: str) -> bytes:
             title_fontsize=8,
         )
 
-    height = _height(shown) * down + _LEGEND_LINE * (legend_lines + 2)
-    return render_figure(draw, (width, height), form)
+    height = _panel_height(shown) * down + _LEGEND_LINE * (legend_lines + 2)
+    return render_figure(draw, (width, height), file_format)
 
 
 def one_panel(shown: StudyReport, task: str) -> bytes:
-    size = _PANEL[0], _height(shown) if task == ALL_TASKS else _PANEL[1]
-    return render_figure(lambda figure: _draw(figure.subplots(), shown, task), size, "svg")
+    """Return the SVG of one task's panel, or of the aggregate's."""
+    size = _PANEL[0], _panel_height(shown) if task == ALL_TASKS else _PANEL[1]
+    return render_figure(lambda figure: _draw_panel(figure.subplots(), shown, task), size, "svg")
 
 
-def _height(shown: StudyReport) -> float:
+def _panel_height(shown: StudyReport) -> float:
+    """Return a panel's height in inches, with room for a row for each algorithm."""
     return max(_PANEL[1], _ROW * len(shown.ranked) + 1)
 
 
-def _draw(axes: "Axes", shown: StudyReport, task: str) -> None:
+def _draw_panel(axes: "Axes", shown: StudyReport, task: str) -> None:
+    """Draw one task's learning curves and baselines, or the aggregate for the task "all"."""
     from matplotlib.ticker import EngFormatter, MaxNLocator
 
     axes.spines[["top", "right"]].set_visible(False)
@@ -144,15 +150,17 @@ def _draw(axes: "Axes", shown: StudyReport, task: str) -> None:
         _draw_aggregate(axes, shown)
         return
     baselines, ends = TESTS[task].baselines, [0.0]
-    for algorithm, line in lines(shown).items():
-        if runs := scored(shown.runs, algorithm, task):
+    for algorithm, line in line_styles(shown).items():
+        runs = scored_runs(shown.runs, algorithm, task)
+        if runs:
             ends += _draw_curve(axes, runs, line)
             for points, steps in (shown.summary[algorithm, task].steps_to or {}).items():
                 if steps is not None:
                     axes.plot(steps, int(points), "|", color=line["color"], ms=9, mew=1.6, zorder=5)
-    for within in WITHIN:
+    for within in CLOSE_MARGINS:
         axes.axhline(within, color=_GUIDE, linewidth=0.6, zorder=0)
-    if failed := sum(run.task == task and run.error is not None for run in shown.runs):
+    failed = sum(run.task == task and run.error is not None for run in shown.runs)
+    if failed:
         axes.set_title(f"{failed} failed", loc="right", size=8, color=_WARNING)
     for name, margin in [*baselines.items(), ("champion-v0", 0.0)]:
         axes.axhline(-margin, color=_BASELINE, linewidth=0.6, linestyle=":")
@@ -183,7 +191,8 @@ def _draw_curve(axes: "Axes", runs: Sequence[Run], line: dict[str, Any]) -> list
 
 
 def _draw_aggregate(axes: "Axes", shown: StudyReport) -> None:
-    names, styles = shown.ranked, lines(shown)
+    """Draw each algorithm's aggregate score and its interval, with the best at the top."""
+    names, styles = shown.ranked, line_styles(shown)
     for height, algorithm in enumerate(names):
         row, colour = shown.summary[algorithm, ALL_TASKS], styles[algorithm]["color"]
         if row.score_ci is not None:

@@ -1,4 +1,4 @@
-"""What a study found: its runs, and their summaries."""
+"""The records that a `Study` is made of, and the functions that summarise its runs."""
 
 import itertools
 from collections.abc import Sequence
@@ -13,8 +13,8 @@ from ..storage import json_files
 from . import statistics
 
 ALL_TASKS = "all"
-FULL_SHARE = 0.8  # of the budget: a result from fewer steps is shown, and not ranked
-WITHIN = (10, 5, 2)  # points of the champion, for `steps_to`
+MIN_BUDGET_SHARE = 0.8  # a result from less of the budget is shown, but not ranked
+CLOSE_MARGINS = (10, 5, 2)  # points behind the champion, for `steps_to`
 
 
 @dataclass(frozen=True)
@@ -32,28 +32,29 @@ class Run:
     overran: bool = False  # it was ended for passing its budget
     error: str | None = None
     traceback: str | None = None  # without the error's message
-    # Ripple 0.2 kept none of these.
     limit_passed: str | None = json_files.optional()  # as in "100,000 steps"
     simulated: int | None = json_files.optional()  # positions, as it learned
     simulated_per_move: float | None = json_files.optional()  # by its policy, in its last test
     settings: dict[str, Any] | None = json_files.optional()  # a partial's keywords
-    forbidden_policy: str | None = json_files.optional()  # that it loaded or yielded last
+    # How a policy that it used broke the protocol.
+    forbidden_policy: str | None = json_files.optional()
     details: str | None = json_files.unstored()  # the whole traceback, which may hold a key
 
     @property
     def breach(self) -> str | None:
-        """How it broke its track's protocol, as far as code can tell."""
+        """How the run broke its track's protocol, as far as code can tell, or None."""
         if self.task in TASKS and (self.simulated or self.simulated_per_move):
             return "used the simulator"
         return self.forbidden_policy
 
     def is_short(self, budget: int) -> bool:
-        return self.error is None and self.curve[-1]["steps"] < FULL_SHARE * budget
+        """Return whether the run stopped so far short of its budget that it cannot be ranked."""
+        return self.error is None and self.curve[-1]["steps"] < MIN_BUDGET_SHARE * budget
 
 
 @dataclass(frozen=True)
 class Summary:
-    """The mean over seeds, or for the task "all" the interquartile mean over the study's tasks."""
+    """One algorithm's mean over seeds on a task, or for "all" its interquartile mean over tasks."""
 
     algorithm: str
     task: str
@@ -74,6 +75,7 @@ class Summary:
 
     @property
     def is_ranked(self) -> bool:
+        """Whether all its runs used their budget and kept to the protocol."""
         return self.short_steps is None and self.breach is None
 
 
@@ -87,40 +89,28 @@ class Comparison:
     probability_ci: list[float] | None
 
 
-LISTS: dict[str, type] = {"runs": Run, "summary": Summary, "comparisons": Comparison}
-
-
-@dataclass(frozen=True)
-class StudyFindings:
-    """The fields of `Study`, which describes them. Its text is made from these."""
-
-    steps: int
-    tasks: dict[str, str]
-    runs: list[Run]
-    summary: list[Summary]
-    comparisons: list[Comparison]
-    versions: list[dict[str, str]]
-    interrupted: bool
-    timings: dict[str, Any]
-
-
 def algorithms_in(runs: Sequence[Run]) -> list[str]:
+    """Return the names of the runs' algorithms, in order of first appearance."""
     return list(dict.fromkeys(run.algorithm for run in runs))
 
 
 def tasks_in(runs: Sequence[Run]) -> list[str]:
+    """Return the runs' tasks, in the benchmark's order."""
     return [task for task in STUDY_TASKS if any(run.task == task for run in runs)]
 
 
-def scored(runs: Sequence[Run], algorithm: str, task: str) -> list[Run]:
+def scored_runs(runs: Sequence[Run], algorithm: str, task: str) -> list[Run]:
+    """Return an algorithm's runs on a task, without those that failed."""
     return [
         run for run in runs if (run.algorithm, run.task) == (algorithm, task) and run.error is None
     ]
 
 
 def mean_curve(runs: Sequence[Run]) -> list[tuple[float, statistics.SeedEstimate]]:
-    """The steps and the mean margin over seeds, wherever all the runs had been tested."""
-    curves = [np.array([(at["steps"], at["margin"]) for at in run.curve]).T for run in runs]
+    """Return (steps, mean margin) over seeds, wherever all the runs had been tested."""
+    curves = [
+        np.array([(point["steps"], point["margin"]) for point in run.curve]).T for run in runs
+    ]
     start, stop = max(curve[0, 0] for curve in curves), min(curve[0, -1] for curve in curves)
     tested = np.unique(np.concatenate([curve[0] for curve in curves]))
     points = [
@@ -132,50 +122,78 @@ def mean_curve(runs: Sequence[Run]) -> list[tuple[float, statistics.SeedEstimate
 
 
 def _steps_to(by_task: Sequence[Sequence[Run]]) -> dict[str, int | None]:
+    """Return the steps after which every task's mean curve stays within each of `CLOSE_MARGINS`."""
     curves = [mean_curve(runs) if runs else [] for runs in by_task]
-    found: dict[str, int | None] = {}
-    for points in WITHIN:
-        stays = [
-            list(itertools.takewhile(lambda at: at[1].value >= -points, reversed(curve)))  # noqa: B023
-            for curve in curves
-        ]
-        found[str(points)] = round(max(each[-1][0] for each in stays)) if all(stays) else None
-    return found
+    steps_to: dict[str, int | None] = {}
+    for points in CLOSE_MARGINS:
+        starts = [_stays_above_from(curve, -points) for curve in curves]
+        known = [start for start in starts if start is not None]
+        steps_to[str(points)] = round(max(known)) if len(known) == len(starts) else None
+    return steps_to
 
 
-def contending(runs: Sequence[Run], algorithm: str, task: str, budget: int) -> list[Run]:
-    """The runs with a score, or none if any broke the protocol or stopped far short."""
-    own = scored(runs, algorithm, task)
-    return [] if any(run.is_short(budget) or run.breach for run in own) else own
+def _stays_above_from(
+    curve: Sequence[tuple[float, statistics.SeedEstimate]], margin: float
+) -> float | None:
+    """Return the steps from which a curve never falls below `margin`, or None if it ends below."""
+    start = None
+    for steps, estimate in reversed(curve):
+        if not estimate.value >= margin:
+            break
+        start = steps
+    return start
+
+
+def rankable_runs(runs: Sequence[Run], algorithm: str, task: str, budget: int) -> list[Run]:
+    """Return the scored runs, or none if any of them broke the protocol or stopped far short."""
+    candidates = scored_runs(runs, algorithm, task)
+    return [] if any(run.is_short(budget) or run.breach for run in candidates) else candidates
 
 
 def summarise(runs: Sequence[Run], tasks: Sequence[str], budget: int) -> list[Summary]:
+    """Return, for each algorithm, a row for each task and then one for all of them."""
     rows = []
     for algorithm in algorithms_in(runs):
-        own = [run for run in runs if run.algorithm == algorithm and run.task in tasks]
-        for task in tasks:
-            results = [run.curve[-1] for run in scored(runs, algorithm, task)]
-            figures: list[Any] = [None, None]
-            if results:
-                score, margin, wins = (
-                    statistics.mean([result[name] for result in results])
-                    for name in ("score", "margin", "win_rate")
-                )
-                shares = wins.interval and [min(max(end, 0), 1) for end in wins.interval]
-                figures = [*score, *margin, wins.value, shares]
-            caveats = _caveats([run for run in own if run.task == task], budget)
-            caveats["steps_to"] = _steps_to([scored(runs, algorithm, task)])
-            rows.append(Summary(algorithm, task, len(results), *figures, **caveats))
-        by_task = [scored(runs, algorithm, task) for task in tasks]
-        # An aggregate that left out a task could not be compared with the others.
-        overall = statistics.interquartile_mean(_scores(by_task)) if all(by_task) else (None, None)
+        own_runs = [run for run in runs if run.algorithm == algorithm and run.task in tasks]
+        rows += [_summarise_task(own_runs, algorithm, task, budget) for task in tasks]
+        by_task = [scored_runs(runs, algorithm, task) for task in tasks]
+        score, interval = None, None
+        if all(by_task):  # an aggregate that left out a task could not be compared with others
+            score, interval = statistics.interquartile_mean(_final_scores(by_task))
         seeds = min(map(len, by_task))
-        caveats = _caveats(own, budget) | {"steps_to": _steps_to(by_task)}
-        rows.append(Summary(algorithm, ALL_TASKS, seeds, *overall, **caveats))
+        caveats = _caveats(own_runs, budget)
+        caveats["steps_to"] = _steps_to(by_task)
+        rows.append(Summary(algorithm, ALL_TASKS, seeds, score, interval, **caveats))
     return rows
 
 
+def _summarise_task(runs: Sequence[Run], algorithm: str, task: str, budget: int) -> Summary:
+    """Return the row for one task, given all the runs of one algorithm."""
+    scored = scored_runs(runs, algorithm, task)
+    caveats = _caveats([run for run in runs if run.task == task], budget)
+    caveats["steps_to"] = _steps_to([scored])
+    if not scored:
+        return Summary(algorithm, task, 0, None, None, **caveats)
+    score, margin, wins = (
+        statistics.mean([run.curve[-1][name] for run in scored])
+        for name in ("score", "margin", "win_rate")
+    )
+    return Summary(
+        algorithm,
+        task,
+        len(scored),
+        score=score.value,
+        score_ci=score.interval,
+        margin=margin.value,
+        margin_ci=margin.interval,
+        win_rate=wins.value,
+        win_rate_ci=wins.interval and [min(max(end, 0), 1) for end in wins.interval],
+        **caveats,
+    )
+
+
 def _caveats(runs: Sequence[Run], budget: int) -> dict[str, Any]:
+    """Return the fields of a `Summary` that qualify its figures, such as failures and breaches."""
     short = [run.curve[-1]["steps"] for run in runs if run.is_short(budget)]
     failed = sum(run.error is not None for run in runs)
     scoring = [run for run in runs if run.error is None]
@@ -190,20 +208,23 @@ def _caveats(runs: Sequence[Run], budget: int) -> dict[str, Any]:
     }
 
 
-def compare(
+def compare_algorithms(
     runs: Sequence[Run], tasks: Sequence[str], firsts: Sequence[str], budget: int
 ) -> list[Comparison]:
-    """Each of the algorithms `firsts` with every other, where both contend on every task."""
+    """Compare each algorithm in `firsts` with every other, if both are rankable on every task."""
     scores = {
-        algorithm: _scores([contending(runs, algorithm, task, budget) for task in tasks])
+        algorithm: _final_scores([rankable_runs(runs, algorithm, task, budget) for task in tasks])
         for algorithm in algorithms_in(runs)
     }
     return [
-        Comparison(ours, theirs, *statistics.improvement(scores[ours], scores[theirs]))
+        Comparison(
+            ours, theirs, *statistics.probability_of_improvement(scores[ours], scores[theirs])
+        )
         for ours, theirs in itertools.permutations(scores, 2)
         if ours in firsts and all(scores[ours]) and all(scores[theirs])
     ]
 
 
-def _scores(by_task: Sequence[Sequence[Run]]) -> list[list[float]]:
+def _final_scores(by_task: Sequence[Sequence[Run]]) -> list[list[float]]:
+    """Return the final score of each run, by task."""
     return [[run.curve[-1]["score"] for run in runs] for runs in by_task]

@@ -1,4 +1,4 @@
-"""A study's folder: the runs that it keeps, and their policies."""
+"""A study's folder: its saved runs, and their policies."""
 
 import hashlib
 import os
@@ -25,27 +25,27 @@ _NAME_LENGTH = 40
 
 @dataclass(frozen=True)
 class Record:
+    """A run as the folder saves it, with how and when it was made."""
+
     run: Run
     versions: dict[str, str]
     seconds: float  # of wall time, as `test_seconds` are
     test_seconds: float
-    # Ripple 0.2 kept none of these.
     budget: int | None = None
     source: str | None = None  # the algorithm's file, from the study's folder
-    # Ripple 0.3 kept none of these.
     generation: int = 0  # each command's runs have a higher one
     version: int = 0  # of a built-in algorithm
     sources: dict[str, str] = field(default_factory=dict)  # see `Sources.hashes`
-    cpu_seconds: float | None = None  # of learning; Ripple 0.4 did not measure it
+    cpu_seconds: float | None = None  # of learning, without the tests
 
     @property
     def mark(self) -> str:
-        """What the runs of one command have in common."""
+        """An identifier that is shared by the runs of one command, with one version of the code."""
         return f"{self.run.sha256}/{self.generation}" if self.generation else str(self.run.sha256)
 
 
-def key_of(algorithm: str, task: str, seed: int) -> str:
-    """A run's name, which any file system takes."""
+def run_key(algorithm: str, task: str, seed: int) -> str:
+    """Return a run's name, in a form that any file system accepts."""
     algorithm = migrations.algorithm_in_file_names(algorithm)
     readable = re.sub(r"[^a-z0-9_]+", "-", algorithm.lower()).strip("-")[-_NAME_LENGTH:]
     if readable != algorithm:
@@ -54,23 +54,23 @@ def key_of(algorithm: str, task: str, seed: int) -> str:
 
 
 class StudyFolder:
-    """A failure is kept apart from the scores, so that it never replaces one.
+    """The runs in a study's folder, by their keys.
 
-    `unwritten` has the error for each policy that could not be saved.
+    `scored` and `failed` are separate, so that a failure never replaces a score. `write_errors` has
+    the error for each policy that could not be saved.
     """
 
-    def __init__(self, kept: ResumableFolder) -> None:
-        self.kept, self.path = kept, kept.folder
-        self.unwritten: list[Exception] = []
-        self.scored = {key: self._read(key, key) for key in kept.names()}
+    def __init__(self, storage: ResumableFolder) -> None:
+        self.storage, self.path = storage, storage.folder
+        self.write_errors: list[Exception] = []
+        self.scored = {key: self._read_record(key, key) for key in storage.names()}
         failed = {
-            key: self._read(f"{FAILED_FOLDER}/{key}", key) for key in kept.names(FAILED_FOLDER)
+            key: self._read_record(f"{FAILED_FOLDER}/{key}", key)
+            for key in storage.names(FAILED_FOLDER)
         }
+        # A kill may come between saving a score and deleting the failure that it replaces.
         self.failed = {
-            key: record
-            for key, record in failed.items()  # a kill may come between a score and the tidying
-            if (score := self.scored.get(key)) is None
-            or (score.mark != record.mark and score.generation <= record.generation)
+            key: record for key, record in failed.items() if not self._is_superseded(key, record)
         }
         self.generation = max((record.generation + 1 for record in self.records), default=0)
 
@@ -79,12 +79,13 @@ class StudyFolder:
         return [*self.scored.values(), *self.failed.values()]
 
     def begin(self, steps: int) -> None:
-        self.kept.begin({"steps": steps})
+        """Prepare the folder for writing, and record the budget if the folder is new."""
+        self.storage.begin({"steps": steps})
         remove_temp_files(self.path / POLICY_FOLDER)
-        remove_temp_files(self.kept.path(FAILED_FOLDER))
+        remove_temp_files(self.storage.path(FAILED_FOLDER))
 
-    def add(self, trial: Trial, outcome: TrialResult) -> Run:
-        """Keep a run. What it replaces is removed only once it is whole."""
+    def add(self, trial: Trial, result: TrialResult) -> Run:
+        """Save the result of a trial, and return it as a run."""
         source = trial.entry.source
         run = Run(
             trial.entry.name,
@@ -92,84 +93,93 @@ class StudyFolder:
             trial.seed,
             None,
             None,
-            outcome.curve,
+            result.curve,
             trial.entry.sha256,
-            overran=outcome.overran is not None,
-            error=outcome.error,
-            traceback=outcome.traceback,
-            details=outcome.details,
-            limit_passed=outcome.overran,
-            simulated=outcome.simulated,
-            simulated_per_move=outcome.simulated_per_move,
+            overran=result.overran is not None,
+            error=result.error,
+            traceback=result.traceback,
+            details=result.details,
+            limit_passed=result.overran,
+            simulated=result.simulated,
+            simulated_per_move=result.simulated_per_move,
             settings=trial.entry.settings,
-            forbidden_policy=outcome.forbidden_policy,
+            forbidden_policy=result.forbidden_policy,
         )
         record = Record(
-            _scored(run),
-            trial.entry.sources.versions | outcome.versions,
-            outcome.seconds,
-            outcome.test_seconds,
+            _with_scores(run),
+            trial.entry.sources.versions | result.versions,
+            result.seconds,
+            result.test_seconds,
             trial.steps,
             source and self.path_to(source[0]),
             self.generation,
             migrations.ALGORITHM_VERSIONS.get(trial.entry.name, 0),
             trial.entry.sources.hashes,
-            outcome.cpu_seconds,
+            result.cpu_seconds,
         )
         if run.error is not None:
             heading = f"{run.algorithm} on {run.task}, seed {run.seed} failed: {run.error}"
-            self.kept.log_error(heading, run.details)
-        return self.store(record, outcome.policy and policy_file(outcome.policy))
+            self.storage.log_error(heading, run.details)
+        return self.store(record, result.policy and policy_file(result.policy))
 
     def path_to(self, file: Path) -> str:
-        """The path from this folder to a file, so that the two can move together."""
+        """Return the path from this folder to a file, so that the two can move together."""
         try:
             return os.path.relpath(file, self.path.resolve())
         except ValueError:  # on Windows, they are on different drives
             return str(file)
 
     def store(self, record: Record, policy: bytes | None) -> Run:
-        """Keep a run's record, and the content of its policy's file."""
-        key = key_of(record.run.algorithm, record.run.task, record.run.seed)
+        """Save a record and its policy's file. What they replace is removed only afterwards."""
+        key = run_key(record.run.algorithm, record.run.task, record.run.seed)
         if record.run.error is not None:
-            self.keep(record)
+            self.write_record(record)
             return record.run
         name, record = (
             f"{POLICY_FOLDER}/{key}.pkl",
             replace(record, run=replace(record.run, policy=None)),
         )
         if key in self.scored:
-            self.keep(record)  # the score goes first, so that the old one never gets the new policy
+            self.write_record(record)  # first, so that the old score never gets the new policy
             if policy is None:
                 (self.path / name).unlink(missing_ok=True)
-        if policy is not None and self._saved(name, policy):
+        if policy is not None and self._write_policy(name, policy):
             record = replace(record, run=replace(record.run, policy=name))
-        self.keep(record)
-        self.kept.path(f"{FAILED_FOLDER}/{key}.npz").unlink(missing_ok=True)
+        self.write_record(record)
+        self.storage.path(f"{FAILED_FOLDER}/{key}.npz").unlink(missing_ok=True)
         self.failed.pop(key, None)
         return record.run
 
-    def keep(self, record: Record) -> None:
+    def write_record(self, record: Record) -> None:
         """Write a run's record, among the scores or the failures."""
-        key = key_of(record.run.algorithm, record.run.task, record.run.seed)
+        key = run_key(record.run.algorithm, record.run.task, record.run.seed)
         has_failed = record.run.error is not None
-        self.kept.write(f"{FAILED_FOLDER}/{key}" if has_failed else key, to_json(record), {})
+        self.storage.write(f"{FAILED_FOLDER}/{key}" if has_failed else key, to_json(record), {})
         (self.failed if has_failed else self.scored)[key] = record
 
-    def _saved(self, name: str, content: bytes) -> bool:
+    def _write_policy(self, name: str, content: bytes) -> bool:
+        """Write a policy's file, and return whether that worked."""
         try:
             (self.path / POLICY_FOLDER).mkdir(exist_ok=True)
             write_atomically(self.path / name, content)
         except OSError as error:
-            self.unwritten.append(error)
+            self.write_errors.append(error)
             return False
         return True
 
-    def _read(self, name: str, key: str) -> Record:
-        saved: Any = self.kept.read(name)
-        with reporting_damage(f"{self.kept.path(name)}.npz"):
-            meta = migrations.upgrade_study_record(saved.meta)
-            run = _scored(from_json(Run, meta["run"]))
+    def _is_superseded(self, key: str, failure: Record) -> bool:
+        """Return whether a failed run has been retried with success, by the same or later code."""
+        score = self.scored.get(key)
+        if score is None:
+            return False
+        return score.mark == failure.mark or score.generation > failure.generation
+
+    def _read_record(self, name: str, key: str) -> Record:
+        """Read a saved run, and check that it belongs to this folder under this key."""
+        saved: Any = self.storage.read(name)
+        with reporting_damage(f"{self.storage.path(name)}.npz"):
+            meta = migrations.upgrade_study_record(saved.meta, _hash_settings)
+            run = _with_scores(from_json(Run, meta["run"]))
             run = replace(
                 run,
                 algorithm=migrations.versioned_algorithm_name(
@@ -177,21 +187,24 @@ class StudyFolder:
                 ),
                 settings=redact_settings(run.settings),
             )
-            if "sources" not in saved.meta:
-                meta["sources"] |= settings_hashes(run.settings)
             record = from_json(Record, meta | {"run": run})
-        budget = self.kept.setup.get("steps")
-        if key_of(run.algorithm, run.task, run.seed) != key or record.budget not in (None, budget):
-            raise self.kept.foreign_file_error(name)
+        budget = self.storage.setup.get("steps")
+        if run_key(run.algorithm, run.task, run.seed) != key or record.budget not in (None, budget):
+            raise self.storage.foreign_file_error(name)
         if run.policy not in (None, f"{POLICY_FOLDER}/{key}.pkl"):
             raise RippleValueError(
-                f"{self.kept.path(name)}.npz is damaged: its policy is {run.policy!r}"
+                f"{self.storage.path(name)}.npz is damaged: its policy is {run.policy!r}"
             )
         return record
 
 
-def _scored(run: Run) -> Run:
+def _with_scores(run: Run) -> Run:
+    """Return the run with a score at each point of its curve, and as its result."""
     curve = [point | {"score": score_of(run.task, point["margin"])} for point in run.curve]
     if run.error is not None:
         return replace(run, curve=curve)
     return replace(run, curve=curve, score=curve[-1]["score"], margin=curve[-1]["margin"])
+
+
+def _hash_settings(settings: dict[str, Any] | None) -> dict[str, str]:
+    return settings_hashes(redact_settings(settings))

@@ -14,14 +14,16 @@ from ..jobs.job import raise_with_results
 from ..storage.folder import ResumableFolder
 from ..user_code.errors import join_names
 from ..user_code.sources import changed_sources
-from .folder import Record, StudyFolder, key_of
-from .history import labelled
+from .folder import Record, StudyFolder, run_key
+from .history import run_with_label
 from .report import write_outputs
 from .results import Study
-from .study import results_of
+from .study import study_from_folder
 
 
-class _Found(NamedTuple):
+class _SavedRun(NamedTuple):
+    """A run's record, and the folder that it was found in."""
+
     folder: Path
     record: Record
 
@@ -30,56 +32,68 @@ def merge_studies(folders: Sequence[PathLike], out: PathLike, changed: str | Non
     """Copy the runs of some studies into `out`, which may hold runs already, and report on all."""
     parts = [StudyFolder(ResumableFolder(expand_user(folder), "study")) for folder in folders]
     for part in parts:
-        if not part.kept.setup:
+        if not part.storage.setup:
             raise RippleValueError(f"{part.path} holds no study: it is empty, or does not exist")
-    kept, steps = ResumableFolder(expand_user(out), "study"), parts[0].kept.setup["steps"]
-    _joined([StudyFolder(kept), *parts], changed)  # so that a refusal leaves no new folder behind
-    with kept.opened():
-        whole = StudyFolder(kept)
-        runs = _joined([whole, *parts], changed)
-        whole.begin(steps)
+    storage, steps = ResumableFolder(expand_user(out), "study"), parts[0].storage.setup["steps"]
+    _join_runs(
+        [StudyFolder(storage), *parts], changed
+    )  # so that a refusal leaves no new folder behind
+    with storage.opened():
+        merged_folder = StudyFolder(storage)
+        runs = _join_runs([merged_folder, *parts], changed)
+        merged_folder.begin(steps)
         for folder, record in runs.values():
-            if folder != whole.path:
-                source = record.source and whole.path_to(folder.resolve() / record.source)
-                merged = replace(record, source=source, generation=whole.generation)
-                whole.store(merged, _content(folder / (record.run.policy or "")))
+            if folder != merged_folder.path:
+                source = record.source and merged_folder.path_to(folder.resolve() / record.source)
+                merged = replace(record, source=source, generation=merged_folder.generation)
+                merged_folder.store(merged, _read_policy(folder / (record.run.policy or "")))
         with stopping.deferred():
-            study = results_of(whole, steps, interrupted=False)
+            study = study_from_folder(merged_folder, steps, interrupted=False)
             study.timings.update(reused_runs=len(study.runs), new_runs=0)
-            errors = whole.unwritten + write_outputs(study, whole.path)
+            errors = merged_folder.write_errors + write_outputs(study, merged_folder.path)
     raise_with_results(errors, study)
     return study
 
 
-def _content(policy: Path) -> bytes | None:
+def _read_policy(policy: Path) -> bytes | None:
+    """Return the content of a policy's file, or None if there is none."""
     return policy.read_bytes() if policy.is_file() else None  # users delete policies to save room
 
 
-def _joined(folders: Sequence[StudyFolder], changed: str | None) -> dict[str, _Found]:
-    """Each run once, by its key, if the folders agree. A score takes the place of a failure."""
-    first, *others = [folder for folder in folders if folder.kept.setup]
+def _join_runs(folders: Sequence[StudyFolder], changed: str | None) -> dict[str, _SavedRun]:
+    """Return each run of the folders once, by its key, or raise if the folders disagree.
+
+    A score takes the place of a failure.
+    """
+    first, *others = [folder for folder in folders if folder.storage.setup]
     for other in others:
-        if (theirs := other.kept.setup["steps"]) != (ours := first.kept.setup["steps"]):
+        ours, theirs = first.storage.setup["steps"], other.storage.setup["steps"]
+        if ours != theirs:
             raise RippleValueError(
                 f"the folders differ in budget: {first.path} has {ours:,} steps, "
                 f"and {other.path} has {theirs:,}"
             )
-    runs: dict[str, _Found] = {}
+    runs: dict[str, _SavedRun] = {}
     for folder in (first, *others):
-        if any(labelled(run, folder.kept.setup) != run.run for run in folder.scored.values()):
+        if any(
+            run_with_label(run, folder.storage.setup) != run.run for run in folder.scored.values()
+        ):
             raise RippleValueError(
                 f"{folder.path} has runs from earlier code, which wait to be made again: finish "
                 "that study first"
             )
         earlier = list(runs.values())
-        records = [_renamed(_Found(folder.path, record), earlier) for record in folder.records]
+        records = [
+            _with_earlier_name(_SavedRun(folder.path, record), earlier) for record in folder.records
+        ]
         if changed != "keep":
-            _check_code(folder.path, records, earlier)
+            _check_same_code(folder.path, records, earlier)
         for record in records:
-            run, found = record.run, _Found(folder.path, record)
-            known = runs.setdefault(key := key_of(run.algorithm, run.task, run.seed), found)
+            run, saved = record.run, _SavedRun(folder.path, record)
+            key = run_key(run.algorithm, run.task, run.seed)
+            known = runs.setdefault(key, saved)
             if run.error is None and known.record.run.error is not None:
-                runs[key] = found
+                runs[key] = saved
             elif run.error is None and run.curve != known.record.run.curve:
                 raise RippleValueError(
                     f"{known.folder} and {folder.path} disagree about {run.algorithm} on "
@@ -90,30 +104,34 @@ def _joined(folders: Sequence[StudyFolder], changed: str | None) -> dict[str, _F
     return runs
 
 
-def _renamed(found: _Found, earlier: Sequence[_Found]) -> Record:
-    """The record under the name that an earlier folder has for the same function of a file."""
+def _with_earlier_name(saved: _SavedRun, earlier: Sequence[_SavedRun]) -> Record:
+    """Return the record under the name that an earlier folder has for the same function."""
     for other in earlier:
-        if _places(found) & _places(other):
-            run = replace(found.record.run, algorithm=other.record.run.algorithm)
-            return replace(found.record, run=run)
-    return found.record
+        if _source_locations(saved) & _source_locations(other):
+            run = replace(saved.record.run, algorithm=other.record.run.algorithm)
+            return replace(saved.record, run=run)
+    return saved.record
 
 
-def _places(found: _Found) -> set[tuple[str, str]]:
-    file, _, attribute = found.record.run.algorithm.rpartition(":")
+def _source_locations(saved: _SavedRun) -> set[tuple[str, str]]:
+    """Return the (file, attribute) pairs at which a run's algorithm may be defined."""
+    file, _, attribute = saved.record.run.algorithm.rpartition(":")
     paths = [os.path.normpath(file)] if file.lower().endswith(".py") else []
-    if source := found.record.source:
-        paths.append(os.path.normpath(found.folder.resolve() / source))
+    source = saved.record.source
+    if source:
+        paths.append(os.path.normpath(saved.folder.resolve() / source))
     return {(path, attribute) for path in paths}
 
 
-def _check_code(folder: Path, records: Sequence[Record], earlier: Sequence[_Found]) -> None:
+def _check_same_code(folder: Path, records: Sequence[Record], earlier: Sequence[_SavedRun]) -> None:
     """Refuse an algorithm whose scores come from other sources than the earlier folders' do."""
-    scored = {found.record.run.algorithm: found for found in earlier if not found.record.run.error}
+    scored = {saved.record.run.algorithm: saved for saved in earlier if not saved.record.run.error}
     for record in records:
-        if record.run.error or (other := scored.get(record.run.algorithm)) is None:
+        other = scored.get(record.run.algorithm)
+        if record.run.error or other is None:
             continue
-        if changed := changed_sources(other.record.sources, record.sources):
+        changed = changed_sources(other.record.sources, record.sources)
+        if changed:
             raise RippleValueError(
                 f"the folders differ in the code of {record.run.algorithm}: {other.folder} and "
                 f"{folder} disagree about {join_names(changed)}. If that does not matter, add "

@@ -29,6 +29,7 @@ ON_TASK = {
 
 
 def learn(task: Task, seed: int, **changes: Any) -> Iterator[Any]:
+    """Train `RipplePPO` on the task, and yield a snapshot after each stage."""
     settings = kit.tuned(task, ON_TASK.get(task.name, TUNED), changes)
     model = RipplePPO(
         task,

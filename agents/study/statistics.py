@@ -10,43 +10,45 @@ from ripple_env.core.types import Array
 
 from ..arena.statistics import CONFIDENCE
 
-FEWEST_SEEDS = 3  # for an interval
+MIN_SEEDS = 3  # for an interval
 _RESAMPLES = 2000
 _TRIMMED = 0.25
 _TINY = 1e-9
-_FOR_SKEW = 1.6  # over the seeds: the share by which the aggregate's interval is widened
+_SKEW_WIDENING = 1.6  # divided by the seeds, it is the share by which an interval is widened
 
 
 class SeedEstimate(NamedTuple):
+    """An estimate over training seeds, with its 95% interval."""
+
     value: float
     interval: list[float] | None  # None with too few seeds
 
 
 def mean(values: Sequence[float]) -> SeedEstimate:
-    """The mean over seeds, with Student's interval."""
-    if len(values) < FEWEST_SEEDS:
+    """Return the mean over seeds, with Student's interval."""
+    if len(values) < MIN_SEEDS:
         return SeedEstimate(float(np.mean(values)), None)
     error = np.std(values, ddof=1) / len(values) ** 0.5
-    return _student(float(np.mean(values)), error, len(values) - 1)
+    return _student_interval(float(np.mean(values)), error, len(values) - 1)
 
 
 def difference(ours: Sequence[float], theirs: Sequence[float]) -> SeedEstimate:
-    """Our mean less theirs, with Welch's interval."""
+    """Return our mean minus theirs, with Welch's interval."""
     gap, sizes = float(np.mean(ours) - np.mean(theirs)), np.array([len(ours), len(theirs)])
-    if sizes.min() < FEWEST_SEEDS:
+    if sizes.min() < MIN_SEEDS:
         return SeedEstimate(gap, None)
     parts = np.array([np.var(ours, ddof=1), np.var(theirs, ddof=1)]) / sizes
-    return _student(gap, parts.sum() ** 0.5, _degrees_of_freedom(parts, sizes))
+    return _student_interval(gap, parts.sum() ** 0.5, _degrees_of_freedom(parts, sizes))
 
 
 def leads(ours: Sequence[float], theirs: Sequence[float]) -> bool | None:
-    """Is our mean the higher beyond chance? None with too few seeds."""
+    """Return whether our mean is significantly higher, or None if there are too few seeds."""
     interval = difference(ours, theirs).interval
     return None if interval is None else interval[0] > 0
 
 
 def interquartile_mean(by_task: Sequence[Sequence[float]]) -> SeedEstimate:
-    """The mean of the middle half of the runs, in which each task weighs the same.
+    """Return the mean of the middle half of the runs, in which each task weighs the same.
 
     At five seeds a stratified bootstrap's own percentiles cover too seldom. So its standard error
     is scaled up to undo the bias of resampling few values, and gives a Student's interval. The
@@ -60,7 +62,7 @@ def interquartile_mean(by_task: Sequence[Sequence[float]]) -> SeedEstimate:
     """
     samples = [np.asarray(scores, float) for scores in by_task]
     value, sizes = float(_interquartile_mean(*samples)), np.array(list(map(len, samples)))
-    if sizes.min() < FEWEST_SEEDS:
+    if sizes.min() < MIN_SEEDS:
         return SeedEstimate(value, None)
     resampled = stats.bootstrap(
         samples,
@@ -74,14 +76,16 @@ def interquartile_mean(by_task: Sequence[Sequence[float]]) -> SeedEstimate:
     quartiles = _quartiles(samples)
     parts = np.array([np.var(sample.clip(*quartiles), ddof=1) for sample in samples]) / sizes
     shrinkage = np.average(1 - 1 / sizes, weights=parts if parts.any() else None)
-    error = np.std(resampled, ddof=1) / shrinkage**0.5 * (1 + _FOR_SKEW * (1 - shrinkage))
-    quarter = _TRIMMED * _runs(samples)
+    error = np.std(resampled, ddof=1) / shrinkage**0.5 * (1 + _SKEW_WIDENING * (1 - shrinkage))
+    quarter = _TRIMMED * _total_weight(samples)
     at_gap = _trimmed_mean(samples, max(0, int(quarter) - 1)) - _trimmed_mean(samples, quarter)
-    return _student(value, error, _degrees_of_freedom(parts, sizes), abs(at_gap))
+    return _student_interval(value, error, _degrees_of_freedom(parts, sizes), abs(at_gap))
 
 
-def improvement(ours: Sequence[Sequence[float]], theirs: Sequence[Sequence[float]]) -> SeedEstimate:
-    """The probability that one of our runs beats one of theirs on a random task; a tie is half.
+def probability_of_improvement(
+    ours: Sequence[Sequence[float]], theirs: Sequence[Sequence[float]]
+) -> SeedEstimate:
+    """Return the chance that one of our runs beats one of theirs on a random task. A tie is half.
 
     The interval holds each probability that the estimate is close to, by the variance which that
     probability implies. So, like Wilson's, it keeps its width when every run is on one side.
@@ -90,37 +94,45 @@ def improvement(ours: Sequence[Sequence[float]], theirs: Sequence[Sequence[float
     placements = [(_placements(a, b), _placements(b, a)) for a, b in pairs]
     value = float(np.mean([placement.mean() for placement, _ in placements]))
     m, n = np.array([(len(a), len(b)) for a, b in placements]).T
-    if min(*m, *n) < FEWEST_SEEDS:
+    if min(*m, *n) < MIN_SEEDS:
         return SeedEstimate(value, None)
 
-    def usual(p: float) -> float:
-        """The variance over p (1 - p), if the two are about as widely spread."""
+    def typical_variance(p: float) -> float:
+        """Return the variance divided by p (1 - p), if the two are about equally spread."""
         shared = ((m + n) / 2 - 1) * ((1 - p) / (2 - p) + p / (1 + p))
         return float(np.sum((1 + shared) / (m * n)) / len(m) ** 2)
 
     largest = float(np.sum(1 / np.minimum(m, n)) / len(m) ** 2)  # however they are spread
-    seen = sum(np.var(each, ddof=1) / len(each) for pair in placements for each in pair)
-    excess = max(1, seen / len(m) ** 2 / (usual(value) * value * (1 - value))) if seen else 1
+    observed = sum(
+        np.var(placement_set, ddof=1) / len(placement_set)
+        for pair in placements
+        for placement_set in pair
+    )
+    excess = (
+        max(1, observed / len(m) ** 2 / (typical_variance(value) * value * (1 - value)))
+        if observed
+        else 1
+    )
     critical = stats.norm.ppf((1 + CONFIDENCE) / 2)
 
-    def too_far(p: float) -> float:
-        variance = p * (1 - p) * min(excess * usual(p), largest)
+    def outside_by(p: float) -> float:
+        variance = p * (1 - p) * min(excess * typical_variance(p), largest)
         return float((p - value) ** 2 - critical**2 * variance)
 
     inside = min(max(value, _TINY), 1 - _TINY)
-    ends = [end if value == end else optimize.brentq(too_far, end, inside) for end in (0.0, 1.0)]
+    ends = [end if value == end else optimize.brentq(outside_by, end, inside) for end in (0.0, 1.0)]
     return SeedEstimate(value, ends)
 
 
 def _placements(ours: Sequence[float], theirs: Sequence[float]) -> Array:
-    """For each of our scores, the share of theirs that are below it."""
+    """Return, for each of our scores, the share of theirs that are below it."""
     ordered = np.sort(theirs)
     twice: Array = np.searchsorted(ordered, ours, "left") + np.searchsorted(ordered, ours, "right")
     return twice / (2 * len(ordered))
 
 
-def _ordered(samples: Sequence[Array]) -> tuple[Array, Array]:
-    """All the scores, ascending, and their weights. A run of the task with the fewest weighs 1."""
+def _sorted_with_weights(samples: Sequence[Array]) -> tuple[Array, Array]:
+    """Return all the scores, sorted, and weights that make every task count the same."""
     sizes = np.array([sample.shape[-1] for sample in samples])
     scores = np.concatenate(samples, axis=-1)
     order = scores.argsort(axis=-1)
@@ -128,24 +140,26 @@ def _ordered(samples: Sequence[Array]) -> tuple[Array, Array]:
 
 
 def _interquartile_mean(*samples: Array, axis: int = -1) -> Any:
-    """It trims a whole number of runs from each end, as SciPy's `trim_mean` does."""
+    """Trim a whole number of runs from each end, as SciPy's `trim_mean` does, and average."""
     assert axis == -1
-    return _trimmed_mean(samples, int(_TRIMMED * _runs(samples)))
+    return _trimmed_mean(samples, int(_TRIMMED * _total_weight(samples)))
 
 
-def _runs(samples: Sequence[Array]) -> int:
-    """The total of their weights."""
+def _total_weight(samples: Sequence[Array]) -> int:
+    """Return the sum of the weights. A run of the task with the fewest runs weighs 1."""
     return len(samples) * int(min(sample.shape[-1] for sample in samples))
 
 
 def _trimmed_mean(samples: Sequence[Array], trimmed: float) -> Any:
-    scores, weights = _ordered(samples)
-    ends = weights.cumsum(axis=-1).clip(trimmed, _runs(samples) - trimmed)
+    """Return the weighted mean, after removing a weight of `trimmed` from each end."""
+    scores, weights = _sorted_with_weights(samples)
+    ends = weights.cumsum(axis=-1).clip(trimmed, _total_weight(samples) - trimmed)
     return np.average(scores, axis=-1, weights=np.diff(ends, prepend=trimmed))
 
 
 def _quartiles(samples: Sequence[Array]) -> Array:
-    scores, weights = _ordered(samples)
+    """Return the weighted lower and upper quartiles of all the scores."""
+    scores, weights = _sorted_with_weights(samples)
     middles = weights.cumsum() - weights / 2
     places = middles[0] + np.ptp(middles) * np.array([_TRIMMED, 1 - _TRIMMED])
     quartiles: Array = np.interp(places, middles, scores)
@@ -153,11 +167,14 @@ def _quartiles(samples: Sequence[Array]) -> Array:
 
 
 def _degrees_of_freedom(parts: Array, sizes: Array) -> float:
-    """Satterthwaite's, for a sum of variances from samples of these sizes."""
+    """Return Satterthwaite's degrees of freedom, for a sum of variances of these samples."""
     noise = np.sum(np.square(parts) / (sizes - 1))
     return float(parts.sum() ** 2 / noise if noise else sizes.min() - 1)
 
 
-def _student(value: float, error: float, freedom: float, wider: float = 0) -> SeedEstimate:
-    half = float(error * special.stdtrit(freedom, (1 + CONFIDENCE) / 2) + wider)
+def _student_interval(
+    value: float, error: float, freedom: float, extra_width: float = 0
+) -> SeedEstimate:
+    """Return an estimate with Student's interval, given its standard error."""
+    half = float(error * special.stdtrit(freedom, (1 + CONFIDENCE) / 2) + extra_width)
     return SeedEstimate(value, [value - half, value + half])

@@ -1,4 +1,4 @@
-"""A task as an algorithm gets it: environments that come seeded, and that count their steps."""
+"""The task that an algorithm is given: it makes seeded environments, and counts their steps."""
 
 import os
 from collections.abc import Iterator
@@ -23,14 +23,19 @@ _OTHER_PROCESS = (
 
 
 class BudgetSpent(BaseException):
-    """Ends a run. It is no `Exception`, so that an algorithm does not catch it by accident."""
+    """Ends a run. It is not an `Exception`, so that an algorithm does not catch it by accident."""
 
 
 class Task:
-    """What a study passes to `learn(task, seed)`. Make one yourself to try an algorithm out.
+    """The task that a study passes to `learn(task, seed)`. Make one yourself to try an algorithm.
 
     `steps_used` counts the steps in all the games that it has made, and `simulated_used` the moves
     in any others. A move that would take either more than 5% past its limit ends the run.
+
+    Example:
+
+        task = Task("round", steps=10_000)
+        envs = task.make_vec(64)
 
     Args:
         name: "round", "raw", "win", "six" or "same"; or for self-play, "duel", "table" or "zero".
@@ -58,7 +63,7 @@ class Task:
 
     @property
     def steps_used(self) -> int:
-        """The learner's steps so far; in self-play, every seat's moves. A reset is no step."""
+        """The learner's steps so far, or in self-play every seat's moves. Resets are free."""
         return self._steps_used
 
     @property
@@ -75,7 +80,7 @@ class Task:
         return self._simulated_used
 
     def make(self, **keywords: Any) -> gymnasium.Env[Any, int]:
-        """One game, as a Gymnasium environment.
+        """Make one game, as a Gymnasium environment.
 
         Args:
             keywords: `flat`; `encoding`, where there is a choice; and in self-play, `opponent`.
@@ -86,7 +91,7 @@ class Task:
             return gymnasium.make(self._spec.id, **keywords)
 
     def make_vec(self, num_envs: int, **keywords: Any) -> gymnasium.vector.VectorEnv[Any, Any, Any]:
-        """Many games, as a Gymnasium vector environment.
+        """Make many games, as a Gymnasium vector environment.
 
         Args:
             num_envs: The number of games.
@@ -96,7 +101,7 @@ class Task:
             return tasks.TaskVectorEnv(num_envs, _task=self._name, **keywords)
 
     def make_sb3(self, n_envs: int, **keywords: Any) -> Any:
-        """Many games, as a Stable-Baselines3 `VecEnv`.
+        """Make many games, as a Stable-Baselines3 `VecEnv`.
 
         Args:
             n_envs: The number of games.
@@ -107,7 +112,7 @@ class Task:
         return make_vec_env(n_envs, **self._spec.keywords(keywords), _supervisor=self._next_meter())
 
     def make_batch(self, games: int, **keywords: Any) -> BatchGame:
-        """Many games of a self-play task, with every seat.
+        """Make many games of a self-play task, in which the algorithm plays every seat.
 
         The batch refuses `state()`, forced cards and `put`, and its copies are redealt.
 
@@ -120,7 +125,7 @@ class Task:
             return tasks.TaskBatch(games, _task=self._name, **keywords)
 
     def make_aec(self, **keywords: Any) -> raw_env:
-        """One game of a self-play task, as a PettingZoo environment.
+        """Make one game of a self-play task, as a PettingZoo environment.
 
         Args:
             keywords: `encoding`, `on_illegal`, `render_mode` and `max_cycles`.
@@ -139,7 +144,7 @@ class Task:
 
     @contextmanager
     def _supervising(self) -> Iterator[None]:
-        """Within this, an environment that is made by the task's id is the task's too."""
+        """Count the steps of any environment that is made by the task's id within the block."""
         before = dict(tasks.supervisors)
         tasks.supervisors[self._name] = self._next_meter
         try:
@@ -150,25 +155,27 @@ class Task:
 
     @contextmanager
     def _counting_every_game(self) -> Iterator[None]:
-        """Within this, each move in this process is a step or a simulated position."""
+        """Count each move in this process, within the block, as a step or a simulated position."""
         with self._supervising(), counting_other_moves(self._count_simulated):
             yield
 
     def _next_meter(self) -> "_Meter":
+        """Return a supervisor for a new environment, with its own stream of seeds."""
         self._check_process()
         self._environments += 1
         return _Meter(self, self._environments - 1)
 
     def _count_steps(self, steps: int) -> None:
         self._check_process()
-        self._steps_used = _within(self._steps_used + steps, self._steps, "steps")
+        self._steps_used = _check_budget(self._steps_used + steps, self._steps, "steps")
 
     def _count_simulated(self, positions: int) -> None:
         self._check_process()
         used = self._simulated_used + positions
-        self._simulated_used = _within(used, self.simulated, "simulated positions")
+        self._simulated_used = _check_budget(used, self.simulated, "simulated positions")
 
     def _check_process(self) -> None:
+        """Refuse to count in a forked or unpickled copy, whose count would be lost."""
         if os.getpid() != self._process:
             raise RippleValueError(_OTHER_PROCESS)
 
@@ -179,14 +186,15 @@ class Task:
         vars(self).update(values, _process=None)  # a pickled copy would keep its own count
 
 
-def _within(used: int, limit: int | None, unit: str) -> int:
+def _check_budget(used: int, limit: int | None, unit: str) -> int:
+    """Return `used`, or raise `BudgetSpent` if it is more than 5% past `limit`."""
     if limit is not None and used * 100 > limit * (100 + OVERSHOOT_PERCENT):
         raise BudgetSpent(f"{limit:,} {unit}")
     return used
 
 
 class _Meter(tasks.TaskSupervisor):
-    """The supervisor of one of a task's environments."""
+    """The supervisor of one of a task's environments, which seeds it and counts its steps."""
 
     def __init__(self, task: Task, number: int) -> None:
         super().__init__(task.name)
@@ -206,7 +214,7 @@ class _Meter(tasks.TaskSupervisor):
 
 
 class _Simulator(Supervisor):
-    """The supervisor of copies of a task's games, which count even outside a study."""
+    """The supervisor of copies of a task's games, whose moves count as simulated positions."""
 
     def __init__(self, task: Task) -> None:
         self._task = task

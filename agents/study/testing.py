@@ -1,4 +1,4 @@
-"""Each task's test, and the score that comes of it. Like the tasks, these never change."""
+"""Each task's test, and the score that comes from it. Like the tasks, these never change."""
 
 from typing import Any, NamedTuple
 
@@ -15,6 +15,8 @@ TEST_OPPONENT = "champion-v0"
 
 
 class TaskTest(NamedTuple):
+    """The number of games that test a policy on one task, and that task's baselines."""
+
     final_games: int  # for a run's result
     curve_games: int  # for each earlier point of its curve
     baselines: dict[str, float]  # margins against the champion; `random`'s is the one that scores 0
@@ -36,12 +38,12 @@ TESTS = {
 
 
 def score_of(task: str, margin: float) -> float:
-    """0 at `random`'s margin against the champion, and 1 at a margin of 0."""
+    """Convert a margin against the champion to a score: 0 for `random`'s, and 1 for a tie."""
     return 1 - margin / TESTS[task].baselines["random"]
 
 
-def what_is_forbidden(policy: Any, task: str) -> str | None:
-    """How yielding this policy breaks the task's protocol, if it can be seen to."""
+def find_protocol_breach(policy: Any, task: str) -> str | None:
+    """Return how yielding this policy visibly breaks the task's protocol, or None."""
     if built_in_version(policy):
         return "yielded a built-in policy"
     is_raw = "features" not in STUDY_TASKS[task].encodings
@@ -51,7 +53,7 @@ def what_is_forbidden(policy: Any, task: str) -> str | None:
 
 
 def play_test(policy: Entrant, task: str, seed: int, games: int) -> tuple[Pairing, float]:
-    """The figures, and the positions that the policy simulated for each of its moves.
+    """Test a policy. Return its pairing, and how many positions it simulated per move.
 
     Each seed has its own deals, so that an interval over seeds includes the test's noise.
     """

@@ -27,7 +27,7 @@ from ..user_code.errors import CodeFailed, describe_error, join_names
 from ..user_code.secrets import redact
 from .entries import Entry
 from .task import OVERSHOOT_PERCENT, BudgetSpent, Task
-from .testing import TESTS, play_test, what_is_forbidden
+from .testing import TESTS, find_protocol_breach, play_test
 
 CURVE_POINTS = 20
 # Copying a policy takes time too. A run may make this many copies at once, and this many more over
@@ -39,6 +39,8 @@ _LIBRARIES = ("numpy", "numba", "torch", "stable-baselines3", "sb3-contrib")
 
 @dataclass
 class TrialResult:
+    """What a trial sends back from its worker."""
+
     curve: list[dict[str, Any]] = field(default_factory=list)  # the last point is the result
     error: str | None = None
     traceback: str | None = None
@@ -57,6 +59,8 @@ class TrialResult:
 
 @dataclass(frozen=True)
 class Trial(Job):
+    """The job of training one algorithm on one task from one seed."""
+
     entry: Entry
     task: str
     seed: int
@@ -64,46 +68,52 @@ class Trial(Job):
 
     def run(self, status: Array) -> TrialResult:
         status[CALL] = 1
-        return _RunUnderWay(self).carry_out()
+        return _TrialRunner(self).run()
 
     def result_for_dead_call(self, status: Array, cause: str) -> TrialResult:
         return TrialResult(error=cause)
 
 
-class _Yielded(NamedTuple):
+class _Snapshot(NamedTuple):
+    """A yielded policy, and the steps that had been used by then."""
+
     steps: int
     entrant: Entrant
 
 
-class _RunUnderWay:
+class _TrialRunner:
+    """Runs a trial's algorithm, and tests the policies that it yields."""
+
     def __init__(self, trial: Trial) -> None:
         self._trial, self._task = trial, Task(trial.task, trial.seed, trial.steps)
-        self._outcome = TrialResult(versions=software_versions(*_LIBRARIES))
-        self._copy: _Yielded | None = None  # the latest policy of which there is a copy
+        self._result = TrialResult(versions=software_versions(*_LIBRARIES))
+        self._last_copy: _Snapshot | None = None  # the latest policy of which there is a copy
         self._copies = self._last_yield = 0
-        self._latest: tuple[int, Any] | None = None  # a later one, with its steps
+        self._uncopied: tuple[int, Any] | None = None  # a later one, with its steps
         self._loaded: set[str] = set()  # the built-in policies that the algorithm has loaded
         self._test_cpu_seconds = 0.0
 
-    def carry_out(self) -> TrialResult:
-        outcome, start = self._outcome, time.monotonic()
+    def run(self) -> TrialResult:
+        """Train and test, and return the result. An error in the algorithm is recorded in it."""
+        result, start = self._result, time.monotonic()
         cpu_start = _cpu_seconds_with_children()
         try:
             with self._task._counting_every_game():
                 self._learn()
                 self._finish()
         except CodeFailed as error:
-            outcome.error = redact(str(error))  # it may quote what was yielded
-            outcome.traceback, outcome.details = error.traceback, error.details
-        outcome.simulated = self._task.simulated_used
-        if self._loaded and outcome.forbidden_policy is None:
-            outcome.forbidden_policy = f"loaded {join_names(sorted(self._loaded))}"
-        outcome.seconds = time.monotonic() - start
-        outcome.cpu_seconds = _cpu_seconds_with_children() - cpu_start - self._test_cpu_seconds
-        return outcome
+            result.error = redact(str(error))  # it may quote what was yielded
+            result.traceback, result.details = error.traceback, error.details
+        result.simulated = self._task.simulated_used
+        if self._loaded and result.forbidden_policy is None:
+            result.forbidden_policy = f"loaded {join_names(sorted(self._loaded))}"
+        result.seconds = time.monotonic() - start
+        result.cpu_seconds = _cpu_seconds_with_children() - cpu_start - self._test_cpu_seconds
+        return result
 
     def _learn(self) -> None:
-        with contextlib.closing(self._policies()) as policies:
+        """Take each policy that the algorithm yields, until it finishes or its budget is spent."""
+        with contextlib.closing(self._run_algorithm()) as policies:
             while True:
                 with noting_loads(self._loaded):  # not around the tests, which load the champion
                     policy = next(policies, _FINISHED)
@@ -113,11 +123,11 @@ class _RunUnderWay:
                     check_policy(policy)
                 except RippleError as error:
                     raise CodeFailed(f"it yielded no policy: {error}") from None
-                self._outcome.forbidden_policy = what_is_forbidden(policy, self._trial.task)
-                self._take(policy)
+                self._result.forbidden_policy = find_protocol_breach(policy, self._trial.task)
+                self._receive_policy(policy)
 
-    def _policies(self) -> Generator[Any, None, None]:
-        """What the algorithm yields. Only here does its own code run."""
+    def _run_algorithm(self) -> Generator[Any, None, None]:
+        """Yield what the algorithm yields. Its own code runs only inside this generator."""
         try:
             learn = self._trial.entry.load(self._trial.task)
             seed_global_generators(self._trial.seed)
@@ -126,7 +136,7 @@ class _RunUnderWay:
                 yield from yielded
                 return
         except BudgetSpent as spent:
-            self._outcome.overran = str(spent)
+            self._result.overran = str(spent)
             return
         except (Exception, SystemExit) as error:
             raise describe_error(error) from None
@@ -134,43 +144,47 @@ class _RunUnderWay:
             f"it yielded nothing: it must yield its policies, but returned {yielded!r}"
         )
 
-    def _take(self, policy: Any) -> None:
-        steps, curve = self._task.steps_used, self._outcome.curve
-        on_curve = not curve or self._slot(steps) > self._slot(curve[-1]["steps"])
+    def _receive_policy(self, policy: Any) -> None:
+        """Copy a yielded policy if it may be needed, and test it if the curve is due a point."""
+        steps, curve = self._task.steps_used, self._result.curve
+        on_curve = not curve or self._curve_interval(steps) > self._curve_interval(
+            curve[-1]["steps"]
+        )
         may_be_last = abs(self._task.steps - steps) < steps - self._last_yield
-        self._latest, self._last_yield = (steps, policy), steps
+        self._uncopied, self._last_yield = (steps, policy), steps
         if (
             on_curve
             or may_be_last
             or self._copies < _FREE_COPIES + _COPIES_PER_BUDGET * steps / self._task.steps
         ):
             self._copies += 1
-            entrant = self._entrant(policy)
+            entrant = self._freeze_policy(policy)
             if not entrant.is_shared:
-                self._copy, self._latest = _Yielded(steps, entrant), None
+                self._last_copy, self._uncopied = _Snapshot(steps, entrant), None
             if on_curve:
-                curve.append(self._test(_Yielded(steps, entrant), final=False))
+                curve.append(self._test(_Snapshot(steps, entrant), final=False))
 
     def _finish(self) -> None:
-        curve, last = self._outcome.curve, self._copy
-        if not curve and self._outcome.overran:
+        """Store the last usable policy, and give it the full test as the curve's last point."""
+        curve, last = self._result.curve, self._last_copy
+        if not curve and self._result.overran:
             raise CodeFailed(
-                f"it was ended {OVERSHOOT_PERCENT}% past its budget of {self._outcome.overran}, "
+                f"it was ended {OVERSHOOT_PERCENT}% past its budget of {self._result.overran}, "
                 "before it had yielded a policy: shorten the rollout, or yield earlier"
             )
         if not curve:
             raise CodeFailed("it yielded nothing")
-        if self._latest is not None and self._latest[0] == self._task.steps_used:
-            last = _Yielded(self._latest[0], self._entrant(self._latest[1]))
+        if self._uncopied is not None and self._uncopied[0] == self._task.steps_used:
+            last = _Snapshot(self._uncopied[0], self._freeze_policy(self._uncopied[1]))
         if last is None or last.steps < curve[-1]["steps"]:
             return  # it could not be copied and has learned since, so its last test stands
-        self._store(last.entrant)
+        self._pickle_final_policy(last.entrant)
         point = self._test(last, final=True)
         if curve[-1]["steps"] == last.steps or len(curve) == CURVE_POINTS:
             curve.pop()
         curve.append(point)
 
-    def _store(self, entrant: Entrant) -> None:
+    def _pickle_final_policy(self, entrant: Entrant) -> None:
         """Pickle the last policy for the study's folder, if it can be pickled."""
         dump = pickling.dumps if entrant.is_shared else pickling.dumps_by_value
         try:
@@ -178,17 +192,18 @@ class _RunUnderWay:
         except Exception:  # whatever the policy's own pickling raises
             return
         if len(stored.content) <= MAX_UNPACKED_BYTES:
-            self._outcome.policy, self._outcome.policy_note = stored.content, stored.note()
-        if self._outcome.policy and entrant.is_shared:
-            self._outcome.policy_note = (
+            self._result.policy, self._result.policy_note = stored.content, stored.note()
+        if self._result.policy and entrant.is_shared:
+            self._result.policy_note = (
                 "need its files where they are, since a global cannot be pickled"
             )
 
-    def _slot(self, steps: int) -> int:
+    def _curve_interval(self, steps: int) -> int:
+        """Return which of the curve's equal intervals of the budget these steps are in."""
         return min(steps * CURVE_POINTS // self._task.steps, CURVE_POINTS - 1)
 
-    def _entrant(self, policy: Any) -> Entrant:
-        """The policy as it is now: a copy, if it can be pickled with the globals that it uses."""
+    def _freeze_policy(self, policy: Any) -> Entrant:
+        """Return the policy as it is now: a copy, if it can be pickled with its globals."""
         with self._timed_as_test():
             entrant = replace(load_entrant(policy), label="its policy")
             with contextlib.suppress(Exception):  # whatever pickling it or its globals raises
@@ -198,16 +213,18 @@ class _RunUnderWay:
 
     @contextlib.contextmanager
     def _timed_as_test(self) -> Iterator[None]:
+        """Count the block's time as testing, and not as learning."""
         start, cpu_start = time.monotonic(), time.process_time()
         yield
-        self._outcome.test_seconds += time.monotonic() - start
+        self._result.test_seconds += time.monotonic() - start
         self._test_cpu_seconds += time.process_time() - cpu_start
 
-    def _test(self, yielded: _Yielded, final: bool) -> dict[str, Any]:
+    def _test(self, yielded: _Snapshot, final: bool) -> dict[str, Any]:
+        """Play a snapshot against the champion, and return a point of the curve."""
         test = TESTS[self._trial.task]
         games = test.final_games if final else test.curve_games
         with self._timed_as_test():
-            pairing, self._outcome.simulated_per_move = play_test(
+            pairing, self._result.simulated_per_move = play_test(
                 yielded.entrant, self._trial.task, self._trial.seed, games
             )
         margin, *interval = corrected_margin(pairing)
@@ -221,7 +238,7 @@ class _RunUnderWay:
 
 
 def _cpu_seconds_with_children() -> float:
-    """The CPU time of this process and its descendants, whether they have ended or still run."""
+    """Return the CPU time of this process and its descendants, whether ended or running."""
     ended = os.times()
     seconds = time.process_time() + ended.children_user + ended.children_system
     for child in psutil.Process().children(recursive=True):
@@ -232,7 +249,9 @@ def _cpu_seconds_with_children() -> float:
 
 
 def seed_global_generators(seed: int) -> None:
+    """Seed the global generators of Python, NumPy and, if it is loaded, torch."""
     random.seed(seed)
     np.random.seed(seed)  # noqa: NPY002
-    if torch := sys.modules.get("torch"):
+    torch = sys.modules.get("torch")
+    if torch:
         torch.manual_seed(seed)

@@ -1,4 +1,7 @@
-"""The parts that the reference algorithms share. They are public, so a copied reference runs."""
+"""The parts that the reference algorithms share. They are public, so a copied reference runs.
+
+`schedule.py` fits an algorithm to a budget, and `replay.py` is the planners' replay buffer.
+"""
 
 from ...networks.planner import PlannerNetwork, distinct_moves
 from .replay import ReplayBuffer, Step

@@ -25,8 +25,8 @@ class Step(NamedTuple):
         observation: (n, size).
         masks: (n, 18).
         movers: (n,).
-        values: (n, seats): the network's own.
-        backups: (n, seats): the better ones that looking ahead gave.
+        values: (n, seats): the network's estimates.
+        backups: (n, seats): the improved estimates from looking ahead.
         policy: (n, 18): the probabilities to learn.
         goes_on: (n,): whether the next step's error counts for this one.
     """
@@ -41,12 +41,12 @@ class Step(NamedTuple):
 
 
 class ReplayBuffer:
-    """Keeps the latest rollouts, and fits the network to them with SOAP.
+    """Stores the latest rollouts, and fits the network to them with SOAP.
 
     Args:
         network: A `PlannerNetwork`.
         rate: The learning rate, at its highest.
-        rollouts: How many to keep.
+        rollouts: The number of rollouts to store.
         seed: Decides the batches.
     """
 
@@ -57,14 +57,14 @@ class ReplayBuffer:
         self._generator = np.random.default_rng(seed)
 
     def add(self, steps: Sequence[Step], trace: float) -> None:
-        """Keep a rollout, with its lambda-returns.
+        """Store a rollout, with its lambda-returns.
 
-        Each step's error is its backup less its value. The backup is a mean over every card, so
+        Each step's TD error is its backup minus its value. The backup is a mean over every card, so
         the luck of the cards that really came is in no return.
 
         Args:
             steps: Each is a `Step`, in the order of play.
-            trace: Lambda.
+            trace: The lambda of TD(lambda).
         """
         error, returns = np.zeros_like(steps[0].values), []
         seats = np.arange(self._network.players)
@@ -84,11 +84,13 @@ class ReplayBuffer:
             batch: The positions in each.
             task: The run's task.
         """
-        arrays = [np.concatenate(each) for each in zip(*self._rollouts, strict=True)]
+        arrays = [np.concatenate(parts) for parts in zip(*self._rollouts, strict=True)]
         for _ in range(updates):
             rows = self._generator.integers(len(arrays[0]), size=batch)
-            seen, masks, policy, returns = (torch.as_tensor(array[rows]) for array in arrays)
-            logits, values = self._network(seen)
+            observations, masks, policy, returns = (
+                torch.as_tensor(array[rows]) for array in arrays
+            )
+            logits, values = self._network(observations)
             loss = (values - returns).square().mean()
             if self._network.has_policy:
                 log_probs = logits.masked_fill(masks == 0, _MASKED_LOGIT).log_softmax(1)

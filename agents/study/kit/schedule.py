@@ -15,7 +15,7 @@ WARM_UP_UPDATES, FINAL_SHARE = 50, 0.02
 
 
 def tuned(task: Task, by_budget: Mapping[int, Any], changes: Mapping[str, Any]) -> Any:
-    """The settings for a task's budget.
+    """Return the settings that were tuned for a budget like the task's.
 
     They are those of the longest budget of which it has at least half, or else of the shortest.
 
@@ -32,7 +32,7 @@ def tuned(task: Task, by_budget: Mapping[int, Any], changes: Mapping[str, Any]) 
 
 
 def games_for(task: Task, usual: int, rollout: int) -> int:
-    """The usual number of games, or fewer if a stage of the budget would not hold one rollout.
+    """Return the usual number of games, or fewer if a stage would not hold one rollout.
 
     Args:
         task: The run's task.
@@ -43,7 +43,7 @@ def games_for(task: Task, usual: int, rollout: int) -> int:
 
 
 def stage_ends(task: Task) -> list[int]:
-    """The steps at which to yield a policy: each tenth of the budget.
+    """Return the steps at which to yield a policy: each tenth of the budget.
 
     Args:
         task: The run's task.
@@ -52,7 +52,7 @@ def stage_ends(task: Task) -> list[int]:
 
 
 def stages(task: Task, rollout: int) -> Iterator[range]:
-    """For each stage, as many rollouts as fit.
+    """Yield, for each stage of the budget, a range over as many rollouts as fit in it.
 
     Args:
         task: The run's task.
@@ -77,7 +77,7 @@ def learn_in_stages(model: Any, task: Task, rollout: int) -> Iterator[Any]:
 
 
 def rate_share(task: Task, updates: int = WARM_UP_UPDATES) -> float:
-    """The share of the learning rate to use now. It falls to 2% as the budget is spent.
+    """Return the share of the learning rate to use now. It falls to 2% over the budget.
 
     SB3's own schedules would start again with each stage.
 

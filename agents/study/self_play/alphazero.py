@@ -43,27 +43,29 @@ ON_TASK = {
 
 
 class Tree:
-    """The searches of n games, in arrays of shape (nodes, ...). The first n nodes are the roots."""
+    """A search tree for each of n games, stored in arrays by node. The first n are the roots."""
 
     def __init__(self, network: kit.PlannerNetwork, games: BatchGame, masks: Array) -> None:
         self.network, self.roots, self.size = network, np.arange(len(games)), 0
         nodes, seats = len(games) * (1 + (ROOT_MOVES + SIMULATIONS) * RANKS), games.rules.players
-        self.games = games.take([0]).take(np.zeros(nodes, np.int64))  # room, to be filled
+        self.games = games.take([0]).take(np.zeros(nodes, np.int64))  # space for every node
         self.logits, self.movers = np.empty((nodes, ACTIONS)), np.empty(nodes, np.int64)
-        self.guesses, self.values = np.empty((2, nodes, seats))  # the network's, and the search's
+        self.network_values, self.values = np.empty(
+            (2, nodes, seats)
+        )  # the network's, and the search's
         self.parents, self.moves = np.empty((2, nodes), np.int64)  # how each node is reached,
         self.odds = np.empty(nodes)  # and how likely its card is
         self.visits = np.zeros(nodes)
         self.tries = np.zeros((nodes, ACTIONS))
         self.move_values = np.zeros((nodes, ACTIONS, seats))
-        self._add(games)
+        self._add_nodes(games)
         self.logits[self.roots] = np.where(masks, self.logits[self.roots], -np.inf)
 
     def search(self, noise: Array | float) -> Array:
         """Return each root's best action. `noise`, of shape (n, 18), varies the moves it tries."""
-        liking = self.logits[self.roots] + noise
-        tried = (-liking).argsort(axis=1).argsort(axis=1) < ROOT_MOVES
-        tried &= np.isfinite(liking)
+        noisy_logits = self.logits[self.roots] + noise
+        tried = (-noisy_logits).argsort(axis=1).argsort(axis=1) < ROOT_MOVES
+        tried &= np.isfinite(noisy_logits)
         self._expand(self.roots, tried)
         for _ in range(SIMULATIONS):
             self._simulate(tried)
@@ -71,12 +73,12 @@ class Tree:
         return best
 
     def scores(self, nodes: Array) -> Array:
-        """(nodes, 18): the improved policy's logits. An untried move has the tried ones' mean."""
+        """Return the improved policy's logits. An untried move gets the tried ones' mean value."""
         tried, logits = self.tries[nodes] > 0, self.logits[nodes]
-        own = self.move_values[nodes, :, self.movers[nodes]]
+        mover_values = self.move_values[nodes, :, self.movers[nodes]]
         prior = softmax(logits, axis=1) * tried
-        mean = (prior * own).sum(axis=1) / prior.sum(axis=1).clip(np.finfo(float).tiny)
-        scores: Array = PRIOR_WEIGHT * logits + tried * (own - mean[:, None]) / TEMPERATURE
+        mean = (prior * mover_values).sum(axis=1) / prior.sum(axis=1).clip(np.finfo(float).tiny)
+        scores: Array = PRIOR_WEIGHT * logits + tried * (mover_values - mean[:, None]) / TEMPERATURE
         return scores
 
     def _simulate(self, tried: Array) -> None:
@@ -90,12 +92,12 @@ class Tree:
             new = self.tries[nodes, moves] == 0
             self._expand(nodes[new], moves[new, None] == np.arange(ACTIONS))
             self.tries[nodes[~new], moves[~new]] += 1
-            nodes = self._outcomes(nodes[~new], moves[~new])
+            nodes = self._choose_outcomes(nodes[~new], moves[~new])
             nodes = nodes[np.isfinite(self.logits[nodes]).any(axis=1)]  # unless the round is over
             allowed = np.isfinite(self.logits[nodes])
 
-    def _outcomes(self, nodes: Array, moves: Array) -> Array:
-        """The chance nodes' choices: for each move, the card that has had the least of its due."""
+    def _choose_outcomes(self, nodes: Array, moves: Array) -> Array:
+        """Follow each move to the child that is visited least, relative to its card's odds."""
         chosen = np.full(self.size, -1)
         chosen[nodes] = moves
         below = np.arange(len(self.roots), self.size)
@@ -106,22 +108,24 @@ class Tree:
         return outcomes
 
     def _expand(self, nodes: Array, masks: Array) -> None:
+        """Add a child for each card that each move could reveal, and back up their values."""
         if not len(nodes):
             return
-        found = self.games.take(nodes).expand(masks)
-        children = self._add(found.games)
-        self.parents[children], self.moves[children] = nodes[found.parents], found.actions
-        self.odds[children] = found.odds
+        expansion = self.games.take(nodes).expand(masks)
+        children = self._add_nodes(expansion.games)
+        self.parents[children], self.moves[children] = nodes[expansion.parents], expansion.actions
+        self.odds[children] = expansion.odds
         self.tries[nodes] += masks
-        self._back_up(children, found.rewards + self.values[children])
+        self._back_up(children, expansion.rewards + self.values[children])
 
-    def _add(self, games: BatchGame) -> Array:
+    def _add_nodes(self, games: BatchGame) -> Array:
+        """Add these positions to the tree, with the network's values, and return their nodes."""
         nodes = np.arange(self.size, self.size + len(games))
         self.size += len(games)
         self.games.put(nodes, games)
         self.movers[nodes] = games.current_player
-        self.logits[nodes], self.guesses[nodes] = self.network.judge(games)
-        self.values[nodes] = self.guesses[nodes]
+        self.logits[nodes], self.network_values[nodes] = self.network.judge(games)
+        self.values[nodes] = self.network_values[nodes]
         return nodes
 
     def _back_up(self, nodes: Array, changes: Array) -> None:
@@ -152,6 +156,7 @@ class Searcher:
 
 
 def learn(task: Task, seed: int, **changes: Any) -> Iterator[Searcher]:
+    """Train by self-play with search, and yield a searching policy after each stage."""
     settings = kit.tuned(task, ON_TASK.get(task.name, TUNED), changes)
     encoding = "cards" if task.name == "zero" else "features"
     games = kit.games_for(task, settings.games, settings.rollout)
@@ -163,14 +168,15 @@ def learn(task: Task, seed: int, **changes: Any) -> Iterator[Searcher]:
     )
 
     def move() -> kit.Step:
-        seen, movers = table.observe(), table.current_player
-        masks = kit.distinct_moves(seen)
+        """Search and play one move in every game, and return it as training data."""
+        observations, movers = table.observe(), table.current_player
+        masks = kit.distinct_moves(observations)
         tree = Tree(network, table, masks)
         actions = tree.search(generator.gumbel(size=masks.shape))
         policy = np.exp(log_softmax(tree.scores(tree.roots), axis=1), dtype=np.float32)
-        values = tree.guesses[tree.roots], tree.values[tree.roots]
-        goes_on = ~table.step(actions).round_over
-        return kit.Step(seen["observation"], masks, movers, *values, policy, goes_on)
+        values = tree.network_values[tree.roots], tree.values[tree.roots]
+        continues = ~table.step(actions).round_over
+        return kit.Step(observations["observation"], masks, movers, *values, policy, continues)
 
     for stage in kit.stages(task, games * settings.rollout):
         for _ in stage:

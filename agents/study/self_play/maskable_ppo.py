@@ -30,7 +30,7 @@ TUNED = {
 
 
 class UntilSteps(BaseCallback):
-    """Ends `learn` by the task's count, which includes the opponents' moves, as SB3's does not."""
+    """Stops `learn` by the task's count of steps, which unlike SB3's includes opponents' moves."""
 
     def __init__(self, task: Task, steps: int) -> None:
         super().__init__()
@@ -44,6 +44,7 @@ class UntilSteps(BaseCallback):
 
 
 def learn(task: Task, seed: int, **changes: Any) -> Iterator[Any]:
+    """Train MaskablePPO against a league of its snapshots, and yield it after each stage."""
     settings = kit.tuned(task, TUNED, changes)
     league, players = League({"random": 1}), 4 if task.name == "table" else 2
     games = kit.games_for(task, settings.games, settings.rollout * players)

@@ -51,20 +51,23 @@ class Expectimax:
     def choose(
         self, games: BatchGame, masks: Array, noise: Array | float = 0
     ) -> tuple[Array, Array]:
-        """Each mover's action (n,), and what its best one is worth to every seat (n, seats).
+        """Return each mover's action, and its best move's value to every seat, as (n, seats).
 
         `noise`, of shape (n, 18), is added to the moves' values as the action is chosen.
         """
         tree, rows = games.expand(masks), np.arange(len(games))
         outcomes = tree.odds[:, None] * (tree.rewards + self.network.judge(tree.games)[1])
         moves = tree.parents * ACTIONS + tree.actions
-        values = np.stack([np.bincount(moves, each, masks.size) for each in outcomes.T], axis=1)
+        values = np.stack(
+            [np.bincount(moves, seat_values, masks.size) for seat_values in outcomes.T], axis=1
+        )
         values = values.reshape(len(games), ACTIONS, -1)
-        own = np.where(masks, values[rows, :, games.current_player], -np.inf)
-        return (own + noise).argmax(axis=1), values[rows, own.argmax(axis=1)]
+        mover_values = np.where(masks, values[rows, :, games.current_player], -np.inf)
+        return (mover_values + noise).argmax(axis=1), values[rows, mover_values.argmax(axis=1)]
 
 
 def learn(task: Task, seed: int, **changes: Any) -> Iterator[Expectimax]:
+    """Train a value network by self-play, and yield its expectimax policy after each stage."""
     settings = kit.tuned(task, ON_TASK.get(task.name, TUNED), changes)
     encoding = "cards" if task.name == "zero" else "features"
     games = kit.games_for(task, settings.games, settings.rollout)
@@ -77,14 +80,21 @@ def learn(task: Task, seed: int, **changes: Any) -> Iterator[Expectimax]:
     generator = np.random.default_rng(seed)
 
     def move() -> kit.Step:
-        seen, movers, values = table.observe(), table.current_player, network.judge(table)[1]
-        masks = kit.distinct_moves(seen)
+        """Play one exploring move in every game, and return it as training data."""
+        observations, movers, values = (
+            table.observe(),
+            table.current_player,
+            network.judge(table)[1],
+        )
+        masks = kit.distinct_moves(observations)
         noise = settings.temperature * generator.gumbel(size=masks.shape)
         chosen, backups = player.choose(table, masks, noise)
         at_random = (generator.random(masks.shape) + masks).argmax(axis=1)
         actions = np.where(generator.random(len(table)) < settings.exploration, at_random, chosen)
-        goes_on = ~table.step(actions).round_over & (actions == chosen)
-        return kit.Step(seen["observation"], masks, movers, values, backups, masks, goes_on)
+        continues = ~table.step(actions).round_over & (actions == chosen)
+        return kit.Step(
+            observations["observation"], masks, movers, values, backups, masks, continues
+        )
 
     for stage in kit.stages(task, games * settings.rollout):
         for _ in stage:

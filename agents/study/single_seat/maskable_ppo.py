@@ -27,6 +27,7 @@ TUNED = {
 
 
 def learn(task: Task, seed: int, **changes: Any) -> Iterator[Any]:
+    """Train MaskablePPO on the task, and yield its policy after each stage."""
     settings = kit.tuned(task, TUNED, changes)
     games = kit.games_for(task, settings.games, settings.rollout)
     model = MaskablePPO(

@@ -18,7 +18,7 @@ from ripple_agents import PolicyFailure, evaluate, load, run_study
 from ripple_agents.cli import train
 from ripple_agents.policies.pickled import policy_file
 from ripple_agents.study import testing, trial
-from ripple_agents.study.entries import entry_for
+from ripple_agents.study.entries import load_entry
 from ripple_agents.user_code import pickling
 
 SUBCLASSES = """
@@ -115,7 +115,7 @@ def algorithm(spec):
 
 
 def in_a_study(spec, folder):
-    outcome = trial.Trial(entry_for(algorithm(spec)), "round", 0, 1).run(np.zeros(8, int))
+    outcome = trial.Trial(load_entry(algorithm(spec)), "round", 0, 1).run(np.zeros(8, int))
     if outcome.error:
         raise RuntimeError(outcome.error, outcome.details)
     return outcome.curve

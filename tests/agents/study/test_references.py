@@ -12,7 +12,7 @@ import pytest
 from benchmarks import tuning
 from ripple_agents import Task
 from ripple_agents.study import kit
-from ripple_agents.study.entries import entry_for, module_of
+from ripple_agents.study.entries import load_entry, reference_module
 from ripple_agents.study.single_seat import dqn
 
 EVERY = [each.split(":") for each in tuning.ON_FEATURES]
@@ -21,7 +21,9 @@ PUBLIC = ("ripple_env", "ripple_agents")
 
 @pytest.mark.parametrize(("name", "task"), EVERY)
 def test_a_reference_runs_as_a_copy_with_public_names_only(name, task, tmp_path):
-    copy = shutil.copy(importlib.import_module(module_of(name, task)).__file__, tmp_path / "my.py")
+    copy = shutil.copy(
+        importlib.import_module(reference_module(name, task)).__file__, tmp_path / "my.py"
+    )
     for node in ast.walk(ast.parse(Path(copy).read_text())):
         if isinstance(node, ast.ImportFrom) and (node.level or node.module.startswith("ripple")):
             names = {each.name for each in node.names}
@@ -29,7 +31,7 @@ def test_a_reference_runs_as_a_copy_with_public_names_only(name, task, tmp_path)
                 assert node.module in PUBLIC
                 assert names <= set(importlib.import_module(node.module).__all__)
     budget, few = Task(task, steps=320), {"updates" if name in ("td", "alphazero") else "epochs": 1}
-    assert list(entry_for(f"{copy}:learn").load(task)(budget, 0, **few))
+    assert list(load_entry(f"{copy}:learn").load(task)(budget, 0, **few))
     assert 256 <= budget.steps_used <= 336
 
 

@@ -15,7 +15,7 @@ from pettingzoo.test import api_test
 from ripple_agents import League, Search, Task, evaluate, load, move_values
 from ripple_agents.networks.planner import PlannerNetwork, distinct_moves
 from ripple_agents.study import testing, trial
-from ripple_agents.study.entries import SELF_PLAY, entry_for
+from ripple_agents.study.entries import SELF_PLAY, load_entry
 from ripple_agents.study.kit import ReplayBuffer, Step
 from ripple_agents.study.self_play import alphazero, td
 from ripple_agents.study.task import BudgetSpent
@@ -224,7 +224,7 @@ def test_a_run_counts_its_test_apart(monkeypatch):
             yield Planner()
             batch.expand()
 
-    outcome = trial.Trial(entry_for(learn), "duel", 0, 3).run(np.zeros(8, int))
+    outcome = trial.Trial(load_entry(learn), "duel", 0, 3).run(np.zeros(8, int))
     assert (outcome.simulated, outcome.simulated_per_move) == (280, 1)
     assert outcome.overran == "300 simulated positions" and outcome.error is None
 
@@ -234,7 +234,7 @@ def test_a_run_counts_its_test_apart(monkeypatch):
 def test_a_reference_algorithm_fits_any_budget(name, task):
     budget = Task(task, steps=640)
     keywords = {"updates": 1} if name in ("td", "alphazero") else {}
-    policies = list(entry_for(name).load(task)(budget, 0, **keywords))
+    policies = list(load_entry(name).load(task)(budget, 0, **keywords))
     assert 512 < budget.steps_used <= 672 and len(policies) == 10
     assert (budget.simulated_used > 0) == bool(keywords)
     seen = BatchGame(8, SELF_PLAY_TASKS[task].rules, encoding=policies[-1].encoding).observe()

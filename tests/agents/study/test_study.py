@@ -21,12 +21,12 @@ from ripple_agents.policies.pickled import policy_file
 from ripple_agents.storage import migrations
 from ripple_agents.storage.folder import ResumableFolder
 from ripple_agents.study import figure, statistics, tables, testing, trial
-from ripple_agents.study.entries import SINGLE_SEAT, entry_for
+from ripple_agents.study.entries import SINGLE_SEAT, load_entry
 from ripple_agents.study.findings import Run, summarise, tasks_in
 from ripple_agents.study.folder import StudyFolder
-from ripple_agents.study.reference import references, with_references
 from ripple_agents.study.report import write_outputs
-from ripple_agents.study.study import results_of
+from ripple_agents.study.results import references, with_references
+from ripple_agents.study.study import study_from_folder
 from ripple_agents.user_code import pickling
 from ripple_env import DRAW_STOCK, TAKE_PILE
 from ripple_env.game.options import Options
@@ -42,7 +42,7 @@ def short_tests(monkeypatch):
 
 
 def outcome_of(name, steps=200, seed=0):
-    return trial.Trial(entry_for(f"{MINE}:{name}"), "round", seed, steps).run(np.zeros(8, int))
+    return trial.Trial(load_entry(f"{MINE}:{name}"), "round", seed, steps).run(np.zeros(8, int))
 
 
 def test_yielding_at_every_step_gives_twenty_points_and_the_last_policy(short_tests):
@@ -85,7 +85,7 @@ def test_a_built_in_algorithm_updates_its_policy_within_any_budget(name, task):
     def layers(policy):
         return policy.weights.values() if name == "ripple-ppo" else policy._network.parameters()
 
-    for policy in entry_for(name).load(task)(budget, 0):
+    for policy in load_entry(name).load(task)(budget, 0):
         weights.append(sum(abs(layer).sum().item() for layer in layers(policy)))
     assert 600 < budget.steps_used <= 735 and len(weights) == 10 and weights[0] != weights[-1]
     assert seen["action_mask"][range(8), policy.act_batch(seen)].all()
@@ -108,7 +108,7 @@ def test_a_built_in_algorithm_learns_the_draw_that_is_rewarded(name, rewarded, m
     seen = positions_in_play(games=16, moves=30)
     can_choose = seen["action_mask"][:, TAKE_PILE + 1] == 1
     monkeypatch.setattr(Options, "step", paying_for_the_draw)
-    *_, policy = entry_for(name).load("round")(Task("round", steps=6000), 0)
+    *_, policy = load_entry(name).load("round")(Task("round", steps=6000), 0)
     assert (policy.act_batch(seen)[can_choose] == rewarded).mean() > 0.9
 
 
@@ -142,10 +142,12 @@ def test_the_statistics_are_what_they_say():
     assert statistics.interquartile_mean(scores).value == pytest.approx(
         np.sort(scores, None)[5:15].mean()
     )
-    assert statistics.improvement(
+    assert statistics.probability_of_improvement(
         [[1, 2, 3], [5, 5, 5]], [[0, 2, 9], [5, 5, 5]]
     ).value == pytest.approx(0.5)
-    assert statistics.improvement([[1, 2, 3]], [[0, 0, 2]]).value == pytest.approx(7.5 / 9)
+    assert statistics.probability_of_improvement([[1, 2, 3]], [[0, 0, 2]]).value == pytest.approx(
+        7.5 / 9
+    )
     assert (
         statistics.mean([1, 2]).interval
         is statistics.interquartile_mean(scores[:, :2]).interval
@@ -245,9 +247,9 @@ def test_the_aggregates_interval_covers_with_unequal_seeds():
 def test_the_interval_of_a_probability_of_improvement_covers(tasks, truth, spread):
     rng, shift = np.random.default_rng(0), stats.norm.ppf(truth) * np.hypot(1, spread)
     intervals = [
-        statistics.improvement(rng.normal(shift, 1, (tasks, 5)), rng.normal(0, spread, (tasks, 5)))[
-            1
-        ]
+        statistics.probability_of_improvement(
+            rng.normal(shift, 1, (tasks, 5)), rng.normal(0, spread, (tasks, 5))
+        )[1]
         for _ in range(400)
     ]
     assert 0.93 <= np.mean([low <= truth <= high for low, high in intervals]) <= 0.995
@@ -256,7 +258,7 @@ def test_the_interval_of_a_probability_of_improvement_covers(tasks, truth, sprea
 def test_a_probability_of_improvement_takes_little_memory():
     ours, theirs = np.random.default_rng(0).normal(size=(2, 5, 1000))
     tracemalloc.start()
-    low, high = statistics.improvement(ours, theirs).interval
+    low, high = statistics.probability_of_improvement(ours, theirs).interval
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1e6 and 0 < high - low < 0.03
@@ -284,8 +286,8 @@ def test_a_verdict_names_all_that_are_not_shown_beaten_and_keeps_the_rest():
     scores = {"best": [0.9, 0.95, 1.0], "close": close, "lone": [0.94], "far": clear}
     text = str(study_of({(name, "round"): each for name, each in scores.items()}, steps=200_000))
     assert (
-        "best is best, but cannot be told apart from close, and is not shown to beat lone, for "
-        "want of their seeds. Its lead over the rest is beyond chance."
+        "best is best, but cannot be told apart from close, and is not shown to beat lone, "
+        "because they have too few seeds. Its lead over the rest is beyond chance."
     ) in text
     lucky = study_of({("lone", "round"): [1.2], ("far", "round"): clear}, steps=200_000)
     assert "lone is best, but has too few seeds" in str(lucky)
@@ -313,23 +315,23 @@ def test_an_entry_that_broke_the_protocol_is_shown_and_never_ranked(breach, word
     shown = with_references(study)
     assert shown.ranked[-1] == "a" and not shown.comparisons and "a is best" not in str(study)
     assert write_outputs(study, tmp_path) == [] and words in (tmp_path / "table.csv").read_text()
-    label = figure.lines(shown)["a"]["label"]
+    label = figure.line_styles(shown)["a"]["label"]
     for text in (str(study), (tmp_path / "report.html").read_text(), label):
         assert f"{words}, not ranked" in text
-    assert f"{words}, not ranked" in tables.steps_to(shown)[-1][1]
+    assert f"{words}, not ranked" in tables.steps_to_rows(shown)[-1][1]
 
 
 def test_a_built_in_policy_is_forbidden_and_so_are_features_on_raw_cards(short_tests):
     class Mine:
         name, encoding = "greedy", "features"
 
-    forbidden = [task for task in testing.TESTS if testing.what_is_forbidden(Mine(), task)]
+    forbidden = [task for task in testing.TESTS if testing.find_protocol_breach(Mine(), task)]
     assert forbidden == ["raw", "zero"]
 
     def borrows(task, seed):
         yield load("heuristic")
 
-    outcome = trial.Trial(entry_for(borrows), "round", 0, 1).run(np.zeros(8, int))
+    outcome = trial.Trial(load_entry(borrows), "round", 0, 1).run(np.zeros(8, int))
     assert outcome.forbidden_policy == "yielded a built-in policy"
 
 
@@ -351,7 +353,7 @@ def test_algorithms_get_distinct_colours_and_then_distinct_dashes():
     for count, distinct in ((8, ["color"]), (12, ["color", "linestyle"])):
         names = [f"algorithm {number}" for number in range(count)]
         study = study_of({(name, "round"): [0.5] for name in names})
-        lines = figure.lines(with_references(study))
+        lines = figure.line_styles(with_references(study))
         assert len({tuple(lines[name][key] for key in distinct) for name in names}) == count
 
 
@@ -365,7 +367,7 @@ def test_an_entry_that_loads_a_built_in_policy_is_marked(how, short_tests):
         assert teacher or load("champion" if how == "by name" else "heuristic-v0")
         yield policies.Batched()
 
-    outcome = trial.Trial(entry_for(borrows), "round", 0, 1).run(np.zeros(8, int))
+    outcome = trial.Trial(load_entry(borrows), "round", 0, 1).run(np.zeros(8, int))
     assert (
         outcome.forbidden_policy == f"loaded {'heuristic-v0' if 'kind' in how else 'champion-v2'}"
     )
@@ -373,7 +375,7 @@ def test_an_entry_that_loads_a_built_in_policy_is_marked(how, short_tests):
 
 @pytest.mark.parametrize("task", ["round", "duel"])
 def test_our_own_trainer_is_not_marked(task, short_tests):
-    outcome = trial.Trial(entry_for("ripple-ppo"), task, 0, 300).run(np.zeros(8, int))
+    outcome = trial.Trial(load_entry("ripple-ppo"), task, 0, 300).run(np.zeros(8, int))
     assert outcome.curve and outcome.forbidden_policy is None
 
 
@@ -421,7 +423,7 @@ def test_the_stored_comparisons_are_those_of_the_page():
     for key, record in folder.scored.items():
         curve = [point | {"steps": 100_000} for point in record.run.curve]
         folder.scored[key] = replace(record, run=replace(record.run, curve=curve))
-    study = results_of(folder, 100_000, interrupted=False)
+    study = study_from_folder(folder, 100_000, interrupted=False)
     assert {each.other for each in study.comparisons} == {f"{it} (reference)" for it in SINGLE_SEAT}
 
 
@@ -429,7 +431,7 @@ def test_the_stored_comparisons_are_those_of_the_page():
 def test_failed_and_short_runs_are_marked_wherever_they_are_shown(tmp_path):
     study = study_of({("a", "round"): [0.5]}, failed=[("a", "round")], used=0)
     assert write_outputs(study, tmp_path) == []
-    label = figure.lines(with_references(study))["a"]["label"]
+    label = figure.line_styles(with_references(study))["a"]["label"]
     for text in (str(study), (tmp_path / "report.html").read_text(), label):
         assert "1 failed, only 0 steps" in text
     with (tmp_path / "table.csv").open(encoding="utf-8-sig", newline="") as file:

@@ -15,10 +15,10 @@ from ripple_agents import Study, load, run_study
 from ripple_agents.cli.study import main
 from ripple_agents.storage.folder import ResumableFolder
 from ripple_agents.study import testing
-from ripple_agents.study.entries import SELF_PLAY, SINGLE_SEAT, entries_for, entry_for
-from ripple_agents.study.findings import scored
+from ripple_agents.study.entries import SELF_PLAY, SINGLE_SEAT, load_entries, load_entry
+from ripple_agents.study.findings import scored_runs
 from ripple_agents.study.folder import StudyFolder
-from ripple_agents.study.reference import reference_runs
+from ripple_agents.study.results import reference_runs
 from ripple_agents.study.trial import Trial, TrialResult
 from ripple_agents.user_code.sources import changed_sources
 from ripple_env.tasks import SELF_PLAY_TASKS, TASKS
@@ -42,7 +42,7 @@ def learn(task, seed, rate=1, shape=None):
 def folder_with(path, algorithm, margins, steps=100_000):
     """A study's folder with a run on `duel` for each seed's margin. None is a failure."""
     with (kept := ResumableFolder(path, "study")).opened():
-        folder, entry = StudyFolder(kept), entries_for([algorithm])[0]
+        folder, entry = StudyFolder(kept), load_entries([algorithm])[0]
         folder.begin(steps)
         for seed, margin in margins.items():
             point = {"steps": steps, "margin": margin, "margin_ci": [-99, 0], "win_rate": 0.1}
@@ -54,13 +54,13 @@ def folder_with(path, algorithm, margins, steps=100_000):
 
 def test_a_partials_keywords_are_recorded_and_are_part_of_its_code():
     fast = functools.partial(learn, rate=np.float64(0.5), shape={(1, 2): learn})
-    named, bare = entries_for([{"fast": fast}, functools.partial(learn, rate=2)])
+    named, bare = load_entries([{"fast": fast}, functools.partial(learn, rate=2)])
     assert (named.name, bare.name) == ("fast", "learn(rate=2)")
     assert named.settings == {"rate": 0.5, "shape": "{(1, 2): <function learn>}"}
-    other = entry_for(functools.partial(learn, rate=3)).sources.hashes
+    other = load_entry(functools.partial(learn, rate=3)).sources.hashes
     assert changed_sources(bare.sources.hashes, other) == ["the setting rate"]
-    assert changed_sources(other, entry_for(learn).sources.hashes) == ["the list of settings"]
-    first, second = (entries_for([{"mine": each}])[0].sources for each in ("td", "alphazero"))
+    assert changed_sources(other, load_entry(learn).sources.hashes) == ["the list of settings"]
+    first, second = (load_entries([{"mine": each}])[0].sources for each in ("td", "alphazero"))
     assert "the built-in algorithm" in changed_sources(first.hashes, second.hashes)
 
 
@@ -148,7 +148,7 @@ def test_references_ship_for_every_task_at_both_budgets(budget):
     for tasks, algorithms in ((TASKS, SINGLE_SEAT), (SELF_PLAY_TASKS, SELF_PLAY)):
         runs = reference_runs(list(tasks))[budget]
         for name, task in itertools.product(algorithms, tasks):
-            seeds = [run.seed for run in scored(runs, f"{name} (reference)", task)]
+            seeds = [run.seed for run in scored_runs(runs, f"{name} (reference)", task)]
             assert seeds == list(range(5))
         for run in runs:
             assert run.score == pytest.approx(testing.score_of(run.task, run.margin))

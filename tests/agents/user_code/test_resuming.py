@@ -24,7 +24,7 @@ from ripple_agents.cli import evaluate as evaluate_command
 from ripple_agents.cli import study as study_command
 from ripple_agents.cli import train as train_command
 from ripple_agents.storage.archive import read_archive, write_archive
-from ripple_agents.study.entries import entry_for
+from ripple_agents.study.entries import load_entry
 from ripple_agents.study.self_play import td
 from ripple_agents.user_code.sources import changed_sources
 
@@ -257,9 +257,9 @@ def test_work_without_a_users_code_resumes_unasked():
         assert evaluate(*policies, against="greedy", **FEW).timings["reused_games"] == reused
         assert bool(train(opponent=weights, **BRIEF).resumed_steps) == bool(reused)
     assert not any(
-        entry_for(one).has_user_code for one in ("td", functools.partial(td.learn, rate=1))
+        load_entry(one).has_user_code for one in ("td", functools.partial(td.learn, rate=1))
     )
-    assert entry_for(functools.partial(td.learn, rate=lambda: 1)).has_user_code
+    assert load_entry(functools.partial(td.learn, rate=lambda: 1)).has_user_code
 
 
 def test_an_object_of_ours_is_told_by_its_weights():
@@ -559,11 +559,11 @@ def test_a_users_runs_never_pass_for_a_references():
 
 
 def test_an_edit_to_a_built_in_algorithm_is_a_change_and_an_upgrade_is_none(monkeypatch):
-    saved = entry_for("td").sources.hashes
+    saved = load_entry("td").sources.hashes
     monkeypatch.setattr("ripple_agents.study.entries.content_hash", lambda path: "edited")
-    assert "self_play/td.py" in changed_sources(saved, entry_for("td").sources.hashes)[0]
+    assert "self_play/td.py" in changed_sources(saved, load_entry("td").sources.hashes)[0]
     monkeypatch.setattr("ripple_agents.study.entries.__version__", "99")
-    assert not changed_sources(saved, entry_for("td").sources.hashes)
+    assert not changed_sources(saved, load_entry("td").sources.hashes)
 
 
 def test_a_policy_whose_moves_depend_on_its_batch_carries_on(caplog):
@@ -624,7 +624,7 @@ def test_a_failure_stays_in_view_until_a_retry_succeeds(capsys):
     Path("break0").unlink()
     assert study_command.main(["mine.py:learn", *flags]) == 0
     output = capsys.readouterr().out
-    assert "failed" not in output and "Reused 1 kept runs, and made 1" in output
+    assert "failed" not in output and "Reused 1 saved runs, and made 1" in output
 
 
 def test_a_score_is_kept_when_its_policy_cannot_be():
