@@ -38,7 +38,8 @@ def move_values(view: View | BatchGame, analyst: str | None = None) -> dict[int,
     Args:
         view: The view of the seat that is to move, which gives a dict by action. Or a `BatchGame`,
             which gives an array of shape (n, 18), with NaN for the masked moves.
-        analyst: A version of the champion, such as "champion-v1"; by default, the newest.
+        analyst: The version of the champion that analyses, such as "champion-v1"; by default, the
+            newest.
     """
     if not isinstance(view, View | BatchGame):
         raise RippleTypeError(f"view must be a View or a BatchGame, not {view!r}")

@@ -108,17 +108,19 @@ class Outputs:
         files = [path for path in (self.json, self.csv, self.html) if path and not is_stream(path)]
         for path in filter(None, [*files, self.replays]):
             if any(path.resolve().is_relative_to(place) for place in reserved):
-                raise RippleValueError(f"cannot write {path}: --out keeps its work there")
+                raise RippleValueError(f"cannot write {path}: `out=` stores its work there")
         for path in filter(None, (self.csv, self.html, self.replays)):
             if path.resolve() == out / RESULTS_FILE:
-                raise RippleValueError(f"cannot write {path}: --out keeps its results there")
+                raise RippleValueError(f"cannot write {path}: `out=` stores its results there")
 
     def _check_replay_folder(self, folder: Path) -> None:
         """Check the folder for replays. It must be empty, unless the tournament is resuming."""
         if folder.exists() and not folder.is_dir():
-            raise RippleValueError(f"{folder} is a file: --replays needs a folder")
+            raise RippleValueError(f"{folder} is a file: `replays=` needs a folder")
         if self.out is not None and folder.resolve() == self.out.resolve():
-            raise RippleValueError("--replays needs a folder of its own, which may be inside --out")
+            raise RippleValueError(
+                "`replays=` needs a folder of its own, which may be inside `out=`"
+            )
         if self.out is None or not (self.out / SETUP_FILE).exists():
             self.check_replays([], Rules())
 

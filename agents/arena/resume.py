@@ -136,7 +136,7 @@ def check_prompt(saved: str, options: ResumeOptions) -> None:
     if options.checks_for_changes and not saved.endswith(text.VERSION):
         options.refuse(
             f"its saved replies were read by {saved}, and new ones would be by {text.VERSION}",
-            "--changed keep to pool the two",
+            '`changed="keep"` to pool the two',
         )
 
 

@@ -142,7 +142,7 @@ class TournamentRunner(Runner):
     def __init__(self, schedule: Schedule, outputs: Outputs) -> None:
         super().__init__(schedule.entrants, outputs)
         self._schedule = schedule
-        self._records: list[MatchRecord] = []
+        self._match_records: list[MatchRecord] = []
 
     def prepare(self, backend: Backend, options: ResumeOptions, cleanup: ExitStack) -> None:
         if self.folder:
@@ -157,8 +157,8 @@ class TournamentRunner(Runner):
                 self.outputs.spool_folder,
             )
             cleanup.callback(record.close)
-            self._records.append(record)
-        self.outputs.check_replays(self._records, rules)
+            self._match_records.append(record)
+        self.outputs.check_replays(self._match_records, rules)
         if self.folder:
             self._resume(self.folder, backend, options)
         self.outputs.prepare()
@@ -168,20 +168,20 @@ class TournamentRunner(Runner):
         jobs = (
             (number, ChunkJob(chunk))
             for number in self._schedule.order_of_play()
-            for chunk in self._schedule.chunks(number, self._records[number].totals.played)
+            for chunk in self._schedule.chunks(number, self._match_records[number].totals.played)
         )
         progress(*self._count_games())
         for number, job, result in run_in_order(jobs, backend, self.failures):
             if isinstance(result, FailedMove):
                 self.failures[number] = result.as_failure([side.label for side in job.chunk.sides])
             else:
-                self._records[number].add(job.chunk, result)
+                self._match_records[number].add(job.chunk, result)
             progress(*self._count_games())
 
     def results(self) -> Results:
         schedule, template, entrants = self._schedule, self._schedule.template, self.entrants
         requested = [record.totals for record in self._finished_requested_records()]
-        anchor_records = self._records[schedule.n_requested :]
+        anchor_records = self._match_records[schedule.n_requested :]
         anchoring = [record.totals for record in anchor_records if record.finished]
         anchor = [entrant.version for entrant in entrants].index(ANCHOR)
         games_done, games_in_all = self._count_games()
@@ -235,8 +235,8 @@ class TournamentRunner(Runner):
     def _resume(self, folder: ResumableFolder, backend: Backend, options: ResumeOptions) -> None:
         """Check that the saved games may be reused, and then record this command's setup."""
         schedule = self._schedule
-        prompt = resume.tournament_prompt(schedule, self._records, folder, options)
-        resume.check_tournament(schedule, self._records, folder, backend, options)
+        prompt = resume.tournament_prompt(schedule, self._match_records, folder, options)
+        resume.check_tournament(schedule, self._match_records, folder, backend, options)
         versions = resume.library_versions(self.entrants)
         resume.note_version_changes(folder, versions)
         folder.begin(schedule.setup() | {"versions": versions, "champion": NEWEST_CHAMPION})
@@ -244,14 +244,18 @@ class TournamentRunner(Runner):
         resume.record_sources(self.entrants, folder)
 
     def _finished_requested_records(self) -> list[MatchRecord]:
-        return [record for record in self._records[: self._schedule.n_requested] if record.finished]
+        return [
+            record
+            for record in self._match_records[: self._schedule.n_requested]
+            if record.finished
+        ]
 
     def _count_games(self) -> tuple[int, int]:
         """Return the games done and the games in all. A failed match counts as done."""
         games = len(self._schedule.template.games)
         done = [
             games if number in self.failures else record.totals.played
-            for number, record in enumerate(self._records)
+            for number, record in enumerate(self._match_records)
         ]
         return sum(done), games * len(done)
 
@@ -263,8 +267,8 @@ class TournamentRunner(Runner):
             "seconds_per_move": [totals.seconds_per_move(matches, index) for index in indices],
         }
         if self.folder:
-            reused = sum(record.reused for record in self._records)
-            played = sum(record.totals.played for record in self._records)
+            reused = sum(record.reused for record in self._match_records)
+            played = sum(record.totals.played for record in self._match_records)
             timings |= {"reused_games": reused, "new_games": played - reused}
         return timings
 

@@ -124,7 +124,7 @@ def evaluate(
     elif baseline is not None and (mixed or not policies or not opponents):
         raise RippleValueError(
             "a baseline compares policies against the same opponents: give at least one policy, "
-            "and the opponents as --against"
+            "and the opponents as `against=`"
         )
     positions = _check_positions(suite, positions, needs_games=bool(analyse or analyst or replays))
     rules = rules_from_kwargs(asdict(rules_or_default(rules)) | rule_options)
@@ -197,7 +197,7 @@ def _choose_opponents(
         return tuple(NEWEST) if len(policies) == 1 else ()
     if mixed:
         raise RippleValueError(
-            "a mixed table seats every policy together, so it takes no --against"
+            "a mixed table seats every policy together, so it takes no `against=`"
         )
     if isinstance(against, str | os.PathLike) or not isinstance(against, Sequence):
         return [against]

@@ -4,7 +4,8 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from .common import Parser, run, say
+from .common import print_line, run_command
+from .parser import Parser
 
 
 def _compile(options: argparse.Namespace) -> int:
@@ -13,13 +14,16 @@ def _compile(options: argparse.Namespace) -> int:
     from ..precompile import compile_everything
 
     folder = compile_everything()
-    say(f"Every kernel is compiled and cached. The engine's are in {escape_unprintable(folder)}")
+    print_line(
+        f"Every kernel is compiled and cached. The engine's are in {escape_unprintable(folder)}"
+    )
     return 0
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = Parser(description=__doc__, epilog="The variable NUMBA_CACHE_DIR chooses the folder.")
-    return run(parser, arguments, _compile)
+    parser = Parser(__doc__)
+    parser.epilog = "The variable NUMBA_CACHE_DIR chooses the folder."
+    return run_command(parser, arguments, _compile)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Asking a person for a move."""
+"""Ask a person at the terminal for a move."""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,16 +11,17 @@ from ripple_env.render.words import YOUR_OWN, describe_option
 from ..analysis.analyst import get_analyst
 from ..analysis.precision import critic_error
 from ..analysis.values import move_values
-from .spellings import moves_by_spelling, spellings, squeezed
+from .spellings import moves_by_spelling, normalise, spellings
 
 HELP = (
-    "A column of two equal cards is a pair and scores 0. Side-by-side pairs subtract 20 for each\n"
-    "after the first. 7, J and Joker score 0, and Q and K score 10. ## is a face-down card.\n"
+    "A column of two equal cards is a pair and scores 0. Two adjacent pairs subtract 20 points,\n"
+    "and each further one 20 more. 7, J and Joker score 0, and Q and K score 10. ## is face down.\n"
     "Type a move from the list, or: hint, sheet, help, quit."
 )
 
 
 def _hint(game: Game, offers: Mapping[int, str]) -> str:
+    """Return the analyst's value of each legal move, best first, and the champion's choice."""
     analyst, values = get_analyst(), move_values(game.view())
     exact = analyst.evaluate_positions(game._as_array(), ONLY_ROW).exact[0]
     source = "exactly" if exact else f"in the opinion of {analyst.version}"
@@ -52,7 +53,7 @@ def ask_person(game: Game, names: Sequence[str]) -> int:
     print("\n".join(f"  {offer}" for offer in offers.values()))
     while True:
         typed = input(f"{names[view.seat]}> ")
-        answer = squeezed(typed)
+        answer = normalise(typed)
         if answer in moves:
             return moves[answer]
         if answer in ("q", "quit", "exit"):
@@ -64,8 +65,8 @@ def ask_person(game: Game, names: Sequence[str]) -> int:
         elif answer in ("?", "help"):
             print(HELP)
         else:
-            listed = ", ".join(keys.values())
+            choices = ", ".join(keys.values())
             print(
-                f"'{escape_unprintable(typed.strip())}' is not a move now. Type {listed}, hint or "
-                "quit."
+                f"'{escape_unprintable(typed.strip())}' is not a legal move. Type {choices}, hint "
+                "or quit."
             )

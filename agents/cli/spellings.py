@@ -7,12 +7,13 @@ from ripple_env.game.view import View
 from ripple_env.render.words import YOUR_OWN, describe_option, pile_owner
 
 
-def squeezed(text: str) -> str:
+def normalise(text: str) -> str:
+    """Remove case and spaces from typed text."""
     return "".join(text.casefold().split())
 
 
 def spellings(view: View, action: int, names: Sequence[str]) -> list[str]:
-    """The ways to type an action. The first is the one that the terminal's list shows."""
+    """Return the ways to type an action. The first is the one that the terminal's list shows."""
     if action == DRAW_STOCK:
         ways = ["s", "stock", "d", "draw", "deck", "draw stock"]
     elif action == DISCARD:
@@ -32,7 +33,7 @@ def spellings(view: View, action: int, names: Sequence[str]) -> list[str]:
 
 
 def moves_by_spelling(view: View, names: Sequence[str]) -> dict[str, int]:
-    """The legal action that each squeezed spelling stands for."""
+    """Return the legal action that each normalised spelling stands for."""
     ways = {action: spellings(view, action, names) for action in view.legal_actions}
-    moves = {squeezed(way): action for action in ways for way in ways[action]}
+    moves = {normalise(way): action for action in ways for way in ways[action]}
     return moves | {ways[action][0]: action for action in ways}  # a name never hides a listed key

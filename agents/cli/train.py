@@ -15,24 +15,21 @@ from ..training.settings import (
     flag,
     names_in,
 )
-from .common import Parser, given, progress_bar, run, say
+from .common import print_line, progress_bar, run_command
+from .parser import Parser, given_options
 
 if TYPE_CHECKING:
     from ..training.run import TrainingRun
 
-FINAL_ROUNDS = 4000
-# A fixed opponent may be slow, so a short run ends with few rounds against it.
-_STEPS_PER_FINAL_ROUND, _FEWEST_FINAL_ROUNDS = 500, 60
-
 
 def _parser() -> Parser:
-    parser = Parser(description=__doc__)
+    parser = Parser(__doc__)
     for group in (RUN, MODEL, HYPERPARAMETER):
         section = parser.add_argument_group(group)
         for name in names_in(group):
             if DECLARED[name].metadata["argparse"] is not None:
                 section.add_argument(flag(name), **_flag_keywords(name))
-    parser.add_rule_flags(players=False)
+    parser.add_rule_options(players=False)
     return parser
 
 
@@ -48,102 +45,104 @@ def _flag_keywords(name: str) -> dict[str, Any]:
 
 
 def _train(options: argparse.Namespace, command: str) -> int:
+    """Train with a progress bar, and then report the time and the strength of the result."""
     from ripple_env.core.text import escape_unprintable
 
     from ..training.train import train
 
-    begun: list[TrainingRun] = []
+    started: list[TrainingRun] = []
     with progress_bar("training") as update:
 
         def progress(training: "TrainingRun") -> None:
-            if not begun:
-                begun.append(training)
-                _introduce(training)
+            if not started:
+                started.append(training)
+                _print_introduction(training)
                 return
             margins = training.evaluations[-1]["margins"] if training.evaluations else {}
             against = "".join(f", {name} {margins[name][0]:+.1f}" for name in margins)
             update(training.progress, escape_unprintable(f"{training.steps:,} steps{against}"))
 
         try:
-            training = train(progress=progress, command=command, **given(options))
+            training = train(progress=progress, command=command, **given_options(options))
         except KeyboardInterrupt:
-            if begun:
-                say(f"Interrupted. {_saved(begun[0])} Go on with --resume {_name(begun[0])}")
+            if started:
+                print_line(
+                    f"Interrupted. {_describe_saved(started[0])} Continue with --resume "
+                    f"{_quoted_folder(started[0])}"
+                )
             raise
-    if begun and training.steps > training.resumed_steps:
-        say(_saved(training))
+    if started and training.steps > training.resumed_steps:
+        print_line(_describe_saved(training))
         shares = training.model.group.watch.shares()
-        say(f"Time: {', '.join(f'{part} {shares[part]:.0%}' for part in shares)}")
+        print_line(f"Time: {', '.join(f'{part} {shares[part]:.0%}' for part in shares)}")
         _report_strength(training)
     return 0
 
 
-def _name(training: "TrainingRun") -> str:
+def _quoted_folder(training: "TrainingRun") -> str:
     from ripple_env.core.text import escape_unprintable
 
     return escape_unprintable(shlex.quote(str(training.folder)))
 
 
-def _saved(training: "TrainingRun") -> str:
-    return f"Saved in {_name(training)}: {training.steps:,} steps in {training.seconds:.0f} s."
+def _describe_saved(training: "TrainingRun") -> str:
+    return (
+        f"Saved in {_quoted_folder(training)}: {training.steps:,} steps in {training.seconds:.0f} "
+        "s."
+    )
 
 
-def _introduce(training: "TrainingRun") -> None:
+def _print_introduction(training: "TrainingRun") -> None:
+    """Say whether the run is resuming or has finished, and which code its files hold."""
     from ripple_env.core.text import escape_unprintable
 
     if training.progress >= 1:
-        say(
+        print_line(
             f"This run has finished, with {training.steps:,} steps. To train it further, give "
-            f"--resume {_name(training)} with --minutes or a higher --steps."
+            f"--resume {_quoted_folder(training)} with --minutes or a higher --steps."
         )
         return
     if training.resumed_steps:
-        say(f"Resuming from the {training.steps:,} steps that are saved in {_name(training)}.")
-    if (code := training.model.policy.architecture.code) is not None and code.files:
-        say(escape_unprintable(f"Its policy files hold {', '.join(sorted(code.files))}."))
+        print_line(
+            f"Resuming from the {training.steps:,} steps that are saved in "
+            f"{_quoted_folder(training)}."
+        )
+    code = training.model.policy.architecture.code
+    if code is not None and code.files:
+        print_line(escape_unprintable(f"Its policy files hold {', '.join(sorted(code.files))}."))
 
 
 def _report_strength(training: "TrainingRun") -> None:
-    from ripple_env.core.seeds import derive_seed
+    """Print how the run's best policy does on new deals, and warn if the run was very short."""
     from ripple_env.core.text import escape_unprintable
 
-    from ..arena.match import corrected_margin, quick_pairing
     from ..reports.tables import with_interval
     from ..training.ppo import WARM_UP_STEPS
 
-    model, evaluator, best = training.model, training._evaluator, training.policy
-    affordable = min(FINAL_ROUNDS, training.steps // _STEPS_PER_FINAL_ROUND + _FEWEST_FINAL_ROUNDS)
-    seed = derive_seed(model.settings.seed, "final evaluation")
-    for rules in evaluator.tables:
-        for name in dict.fromkeys(["greedy", model.settings.opponent or "greedy"]):
-            rounds = FINAL_ROUNDS if name == "greedy" else affordable
-            final = quick_pairing(best, evaluator.rivals[name], rules, rounds, seed)
-            say(
-                f"Against {escape_unprintable(name)} ({rules.players} players, {final.rounds:,} "
-                "fresh "
-                f"rounds): margin {with_interval(final.margin, final.margin_ci, '+.1f')} points a "
-                f"round, win rate {with_interval(final.win_rate, final.win_rate_ci, '.1%')}"
-            )
-    if model.gradient_steps < WARM_UP_STEPS:
-        say(
-            f"It has learned little, in only {model.gradient_steps} gradient steps: the learning "
-            f"rate needs {WARM_UP_STEPS} to warm up. Train for longer."
+    evaluator, best = training._evaluator, training.policy
+    for rules, name, pairing in evaluator.final_pairings(best):
+        margin_text = with_interval(pairing.margin, pairing.margin_ci, "+.1f")
+        win_rate = with_interval(pairing.win_rate, pairing.win_rate_ci, ".1%")
+        print_line(
+            f"Against {escape_unprintable(name)} ({rules.players} players, {pairing.rounds:,} "
+            f"fresh rounds): margin {margin_text} points a round, win rate {win_rate}"
         )
-    for rules in evaluator.tables:
-        rounds = min(FINAL_ROUNDS, 4 * affordable)
-        margin, *ends = corrected_margin(
-            quick_pairing(best, model.settings.champion, rules, rounds, seed)
+    if training.model.gradient_steps < WARM_UP_STEPS:
+        print_line(
+            f"It has learned little, in only {training.model.gradient_steps} gradient steps: the "
+            f"learning rate needs {WARM_UP_STEPS} to warm up. Train for longer."
         )
-        say(
+    for rules, (margin, *interval) in evaluator.final_champion_margins(best):
+        print_line(
             f"Against the champion ({rules.players} players, corrected for luck): margin "
-            f"{with_interval(margin, ends, '+.1f')}, so it is {abs(margin):.1f} points a round "
+            f"{with_interval(margin, interval, '+.1f')}, so it is {abs(margin):.1f} points a round "
             f"{'behind' if margin < 0 else 'ahead'}."
         )
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if arguments is None else arguments
-    return run(
+    return run_command(
         _parser(), words, lambda options: _train(options, shlex.join(["ripple-train", *words]))
     )
 

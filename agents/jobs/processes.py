@@ -187,8 +187,7 @@ class Workers:
             return result
         raise WorkersLost(
             f"a worker died {MAX_ATTEMPTS} times at the same work, the last with exit status "
-            f"{status}. "
-            "Is there enough memory?"
+            f"{status}. Is there enough memory?"
         )
 
     def _acquire_worker(self, job: Job) -> _Worker:

@@ -82,8 +82,7 @@ class Shipment(Job):
         if missing:
             raise RippleValueError(
                 f"Cannot use a worker process: {join_names(missing)} cannot be pickled, and a "
-                "worker "
-                "would have another value. Make it in a function, under functools.cache."
+                "worker would have another value. Make it in a function, under functools.cache."
             )
         _restored.update(dict.fromkeys(modules, False))
         for name, path in differing:

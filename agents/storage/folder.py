@@ -78,7 +78,7 @@ def _acquire(lock: BaseFileLock, folder: Path) -> BaseFileLock:
 def _is_empty(folder: Path) -> bool:
     """Return whether a folder is absent, or holds only a lock and temporary files."""
     if folder.exists() and not folder.is_dir():
-        raise RippleValueError(f"{folder} is a file: --out needs a folder")
+        raise RippleValueError(f"{folder} is a file: `out=` needs a folder")
     check_contained(folder)
     return all(path.name == LOCK_FILE or path.match(TEMP_FILE_PATTERN) for path in folder.glob("*"))
 
@@ -119,8 +119,7 @@ class ResumableFolder:
                 saved_part, requested_part = _differing_entries(saved, value)
                 raise RippleValueError(
                     f"{self.folder} holds another {self._kind}, with {key} {saved_part} where "
-                    "this one "
-                    f"has {requested_part}. Repeat its command, or choose another --out"
+                    f"this one has {requested_part}. Repeat its command, or choose another `out=`"
                 )
 
     @contextmanager
@@ -211,8 +210,7 @@ class ResumableFolder:
         """Return the error for a saved file that belongs to another folder's work."""
         return RippleValueError(
             f"{self.path(name)}.npz does not belong to this {self._kind}: it has been renamed, or "
-            "copied "
-            "in from another folder. Remove it, and its work will be done again"
+            "copied in from another folder. Remove it, and its work will be done again"
         )
 
     def _read_setup(self) -> dict[str, Any]:
@@ -225,7 +223,7 @@ class ResumableFolder:
         if not setup or setup.get("kind", self._kind) != self._kind:
             raise RippleValueError(
                 f"{self.folder} is not empty, and does not hold a {self._kind}: choose another "
-                "--out"
+                "`out=`"
             )
         check_format_version(path, setup.pop("format_version", None), FORMAT_VERSION)
         return setup

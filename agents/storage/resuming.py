@@ -37,7 +37,7 @@ class ResumeOptions:
                 f"resume must be True or False, not {resume!r}: give the folder as out"
             )
         if resume and not folder:
-            raise RippleValueError("Cannot resume: no folder is given. Add --out (out= in Python).")
+            raise RippleValueError("Cannot resume: no folder is given. Add `out=`.")
         return cls(folder, resume or changed is not None or is_restart(), changed)
 
     @property
@@ -50,12 +50,12 @@ class ResumeOptions:
         if not self.is_requested:
             raise RippleValueError(
                 f"Cannot reuse the work in {self.folder}: it depends on your code ({users_code}), "
-                "which may have changed. Add --resume (resume=True in Python) if it has not, or "
-                "use another --out."
+                "which may have changed. Add `resume=True` if it has not, or "
+                "use another `out=`."
             )
 
-    def refuse(self, cause: str, advice: str = "--changed keep") -> NoReturn:
+    def refuse(self, cause: str, advice: str = '`changed="keep"`') -> NoReturn:
         """Raise the error for saved work that cannot be reused, with a cause and a way out."""
         raise RippleValueError(
-            f"Cannot resume {self.folder}: {cause}. Use another --out, or {advice}."
+            f"Cannot resume {self.folder}: {cause}. Use another `out=`, or {advice}."
         )

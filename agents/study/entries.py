@@ -57,7 +57,7 @@ class Entry:
         fitting = SELF_PLAY if task in SELF_PLAY_TASKS else SINGLE_SEAT
         if self.built_in not in (None, *fitting):
             kind, advice = (
-                ("self-play", "add --tasks self-play")
+                ("self-play", 'add `tasks="self-play"`')
                 if self.built_in in SELF_PLAY
                 else ("single-seat", f"for self-play there are {', '.join(SELF_PLAY)}")
             )

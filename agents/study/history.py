@@ -58,7 +58,7 @@ def outdated_runs(
         cause = f", in {join_names(changed)}" if changed else ""
         options.refuse(
             f"{entry.name} has changed since its runs were saved{cause}",
-            "--changed redo to make them again, or --changed keep to reuse them",
+            '`changed="redo"` to make them again, or `changed="keep"` to reuse them',
         )
     return outdated
 

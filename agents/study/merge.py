@@ -99,7 +99,7 @@ def _join_runs(folders: Sequence[StudyFolder], changed: str | None) -> dict[str,
                     f"{known.folder} and {folder.path} disagree about {run.algorithm} on "
                     f"{run.task}, seed {run.seed}: its curves differ, and end at "
                     f"{known.record.run.margin:+.2f} and {run.margin:+.2f}. Give each job its own "
-                    "seeds, with --first-seed"
+                    "seeds, with `first_seed=`"
                 )
     return runs
 
@@ -135,5 +135,5 @@ def _check_same_code(folder: Path, records: Sequence[Record], earlier: Sequence[
             raise RippleValueError(
                 f"the folders differ in the code of {record.run.algorithm}: {other.folder} and "
                 f"{folder} disagree about {join_names(changed)}. If that does not matter, add "
-                "--changed keep"
+                '`changed="keep"`'
             )

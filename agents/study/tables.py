@@ -50,9 +50,8 @@ def remarks(shown: StudyReport) -> list[str]:
         if row.short_steps is not None:
             notes.append(
                 f"{row.algorithm} has results far short of its budget, from under "
-                f"{MIN_BUDGET_SHARE:.0%} "
-                f"of {study.steps:,} steps. It stopped early, or trained in environments that are "
-                "not its task's, whose steps are not counted."
+                f"{MIN_BUDGET_SHARE:.0%} of {study.steps:,} steps. It stopped early, or trained "
+                "in environments that are not its task's, whose steps are not counted."
             )
         if row.breach is not None:
             notes.append(

@@ -139,7 +139,7 @@ class Task:
             raise RippleValueError(
                 f"{method} is for the self-play tasks ({', '.join(tasks.SELF_PLAY_TASKS)}), but "
                 f"{self._name} gives the learner one seat: use make, make_vec or make_sb3, or "
-                "study this algorithm with --tasks self-play"
+                "study this algorithm on the self-play tasks"
             )
 
     @contextmanager

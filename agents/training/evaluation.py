@@ -1,7 +1,7 @@
-"""How a run is tested, on deals that it never trains on, and which policy is its best."""
+"""Evaluate a run on held-out deals, and decide which of its policies is the best."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from ripple_env import Rules
 from ripple_env.core.seeds import derive_seed
 
 from ..arena.entrants import Entrant, load_entrant
+from ..arena.findings import Pairing
 from ..arena.match import corrected_margin, quick_pairing
 from ..storage.migrations import TARGET
 from .ppo import RipplePPO
@@ -20,12 +21,19 @@ _EVALUATIONS = 25  # at most, in a run
 _ATTACK_EVALUATIONS = 4  # at least, so that an attack's curve shows whether it was still rising
 _STEPS_PER_EVALUATION = 400_000  # at least
 _STEPS_PER_ROUND = 1200  # of training, for each round of evaluation: that costs a few per cent
-_FEWEST_ROUNDS, _MOST_ROUNDS = 240, 4800
+_MIN_ROUNDS, _MAX_ROUNDS = 240, 4800
 _FINE_TUNING_FACTOR = 8  # for the fewest rounds, since its policies are close to each other
+FINAL_ROUNDS = 4000
+# An opponent may be slow, so a short run ends with few rounds against it.
+_STEPS_PER_FINAL_ROUND, _MIN_FINAL_ROUNDS = 500, 60
 
 
 class Evaluator:
-    """`judge`, if there is one, decides which policy is best. Otherwise the baselines do."""
+    """Plays a run's policy against the baselines, and against `judge` if there is one.
+
+    `judge`, which is the fixed opponent or the first weights, decides which policy is best. Without
+    one, the baselines do.
+    """
 
     def __init__(self, model: RipplePPO, judge: Mapping[str, Entrant], fine_tunes: bool) -> None:
         self._model, self._settings, self._fine_tunes = model, model.settings, fine_tunes
@@ -34,33 +42,39 @@ class Evaluator:
         self.tables = [replace(rules, rounds=1) for rules in dict.fromkeys(self._settings.tables())]
 
     @property
-    def steps_since(self) -> int:
-        done = self._model.evaluations
-        return self._model.num_timesteps - (int(done[-1]["steps"]) if done else 0)
+    def steps_since_last(self) -> int:
+        """The learner's steps since the last evaluation."""
+        evaluations = self._model.evaluations
+        return self._model.num_timesteps - (int(evaluations[-1]["steps"]) if evaluations else 0)
 
     def is_due(self, progress: float) -> bool:
-        steps, done = self._model.num_timesteps, self._model.evaluations
-        if every := self._settings.evaluate_every:
-            return steps // every > (steps - self.steps_since) // every
-        gone = abs(progress - (done[-1]["progress"] if done else 0))
-        if TARGET in self._judges and gone >= 1 / _ATTACK_EVALUATIONS:
+        """Return whether to evaluate now, given the share of the run that is done."""
+        steps, evaluations = self._model.num_timesteps, self._model.evaluations
+        every = self._settings.evaluate_every
+        if every:
+            return steps // every > (steps - self.steps_since_last) // every
+        progress_since_last = abs(progress - (evaluations[-1]["progress"] if evaluations else 0))
+        if TARGET in self._judges and progress_since_last >= 1 / _ATTACK_EVALUATIONS:
             return True
-        return gone >= 1 / _EVALUATIONS and self.steps_since >= _STEPS_PER_EVALUATION
+        return (
+            progress_since_last >= 1 / _EVALUATIONS
+            and self.steps_since_last >= _STEPS_PER_EVALUATION
+        )
 
     def evaluate(self, policy: Any, progress: float) -> bool:
-        """Add to the model's evaluations, and say if this policy is now the best."""
+        """Append to the model's evaluations, and return whether this policy is now the best."""
         model, pairings = self._model, list(itertools.product(self.rivals, self.tables))
         with model.group.watch("evaluation"):  # the workers share out the pairings
-            mine = [
-                (name, self._margin(policy, name, rules, self.steps_since))
+            own_results = [
+                (name, self._margin(policy, name, rules, self.steps_since_last))
                 for name, rules in pairings[model.group.rank :: model.group.size]
             ]
-            found = list(itertools.chain(*model.group.all_gather(mine)))
+            results = list(itertools.chain(*model.group.all_gather(own_results)))
         margins = {
-            rival: np.mean([margin for name, margin in found if name == rival], axis=0).tolist()
+            rival: np.mean([margin for name, margin in results if name == rival], axis=0).tolist()
             for rival in self.rivals
         }
-        before = self._scores()
+        past_scores = self._past_scores()
         model.evaluations.append(
             {"steps": model.num_timesteps, "progress": progress, "margins": margins}
         )
@@ -69,25 +83,47 @@ class Evaluator:
         # A later policy is usually better, so it takes over unless it is measurably worse. But
         # trained first weights are as likely to be the better, so it has to outscore those.
         mean, _, high = np.mean([margins[name] for name in self._judges], axis=0)
-        return not before or bool(
-            high >= max(before) and (mean > before[0] or not self._fine_tunes)
+        return not past_scores or bool(
+            high >= max(past_scores) and (mean > past_scores[0] or not self._fine_tunes)
         )
 
+    def final_pairings(self, policy: Any) -> Iterator[tuple[Rules, str, Pairing]]:
+        """Play a finished policy on new deals, against greedy and any fixed opponent."""
+        seed = derive_seed(self._settings.seed, "final evaluation")
+        for rules in self.tables:
+            for name in dict.fromkeys(["greedy", self._settings.opponent or "greedy"]):
+                rounds = FINAL_ROUNDS if name == "greedy" else self._affordable_rounds()
+                yield rules, name, quick_pairing(policy, self.rivals[name], rules, rounds, seed)
+
+    def final_champion_margins(self, policy: Any) -> Iterator[tuple[Rules, list[float]]]:
+        """Play a finished policy against the champion, and yield its margin at each table size."""
+        seed = derive_seed(self._settings.seed, "final evaluation")
+        rounds = min(FINAL_ROUNDS, 4 * self._affordable_rounds())
+        for rules in self.tables:
+            pairing = quick_pairing(policy, self._settings.champion, rules, rounds, seed)
+            yield rules, corrected_margin(pairing)
+
+    def _affordable_rounds(self) -> int:
+        """Return a number of final rounds that is cheap beside the run's own length."""
+        steps = self._model.num_timesteps
+        return min(FINAL_ROUNDS, steps // _STEPS_PER_FINAL_ROUND + _MIN_FINAL_ROUNDS)
+
     def _margin(self, policy: Any, name: str, rules: Rules, steps: int) -> list[float]:
-        """The rounds grow with the `steps` since the last evaluation."""
+        """Return the margin against one rival, over more rounds if `steps` is larger."""
         if name == FIRST_WEIGHTS and not self._model.num_timesteps:
             return [0.0, 0.0, 0.0]
-        rival, fewest = self.rivals[name], _FEWEST_ROUNDS
+        rival, min_rounds = self.rivals[name], _MIN_ROUNDS
         if self._fine_tunes and name in self._judges and not rival.is_slow:
-            fewest *= _FINE_TUNING_FACTOR
-        games = int(np.clip(steps / _STEPS_PER_ROUND / len(self.tables), fewest, _MOST_ROUNDS))
+            min_rounds *= _FINE_TUNING_FACTOR
+        games = int(np.clip(steps / _STEPS_PER_ROUND / len(self.tables), min_rounds, _MAX_ROUNDS))
         seed = derive_seed(self._settings.seed, "validation")
         return corrected_margin(quick_pairing(policy, rival, rules, games, seed))
 
-    def _scores(self) -> list[float]:
+    def _past_scores(self) -> list[float]:
+        """Return the mean margin against the judges in each earlier evaluation."""
         margins = (evaluation["margins"] for evaluation in self._model.evaluations)
         return [
-            float(np.mean([found[name][0] for name in self._judges]))
-            for found in margins
-            if set(self._judges) <= found.keys()
+            float(np.mean([by_rival[name][0] for name in self._judges]))
+            for by_rival in margins
+            if set(self._judges) <= by_rival.keys()
         ]

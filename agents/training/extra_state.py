@@ -100,9 +100,8 @@ class UnsavedState:
             self._reported.update(new)
             log_note_once(
                 f"{type(model).__name__} changes {join_names(new)} as it trains, which "
-                "checkpoints do "
-                "not hold, so resuming would lose that. To save an attribute, list it on the "
-                f"class, as in saved_attributes = [{new[0]!r}]."
+                "checkpoints do not hold, so resuming would lose that. To save an attribute, "
+                f"list it on the class, as in saved_attributes = [{new[0]!r}]."
             )
 
     def _digests(self) -> dict[str, object]:

@@ -249,7 +249,7 @@ class TrainingRun:
             while goes_on and self.progress < 1 and not self._stop_agreed:
                 goes_on = model.iterate(self.progress, listener)
                 self._synchronise()
-                if evaluator.steps_since and (
+                if evaluator.steps_since_last and (
                     self.progress >= 1 or evaluator.is_due(self.progress)
                 ):
                     self._evaluate()
@@ -262,7 +262,7 @@ class TrainingRun:
                     self._save(self.folder)
                     saved = self.seconds
                 report(self)
-            if evaluator.steps_since:
+            if evaluator.steps_since_last:
                 self._save(self.folder)  # first, since a kill may follow a request to stop
                 self._evaluate()
                 self._log()

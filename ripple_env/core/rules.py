@@ -34,12 +34,12 @@ class Rules:
         rules = Rules(players=4, rounds=1, block_party="same")
 
     Args:
-        players: From 2 to 6.
+        players: The number of players, from 2 to 6.
         target: The game ends after the round in which a total reaches this, plus or minus.
         rounds: Play exactly this many rounds instead.
         match_by: Cards match by "rank" or by "points".
         block_party: A run of pairs may be of "any" ranks, or must be of the "same".
-        five_pair_bonus: 80, or 60 to cap the bonus at that of four pairs.
+        five_pair_bonus: The bonus for five pairs: 80, or 60 to cap it at that of four.
         ripple_start: Only a "match" starts a chain, or "any" placement on a face-down slot does.
         turn_limit: The turns that each player gets in a round in which no one goes out.
         max_rounds: A game to a target is truncated after this many rounds.

@@ -27,9 +27,8 @@ def games_from_observations(observations: Any, seed: Seeds) -> tuple[GameArray, 
     has_other_rules = (cards[:, s.PLAYERS :] != cards[0, s.PLAYERS :]).any(axis=1)
     if has_other_rules.any():
         raise RippleValueError(
-            f"the observations must have the same rules, but row 0 has {rules} "
-            f"and row {has_other_rules.argmax()} has "
-            f"{rules_from_table(cards[has_other_rules.argmax()])}"
+            f"the observations must have the same rules, but row 0 has {rules} and row "
+            f"{has_other_rules.argmax()} has {rules_from_table(cards[has_other_rules.argmax()])}"
         )
     _check_tables(cards, rules)
     games = GameArray.from_cards(cards, batch_seeds(seed, len(cards)), rules.players)

@@ -51,8 +51,7 @@ class Replay:
         if game._actions is None:
             raise RippleValueError(
                 "Cannot make a replay: the game has no record of its deal. It comes from a view "
-                "or a batch, "
-                "or one of its cards was forced."
+                "or a batch, or one of its cards was forced."
             )
         replay = cls(game.rules, game.seed, tuple(game._actions), tuple(game._deck), tuple(players))
         replay._check_players()

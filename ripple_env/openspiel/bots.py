@@ -143,8 +143,7 @@ def as_bot(policy: Spec, seed: int = 0) -> Any:
     if needs_opponent_moves(loaded):
         raise RippleValueError(
             f"Cannot make a bot of {policy_label(loaded)}: it needs the opponents' moves, which a "
-            "bot "
-            "is not told. Play it in ripple_agents.evaluate or in a Ripple environment."
+            "bot is not told. Play it in ripple_agents.evaluate or in a Ripple environment."
         )
     return _PolicyBot(loaded, seed)
 

@@ -51,7 +51,7 @@ def test_the_command_says_if_it_could_cache_nothing(monkeypatch, capsys):
 def test_the_warm_ups_compile_the_very_kernels_that_training_calls(monkeypatch):
     expected = {}
     monkeypatch.setattr(
-        background, "expect", lambda call, *kernels: expected.update({call: kernels})
+        background, "expect_kernels", lambda call, *kernels: expected.update({call: kernels})
     )
     warm_up.expect_training_kernels()
     RipplePPO(games=4, rollout=32, width=2).learn(1)

@@ -39,7 +39,7 @@ def test_a_replay_in_words_and_as_a_gif(saved, tmp_path, capsys, monkeypatch):
 def test_a_whole_game_through_a_terminal_with_a_break_in_it(tmp_path):
     child = terminal(tmp_path, "greedy", "--seed", "1")
     for typed, answer in [
-        ("flop", "'flop' is not a move"),
+        ("flop", "'flop' is not a legal move"),
         ("  SLOT  1 ", "turns up slot 1"),
         ("Sheet", "Total"),
     ]:

@@ -214,7 +214,7 @@ def altered(meta=None, **arrays):
         (lambda: POLICY_FILE.read_bytes().replace(b"'shape': (", b"'shape': )", 1), "checksum"),
         (lambda: altered(trunk=lambda array: array[1:]), "'trunk' has shape"),
         (lambda: altered(trunk=lambda array: array * np.nan), "not finite"),
-        (lambda: altered(trunk=lambda array: array.astype(object)), "no policy file"),
+        (lambda: altered(trunk=lambda array: array.astype(object)), "not a policy file"),
     ],
 )
 def test_bad_policy_files(content, cause, tmp_path):
@@ -234,7 +234,7 @@ def test_a_file_that_unpacks_too_far_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(archive, "MAX_UNPACKED_BYTES", 2**20)
     with zipfile.ZipFile(tmp_path / "policy.npz", "w", zipfile.ZIP_DEFLATED) as members:
         members.writestr("slot.npy", bytes(2**21))
-    with pytest.raises(ValueError, match="past the limit of 1 MiB"):
+    with pytest.raises(ValueError, match="more than the limit of 1 MiB"):
         load(tmp_path / "policy.npz")
 
 

@@ -207,7 +207,7 @@ def _state(env):
         (lambda task: task.make_sb3(2, opponent=League()), "built-in opponent"),
         (lambda task: task.make_vec(2, opponent="random").set_attr("opponent", "heuristic"), "heu"),
         (_add_later, "built-in opponent champion"),
-        (lambda task: Task("round").make_batch(1), "--tasks self-play"),
+        (lambda task: Task("round").make_batch(1), "on the self-play tasks"),
     ],
 )
 def test_what_would_change_a_task_is_refused(call, cause):

@@ -442,9 +442,11 @@ def test_failed_and_short_runs_are_marked_wherever_they_are_shown(tmp_path):
 def test_the_legend_is_whole_and_long_names_are_told_apart(monkeypatch):
     names = [f"{'very/' * 20}{middle}/{'long/' * 9}algo.py:learn" for middle in "ab"]
     shown, drawn = with_references(study_of({(name, "round"): [0.5] for name in names})), []
-    picture = figure.picture
+    render = figure.render_figure
     monkeypatch.setattr(
-        figure, "picture", lambda draw, *rest: picture(lambda f: drawn.append(f) or draw(f), *rest)
+        figure,
+        "render_figure",
+        lambda draw, *rest: render(lambda f: drawn.append(f) or draw(f), *rest),
     )
     figure.whole_figure(shown, "png")
     (whole,) = drawn

@@ -18,7 +18,8 @@ from ripple_agents.study import testing
 from ripple_agents.study.entries import SELF_PLAY, SINGLE_SEAT, load_entries, load_entry
 from ripple_agents.study.findings import scored_runs
 from ripple_agents.study.folder import StudyFolder
-from ripple_agents.study.results import reference_runs
+from ripple_agents.study.ranking import reference_runs
+from ripple_agents.study.results import references
 from ripple_agents.study.trial import Trial, TrialResult
 from ripple_agents.user_code.sources import changed_sources
 from ripple_env.tasks import SELF_PLAY_TASKS, TASKS
@@ -67,7 +68,7 @@ def test_a_partials_keywords_are_recorded_and_are_part_of_its_code():
 @pytest.mark.parametrize(
     ("algorithms", "keywords", "cause"),
     [
-        (["td"], {}, "td is for the self-play tasks, and not for round: add --tasks self-play"),
+        (["td"], {}, "td is for the self-play tasks, and not for round: add `tasks="),
         (["dqn"], {"tasks": "self-play"}, "dqn is for the single-seat tasks"),
         ([{"mine": "alphazero"}], {"tasks": ["duel", "six"]}, "not for six"),
         ([{"td": learn}], {}, "name of a built-in"),
@@ -102,7 +103,7 @@ def test_merging_joins_runs_and_policies_and_can_be_repeated(tmp_path, capsys):
     rows = list(csv.DictReader((out / "curves.csv").open(encoding="utf-8-sig")))
     own = [(row["seed"], row["margin"]) for row in rows if row["algorithm"] == "td"]
     assert own == [("0", "-3.0"), ("1", "-4.0"), ("2", "-5.0")]
-    shipped = [run for runs in reference_runs(["duel"]).values() for run in runs]
+    shipped = [run for runs in reference_runs(references(), ["duel"]).values() for run in runs]
     assert len(rows) == 3 + sum(len(run.curve) for run in shipped)
     assert {row["budget"] for row in rows if row["reference"] == "1"} == {"100000", "1000000"}
 
@@ -146,7 +147,7 @@ def test_folders_that_disagree_are_not_merged(tmp_path, capsys):
 @pytest.mark.parametrize("budget", [100_000, 1_000_000])
 def test_references_ship_for_every_task_at_both_budgets(budget):
     for tasks, algorithms in ((TASKS, SINGLE_SEAT), (SELF_PLAY_TASKS, SELF_PLAY)):
-        runs = reference_runs(list(tasks))[budget]
+        runs = reference_runs(references(), list(tasks))[budget]
         for name, task in itertools.product(algorithms, tasks):
             seeds = [run.seed for run in scored_runs(runs, f"{name} (reference)", task)]
             assert seeds == list(range(5))

@@ -152,7 +152,7 @@ def test_refusals_leave_the_run_as_it_was(done, tmp_path, capsys):
     before = contents(done)
     for arguments, cause in [
         (["--out", done], "already exists"),
-        (["--out", tmp_path, "--overwrite"], "no training run"),
+        (["--out", tmp_path, "--overwrite"], "does not hold a training run"),
         (["--resume", tmp_path], "not a training run"),
         (["--resume", done, "--players", 3], "--players"),
         (["--resume", done, "--block-party", "same"], "the run has any"),
@@ -200,6 +200,7 @@ def test_the_best_policy_is_chosen_against_a_fixed_opponent(tmp_path, monkeypatc
         )
 
     monkeypatch.setattr("ripple_agents.training.evaluation.quick_pairing", scripted)
+    monkeypatch.setattr(train, "_report_strength", lambda _: None)
     run(*TINY, "--steps", 1, "--opponent", "random", "--out", tmp_path)
     first = load(tmp_path).weights
     run("--resume", tmp_path, "--steps", 1000)
@@ -394,7 +395,7 @@ def test_a_run_from_someone_else_is_only_data(brief, capsys):
 
 
 def test_the_first_weights_stay_the_best_until_they_are_outscored(brief, monkeypatch):
-    monkeypatch.setattr("ripple_agents.training.evaluation._FEWEST_ROUNDS", 30)
+    monkeypatch.setattr("ripple_agents.training.evaluation._MIN_ROUNDS", 30)
     flags = [flag for flag in brief if not flag.startswith(("--width", "--turn-limit"))]
     run(*flags, "--init=champion", "--steps=4000", "--learning-rate=0.1", "--out=run")
     assert same(load("run").weights, load("champion").weights)

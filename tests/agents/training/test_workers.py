@@ -125,7 +125,7 @@ import os, pathlib, sys
 from ripple_agents.cli import train
 from ripple_agents.training import ppo, run
 
-run.CHECKPOINT_SECONDS, train.FINAL_ROUNDS, iterate = 0, 2, ppo.RipplePPO.iterate
+run.CHECKPOINT_SECONDS, evaluation.FINAL_ROUNDS, iterate = 0, 2, ppo.RipplePPO.iterate
 
 def dying(self, progress, callback):
     if self.group.rank == 1 and progress > 0.4 and not pathlib.Path("died").exists():
