@@ -15,12 +15,12 @@ from ripple_agents.training.optimiser import Soap
 from ripple_agents.training.policy import RipplePolicy
 from ripple_agents.training.run import TrainingRun
 from ripple_agents.training.settings import (
-    DECLARED,
+    FIELDS,
     HYPERPARAMETER,
     MODEL,
     RUN,
     describe_default,
-    names_in,
+    names_in_groups,
 )
 from ripple_env.game.batch import Expansion
 from ripple_env.sb3 import make_vec_env
@@ -94,7 +94,7 @@ def entry(name, thing, level):
         ]
         names = [each.name for each in parameters]
         if thing is ripple_agents.RipplePPO:  # the settings have a table of their own
-            names = [each for each in names if each not in DECLARED or each == "env"]
+            names = [each for each in names if each not in FIELDS or each == "env"]
         assert [row[0] for row in rows] == names, f"{name}: {rows}"
         description = f"    {name}{inspect.Signature(parameters)}\n\n{description}"
     table = "".join(f"| `{key}` | {' '.join(text.split())} |\n" for key, text in rows)
@@ -132,8 +132,8 @@ def training_settings():
     )
     for group in (HYPERPARAMETER, MODEL, RUN):
         text += f"\n| {group} | in SB3 | default | meaning |\n|---|---|---|---|\n"
-        for name in names_in(group):
-            about = DECLARED[name].metadata
+        for name in names_in_groups(group):
+            about = FIELDS[name].metadata
             sb3_name = f"`{about['sb3']}`" if about["sb3"] else ""
             text += f"| `{name}` | {sb3_name} | {describe_default(name)} | {about['meaning']} |\n"
     return text

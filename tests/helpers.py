@@ -188,4 +188,4 @@ def checkpoint_of(run):
 
 
 def recorded_in(run):
-    return RunFolder(Path(run)).recorded()
+    return RunFolder(Path(run)).read_info()

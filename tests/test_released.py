@@ -265,7 +265,7 @@ def test_the_saved_moves_of_release_4_are_not_paid_for_again(work, project):
     assert Results.load(Path(work["out"], "results.json")).failures
     before = contents(Path(work["out"]))
     for resume in (False, True):
-        with pytest.raises(ValueError, match=r"text-v0.*text-v1.*--changed keep"):
+        with pytest.raises(ValueError, match=r"text-v0.*text-v1.*changed=.keep"):
             evaluate("llm.py:policy", resume=resume, **work)
     assert not state["asked"] and before.items() <= contents(Path(work["out"])).items()
     for how in ({"changed": "keep"}, {"resume": True}):
@@ -308,7 +308,7 @@ def test_the_tournament_study_and_results_of_release_4_resume(project):
 @of_release_4
 def test_the_attack_of_release_4_resumes(project):
     keywords = {"out": "attack", "steps": 2000, "turn_limit": 4, "workers": 2}
-    with pytest.raises(ValueError, match="--resume"):
+    with pytest.raises(ValueError, match="resume=True"):
         exploit("mine.py:Agent", **keywords)
     assert exploit("mine.py:Agent", resume=True, **keywords).attackers
 

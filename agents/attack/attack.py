@@ -29,7 +29,7 @@ from ..storage.migrations import TARGET
 from ..storage.provenance import software_versions
 from ..storage.resuming import KEEP, ResumeOptions
 from ..training.launch import usable_cores
-from ..training.settings import MOST_AUTOMATIC_WORKERS
+from ..training.settings import MAX_AUTO_WORKERS
 from ..user_code.errors import CodeFailed
 from .curve import draw_curve
 from .games import GAMES_FOLDER, AttackGames, time_one_move
@@ -102,7 +102,7 @@ def exploit(
         steps = check_int("steps", DEFAULT_STEPS if steps is None else steps, 1, MAX_STEPS)
     elif not 0 < minutes <= MAX_MINUTES:
         raise RippleValueError(f"minutes must be above 0, and at most {MAX_MINUTES}, not {minutes}")
-    workers = min(usable_cores(), MOST_AUTOMATIC_WORKERS) if workers is None else workers
+    workers = min(usable_cores(), MAX_AUTO_WORKERS) if workers is None else workers
     backend = backends.out_of_process(workers, None)
     seed = check_int("seed", seed, 0, MAX_SEED)
     resume_options, preloaded = ResumeOptions.of(out, resume, changed), set(sys.modules)

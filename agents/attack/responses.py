@@ -64,4 +64,4 @@ class TrainingJob(Job):
         path = self.folder / CHECKPOINT_FILE
         if not path.exists():
             return {"steps": 0, "seconds": 0, "evaluations": []}
-        return migrations.upgrade_checkpoint(read_meta(path), ())
+        return migrations.upgrade_checkpoint(read_meta(path), {})

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
 from ..training.settings import (
-    DECLARED,
+    FIELDS,
     HYPERPARAMETER,
     MODEL,
     RUN,
     describe_default,
     flag,
-    names_in,
+    names_in_groups,
 )
 from .common import print_line, progress_bar, run_command
 from .parser import Parser, given_options
@@ -26,8 +26,8 @@ def _parser() -> Parser:
     parser = Parser(__doc__)
     for group in (RUN, MODEL, HYPERPARAMETER):
         section = parser.add_argument_group(group)
-        for name in names_in(group):
-            if DECLARED[name].metadata["argparse"] is not None:
+        for name in names_in_groups(group):
+            if FIELDS[name].metadata["argparse"] is not None:
                 section.add_argument(flag(name), **_flag_keywords(name))
     parser.add_rule_options(players=False)
     return parser
@@ -35,7 +35,7 @@ def _parser() -> Parser:
 
 def _flag_keywords(name: str) -> dict[str, Any]:
     """Describe a setting to argparse. A flag that is not given is None."""
-    declared = DECLARED[name]
+    declared = FIELDS[name]
     meaning, default = declared.metadata["meaning"], describe_default(name)
     text = f"{meaning} ({default})" if default else meaning
     keywords: dict[str, Any] = {"help": text.replace("%", "%%"), "default": None}
@@ -73,7 +73,7 @@ def _train(options: argparse.Namespace, command: str) -> int:
             raise
     if started and training.steps > training.resumed_steps:
         print_line(_describe_saved(training))
-        shares = training.model.group.watch.shares()
+        shares = training.model.group.stopwatch.shares()
         print_line(f"Time: {', '.join(f'{part} {shares[part]:.0%}' for part in shares)}")
         _report_strength(training)
     return 0

@@ -84,8 +84,8 @@ def upgrade_run_file(run: Mapping[str, Any]) -> dict[str, Any]:
     return {"workers": int(asked[-1]) if asked else 1, "id": None, **run, "settings": settings}
 
 
-def upgrade_checkpoint(meta: Mapping[str, Any], arrays: Iterable[str]) -> dict[str, Any]:
-    """Return a checkpoint's metadata in today's form, given the names of its arrays.
+def upgrade_checkpoint(meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> dict[str, Any]:
+    """Return a checkpoint's metadata in today's form, given its arrays.
 
     Before Ripple 0.4 the optimiser was always SOAP, whose tensors were found by their names.
     """
@@ -97,11 +97,56 @@ def upgrade_checkpoint(meta: Mapping[str, Any], arrays: Iterable[str]) -> dict[s
             if moment in _SOAP_STATE:
                 state.setdefault(layer, {})[moment] = {"tensor": key}
         meta["optimiser"] = {"name": "Soap", "keywords": {}, "state": state, "groups": [{}]}
+    if "gradient_steps" not in meta:  # Ripple 0.3 had only the optimiser's own count
+        counts = [arrays[key] for key in arrays if key.startswith("step/")]
+        meta["gradient_steps"] = int(counts[0]) if counts else 0
     for evaluation in meta.get("evaluations", []):
         margins = evaluation["margins"]
         if _FIRST_TARGET in margins:
             margins[TARGET] = margins.pop(_FIRST_TARGET)
     return meta
+
+
+def match_unlabelled_checkpoint(
+    meta: dict[str, Any],
+    weights: Mapping[str, Array],
+    policy_file: Path,
+    read_policy: Callable[[Path], Any],
+) -> bool:
+    """Return False if a checkpoint of Ripple 0.3 does not belong to the run in its folder.
+
+    That release recorded no settings in a checkpoint, so only the policy file that was written with
+    it can tell. This also copies that file's sample logits into `meta`.
+    """
+    if "settings" in meta or not policy_file.exists():
+        return True
+    policy = read_policy(policy_file)
+    meta["sample_logits"] = policy.meta.get("sample_logits")
+    return all(
+        np.array_equal(policy.weights[name], weights.get(name, ())) for name in policy.weights
+    )
+
+
+def began_from(meta: Mapping[str, Any], weights_hash: str, is_same_spec: bool) -> bool:
+    """Return whether a checkpoint's run began from the initial weights that have this hash.
+
+    Ripple 0.3 recorded no hash, so there it is enough that the spec is spelled the same.
+    """
+    return bool(weights_hash == meta["init"]) if "init" in meta else is_same_spec
+
+
+def upgrade_champion_attributes(
+    attributes: Mapping[str, Any], make_current: Callable[[], dict[str, Any]]
+) -> dict[str, Any]:
+    """Return a pickled champion's attributes. Ripple 0.3 held its networks under other names.
+
+    `make_current` returns the attributes of a new champion of the same version.
+    """
+    if "policies" in attributes:
+        return dict(attributes)
+    current = make_current()
+    current["policies"]["usual"] = attributes["_network"]
+    return current | dict(attributes)
 
 
 def upgrade_ppo_attributes(saved: Mapping[str, Any]) -> dict[str, Any]:

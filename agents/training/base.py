@@ -1,11 +1,13 @@
 """The part of `RipplePPO` that makes it an SB3 algorithm: its settings, its games and its zips.
 
-Whatever it inherits from `MaskablePPO` either takes effect or raises. The algorithm is in ppo.py.
+Everything that it inherits from `MaskablePPO` either takes effect or raises an error. The algorithm
+itself is in ppo.py.
 """
 
 import copy
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -40,19 +42,20 @@ from .distributed import ProcessGroup
 from .env_games import EnvGames
 from .extra_state import restore_attribute
 from .games import AecGames, Games, LeagueGames, games_of_task, observation_space_of
-from .league import league_of
+from .league import make_league
 from .parameters import choose_optimizer
 from .policy import SeatsPolicy
-from .settings import DECLARED, FROM_SB3, HYPERPARAMETER, RUN, Settings, names_in
+from .settings import FIELDS, FROM_SB3, HYPERPARAMETER, RUN, Settings, names_in_groups
 from .warm_up import expect_training_kernels
 
 FINAL_SHARE = 0.02  # of the learning rate and the entropy bonus, at the end of a run
-_SEEDS_32_BIT, _LARGE_BLOCK = 2**32, 31 * 2**20
-_STEPS_PER_GAME = 20  # at least, in a task: its last step may then pass the budget by under 5%
+_SEEDS_32_BIT = 2**32
+_LARGE_BLOCK_BYTES = 31 * 2**20
+_STEPS_PER_GAME = 20  # at least, in a task, so that its last step passes the budget by under 5%
 _OWN_GAMES, _TASK, _ENV = "its own games", "a task", "an environment"  # what it trains on
 _ONLY_FOR_OWN_GAMES = ("players", "opponent", "self_play", "snapshot_every", "win_weight")
 
-# SB3's attributes that may be set at any time, and the settings that they stand for.
+# SB3's attributes that may be set at any time, and the settings that they correspond to.
 _SETTABLE = {
     name: setting
     for name, setting in FROM_SB3.items()
@@ -77,9 +80,9 @@ _FIXED = {
     "stats_window_size": "pass it to the constructor",
     "device": "pass device= to the constructor or to load",
 }
-_KEYWORDS_ONLY = {*names_in(HYPERPARAMETER), "opponent", "players", "settings"}
+_KEYWORDS_ONLY = {*names_in_groups(HYPERPARAMETER), "opponent", "players", "settings"}
 _MAY_BE_REPLACED = {"observation_space", "action_space"}  # by `custom_objects`, as in SB3
-_DECIDE_THE_NETWORK = (
+_FIXED_BY_ZIP = (
     "network",
     "encoding",
     "width",
@@ -90,13 +93,14 @@ _DECIDE_THE_NETWORK = (
 
 
 def annealed(remaining: float) -> float:
+    """Return a schedule's multiplier, given the share of the run that remains."""
     return FINAL_SHARE + (1 - FINAL_SHARE) * remaining
 
 
 class BasePPO(MaskablePPO):
-    """See `RipplePPO`.
+    """The base class of `RipplePPO`, which documents the public interface.
 
-    `settings` is the one source of the hyperparameters. SB3's attributes, such as `n_epochs`, are
+    `settings` is the only source of the hyperparameters. SB3's attributes, such as `n_epochs`, are
     copied from it, and setting one of them changes it.
     """
 
@@ -117,12 +121,12 @@ class BasePPO(MaskablePPO):
         group: ProcessGroup | None,
         **for_sb3: Any,
     ) -> None:
-        """Build the network and the optimiser. Its own games are dealt when it first learns.
+        """Build the network and the optimiser. The model's own games are made when it first learns.
 
         Args:
             source: A task, an environment, or None for its own games.
             keywords: The settings and rules that were given.
-            settings: Those of a run or a zip, with their specs loaded. They replace the keywords.
+            settings: A run's or a zip's settings, with their specs loaded, in place of keywords.
             group: A run's workers.
             for_sb3: The keywords that only SB3 uses.
         """
@@ -138,7 +142,7 @@ class BasePPO(MaskablePPO):
         }
         games = None if source is None or _is_task(source) else EnvGames(source)
         if settings is None:
-            settings = _settings_from(keywords, source if games is None else games)
+            settings = _settings_from_keywords(keywords, source if games is None else games)
             settings = specs.load_for_new_model(settings, bundle_code=False, games=games)
         architecture: Architecture = settings.given["network"]
         self.group = group or ProcessGroup()
@@ -162,10 +166,10 @@ class BasePPO(MaskablePPO):
         self.task: Any = None
         self.steps_in_all = self.gradient_steps = 0  # `learn` may reset `num_timesteps`
         self.evaluations: list[dict[str, Any]] = []  # `train` adds to these, for callbacks to see
-        self.league = league_of(settings.given.get("opponent")) if source is None else None
+        self.league = make_league(settings.given.get("opponent")) if source is None else None
         self._games: Games | None = None
         self._trains_on = _OWN_GAMES
-        self._has_changed_observations = False  # by a wrapper of the user's
+        self._has_changed_observations = False  # by a user's wrapper
         self._is_normalised = False  # by VecNormalize
         self._schedules: dict[str, Any] = schedules
         self._constant_entropy: float | None = None  # once `ent_coef` has been set
@@ -173,7 +177,7 @@ class BasePPO(MaskablePPO):
         self._changed_attributes: set[str] = set()
         self._metrics: list[torch.Tensor] = []
         self._memory: Any = None
-        self._use_settings(settings.without_objects())
+        self._apply_settings(settings.without_objects())
         # A subclass may add attributes from here on.
         self._built_in_attributes = set(vars(self)) - from_subclass
         self._built_in_attributes |= {"_built_in_attributes", "extras"}
@@ -181,7 +185,7 @@ class BasePPO(MaskablePPO):
         if "init" in settings.given:
             self.policy.module.adopt(settings.given["init"].weights)
         if source is not None:
-            self._train_on(games or source)
+            self._set_source(games or source)
 
     def extra_modules(self) -> Mapping[str, nn.Module]:
         return {}
@@ -189,7 +193,7 @@ class BasePPO(MaskablePPO):
     # Settings
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """Make an attribute of SB3's take effect, or refuse it."""
+        """Apply a change to one of SB3's attributes, or refuse it if it could have no effect."""
         if "settings" not in vars(self):  # SB3's constructor is running
             super().__setattr__(name, value)
         elif name in _SETTABLE or name in ("lr_schedule", "ent_coef", "n_steps"):
@@ -201,10 +205,11 @@ class BasePPO(MaskablePPO):
         elif name == "policy" and isinstance(getattr(value, "_orig_mod", value), SeatsPolicy):
             super().__setattr__(name, value)  # it may be what `torch.compile` returns
         elif name in _FIXED:
-            if value is not (present := vars(self).get(name)) and value != present:
+            present = vars(self).get(name)
+            if value is not present and value != present:
                 raise RippleValueError(f"Cannot set {name} on RipplePPO: {_FIXED[name]}.")
         elif name in _KEYWORDS_ONLY:
-            sb3_name = name in DECLARED and DECLARED[name].metadata["sb3"]
+            sb3_name = name in FIELDS and FIELDS[name].metadata["sb3"]
             advice = (
                 f"set {sb3_name}" if sb3_name else "pass keywords to the constructor or to load"
             )
@@ -213,14 +218,16 @@ class BasePPO(MaskablePPO):
             super().__setattr__(name, value)
 
     def _set_hyperparameter(self, name: str, value: Any) -> None:
+        """Validate and apply a new value or schedule for one of SB3's attributes."""
         if name == "seed":
             self.set_random_seed(value)
             return
-        settings, is_schedule = self.settings, name in _MAY_BE_SCHEDULES and callable(value)
+        settings = self.settings
+        is_schedule = name in _MAY_BE_SCHEDULES and callable(value)
         try:
             changed = settings if is_schedule else settings.updated({FROM_SB3[name]: value})
         except RippleError as error:
-            raise RippleValueError(f"Cannot set {name}: {str(error).removeprefix('--')}.") from None
+            raise RippleValueError(f"Cannot set {name}: {error}.") from None
         if is_schedule:
             self._schedules[name] = value
         elif name == "ent_coef":  # as in SB3, it is then constant
@@ -230,10 +237,10 @@ class BasePPO(MaskablePPO):
         else:
             self._schedules.pop(name, None)
             settings = changed
-        self._use_settings(settings)
+        self._apply_settings(settings)
 
-    def _use_settings(self, settings: Settings) -> None:
-        """Adopt these settings, and copy them to SB3's attributes."""
+    def _apply_settings(self, settings: Settings) -> None:
+        """Store these settings, and copy them to SB3's attributes."""
         games = settings.games if self._games is None else self._games.num_envs
         rate = self._schedules.get("learning_rate", settings.learning_rate)
         values = {name: getattr(settings, setting) for name, setting in _SETTABLE.items()}
@@ -241,7 +248,7 @@ class BasePPO(MaskablePPO):
             values,
             settings=settings,
             n_envs=games,
-            n_steps=self._steps_per_game or -(-settings.rollout // games),
+            n_steps=self._steps_per_game or math.ceil(settings.rollout / games),
             learning_rate=rate,
             lr_schedule=rate if callable(rate) else lambda remaining: rate * annealed(remaining),
             clip_range=FloatSchedule(self._schedules.get("clip_range", settings.clip_range)),
@@ -249,6 +256,7 @@ class BasePPO(MaskablePPO):
         self._set_progress(1 - self._current_progress_remaining)
 
     def _set_progress(self, progress: float) -> None:
+        """Record the share of the run that is done, and update the entropy coefficient."""
         self._current_progress_remaining = 1 - progress
         coefficient = self._constant_entropy
         if coefficient is None:
@@ -258,11 +266,13 @@ class BasePPO(MaskablePPO):
     # The network and the generators
 
     def _setup_model(self) -> None:
-        spaces_and_rate = self.observation_space, self.action_space, self.lr_schedule
+        """Seed the generators, and build the policy, any extra modules and the optimiser."""
+        policy_arguments = self.observation_space, self.action_space, self.lr_schedule
         with GENERATORS_LOCK:
             seed = self._seed_generators()
-            self.policy = policy = SeatsPolicy(*spaces_and_rate, **self.policy_kwargs)
-            if isinstance(policy.module, Slots):  # it is safe even from other threads' own draws
+            self.policy = policy = SeatsPolicy(*policy_arguments, **self.policy_kwargs)
+            # Its own generator is safe from other threads' draws.
+            if isinstance(policy.module, Slots):
                 policy.module.initialise(torch.Generator().manual_seed(seed))
             self.extras = _checked_modules(self.extra_modules()).to(self.device)
         policy.to(self.device)
@@ -274,35 +284,37 @@ class BasePPO(MaskablePPO):
         keep_freed_memory()
 
     def set_random_seed(self, seed: int | None = None) -> None:
-        """Seed the sampling of moves and the games. Its own games are dealt again."""
+        """Seed the sampling of moves and the games. The model's own games are dealt again."""
         if seed is None:
             return
-        self._use_settings(self.settings.updated({"seed": seed}))
+        self._apply_settings(self.settings.updated({"seed": seed}))
         self._seed_generators()
         if isinstance(self._games, EnvGames):
             self._seed_env(self._games)
         elif self._games is not None:
-            self._deal_games()
+            self._make_games()
 
     def _seed_generators(self) -> int:
-        """Seed our generator and the global ones, and return the seed of those."""
-        seed = self._seed_for("network") % _SEEDS_32_BIT
+        """Seed the model's own generator and the global ones, and return the global seed."""
+        seed = self._derive_seed("network") % _SEEDS_32_BIT
         with GENERATORS_LOCK:
             set_random_seed(seed, self.device.type == "cuda")
-        self._generator = np.random.default_rng(self._seed_for("league"))
+        self._generator = np.random.default_rng(self._derive_seed("league"))
         return seed
 
-    def _seed_for(self, purpose: str) -> int:
+    def _derive_seed(self, purpose: str) -> int:
+        """Return a seed for one purpose, which differs by worker and after resuming."""
         seed = derive_seed(self.settings.seed, purpose, self.steps_in_all)
         return derive_seed(seed, "worker", self.group.rank) if self.group.rank else seed
 
     def _seed_env(self, games: EnvGames) -> None:
-        if "seed" in self.settings.given:  # or else the environment's own seed stands, as in SB3
-            games.env.seed(self._seed_for("training deals") % (_SEEDS_32_BIT // 2))
+        """Seed a user's environment, but only if the model was given a seed, as in SB3."""
+        if "seed" in self.settings.given:
+            games.env.seed(self._derive_seed("training deals") % (_SEEDS_32_BIT // 2))
 
     @contextmanager
     def _threads(self) -> Iterator[None]:
-        """The same seed gives the same weights only with the same threads."""
+        """Limit torch and BLAS to the set threads, on which the exact results depend."""
         before = torch.get_num_threads()
         torch.set_num_threads(self.settings.threads)
         try:
@@ -316,20 +328,20 @@ class BasePPO(MaskablePPO):
     def set_env(self, env: Any, force_reset: bool = True) -> None:
         """Train on another environment or task from now on. It must fit the network."""
         last_observations = self._last_obs
-        self._train_on(env if _is_task(env) else EnvGames(env))
+        self._set_source(env if _is_task(env) else EnvGames(env))
         if not force_reset:
             self._last_obs = last_observations
 
-    def _train_on(self, source: Any) -> None:
-        """Switch to a task, or to `EnvGames`."""
+    def _set_source(self, source: Any) -> None:
+        """Switch to training on a study's task, or on a user's environment as `EnvGames`."""
         if isinstance(source, EnvGames):
             source.bind(self.policy.architecture)
             self._seed_env(source)
             self.task, self._trains_on = None, _ENV
             self._has_changed_observations |= source.has_changed_observations
             self._is_normalised |= source.is_normalised
-            self._use_games(source, source.env)
-            self._use_settings(self.settings.updated({"games": source.num_envs}))
+            self._set_games(source, source.env)
+            self._apply_settings(self.settings.updated({"games": source.num_envs}))
             vars(self)["observation_space"] = source.env.observation_space
         else:
             if self.policy.architecture.signature.env_space is not None:
@@ -337,20 +349,21 @@ class BasePPO(MaskablePPO):
                     "Cannot train on a task: the network was made for an environment."
                 )
             self.task, self._trains_on = source, _TASK
-            self._use_games(None, None)
+            self._set_games(None, None)
         self.league = None
 
-    def _use_games(self, games: Games | None, env: Any) -> None:
+    def _set_games(self, games: Games | None, env: Any) -> None:
+        """Play these games from now on. `env` is what callbacks see as the environment."""
         self._games, self._last_obs = games, None
         self._vec_normalize_env = unwrap_vec_normalize(env)
         vars(self)["env"] = env
         if games is not None:
             self.policy.trains_in_self_play = games.has_self_play
             self.policy_kwargs["trains_in_self_play"] = games.has_self_play
-        self._use_settings(self.settings)
+        self._apply_settings(self.settings)
 
-    def _deal_games(self) -> None:
-        """Make this worker's games. A resumed run gets new deals."""
+    def _make_games(self) -> None:
+        """Make this worker's games, for a task or for the league. A resumed run gets new deals."""
         settings, group, architecture = self.settings, self.group, self.policy.architecture
         if self.task is not None:
             count = max(1, min(settings.games, self.task.steps // _STEPS_PER_GAME))
@@ -365,24 +378,28 @@ class BasePPO(MaskablePPO):
             )
         else:
             first_seed = derive_seed(settings.seed, "training deals", self.steps_in_all)
-            own = np.array_split(np.arange(settings.games), group.size)[group.rank]
-            seeds, tables = consecutive_seeds(first_seed, settings.games)[own], settings.tables()
-            first = own[0] % len(tables)  # a game has the same table however many workers there are
-            tables = tables[first:] + tables[:first]
-            kind = AecGames if settings.env == "aec" else LeagueGames
-            games = kind(
-                settings, architecture, tables, seeds, self.league, self._generator, group.watch
+            own_rows = np.array_split(np.arange(settings.games), group.size)[group.rank]
+            seeds = consecutive_seeds(first_seed, settings.games)[own_rows]
+            tables = settings.tables()
+            first_table = own_rows[0] % len(
+                tables
+            )  # a game has the same table however many workers there are
+            tables = tables[first_table:] + tables[:first_table]
+            games_class = AecGames if settings.env == "aec" else LeagueGames
+            games = games_class(
+                settings, architecture, tables, seeds, self.league, self._generator, group.stopwatch
             )
-        self._use_games(games, games)
+        self._set_games(games, games)
 
     def _setup_learn(self, total_timesteps: int, *arguments: Any) -> tuple[int, BaseCallback]:
+        """Prepare for `learn`, as SB3 does, after choosing default sizes and making the games."""
         settings = self.settings
         has_length = self.steps_in_all or settings.steps or settings.minutes
         if not has_length and self.ep_info_buffer is None:  # the first call decides the sizes
-            self._use_settings(settings.with_default_sizes(total_timesteps))
+            self._apply_settings(settings.with_default_sizes(total_timesteps))
         if self._games is None:
             expect_training_kernels()
-            self._deal_games()
+            self._make_games()
         result = super()._setup_learn(total_timesteps, *arguments)
         games = self._games
         if isinstance(games, EnvGames) and self._last_obs is not games.observe_all():
@@ -391,17 +408,19 @@ class BasePPO(MaskablePPO):
         return result
 
     def _init_callback(self, callback: Any, progress_bar: bool = False) -> BaseCallback:
+        """Initialise the callbacks as SB3 does, but with our own progress bar."""
         started = super()._init_callback(callback)
         if not progress_bar:
             return started
-        (bar := _ProgressBar()).init_callback(self)
+        bar = _ProgressBar()
+        bar.init_callback(self)
         both = CallbackList([started, bar])
         both.model = self
         return both
 
     @functools.cached_property
     def league(self) -> Pool | None:
-        """Its opponents, in its own games. A loaded model unpickles them only once it trains."""
+        """The pool of opponents in its own games. A loaded model unpickles it on first use."""
         league: Pool | None = pickling.loads(self._pickled_league)["league"]
         return league
 
@@ -409,12 +428,13 @@ class BasePPO(MaskablePPO):
 
     def save(self, path: Any, exclude: Any = None, include: Any = None) -> None:
         """Write an SB3 zip, without any secret that its attributes, network or opponent hold."""
-        saved, exclude = copy.copy(self), list(exclude or ())
+        saved = copy.copy(self)
+        exclude = list(exclude or ())
         skipped = {*self._excluded_save_params(), *exclude} - set(include or ())
-        by_torch = {
+        saved_by_torch = {
             name.partition(".")[0] for name in itertools.chain(*self._get_torch_save_params())
         }
-        for name in vars(self).keys() - skipped - by_torch:
+        for name in vars(self).keys() - skipped - saved_by_torch:
             stored = pickling.dumps_without_secrets({name: getattr(self, name)}, pickling.dumps)
             if stored.secrets:
                 log_note_once(f"the zips of {type(self).__name__} {stored.note()}.")
@@ -446,7 +466,7 @@ class BasePPO(MaskablePPO):
         env = changes.pop("task", replaced.pop("env", env))
         if isinstance(env, str):
             env, changes["env"] = None, env
-        settable = {*DECLARED, *FROM_SB3, *_FIXED, "lr_schedule"} - _MAY_BE_REPLACED
+        settable = {*FIELDS, *FROM_SB3, *_FIXED, "lr_schedule"} - _MAY_BE_REPLACED
         for name in replaced.keys() & settable:
             changes.setdefault(name, replaced.pop(name))
         saved, state_dicts, tensors = load_from_zip_file(
@@ -457,30 +477,8 @@ class BasePPO(MaskablePPO):
         saved = migrations.upgrade_ppo_attributes(saved)
         if had_no_task and saved.get("_trains_on") == migrations.POSSIBLY_A_TASK:
             saved["_trains_on"] = _OWN_GAMES
-        settings = Settings(**saved.pop("settings"))
-        policy_kwargs = saved.pop("policy_kwargs")
-        to_build = replace(
-            settings,
-            device=str(device),
-            given={"network": policy_kwargs["architecture"]},
-            optimizer_class=policy_kwargs["optimizer_class"],
-            optimizer_kwargs=saved["optimizer_kwargs"],
-        )
-        model = cls(_settings=to_build)  # type: ignore[call-arg]
-        model._restore(replace(settings, device=str(device)), saved)
-        model.policy.trains_in_self_play = policy_kwargs["trains_in_self_play"]
-        model.policy_kwargs["trains_in_self_play"] = policy_kwargs["trains_in_self_play"]
-        try:
-            model.set_parameters(state_dicts, device=device)
-        except ValueError as error:
-            raise RippleValueError(
-                f"Cannot load {path} as {cls.__name__}: {error}. Use the class that saved it."
-            ) from None
-        for name, tensor in (tensors or {}).items():
-            if tensor is not None:
-                recursive_setattr(model, f"{name}.data", tensor.data)
-        if model._sample_logits is not None:
-            model.policy.module.check_logits(model._sample_logits, path)
+        model = cls._from_attributes(saved, str(device))
+        model._load_parameters(path, state_dicts, tensors, device)
         model._apply_changes(changes, has_own_games=env is None and model._trains_on == _OWN_GAMES)
         model._seed_generators()
         if env is not None:
@@ -491,18 +489,50 @@ class BasePPO(MaskablePPO):
                 )
         return model
 
-    def _restore(self, settings: Settings, attributes: dict[str, Any]) -> None:
-        """Take a zip's attributes. A module that the constructor has made keeps its identity."""
+    def _load_parameters(self, path: Any, state_dicts: Any, tensors: Any, device: Any) -> None:
+        """Load a zip's state dicts and tensors, and check a user's network against its logits."""
+        try:
+            self.set_parameters(state_dicts, device=device)
+        except ValueError as error:
+            raise RippleValueError(
+                f"Cannot load {path} as {type(self).__name__}: {error}. Use the class that saved "
+                "it."
+            ) from None
+        for name, tensor in (tensors or {}).items():
+            if tensor is not None:
+                recursive_setattr(self, f"{name}.data", tensor.data)
+        if self._sample_logits is not None:
+            self.policy.module.check_logits(self._sample_logits, path)
+
+    @classmethod
+    def _from_attributes(cls, saved: dict[str, Any], device: str) -> Self:
+        """Construct a model from a zip's attributes. Its weights are not loaded yet."""
+        settings = replace(Settings(**saved.pop("settings")), device=device)
+        policy_kwargs = saved.pop("policy_kwargs")
+        constructor_settings = replace(
+            settings,
+            given={"network": policy_kwargs["architecture"]},
+            optimizer_class=policy_kwargs["optimizer_class"],
+            optimizer_kwargs=saved["optimizer_kwargs"],
+        )
+        model = cls(_settings=constructor_settings)  # type: ignore[call-arg]
+        model._restore_attributes(settings, saved)
+        model.policy.trains_in_self_play = policy_kwargs["trains_in_self_play"]
+        model.policy_kwargs["trains_in_self_play"] = policy_kwargs["trains_in_self_play"]
+        return model
+
+    def _restore_attributes(self, settings: Settings, attributes: dict[str, Any]) -> None:
+        """Set the attributes that a zip holds. Modules that already exist are updated in place."""
         if "_pickled_league" in attributes:
             del self.league
         for name, value in attributes.items():
             restore_attribute(self, name, value)
-        self._use_settings(settings)
+        self._apply_settings(settings)
 
     def _apply_changes(self, changes: dict[str, Any], has_own_games: bool) -> None:
-        """Obey the keywords of `load`."""
+        """Apply the extra keywords of `load`, or refuse those that cannot apply."""
         _refuse_other_keywords(changes.keys() - vars(self).keys())
-        for name in changes.keys() & _DECIDE_THE_NETWORK:
+        for name in changes.keys() & _FIXED_BY_ZIP:
             raise RippleValueError(
                 f"Cannot load with another {name}: the zip decides that. Make a new RipplePPO, "
                 "with init=model.snapshot()."
@@ -518,14 +548,14 @@ class BasePPO(MaskablePPO):
                 "takes one."
             )
         if "opponent" in keywords:
-            self.league = league_of(specs.load_opponent(settings, has_played=False))
+            self.league = make_league(specs.load_opponent(settings, has_played=False))
         if "entropy" in keywords:
             self._constant_entropy = None
         if "rollout" in keywords:
             self._steps_per_game = None
         self.policy.barrier = self.policy_kwargs["barrier"] = settings.barrier
         self.policy.module.use_threads(settings.threads)
-        self._use_settings(settings.without_objects())
+        self._apply_settings(settings.without_objects())
         for name, value in attributes.items():
             setattr(self, name, value)
 
@@ -534,15 +564,19 @@ class BasePPO(MaskablePPO):
         return [*state_dicts, "extras"] if self.extras else state_dicts, tensors
 
     def _excluded_save_params(self) -> list[str]:
-        own = ["task", "group", "extras", "lr_schedule", "_games", "_generator", "_memory"]
-        own += ["_metrics", "_built_in_attributes"]
+        excluded = ["task", "group", "extras", "lr_schedule", "_games", "_generator", "_memory"]
+        excluded += ["_metrics", "_built_in_attributes"]
         if self._trains_on != _ENV:
-            own.append("_last_obs")
-        return [*super()._excluded_save_params(), *own]
+            excluded.append("_last_obs")
+        return [*super()._excluded_save_params(), *excluded]
 
 
 class _ProgressBar(ProgressBarCallback):
-    """SB3's bar counts `n_envs` for each step, but the learner may move in only some games."""
+    """A progress bar of the learner's steps.
+
+    SB3's own bar adds `n_envs` at each step, but here the learner may move in only some of the
+    games.
+    """
 
     def _on_training_start(self) -> None:
         super()._on_training_start()
@@ -554,11 +588,12 @@ class _ProgressBar(ProgressBarCallback):
 
 
 def _is_task(source: Any) -> bool:
+    """Return whether this is a study's task, without importing the study package."""
     return hasattr(source, "steps_used") and getattr(source, "name", None) in STUDY_TASKS
 
 
-def _settings_from(keywords: dict[str, Any], source: Any) -> Settings:
-    """Check the constructor's keywords, and add what a task or `EnvGames` decides."""
+def _settings_from_keywords(keywords: dict[str, Any], source: Any) -> Settings:
+    """Validate the constructor's keywords, and add the settings that `source` fixes."""
     _refuse_other_keywords(keywords)
     settings = Settings.from_keywords(keywords)
     if source is not None:
@@ -582,8 +617,9 @@ def _settings_from(keywords: dict[str, Any], source: Any) -> Settings:
 
 
 def _refuse_other_keywords(names: Any) -> None:
+    """Refuse keywords that belong to `train`, or to features of SB3 that are unsupported."""
     for name in names:
-        if name in names_in(RUN):
+        if name in names_in_groups(RUN):
             raise RippleTypeError(
                 f"{name} is about a run, so it is for ripple_agents.train, not RipplePPO"
             )
@@ -594,11 +630,13 @@ def _refuse_other_keywords(names: Any) -> None:
 
 
 def _refuse_settings_of_own_games(keywords: Mapping[str, Any], settings: Settings) -> None:
+    """Refuse keywords, such as `opponent`, that a task or an environment already decides."""
     for name in sorted(keywords.keys() & {*_ONLY_FOR_OWN_GAMES, "env", *settings.rules}):
         raise RippleValueError(f"a task or an environment has its own games, so it takes no {name}")
 
 
 def _checked_modules(modules: Any) -> nn.ModuleDict:
+    """Validate what `extra_modules` returned, and wrap it as one module."""
     if not (
         isinstance(modules, Mapping | nn.ModuleDict)
         and all(isinstance(module, nn.Module) for module in modules.values())
@@ -610,8 +648,9 @@ def _checked_modules(modules: Any) -> nn.ModuleDict:
 
 
 def keep_freed_memory() -> None:
-    """Once glibc has freed a block this large, it reuses smaller ones.
+    """Make glibc reuse freed memory, by allocating and freeing one large block.
 
-    Otherwise it maps new pages for every activation, which costs a fifth of the time.
+    That raises its threshold for mapping new pages. Otherwise it maps them for every activation,
+    which costs a fifth of the training time.
     """
-    np.empty(_LARGE_BLOCK, np.uint8)
+    np.empty(_LARGE_BLOCK_BYTES, np.uint8)

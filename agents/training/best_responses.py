@@ -1,7 +1,7 @@
-"""The references of `habits-v0`: `python -m ripple_agents.training.best_responses DIR`.
+"""Make the references of `habits-v0`: `python -m ripple_agents.training.best_responses DIR`.
 
-It trains best responses from the champion's weights, and keeps each in DIR as it finishes. Those
-named `adaptive-v0-*` ship. Of the others, only their gains on the suite do.
+It fine-tunes the champion against each opponent, and saves each result in DIR as it finishes. The
+files named `adaptive-v0-*` are shipped. For the others, only their gains on the suite are.
 """
 
 import argparse
@@ -31,30 +31,32 @@ from ..storage.json_files import to_json
 from .ppo import RipplePPO
 
 _LEARNING_RATE = 0.001
-_NO_MEMORY_LENGTH = 4  # times a specialist's
+_NO_MEMORY_STEPS_FACTOR = 4  # the memoryless reference trains for this many times as long
 
 
 def best_response(opponent: Spec, steps: int, path: Path, **settings: Any) -> None:
-    """Train the champion against an opponent, unless the result is already in `path`."""
+    """Fine-tune the champion against an opponent, and save it, unless `path` already exists."""
     if path.exists():
         return
-    flags: dict[str, Any] = {
+    keywords: dict[str, Any] = {
         "steps": steps,
         "learning_rate": _LEARNING_RATE,
         "win_weight": 0,
         "seed": 0,
         **settings,
     }
-    model = RipplePPO(init=CHAMPION, opponent=opponent, rounds=ADAPT.rules.rounds, **flags)
+    model = RipplePPO(init=CHAMPION, opponent=opponent, rounds=ADAPT.rules.rounds, **keywords)
     policy = model.learn(steps).snapshot()
     assert isinstance(policy, NeuralPolicy)
-    policy.save(path, [ADAPT.rules], flags, np.float16)
+    policy.save(path, [ADAPT.rules], keywords, np.float16)
 
 
-def _match(policy: Spec, opponent: Spec, suite: str, games: int) -> Totals:
+def _play_suite_match(policy: Spec, opponent: Spec, suite: str, games: int) -> Totals:
+    """Play a policy against one opponent, with a suite's rules and deals."""
     _, rules, _, seed = SUITES[suite]
     chunk = Chunk((load_entrant(policy), load_entrant(opponent)), (0, 1), rules, seed, range(games))
-    played, totals = play_chunk(chunk), Totals((0, 1), games, rules.players)
+    played = play_chunk(chunk)
+    totals = Totals((0, 1), games, rules.players)
     assert isinstance(played, ChunkResult)
     totals.add(chunk, played)
     return totals
@@ -68,12 +70,15 @@ def write_references(
     games: int,
     workers: int,
 ) -> None:
-    """Play a suite's deals, and write the references' gains. A lineup has a policy an opponent."""
+    """Play a suite's deals, and write each reference's gains over the champion.
+
+    `lineups` maps a reference's label to its policy against each opponent.
+    """
     panel = suites.panel_of(opponents)
 
     def matches(lineup: Sequence[Spec]) -> dict[str, Totals]:
         played = joblib.Parallel(workers)(
-            joblib.delayed(_match)(policy, opponent.policy, suite, games)
+            joblib.delayed(_play_suite_match)(policy, opponent.policy, suite, games)
             for policy, opponent in zip(lineup, opponents, strict=True)
         )
         return dict(zip(panel.names, played, strict=True))
@@ -86,37 +91,41 @@ def write_references(
     write_atomically(folder / references_file(suite).name, json.dumps(references))
 
 
-def make(folder: Path, steps: int, games: int, workers: int) -> None:
+def make_references(folder: Path, steps: int, games: int, workers: int) -> None:
+    """Train every best response, and write the gains of the references of `habits-v0`."""
     folder.mkdir(parents=True, exist_ok=True)
-    tests = suites.OPPONENTS[population.NAME]()
+    suite_opponents = suites.OPPONENTS[population.NAME]()
     opponents: dict[str, Spec] = {"no memory": population.NAME}
     for habit in adaptive.seen_habits():
         members = population.frozen()["training"].items()
         opponents[f"{adaptive.NAME}-{habit}"] = population.Population(
-            members={name: each for name, each in members if habit in each}
+            members={name: habits for name, habits in members if habit in habits}
         )
-    opponents |= {test.name: test.policy for test in tests if test.name != "plain"}
+    opponents |= {
+        opponent.name: opponent.policy for opponent in suite_opponents if opponent.name != "plain"
+    }
     joblib.Parallel(workers)(
         joblib.delayed(best_response)(
             opponent,
-            steps * (_NO_MEMORY_LENGTH if name == "no memory" else 1),
+            steps * (_NO_MEMORY_STEPS_FACTOR if name == "no memory" else 1),
             folder / f"{name}.npz",
         )
         for name, opponent in opponents.items()
     )
     lineups: dict[str, list[Spec]] = {
-        "no memory": [folder / "no memory.npz"] * len(tests),
+        "no memory": [folder / "no memory.npz"] * len(suite_opponents),
         "specialist": [
-            CHAMPION if test.name == "plain" else folder / f"{test.name}.npz" for test in tests
+            CHAMPION if opponent.name == "plain" else folder / f"{opponent.name}.npz"
+            for opponent in suite_opponents
         ],
     }
-    write_references(folder, population.NAME, tests, lineups, games, workers)
+    write_references(folder, population.NAME, suite_opponents, lineups, games, workers)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, metavar="DIR")
-    parser.add_argument("--steps", type=int, default=500_000, help="of each specialist")
+    parser.add_argument("--steps", type=int, default=500_000, help="for each specialist")
     parser.add_argument("--games", type=int, default=SUITES[population.NAME].games)
     parser.add_argument("--workers", type=int, default=1)
-    make(**vars(parser.parse_args()))
+    make_references(**vars(parser.parse_args()))

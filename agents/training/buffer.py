@@ -1,8 +1,8 @@
-"""The learner's steps since its last update, their returns, and the minibatches made of them.
+"""The rollout buffer: the learner's steps since its last update, their returns, and minibatches.
 
-The critic values every seat at once. So a move is judged by the very next position, whoever moves
-there, and each seat's return is made of its own rewards. For subclasses, the buffer also presents
-each step from its mover's side, as a single-agent algorithm would see it.
+The critic predicts a value for every seat at once. So a move is bootstrapped from the very next
+position, whoever moves there, and each seat's return is made of its own rewards. For subclasses,
+the buffer also presents each step from its mover's side, as a single-agent algorithm would see it.
 """
 
 from typing import Any, NamedTuple
@@ -29,9 +29,10 @@ class Minibatch(NamedTuple):
         action_masks: (n, 18), of booleans.
         advantages: (n,), not yet normalised.
         returns: (n,): the mover's own, in units of reward.
-        old_log_prob: (n,): of the actions, as they were played.
-        seat_returns: (n, 6, 2): the critic's targets, from the mover leftwards, for margin and win.
-        in_self_play: (n,): the critic has other outputs for games against an opponent.
+        old_log_prob: (n,): the actions' log-probabilities when they were played.
+        seat_returns: (n, 6, 2): the critic's targets, by seat from the mover on, for margin and
+            win.
+        in_self_play: (n,): whether it is self-play, for which the critic has separate outputs.
         indices: (n,), on the CPU: the steps' rows in `rollout_buffer`.
         opponent_moves: (n, moves, 145), if the network takes them.
         sequences: For a network with memory, how the steps form sequences.
@@ -64,6 +65,8 @@ class Step(NamedTuple):
 
 
 class _MoversView(NamedTuple):
+    """Each step's transition to the same seat's next step. See `RolloutBuffer` for the fields."""
+
     rewards: Array
     dones: Array
     next_values: Array
@@ -79,9 +82,9 @@ class RolloutBuffer:
     Attributes:
         observations: A dict of arrays.
         actions: The moves.
-        log_probs: Of those moves.
+        log_probs: Their log-probabilities.
         games: Each step's game, from 0 to `n_envs - 1`.
-        seats: Its mover. In an environment, that is always 0.
+        seats: The seat that moved. In an environment, that is always 0.
         values: The critic's estimate of the mover's return.
         rewards: What the mover earned from this step until its next one. If an episode was cut
             short, or a round ended but not the game, this includes the critic's value of the rest.
@@ -91,16 +94,17 @@ class RolloutBuffer:
         next_values: The critic's value for that seat there or at the rollout's end; 0 where done.
         next_opponent_actions: The next move of any other seat in the same game, or -1 if unknown.
         advantages: What `compute_returns_and_advantage` sets.
-        returns: Likewise.
+        returns: The same method sets these.
     """
 
     def __init__(self, games: Games, capacity: int, state_shape: tuple[int, ...] | None) -> None:
-        self._capacity, self._games = capacity, games
-        self.seen = games.empty(capacity)
+        self._capacity = capacity
+        self._games = games
+        self.storage = games.empty_observations(capacity)
         self._actions = np.zeros(capacity, np.int64)
         self._log_probs = np.zeros(capacity, np.float32)
         self.in_self_play = np.zeros(capacity, np.bool_)
-        # These have every seat, from the mover leftwards, and both goals.
+        # These have a row for every seat, from the mover on, and a column for each goal.
         self.seat_values = np.zeros((capacity, MAX_PLAYERS, GOALS), np.float32)
         self.seat_returns = np.zeros_like(self.seat_values)
         if state_shape is not None:
@@ -112,35 +116,42 @@ class RolloutBuffer:
         return self._size
 
     def fits(self, games: Games, capacity: int) -> bool:
+        """Return whether this buffer can be reused for these games and this capacity."""
         return games is self._games and capacity == self._capacity
 
     def reset(self) -> None:
+        """Empty the buffer for a new rollout."""
         self._is_closed = False
         self._steps: list[Step] = []
         self._size = 0
         self._view: _MoversView | None = None
-        self._applied_rewards = np.zeros(0, np.float32)  # those that the steps now hold
+        self._applied_rewards = np.zeros(0, np.float32)  # `rewards`, as the steps now hold them
         self._opponent_actions: Array | None = None
         self.advantages = self.returns = np.zeros(0, np.float32)
         self.usable = np.zeros(0, np.int64)  # the rows that have a return
 
     def next_rows(self, turn: Turn) -> slice:
+        """Return the rows that this turn's steps will fill."""
         return slice(self._size, self._size + len(turn.rows))
 
     def decisions(self, rows: slice) -> tuple[Array, Array]:
+        """Return writable views of these rows' actions and log-probabilities."""
         return self._actions[rows], self._log_probs[rows]
 
     def add(self, step: Step) -> None:
+        """Count a step whose rows have been filled."""
         self._steps.append(step)
         self._size = step.rows.stop
 
     def close(self, turn: Turn) -> None:
-        """End the rollout. The values of this turn are in the rows after the last step."""
-        self._closing, self._is_closed, self._opponent_actions = turn, True, None
+        """End the rollout. This turn's values, in the rows after the last step, bootstrap it."""
+        self._last_turn = turn
+        self._is_closed = True
+        self._opponent_actions = None
 
     @property
     def observations(self) -> Observation:
-        return {key: array[: self._size] for key, array in self.seen.items()}
+        return {key: array[: self._size] for key, array in self.storage.items()}
 
     @property
     def actions(self) -> Array:
@@ -168,7 +179,7 @@ class RolloutBuffer:
 
     @rewards.setter
     def rewards(self, rewards: Any) -> None:
-        self.rewards[...] = self._one_for_each_step("rewards", rewards)
+        self.rewards[...] = self._checked_per_step("rewards", rewards)
 
     @property
     def dones(self) -> Array:
@@ -190,26 +201,30 @@ class RolloutBuffer:
                 "it with opponent_moves=True and flat=False."
             )
         if self._opponent_actions is None:
-            self._opponent_actions = self._find_opponent_actions()
+            self._opponent_actions = self._find_next_opponent_actions()
         return self._opponent_actions
 
     def compute_lambda_returns(self, gamma: float, gae_lambda: float) -> None:
-        """Set GAE's returns and advantages. Opponents' moves just pass their rewards along."""
+        """Compute GAE's returns and advantages.
+
+        Only the learner's steps are discounted. An opponent's move just passes its rewards back.
+        """
         self._gamma = gamma
         self._apply_changed_rewards()
-        # NaN marks a game that stopped on an opponent's move: the move before has no return.
-        ahead = np.full((self._games.num_envs, MAX_PLAYERS, GOALS), np.nan, np.float32)
-        by_place = _by_seat(ahead).ravel()
-        last_values = self.seat_values[self.next_rows(self._closing)]
-        by_place[self._closing.places] = _by_seat(gamma * last_values)[..., 0]
+        # `future` is each seat's λ-return after the present step. NaN marks a game whose rollout
+        # ended on an opponent's move, so that the move before has no return.
+        future = np.full((self._games.num_envs, MAX_PLAYERS, GOALS), np.nan, np.float32)
+        flat_future = _goals_as_one_item(future).ravel()
+        last_values = self.seat_values[self.next_rows(self._last_turn)]
+        flat_future[self._last_turn.places] = _goals_as_one_item(gamma * last_values)[..., 0]
         for turn, rows, result in reversed(self._steps):
-            np.copyto(ahead, 0, where=~result.not_done)
-            ahead += result.rewards
+            np.copyto(future, 0, where=~result.not_done)
+            future += result.rewards
             places, values, returns = turn.places, self.seat_values[rows], self.seat_returns[rows]
-            _by_seat(returns)[..., 0] = by_place[places]
+            _goals_as_one_item(returns)[..., 0] = flat_future[places]
             errors = returns - values
             errors[np.isnan(errors)] = 0
-            by_place[places] = _by_seat(gamma * (values + gae_lambda * errors))[..., 0]
+            flat_future[places] = _goals_as_one_item(gamma * (values + gae_lambda * errors))[..., 0]
         values = self.seat_values[: self._size, 0]
         returns = self._movers_returns()
         advantages = returns - values[:, MARGIN_GOAL] - values[:, WIN_GOAL]
@@ -219,12 +234,12 @@ class RolloutBuffer:
         self.returns = np.where(is_usable, returns, self.values)
 
     def prepare_for_update(self) -> None:
-        """Check the advantages and returns, which a subclass or a callback may have changed.
+        """Validate the advantages and returns, which a subclass or a callback may have changed.
 
-        The critic's targets follow any change to the returns.
+        Any change to the returns is applied to the critic's targets.
         """
-        self.advantages = self._one_for_each_step("advantages", self.advantages)
-        self.returns = self._one_for_each_step("returns", self.returns)
+        self.advantages = self._checked_per_step("advantages", self.advantages)
+        self.returns = self._checked_per_step("returns", self.returns)
         changes = (self.returns - self._movers_returns())[self.usable]
         if changes.any():
             rows, movers = self.usable, np.zeros(len(self.usable), np.int64)
@@ -233,16 +248,17 @@ class RolloutBuffer:
 
     def arrays(self, rows: Array) -> tuple[Array, ...]:
         """Return a `Minibatch`'s fields from `actions` to `in_self_play`."""
-        masks = self.seen["action_mask"].view(np.bool_)
-        own = self._actions, masks, self.advantages, self.returns, self._log_probs
+        masks = self.storage["action_mask"].view(np.bool_)
+        per_mover = self._actions, masks, self.advantages, self.returns, self._log_probs
         return tuple(
-            array.take(rows, axis=0) for array in (*own, self.seat_returns, self.in_self_play)
+            array.take(rows, axis=0) for array in (*per_mover, self.seat_returns, self.in_self_play)
         )
 
     def samples(self) -> Samples:
+        """Return the arrays that the compiled loss reads."""
         return Samples(
             self._actions,
-            self.seen["action_mask"].view(np.bool_),
+            self.storage["action_mask"].view(np.bool_),
             np.require(self.advantages, requirements=["C", "W"]),
             self._log_probs,
             self.seat_returns,
@@ -262,11 +278,13 @@ class RolloutBuffer:
         ]
 
     def _movers_returns(self) -> Array:
+        """Return each step's return for its own mover, summed over both goals."""
         returns = self.seat_returns[: self._size, 0]
         total: Array = returns[:, MARGIN_GOAL] + returns[:, WIN_GOAL]
         return total
 
-    def _one_for_each_step(self, name: str, values: Any) -> Array:
+    def _checked_per_step(self, name: str, values: Any) -> Array:
+        """Return `values` as float32, if they are one finite number for each step."""
         array = np.asarray(values, np.float32)
         if array.shape != (self._size,) or not np.isfinite(array).all():
             found = "some are not finite" if array.shape == (self._size,) else f"not {array.shape}"
@@ -276,9 +294,10 @@ class RolloutBuffer:
         return array
 
     def _apply_changed_rewards(self) -> None:
+        """Copy a subclass's changes to `rewards` into the per-seat rewards of the steps."""
         if self._view is None:
             return
-        changes = self._one_for_each_step("rewards", self.rewards) - self._applied_rewards
+        changes = self._checked_per_step("rewards", self.rewards) - self._applied_rewards
         if changes.any():
             for turn, rows, result in self._steps:
                 seats = turn.order[:, 0]
@@ -286,7 +305,7 @@ class RolloutBuffer:
             self._applied_rewards = self.rewards.copy()
 
     def _movers_view(self) -> _MoversView:
-        """Follow each seat from step to step. This is done only if a subclass asks for it."""
+        """Link each step to the same seat's next one. This is computed only on demand."""
         if self._view is not None:
             return self._view
         if not self._is_closed:
@@ -297,8 +316,8 @@ class RolloutBuffer:
         # For each seat of each game: what lies between the present step and its own next one.
         earned, value = np.zeros((*shape, GOALS)), np.full((*shape, GOALS), np.nan)
         is_done, index = np.zeros(shape, np.bool_), np.full(shape, -1)
-        last_values = self.seat_values[self.next_rows(self._closing)]
-        value[self._closing.rows[:, None], self._closing.order] = last_values
+        last_values = self.seat_values[self.next_rows(self._last_turn)]
+        value[self._last_turn.rows[:, None], self._last_turn.order] = last_values
         for turn, rows, result in reversed(self._steps):
             np.copyto(earned, 0, where=~result.not_done)
             np.copyto(value, 0, where=~result.not_done)
@@ -306,10 +325,10 @@ class RolloutBuffer:
             is_done[round_over], index[round_over] = True, -1
             earned += result.rewards
             movers = turn.rows, turn.order[:, 0]
-            rest = value[movers].sum(axis=1)
+            bootstrap = value[movers].sum(axis=1)
             dones[rows], next_indices[rows] = is_done[movers], index[movers]
-            rewards[rows] = earned[movers].sum(axis=1) + self._gamma * rest * dones[rows]
-            next_values[rows] = rest * ~dones[rows]
+            rewards[rows] = earned[movers].sum(axis=1) + self._gamma * bootstrap * dones[rows]
+            next_values[rows] = bootstrap * ~dones[rows]
             earned[movers], value[movers] = 0, self.seat_values[rows, 0]
             is_done[movers], index[movers] = False, np.arange(rows.start, rows.stop)
         # Nothing is known after some games' last steps. Their TD errors are made 0.
@@ -320,8 +339,9 @@ class RolloutBuffer:
         self._applied_rewards = rewards.copy()
         return self._view
 
-    def _find_opponent_actions(self) -> Array:
-        found = np.zeros(self._size, np.int64)
+    def _find_next_opponent_actions(self) -> Array:
+        """Return the action that another seat made next after each step, or -1."""
+        actions = np.zeros(self._size, np.int64)
         upcoming = np.full((self._games.num_envs, MAX_PLAYERS), -1)  # as each seat sees it
         for turn, rows, result in reversed(self._steps):
             upcoming[result.dones] = -1
@@ -330,21 +350,27 @@ class RolloutBuffer:
                 upcoming = np.where(is_other, result.actions[:, None], upcoming)
             else:
                 upcoming = np.where(result.replies[:, None] >= 0, result.replies[:, None], upcoming)
-            found[rows] = upcoming[turn.rows, turn.order[:, 0]]
-        return found
+            actions[rows] = upcoming[turn.rows, turn.order[:, 0]]
+        return actions
 
 
 def add_rewards(
     games: Games, result: StepResult, rows: Array, seats: Array, extra: Array, in_self_play: Array
 ) -> None:
-    """Add to some seats' rewards. In self-play, the other seats' rewards stay as they are."""
+    """Add `extra` to one seat's margin reward in each of these games, in place.
+
+    Against opponents, the other seats share its opposite. In self-play, theirs stay as they are.
+    """
     shares = zero_sum(extra, seats, games.players[rows])
     shares[in_self_play[:, None] & (np.arange(MAX_PLAYERS) != seats[:, None])] = 0
     result.rewards[rows, :, MARGIN_GOAL] += shares
 
 
-def pack(sequences: list[Array]) -> tuple[Array, list[int]]:
-    """Order some sequences' rows by time, longest first. Also return the count at each time."""
+def pack_sequences(sequences: list[Array]) -> tuple[Array, list[int]]:
+    """Interleave sequences of rows by time step, as torch's `PackedSequence` does.
+
+    Returns the rows, and the number of sequences that are still running at each time step.
+    """
     ordered = sorted(sequences, key=len, reverse=True)
     by_time = np.full((len(ordered[0]), len(ordered)), -1)
     for column, rows in enumerate(ordered):
@@ -353,8 +379,8 @@ def pack(sequences: list[Array]) -> tuple[Array, list[int]]:
     return by_time[is_used], is_used.sum(axis=1).tolist()
 
 
-def _by_seat(values: Array) -> Array:
-    """A view in which a seat's two goals are one item, which NumPy moves far faster than a pair."""
+def _goals_as_one_item(values: Array) -> Array:
+    """Return a view in which a seat's two goals are one complex number, which indexes faster."""
     return values.view(np.complex64)
 
 

@@ -22,31 +22,36 @@ from ..arena.tournament import MAX_GAMES
 from ..policies.sb3 import from_sb3
 from .league import League
 
-_MOST_STEPS = 2**62
-_SENDINGS_PER_SNAPSHOT = 10
+_MAX_STEPS = 2**62
+_SYNCS_PER_SNAPSHOT = 10
 
 
-def _policy_of(model: Any, inputs: dict[str, Any], frozen: bool = False) -> Any:
-    """A model that is in training has the statistics of its environment, whatever those are."""
+def _wrap_model(model: Any, inputs: dict[str, Any], frozen: bool = False) -> Any:
+    """Wrap a model in training as a policy, with its environment's normalisation statistics."""
     return from_sb3(model, frozen, model.get_vec_normalize_env(), **inputs)
 
 
-class _Timer:
-    """Says when the steps have passed another multiple of `every`.
+class _StepTimer:
+    """Tells when the steps have passed another multiple of `every`.
 
-    `steps` runs on through calls of `learn`, each of which sets the model's own count back to 0.
+    Its `steps` keep counting across calls of `learn`, each of which resets the model's own count.
     """
 
     def __init__(self, every: int) -> None:
-        self._every, self.steps, self._models_count = every, 0, 0
+        self._every = every
+        self.steps = 0
+        self._last_timesteps = 0
 
-    def start(self, models_count: int) -> None:
-        self.steps, self._models_count = self.steps or models_count, models_count
+    def start(self, num_timesteps: int) -> None:
+        """Note the model's step count at the start of a call of `learn`."""
+        self.steps = self.steps or num_timesteps
+        self._last_timesteps = num_timesteps
 
-    def is_due(self, models_count: int) -> bool:
+    def is_due(self, num_timesteps: int) -> bool:
+        """Count the steps since the last call, and return whether they passed a multiple."""
         before = self.steps
-        self.steps += models_count - self._models_count
-        self._models_count = models_count
+        self.steps += num_timesteps - self._last_timesteps
+        self._last_timesteps = num_timesteps
         return self.steps // self._every > before // self._every
 
 
@@ -65,7 +70,8 @@ class ResultsCallback(BaseCallback):
 
     def _on_step(self) -> bool:
         for row in np.flatnonzero(self.locals["dones"]):
-            if (result := self.locals["infos"][row].get("result")) is not None:
+            result = self.locals["infos"][row].get("result")
+            if result is not None:
                 self._on_result(result)
         return True
 
@@ -73,9 +79,10 @@ class ResultsCallback(BaseCallback):
         self._latest.append((result["margin"], result["points"], result["win"]))
 
     def _on_rollout_end(self) -> None:
-        for name, values in zip(
-            ("margin", "points", "win_rate"), zip(*self._latest, strict=True), strict=False
-        ):
+        if not self._latest:
+            return
+        columns = zip(*self._latest, strict=True)
+        for name, values in zip(("margin", "points", "win_rate"), columns, strict=True):
             self.logger.record(f"rollout/{name}", sum(values) / len(values))
 
 
@@ -104,23 +111,24 @@ class SelfPlayCallback(ResultsCallback):
         if not isinstance(league, League):
             raise RippleTypeError(f"league must be a ripple_agents.League, not {league!r}")
         self.league = league
-        every = check_int("every", every, 1, _MOST_STEPS)
-        self._snapshots = _Timer(every)
-        self._sendings = _Timer(max(every // _SENDINGS_PER_SNAPSHOT, 1))
+        every = check_int("every", every, 1, _MAX_STEPS)
+        self._snapshot_timer = _StepTimer(every)
+        self._sync_timer = _StepTimer(max(every // _SYNCS_PER_SNAPSHOT, 1))
 
     def _on_training_start(self) -> None:
         # A model that cannot play is refused now, and not at the first snapshot.
-        _policy_of(self.model, self._inputs)
-        self._snapshots.start(self.num_timesteps)
-        self._sendings.start(self.num_timesteps)
-        self._send()
+        _wrap_model(self.model, self._inputs)
+        self._snapshot_timer.start(self.num_timesteps)
+        self._sync_timer.start(self.num_timesteps)
+        self._sync_league()
 
     def _on_step(self) -> bool:
         super()._on_step()
-        if snapshot_due := self._snapshots.is_due(self.num_timesteps):
-            self.league.add_snapshot(_policy_of(self.model, self._inputs))
-        if self._sendings.is_due(self.num_timesteps) or snapshot_due:
-            self._send()
+        snapshot_due = self._snapshot_timer.is_due(self.num_timesteps)
+        if snapshot_due:
+            self.league.add_snapshot(_wrap_model(self.model, self._inputs))
+        if self._sync_timer.is_due(self.num_timesteps) or snapshot_due:
+            self._sync_league()
         return True
 
     def _on_result(self, result: dict[str, Any]) -> None:
@@ -128,7 +136,8 @@ class SelfPlayCallback(ResultsCallback):
         if result["opponent"] in self.league:  # an episode may have begun against someone else
             self.league.record(result)
 
-    def _send(self) -> None:
+    def _sync_league(self) -> None:
+        """Send the league to the environments, which may be in other processes."""
         self.training_env.env_method("set_wrapper_attr", "opponent", self.league)
 
 
@@ -136,14 +145,14 @@ class EvaluationCallback(BaseCallback):
     """Plays the model against an opponent during training, and logs how it does.
 
     It logs `eval/margin`, corrected for luck, and `eval/win_rate`, each with the ends of its 95%
-    interval as `_low` and `_high`. `history` keeps each evaluation's `Pairing`, after its steps,
-    which run on through calls of `learn`.
+    interval as `_low` and `_high`. `history` has `(steps, Pairing)` for each evaluation, with steps
+    that keep counting across calls of `learn`.
 
     Args:
         opponent: A spec or a policy.
         every: The steps between evaluations. There is one more when training ends.
-        games: The games in each.
-        seed: Decides their deals, which are the same each time.
+        games: The games in each evaluation.
+        seed: The seed of their deals, which are the same each time.
         encoding: As in `from_sb3`.
         preprocess: As in `from_sb3`, for a model that trains on a wrapper's observations.
         rule_options: Fields of `Rules` that are to differ from the training environment's.
@@ -164,13 +173,13 @@ class EvaluationCallback(BaseCallback):
         self._inputs = {"encoding": encoding, "preprocess": preprocess}
         rules_from_kwargs(rule_options)
         self._opponent, self._rule_options = load_entrant(opponent), rule_options
-        self._timer = _Timer(check_int("every", every, 1, _MOST_STEPS))
+        self._timer = _StepTimer(check_int("every", every, 1, _MAX_STEPS))
         self._games = check_int("games", games, 1, MAX_GAMES)
         self._seed = derive_seed(check_int("seed", seed, 0, MAX_SEED), "validation")
         self.history: list[tuple[int, Pairing]] = []
 
     def _on_training_start(self) -> None:
-        _policy_of(self.model, self._inputs)  # a model that cannot play is refused now
+        _wrap_model(self.model, self._inputs)  # a model that cannot play is refused now
         trained: Rules = self.training_env.get_attr("rules", 0)[0]
         self._rules = rules_from_kwargs(asdict(trained) | self._rule_options)
         self._timer.start(self.num_timesteps)
@@ -184,7 +193,8 @@ class EvaluationCallback(BaseCallback):
         self._evaluate()
 
     def _evaluate(self) -> None:
-        policy = _policy_of(self.model, self._inputs, frozen=True)
+        """Play a frozen copy of the model against the opponent, and log the results."""
+        policy = _wrap_model(self.model, self._inputs, frozen=True)
         pairing = quick_pairing(policy, self._opponent, self._rules, self._games, self._seed)
         self.history.append((self._timer.steps, pairing))
         figures = {

@@ -1,4 +1,4 @@
-"""A model's weights, optimiser and league as JSON and arrays, with no pickle."""
+"""Convert a model's weights, optimiser and league to JSON and arrays, and back, with no pickle."""
 
 import json
 from collections.abc import Mapping
@@ -17,78 +17,63 @@ from .parameters import attribute_parameters, parameters_of
 from .ppo import RipplePPO
 
 
-def state_of(model: RipplePPO) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The arrays are named `group/layer`."""
-    about, arrays = model.policy.architecture.stored()
-    league, optimiser = league_of_run(model), model.policy.optimizer
-    members = {
-        f"member{index}": league[name]
-        for index, name in enumerate(league)
-        if name in league.snapshots
-    }
-    groups: dict[str, Any] = {name: getattr(member, "weights") for name, member in members.items()}  # noqa: B009
-    for group, weights in (groups | {"network": model.policy.module.export()}).items():
-        arrays |= {f"{group}/{name}": weights[name] for name in weights}
-    state = {
-        name: {
-            key: _as_json(value, f"{key}/{name}", arrays)
-            for key, value in optimiser.state[layer].items()
-        }
-        for name, layer in _parameters_by_name(model).items()
-        if layer in optimiser.state
-    }
-    options = [
-        {
-            key: _as_json(value, f"group{index}/{key}", arrays)
-            for key, value in group.items()
-            if key != "params"
-        }
-        for index, group in enumerate(optimiser.param_groups)
-    ]
+def encode_model(model: RipplePPO) -> tuple[dict[str, Any], dict[str, Array]]:
+    """Return a model's state as JSON metadata, and arrays that are named `group/layer`."""
+    architecture_meta, arrays = model.policy.architecture.stored()
+    league = get_league(model)
+    for index, name in enumerate(league):
+        if name in league.snapshots:
+            snapshot: Any = league[name]
+            arrays |= _in_group(f"member{index}", snapshot.weights)
+    arrays |= _in_group("network", model.policy.module.export())
+    optimiser_meta = _encode_optimiser(model, arrays)
     attributes, attribute_arrays = extra_state.encode_attributes(model)
-    meta = about | {
+    meta = architecture_meta | {
         "attributes": attributes,
         "steps": model.num_timesteps,
         "gradient_steps": model.gradient_steps,
-        "optimiser": _optimiser_of(model) | {"state": state, "groups": options},
-        "league": list(map(list, league.loss_rates.items())),
+        "optimiser": optimiser_meta,
+        "league": [[name, rate] for name, rate in league.loss_rates.items()],
         "snapshots_taken": league.snapshots_taken,
-        "seconds_by_part": dict(model.group.watch.seconds),
+        "seconds_by_part": dict(model.group.stopwatch.seconds),
     }
     return meta, arrays | attribute_arrays
 
 
-def restore(model: RipplePPO, checkpoint: Checkpoint) -> None:
-    (meta, groups), optimiser = checkpoint, model.policy.optimizer
-    stored, ours = meta["optimiser"], _optimiser_of(model)
-    if any(stored[key] != ours[key] for key in ours):
+def restore_model(model: RipplePPO, checkpoint: Checkpoint) -> None:
+    """Load a checkpoint into a new model, which must have the same optimiser."""
+    meta, groups = checkpoint
+    optimiser = model.policy.optimizer
+    stored, current = meta["optimiser"], _describe_optimiser(model)
+    if any(stored[key] != current[key] for key in current):
         raise RippleValueError(
             f"this run's optimiser is {stored['name']}, with {stored['keywords']}, and not "
-            f"{ours['name']}, with {ours['keywords']}: give train that one, or start a new run "
-            "with --init"
+            f"{current['name']}, with {current['keywords']}: give train that one, or start a new "
+            "run "
+            "with `init=`"
         )
     model.num_timesteps = model.steps_in_all = int(meta["steps"])
     model.set_random_seed(model.settings.seed)  # the generators depend on the steps too
     model.policy.module.adopt(groups["network"])
     attribute_arrays = groups.get(extra_state.GROUP, {})
     extra_state.restore_attributes(model, meta.get("attributes", {}), attribute_arrays)
-    layers, league = _parameters_by_name(model), league_of_run(model)
+    parameters, league = _parameters_by_name(model), get_league(model)
     for name, state in stored["state"].items():
-        optimiser.state[layers[name]] = _from_json(state, groups, layers[name].device)
+        optimiser.state[parameters[name]] = _decode(state, groups, parameters[name].device)
     for group, options in zip(optimiser.param_groups, stored["groups"], strict=True):
-        group.update(_from_json(options, groups, model.device))
-    first_step = next(iter(groups.get("step", {"": 0}).values()))  # all that Ripple 0.3 had of it
-    model.gradient_steps = int(meta.get("gradient_steps", first_step))
+        group.update(_decode(options, groups, model.device))
+    model.gradient_steps = int(meta["gradient_steps"])
     for index, (name, loss_rate) in enumerate(meta["league"]):
         if name not in league:
             league.add_snapshot(model.policy.player(groups[f"member{index}"]), name)
         league.loss_rates[name] = float(loss_rate)
     league.snapshots_taken = int(meta["snapshots_taken"])
-    model.group.watch.seconds.update(meta["seconds_by_part"])
+    model.group.stopwatch.seconds.update(meta["seconds_by_part"])
     model.evaluations = list(meta["evaluations"])
 
 
-def league_of_run(model: RipplePPO) -> League:
+def get_league(model: RipplePPO) -> League:
+    """Return a run's league, which a checkpoint needs to be a `League`."""
     if not isinstance(model.league, League):
         raise RippleValueError(
             "Cannot save a run whose algorithm has replaced its league or its games."
@@ -97,7 +82,7 @@ def league_of_run(model: RipplePPO) -> League:
 
 
 def _parameters_by_name(model: RipplePPO) -> dict[str, torch.Tensor]:
-    """Name each parameter of the optimiser: the network's, and then those of a subclass."""
+    """Return the optimiser's parameters by name, including any that a subclass has added."""
     named = {id(layer): name for name, layer in model.policy.module.layers_by_name().items()}
     for _, name, parameter in attribute_parameters(model):
         named.setdefault(id(parameter), f"self.{name}")
@@ -110,21 +95,48 @@ def _parameters_by_name(model: RipplePPO) -> dict[str, torch.Tensor]:
     return {named[id(parameter)]: parameter for parameter in parameters}
 
 
-def _optimiser_of(model: RipplePPO) -> dict[str, Any]:
-    keywords = json.loads(json.dumps(_as_json(model.optimizer_kwargs, "", {})))
+def _in_group(group: str, weights: Mapping[str, Array]) -> dict[str, Array]:
+    return {f"{group}/{name}": weights[name] for name in weights}
+
+
+def _encode_optimiser(model: RipplePPO, arrays: dict[str, Array]) -> dict[str, Any]:
+    """Return the optimiser's state and options as JSON. Its tensors are added to `arrays`."""
+    optimiser = model.policy.optimizer
+    state = {
+        name: {
+            key: _encode(value, f"{key}/{name}", arrays)
+            for key, value in optimiser.state[parameter].items()
+        }
+        for name, parameter in _parameters_by_name(model).items()
+        if parameter in optimiser.state
+    }
+    options = [
+        {
+            key: _encode(value, f"group{index}/{key}", arrays)
+            for key, value in group.items()
+            if key != "params"
+        }
+        for index, group in enumerate(optimiser.param_groups)
+    ]
+    return _describe_optimiser(model) | {"state": state, "groups": options}
+
+
+def _describe_optimiser(model: RipplePPO) -> dict[str, Any]:
+    """Return the optimiser's class name and keywords, as a checkpoint records them."""
+    keywords = json.loads(json.dumps(_encode(model.optimizer_kwargs, "", {})))
     kind = type(model.policy.optimizer)
     return {"name": (Soap if kind is FlatSoap else kind).__name__, "keywords": keywords}
 
 
-def _as_json(value: Any, name: str, arrays: dict[str, Array]) -> Any:
-    """Its tensors go into `arrays`."""
+def _encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
+    """Convert an optimiser's value to JSON. Tensors are stored in `arrays`, under `name`."""
     if isinstance(value, torch.Tensor):
         arrays[name] = value.detach().cpu().numpy()
         return {"tensor": name}
     if isinstance(value, list | tuple):
-        return [_as_json(item, f"{name}.{index}", arrays) for index, item in enumerate(value)]
+        return [_encode(item, f"{name}.{index}", arrays) for index, item in enumerate(value)]
     if isinstance(value, dict):
-        return {key: _as_json(item, f"{name}.{key}", arrays) for key, item in value.items()}
+        return {key: _encode(item, f"{name}.{key}", arrays) for key, item in value.items()}
     if not isinstance(value, bool | int | float | str | None):
         raise RippleValueError(
             f"the optimiser holds {value!r:.60}, but a checkpoint takes only numbers and text"
@@ -132,13 +144,14 @@ def _as_json(value: Any, name: str, arrays: dict[str, Array]) -> Any:
     return value
 
 
-def _from_json(value: Any, groups: Mapping[str, Mapping[str, Array]], device: torch.device) -> Any:
+def _decode(value: Any, groups: Mapping[str, Mapping[str, Array]], device: torch.device) -> Any:
+    """Reverse `_encode`, with the tensors on `device`."""
     if isinstance(value, list):
-        return [_from_json(item, groups, device) for item in value]
+        return [_decode(item, groups, device) for item in value]
     if not isinstance(value, dict):
         return value
     if value.keys() != {"tensor"}:
-        return {key: _from_json(item, groups, device) for key, item in value.items()}
+        return {key: _decode(item, groups, device) for key, item in value.items()}
     group, _, name = value["tensor"].partition("/")
     tensor = torch.tensor(groups[group][name])
-    return tensor.to(device) if tensor.ndim else tensor  # a count stays where it is quick to read
+    return tensor.to(device) if tensor.ndim else tensor  # a step count stays on the CPU

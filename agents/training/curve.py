@@ -1,4 +1,4 @@
-"""The picture of the learning curve."""
+"""Plot a run's learning curve."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,15 +12,16 @@ if TYPE_CHECKING:
 
 
 def draw_curve(evaluations: Sequence[Mapping[str, Any]]) -> bytes:
+    """Return a PNG of the margin against each opponent, over a run's evaluations."""
     return render_figure(lambda figure: _draw(figure, evaluations), (7, 4), "png")
 
 
 def _draw(figure: "Figure", evaluations: Sequence[Mapping[str, Any]]) -> None:
     axes = figure.subplots()
     for opponent in evaluations[-1]["margins"]:
-        met = [evaluation for evaluation in evaluations if opponent in evaluation["margins"]]
-        steps = [each["steps"] for each in met]
-        margins, lows, highs = zip(*(each["margins"][opponent] for each in met), strict=True)
+        points = [evaluation for evaluation in evaluations if opponent in evaluation["margins"]]
+        steps = [point["steps"] for point in points]
+        margins, lows, highs = zip(*(point["margins"][opponent] for point in points), strict=True)
         axes.plot(
             steps,
             margins,

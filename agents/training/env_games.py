@@ -1,5 +1,6 @@
 """A user's environment, with any wrappers, as the games that the trainer plays."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -43,7 +44,7 @@ class EnvGames(Games):
         self.num_envs = self.env.num_envs
         self.encoding: str = self.env.get_attr("encoding", 0)[0]
         self.rules: Rules = self.env.get_attr("rules", 0)[0]
-        self.seats, self.ended = np.zeros(self.num_envs, np.int64), {}
+        self.seats, self.final_infos = np.zeros(self.num_envs, np.int64), {}
         self.has_changed_observations = False
         self._normaliser = unwrap_vec_normalize(self.env)
         space = self.env.observation_space
@@ -52,21 +53,24 @@ class EnvGames(Games):
         )
         self.has_standard_space = is_standard(space, self.encoding)
         self._observations: Any = None
-        self._masks: Array | None = None  # of those observations, once they are asked for
+        self._masks: Array | None = None  # for those observations, once requested
         self._infos: list[dict[str, Any]] = []
 
     @property
     def is_normalised(self) -> bool:
+        """Whether `VecNormalize` is normalising the observations."""
         return self._normaliser is not None and self._normaliser.norm_obs
 
     def sample(self) -> Observation:
-        """Collect a few first observations, to try a network on. This takes no steps."""
+        """Collect a few initial observations, to test a network on. This takes no steps."""
         batches = []
-        for _ in range(-(-_SAMPLE_SIZE // self.num_envs)):
+        for _ in range(math.ceil(_SAMPLE_SIZE / self.num_envs)):
             self.start(self.env.reset())
-            batches.append({key: array.copy() for key, array in self._by_key().items()})
+            batches.append({key: array.copy() for key, array in self._observation_dict().items()})
         keys = batches[0].keys()
-        return {key: np.concatenate([each[key] for each in batches])[:_SAMPLE_SIZE] for key in keys}
+        return {
+            key: np.concatenate([batch[key] for batch in batches])[:_SAMPLE_SIZE] for key in keys
+        }
 
     def bind(self, architecture: Architecture) -> None:
         """Check that a network fits the environment, and prepare to train it."""
@@ -93,17 +97,17 @@ class EnvGames(Games):
             self.players = np.full(self.num_envs, 2)  # its critic counts the opponents as one seat
 
     def start(self, observations: Any) -> None:
-        """Go on from these observations, which the environment has just given."""
+        """Continue from these observations, which the environment has just returned."""
         self._observations, self._masks = observations, None
         self.compare_observations()
 
     def compare_observations(self) -> None:
-        """Note whether a wrapper has changed the present observations, but kept their shape."""
+        """Set `has_changed_observations` if a few games' observations differ from the engine's."""
         if self.has_changed_observations or not self.has_standard_space:
             return
         rows = range(min(self.num_envs, _COMPARED_GAMES))
-        seen = self._before_normalising()
-        given = seen["observation"] if isinstance(seen, Mapping) else seen
+        observations = self._before_normalising()
+        given = observations["observation"] if isinstance(observations, Mapping) else observations
         games, seats = (self.env.get_attr(name, rows) for name in ("game", "seat"))
         for row, game, seat in zip(rows, games, seats, strict=True):
             expected = game.view(seat).observation(self.encoding)["observation"]
@@ -128,18 +132,18 @@ class EnvGames(Games):
         rows = np.arange(self.num_envs)
         return Turn(rows, SEAT_ORDER[self.players, self.seats], np.zeros(len(rows), np.bool_))
 
-    def empty(self, rows: int) -> Observation:
+    def empty_observations(self, rows: int) -> Observation:
         # The types follow the values, and not the space: VecNormalize turns integers into floats.
-        seen = {
+        observations = {
             key: np.empty((rows, *array.shape[1:]), array.dtype)
-            for key, array in self._by_key().items()
+            for key, array in self._observation_dict().items()
         }
         if self._architecture.signature.env_space is None:  # the kernels need their own type
-            seen["observation"] = ENCODINGS[self.encoding].empty(rows)["observation"]
-        return seen
+            observations["observation"] = ENCODINGS[self.encoding].empty(rows)["observation"]
+        return observations
 
     def observe(self, rows: Array, out: Observation) -> None:
-        for key, array in self._by_key().items():
+        for key, array in self._observation_dict().items():
             out[key][...] = array
 
     def observe_all(self) -> Any:
@@ -157,32 +161,37 @@ class EnvGames(Games):
             raise RippleValueError(
                 "Cannot train: the environment gave a reward that is not finite."
             )
-        self.ended = {row: self._infos[row] for row in np.flatnonzero(dones).tolist()}
+        self.final_infos = {row: self._infos[row] for row in np.flatnonzero(dones).tolist()}
         replies = None
         if self.shows_opponent_actions:
-            first = self._before_normalising()[feed.OPPONENT_MOVES_KEY][:, 0]
-            replies = np.where((first[:, feed.PLACE] > 0) & ~dones, first[:, feed.ACTION], -1)
+            first_moves = self._before_normalising()[feed.OPPONENT_MOVES_KEY][:, 0]
+            replies = np.where(
+                (first_moves[:, feed.PLACE] > 0) & ~dones, first_moves[:, feed.ACTION], -1
+            )
         return single_seat_result(self.players, actions, rewards, dones, replies)
 
     def infos(self) -> list[dict[str, Any]]:
         return self._infos
 
     def truncated_observations(self) -> tuple[Array, Observation] | None:
-        last = {
+        """Return the games that the last step truncated, and their last observations, or None."""
+        finals = {
             row: _as_dict(info["terminal_observation"])
-            for row, info in self.ended.items()
+            for row, info in self.final_infos.items()
             if info.get("TimeLimit.truncated") and "terminal_observation" in info
         }
-        if not last:
+        if not finals:
             return None
-        keys = next(iter(last.values())).keys()
-        seen = {key: np.stack([each[key] for each in last.values()]) for key in keys}
-        return np.array(list(last)), seen
+        keys = next(iter(finals.values())).keys()
+        observations = {key: np.stack([final[key] for final in finals.values()]) for key in keys}
+        return np.array(list(finals)), observations
 
-    def _by_key(self) -> Observation:
+    def _observation_dict(self) -> Observation:
+        """Return the current observations as a dict, with the action masks added."""
         return _as_dict(self._observations) | {"action_mask": self.action_masks().view(np.int8)}
 
     def _before_normalising(self) -> Any:
+        """Return the current observations as they were before any `VecNormalize`."""
         if self._normaliser is not None and self._normaliser.norm_obs:
             return self._normaliser.get_original_obs()
         return self._observations
@@ -193,6 +202,7 @@ def _as_dict(observation: Any) -> Observation:
 
 
 def _checked_vec_env(env: Any) -> VecEnv:
+    """Check that `RipplePPO` can train on an environment, and return it as a `VecEnv`."""
     if not isinstance(env, gymnasium.Env | VecEnv):
         raise RippleTypeError(f"Cannot train on {env!r:.60}. {_WHAT_TO_PASS}")
     if not is_masking_supported(env):

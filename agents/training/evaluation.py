@@ -64,7 +64,7 @@ class Evaluator:
     def evaluate(self, policy: Any, progress: float) -> bool:
         """Append to the model's evaluations, and return whether this policy is now the best."""
         model, pairings = self._model, list(itertools.product(self.rivals, self.tables))
-        with model.group.watch("evaluation"):  # the workers share out the pairings
+        with model.group.stopwatch("evaluation"):  # the workers split the pairings
             own_results = [
                 (name, self._margin(policy, name, rules, self.steps_since_last))
                 for name, rules in pairings[model.group.rank :: model.group.size]

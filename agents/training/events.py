@@ -1,4 +1,4 @@
-"""A log for TensorBoard. It is written in this thread, so a full disk is an ordinary error."""
+"""Write a run's TensorBoard log. No background thread is used, so a full disk raises normally."""
 
 import socket
 import time
@@ -16,13 +16,17 @@ from .folder import EVENT_FILES
 
 
 class EventLog(KVWriter):
-    """A log that goes on from `steps`. TensorBoard drops whatever earlier logs have beyond."""
+    """An SB3 log writer that continues a run's TensorBoard log from `steps`.
+
+    TensorBoard discards whatever earlier logs in the folder have after that step.
+    """
 
     def __init__(self, folder: Path, steps: int) -> None:
         # TensorBoard's own writer starts the file, since that is what Weights & Biases watches for.
         now = time.time_ns()
         event_file_writer.EventFileWriter(str(folder), filename_suffix=f".{now}").close()
-        # Readers go by the names' order, which its process id would upset within one second.
+        # Readers sort the files by name. The default name has a process id, which could misorder
+        # two files from the same second.
         name = EVENT_FILES.replace("*", f"{now // 10**9}.{socket.gethostname()}.t{now}")
         self._path = next(folder.glob(f"{EVENT_FILES}.{now}")).rename(folder / name)
         restart = SessionLog(status=SessionLog.START)
@@ -31,6 +35,7 @@ class EventLog(KVWriter):
     def write(
         self, key_values: dict[str, Any], key_excluded: dict[str, Any], step: int = 0
     ) -> None:
+        """Append the scalars among these values to the log."""
         values = [
             Summary.Value(tag=tag, simple_value=float(value))
             for tag, value in filter_excluded_keys(key_values, key_excluded, "tensorboard").items()
@@ -42,6 +47,7 @@ class EventLog(KVWriter):
         pass
 
     def _append(self, event: Event) -> None:
+        """Append one record to the file. An error names the file."""
         try:
             with self._path.open("ab") as file:
                 RecordWriter(file).write(event.SerializeToString())

@@ -1,4 +1,4 @@
-"""A subclass's own attributes in a run's checkpoint, as JSON and arrays, with no pickle."""
+"""Save a subclass's own attributes in a run's checkpoint, as JSON and arrays, with no pickle."""
 
 from collections import deque
 from collections.abc import Mapping
@@ -37,7 +37,9 @@ def names_to_save(model: Any) -> list[str]:
 
 
 def encode_attributes(model: Any) -> tuple[dict[str, Any], dict[str, Array]]:
-    encoded, arrays = {}, dict[str, Array]()
+    """Return the attributes that a model asks to save, as JSON and arrays."""
+    encoded = {}
+    arrays: dict[str, Array] = {}
     for name in names_to_save(model):
         if not hasattr(model, name):
             raise RippleValueError(
@@ -54,9 +56,10 @@ def encode_attributes(model: Any) -> tuple[dict[str, Any], dict[str, Array]]:
 def restore_attributes(model: Any, encoded: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
     """Restore what the model asks to save. A checkpoint cannot set any other attribute."""
     for name in names_to_save(model):
-        if name not in encoded:  # the subclass has begun to save it since
+        if name not in encoded:  # it was added to `saved_attributes` after this checkpoint
             continue
-        value, present = _decode(encoded[name], arrays, model.device), getattr(model, name, None)
+        value = _decode(encoded[name], arrays, model.device)
+        present = getattr(model, name, None)
         if isinstance(present, _HAS_STATE_DICT):
             present.load_state_dict(value)
         elif name in model._built_in_attributes:
@@ -85,18 +88,22 @@ class UnsavedState:
         self._model = model
         self._hyperparameters = {name: getattr(model, name) for name in model._changed_attributes}
         self._reported: set[str] = set()
-        self._first = self._digests()
+        self._initial_digests = self._digests()
 
     def report(self) -> None:
+        """Log a note about any unsaved attribute that has changed and is not yet reported."""
         model = self._model
-        changed = [name for name, now in self._digests().items() if now != self._first.get(name)]
+        changed = [
+            name for name, now in self._digests().items() if now != self._initial_digests.get(name)
+        ]
         changed += [
             name
             for name in sorted(model._changed_attributes - set(model.saved_attributes))
             if name not in self._hyperparameters
             or not _is_same_setting(getattr(model, name), self._hyperparameters[name])
         ]
-        if new := [name for name in changed if name not in self._reported]:
+        new = [name for name in changed if name not in self._reported]
+        if new:
             self._reported.update(new)
             log_note_once(
                 f"{type(model).__name__} changes {join_names(new)} as it trains, which "
@@ -105,6 +112,7 @@ class UnsavedState:
             )
 
     def _digests(self) -> dict[str, object]:
+        """Return a hash of each attribute that a subclass has added and does not save."""
         model = self._model
         known = {*model._built_in_attributes, *model._excluded_save_params(), *names_to_save(model)}
         known |= self._reported
@@ -112,11 +120,12 @@ class UnsavedState:
 
 
 def _is_same_setting(now: Any, before: Any) -> bool:
+    """Compare two values of a hyperparameter. Schedules are compared at their start."""
     return bool(now(1) == before(1) if callable(now) and callable(before) else now == before)
 
 
 def _digest(value: Any) -> object:
-    """Summarise a value's content. An object that cannot be saved is known by its identity."""
+    """Return a hash of a value's content, or its `id` if it is of a kind that cannot be saved."""
     arrays: dict[str, Array] = {}
     try:
         encoded = _encode(value, "", arrays)
@@ -159,6 +168,7 @@ def _encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
 
 
 def _decode(value: Any, arrays: Mapping[str, Array], device: torch.device) -> Any:
+    """Reverse `_encode`, with any tensors on `device`."""
     if isinstance(value, str):
         return secrets.restore(value)
     if not isinstance(value, dict):
@@ -176,8 +186,6 @@ def _decode(value: Any, arrays: Mapping[str, Array], device: torch.device) -> An
             _decode(key, arrays, device): _decode(item, arrays, device) for key, item in content
         }
     items = [_decode(item, arrays, device) for item in content]
-    return (
-        deque(items, value["maxlen"])
-        if kind == "deque"
-        else {"list": list, "tuple": tuple}[kind](items)
-    )
+    if kind == "deque":
+        return deque(items, value["maxlen"])
+    return {"list": list, "tuple": tuple}[kind](items)

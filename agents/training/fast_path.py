@@ -1,6 +1,7 @@
 """Kernels that sample actions, and that compute `RipplePPO.loss` and its gradient without autograd.
 
-A test holds them to the loss in torch, which serves every other network and any subclass's loss.
+A test checks them against the loss in torch, which is used for every other network and for any
+subclass's loss.
 """
 
 import math
@@ -43,28 +44,31 @@ class Coefficients(NamedTuple):
 
 @subroutine
 def _softmax(logits: Array, mask: Array, legal: Array, probabilities: Array) -> tuple[int, Any]:
-    """List the legal actions and their probabilities.
+    """Write the legal actions into `legal`, and their probabilities into `probabilities`.
 
-    Returns how many there are, and the amount by which a logit exceeds its log-probability.
+    Returns their number, and the log-sum-exp of their logits.
     """
     count = 0
     for action in range(ACTIONS):
         legal[count] = action
         count += mask[action]
-    highest, total = np.float32(-np.inf), 0.0
+    max_logit, total = np.float32(-np.inf), 0.0
     for index in range(count):
-        highest = max(highest, logits[legal[index]])
+        max_logit = max(max_logit, logits[legal[index]])
     for index in range(count):
-        probabilities[index] = math.exp(logits[legal[index]] - highest)
+        probabilities[index] = math.exp(logits[legal[index]] - max_logit)
         total += probabilities[index]
     for index in range(ACTIONS):
         probabilities[index] *= 1 / total
-    return count, highest + math.log(total)
+    return count, max_logit + math.log(total)
 
 
 @inline
-def _first_value(in_self_play: bool) -> int:
-    """The critic has one set of outputs for self-play, and then one for games against opponents."""
+def _value_offset(in_self_play: bool) -> int:
+    """Return the index of the critic's first output for this kind of game.
+
+    Its outputs for self-play come first, and then those for games against opponents.
+    """
     return 0 if in_self_play else GOALS
 
 
@@ -79,42 +83,50 @@ def sample_actions(
     log_probs: Array,
     seat_values: Array,
 ) -> bool:
-    """Write legal actions, their log-probabilities and the values in use. Say if all are finite."""
+    """Sample a legal action for each row, and write it with its log-probability and values.
+
+    Returns False if any of the network's outputs is not finite.
+    """
     checksum = 0.0
     for row in range(len(logits)):
         legal, probabilities = scratch(ACTIONS, np.uint32), scratch(ACTIONS, np.float64)
-        count, shift = _softmax(logits[row], masks[row], legal, probabilities)
-        chosen, passed = legal[0], 0.0
+        count, log_total = _softmax(logits[row], masks[row], legal, probabilities)
+        chosen, cumulative = legal[0], 0.0
         for index in range(count):
-            if probabilities[index] > 0 and passed <= draws[row]:
+            if probabilities[index] > 0 and cumulative <= draws[row]:
                 chosen = legal[index]
-            passed += probabilities[index]
-        actions[row], log_probs[row] = chosen, logits[row, chosen] - shift
-        checksum += shift
+            cumulative += probabilities[index]
+        actions[row], log_probs[row] = chosen, logits[row, chosen] - log_total
+        checksum += log_total
         for seat in range(MAX_PLAYERS):
             for goal in range(GOALS):
-                value = values[row, seat, _first_value(in_self_play[row]) + goal]
+                value = values[row, seat, _value_offset(in_self_play[row]) + goal]
                 seat_values[row, seat, goal] = value
                 checksum += value
     return math.isfinite(checksum)
 
 
 @inline
-def _policy_gradient(logits: Array, samples: Any, row: int, weight: Any, metrics: Array) -> None:
+def _policy_gradient(
+    logits: Array, samples: Any, row: int, coefficients: Any, metrics: Array
+) -> None:
     """Overwrite one step's logits with the gradient of the clipped loss and the entropy bonus."""
     legal, probabilities = scratch(ACTIONS, np.uint32), scratch(ACTIONS, np.float64)
-    count, shift = _softmax(logits, samples.masks[row], legal, probabilities)
+    count, log_total = _softmax(logits, samples.masks[row], legal, probabilities)
 
-    log_ratio = logits[samples.actions[row]] - shift - samples.old_log_probs[row]
+    log_ratio = logits[samples.actions[row]] - log_total - samples.old_log_probs[row]
     ratio = math.exp(log_ratio)
-    clipped_ratio = min(max(ratio, 1.0 - weight.clip), 1.0 + weight.clip)
-    advantage = (samples.advantages[row] - weight.advantage_mean) * weight.advantage_scale
-    gain = min(advantage * ratio, advantage * clipped_ratio)
-    d_log_prob = -gain if advantage * ratio <= gain else 0.0  # a clipped gain has no gradient
+    clipped_ratio = min(max(ratio, 1.0 - coefficients.clip), 1.0 + coefficients.clip)
+    advantage = (
+        samples.advantages[row] - coefficients.advantage_mean
+    ) * coefficients.advantage_scale
+    objective = min(advantage * ratio, advantage * clipped_ratio)
+    # Clipping stops the gradient.
+    d_log_prob = -objective if advantage * ratio <= objective else 0.0
 
     log_probs, entropy, mean_log_prob = scratch(ACTIONS, np.float64), 0.0, 0.0
     for index in range(count):
-        log_probs[index] = logits[legal[index]] - shift
+        log_probs[index] = logits[legal[index]] - log_total
         entropy -= probabilities[index] * log_probs[index]
         mean_log_prob += log_probs[index] * (1 / count)
     for action in range(ACTIONS):
@@ -123,25 +135,29 @@ def _policy_gradient(logits: Array, samples: Any, row: int, weight: Any, metrics
         probability = probabilities[index]
         d_policy = d_log_prob * ((legal[index] == samples.actions[row]) - probability)
         d_entropy = -probability * (log_probs[index] + entropy)
-        d_bonus = d_entropy + weight.barrier * (1 / count - probability)
-        logits[legal[index]] = (d_policy - weight.entropy * d_bonus) * weight.sample_weight
+        d_bonus = d_entropy + coefficients.barrier * (1 / count - probability)
+        logits[legal[index]] = (
+            d_policy - coefficients.entropy * d_bonus
+        ) * coefficients.sample_weight
 
-    metrics[POLICY_LOSS] -= gain
-    metrics[ENTROPY_LOSS] -= entropy + weight.barrier * mean_log_prob
+    metrics[POLICY_LOSS] -= objective
+    metrics[ENTROPY_LOSS] -= entropy + coefficients.barrier * mean_log_prob
     metrics[APPROX_KL] += ratio - 1.0 - log_ratio
     metrics[CLIP_FRACTION] += ratio != clipped_ratio
 
 
 @inline
-def _value_gradient(values: Array, samples: Any, row: int, weight: Any, metrics: Array) -> None:
+def _value_gradient(
+    values: Array, samples: Any, row: int, coefficients: Any, metrics: Array
+) -> None:
     """Overwrite one step's values with the gradient of the critic's mean squared error."""
-    first, share = _first_value(samples.in_self_play[row]), 1 / (MAX_PLAYERS * GOALS)
-    slope, squares = 2 * share * weight.value * weight.sample_weight, 0.0
+    offset, share = _value_offset(samples.in_self_play[row]), 1 / (MAX_PLAYERS * GOALS)
+    slope, squares = 2 * share * coefficients.value * coefficients.sample_weight, 0.0
     for seat in range(MAX_PLAYERS):
         for goal in range(GOALS):
-            error = values[seat, first + goal] - samples.seat_returns[row, seat, goal]
+            error = values[seat, offset + goal] - samples.seat_returns[row, seat, goal]
             values[seat, goal] = values[seat, GOALS + goal] = 0
-            values[seat, first + goal] = slope * error
+            values[seat, offset + goal] = slope * error
             squares += error * error
     metrics[VALUE_LOSS] += squares * share
 
@@ -149,13 +165,13 @@ def _value_gradient(values: Array, samples: Any, row: int, weight: Any, metrics:
 @kernel
 def loss_gradients(
     samples: Samples,
-    weight: Coefficients,
+    coefficients: Coefficients,
     metrics: Array,
     rows: Array,
     logits: Array,
     values: Array,
 ) -> None:
-    """Overwrite some steps' outputs with the loss's gradients, and add to the sums of `metrics`."""
+    """Overwrite the logits and values with the loss's gradients, and add to `metrics`."""
     for index in range(len(rows)):
-        _policy_gradient(logits[index], samples, rows[index], weight, metrics)
-        _value_gradient(values[index], samples, rows[index], weight, metrics)
+        _policy_gradient(logits[index], samples, rows[index], coefficients, metrics)
+        _value_gradient(values[index], samples, rows[index], coefficients, metrics)

@@ -1,4 +1,4 @@
-"""Fit the luck correction's value network, to leave as little variance in a round as it can."""
+"""Fit the luck correction's value network, so that corrected margins have the least variance."""
 
 import argparse
 from pathlib import Path
@@ -42,38 +42,45 @@ class Events(NamedTuple):
 
     setting: Array
     by_rank: Array  # (events, LANES, CARD_SIZE)
-    surprise: Array  # (events, LANES): 1 for the card that came, less each card's odds
-    effect: Array  # (events, 2): how savings by the mover and the next seat move seat 0's margin
+    surprise: Array  # (events, LANES): the one-hot card that came, minus each card's probability
+    # (events, 2): how the luck of the mover and the next seat changes seat 0's margin.
+    effect: Array
     game: Array
 
 
 def _events(games: GameArray, rows: Array, actions: Array) -> Events:
+    """Describe the chance events that these actions lead to, leaving out actions with none."""
     setting = np.zeros((len(rows), SETTING_SIZE), np.float32)
     by_rank = np.zeros((len(rows), CARD_SIZE * LANES), np.float32)
-    odds, came = np.zeros((len(rows), RANKS)), np.zeros(len(rows), np.int64)
-    games.run(describe_all, rows, actions, setting, by_rank, odds, came)
+    odds, revealed = np.zeros((len(rows), RANKS)), np.zeros(len(rows), np.int64)
+    games.run(describe_all, rows, actions, setting, by_rank, odds, revealed)
     players = games.players[rows, None]
-    savers = (games.movers[rows, None] + np.arange(2)) % players
+    affected_seats = (games.movers[rows, None] + np.arange(2)) % players
     events = Events(
         setting,
         by_rank.reshape(len(rows), CARD_SIZE, LANES)[..., :RANKS].swapaxes(1, 2),
-        (np.eye(RANKS)[came] - odds).astype(np.float32),
-        np.where(savers == 0, 1, -1 / (players - 1)).astype(np.float32),
+        (np.eye(RANKS)[revealed] - odds).astype(np.float32),
+        np.where(affected_seats == 0, 1, -1 / (players - 1)).astype(np.float32),
         rows,
     )
-    return Events(*(array[came != NO_CARD] for array in events))
+    return Events(*(array[revealed != NO_CARD] for array in events))
 
 
 def play(first: Policy, others: Policy, seed: int) -> tuple[Events, Array]:
-    """The events of many rounds, and seat 0's margins less the luck of scoring and their mean."""
+    """Play many rounds. Return their chance events, and seat 0's margins in points.
+
+    The margins are already corrected for the luck of the cards that are turned up for scoring.
+    """
     games = GameArray.dealt(RULES, consecutive_seeds(seed, ROUNDS_PER_DEAL))
     margins, events = np.zeros(ROUNDS_PER_DEAL), []
     seating, rows = Seating(len(games), games.seats), games.all_rows
     seating.start(games, rows, [first, others], np.arange(games.seats) > 0)
-    while len(rows := seating.waiting(games, rows)):
+    rows = seating.waiting(games, rows)
+    while len(rows):
         actions = seating.actions(games, rows)
         events.append(_events(games, rows, actions))
         margins[rows] += games.step(rows, actions).rewards[:, 0]
+        rows = seating.waiting(games, rows)
     saved = Luck().of_scoring(games, games.all_rows)
     margins += games.rewards_for_points(games.all_rows, saved, MARGIN_REWARD)[:, 0]
     margins *= POINTS_PER_REWARD
@@ -81,6 +88,7 @@ def play(first: Policy, others: Policy, seed: int) -> tuple[Events, Array]:
 
 
 def predicted_luck(layers: dict[str, Tensor], events: Events) -> Tensor:
+    """Return how many points of margin the network attributes to each event, for seat 0."""
     setting, by_rank, surprise, effect, _ = map(torch.from_numpy, events)
     shared = setting @ layers["setting"].T + layers["bias"]
     hidden = (by_rank @ layers["card"].T + shared[:, None]).relu()
@@ -90,6 +98,7 @@ def predicted_luck(layers: dict[str, Tensor], events: Events) -> Tensor:
 
 
 def fit(deals: int, seed: int) -> dict[str, Array]:
+    """Train the network on this many batches of new rounds, and return its weights."""
     torch.manual_seed(seed)
     shapes = [
         (HIDDEN, SETTING_SIZE),
@@ -116,18 +125,24 @@ def fit(deals: int, seed: int) -> dict[str, Array]:
         events, margins = play(*pairings[deal % len(pairings)], derive_seed(seed, "luck", deal))
         size, variance = ROUNDS_PER_DEAL // UPDATES_PER_DEAL, 0.0
         for start in range(0, ROUNDS_PER_DEAL, size):
-            chosen = np.flatnonzero((events.game >= start) & (events.game < start + size))
-            part = Events(*(array[chosen] for array in events))
-            left = torch.from_numpy(margins[start : start + size]).float()
-            left = left.index_add(
-                0, torch.from_numpy(part.game - start), -predicted_luck(layers, part)
+            in_batch = np.flatnonzero((events.game >= start) & (events.game < start + size))
+            batch_events = Events(*(array[in_batch] for array in events))
+            residuals = torch.from_numpy(margins[start : start + size]).float()
+            residuals = residuals.index_add(
+                0,
+                torch.from_numpy(batch_events.game - start),
+                -predicted_luck(layers, batch_events),
             )
-            loss = left.view(-1, len(RULES)).var(dim=0).mean()  # each rule set has its own mean
+            loss = (
+                residuals.view(-1, len(RULES)).var(dim=0).mean()
+            )  # each rule set has its own mean
             optimiser.zero_grad()
             torch.autograd.backward(loss)
             optimiser.step()
             variance += loss.item() / UPDATES_PER_DEAL
-        print(f"{deal + 1}/{deals}: {variance**0.5:.1f} points of deviation left", flush=True)
+        print(
+            f"{deal + 1}/{deals}: {variance**0.5:.1f} points of standard deviation left", flush=True
+        )
     return {name: layer.detach().numpy() for name, layer in layers.items()}
 
 

@@ -1,4 +1,4 @@
-"""A run's folder: its settings, and its checkpoint."""
+"""A training run's folder, with its `run.json` and its checkpoint."""
 
 import contextlib
 import itertools
@@ -7,8 +7,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from ripple_env.core.checks import check_int
 from ripple_env.core.errors import RippleValueError
@@ -22,10 +20,11 @@ from ..storage.folder import ResumableFolder
 from ..storage.paths import RUN_FILE
 from ..storage.provenance import software_versions
 from ..user_code.code import Code
-from .settings import MOST_WORKERS, SAVED, Settings, flag
+from .settings import MAX_WORKERS, SAVED_NAMES, Settings, flag
 
-CURVE_FILE, EVENT_FILES = "curve.png", "events.out.tfevents.*"
-CODE_FOLDER = "network"  # a user's code, for reading. The policy files hold it too
+CURVE_FILE = "curve.png"
+EVENT_FILES = "events.out.tfevents.*"
+CODE_FOLDER = "network"  # a readable copy of a user's network's source
 LIBRARIES = (
     "numpy",
     "numba",
@@ -38,12 +37,14 @@ LIBRARIES = (
 
 
 class Checkpoint(NamedTuple):
+    """A loaded checkpoint: its JSON metadata, and its arrays by group and name."""
+
     meta: dict[str, Any]
     groups: Mapping[str, Mapping[str, Array]]
 
     @classmethod
     def of(cls, meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> "Checkpoint":
-        """From arrays that are named `group/layer`."""
+        """Make a checkpoint from its metadata, and arrays that are named `group/layer`."""
         groups: dict[str, dict[str, Array]] = defaultdict(dict)
         for key, array in arrays.items():
             group, _, name = key.partition("/")
@@ -52,16 +53,17 @@ class Checkpoint(NamedTuple):
 
     @property
     def has_played(self) -> bool:
+        """Whether the run has made any steps or evaluations."""
         return bool(self.meta.get("steps") or self.meta.get("evaluations"))
 
 
-class Recorded(NamedTuple):
-    """What `run.json` holds."""
+class RunInfo(NamedTuple):
+    """The contents of `run.json`."""
 
     settings: Settings
     commands: list[str]
     workers: int
-    id: str | None  # its checkpoint has it too
+    id: str | None  # a random identifier, which its checkpoint records too
 
     def as_json(self) -> dict[str, Any]:
         return self._asdict() | {
@@ -69,13 +71,15 @@ class Recorded(NamedTuple):
             "versions": software_versions(*LIBRARIES),
         }
 
-    def lasting(self) -> dict[str, str]:
-        """The settings that never change in a run."""
+    def fixed_settings(self) -> dict[str, str]:
+        """Return the settings that never change in a run, as its checkpoint records them."""
         values = self.settings.identity() | {"opponent": self.settings.opponent}
         return {flag(name): str(values[name]) for name in values.keys() - {"steps", "minutes"}}
 
 
 class RunFolder(ResumableFolder):
+    """The folder that a training run writes to."""
+
     setup_file = RUN_FILE
     replaced_patterns = (BEST_FILE, CURVE_FILE, EVENT_FILES, CODE_FOLDER)
 
@@ -92,54 +96,55 @@ class RunFolder(ResumableFolder):
                 folder.mkdir(parents=True)
                 break
             if not folder.parent.is_dir():
-                raise RippleValueError(f"{folder.parent} is a file: give --out")
+                raise RippleValueError(f"{folder.parent} is a file: give `out=`")
         return cls(folder)
 
-    def recorded(self) -> Recorded:
+    def read_info(self) -> RunInfo:
+        """Read and validate `run.json`."""
         try:
             run = migrations.upgrade_run_file(self.setup)
             # A folder may be someone else's, so it cannot set an option such as `trust`.
-            saved = {name: value for name, value in run["settings"].items() if name in SAVED}
-            settings = Settings(**saved).with_every_rule()
-            workers = check_int("workers", run["workers"], 1, MOST_WORKERS)
-            return Recorded(settings, list(run["commands"]), workers, run["id"])
+            saved = {name: value for name, value in run["settings"].items() if name in SAVED_NAMES}
+            settings = Settings(**saved).with_all_rules()
+            workers = check_int("workers", run["workers"], 1, MAX_WORKERS)
+            return RunInfo(settings, list(run["commands"]), workers, run["id"])
         except (KeyError, TypeError, ValueError) as error:
             raise RippleValueError(f"{self.folder / RUN_FILE} is damaged: {error}") from None
 
-    def checkpoint(self) -> Checkpoint | None:
-        """None if the run was stopped before it wrote anything but its settings."""
-        path, latest, run = (
-            self.folder / CHECKPOINT_FILE,
-            self.folder / LATEST_FILE,
-            self.recorded(),
-        )
+    def read_checkpoint(self) -> Checkpoint | None:
+        """Read the checkpoint, and check that it belongs to this run.
+
+        Returns None if the run was stopped before it had written anything but its settings.
+        """
+        info = self.read_info()
+        path, latest = self.folder / CHECKPOINT_FILE, self.folder / LATEST_FILE
         if not any(file.exists() for file in (path, latest, self.folder / BEST_FILE)):
             return None
-        meta, groups = checkpoint = Checkpoint.of(*read_archive(path, "checkpoint"))
-        is_own = (
-            meta.get("run") == run.id and meta.get("settings", {}).items() <= run.lasting().items()
-        )
-        if is_own and "settings" not in meta and latest.exists():
-            # In Ripple 0.3, only the policy that was written with it tells whose it is.
-            saved, weights = TrainedNetwork.read(latest), groups.get("network", {})
-            is_own = all(
-                np.array_equal(saved.weights[name], weights.get(name, ())) for name in saved.weights
+        checkpoint = Checkpoint.of(*read_archive(path, "checkpoint"))
+        meta = checkpoint.meta
+        has_same_settings = meta.get("settings", {}).items() <= info.fixed_settings().items()
+        if not (
+            meta.get("run") == info.id
+            and has_same_settings
+            and migrations.match_unlabelled_checkpoint(
+                meta, checkpoint.groups.get("network", {}), latest, TrainedNetwork.read
             )
-            meta["sample_logits"] = saved.meta.get("sample_logits")
-        if not is_own:
+        ):
             raise RippleValueError(
-                f"{path} is not of this run: it has been copied in, or {RUN_FILE} has been edited. "
-                "Put the run's own file back, or start a new run with --init"
+                f"{path} does not belong to this run: it has been copied in, or {RUN_FILE} has "
+                "been edited. Put the run's own file back, or start a new run with `init=`"
             )
         return checkpoint
 
     def check_code(self, code: Code) -> None:
-        """The checkpoint's own copy is what runs, so an edit to the folder's has no effect."""
+        """Refuse if the folder's readable copy of the network's code has been edited.
+
+        The code in the checkpoint is what runs, so such an edit would silently have no effect.
+        """
         for name, content in code.files.items():
-            if (
-                path := self.folder / CODE_FOLDER / name
-            ).is_file() and path.read_bytes() != content:
+            path = self.folder / CODE_FOLDER / name
+            if path.is_file() and path.read_bytes() != content:
                 raise RippleValueError(
-                    f"{path} has changed since this run began, and a run keeps to its first code. "
-                    "Undo the change, or start a new run with --network and --init"
+                    f"{path} has changed since this run began, and a run cannot change its code. "
+                    "Undo the change, or start a new run with `network=` and `init=`"
                 )

@@ -1,10 +1,10 @@
 """Choose the members of `opponents-v0`: `python -m ripple_agents.training.freeze_opponents DIR`.
 
-Each family draws candidates until it has enough. A candidate is kept if the champion's lead over
-it, and the gain of a specialist that is trained against it, lie in set ranges. Those figures come
-from other deals than the suite's, and no adaptive agent has any part in the choice.
+Each family draws candidates until it has enough. A candidate is accepted if the champion's lead
+over it, and the gain of a specialist that is trained against it, lie in set ranges. Those figures
+come from other deals than the suite's, and no adaptive agent has any part in the choice.
 
-The files in DIR whose names hold "opponents-v0" ship. The same command resumes.
+The files in DIR whose names contain "opponents-v0" are shipped. The same command resumes.
 """
 
 import argparse
@@ -37,7 +37,8 @@ from .ppo import RipplePPO
 
 _SELECTION_SEED = 4100
 _NOTABLE_WEIGHT = 1.2  # points; a description lists the weights above this
-# These suit opponents that leave little room: with the defaults, a specialist's noise costs more.
+# The specialists' hyperparameters. Against opponents with little to exploit, the defaults are too
+# noisy.
 _SPECIALIST = {"games": 512, "rollout": 8192, "batch_size": 1024, "epochs": 1, "gae_lambda": 0.8}
 
 Candidate = tuple[str, dict[str, Any]]  # a description, and the settings
@@ -51,17 +52,19 @@ class Selection(NamedTuple):
     games: int = 200  # for each figure of a candidate
     steps: int = 500_000  # of each specialist
     leads: tuple[float, float] = (5, 30)
-    # An opponent that leaves no room measures nothing, and one that leaves too much would decide
-    # its group's figure alone. The familiar group is the smaller, so its limit is lower.
+    # An opponent with nothing to exploit measures nothing, and one with too much would dominate its
+    # group's figure. The familiar group is the smaller, so its limit is lower.
     familiar_gains: tuple[float, float] = (1.5, 9)
     novel_gains: tuple[float, float] = (1.5, 14)
 
 
-def _lead(policy: Spec, opponent: Spec, games: int) -> float:
+def _mean_margin(policy: Spec, opponent: Spec, games: int) -> float:
+    """Return a policy's luck-corrected margin against an opponent, on the selection's deals."""
     return corrected_margin(quick_pairing(policy, opponent, ADAPT.rules, games, _SELECTION_SEED))[0]
 
 
 def _generated_habits(seed: int, folder: Path) -> Candidate:
+    """Draw a candidate from the population `random-habits-v0`."""
     *weights, carelessness = draw_member(seed).tolist()
     parts = [
         f"{feature} ({weight:+.1f})"
@@ -74,6 +77,7 @@ def _generated_habits(seed: int, folder: Path) -> Candidate:
 
 
 def _rule_based(seed: int, folder: Path) -> Candidate:
+    """Draw a candidate that is `heuristic` with randomly changed weights."""
     generator = np.random.default_rng(seed)
     varied = Weights(*(np.array(ANY_BLOCKS) * generator.lognormal(0, 0.2, len(ANY_BLOCKS))))
     varied = varied._replace(
@@ -91,9 +95,12 @@ def _rule_based(seed: int, folder: Path) -> Candidate:
 
 
 def _random_network(seed: int, folder: Path) -> Candidate:
-    """Raise the scale until the champion leads by a drawn number of points."""
-    wanted, scale = np.random.default_rng(seed).uniform(8, 20), 0.5
-    while _lead(CHAMPION, RandomNetworkBias(seed, scale), games=24) < wanted:
+    """Draw a candidate that is the champion, biased by an untrained network.
+
+    The bias is scaled up until the plain champion leads by a randomly drawn number of points.
+    """
+    target_lead, scale = np.random.default_rng(seed).uniform(8, 20), 0.5
+    while _mean_margin(CHAMPION, RandomNetworkBias(seed, scale), games=24) < target_lead:
         scale = round(scale * 1.25, 2)
     return "the champion, biased by an untrained network", {"seed": seed, "scale": scale}
 
@@ -107,24 +114,27 @@ def _two_habits(seed: int) -> tuple[list[str], dict[str, Any]]:
 
 
 def _score_dependent(seed: int, folder: Path) -> Candidate:
+    """Draw a candidate that has one habit while it is behind, and another otherwise."""
     (first, second), settings = _two_habits(seed)
     return f"{first} while its grid is behind yours, and otherwise {second}", settings
 
 
 def _mid_match_change(seed: int, folder: Path) -> Candidate:
+    """Draw a candidate that changes its habit after three to six rounds."""
     (first, second), settings = _two_habits(seed)
     rounds = 3 + seed % 4
     return f"{first} for {rounds} rounds, and then {second}", settings | {"rounds": rounds}
 
 
 def _part_trained(seed: int, folder: Path) -> Candidate:
-    flags: dict[str, Any] = {"steps": 1000 * (18 + seed % 28), "seed": seed, "width": 16}
+    """Draw a candidate that is a small network after a short run of PPO."""
+    keywords: dict[str, Any] = {"steps": 1000 * (18 + seed % 28), "seed": seed, "width": 16}
     path = folder / f"part-trained-{seed}.npz"
     if not path.exists():
-        policy = RipplePPO(**flags).learn(flags["steps"]).snapshot()
+        policy = RipplePPO(**keywords).learn(keywords["steps"]).snapshot()
         assert isinstance(policy, NeuralPolicy)
-        policy.save(path, [ADAPT.rules], flags, np.float16)
-    return f"a small network after {flags['steps']:,} steps of PPO", {"path": path.name}
+        policy.save(path, [ADAPT.rules], keywords, np.float16)
+    return f"a small network after {keywords['steps']:,} steps of PPO", {"path": path.name}
 
 
 _CANDIDATES: dict[str, Callable[[int, Path], Candidate]] = {
@@ -138,13 +148,13 @@ _CANDIDATES: dict[str, Callable[[int, Path], Candidate]] = {
 
 
 def _choose_family(family: str, folder: Path, selection: Selection) -> dict[Path, StoredOpponent]:
-    """Return the family's members, by the files of their specialists."""
+    """Draw candidates until a family is full. Return its members, by their specialists' files."""
     is_familiar = family == FAMILIAR
-    wanted = selection.familiar if is_familiar else selection.per_novel_family
-    least_gain, most_gain = selection.familiar_gains if is_familiar else selection.novel_gains
+    n_members = selection.familiar if is_familiar else selection.per_novel_family
+    min_gain, max_gain = selection.familiar_gains if is_familiar else selection.novel_gains
     members: dict[Path, StoredOpponent] = {}
     for number in itertools.count():
-        if len(members) == wanted:
+        if len(members) == n_members:
             break
         seed = derive_seed(_SELECTION_SEED, family, number) % 2**32
         name = f"{family} {len(members) + 1}"
@@ -152,13 +162,13 @@ def _choose_family(family: str, folder: Path, selection: Selection) -> dict[Path
         if any(member.settings == candidate.settings for member in members.values()):
             continue
         opponent, specialist = candidate.policy(folder), folder / f"{family}-{number}.npz"
-        lead = _lead(CHAMPION, opponent, selection.games)
+        lead = _mean_margin(CHAMPION, opponent, selection.games)
         verdict = f"lead {lead:.1f}"
         if selection.leads[0] <= lead <= selection.leads[1]:
             best_response(opponent, selection.steps, specialist, **_SPECIALIST)
-            gain = _lead(specialist, opponent, selection.games) - lead
+            gain = _mean_margin(specialist, opponent, selection.games) - lead
             verdict += f", gain {gain:.1f}"
-            if least_gain <= gain <= most_gain:
+            if min_gain <= gain <= max_gain:
                 members[specialist] = candidate
                 verdict += ", kept"
         print(f"{family}, candidate {number}: {verdict}", flush=True)
@@ -174,7 +184,8 @@ def _with_shipped_file(member: StoredOpponent, folder: Path) -> StoredOpponent:
     return member._replace(settings={"path": name})
 
 
-def make(folder: Path, selection: Selection, games: int, workers: int) -> None:
+def make_suite(folder: Path, selection: Selection, games: int, workers: int) -> None:
+    """Choose every family's members, and write the suite's file and its references' gains."""
     folder.mkdir(parents=True, exist_ok=True)
     families = joblib.Parallel(workers)(
         joblib.delayed(_choose_family)(family, folder, selection) for family in _CANDIDATES
@@ -199,4 +210,4 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path, metavar="DIR")
     parser.add_argument("--workers", type=int, default=1)
     options = parser.parse_args()
-    make(options.folder, Selection(), SUITES[NAME].games, options.workers)
+    make_suite(options.folder, Selection(), SUITES[NAME].games, options.workers)

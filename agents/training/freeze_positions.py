@@ -1,4 +1,4 @@
-"""How `positions-v0` was made: `python -m ripple_agents.training.freeze_positions FILE`."""
+"""Make the suite `positions-v0`: `python -m ripple_agents.training.freeze_positions FILE`."""
 
 import argparse
 from pathlib import Path
@@ -22,20 +22,24 @@ ANALYST = "champion-v2"
 _SHARE = 1 / 500  # of the decisions, so that few positions share a deal
 
 
-def _rolled_out(position: GameArray, rollouts: int, seed: int) -> Array:
+def _rollout_margins(position: GameArray, rollouts: int, seed: int) -> Array:
+    """Return the margins of rollouts from each legal move, with shape (moves, rollouts)."""
     legal = np.flatnonzero(position.action_masks()[0]).tolist()
     return roll_out(get_analyst(ANALYST), position, legal, rollouts, seed).margins
 
 
 def freeze(path: Path, games: int, rollouts: int, workers: int) -> None:
+    """Sample positions, estimate every legal move's loss by rollouts, and write the suite."""
     generator = np.random.default_rng(0)
-    found = sample_positions(frozen.RULES, frozen.FIRST_SEED + np.arange(games), _SHARE, generator)
-    chosen = generator.permutation(len(found.positions))
-    positions = found.positions.take(chosen)
+    sampled = sample_positions(
+        frozen.RULES, frozen.FIRST_SEED + np.arange(games), _SHARE, generator
+    )
+    chosen = generator.permutation(len(sampled.positions))
+    positions = sampled.positions.take(chosen)
     # The critic picks the best move and the rollouts value it, so luck cannot inflate the losses.
     best = np.nanargmax(movers_values(get_analyst(ANALYST), positions), axis=1)
     margins = joblib.Parallel(workers)(
-        joblib.delayed(_rolled_out)(positions.take(row), rollouts, row[0])
+        joblib.delayed(_rollout_margins)(positions.take(row), rollouts, row[0])
         for row in positions.all_rows[:, None]
     )
     losses, variances = np.zeros((len(positions), ACTIONS), np.float32), []
@@ -44,12 +48,12 @@ def freeze(path: Path, games: int, rollouts: int, workers: int) -> None:
         losses[row, mask] = gaps.mean(axis=1)
         variances.append(gaps.var(axis=1, ddof=1).sum() / (len(gaps) - 1) / rollouts)
     moves = positions.moves_played(positions.all_rows)
-    actions = found.actions[found.rows[chosen], : moves.max()]
+    actions = sampled.actions[sampled.rows[chosen], : moves.max()]
     meta = {
         "analyst": ANALYST,
         "rollouts": rollouts,
         "error": float(np.mean(variances) ** 0.5),
-        "decisions_per_round": found.decisions / games / frozen.RULES.players,
+        "decisions_per_round": sampled.decisions / games / frozen.RULES.players,
     }
     arrays = {
         "seeds": positions.seeds(positions.all_rows),

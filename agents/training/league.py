@@ -1,4 +1,4 @@
-"""A pool for self-play, which favours whoever beats the learner."""
+"""A pool for self-play, which favours the opponents that beat the learner."""
 
 import copy
 from collections.abc import Mapping
@@ -11,16 +11,17 @@ from ripple_env.core.checks import check_int
 from ripple_env.core.errors import RippleTypeError, RippleValueError
 from ripple_env.policies.pool import Spec, load_named_policy
 
-SNAPSHOTS, MAX_SNAPSHOTS = 3, 1000
-_MEMORY = 200  # games, over which a loss rate is averaged
-_FIRST_LOSS_RATE = 0.5
-_LEAST_WEIGHT = 0.01
+SNAPSHOTS = 3
+MAX_SNAPSHOTS = 1000
+_LOSS_RATE_GAMES = 200  # the loss rate is a moving average over about this many
+_INITIAL_LOSS_RATE = 0.5
+_MIN_WEIGHT = 0.01
 
 
 class League(Pool):
-    """A `Pool` of fixed opponents and of the learner's snapshots.
+    """A `Pool` of fixed opponents and of snapshots of the learner.
 
-    A member's weight is multiplied by the square of how often the learner has lately lost to it.
+    Each member's weight is multiplied by the square of the learner's recent loss rate against it.
 
     Args:
         members: The fixed opponents and their weights; by default, greedy and heuristic.
@@ -31,7 +32,7 @@ class League(Pool):
         self, members: Mapping[Spec, float] | None = None, snapshots: int = SNAPSHOTS
     ) -> None:
         self._most_snapshots = check_int("snapshots", snapshots, 1, MAX_SNAPSHOTS)
-        self.loss_rates: dict[str, float] = {}  # the learner's, lately, against each member
+        self.loss_rates: dict[str, float] = {}  # the learner's recent loss rate against each member
         self.snapshots: list[str] = []  # the names of the members that are snapshots
         self.snapshots_taken = 0
         self._departed: set[str] = set()
@@ -39,7 +40,7 @@ class League(Pool):
 
     def add(self, policy: Spec, weight: float = 1, name: str | None = None) -> str:
         name = super().add(policy, weight, name)
-        self.loss_rates[name] = _FIRST_LOSS_RATE
+        self.loss_rates[name] = _INITIAL_LOSS_RATE
         return name
 
     def remove(self, name: str) -> None:
@@ -66,7 +67,7 @@ class League(Pool):
         return name
 
     def record(self, result: Mapping[str, Any]) -> None:
-        """Count finished episodes. One against a member that has since left is passed over.
+        """Update the loss rates from finished episodes. Those against removed members are ignored.
 
         Args:
             result: `info["result"]`, from a single environment or from a Gymnasium vector one.
@@ -84,14 +85,15 @@ class League(Pool):
                 )
         for name, win in zip(names[ended], wins[ended].tolist(), strict=True):
             if name in self.loss_rates:
-                self.loss_rates[name] += ((win == 0) - self.loss_rates[name]) / _MEMORY
+                self.loss_rates[name] += ((win == 0) - self.loss_rates[name]) / _LOSS_RATE_GAMES
 
     def _weight_of(self, name: str) -> float:
-        return super()._weight_of(name) * (self.loss_rates[name] ** 2 + _LEAST_WEIGHT)
+        """Return a member's sampling weight, which grows with the learner's losses to it."""
+        return super()._weight_of(name) * (self.loss_rates[name] ** 2 + _MIN_WEIGHT)
 
 
-def league_of(opponent: Any) -> Pool:
-    """Return the usual league, a user's pool, or a league of one entrant."""
+def make_league(opponent: Any) -> Pool:
+    """Return the pool to train against: the default league, a user's pool, or one opponent."""
     if isinstance(opponent, Pool):
         return opponent
     league = League()

@@ -1,4 +1,4 @@
-"""A recurrent network's state in each seat of the games that it is playing."""
+"""A recurrent network's state, for each seat of each game that it is playing."""
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from .games import Games, Turn
 
 
 class SeatMemory:
+    """The recurrent states of the learner's seats, between their moves."""
+
     def __init__(self, games: Games, shape: tuple[int, ...]) -> None:
         self.games, self.shape = games, shape
         self._states = np.zeros((games.num_envs, MAX_PLAYERS, *shape), np.float32)
@@ -20,8 +22,10 @@ class SeatMemory:
         return self._states[movers], self._is_new[movers]
 
     def write(self, turn: Turn, states: Array) -> None:
+        """Store the movers' new states."""
         movers = turn.rows, turn.order[:, 0]
         self._states[movers], self._is_new[movers] = states, False
 
     def forget(self, dones: Array) -> None:
+        """Make every seat of these finished games start from the initial state."""
         self._is_new[dones] = True

@@ -1,4 +1,4 @@
-"""Our network for two players and the "onehot" encoding, as a policy for `MaskablePPO`."""
+"""A `MaskablePPO` policy for two players and the "onehot" encoding."""
 
 from typing import Any
 
@@ -9,13 +9,13 @@ from .policy import LogitPolicy, box_of
 
 
 class OneHotPolicy(LogitPolicy):
-    """Our network for two players and the "onehot" encoding: `MaskablePPO(OneHotPolicy, env)`.
+    """A network for two players and the "onehot" encoding, as in `MaskablePPO(OneHotPolicy, env)`.
 
     Args:
         observation_space: From SB3.
         action_space: From SB3.
         lr_schedule: From SB3.
-        width: Units a slot; the trunk has four times as many.
+        width: The units for each slot; the trunk has four times as many.
         barrier: The weight of the legal moves' mean log-probability within the entropy bonus.
         keywords: SB3's other `policy_kwargs`, such as `optimizer_class`.
     """
@@ -24,6 +24,6 @@ class OneHotPolicy(LogitPolicy):
         self._check_encoding("onehot")
         self.network = TwoSeats(self.width)
 
-    def _heads(self, obs: Any) -> tuple[Tensor, Tensor]:
-        heads: tuple[Tensor, Tensor] = self.network(box_of(obs))
-        return heads
+    def _logits_and_values(self, obs: Any) -> tuple[Tensor, Tensor]:
+        outputs: tuple[Tensor, Tensor] = self.network(box_of(obs))
+        return outputs

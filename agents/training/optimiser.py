@@ -1,7 +1,7 @@
 """SOAP (arXiv 2409.11321): Adam, run in the eigenbasis of each layer's gradient statistics.
 
-The features are strongly correlated, and Adam alone crawls along the directions that tell them
-apart. Torch ships no such optimiser.
+The input features are strongly correlated, and Adam alone is slow along the directions that tell
+them apart. Torch has no such optimiser.
 """
 
 import functools
@@ -18,12 +18,12 @@ from ripple_env.engine.jit import kernel
 
 _BETA1, _BETA2, _BASIS_BETA = 0.9, 0.99, 0.99
 _EPSILON = 1e-8
-_STEPS_PER_BASIS = 40  # in `Soap`. The rest are for `FlatSoap`
+_STEPS_PER_BASIS = 40  # for `Soap`; the constants below are for `FlatSoap`
 _STEPS_PER_SAMPLE = 4
-_FEWEST_STEPS_PER_BASIS, _MOST_STEPS_PER_BASIS = 8, 256
+_MIN_STEPS_PER_BASIS, _MAX_STEPS_PER_BASIS = 8, 256
 # The moments of a dead unit would decay into subnormal numbers, on which some processors are slow.
 _NEGLIGIBLE = np.float32(1e-25)
-_CAUTIOUS_GAIN = 1.5  # on the rate, for the entries that a cautious step leaves out
+_CAUTIOUS_GAIN = 1.5  # multiplies the rate, to make up for the entries that a cautious step skips
 
 
 class Soap(torch.optim.Optimizer):
@@ -32,7 +32,7 @@ class Soap(torch.optim.Optimizer):
     Args:
         layers: The parameters, or groups of them. Any that is not a matrix gets plain Adam.
         lr: The learning rate.
-        largest_side: A longer side of a matrix keeps its own basis, which saves time and memory.
+        largest_side: A side of a matrix that is longer is not rotated, to save time and memory.
     """
 
     # Torch wraps these to hide them from its compiler, and the wrapper takes a second to import it.
@@ -43,6 +43,10 @@ class Soap(torch.optim.Optimizer):
         super().__init__(layers, {"lr": lr, "largest_side": largest_side})
 
     def state_of(self, layer: Tensor) -> dict[str, Tensor]:
+        """Return a parameter's optimiser state, creating it on first use.
+
+        It is not created earlier, because SB3 moves a policy to its device after building it.
+        """
         # It is made on first use, because SB3 moves a policy to its device after building it.
         state: dict[str, Tensor] = self.state[layer]
         if not state:
@@ -57,10 +61,8 @@ class Soap(torch.optim.Optimizer):
         """Return the sides of a layer that get a basis of their own, with their lengths."""
         if layer.ndim != 2:
             return []
-        sides, largest = (
-            zip(("left", "right"), layer.shape, strict=True),
-            self.defaults.get("largest_side"),
-        )
+        largest = self.defaults.get("largest_side")
+        sides = zip(("left", "right"), layer.shape, strict=True)
         return [(side, size) for side, size in sides if largest is None or size <= largest]
 
     @torch.no_grad()
@@ -70,10 +72,11 @@ class Soap(torch.optim.Optimizer):
         for group in self.param_groups:
             for layer in group["params"]:
                 if layer.grad is not None:
-                    self._move(layer, layer.grad, group["lr"])
+                    self._update_parameter(layer, layer.grad, group["lr"])
         return loss
 
-    def _move(self, layer: Tensor, gradient: Tensor, rate: float) -> None:
+    def _update_parameter(self, layer: Tensor, gradient: Tensor, rate: float) -> None:
+        """Take one step: rotate the gradient, apply Adam, and rotate the result back."""
         state = self.state_of(layer)
         step = int(state["step"].add_(1))
         if "left" in state:
@@ -81,7 +84,7 @@ class Soap(torch.optim.Optimizer):
         if "right" in state:
             state["right"].addmm_(gradient.T, gradient, beta=_BASIS_BETA)
         if step % _STEPS_PER_BASIS == 0:
-            _renew_bases(state)
+            _update_bases(state)
         left, right = state.get("left_basis"), state.get("right_basis")
         gradient = gradient if left is None else left.T @ gradient
         gradient = gradient if right is None else gradient @ right
@@ -95,30 +98,30 @@ class Soap(torch.optim.Optimizer):
 
 
 class FlatSoap(Soap):
-    """The trainer's quicker variant of `Soap`. Stored zips name this class.
+    """The trainer's faster variant of `Soap`. Stored zips name this class.
 
-    It rotates only a layer's inputs, its statistics take one gradient in a few, and it renews its
-    bases less often as they settle. `_adam` has its other differences.
+    It rotates only one side of each matrix, adds only every few gradients to its statistics, and
+    recomputes its bases less often as training goes on. `_adam` has its other differences.
     """
 
     def _rotated_sides(self, layer: Tensor) -> list[tuple[str, int]]:
         return super()._rotated_sides(layer)[-1:]  # the left side only if the right is too long
 
-    def _move(self, layer: Tensor, gradient: Tensor, rate: float) -> None:
+    def _update_parameter(self, layer: Tensor, gradient: Tensor, rate: float) -> None:
         state = self.state_of(layer)
         # On one core of a CPU, NumPy's calls cost far less than torch's.
         if layer.is_cpu and layer.dtype == torch.float32 and torch.get_num_threads() == 1:
             weights = layer.numpy()
-            weights -= _change(state, self._in_numpy(state), gradient.numpy(), rate)
+            weights -= _flat_update(state, self._numpy_views(state), gradient.numpy(), rate)
         else:
-            layer -= _change(state, state, gradient, rate)
+            layer -= _flat_update(state, state, gradient, rate)
 
     @functools.cached_property
     def _views(self) -> dict[int, tuple[Tensor, dict[str, Array]]]:
         return {}
 
-    def _in_numpy(self, state: dict[str, Tensor]) -> dict[str, Array]:
-        """Return views of a layer's state. They are made again once a state has been loaded."""
+    def _numpy_views(self, state: dict[str, Tensor]) -> dict[str, Array]:
+        """Return NumPy views of a parameter's state, made again if a new state was loaded."""
         mean, views = self._views.get(id(state), (None, {}))
         if mean is not state["mean"]:
             state.update({name: tensor.contiguous() for name, tensor in state.items()})
@@ -127,7 +130,9 @@ class FlatSoap(Soap):
         return views
 
 
-def _change(tensors: dict[str, Tensor], state: dict[str, Any], gradient: Any, rate: float) -> Any:
+def _flat_update(
+    tensors: dict[str, Tensor], state: dict[str, Any], gradient: Any, rate: float
+) -> Any:
     """Update a layer's state with its gradient, and return what to subtract from its weights.
 
     `state` is either `tensors`, or views of them in NumPy. `gradient` is of the same kind.
@@ -140,7 +145,7 @@ def _change(tensors: dict[str, Tensor], state: dict[str, Any], gradient: Any, ra
             state[side] += gradient @ gradient.T if side == "left" else gradient.T @ gradient
     if step % _steps_per_basis(step) == 0:
         renewed = dict(tensors)
-        _renew_bases(renewed)
+        _update_bases(renewed)
         for name, tensor in renewed.items():
             tensors[name].copy_(tensor)
     left, right = state.get("left_basis"), state.get("right_basis")
@@ -153,9 +158,9 @@ def _change(tensors: dict[str, Tensor], state: dict[str, Any], gradient: Any, ra
 
 
 def _steps_per_basis(step: int) -> int:
-    """Return a power of two that renews the bases four times whenever the steps double."""
+    """Return the steps between updates of the bases: four updates as the steps double."""
     next_power_of_two = 2 ** step.bit_length()
-    return min(max(next_power_of_two // 8, _FEWEST_STEPS_PER_BASIS), _MOST_STEPS_PER_BASIS)
+    return min(max(next_power_of_two // 8, _MIN_STEPS_PER_BASIS), _MAX_STEPS_PER_BASIS)
 
 
 def _adam(gradient: Any, mean: Any, square: Any, rate: float) -> Any:
@@ -176,6 +181,7 @@ def _adam(gradient: Any, mean: Any, square: Any, rate: float) -> Any:
 
 @kernel
 def _adam_kernel(gradient: Array, mean: Array, square: Array, rate: float, change: Array) -> None:
+    """Do what `_adam` does, on flat NumPy arrays, and write the step into `change`."""
     zero, epsilon = np.float32(0), np.float32(_EPSILON)
     mean_share, square_share = np.float32(1 - _BETA1), np.float32(1 - _BETA2)
     for index in range(len(gradient)):
@@ -189,11 +195,14 @@ def _adam_kernel(gradient: Array, mean: Array, square: Array, rate: float, chang
         change[index] = zero if momentum * value < zero else step
 
 
-def _renew_bases(state: dict[str, Tensor]) -> None:
-    """Move to the current eigenvectors, and carry Adam's moments over to them."""
-    for side in (side for side in ("left", "right") if side in state):
-        exact = (state[side].cpu() if state[side].is_mps else state[side]).double()  # mps has none
-        basis = torch.linalg.eigh(exact).eigenvectors.contiguous().to(state[side])
-        turn, state[f"{side}_basis"] = state[f"{side}_basis"].T @ basis, basis
-        for moment, by in (("mean", turn), ("square", turn.square())):
-            state[moment] = by.T @ state[moment] if side == "left" else state[moment] @ by
+def _update_bases(state: dict[str, Tensor]) -> None:
+    """Recompute the eigenvector bases, and rotate Adam's moments into them."""
+    for side in ("left", "right"):
+        if side not in state:
+            continue
+        statistics = state[side].cpu() if state[side].is_mps else state[side]  # mps has no float64
+        basis = torch.linalg.eigh(statistics.double()).eigenvectors.contiguous().to(state[side])
+        rotation = state[f"{side}_basis"].T @ basis
+        state[f"{side}_basis"] = basis
+        for moment, matrix in (("mean", rotation), ("square", rotation.square())):
+            state[moment] = matrix.T @ state[moment] if side == "left" else state[moment] @ matrix

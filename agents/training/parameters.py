@@ -1,4 +1,4 @@
-"""A model's optimiser, and the checks that it trains every parameter that gets a gradient."""
+"""Choose a model's optimiser, and check that it trains every parameter that gets a gradient."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -15,32 +15,36 @@ _LARGEST_SIDE = 1024  # of a matrix in a user's network, for SOAP
 
 
 def choose_optimizer(
-    settings: Settings, kind: Any, keywords: Mapping[str, Any] | None
+    settings: Settings, optimizer_class: Any, keywords: Mapping[str, Any] | None
 ) -> tuple[Any, dict[str, Any], dict[str, Any]]:
-    """Return the class to use, the user's keywords for it, and those with our defaults added.
+    """Return the optimiser's class, the user's keywords, and those with our defaults added.
 
-    `kind` and `keywords` are what the constructor was given. They override those of `settings`.
+    `optimizer_class` and `keywords` are what the constructor was given. They override `settings`.
     """
-    if kind is None:
-        kind = settings.optimizer_class or Soap
+    if optimizer_class is None:
+        optimizer_class = settings.optimizer_class or Soap
         keywords = settings.optimizer_kwargs if keywords is None else keywords
-    if not (isinstance(kind, type) and issubclass(kind, torch.optim.Optimizer)):
-        raise RippleTypeError(f"optimizer_class must be a class of torch optimiser, not {kind!r}")
+    if not (
+        isinstance(optimizer_class, type) and issubclass(optimizer_class, torch.optim.Optimizer)
+    ):
+        raise RippleTypeError(
+            f"optimizer_class must be a class of torch optimiser, not {optimizer_class!r}"
+        )
     given = dict(keywords or {})
     if "lr" in given:
         raise RippleValueError(
             "optimizer_kwargs cannot have lr, which follows a schedule: give learning_rate"
         )
-    if kind not in (Soap, FlatSoap):
-        if kind.__module__.startswith("torch.optim"):
-            _try_optimizer(kind, given)
-        return kind, given, dict(given)
+    if optimizer_class not in (Soap, FlatSoap):
+        if optimizer_class.__module__.startswith("torch.optim"):
+            _try_optimizer(optimizer_class, given)
+        return optimizer_class, given, dict(given)
     defaults = {"largest_side": _LARGEST_SIDE} if settings.given["network"].is_users else {}
     return FlatSoap, given, defaults | given
 
 
-def _try_optimizer(kind: Any, keywords: Mapping[str, Any]) -> None:
-    """Some take only matrices, or only sparse gradients. Every network here has dense biases."""
+def _try_optimizer(optimizer_class: Any, keywords: Mapping[str, Any]) -> None:
+    """Take a trial step, to refuse an optimiser that needs only matrices or sparse gradients."""
     parameters = [torch.ones(2, 2, requires_grad=True), torch.ones(2, requires_grad=True)]
 
     def closure() -> Tensor:
@@ -49,18 +53,20 @@ def _try_optimizer(kind: Any, keywords: Mapping[str, Any]) -> None:
         return loss
 
     try:
-        # The two keywords that are set aside are about the real parameters' device.
+        # These two keywords depend on the real parameters' device, so the trial leaves them out.
         trial = {name: keywords[name] for name in keywords.keys() - {"capturable", "fused"}}
-        kind(parameters, lr=0.1, **trial).step(closure)
+        optimizer_class(parameters, lr=0.1, **trial).step(closure)
     except (ValueError, RuntimeError, TypeError) as error:
         cause = str(error).partition("\n")[0].rstrip(".")
         raise RippleValueError(
-            f"Cannot train with {kind.__name__}: {cause}. Use an optimiser, and optimizer_kwargs, "
+            f"Cannot train with {optimizer_class.__name__}: {cause}. Use an optimiser, and "
+            "optimizer_kwargs, "
             "that can take dense gradients for both matrices and biases."
         ) from None
 
 
 def parameters_of(optimizer: torch.optim.Optimizer) -> list[Tensor]:
+    """Return all of an optimiser's parameters."""
     return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
@@ -75,12 +81,14 @@ def attribute_parameters(model: Any) -> Iterator[tuple[str, str, Tensor]]:
 
 
 def check_all_are_optimised(model: Any, with_gradients: Iterable[Tensor]) -> None:
-    """Refuse if any of these is in none of the model's optimisers, and so would never train."""
+    """Refuse if any of these tensors is in none of the model's optimisers, and so cannot train."""
     optimizers = [
         value for value in vars(model).values() if isinstance(value, torch.optim.Optimizer)
     ]
     optimised = {
-        id(each) for one in (model.policy.optimizer, *optimizers) for each in parameters_of(one)
+        id(parameter)
+        for optimizer in (model.policy.optimizer, *optimizers)
+        for parameter in parameters_of(optimizer)
     }
     for tensor in with_gradients:
         if id(tensor) in optimised:
@@ -97,12 +105,12 @@ def check_all_are_optimised(model: Any, with_gradients: Iterable[Tensor]) -> Non
 
 def leaves_of(loss: Tensor) -> Iterator[Tensor]:
     """Yield the tensors that `loss.backward()` would give a gradient."""
-    waiting, visited = [loss.grad_fn], set[Any]()
-    while waiting:
-        node: Any = waiting.pop()
+    stack, visited = [loss.grad_fn], set[Any]()
+    while stack:
+        node: Any = stack.pop()
         if node is None or node in visited:
             continue
         visited.add(node)
         if hasattr(node, "variable"):
             yield node.variable
-        waiting.extend(earlier for earlier, _ in node.next_functions)
+        stack.extend(parent for parent, _ in node.next_functions)

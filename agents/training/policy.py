@@ -33,7 +33,12 @@ _MASKED_LOGIT = -1e8
 
 
 class LogitPolicy(MaskableActorCriticPolicy):
-    """A policy for `MaskablePPO` around one network, whose `_heads` gives logits and values."""
+    """The base of our `MaskablePPO` policies, in which one network gives logits and values.
+
+    With an entropy bonus alone, a move that is rarely good, such as taking one's own pile, can
+    become so unlikely that it is never tried again. To prevent that, the legal moves' mean
+    log-probability is added to the entropy, with the weight `barrier`.
+    """
 
     def __init__(
         self,
@@ -44,10 +49,8 @@ class LogitPolicy(MaskableActorCriticPolicy):
         barrier: float = 0.0,
         **keywords: Any,
     ) -> None:
-        # With an entropy bonus alone, a move that is rarely good, such as taking one's own pile,
-        # can become so unlikely that it is never tried again. To prevent that, the legal moves'
-        # mean log-probability is added to the entropy with the weight `barrier`.
-        self.width, self.barrier = width, barrier
+        self.width = width
+        self.barrier = barrier
         if isinstance(observation_space, spaces.Dict):
             keywords.setdefault("features_extractor_class", CombinedExtractor)
         super().__init__(observation_space, action_space, lr_schedule, **keywords)
@@ -58,9 +61,11 @@ class LogitPolicy(MaskableActorCriticPolicy):
         self.optimizer = self.optimizer_class(self.parameters(), **keywords)
 
     def _build_network(self) -> None:
+        """Create the network, as an attribute."""
         raise NotImplementedError
 
-    def _heads(self, obs: Any) -> tuple[Tensor, Tensor]:
+    def _logits_and_values(self, obs: Any) -> tuple[Tensor, Tensor]:
+        """Return the unmasked logits and the values for a batch of observations."""
         raise NotImplementedError
 
     def _check_encoding(self, encoding: str) -> None:
@@ -72,6 +77,7 @@ class LogitPolicy(MaskableActorCriticPolicy):
         return super()._get_constructor_parameters() | own
 
     def _log_probs(self, logits: Tensor, masks: Any) -> Tensor:
+        """Return the log-probabilities, with illegal actions masked out."""
         if masks is not None:
             legal = torch.as_tensor(masks, dtype=torch.bool, device=self.device)
             logits = logits.masked_fill(~legal.reshape(logits.shape), _MASKED_LOGIT)
@@ -80,20 +86,21 @@ class LogitPolicy(MaskableActorCriticPolicy):
     def forward(
         self, obs: Any, deterministic: bool = False, action_masks: Any = None
     ) -> tuple[Tensor, Tensor, Tensor]:
-        logits, values = self._heads(obs)
+        """Sample actions by the Gumbel-max trick, and return them with values and log-probs."""
+        logits, values = self._logits_and_values(obs)
         log_probs = self._log_probs(logits, action_masks)
-        gumbel = (
-            0
-            if deterministic
-            else -torch.rand_like(log_probs).clamp_(min=1e-30).log_().neg_().log_()
-        )
-        actions = (log_probs + gumbel).argmax(dim=1)
+        scores = log_probs
+        if not deterministic:
+            uniform = torch.rand_like(log_probs).clamp_(min=1e-30)
+            scores = log_probs - uniform.log_().neg_().log_()
+        actions = scores.argmax(dim=1)
         return actions, values, log_probs.gather(1, actions[:, None])[:, 0]
 
     def evaluate_actions(
         self, obs: Any, actions: Tensor, action_masks: Any = None
     ) -> tuple[Tensor, Tensor, Tensor]:
-        logits, values = self._heads(obs)
+        """Return the values, the actions' log-probabilities, and the entropy plus the barrier."""
+        logits, values = self._logits_and_values(obs)
         log_probs = self._log_probs(logits, action_masks)
         entropy = -(log_probs.softmax(dim=1) * log_probs).sum(dim=1)
         legal = log_probs > _MASKED_LOGIT / 2
@@ -102,28 +109,28 @@ class LogitPolicy(MaskableActorCriticPolicy):
 
     def get_distribution(self, obs: Any, action_masks: Any = None) -> MaskableDistribution:
         distribution: MaskableDistribution = self.action_dist.proba_distribution(
-            self._heads(obs)[0]
+            self._logits_and_values(obs)[0]
         )
         distribution.apply_masking(action_masks)
         return distribution
 
     def predict_values(self, obs: Any) -> Tensor:
-        return self._heads(obs)[1]
+        return self._logits_and_values(obs)[1]
 
 
 def box_of(observation: Any) -> Any:
-    """The "observation" of a Dict observation or space, or a flat one itself."""
+    """Return the "observation" entry of a Dict observation or space, or a flat one itself."""
     return observation["observation"] if isinstance(observation, Mapping) else observation
 
 
 class RipplePolicy(LogitPolicy):
-    """Our network for the "features" encoding, flat or not: `MaskablePPO(RipplePolicy, env)`.
+    """The built-in network for the "features" encoding, as in `MaskablePPO(RipplePolicy, env)`.
 
     Args:
         observation_space: From SB3.
         action_space: From SB3.
         lr_schedule: From SB3.
-        width: Units a slot; the trunk has four times as many.
+        width: The units for each slot; the trunk has four times as many.
         barrier: The weight of the legal moves' mean log-probability within the entropy bonus.
         keywords: SB3's other `policy_kwargs`, such as `optimizer_class`.
     """
@@ -132,15 +139,15 @@ class RipplePolicy(LogitPolicy):
         self._check_encoding("features")
         self.layers = initial_layers(self.width, version=0)
 
-    def _heads(self, obs: Any) -> tuple[Tensor, Tensor]:
-        """Logits, and the values that PPO fits: here, one for the seat that an environment pays."""
+    def _logits_and_values(self, obs: Any) -> tuple[Tensor, Tensor]:
+        """Return the logits, and the observer's margin value against opponents."""
         features = np.ascontiguousarray(box_of(obs).cpu().numpy(), np.float32)
         logits, values = in_torch(self.layers, features)
         return logits, values[:, :1, GOALS + MARGIN_GOAL]
 
 
 class SeatsPolicy(LogitPolicy):
-    """`RipplePPO`'s policy. Its critic values both goals for every seat, in shape (n, 6, GOALS)."""
+    """`RipplePPO`'s policy. Its critic gives both goals' values for every seat: (n, 6, GOALS)."""
 
     # The critic has one set of outputs for self-play, and one for games against opponents.
     # `predict_values` reads the first if the policy trains in self-play.
@@ -163,10 +170,11 @@ class SeatsPolicy(LogitPolicy):
     def is_recurrent(self) -> bool:
         return self.architecture.signature.is_recurrent
 
-    def _heads(self, obs: Any) -> tuple[Tensor, Tensor]:
-        """The trainer gives `(inputs, in_self_play)`, and gets every seat's values.
+    def _logits_and_values(self, obs: Any) -> tuple[Tensor, Tensor]:
+        """Return the logits and the values, whose shape depends on the caller.
 
-        Anyone else gives observations, and gets the mover's value, of shape (n, 1).
+        The trainer passes `(inputs, in_self_play)`, and gets every seat's values. Anyone else
+        passes observations, and gets the mover's value, with shape (n, 1).
         """
         in_self_play = None
         if type(obs) is tuple:
@@ -177,7 +185,7 @@ class SeatsPolicy(LogitPolicy):
                     "Cannot run a network with memory on observations alone. Call "
                     "predict(observation, state, episode_start), or in a loss, pass batch.inputs."
                 )
-            obs = self.module.to_inputs(self._by_key(obs))
+            obs = self.module.to_inputs(self._as_dict(obs))
         logits, values, _ = self.module.run(obs)
         of_self_play, of_opponents = values[..., :GOALS], values[..., GOALS:]
         if in_self_play is None:
@@ -187,8 +195,8 @@ class SeatsPolicy(LogitPolicy):
 
     @torch.no_grad()
     def logits_and_state(self, obs: Any, state: Array) -> tuple[Tensor, Array]:
-        """Take one step with memory. `obs` is as `obs_to_tensor` gives it."""
-        inputs = self.module.to_inputs(self._by_key(obs))
+        """Run a recurrent network for one step, on the output of `obs_to_tensor`."""
+        inputs = self.module.to_inputs(self._as_dict(obs))
         outputs = self.module.run(inputs._replace(state=torch.tensor(state, device=self.device)))
         return outputs.logits, outputs.state.cpu().numpy()
 
@@ -200,17 +208,20 @@ class SeatsPolicy(LogitPolicy):
         deterministic: bool = False,
         action_masks: Any = None,
     ) -> Any:
-        """It takes the Box alone too. A Dict has its own mask. Memory is as in `RecurrentPPO`."""
+        """Choose actions, as in SB3. Memory works as in `RecurrentPPO`.
+
+        The observation may be the Box alone, or a Dict, whose own action mask is then the default.
+        """
         if action_masks is None and isinstance(observation, Mapping):
             action_masks = observation.get("action_mask")
         if not self.is_recurrent:
             return super().predict(observation, state, episode_start, deterministic, action_masks)
         self.set_training_mode(False)
         obs, is_batch = self.obs_to_tensor(observation)
-        memory = self.module.initial_state(len(next(iter(self._by_key(obs).values()))))
+        memory = self.module.initial_state(len(next(iter(self._as_dict(obs).values()))))
         if state is not None:
-            goes_on = ~np.broadcast_to(np.asarray(episode_start, np.bool_), len(memory))
-            memory[goes_on] = state[goes_on]
+            continues = ~np.broadcast_to(np.asarray(episode_start, np.bool_), len(memory))
+            memory[continues] = state[continues]
         logits, memory = self.logits_and_state(obs, memory)
         distribution = self.action_dist.proba_distribution(logits)
         distribution.apply_masking(action_masks)
@@ -218,33 +229,36 @@ class SeatsPolicy(LogitPolicy):
         return actions if is_batch else actions.squeeze(axis=0), memory
 
     def obs_to_tensor(self, observation: Any) -> tuple[Any, bool]:
-        signature, given = self.architecture.signature, self._by_key(observation)
+        """Convert an observation or a batch to tensors, and also return whether it was a batch."""
+        signature, given = self.architecture.signature, self._as_dict(observation)
         keys = signature.dict_keys or ["observation"]
-        first = np.shape(given[keys[0]])
+        given_shape = np.shape(given[keys[0]])
         if signature.env_sample is None:
             shape = (ENCODINGS[self.architecture.encoding].size,)
-            wanted = f"{shape[0]} values of {self.architecture.encoding!r}"
+            expected = f"{shape[0]} values of {self.architecture.encoding!r}"
         else:
             shape = signature.env_sample[keys[0]].shape[1:]
-            wanted = f"observations of shape {shape}"
-        if shape not in (first, first[1:]):
-            raise RippleValueError(f"the model takes {wanted}, not {first}")
+            expected = f"observations of shape {shape}"
+        if shape not in (given_shape, given_shape[1:]):
+            raise RippleValueError(f"the model takes {expected}, not {given_shape}")
         if signature.moves_table is not None:
             keys = [*keys, feed.OPPONENT_MOVES_KEY]
-        is_batch = first != shape
+        is_batch = given_shape != shape
         device = "cpu" if self.module.takes_cpu_inputs else self.device
         arrays = {key: np.array(given[key] if is_batch else [given[key]]) for key in keys}
         tensors = {key: torch.as_tensor(arrays[key], device=device).float() for key in keys}
         return tensors["observation"] if keys == ["observation"] else tensors, is_batch
 
-    def _by_key(self, observation: Any) -> Mapping[str, Any]:
+    def _as_dict(self, observation: Any) -> Mapping[str, Any]:
+        """Return an observation as a dict, after checking that it has the network's keys."""
         signature = self.architecture.signature
         given = observation if isinstance(observation, Mapping) else {"observation": observation}
         needed = {
             *signature.dict_keys,
             *([feed.OPPONENT_MOVES_KEY] if signature.moves_table else []),
         }
-        if missing := needed - given.keys():
+        missing = needed - given.keys()
+        if missing:
             raise RippleValueError(
                 f"the model takes a dict with {min(missing)!r}, which is missing"
             )
@@ -252,12 +266,12 @@ class SeatsPolicy(LogitPolicy):
 
     @contextmanager
     def acting(self) -> Iterator[None]:
-        """Within this, the weights stay as they are."""
+        """Run the network without gradients, and faster, in a block that changes no weights."""
         with torch.no_grad(), self.module.fixed():
             yield
 
     def player(self, weights: Mapping[str, Array]) -> NeuralPolicy | ModulePolicy:
-        """A policy that plays with these weights of the same architecture."""
+        """Return a Ripple policy that plays this architecture with these weights."""
         if self.architecture in SLOTS:
             return NeuralPolicy(
                 checked_weights("a snapshot", weights, SLOTS.index(self.architecture))
@@ -272,8 +286,9 @@ class SeatsPolicy(LogitPolicy):
         return ModulePolicy(replace(self.architecture, signature=signature), self.width, weights)
 
     def checked_player(self, weights: Mapping[str, Array]) -> NeuralPolicy | ModulePolicy:
-        """The `player` for its present weights, once that is seen to play as it does itself."""
-        if isinstance(player := self.player(weights), ModulePolicy) and self.architecture.is_users:
+        """Return `player(weights)`, after checking that a user's network is copied faithfully."""
+        player = self.player(weights)
+        if isinstance(player, ModulePolicy) and self.architecture.is_users:
             check_play(player.module)
             check_copy(self.module, player.module)
         return player

@@ -1,6 +1,6 @@
-"""`RipplePPO`, from top to bottom: play, compute the returns, and learn from them.
+"""`RipplePPO`, in the order in which it runs: collect a rollout, compute its returns, and update.
 
-The returns are worked out in buffer.py. base.py has the settings, the games, and saving.
+buffer.py computes the returns. base.py has the settings, the games, and saving and loading.
 """
 
 import inspect
@@ -27,42 +27,45 @@ from ..policies.modular import ModulePolicy
 from ..policies.neural import NeuralPolicy
 from . import fast_path
 from .base import BasePPO
-from .buffer import Minibatch, RolloutBuffer, Step, add_rewards, pack
+from .buffer import Minibatch, RolloutBuffer, Step, add_rewards, pack_sequences
 from .distributed import ProcessGroup
 from .env_games import EnvGames
 from .games import Games, StepResult, Turn
 from .league import League
 from .memory import SeatMemory
 from .parameters import check_all_are_optimised, leaves_of, parameters_of
-from .settings import ENVS, HYPERPARAMETER, MODEL, Settings, names_in
+from .settings import ENVS, HYPERPARAMETER, MODEL, Settings, names_in_groups
 
-# The optimiser's first steps move every weight by the whole learning rate, and the trunk's inputs
-# are nearly all positive. At the full rate that switches most of its ReLUs off, for good.
+# The learning rate rises linearly over this many gradient steps. The optimiser's first steps move
+# every weight by the whole rate, and at the full rate that would switch off most of the trunk's
+# ReLUs for good.
 WARM_UP_STEPS = 128
 _EPSILON = 1e-8
 _KL_TOLERANCE = 1.5  # times `target_kl`, as in SB3
-_LOGGED = ("policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "clip_fraction")
+_LOSS_METRICS = ("policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl", "clip_fraction")
 
 
 class Diverged(RippleValueError):
+    """Raised when the network's weights or outputs are no longer finite."""
+
     def __str__(self) -> str:
         return (
             "training diverged: the network's weights or outputs are no longer finite. The last "
-            "checkpoint stands. Lower --learning-rate"
+            "checkpoint is intact. Lower `learning_rate=`"
         )
 
 
 class RipplePPO(BasePPO):
-    """The trainer's PPO, as a Stable-Baselines3 algorithm. By default it plays its own games.
+    """PPO for Ripple, as a Stable-Baselines3 algorithm. By default it trains mostly by self-play.
 
     For example, `RipplePPO(opponent="heuristic", gamma=0.99).learn(100_000)`. The keywords from
-    `steps` to `trust` are [training settings](#training-settings), whose defaults apply where
-    they are None. `learning_rate` and `clip_range` may also be schedules, and `opponent` a `Pool`.
+    `steps` to `trust` are [training settings](#training-settings), whose defaults apply where they
+    are None. `learning_rate` and `clip_range` may also be schedules, and `opponent` a `Pool`.
 
     Args:
         env: A Ripple Gymnasium environment or an SB3 `VecEnv` of them, with any wrappers. Or a
-            study's task, whose protocol it then keeps to. Or "batch" or "aec", for its own games.
-        task: A study's task, by another name.
+            study's task, whose protocol it then follows. Or "batch" or "aec", for its own games.
+        task: A study's task, as another way to pass it.
         tensorboard_log: As in SB3.
         stats_window_size: As in SB3.
         verbose: As in SB3.
@@ -155,9 +158,9 @@ class RipplePPO(BasePPO):
         return features
 
     def extra_modules(self) -> Mapping[str, nn.Module]:
-        """Override this to return modules by name. They are then in `self.extras`.
+        """Override this to return extra torch modules by name. They are then in `self.extras`.
 
-        They are trained, saved and resumed with the network, but are no part of the policy.
+        They are trained, saved and resumed with the network, but are not part of the policy.
         """
         return {}
 
@@ -171,10 +174,10 @@ class RipplePPO(BasePPO):
         progress_bar: bool = False,
         use_masking: bool = True,
     ) -> Self:
-        """Play and learn in whole rollouts, until it has made this many steps.
+        """Collect whole rollouts and learn from them, until the learner has made this many steps.
 
         Args:
-            total_timesteps: The learner's moves, in whichever seats. A task's budget ends it too.
+            total_timesteps: The learner's moves, in all its seats. A task's budget also ends it.
             callback: SB3 callbacks. A step is a move in each of `n_envs` games.
             log_interval: The updates between dumps of the logger.
             tb_log_name: As in SB3.
@@ -197,6 +200,7 @@ class RipplePPO(BasePPO):
         return self
 
     def _learn_until(self, total_timesteps: int, callback: Any, log_interval: int | None) -> None:
+        """Iterate until the total steps or a task's budget are used, or a callback stops it."""
         for iteration in itertools.count(1):
             done, length = self.steps_in_all, self.settings.steps
             if self.task is not None:
@@ -210,30 +214,35 @@ class RipplePPO(BasePPO):
                 self.dump_logs(iteration)
 
     def iterate(self, progress: float, callback: BaseCallback | None = None) -> bool:
-        """One rollout and one update. Return False if the callback has stopped it.
+        """Collect one rollout and make one update. Return False if the callback has asked to stop.
 
         Args:
             progress: The share of the run that is done, which the schedules follow.
-            callback: One that has been started. With several workers, all call this together.
+            callback: An SB3 callback that has been initialised.
         """
         self._set_progress(progress)
-        before, league = self.num_timesteps, self.league
+        steps_before, league = self.num_timesteps, self.league
         loss_rates = league.loss_rates if isinstance(league, League) else {}
         with self._threads():
-            goes_on = self.collect_rollouts(callback)
-            report = [self.num_timesteps - before, goes_on, list(loss_rates.values())]
-            steps, all_go_on, all_rates = zip(*self.group.all_gather(report), strict=True)
-            self.num_timesteps = before + sum(steps) // self.group.size
-            self.steps_in_all += sum(steps) // self.group.size
+            keep_going = self.collect_rollouts(callback)
+
+            # The workers add up their steps, average their leagues' loss rates, and stop together.
+            report = [self.num_timesteps - steps_before, keep_going, list(loss_rates.values())]
+            all_steps, all_keep_going, all_rates = zip(*self.group.all_gather(report), strict=True)
+            new_steps = sum(all_steps) // self.group.size
+            self.num_timesteps = steps_before + new_steps
+            self.steps_in_all += new_steps
             loss_rates.update(zip(list(loss_rates), np.mean(all_rates, 0).tolist(), strict=True))
-            if all(all_go_on):
-                with self.group.watch("update"):
+            keep_going = all(all_keep_going)
+
+            if keep_going:
+                with self.group.stopwatch("update"):
                     self.train()
         if isinstance(league, League) and self.settings.opponent is None:
             snapshots_due = self.steps_in_all // self.settings.snapshot_every
             if snapshots_due > league.snapshots_taken:
                 league.add_snapshot(self.snapshot(), f"step {self.steps_in_all}")
-        return all(all_go_on)
+        return keep_going
 
     # Playing
 
@@ -241,11 +250,11 @@ class RipplePPO(BasePPO):
         """Play until the buffer is full. Return False if the callback has stopped it.
 
         Args:
-            callback: One that has been started.
+            callback: An SB3 callback that has been initialised.
         """
         if callback:
             callback.on_rollout_start()
-        games, buffer, wanted = self._prepare_rollout()
+        games, buffer, n_samples = self._prepare_rollout()
         self.policy.set_training_mode(False)
         self.extras.eval()
         # A callback or a wrapper may change the weights, or need autograd, between two steps.
@@ -255,12 +264,12 @@ class RipplePPO(BasePPO):
                 turn = games.turn()
                 rows = buffer.next_rows(turn)
                 new_states = self._sample_actions(games, turn, rows)
-                if len(buffer) >= wanted:  # these last values only close the returns
+                if len(buffer) >= n_samples:  # these last values only bootstrap the returns
                     break
-                if not self._play(games, turn, rows, new_states, callback):
+                if not self._step_games(games, turn, rows, new_states, callback):
                     return False
         buffer.close(turn)
-        with self.group.watch("update"):
+        with self.group.stopwatch("update"):
             if _is_overridden(self, "compute_returns_and_advantage"):  # it may not call ours
                 buffer.compute_lambda_returns(self.gamma, self.gae_lambda)
             self.compute_returns_and_advantage()
@@ -278,28 +287,32 @@ class RipplePPO(BasePPO):
         if isinstance(games, EnvGames):
             games.check_observations()
             self._has_changed_observations |= games.has_changed_observations
-        wanted = self.n_steps * self.n_envs if self._steps_per_game else self.settings.rollout
+        n_samples = self.n_steps * self.n_envs if self._steps_per_game else self.settings.rollout
         if self.policy.is_recurrent and (self._memory is None or self._memory.games is not games):
             self._memory = SeatMemory(games, self.policy.module.initial_state(1).shape[1:])
-        buffer, capacity = vars(self).get("rollout_buffer"), wanted + 2 * self.n_envs
+        buffer = vars(self).get("rollout_buffer")
+        capacity = n_samples + 2 * self.n_envs  # for the last step, and the values after it
         if buffer is None or not buffer.fits(games, capacity):
             buffer = RolloutBuffer(games, capacity, self._memory and self._memory.shape)
             vars(self)["rollout_buffer"] = buffer
         buffer.reset()
         if self.task is not None:
-            wanted = min(wanted, self.task.steps - self.task.steps_used)
-        return games, buffer, wanted
+            n_samples = min(n_samples, self.task.steps - self.task.steps_used)
+        return games, buffer, n_samples
 
     def _sample_actions(self, games: Games, turn: Turn, rows: slice) -> Tensor | None:
-        """Store the movers' observations, values and actions. Return their new memory, if any."""
+        """Run the network where the learner is to move, and store the results in the buffer.
+
+        Returns the new recurrent state of those seats, if the network has memory.
+        """
         if not len(turn.rows):
             return None
         buffer, module = self.rollout_buffer, self.policy.module
-        seen = {key: array[rows] for key, array in buffer.seen.items()}
-        with self.group.watch("environment"):
-            games.observe(turn.rows, seen)
-        with self.group.watch("forward pass"), torch.no_grad():
-            inputs = module.to_inputs(seen)
+        observations = {key: array[rows] for key, array in buffer.storage.items()}
+        with self.group.stopwatch("environment"):
+            games.observe(turn.rows, observations)
+        with self.group.stopwatch("forward pass"), torch.no_grad():
+            inputs = module.to_inputs(observations)
             if self.policy.is_recurrent:
                 state, starts = self._memory.read(turn)
                 buffer.states[rows], buffer.starts[rows] = state, starts
@@ -309,7 +322,7 @@ class RipplePPO(BasePPO):
             is_finite = fast_path.sample_actions(
                 np.ascontiguousarray(outputs.logits.cpu().numpy(), np.float32),
                 np.ascontiguousarray(outputs.values.cpu().numpy(), np.float32),
-                seen["action_mask"].view(np.bool_),
+                observations["action_mask"].view(np.bool_),
                 buffer.in_self_play[rows],
                 self._generator.random(len(turn.rows)),
                 *buffer.decisions(rows),
@@ -320,7 +333,7 @@ class RipplePPO(BasePPO):
         new_states: Tensor | None = outputs.state
         return new_states
 
-    def _play(
+    def _step_games(
         self,
         games: Games,
         turn: Turn,
@@ -331,21 +344,23 @@ class RipplePPO(BasePPO):
         """Make one move in every game. Return False if the callback asks to stop."""
         buffer = self.rollout_buffer
         before = (games.observe_all(), games.action_masks(), games.seats.copy()) if callback else ()
-        with self.group.watch("environment"):
+        with self.group.stopwatch("environment"):
             result = games.play(turn.rows, buffer.decisions(rows)[0], buffer.seat_values[rows])
-        buffer.add(step := Step(turn, rows, result))
-        self.num_timesteps += len(turn.rows) * self.group.size  # an estimate, until the end
-        if games.ended:
-            self._update_info_buffer(list(games.ended.values()), np.ones(len(games.ended), bool))
+        step = Step(turn, rows, result)
+        buffer.add(step)
+        # An estimate, which `iterate` corrects.
+        self.num_timesteps += len(turn.rows) * self.group.size
+        if games.final_infos:
+            self._update_info_buffer(list(games.final_infos.values()), np.ones(len(games.final_infos), bool))
         if self._memory is not None:
             if new_states is not None:
                 self._memory.write(turn, new_states.cpu().numpy())
             self._memory.forget(result.dones)
-        goes_on = callback is None or self._call_on_step(callback, games, step, *before)
+        keep_going = callback is None or self._call_on_step(callback, games, step, *before)
         if isinstance(games, EnvGames):
             self._bootstrap_time_limits(games, result, new_states)
             self._last_obs, self._last_episode_starts = games.observe_all(), result.dones
-        return goes_on
+        return keep_going
 
     def _call_on_step(
         self,
@@ -356,8 +371,12 @@ class RipplePPO(BasePPO):
         masks: Array,
         learners: Array,
     ) -> bool:
-        """Show a callback the step, with one row for each game. It may change the rewards."""
-        (turn, rows, result), buffer = step, self.rollout_buffer
+        """Call `on_step` with SB3's usual locals, and apply any change that it makes to rewards.
+
+        The locals have one row for each game, whether or not the learner moved there.
+        """
+        turn, rows, result = step
+        buffer = self.rollout_buffer
         all_rows = np.arange(games.num_envs)
         moved, in_self_play = np.zeros((2, games.num_envs), np.bool_)
         values, log_probs = np.zeros((2, games.num_envs), np.float32)
@@ -367,7 +386,7 @@ class RipplePPO(BasePPO):
         seats = np.where(moved, result.movers, learners)
         rewards = result.rewards[all_rows, seats].sum(axis=1)
         self._last_obs = observations
-        shown = {
+        callback_locals = {
             "env": self.env,
             "rollout_buffer": buffer,
             "obs_tensor": obs_as_tensor(observations, self.device),
@@ -381,38 +400,43 @@ class RipplePPO(BasePPO):
             "dones": result.dones,
             "infos": games.infos(),
         }
-        callback.update_locals(shown)
-        goes_on = callback.on_step()
-        if (extra := shown["rewards"] - rewards).any():
-            add_rewards(games, result, all_rows, seats, extra, in_self_play)
-        return goes_on
+        callback.update_locals(callback_locals)
+        keep_going = callback.on_step()
+        reward_changes = callback_locals["rewards"] - rewards
+        if reward_changes.any():
+            add_rewards(games, result, all_rows, seats, reward_changes, in_self_play)
+        return keep_going
 
     @torch.no_grad()
     def _bootstrap_time_limits(
         self, games: EnvGames, result: StepResult, new_states: Tensor | None
     ) -> None:
-        """As in SB3, an episode that is cut short is paid the value of its last observation."""
-        if (truncated := games.truncated_observations()) is None:
+        """Add the value of the last observation to each truncated episode's reward, as in SB3."""
+        truncated = games.truncated_observations()
+        if truncated is None:
             return
-        rows, seen = truncated
-        inputs = self.policy.module.to_inputs(seen)
+        rows, observations = truncated
+        inputs = self.policy.module.to_inputs(observations)
         if new_states is not None:
             inputs = inputs._replace(state=new_states[rows])
         values = self.policy.module.run(inputs).values.cpu().numpy()
-        result.rewards[rows] += self.gamma * values[..., GOALS:]  # those against opponents
+        # The critic's outputs for games against opponents.
+        result.rewards[rows] += self.gamma * values[..., GOALS:]
 
     def compute_returns_and_advantage(self) -> None:
-        """Set the `returns` and `advantages` of `self.rollout_buffer`, by GAE. Override this.
+        """Set the `returns` and `advantages` of `self.rollout_buffer` by GAE. You may override
+        this.
 
-        To shape the `rewards`, change them before you call this. Set the `returns` and
-        `advantages` after it, or in its place.
+        To shape the `rewards`, change them before calling this. To use your own `returns` and
+        `advantages`, set them after calling this, or instead of it.
         """
         self.rollout_buffer.compute_lambda_returns(self.gamma, self.gae_lambda)
 
     # Learning
 
     def loss(self, batch: Minibatch) -> Tensor:
-        """PPO's clipped loss, with the critic's error and the entropy bonus. Override this.
+        """Return PPO's clipped loss, plus the value loss and the entropy bonus. You may override
+        this.
 
         Args:
             batch: A `Minibatch`.
@@ -430,26 +454,32 @@ class RipplePPO(BasePPO):
         policy_loss = -torch.minimum(advantages * ratio, advantages * clipped).mean()
         value_loss = nn.functional.mse_loss(values, batch.seat_returns)
         entropy_loss = -entropy.mean()
-        approx_kl, clip_fraction = (ratio - 1 - log_ratio).mean(), (ratio != clipped).float().mean()
+        approx_kl = (ratio - 1 - log_ratio).mean()
+        clip_fraction = (ratio != clipped).float().mean()
         metrics = policy_loss, value_loss, entropy_loss, approx_kl, clip_fraction
         self._metrics.append(torch.stack(metrics).detach())
         return policy_loss + self.ent_coef * entropy_loss + self.vf_coef * value_loss
 
     def train(self) -> None:
-        """Learn from the last rollout. Nothing is read back from the device until the end."""
+        """Update the network from the last rollout, and log the metrics.
+
+        Nothing is read back from the device until the end.
+        """
         try:
             losses = self._update()
             weights = parameters_to_vector(parameters_of(self.policy.optimizer))
             is_finite = bool(weights.sum().isfinite())
         except torch.linalg.LinAlgError:  # type: ignore[attr-defined]
-            is_finite = False  # the optimiser has met a gradient that is not
+            is_finite = False  # the optimiser has met a gradient that is not finite
         if not is_finite:
             raise Diverged
         if not losses:
             return
         metrics = {"loss": torch.stack(losses).mean().item(), "n_updates": self._n_updates}
         if self._metrics:  # a subclass's loss may not have called ours
-            metrics |= dict(zip(_LOGGED, torch.stack(self._metrics).mean(0).tolist(), strict=True))
+            metrics |= dict(
+                zip(_LOSS_METRICS, torch.stack(self._metrics).mean(0).tolist(), strict=True)
+            )
         buffer = self.rollout_buffer
         metrics["explained_variance"] = explained_variance(
             buffer.seat_values[buffer.usable, 0, MARGIN_GOAL],
@@ -464,14 +494,16 @@ class RipplePPO(BasePPO):
         """Take a gradient step on each minibatch of each epoch, and return the losses."""
         optimizer, module = self.policy.optimizer, self.policy.module
         self.rollout_buffer.prepare_for_update()
-        check_all_are_optimised(self, (each for each in module.parameters() if each.requires_grad))
-        gradient = _share_one_gradient(parameters_of(optimizer))
+        trainable = [parameter for parameter in module.parameters() if parameter.requires_grad]
+        check_all_are_optimised(self, trainable)
+        gradient = _flatten_gradients(parameters_of(optimizer))
         self.policy.set_training_mode(True)
         self.extras.train()
-        self._metrics, losses = [], list[Tensor]()
+        self._metrics = []
+        losses: list[Tensor] = []
         set_gradients = None
         if isinstance(module, Slots) and module.is_compiled and not _is_overridden(self, "loss"):
-            set_gradients = module.backpropagation(self.rollout_buffer.seen["observation"])
+            set_gradients = module.backpropagation(self.rollout_buffer.storage["observation"])
 
         def closure() -> Any:
             if set_gradients is not None:
@@ -494,32 +526,46 @@ class RipplePPO(BasePPO):
         if losses and self.policy.architecture.is_users:
             module.follow_statistics(self._minibatch(rows, sizes).inputs)
         self.extras.eval()
-        if self.group.size > 1:  # machines may round differently, and statistics do differ
-            buffers = [*self.policy.buffers(), *self.extras.buffers()]
-            statistics = [buffer for buffer in buffers if buffer.is_floating_point()]
-            self.group.broadcast([*parameters_of(optimizer), *statistics])
+        self._synchronise_weights()
         return losses
 
+    def _synchronise_weights(self) -> None:
+        """Copy rank 0's weights and running statistics to the other workers.
+
+        Machines may round differently, and each worker's statistics come from its own games.
+        """
+        if self.group.size > 1:
+            buffers = [*self.policy.buffers(), *self.extras.buffers()]
+            statistics = [buffer for buffer in buffers if buffer.is_floating_point()]
+            self.group.broadcast([*parameters_of(self.policy.optimizer), *statistics])
+
     def _shuffled_minibatches(self) -> Iterator[tuple[Array, list[int] | None]]:
-        """Yield each one's rows; for a network with memory, as sequences with their sizes."""
+        """Yield the buffer's rows for each minibatch of each epoch.
+
+        For a network with memory, the rows are packed sequences, and come with their batch sizes.
+        """
         buffer, length = self.rollout_buffer, self.settings.sequence_length
         sequences = buffer.sequences(length) if length else []
         # Advantages are normalised within a minibatch, which takes two steps at least.
-        most = min(len(buffer.usable) // 2, len(sequences) if length else len(buffer))
-        wanted = max(1, round(len(buffer.usable) / self.batch_size))
-        count = min(self.group.all_gather(min(wanted, most)))  # all workers take as many steps
-        for _ in range(self.n_epochs if count else 0):
+        max_count = min(len(buffer.usable) // 2, len(sequences) if length else len(buffer))
+        wanted_count = max(1, round(len(buffer.usable) / self.batch_size))
+        # Every worker must take the same number of gradient steps.
+        count = min(self.group.all_gather(min(wanted_count, max_count)))
+        if count == 0:
+            return
+        for _ in range(self.n_epochs):
             self._n_updates += 1
             if length:
                 for chosen in np.array_split(self._generator.permutation(len(sequences)), count):
-                    yield pack([sequences[index] for index in chosen])
+                    yield pack_sequences([sequences[index] for index in chosen])
             else:
                 for rows in np.array_split(self._generator.permutation(buffer.usable), count):
                     yield np.sort(rows), None  # in order, they are quicker to fetch
 
     def _minibatch(self, rows: Array, sizes: list[int] | None) -> Minibatch:
+        """Gather some rows of the buffer as tensors on the network's device."""
         buffer = self.rollout_buffer
-        inputs = self.policy.module.to_inputs(buffer.seen, rows)
+        inputs = self.policy.module.to_inputs(buffer.storage, rows)
         sequences: tuple[Any, ...] = ()
         if sizes is not None:
             first = rows[: sizes[0]]
@@ -540,6 +586,7 @@ class RipplePPO(BasePPO):
 
     @torch.no_grad()
     def _has_passed_target_kl(self, rows: Array, sizes: list[int] | None) -> bool:
+        """Return whether the KL divergence on these rows, over all workers, ends the update."""
         if self.target_kl is None:
             return False
         batch = self._minibatch(rows, sizes)
@@ -551,6 +598,7 @@ class RipplePPO(BasePPO):
         return bool(np.mean(self.group.all_gather(approx_kl)) > _KL_TOLERANCE * self.target_kl)
 
     def _backward(self, batch: Minibatch, is_first: bool) -> Tensor:
+        """Compute a minibatch's loss and its gradients by autograd, and return the loss."""
         loss = self.loss(batch)
         if not isinstance(loss, Tensor) or loss.ndim or not loss.requires_grad:
             raise RippleTypeError(
@@ -562,15 +610,23 @@ class RipplePPO(BasePPO):
         return loss.detach()
 
     def _backward_compiled(self, rows: Array, set_gradients: Callable[..., None]) -> Tensor:
-        """Do what `_backward` does for our own loss and network, but in kernels."""
-        samples, mean, scale = self.rollout_buffer.samples(), 0.0, 1.0
+        """Compute the default loss and its gradients by kernels, for the built-in network."""
+        samples = self.rollout_buffer.samples()
+        mean, scale = 0.0, 1.0
         if self.normalize_advantage:
             advantages = samples.advantages[rows]
             mean, scale = advantages.mean(), 1 / (advantages.std(ddof=1) + _EPSILON)
         clip_range = self.clip_range(self._current_progress_remaining)
-        weights = clip_range, self.vf_coef, self.ent_coef, self.policy.barrier
-        coefficients = fast_path.Coefficients(*map(float, (*weights, mean, scale, 1 / len(rows))))
-        metrics = np.zeros(len(_LOGGED))
+        coefficients = fast_path.Coefficients(
+            clip=float(clip_range),
+            value=float(self.vf_coef),
+            entropy=float(self.ent_coef),
+            barrier=float(self.policy.barrier),
+            advantage_mean=float(mean),
+            advantage_scale=float(scale),
+            sample_weight=1 / len(rows),
+        )
+        metrics = np.zeros(len(_LOSS_METRICS))
         set_gradients(rows, partial(fast_path.loss_gradients, samples, coefficients, metrics))
         metrics /= len(rows)
         self._metrics.append(torch.from_numpy(metrics))
@@ -579,7 +635,7 @@ class RipplePPO(BasePPO):
         return torch.from_numpy(np.array(loss))
 
     def snapshot(self) -> NeuralPolicy | ModulePolicy:
-        """A copy of the policy as it is now, which is seen to play as the live network does."""
+        """Return a frozen copy of the current policy, checked to play as the live network does."""
         if self._has_changed_observations or self._is_normalised:
             raise RippleValueError(
                 "Cannot take a snapshot: a wrapper changes this model's observations. Use "
@@ -596,27 +652,35 @@ class RipplePPO(BasePPO):
 
 _DEFAULTS = {
     name: inspect.signature(RipplePPO).parameters[name].default
-    for name in names_in(MODEL, HYPERPARAMETER)
+    for name in names_in_groups(MODEL, HYPERPARAMETER)
     if name != "env"
 }
-_OUR_METHODS = {name: vars(RipplePPO)[name] for name in ("loss", "compute_returns_and_advantage")}
+_DEFAULT_METHODS = {
+    name: vars(RipplePPO)[name] for name in ("loss", "compute_returns_and_advantage")
+}
 
 
 def _is_default(value: Any, default: Any) -> bool:
+    """Return whether a keyword has its default value and type, and so counts as not given."""
     return type(value) is type(default) and value == default
 
 
 def _is_overridden(model: RipplePPO, name: str) -> bool:
-    return getattr(getattr(model, name), "__func__", None) is not _OUR_METHODS[name]
+    """Return whether a subclass or an assignment has replaced one of `RipplePPO`'s methods."""
+    return getattr(getattr(model, name), "__func__", None) is not _DEFAULT_METHODS[name]
 
 
 def _clip_norm(gradient: Tensor, max_norm: float) -> None:
+    """Scale a flat gradient in place, so that its norm is at most `max_norm`."""
     vector: Any = gradient.numpy() if gradient.is_cpu else gradient  # NumPy's calls cost less
     vector *= (max_norm / ((vector @ vector) ** 0.5 + _EPSILON)).clip(max=1)
 
 
-def _share_one_gradient(parameters: list[Tensor]) -> Tensor:
-    """Make the gradients views of one vector, which workers can average. Frozen ones get none."""
+def _flatten_gradients(parameters: list[Tensor]) -> Tensor:
+    """Make the trainable parameters' gradients views of one flat vector, and return that.
+
+    Workers can then average them, and clip them, in one call.
+    """
     trainable = [parameter for parameter in parameters if parameter.requires_grad]
     if not trainable:
         raise RippleValueError("Cannot train: every parameter is frozen.")

@@ -1,4 +1,4 @@
-"""How a call of `train` meets a run that is already in its folder."""
+"""Decide whether a call of `train` continues a saved run, and with which settings."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,96 +10,103 @@ from ripple_env.core.errors import RippleValueError
 from ..storage.paths import RUN_FILE
 from .folder import RunFolder
 from .settings import (
-    DECLARED,
+    FIELDS,
     FINE_TUNING,
-    LOCAL,
-    SAVED,
+    PER_MACHINE,
+    SAVED_NAMES,
     SIZES,
     Settings,
     first_difference,
-    flag,
 )
 
-_MAY_CHANGE = (*LOCAL, "evaluate_every")
+_MAY_CHANGE = (*PER_MACHINE, "evaluate_every")
 
 
-def folder_to_resume(asked: Settings, restarted: bool) -> Path | None:
+def folder_to_resume(requested: Settings, restarted: bool) -> Path | None:
     """Return the folder of the run that this call continues, or None for a new run.
 
     A folder whose run has other settings is refused, unless it is to be overwritten.
     """
-    if asked.resume and asked.overwrite:
-        raise RippleValueError("give --resume or --overwrite, not both")
-    if isinstance(asked.resume, Path):
-        if asked.out and asked.out.resolve() != asked.resume.resolve():
+    if requested.resume and requested.overwrite:
+        raise RippleValueError("give `resume=` or `overwrite=True`, not both")
+    if isinstance(requested.resume, Path):
+        if requested.out and requested.out.resolve() != requested.resume.resolve():
             raise RippleValueError(
-                "--resume DIR goes on in its own folder, so it takes no other --out"
+                "`resume=` continues a run in its own folder, so it takes no other `out=`"
             )
-        if not (asked.resume / RUN_FILE).exists():
-            raise RippleValueError(f"{asked.resume} is not a training run: it has no {RUN_FILE}")
-        folder = asked.resume
-    elif asked.out and RunFolder(asked.out).setup and (restarted or not asked.overwrite):
-        folder = asked.out
+        if not (requested.resume / RUN_FILE).exists():
+            raise RippleValueError(
+                f"{requested.resume} is not a training run: it has no {RUN_FILE}"
+            )
+        folder = requested.resume
+    elif (
+        requested.out and RunFolder(requested.out).setup and (restarted or not requested.overwrite)
+    ):
+        folder = requested.out
     else:
         return None
-    _check_same_run(asked, RunFolder(folder).recorded().settings)
+    _check_same_run(requested, RunFolder(folder).read_info().settings)
     return folder
 
 
 def resumed_settings(
-    asked: Settings, saved: Settings, done: Mapping[str, Any], repeated: bool
+    requested: Settings, saved: Settings, meta: Mapping[str, Any], repeated: bool
 ) -> Settings:
     """Return a saved run's settings, with this call's length, device and options.
 
     Args:
-        asked: This call's settings.
-        saved: The run's.
-        done: Its checkpoint's metadata.
-        repeated: A restart has repeated the last command, whose `--minutes` are added already.
+        requested: This call's settings.
+        saved: The saved run's settings.
+        meta: Its checkpoint's metadata.
+        repeated: Whether a restart has repeated the last command, whose minutes were already added.
     """
-    from_call = [name for name in DECLARED if name not in SAVED]
-    from_call += [name for name in _MAY_CHANGE if name in asked.given or not asked.resume]
-    changes = {name: getattr(asked, name) for name in from_call}
-    settings = replace(saved, given=asked.given, **changes)
-    if not asked.resume:
+    from_call = [name for name in FIELDS if name not in SAVED_NAMES]
+    from_call += [name for name in _MAY_CHANGE if name in requested.given or not requested.resume]
+    changes = {name: getattr(requested, name) for name in from_call}
+    settings = replace(saved, given=requested.given, **changes)
+    if not requested.resume:
         return settings
-    if asked.minutes is not None and "minutes" in asked.given and not repeated:
-        so_far = 0 if asked.resume is True else done.get("seconds", 0) / 60
-        return replace(settings, minutes=so_far + asked.minutes, steps=None)
-    if asked.steps is None or asked.steps == saved.steps:
+    if requested.minutes is not None and "minutes" in requested.given and not repeated:
+        minutes_done = 0 if requested.resume is True else meta.get("seconds", 0) / 60
+        return replace(settings, minutes=minutes_done + requested.minutes, steps=None)
+    if requested.steps is None or requested.steps == saved.steps:
         return settings
-    if asked.steps <= done.get("steps", 0):
+    if requested.steps <= meta.get("steps", 0):
         raise RippleValueError(
-            f"the run has made {done['steps']} steps: --steps is the total, so give more"
+            f"the run has made {meta['steps']} steps: `steps=` is the total, so give more"
         )
-    return replace(settings, minutes=None, steps=asked.steps)
+    return replace(settings, minutes=None, steps=requested.steps)
 
 
-def _check_same_run(asked: Settings, saved: Settings) -> None:
-    """With `--resume`, what is given must match the run. Without it, the defaults must too."""
-    ours, theirs = asked.identity(), saved.identity()
-    ours["encoding"] = asked.encoding or "features"
-    if asked.resume:
-        names = asked.given.keys() - {"steps", "minutes"}
+def _check_same_run(requested: Settings, saved: Settings) -> None:
+    """Refuse unless this call's settings match the saved run's.
+
+    With `resume`, only the settings that were given must match. Without it, the defaults must too.
+    """
+    requested_values, saved_values = requested.identity(), saved.identity()
+    requested_values["encoding"] = requested.encoding or "features"
+    if requested.resume:
+        names = requested.given.keys() - {"steps", "minutes"}
     else:
         # A run keeps its own value of a default that depends on something, or that has changed.
         derived = {*SIZES, "value_weight", "sequence_length"}
-        if "init" in asked.given:
+        if "init" in requested.given:
             derived |= {*FINE_TUNING, "width", "encoding"}
-        if "network" in asked.given:
+        if "network" in requested.given:
             derived.add("encoding")
-        names = ours.keys() - (derived - asked.given.keys())
-    name = first_difference(ours, theirs, names)
+        names = requested_values.keys() - (derived - requested.given.keys())
+    name = first_difference(requested_values, saved_values, names)
     if name is None:
         return
-    if asked.resume:
+    if requested.resume:
         raise RippleValueError(
-            f"cannot resume with {flag(name)} {ours[name]}: the run has {theirs[name]}"
+            f"cannot resume with `{name}={requested_values[name]}`: the run has "
+            f"{saved_values[name]}"
         )
-    advice = "use --resume, --overwrite or another --out"
-    if asked.overwrite:
+    advice = "use `resume=True`, `overwrite=True` or another `out=`"
+    if requested.overwrite:
         advice = "this is a restart, which never overwrites, so start the job afresh"
     raise RippleValueError(
-        f"{asked.out} already exists, and its run has {flag(name)} {theirs[name]} where this "
-        f"command has {ours[name]}: {advice}"
+        f"{requested.out} already exists, and its run has `{name}={saved_values[name]}` where this "
+        f"command has {requested_values[name]}: {advice}"
     )

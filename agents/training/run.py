@@ -1,4 +1,4 @@
-"""A training run from start to finish: learn, evaluate, save."""
+"""The loop of a training run: learn, evaluate and save."""
 
 import secrets
 import time
@@ -39,130 +39,152 @@ from ..storage.resuming import ResumeOptions
 from ..user_code.errors import log_note_once
 from ..user_code.sources import hash_sources
 from . import specs, warm_up
-from .checkpoint import league_of_run, restore, state_of
+from .checkpoint import encode_model, get_league, restore_model
 from .curve import draw_curve
 from .distributed import LEADER, ProcessGroup
 from .evaluation import BASELINES, FIRST_WEIGHTS, Evaluator
 from .events import EventLog
 from .extra_state import UnsavedState, encode_attributes
-from .folder import CODE_FOLDER, CURVE_FILE, LIBRARIES, Checkpoint, Recorded, RunFolder
+from .folder import CODE_FOLDER, CURVE_FILE, LIBRARIES, Checkpoint, RunFolder, RunInfo
 from .league import SNAPSHOTS
 from .optimiser import Soap
 from .parameters import parameters_of
 from .ppo import Diverged, RipplePPO
 from .settings import Settings
 
-CHECKPOINT_SECONDS, _CURVE_SECONDS = 10, 30
-_ROOM_FOR_ARRAYS = 0.99
-_USUAL_MOMENTS = 3  # at most, that an optimiser of torch's keeps for each weight
-_BEGAN_WITH = ("init", "opponent", "algorithm")  # a checkpoint's entries that tell these
+CHECKPOINT_SECONDS = 10
+_CURVE_SECONDS = 30
+_ARRAYS_SHARE = 0.99  # of a checkpoint's size limit; the rest is left for its JSON
+_MAX_MOMENTS = 3  # the most tensors that a torch optimiser keeps for each parameter
+_INPUT_KEYS = ("init", "opponent", "algorithm")  # a checkpoint has a hash of each of these
 _PROBE_GAMES, _SLOW_PROBE_GAMES, _PROBE_SEED = 48, 12, 20261229  # for an opponent's saved games
 
 
 class TrainingRun:
-    """What `train` returns.
+    """A training run, as `train` returns it.
 
     Attributes:
-        folder: Its folder, which is a spec for its best policy.
+        folder: Its folder, which can be used as a spec for its best policy.
         model: The `RipplePPO`, with the latest weights.
-        seconds: Its time in training, over all the calls that it took.
-        resumed_steps: The steps that it had when this call began.
+        seconds: Its total training time, including the time before it was resumed.
+        resumed_steps: The steps that it had already made when this call began.
     """
 
     def __init__(
         self,
-        stored: RunFolder | None,
-        recorded: Recorded,
+        run_folder: RunFolder | None,
+        info: RunInfo,
         checkpoint: Checkpoint | None,
         group: ProcessGroup,
     ) -> None:
-        """Validate the run. Nothing is written yet, and later only the leader writes."""
-        self._stored, self._group, self._stop_agreed = stored, group, False
-        self.folder, self.seconds = stored.folder if stored else Path(), 0.0
-        settings, meta = recorded.settings, checkpoint.meta if checkpoint else {}
+        """Validate the run, and build its model. Nothing is written yet."""
+        self._run_folder = run_folder
+        self._group = group
+        self._stop_agreed = False
+        self.folder = run_folder.folder if run_folder else Path()
+        self.seconds = 0.0
+
+        settings = info.settings
         settings.check_workers(group.size)
         if isinstance(settings.given.get("opponent"), Pool):
             raise RippleValueError(
                 "Cannot train a run against a Pool, since a checkpoint cannot hold one. Use "
                 "RipplePPO(opponent=pool), or give one policy."
             )
-        self._began_with = {key: meta[key] for key in _BEGAN_WITH if key in meta}
-        # Until a run has played, it holds no work that changed code could spoil.
-        reuse = None
-        if checkpoint is not None and checkpoint.has_played:
-            reuse = ResumeOptions.of(self.folder, bool(settings.resume), settings.changed)
-            if (code := _users_code(settings, meta)) is not None:
-                reuse.require_resume_flag(code)
-        if (algorithm := specs.load_algorithm(settings)) is not None:
-            self._check_sources(
-                "algorithm", str(settings.algorithm), hash_sources(algorithm).hashes, reuse
-            )
+        meta = checkpoint.meta if checkpoint else {}
+        self._inputs = {key: meta[key] for key in _INPUT_KEYS if key in meta}
+        reuse = self._check_may_reuse(settings, checkpoint)
+
+        algorithm = specs.load_algorithm(settings)
+        if algorithm is not None:
+            hashes = hash_sources(algorithm).hashes
+            self._check_sources("algorithm", str(settings.algorithm), hashes, reuse)
         if checkpoint is None:
             settings = specs.load_for_new_model(settings, bundle_code=True, workers=group.size)
-            recorded = recorded._replace(id=secrets.token_hex(8))
+            info = info._replace(id=secrets.token_hex(8))
         else:
             settings = specs.load_for_checkpoint(settings, checkpoint, self.folder)
             architecture = self._check_network(settings.given["network"], checkpoint)
             settings = settings.with_objects(network=architecture)
-        self._recorded = recorded._replace(settings=settings.without_objects())
+        self._info = info._replace(settings=settings.without_objects())
         opponent = settings.given.get("opponent")
-        if opponent is not None and group.leads:
+        if opponent is not None and group.is_leader:
             self._check_opponent(opponent, reuse)
+
         self.model = _make_model(algorithm or RipplePPO, settings, group)
-        self._first: Mapping[str, Array] | None = None  # its first weights, if they are its judge
+        # When fine-tuning with no fixed opponent, the best policy is chosen against these.
+        self._initial_weights: Mapping[str, Array] | None = None
         if checkpoint is not None:
             self._restore(checkpoint)
         elif "init" in settings.given:
-            self._began_with["init"] = specs.digest(settings.given["init"].weights)
-            self._first = None if opponent else self.model.policy.module.export()
+            self._inputs["init"] = specs.hash_weights(settings.given["init"].weights)
+            self._initial_weights = None if opponent else self.model.policy.module.export()
         self.resumed_steps = self.steps
         self._unsaved_state = UnsavedState(self.model)
         self._check_size()
+
         judge = {str(settings.opponent): opponent} if opponent else {}
-        if self._first is not None:
-            judge = {FIRST_WEIGHTS: load_entrant(self.model.policy.player(self._first))}
-        self._evaluator = Evaluator(self.model, judge, "init" in self._began_with)
+        if self._initial_weights is not None:
+            judge = {FIRST_WEIGHTS: load_entrant(self.model.policy.player(self._initial_weights))}
+        self._evaluator = Evaluator(self.model, judge, "init" in self._inputs)
 
     @property
     def policy(self) -> Any:
         """The best policy, ready to play."""
-        if not self._group.leads:  # this worker may be on a machine without the folder
+        if not self._group.is_leader:  # this worker may be on a machine without the folder
             return self.model.snapshot()
         return load(self.folder, trust=True)  # it runs no code that training has not run
 
     @property
     def steps(self) -> int:
-        """The learner's steps, in all."""
+        """The learner's total steps."""
         return self.model.num_timesteps
 
     @property
     def evaluations(self) -> list[dict[str, Any]]:
-        """Each has `steps`, `progress` and `margins`, which maps a rival to `[mean, low, high]`."""
+        """A dict for each evaluation, with `steps`, `progress` and `margins`.
+
+        `margins` maps each opponent to `[mean, low, high]`.
+        """
         return self.model.evaluations
 
     @property
     def progress(self) -> float:
-        """The share of its length that is done. It is under 1 if a callback has stopped it."""
-        settings = self._recorded.settings
+        """The share of the run that is done. It ends under 1 if a callback stopped the run."""
+        settings = self._info.settings
         if settings.steps is not None:
             return self.steps / settings.steps
         return self.seconds / (60 * (settings.minutes or 1))
 
+    def _check_may_reuse(
+        self, settings: Settings, checkpoint: Checkpoint | None
+    ) -> ResumeOptions | None:
+        """Refuse to continue work that depends on a user's code, unless resuming was requested.
+
+        Returns None if the run has not played yet, and so has no work that a change could spoil.
+        """
+        if checkpoint is None or not checkpoint.has_played:
+            return None
+        reuse = ResumeOptions.of(self.folder, bool(settings.resume), settings.changed)
+        users_code = _name_users_code(settings, checkpoint.meta)
+        if users_code is not None:
+            reuse.require_resume_flag(users_code)
+        return reuse
+
     def _check_network(self, architecture: Architecture, checkpoint: Checkpoint) -> Architecture:
-        """A user's network must still give its logits, before anything is written."""
-        if architecture.code is not None and self._stored is not None:
-            self._stored.check_code(architecture.code)
+        """Check that a user's network still gives its saved logits, and return its architecture."""
+        if architecture.code is not None and self._run_folder is not None:
+            self._run_folder.check_code(architecture.code)
             weights = checkpoint.groups.get("network", {})
             ModulePolicy.of(TrainedNetwork(architecture, 0, weights, checkpoint.meta), self.folder)
         return own.trimmed(architecture)
 
     def _restore(self, checkpoint: Checkpoint) -> None:
+        """Load a checkpoint into the model, and report a damaged one clearly."""
         try:
-            restore(self.model, checkpoint)
-            self.seconds, self._first = (
-                float(checkpoint.meta["seconds"]),
-                checkpoint.groups.get("first"),
-            )
+            restore_model(self.model, checkpoint)
+            self.seconds = float(checkpoint.meta["seconds"])
+            self._initial_weights = checkpoint.groups.get("first")
         except RippleError:
             raise
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
@@ -175,24 +197,27 @@ class TrainingRun:
     ) -> None:
         """Refuse an algorithm or an opponent that has changed, and record it as it is now."""
         with reporting_damage(self.folder):
-            saved = migrations.upgrade_run_part(self._began_with.get(part, {}))
+            saved = migrations.upgrade_run_part(self._inputs.get(part, {}))
         if reuse is not None:
             check_unchanged(label, saved["sources"], hashes, reuse)
-        self._began_with[part] = saved | {"sources": hashes}
+        self._inputs[part] = saved | {"sources": hashes}
 
     def _check_opponent(self, opponent: Entrant, reuse: ResumeOptions | None) -> None:
-        """Scores against another opponent could not be compared with those so far."""
+        """Refuse an opponent that has changed, since old and new scores could not be compared.
+
+        Its source hashes are checked, and unless it is built in, its moves in a few saved games.
+        """
         if reuse is not None and opponent.has_user_code:
             reuse.require_resume_flag(opponent.label)
         self._check_sources("opponent", opponent.label, opponent.sources.hashes, reuse)
         if opponent.version is not None or opponent.is_text:
             return
-        rules = replace(self._recorded.settings.tables()[0], rounds=1)
+        rules = replace(self._info.settings.tables()[0], rounds=1)
         games = _SLOW_PROBE_GAMES if opponent.is_slow else _PROBE_GAMES
         sides = opponent, load_entrant("greedy")
         lineup = tuple(min(seat, 1) for seat in range(rules.players))
         probe = Chunk(sides, lineup, rules, _PROBE_SEED, range(games), replays=games)
-        saved = self._began_with["opponent"]
+        saved = self._inputs["opponent"]
         with backends.in_process() as backend:
             if reuse is not None and reuse.checks_for_changes and saved["games"]:
                 check_same_moves(probe, saved["games"], backend, reuse)
@@ -201,19 +226,26 @@ class TrainingRun:
 
     def _check_size(self) -> None:
         """Refuse a network whose checkpoint could not be read back."""
-        policy, copies = self.model.policy, 1 + SNAPSHOTS + (self._first is not None)
-        layers = [layer for layer in parameters_of(policy.optimizer) if layer.requires_grad]
-        moments: list[Any] = layers * _USUAL_MOMENTS
+        policy = self.model.policy
+        copies = 1 + SNAPSHOTS  # of the weights
+        if self._initial_weights is not None:
+            copies += 1
+        parameters = [
+            parameter for parameter in parameters_of(policy.optimizer) if parameter.requires_grad
+        ]
+        moments: list[Any] = parameters * _MAX_MOMENTS
         if isinstance(policy.optimizer, torch.optim.LBFGS):  # it keeps two for each past step
-            moments += layers * 2 * policy.optimizer.defaults["history_size"]
+            moments += parameters * 2 * policy.optimizer.defaults["history_size"]
         elif isinstance(policy.optimizer, Soap):
             moments = [
-                moment for layer in layers for moment in policy.optimizer.state_of(layer).values()
+                moment
+                for parameter in parameters
+                for moment in policy.optimizer.state_of(parameter).values()
             ]
         weights = list(policy.module.export().values())
         attributes = encode_attributes(self.model)[1].values()
         size = sum(array.nbytes for array in [*moments, *weights * copies, *attributes])
-        if size > MAX_UNPACKED_BYTES * _ROOM_FOR_ARRAYS:
+        if size > MAX_UNPACKED_BYTES * _ARRAYS_SHARE:
             raise RippleValueError(
                 f"{policy.architecture} is too large: with its optimiser and its league, a "
                 f"checkpoint would take {size // 2**20} MiB, and the limit is "
@@ -221,91 +253,108 @@ class TrainingRun:
             )
 
     def _train(
-        self, stored: RunFolder | None, callback: Any, report: Callable[["TrainingRun"], None]
+        self, run_folder: RunFolder | None, callback: Any, report: Callable[["TrainingRun"], None]
     ) -> None:
         """Train to the end, or until a signal or the callback asks to stop.
 
-        If `stored` holds another run, that stays until this one has made an update.
+        If `run_folder` holds another run, that is replaced only after this one's first update.
         """
-        model, evaluator = self.model, self._evaluator
-        overwrite = stored is not None and stored is not self._stored and bool(stored.setup)
-        self._stored, self.folder = stored, stored.folder if stored else Path()
+        is_new_folder = run_folder is not self._run_folder
+        overwrite = run_folder is not None and is_new_folder and bool(run_folder.setup)
+        self._run_folder = run_folder
+        self.folder = run_folder.folder if run_folder else Path()
         with stopping.deferred(), one_blas_thread():
-            listener = self._warm_up(callback)
-            self._started, saved, drawn = (
-                time.monotonic() - self.seconds,
-                self.seconds,
-                self.seconds,
-            )
-            first = None
-            if "init" in self._began_with and not self.steps and not self.evaluations:
-                evaluator.evaluate(first := model.snapshot(), 0)  # they compete for `best.npz`
-            goes_on = True
-            if overwrite := self._group.all_gather(overwrite)[LEADER]:
-                goes_on = model.iterate(self.progress, listener)
+            started_callback = self._warm_up(callback)
+            self._start_time = time.monotonic() - self.seconds
+            self._last_saved = self._last_drawn = self.seconds
+
+            initial_policy = None
+            if "init" in self._inputs and not self.steps and not self.evaluations:
+                initial_policy = self.model.snapshot()  # it is a candidate for the best policy
+                self._evaluator.evaluate(initial_policy, 0)
+            keep_going = True
+            overwrite = self._group.all_gather(overwrite)[LEADER]
+            if overwrite:
+                keep_going = self.model.iterate(self.progress, started_callback)
             self._synchronise()
-            if stored is not None:
-                self._open(stored, overwrite, first)
-            while goes_on and self.progress < 1 and not self._stop_agreed:
-                goes_on = model.iterate(self.progress, listener)
-                self._synchronise()
-                if evaluator.steps_since_last and (
-                    self.progress >= 1 or evaluator.is_due(self.progress)
-                ):
-                    self._evaluate()
-                    self._synchronise()
-                    if self.seconds - drawn > _CURVE_SECONDS:
-                        self._draw_curve()
-                        drawn = self.seconds
-                self._log()
-                if self.seconds - saved > CHECKPOINT_SECONDS:
-                    self._save(self.folder)
-                    saved = self.seconds
+            if run_folder is not None:
+                self._write_first_files(run_folder, overwrite, initial_policy)
+
+            while keep_going and self.progress < 1 and not self._stop_agreed:
+                keep_going = self.model.iterate(self.progress, started_callback)
+                self._after_update()
                 report(self)
-            if evaluator.steps_since_last:
-                self._save(self.folder)  # first, since a kill may follow a request to stop
-                self._evaluate()
-                self._log()
+            self._finish()
+            if started_callback is not None:
+                started_callback.on_training_end()
+
+    def _after_update(self) -> None:
+        """Log the update. Evaluate, draw the curve and save a checkpoint, if each is due."""
+        self._synchronise()
+        evaluator = self._evaluator
+        if evaluator.steps_since_last and (self.progress >= 1 or evaluator.is_due(self.progress)):
+            self._evaluate()
+            self._synchronise()
+            if self.seconds - self._last_drawn > _CURVE_SECONDS:
+                self._draw_curve()
+                self._last_drawn = self.seconds
+        self._log()
+        if self.seconds - self._last_saved > CHECKPOINT_SECONDS:
             self._save(self.folder)
-            self._draw_curve()
-            if listener is not None:
-                listener.on_training_end()
+            self._last_saved = self.seconds
+
+    def _finish(self) -> None:
+        """Evaluate any steps since the last evaluation, save, and draw the final curve."""
+        if self._evaluator.steps_since_last:
+            self._save(self.folder)  # first, since a kill may follow a request to stop
+            self._evaluate()
+            self._log()
+        self._save(self.folder)
+        self._draw_curve()
 
     def _warm_up(self, callback: Any) -> BaseCallback | None:
-        """Compile the kernels off the clock, so that a first run gets its full time too."""
-        model, rules = self.model, replace(self._evaluator.tables[0], turn_limit=1)
+        """Compile the kernels before the clock starts, and start the callback, if there is one."""
+        model = self.model
+        rules = replace(self._evaluator.tables[0], turn_limit=1)
         if not model._custom_logger:
             model.set_logger(Logger(str(self.folder), []))
-        left = max(0, (self._recorded.settings.steps or 0) - self.steps)
-        total_timesteps, listener = model._setup_learn(left, callback, False)
+        steps_left = max(0, (self._info.settings.steps or 0) - self.steps)
+        total_timesteps, started_callback = model._setup_learn(steps_left, callback, False)
         for opponent in BASELINES:
             quick_pairing(model.snapshot(), opponent, rules, games=2, seed=0)
         warm_up.compile_sampling()
-        if isinstance(module := model.policy.module, Slots) and module.is_compiled:
+        module = model.policy.module
+        if isinstance(module, Slots) and module.is_compiled:
             compile_backward()
             warm_up.compile_loss()
-        listener.on_training_start({"self": model, "total_timesteps": total_timesteps}, {})
+        started_callback.on_training_start({"self": model, "total_timesteps": total_timesteps}, {})
         self._group.all_gather("ready")
-        self._group.on_the_clock = True
-        return None if callback is None else listener
+        self._group.is_timing = True
+        return None if callback is None else started_callback
 
-    def _open(self, stored: RunFolder, overwrite: bool, first: Any) -> None:
-        with stored.replacing() if overwrite else nullcontext(stored.folder) as place:
-            stored.write_setup(self._recorded.as_json(), place)
-            self._save(place)  # first, since a folder with a policy and no checkpoint cannot resume
-            if first is not None:
-                self._save_policy(first, place / BEST_FILE, steps=0)
-            if (code := self.model.policy.architecture.code) is not None:
-                code.write(place / CODE_FOLDER)
-                _replace_stored_code(place / BEST_FILE, self.model.policy.architecture)
-                if code.note:
-                    log_note_once(f"the policy files in {self.folder} {code.note}.")
+    def _write_first_files(
+        self, run_folder: RunFolder, overwrite: bool, initial_policy: Any
+    ) -> None:
+        """Write `run.json`, a first checkpoint and a user's code, and start the TensorBoard log."""
+        architecture = self.model.policy.architecture
+        with run_folder.replacing() if overwrite else nullcontext(run_folder.folder) as folder:
+            run_folder.write_setup(self._info.as_json(), folder)
+            self._save(
+                folder
+            )  # first, since a folder with a policy and no checkpoint cannot resume
+            if initial_policy is not None:
+                self._save_policy(initial_policy, folder / BEST_FILE, steps=0)
+            if architecture.code is not None:
+                architecture.code.write(folder / CODE_FOLDER)
+                _replace_stored_code(folder / BEST_FILE, architecture)
+                if architecture.code.note:
+                    log_note_once(f"the policy files in {self.folder} {architecture.code.note}.")
         self.model.logger.output_formats.append(EventLog(self.folder, self.steps))
 
     def _synchronise(self) -> None:
-        """All go by the leader's clock, and stop together if any one has been asked to."""
+        """Adopt rank 0's clock, and agree to stop if any worker has had a signal."""
         reports = self._group.all_gather(
-            [time.monotonic() - self._started, stopping.requesting_signal()]
+            [time.monotonic() - self._start_time, stopping.requesting_signal()]
         )
         self.seconds = reports[LEADER][0]
         for _, signal in reports:
@@ -314,34 +363,39 @@ class TrainingRun:
                 self._stop_agreed = True
 
     def _log(self) -> None:
+        """Write the speed, the league's loss rates and the model's metrics to the log."""
         logger = self.model.logger
         logger.record("time/steps_per_second", self.steps / self.seconds)
-        for index, loss_rate in enumerate(league_of_run(self.model).loss_rates.values()):
+        for index, loss_rate in enumerate(get_league(self.model).loss_rates.values()):
             logger.record(f"league/loss_rate_{index}", loss_rate)
         self.model.dump_logs()
 
     def _evaluate(self) -> None:
-        if self._evaluator.evaluate(policy := self.model.snapshot(), self.progress):
+        """Evaluate the present policy, and save it as the best if it is."""
+        policy = self.model.snapshot()
+        if self._evaluator.evaluate(policy, self.progress):
             self._save_policy(policy, self.folder / BEST_FILE, self.steps)
 
     def _draw_curve(self) -> None:
-        if self._group.leads and self.evaluations:
-            with self._group.watch("evaluation"):
+        if self._group.is_leader and self.evaluations:
+            with self._group.stopwatch("evaluation"):
                 write_atomically(self.folder / CURVE_FILE, draw_curve(self.evaluations))
 
-    def _state(self) -> tuple[dict[str, Any], dict[str, Array]]:
-        """JSON and arrays for a checkpoint."""
-        meta, arrays = state_of(self.model)
-        meta |= {"seconds": self.seconds, "evaluations": self.evaluations} | self._began_with
-        meta |= {"run": self._recorded.id, "settings": self._recorded.lasting()}
+    def _checkpoint_contents(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """Return the JSON metadata and the arrays of a checkpoint."""
+        meta, arrays = encode_model(self.model)
+        meta |= {"seconds": self.seconds, "evaluations": self.evaluations} | self._inputs
+        meta |= {"run": self._info.id, "settings": self._info.fixed_settings()}
         return meta, arrays | {
-            f"first/{name}": array for name, array in (self._first or {}).items()
+            f"first/{name}": array for name, array in (self._initial_weights or {}).items()
         }
 
     def _save(self, folder: Path) -> None:
-        if not self._group.leads:
+        """Write the checkpoint and the latest policy into a folder. Only rank 0 writes."""
+        if not self._group.is_leader:
             return
-        policy, (meta, arrays) = self.model.snapshot(), self._state()
+        policy = self.model.snapshot()
+        meta, arrays = self._checkpoint_contents()
         self._unsaved_state.report()
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise Diverged
@@ -351,15 +405,19 @@ class TrainingRun:
         self._save_policy(policy, folder / LATEST_FILE, self.steps)
 
     def _save_policy(self, policy: Any, path: Path, steps: int) -> None:
-        if self._group.leads:
-            settings, commands, *_ = self._recorded
+        """Write a policy file, with the commands and versions that produced it."""
+        if self._group.is_leader:
+            settings, commands, *_ = self._info
             provenance = {"commands": commands, "settings": settings.to_json(), "steps": steps}
             provenance["versions"] = software_versions(*LIBRARIES)
             policy.save(path, list(dict.fromkeys(settings.tables())), provenance)
 
 
 def _replace_stored_code(path: Path, architecture: Architecture) -> None:
-    """Give an earlier policy file the run's present code. Ripple 0.4 left secrets in it."""
+    """Rewrite a policy file with the run's present code, if its own copy differs.
+
+    The two differ when the run's code has been migrated, as when secrets were removed from it.
+    """
     if not path.exists():
         return
     saved = TrainedNetwork.read(path)
@@ -371,7 +429,7 @@ def _replace_stored_code(path: Path, architecture: Architecture) -> None:
         write_archive(path, "policy", saved.meta | meta, {**saved.weights, **code})
 
 
-def _users_code(settings: Settings, meta: Mapping[str, Any]) -> str | None:
+def _name_users_code(settings: Settings, meta: Mapping[str, Any]) -> str | None:
     """Name the user's own algorithm, network or optimiser, if a checkpoint depends on one."""
     if meta["architecture"] == USERS:
         return settings.algorithm or settings.network or "its network"
@@ -381,6 +439,7 @@ def _users_code(settings: Settings, meta: Mapping[str, Any]) -> str | None:
 
 
 def _make_model(algorithm: Any, settings: Settings, group: ProcessGroup) -> RipplePPO:
+    """Construct `RipplePPO` or a subclass, from settings whose specs are already loaded."""
     kind = getattr(algorithm, "func", algorithm)
     if not (isinstance(kind, type) and issubclass(kind, RipplePPO)):
         raise RippleTypeError(f"algorithm must be a subclass of RipplePPO, not {algorithm!r}")

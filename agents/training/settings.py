@@ -1,4 +1,4 @@
-"""Every training setting, declared once. `RipplePPO`, `train` and `ripple-train` are built on it.
+"""Every training setting, declared once, for `RipplePPO`, `train` and `ripple-train`.
 
 This module imports nothing heavy, so that `--help` is quick.
 """
@@ -16,17 +16,17 @@ from ..policies.versions import CHAMPIONS, NEWEST_CHAMPION
 if TYPE_CHECKING:
     from ripple_env import Rules
 
-MOST_AUTOMATIC_WORKERS, MOST_WORKERS = 8, 256
+MAX_AUTO_WORKERS, MAX_WORKERS = 8, 256
 DEFAULT_MINUTES = 2.0
-LOCAL = ("env", "device", "threads")  # these may differ between machines
-SPECS = ("network", "opponent", "init", "algorithm")  # a folder may not load these by itself
+PER_MACHINE = ("env", "device", "threads")  # these may differ between the machines of one run
+SPECS = ("network", "opponent", "init", "algorithm")  # these name code or files to load
 FROM_PYTHON = ", from Python"  # ends the name of an object that was given in place of a spec
 ENVS = ("batch", "aec")
-# The defaults with `init`. The usual ones would shake a trained network out of what it knows.
+# The defaults with `init`. The usual ones would make a trained network forget what it knows.
 FINE_TUNING = {"learning_rate": 5e-4, "entropy": 0.008, "barrier": 0.1, "value_weight": 12.0}
 SIZES = ("games", "rollout", "batch_size", "epochs")  # their defaults follow the run's length
-# A worker's steps in the run, and the `SIZES` that suit them. The nearest row is taken. A short run
-# needs many updates, and a long one is quicker with few.
+# From one worker's total steps, to the `SIZES` that suit them. The nearest row is used. A short run
+# needs many small updates, and a long one is quicker with large ones.
 _SIZES_BY_LENGTH = {
     20_000: (16, 128, 64, 4),
     100_000: (64, 1024, 256, 3),
@@ -38,10 +38,10 @@ SEQUENCE_LENGTH = 32
 _SEQUENCES_PER_BATCH = 8  # at least, by default, for a network with memory
 _STEPS_PER_GAME = 8  # in a rollout, at least
 _STEPS_PER_MINUTE = 2_000_000  # of one worker, roughly. It decides only the sizes of a timed run
-_LONGEST = 10**15  # steps or minutes
-_LONGEST_RENDEZVOUS = 86_400
+_MAX_LENGTH = 10**15  # steps or minutes
+_MAX_RENDEZVOUS_SECONDS = 86_400
 
-# Who takes a setting. `train` and the command take those of every group.
+# The groups of settings. `train` and the command take all three, and `RipplePPO` the first two.
 HYPERPARAMETER, MODEL, RUN = "hyperparameters", "the model", "the run"
 
 
@@ -61,12 +61,12 @@ def _setting(
     Args:
         group: `RipplePPO` takes the settings of every group but `RUN`.
         default: Its value if it is not given.
-        meaning: Its line in `--help` and in the manual.
+        meaning: Its description in `--help` and in the manual.
         limits: Its lowest and highest values.
         sb3: Its name in Stable-Baselines3.
-        is_saved: Whether `run.json` records it. If not, it belongs to one call.
+        is_saved: Whether `run.json` records it. If not, it applies to one call only.
         is_flag: Whether the command has it.
-        argparse_keywords: For its flag.
+        argparse_keywords: Further keywords for its flag's `add_argument`.
     """
     metadata = {
         "group": group,
@@ -82,19 +82,22 @@ def _setting(
 def _hyperparameter(
     default: Any, low: float, high: float, meaning: str, sb3: str | None = None
 ) -> Any:
+    """Declare a numeric hyperparameter, with its lowest and highest values."""
     return _setting(HYPERPARAMETER, default, meaning, limits=(low, high), sb3=sb3, metavar="N")
 
 
 def _number_or_word(text: str) -> int | str:
+    """Convert the text of `--workers`, which is a number or "auto"."""
     return int(text) if text.isdecimal() else text
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The settings of a model or a training run. Stored SB3 zips name this class.
+    """The settings of a model or a training run.
 
-    Make one with `Settings.from_keywords`. A field that takes a spec holds only its name, and the
-    object that was passed in its place is in `given`.
+    Make one with `Settings.from_keywords`. A field that takes a spec, such as `opponent`, holds
+    only its name. The object that was passed or loaded for it is in `given`. Stored SB3 zips name
+    this class and its fields.
     """
 
     minutes: float | None = _setting(
@@ -128,7 +131,7 @@ class Settings:
         RUN,
         None,
         "processes on this machine (1, or as many as a resumed run had), or auto: one for each "
-        f"core, up to {MOST_AUTOMATIC_WORKERS}",
+        f"core, up to {MAX_AUTO_WORKERS}",
         is_saved=False,
         metavar="N",
         type=_number_or_word,
@@ -141,11 +144,16 @@ class Settings:
     )
 
     steps: int | None = _setting(
-        MODEL, None, "the learner's steps in all, over which the schedules anneal"
+        MODEL, None, "the learner's total steps, over which the schedules anneal"
     )
-    seed: int = _setting(MODEL, 0, "decides the first weights, the deals and the moves", sb3="seed")
+    seed: int = _setting(
+        MODEL, 0, "the seed of the initial weights, the deals and the moves", sb3="seed"
+    )
     players: tuple[int, ...] = _setting(
-        MODEL, (2,), "the table size, from 2 to 6; several share out the games", nargs="+"
+        MODEL,
+        (2,),
+        "the table size, from 2 to 6; with several, the games are split among them",
+        nargs="+",
     )
     opponent: str | None = _setting(
         MODEL, None, "a fixed opponent, in place of the league", metavar="SPEC"
@@ -154,15 +162,17 @@ class Settings:
         MODEL, None, "your own torch module, such as file.py:Net; or slots-v1", metavar="SPEC"
     )
     encoding: str | None = _setting(
-        MODEL, None, "which of our networks to train: features (the default), or onehot"
+        MODEL, None, "the built-in network's encoding: features (the default), or onehot"
     )
     init: str | None = _setting(MODEL, None, "start from this network's weights", metavar="SPEC")
-    env: str = _setting(MODEL, "batch", "aec plays through PettingZoo, slowly", choices=ENVS)
+    env: str = _setting(
+        MODEL, "batch", "batch is fast; aec plays through the PettingZoo environment", choices=ENVS
+    )
     device: str = _setting(MODEL, "cpu", "for torch: cpu, cuda, mps or auto", sb3="device")
     trust: bool = _setting(
         MODEL,
         False,
-        "admit .zip and .pkl policies, and runs of a user's network, which run code",
+        "allow .zip and .pkl policies, and runs of a user's network, which run code as they load",
         is_saved=False,
         action="store_true",
     )
@@ -174,7 +184,7 @@ class Settings:
     )
 
     games: int = _hyperparameter(
-        1024, 1, 65_536, "games played side by side, shared among the workers", "n_envs"
+        1024, 1, 65_536, "parallel games, split among the workers", "n_envs"
     )
     rollout: int = _hyperparameter(
         16_384, 2, 1_048_576, "each worker's steps between updates, in all its games", "n_steps"
@@ -184,13 +194,13 @@ class Settings:
     )
     epochs: int = _hyperparameter(1, 1, 100, "passes over each rollout", "n_epochs")
     learning_rate: float = _hyperparameter(
-        6e-3, 0, 1, "the rate at the start; it falls linearly to 2% of that", "learning_rate"
+        6e-3, 0, 1, "the initial learning rate; it falls linearly to 2% of that", "learning_rate"
     )
     entropy: float = _hyperparameter(
-        0.05, 0, 1, "the entropy bonus at the start; it falls likewise", "ent_coef"
+        0.05, 0, 1, "the initial entropy coefficient; it falls in the same way", "ent_coef"
     )
     barrier: float = _hyperparameter(
-        0.3, 0, 10, "the weight of the legal moves' mean log-probability within that bonus"
+        0.3, 0, 10, "the weight of the legal moves' mean log-probability in the entropy bonus"
     )
     value_weight: float = _hyperparameter(
         80.0, 0, 10_000, "the weight of the critic's error in the loss", "vf_coef"
@@ -219,9 +229,11 @@ class Settings:
         4096,
         f"for a network with memory, the steps that a gradient flows back ({SEQUENCE_LENGTH})",
     )
-    win_weight: float = _hyperparameter(0.4, 0, 100, "the 'win' reward's weight beside 'margin'")
+    win_weight: float = _hyperparameter(
+        0.4, 0, 100, "the weight of the 'win' reward, which is added to 'margin'"
+    )
     self_play: float = _hyperparameter(
-        0.85, 0, 1, "the share of league games against its current self"
+        0.85, 0, 1, "the share of league games against the current policy"
     )
     snapshot_every: int = _hyperparameter(
         1_000_000, 1, 10**12, "steps between the league's snapshots"
@@ -233,32 +245,35 @@ class Settings:
 
     rules: dict[str, Any] = field(default_factory=dict)  # every rule but `players`
     champion: str = NEWEST_CHAMPION  # what a bare `champion` stands for in this run
-    given: Mapping[str, Any] = field(default_factory=dict, compare=False)  # as the caller wrote it
+    # The keywords that were passed.
+    given: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "players", tuple(self.players))
-        if self.workers not in (None, "auto", *range(1, MOST_WORKERS + 1)):
-            raise _refusal(
-                f"for --workers, give 1 to {MOST_WORKERS}, or auto, not {self.workers!r}"
+        if self.workers not in (None, "auto", *range(1, MAX_WORKERS + 1)):
+            raise _value_error(
+                f"`workers=` must be from 1 to {MAX_WORKERS}, or auto, not {self.workers!r}"
             )
-        for name, declared in DECLARED.items():
+        for name, declared in FIELDS.items():
             _check_type_and_limits(declared, getattr(self, name))
         for name, choices in (("env", ENVS), ("champion", CHAMPIONS)):
-            if (value := getattr(self, name)) not in choices:
-                raise _refusal(f"the {name} must be {' or '.join(choices)}, not {value!r:.60}")
+            value = getattr(self, name)
+            if value not in choices:
+                raise _value_error(f"the {name} must be {' or '.join(choices)}, not {value!r:.60}")
         for name in ("minutes", "steps", "evaluate_every"):
-            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
-                raise _refusal(f"{flag(name)} must be a positive number, not {value}")
-        if not 0 < self.rendezvous_timeout <= _LONGEST_RENDEZVOUS:
-            raise _refusal(
-                f"--rendezvous-timeout must be above 0, and at most {_LONGEST_RENDEZVOUS}"
+            value = getattr(self, name)
+            if value is not None and not 0 < value < math.inf:
+                raise _value_error(f"`{name}=` must be a positive number, not {value}")
+        if not 0 < self.rendezvous_timeout <= _MAX_RENDEZVOUS_SECONDS:
+            raise _value_error(
+                f"`rendezvous_timeout=` must be above 0, and at most {_MAX_RENDEZVOUS_SECONDS}"
             )
         if self.seed < 0:
-            raise _refusal(f"--seed must not be negative, not {self.seed}")
+            raise _value_error(f"`seed=` must not be negative, not {self.seed}")
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> "Settings":
-        """Check a caller's keywords, which may include rules. A value of None is not given."""
+        """Validate a caller's keywords, which may include rules. None means the default."""
         given = {name: value for name, value in keywords.items() if value is not None}
         defaults: dict[str, Any] = FINE_TUNING if "init" in given else {}
         return cls(**defaults).updated(given)
@@ -268,17 +283,18 @@ class Settings:
         from ripple_env.core.rules import rules_from_kwargs
 
         values = {name: _to_field_value(name, value) for name, value in given.items()}
-        rules = {name: values.pop(name) for name in given if name not in DECLARED}
+        rules = {name: values.pop(name) for name in given if name not in FIELDS}
         for name in rules.keys() & FROM_SB3.keys():
-            raise _refusal(f"unexpected keyword argument {name!r}: here it is {FROM_SB3[name]}")
-        rules_from_kwargs(rules, tuple(name for name in DECLARED if name != "players"))
+            raise _value_error(f"unexpected keyword argument {name!r}: here it is {FROM_SB3[name]}")
+        rules_from_kwargs(rules, tuple(name for name in FIELDS if name != "players"))
         if {"minutes", "steps"} <= values.keys():
-            raise _refusal("give --steps or --minutes, not both")
+            raise _value_error("give `steps=` or `minutes=`, not both")
         for name in ("minutes", "steps", "evaluate_every"):
-            if isinstance(value := values.get(name), int | float) and value > _LONGEST:
-                raise _refusal(f"{flag(name)} must be at most {_LONGEST:,}")
+            value = values.get(name)
+            if isinstance(value, int | float) and value > _MAX_LENGTH:
+                raise _value_error(f"`{name}=` must be at most {_MAX_LENGTH:,}")
         changed = replace(self, rules=self.rules | rules, given={**self.given, **given}, **values)
-        return changed.with_every_rule()
+        return changed.with_all_rules()
 
     def with_objects(self, **objects: Any) -> "Settings":
         """Return these settings with loaded objects for some specs, whose names stay the same."""
@@ -286,23 +302,23 @@ class Settings:
         return replace(self, given={**self.given, **loaded})
 
     def without_objects(self) -> "Settings":
-        """Return only what `run.json` would record, and which of it was given."""
+        """Return a copy with only the plain values that `run.json` records."""
         saved = self.to_json()
         return Settings(**saved, given={name: saved[name] for name in self.given if name in saved})
 
-    def with_every_rule(self) -> "Settings":
-        """Check the rules at each table size, and fill in those that were not given."""
+    def with_all_rules(self) -> "Settings":
+        """Validate the rules at each table size, and fill in those that were not given."""
         if not self.players:
-            raise _refusal("--players needs a table size, from 2 to 6")
+            raise _value_error("`players=` needs a table size, from 2 to 6")
         rules = asdict(self.tables()[0])
         return replace(self, rules={name: rules[name] for name in rules if name != "players"})
 
     def with_default_sizes(self, steps: float | None = None, workers: int = 1) -> "Settings":
-        """Fit the sizes that were not given to this many steps, or else to the run's length."""
+        """Choose the `SIZES` that were not given, to suit `steps` or else the run's length."""
         minutes = self.minutes or DEFAULT_MINUTES
         steps = steps or self.steps or minutes * _STEPS_PER_MINUTE * workers
         given = {name: getattr(self, name) for name in SIZES if name in self.given}
-        sizes = _sizes_for(steps / workers, given, self.sequence_length)
+        sizes = _default_sizes(steps / workers, given, self.sequence_length)
         games = min(sizes["games"] * workers, Settings.games)
         sizes["games"] = max(games, workers, len(self.players))
         if "games" in given:  # each game needs a few steps for its returns
@@ -313,37 +329,39 @@ class Settings:
         return replace(self, **chosen)
 
     def tables(self) -> list["Rules"]:
+        """Return the rules at each of the table sizes in `players`."""
         from ripple_env import Rules
 
         return [Rules(players, **self.rules) for players in self.players]
 
     def to_json(self) -> dict[str, Any]:
         """Return what `run.json` records."""
-        return {name: getattr(self, name) for name in SAVED}
+        return {name: getattr(self, name) for name in SAVED_NAMES}
 
     def identity(self) -> dict[str, Any]:
-        """Return the settings that make a run what it is, with the rules among them."""
+        """Return the settings and rules that two calls must share to be the same run."""
         values = self.to_json() | self.rules
-        for name in SPECS:  # what a spec stands for is compared later, however it is spelled
+        for name in SPECS:  # a path has many spellings, so its content is compared later
             values[name] = "given" if values[name] else "not given"
-        free = (*LOCAL, "rules", "champion", "evaluate_every")
-        return {name: values[name] for name in values if name not in free}
+        may_differ = (*PER_MACHINE, "rules", "champion", "evaluate_every")
+        return {name: values[name] for name in values if name not in may_differ}
 
     def check_workers(self, workers: int) -> None:
+        """Check that there are enough games for the workers, and for each table size."""
         if workers > self.games:
-            raise _refusal(f"{workers} workers cannot share {self.games} games: raise --games")
+            raise _value_error(f"{workers} workers cannot share {self.games} games: raise `games=`")
         if set(self.players[: self.games]) != set(self.players):
-            raise _refusal(f"{self.games} games are too few for these --players: raise --games")
+            raise _value_error(
+                f"{self.games} games are too few for these `players=`: raise `games=`"
+            )
 
 
-DECLARED = {declared.name: declared for declared in fields(Settings) if declared.metadata}
-SAVED = (*(name for name in DECLARED if DECLARED[name].metadata["is_saved"]), "rules", "champion")
+FIELDS = {declared.name: declared for declared in fields(Settings) if declared.metadata}
+SAVED_NAMES = (*(name for name in FIELDS if FIELDS[name].metadata["is_saved"]), "rules", "champion")
 FROM_SB3 = {
-    declared.metadata["sb3"]: name
-    for name, declared in DECLARED.items()
-    if declared.metadata["sb3"]
+    declared.metadata["sb3"]: name for name, declared in FIELDS.items() if declared.metadata["sb3"]
 }
-_KINDS: dict[Any, tuple[Any, str]] = {
+_TYPE_CHECKS: dict[Any, tuple[Any, str]] = {
     int: (int, "a whole number"),
     int | None: (int | None, "a whole number"),
     float: (int | float, "a number"),
@@ -354,17 +372,19 @@ _KINDS: dict[Any, tuple[Any, str]] = {
 }
 
 
-def names_in(*groups: str) -> list[str]:
-    return [name for name, declared in DECLARED.items() if declared.metadata["group"] in groups]
+def names_in_groups(*groups: str) -> list[str]:
+    """Return the names of the settings in these groups, such as `HYPERPARAMETER`."""
+    return [name for name, declared in FIELDS.items() if declared.metadata["group"] in groups]
 
 
 def flag(name: str) -> str:
+    """Return a setting's command-line flag."""
     return "--" + name.replace("_", "-")
 
 
 def describe_default(name: str) -> str:
     """Describe a setting's default for `--help` and the manual. It is empty if there is none."""
-    default = DECLARED[name].default
+    default = FIELDS[name].default
     if name in SIZES:
         return "by the run's length"
     if name in FINE_TUNING:
@@ -382,21 +402,24 @@ def first_difference(
 
 
 def _check_type_and_limits(declared: Field[Any], value: Any) -> None:
-    name = flag(declared.name)
-    if declared.type in _KINDS:
-        kind, words = _KINDS[declared.type]
-        if not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool):
-            raise _refusal(f"{name} must be {words}, not {value!r:.60}")
+    """Validate one setting's value against its field's type and range."""
+    name = f"`{declared.name}=`"
+    if declared.type in _TYPE_CHECKS:
+        expected_type, description = _TYPE_CHECKS[declared.type]
+        if not isinstance(value, expected_type) or (
+            isinstance(value, bool) and expected_type is not bool
+        ):
+            raise _value_error(f"{name} must be {description}, not {value!r:.60}")
     if declared.metadata["limits"] and value is not None:
         low, high = declared.metadata["limits"]
         if not low <= value <= high:
-            raise _refusal(f"{name} must be from {low} to {high}, not {value}")
+            raise _value_error(f"{name} must be from {low} to {high}, not {value}")
 
 
-def _sizes_for(
+def _default_sizes(
     steps: float, given: Mapping[str, Any], sequence_length: int | None
 ) -> dict[str, int]:
-    """Choose the sizes for a worker that makes this many steps. A given size bounds the others."""
+    """Choose the `SIZES` for a worker that makes this many steps, around any given ones."""
     row = min(_SIZES_BY_LENGTH, key=lambda length: abs(math.log(length / steps)))
     games, rollout, batch_size, epochs = _SIZES_BY_LENGTH[row]
     if sequence_length is not None:
@@ -426,12 +449,13 @@ def _to_field_value(name: str, value: Any) -> Any:
     if name not in SPECS or isinstance(value, str | None):
         return value
     value = getattr(value, "func", value)
-    if hasattr(value, "may_be_stateful"):  # an attack's target, which is an entrant already
+    if hasattr(value, "may_be_stateful"):  # an `Entrant`, which is how an attack passes its target
         return value.label
     return getattr(value, "__qualname__", type(value).__qualname__) + FROM_PYTHON
 
 
-def _refusal(message: str) -> ValueError:
+def _value_error(message: str) -> ValueError:
+    """Make the error for a bad setting. Importing its class sooner would slow `--help`."""
     from ripple_env.core.errors import RippleValueError
 
     return RippleValueError(message)

@@ -1,7 +1,7 @@
-"""Loading what the settings name: the network, the first weights, the opponent and the algorithm.
+"""Load what the settings name: the network, the initial weights, the opponent and the algorithm.
 
-A run's folder may be someone else's. So a spec that it stores runs code only if this call names it
-again, or with `--trust`.
+A run's folder may have come from someone else. So a spec that it stores is allowed to run code only
+if this call names it again, or with `trust`.
 """
 
 import hashlib
@@ -27,35 +27,35 @@ from ..policies.modular import ModulePolicy
 from ..policies.neural import NeuralPolicy, TrainedNetwork
 from ..policies.versions import pinned
 from ..storage.folder import reporting_damage
-from ..storage.migrations import TARGET
+from ..storage.migrations import TARGET, began_from
 from ..storage.resuming import KEEP
 from ..user_code.importing import resolve_class
 from .env_games import EnvGames
 from .folder import Checkpoint
 from .optimiser import Soap
-from .settings import FROM_PYTHON, SEQUENCE_LENGTH, Settings, flag
+from .settings import FROM_PYTHON, SEQUENCE_LENGTH, Settings
 
 
 def load_for_new_model(
     settings: Settings, bundle_code: bool, games: EnvGames | None = None, workers: int = 1
 ) -> Settings:
-    """Load the specs. In the result's `given`, "network" is an `Architecture`.
+    """Return the settings with their specs loaded into `given`.
 
-    "init" is then a `TrainedNetwork`, and "opponent" an `Entrant`, if there are any. With `init`
-    and no other choice, the network is the one that it names.
+    There, "network" is an `Architecture`. If they were given, "init" is a `TrainedNetwork`, and
+    "opponent" is an `Entrant`. With `init` and no other choice, the network is that of `init`.
 
     Args:
         settings: As the user gave them.
         bundle_code: Copy the source of a user's network, for policy files to hold.
         games: The user's environment, if the model is to train on one.
-        workers: How many share the run, which decides the sizes for a network with memory.
+        workers: The number of workers, which affects the sizes for a network with memory.
     """
     settings = settings.with_objects(opponent=load_opponent(settings, has_played=False))
     settings = _load_network(settings, bundle_code, games)
     architecture = settings.given["network"]
     if not architecture.signature.is_recurrent and settings.sequence_length is not None:
         raise RippleValueError(
-            f"--sequence-length is for a network with memory, not {architecture}"
+            f"`sequence_length=` is for a network with memory, not {architecture}"
         )
     if architecture.signature.is_recurrent and settings.sequence_length is None:
         settings = replace(settings, sequence_length=SEQUENCE_LENGTH)
@@ -64,77 +64,88 @@ def load_for_new_model(
 
 
 def _load_network(settings: Settings, bundle_code: bool, games: EnvGames | None) -> Settings:
+    """Load the architecture and any initial weights, and check that they fit each other."""
     network, init = _require_trust("network", settings), _require_trust("init", settings)
-    asked = _architecture_asked_for(network, settings, bundle_code, games)
+    requested = _requested_architecture(network, settings, bundle_code, games)
     if init is None:
-        asked = asked or Architecture.for_encoding(games.encoding if games else "features")
-        return replace(settings, encoding=asked.encoding).with_objects(network=asked)
+        requested = requested or Architecture.for_encoding(games.encoding if games else "features")
+        return replace(settings, encoding=requested.encoding).with_objects(network=requested)
 
-    first = _load_weights(init, settings)
-    found = first.architecture
-    if network is None and found in SLOTS and asked in SLOTS:  # an encoding names no version
-        asked = found
-    if asked is None and found.is_users and isinstance(init, str | os.PathLike):
+    initial = _load_weights(init, settings)
+    saved = initial.architecture
+    if network is None and saved in SLOTS and requested in SLOTS:  # an encoding names no version
+        requested = saved
+    if requested is None and saved.is_users and isinstance(init, str | os.PathLike):
         check_trust(settings.init, settings.trust, RUNS_ITS_CODE)
-        ModulePolicy.of(first, settings.init)  # which checks its logits
-    elif asked is not None and (asked.name, asked.encoding) != (found.name, found.encoding):
-        on = f", on {found.encoding!r}" if found.is_users else ""
-        raise RippleValueError(f"--init {settings.init} does not fit {asked}: it is {found}{on}")
-    if "width" in settings.given and settings.width != first.width:
+        ModulePolicy.of(initial, settings.init)  # this checks its logits
+    elif requested is not None and (requested.name, requested.encoding) != (
+        saved.name,
+        saved.encoding,
+    ):
+        detail = f", on {saved.encoding!r}" if saved.is_users else ""
         raise RippleValueError(
-            f"--width {settings.width} does not fit --init {settings.init}, "
-            f"whose width is {first.width}"
+            f"`init={settings.init}` does not fit {requested}: it is {saved}{detail}"
         )
-    if asked is None and found.is_users and found.code is None:
-        asked = own.named_by(found.maker, bundle_code, signature=found.signature)
-    settings = replace(settings, encoding=found.encoding, width=first.width)
-    return settings.with_objects(network=asked or own.trimmed(found), init=first)
+    if "width" in settings.given and settings.width != initial.width:
+        raise RippleValueError(
+            f"`width={settings.width}` does not fit `init={settings.init}`, "
+            f"whose width is {initial.width}"
+        )
+    if requested is None and saved.is_users and saved.code is None:
+        requested = own.named_by(saved.maker, bundle_code, signature=saved.signature)
+    settings = replace(settings, encoding=saved.encoding, width=initial.width)
+    return settings.with_objects(network=requested or own.trimmed(saved), init=initial)
 
 
-def _architecture_asked_for(
+def _requested_architecture(
     network: Any, settings: Settings, bundle_code: bool, games: EnvGames | None
 ) -> Architecture | None:
+    """Return the architecture that `network` or the encoding selects, or None if neither does."""
     if network is None:
         return None if settings.encoding is None else Architecture.for_encoding(settings.encoding)
-    if _is_ours(network):
-        asked = Architecture.ours(network)
+    if _is_built_in(network):
+        requested = Architecture.ours(network)
     elif games is None:
-        asked = own.named_by(network, bundle_code, players=max(settings.players))
+        requested = own.named_by(network, bundle_code, players=max(settings.players))
     else:
         signature = Signature(env_space=games.env.observation_space, env_sample=games.sample())
-        asked = own.named_by(
+        requested = own.named_by(
             network,
             bundle_code,
             players=games.rules.players,
             signature=signature,
             env_encoding=games.encoding,
         )
-    if settings.encoding not in (None, asked.encoding):
+    if settings.encoding not in (None, requested.encoding):
         raise RippleValueError(
-            f"--encoding {settings.encoding} does not fit {settings.network}, "
-            f"whose encoding is {asked.encoding!r}"
+            f"`encoding={settings.encoding}` does not fit {settings.network}, "
+            f"whose encoding is {requested.encoding!r}"
         )
-    if asked.is_users and "width" in settings.given:
+    if requested.is_users and "width" in settings.given:
         raise RippleValueError(
-            f"--width is for our own networks: {settings.network} decides its own size"
+            f"`width=` is for the built-in networks: {settings.network} decides its own size"
         )
-    return asked
+    return requested
 
 
 def load_for_checkpoint(settings: Settings, checkpoint: Checkpoint, folder: Path) -> Settings:
     """Load a resumed run's specs, as `load_for_new_model` does, and find its optimiser.
 
-    The run continues with its own copy of its network's code, or with the user's if it is the same.
+    The run continues with its stored copy of a user's network, or with the user's own class if that
+    is given again and is unchanged.
     """
-    meta, given = checkpoint.meta, dict(settings.given)
-    network, init = given.get("network"), given.pop("init", None)
+    meta = checkpoint.meta
+    given = dict(settings.given)
+    network = given.get("network")
+    init = given.pop("init", None)
     saved = stored_in("the checkpoint", meta, checkpoint.groups.get(CODE_GROUP, {}))
+    code = saved.code
     if network is None:
         if saved.is_users and not settings.trust:
             raise RippleValueError(
-                f"this run {RUNS_ITS_CODE}. If you trust its source, pass --trust"
+                f"this run {RUNS_ITS_CODE}. If you trust its source, pass `trust=True`"
             )
-    elif (code := saved.code) is None or _is_ours(network):
+    elif code is None or _is_built_in(network):
         if network != saved.name:
             raise RippleValueError(f"this run trains {saved}, not {network}")
     elif code.pickled:
@@ -143,11 +154,11 @@ def load_for_checkpoint(settings: Settings, checkpoint: Checkpoint, folder: Path
     else:
         saved = replace(saved, maker=own.unchanged(code, network))
     if init is not None and settings.changed != KEEP:
-        is_same = digest(_load_weights(init, settings).weights) == meta.get("init")
-        if not (is_same or ("init" not in meta and init == settings.init)):
+        weights_hash = hash_weights(_load_weights(init, settings).weights)
+        if not began_from(meta, weights_hash, is_same_spec=init == settings.init):
             raise RippleValueError(
-                f"--init {init} does not have the weights that this run began from. Go on "
-                "with --resume alone, or start again in another --out"
+                f"`init={init}` does not have the weights that this run began from. Continue "
+                "with `resume=` alone, or start again in another `out=`"
             )
     opponent = load_opponent(settings, checkpoint.has_played)
     with reporting_damage(folder):
@@ -161,13 +172,13 @@ def load_for_checkpoint(settings: Settings, checkpoint: Checkpoint, folder: Path
 
 
 def load_algorithm(settings: Settings) -> Any:
-    """Return the subclass, or a partial of one; None for `RipplePPO` itself."""
+    """Return the user's subclass, or a partial of it, or None for `RipplePPO` itself."""
     given = _require_trust("algorithm", settings)
     return resolve_class(given, "give a class as file.py:Name or module:Name")
 
 
 def device_for(settings: Settings, local_rank: int) -> str:
-    """The workers on a machine share out its GPUs."""
+    """Return a worker's torch device, after testing it. A machine's GPUs are shared by rank."""
     device = settings.device
     if device in ("auto", "cuda") and torch.cuda.is_available():
         device = f"cuda:{local_rank % torch.cuda.device_count()}"
@@ -176,24 +187,32 @@ def device_for(settings: Settings, local_rank: int) -> str:
             torch.zeros(1, device=device).item()
         except (RuntimeError, AssertionError, ImportError) as error:
             cause = str(error).partition("\n")[0].partition(". ")[0]
-            raise RippleValueError(f"cannot use --device {settings.device}: {cause}") from None
+            raise RippleValueError(f"cannot use `device={settings.device}`: {cause}") from None
     return device
 
 
-def digest(weights: Mapping[str, Any]) -> str:
+def hash_weights(weights: Mapping[str, Any]) -> str:
+    """Return a SHA-256 hash of a network's weights."""
     return hashlib.sha256(b"".join(weights[name].tobytes() for name in sorted(weights))).hexdigest()
 
 
-def _is_ours(network: Any) -> bool:
+def _is_built_in(network: Any) -> bool:
     return isinstance(network, str) and network in OURS
 
 
 def load_opponent(settings: Settings, has_played: bool) -> Entrant | Pool | None:
-    if (stored := settings.opponent) is None:
+    """Load the fixed opponent, or return None if the run uses the league.
+
+    `has_played` says that the run already has results against it, which it will be checked against.
+    """
+    stored = settings.opponent
+    if stored is None:
         return None
     given = settings.given.get("opponent")
-    if isinstance(given, str) and _kind_of(given, settings) != _kind_of(stored, settings):
-        raise RippleValueError(f"cannot resume with --opponent {given}: the run has {stored}")
+    if isinstance(given, str) and _spec_identity(given, settings) != _spec_identity(
+        stored, settings
+    ):
+        raise RippleValueError(f"cannot resume with `opponent={given}`: the run has {stored}")
     if isinstance(given, Entrant | Pool):
         return given
     if given is not None:
@@ -203,10 +222,10 @@ def load_opponent(settings: Settings, has_played: bool) -> Entrant | Pool | None
         return opponent
     if stored == TARGET:
         raise RippleValueError(
-            "this run is an attack's attacker: repeat its ripple-exploit command, or start a run "
-            "from it with --init and --opponent"
+            "this run is part of an attack: repeat its ripple-exploit command, or start a run "
+            "from it with `init=` and `opponent=`"
         )
-    # A policy file is only data, and it plays only if it proves to be the run's own opponent.
+    # A policy file is only data, and it plays only if it matches the run's record of its opponent.
     if ":" in stored or stored.endswith(FROM_PYTHON) or not has_played:
         _require_trust("opponent", settings)
     try:
@@ -215,19 +234,19 @@ def load_opponent(settings: Settings, has_played: bool) -> Entrant | Pool | None
         raise
     except RippleValueError as error:
         raise RippleValueError(
-            f"give this run's --opponent again, as it is found from here: {error}"
+            f"give this run's `opponent=` again, as a path from this folder: {error}"
         ) from None
 
 
-def _kind_of(spec: str, settings: Settings) -> str | None:
-    """What stays the same however a spec's path is spelled."""
+def _spec_identity(spec: str, settings: Settings) -> str | None:
+    """Return a spec's version or attribute name, which do not depend on a path's spelling."""
     source, _, attribute = spec.rpartition(":")
     is_code = source and attribute.isidentifier()
     return version_of(pinned(spec, settings.champion)) or (attribute if is_code else None)
 
 
 def _require_trust(name: str, settings: Settings) -> Any:
-    """Return a spec or its object. One that only the folder names needs `--trust`."""
+    """Return a setting's spec or object. One that only the saved run names needs `trust`."""
     stored = getattr(settings, name)
     if name in settings.given or stored is None or version_of(stored) or stored in OURS:
         return settings.given.get(name, stored)
@@ -235,14 +254,14 @@ def _require_trust(name: str, settings: Settings) -> Any:
         raise RippleValueError(f"this run's {name} is {stored}: resume it with train({name}=...)")
     if not settings.trust:
         raise RippleValueError(
-            f"this run has {flag(name)} {stored}, which a folder may not load by itself: give "
-            f"{flag(name)} again, or --trust"
+            f"this run has `{name}={stored}`, which is not loaded just because a folder names it: "
+            f"give `{name}=` again, or `trust=True`"
         )
     return stored
 
 
 def _load_weights(init: Any, settings: Settings) -> TrainedNetwork:
-    """The weights that a spec or a policy stands for. The code that a file may hold is not run."""
+    """Return the weights of a spec or a policy, without running any code that a file holds."""
     policy = unwrap_policy(init)
     if isinstance(init, str | os.PathLike):
         spec = pinned(os.fspath(init), settings.champion)
@@ -254,7 +273,8 @@ def _load_weights(init: Any, settings: Settings) -> TrainedNetwork:
         return TrainedNetwork(policy.architecture, policy.width, policy.weights, {})
     if not isinstance(policy, NeuralPolicy):
         raise RippleValueError(
-            f"--init needs a trained network of ours, such as a run or champion, not {init}"
+            "`init=` needs a network that Ripple has trained, such as a run or champion, not "
+            f"{init}"
         )
     weights = policy.weights_for(settings.tables()[0])
     return TrainedNetwork(SLOTS[weights.version], len(weights["slot"]), weights, {})

@@ -1,4 +1,4 @@
-"""Where a run's time goes."""
+"""Measure how a run's time is divided among its parts."""
 
 import time
 from collections import defaultdict
@@ -7,7 +7,10 @@ from contextlib import contextmanager
 
 
 class Stopwatch:
-    """Seconds spent, by part. Those of a part within another count for the inner one alone."""
+    """Adds up the seconds spent in named parts, as in `with stopwatch("update"): ...`.
+
+    Time in a nested part counts only for the inner one.
+    """
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = defaultdict(float)
@@ -26,7 +29,7 @@ class Stopwatch:
                 self.seconds[self._parts[-1]] -= spent
 
     def shares(self) -> dict[str, float]:
-        """Each part's share of the whole, the largest first."""
+        """Return each part's share of the total time, the largest first."""
         total = sum(self.seconds.values())
         parts = sorted(self.seconds, key=self.seconds.__getitem__, reverse=True)
         return {part: self.seconds[part] / total for part in parts}

@@ -20,19 +20,24 @@ SMOOTHING = 0.6
 
 
 def mean_margin(weights: Weights, block_party: str, seed: int, rounds: int) -> float:
+    """Return the heuristic's mean margin reward against `greedy`, with these weights."""
     rules = [Rules(players, rounds=1, block_party=block_party) for players in TABLE_SIZES]
     games = GameArray.dealt(rules, consecutive_seeds(seed, rounds))
     seats = games.all_rows // len(rules) % games.players
-    seating, rows, reward = Seating(len(games), games.seats), games.all_rows, 0.0
+    seating = Seating(len(games), games.seats)
+    rows, reward = games.all_rows, 0.0
     policies = [Heuristic(weights, weights), Greedy()]
     seating.start(games, rows, policies, np.arange(games.seats) != seats[:, None])
-    while len(rows := seating.waiting(games, rows)):
+    rows = seating.waiting(games, rows)
+    while len(rows):
         result = games.step(rows, seating.actions(games, rows))
         reward += result.rewards[np.arange(len(rows)), seats[rows]].sum()
+        rows = seating.waiting(games, rows)
     return reward / rounds
 
 
 def tune(block_party: str, generations: int, population: int, rounds: int, seed: int) -> Weights:
+    """Run the cross-entropy method, and return the mean of its last distribution of weights."""
     generator = np.random.default_rng(derive_seed(seed, "tune", block_party))
     mean, spread = np.array(START), np.array(SPREAD)
     for generation in range(generations):

@@ -1,4 +1,4 @@
-"""Calls that compile the trainer's largest kernels. A helper runs them, so they import no torch."""
+"""Calls that compile the trainer's largest kernels. A helper process can run them without torch."""
 
 import numpy as np
 
@@ -29,7 +29,7 @@ _NO_SAMPLES = Samples(
 
 
 def expect_training_kernels() -> None:
-    """Offer them to a helper, in the order in which a run first needs them."""
+    """Ask a helper process to compile them, in the order in which a run needs them."""
     background.expect_kernels(compile_forward, forward)
     background.expect_kernels(compile_luck, luck_of_moves, luck_of_scoring)
     background.expect_kernels(compile_sampling, sample_actions)
@@ -38,12 +38,14 @@ def expect_training_kernels() -> None:
 
 
 def compile_luck() -> None:
+    """Compile the luck correction's kernels, by running them on no games."""
     games = GameArray.dealt([Rules()], [0])
     Luck().of_moves(games, _NO_ROWS, _NO_SAMPLES.actions)
     Luck().of_scoring(games, _NO_ROWS)
 
 
 def compile_sampling() -> None:
+    """Compile `sample_actions`, by running it on an empty batch."""
     actions, masks, _, log_probs, seat_values, in_self_play = _NO_SAMPLES
     logits, values = Network.outputs_for(0)
     draws = np.zeros(0)
@@ -51,5 +53,6 @@ def compile_sampling() -> None:
 
 
 def compile_loss() -> None:
+    """Compile `loss_gradients`, by running it on an empty batch."""
     coefficients = Coefficients._make([0.0] * len(Coefficients._fields))
     loss_gradients(_NO_SAMPLES, coefficients, np.zeros(METRICS), _NO_ROWS, *Network.outputs_for(0))

@@ -1,5 +1,6 @@
 """How `champion-v2` is trained: policy iteration in self-play, with exact one-move backups.
 
-`self_play` values the likely moves over every card that they could reveal, in games where `styles`
-makes some seats play badly. `learning` fits the policy and the critic to those values.
+Start with `__main__.py`, which has the loop. `self_play.py` values the likely moves, averaged over
+every card that they could reveal. `styles.py` makes some seats play badly, and `tables.py` varies
+the rules. `learning.py` fits the policy and the critic to those values.
 """

@@ -21,7 +21,7 @@ from ...policies.champions import CLASSES
 from ...policies.neural import NeuralPolicy
 from ...storage.provenance import software_versions
 from ..base import keep_freed_memory
-from .learning import Student, policy_loss, value_loss, widened
+from .learning import Learner, policy_loss, to_newest_version, value_loss
 from .self_play import GAMES, STEPS, TEACHER, Samples, SelfPlay
 from .tables import mixed_tables
 
@@ -32,37 +32,42 @@ _FILES = ("policy", "critic")
 
 
 class Progress(NamedTuple):
+    """The networks and the metrics after one iteration."""
+
     positions: int
     policy: Network
     critic: Network
     regret: float  # of the policy's moves, by the critic, in points
-    error: float  # the root mean square of the critic's, in points
+    error: float  # the critic's root mean square error, in points
 
 
-def train(options: argparse.Namespace, first: Sequence[Network]) -> Iterator[Progress]:
-    """Each iteration learns from the two newest sets of positions, while the next is played."""
+def train(options: argparse.Namespace, initial: Sequence[Network]) -> Iterator[Progress]:
+    """Train a policy and a critic from initial networks, and yield after each iteration.
+
+    Each iteration learns from the two newest batches of positions, while a thread plays the next.
+    """
     torch.manual_seed(options.seed)
-    policy, critic = (Student(widened(network)) for network in first)
+    policy, critic = (Learner(to_newest_version(network)) for network in initial)
     tables = mixed_tables(GAMES, options.block_party, options.seed)
     games = SelfPlay(tables, options.seed, options.trace_decay, options.advice)
     generator = np.random.default_rng(options.seed + 1)
     games.burn_in(policy.average, _LAST_TEMPERATURE, _BURN_IN)
-    last, newest = (
+    previous, newest = (
         games.collect(policy.average, critic.average, _LAST_TEMPERATURE) for _ in range(2)
     )
-    with ThreadPoolExecutor(1) as player:
+    with ThreadPoolExecutor(1) as executor:
         for done in range(0, options.positions, GAMES * STEPS):
-            left = 1 - done / options.positions
-            temperature = _LAST_TEMPERATURE + left * (options.temperature - _LAST_TEMPERATURE)
-            rate = left * options.learning_rate
-            playing = Network.of(policy.average), Network.of(critic.average)
-            coming = player.submit(games.collect, *playing, temperature)
-            samples = Samples(*map(np.concatenate, zip(last, newest, strict=True)))
+            remaining = 1 - done / options.positions
+            temperature = _LAST_TEMPERATURE + remaining * (options.temperature - _LAST_TEMPERATURE)
+            rate = remaining * options.learning_rate
+            frozen = Network.of(policy.average), Network.of(critic.average)
+            next_batch = executor.submit(games.collect, *frozen, temperature)
+            samples = Samples(*map(np.concatenate, zip(previous, newest, strict=True)))
             order = generator.permutation(len(samples.features))
             decisions = order[samples.tried[order].any(axis=1)]
             regret = policy.learn(samples, decisions, policy_loss(temperature), rate)
             error = critic.learn(samples, order, value_loss, rate) ** 0.5
-            last, newest = newest, coming.result()
+            previous, newest = newest, next_batch.result()
             yield Progress(done + GAMES * STEPS, policy.average, critic.average, regret, error)
 
 
@@ -84,7 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--init",
         type=Path,
-        help=f"an earlier --out to go on from, with a new seed (default: {TEACHER})",
+        help=f"an earlier --out to continue from, with a new seed (default: {TEACHER})",
     )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, required=True, help="a new folder for the two files")
@@ -104,31 +109,32 @@ def main(arguments: Sequence[str]) -> None:
     ]
     if options.init:
         policy, critic = (NeuralPolicy.load(options.init / f"{name}.npz") for name in _FILES)
-        first, before = [policy.weights, critic.weights], policy.meta["provenance"]
+        initial, earlier = [policy.weights, critic.weights], policy.meta["provenance"]
     else:
-        older = CLASSES[TEACHER]()
-        first = [older.weights_for(tables[0]), older.critic_for(tables[0])]
-        before = {"commands": [], "steps": 0}
+        teacher = CLASSES[TEACHER]()
+        initial = [teacher.weights_for(tables[0]), teacher.critic_for(tables[0])]
+        earlier = {"commands": [], "steps": 0}
     options.out.mkdir(parents=True)
 
     torch.set_num_threads(1)
     keep_freed_memory()
-    about = {
-        "commands": [*before["commands"], shlex.join([*parser.prog.split(), *arguments])],
+    provenance_so_far = {
+        "commands": [*earlier["commands"], shlex.join([*parser.prog.split(), *arguments])],
         "versions": software_versions("numpy", "numba", "torch"),
     }
     reported = 0
     with one_blas_thread():
-        for now in train(options, first):
-            if (reports := now.positions * _REPORTS // options.positions) > reported:
+        for progress in train(options, initial):
+            if (reports := progress.positions * _REPORTS // options.positions) > reported:
                 reported = reports
                 print(
-                    f"{now.positions:,} positions: the policy gives up {now.regret:.4f} points "
-                    f"a move, and the critic errs by {now.error:.3f}",
+                    f"{progress.positions:,} positions: the policy's regret is "
+                    f"{progress.regret:.4f} points "
+                    f"a move, and the critic's RMS error is {progress.error:.3f}",
                     flush=True,
                 )
-                provenance = about | {"steps": before["steps"] + now.positions}
-                for name, weights in zip(_FILES, (now.policy, now.critic), strict=True):
+                provenance = provenance_so_far | {"steps": earlier["steps"] + progress.positions}
+                for name, weights in zip(_FILES, (progress.policy, progress.critic), strict=True):
                     path = options.out / f"{name}.npz"
                     NeuralPolicy(weights).save(path, tables, provenance, np.float16)
 

@@ -1,7 +1,7 @@
-"""Weak play, so that the networks meet the positions that anyone's games bring.
+"""Weak styles of play, so that the networks also see the positions that weak players reach.
 
-A seat's *style* is drawn for each round. It adds biases and noise to the policy's preferences,
-which gives faults of habit, such as going out early, as well as slips. Or it is a scripted policy.
+Each seat's *style* is drawn for each round. It may be a scripted policy. Otherwise it adds biases
+and noise to the policy's preferences, which gives both habits, such as going out early, and slips.
 """
 
 import numpy as np
@@ -26,7 +26,10 @@ _NEVER = 1000  # points
 
 
 def _traits(features: Array) -> Array:
-    """(n, 18, traits): what a biased player might care about in a move. The first is going out."""
+    """Describe each move by traits that a bias can weight, with shape (n, 18, traits).
+
+    The first trait is going out.
+    """
     games = len(features)
     seats = features[:, f.SEATS :].reshape(games, MAX_PLAYERS, f.SEAT_WIDTH)
     slots = seats[:, 0, : f.SEAT_PRESENT].reshape(games, SLOTS, f.SLOT_WIDTH)
@@ -57,12 +60,13 @@ class Styles:
         self.draw(games.all_rows)
 
     def draw(self, rows: Array) -> None:
+        """Draw new styles for the seats of these games."""
         generator, games, seats = self._generator, len(rows), (len(rows), MAX_PLAYERS)
 
         def sometimes(odds: float, *shape: int) -> Array:
             return generator.random(shape) < odds
 
-        def between(low: float, high: float, *shape: int) -> Array:
+        def log_uniform(low: float, high: float, *shape: int) -> Array:
             return low * (high / low) ** generator.random(shape)
 
         one_seat = np.arange(MAX_PLAYERS) == generator.integers(self._games.players[rows, None])
@@ -70,16 +74,16 @@ class Styles:
         self._weak[rows] = weak & sometimes(_MIXED_ROUNDS, games, 1)
         self._script[rows] = generator.choice(len(_SCRIPT_ODDS), seats, p=_SCRIPT_ODDS)
         self._biases[rows] = generator.normal(size=biases) * sometimes(_BIASED_TRAITS, *biases)
-        self._biases[rows] *= between(*_BIAS_POINTS, *seats, 1)
+        self._biases[rows] *= log_uniform(*_BIAS_POINTS, *seats, 1)
         self._opening[rows] = generator.random((*seats, ACTIONS)) * _NEVER
         self._opening[rows] *= sometimes(_ODD_OPENINGS, *seats, 1)
-        self._noise[rows] = between(*_NOISE_POINTS, *seats)
-        self._slips[rows] = between(*_SLIP_ODDS, *seats)
+        self._noise[rows] = log_uniform(*_NOISE_POINTS, *seats)
+        self._slips[rows] = log_uniform(*_SLIP_ODDS, *seats)
         self._stalls_until[rows] = sometimes(_STALLED_ROUNDS, games) * generator.random(games)
 
-    def actions(self, seen: Observation, logits: Array, temperature: float) -> Array:
-        """A move in each game. A seat that is not weak draws it from the policy."""
-        games, features = self._games, seen["observation"]
+    def actions(self, observations: Observation, logits: Array, temperature: float) -> Array:
+        """Choose a move in each game, by its mover's style or else from the policy."""
+        games, features = self._games, observations["observation"]
         mover, traits = (games.all_rows, games.movers), _traits(features)
         gumbel = self._generator.gumbel(size=logits.shape)
         points = logits * temperature + np.einsum("gat,gt->ga", traits, self._biases[mover])
@@ -88,11 +92,12 @@ class Styles:
         )
         slips = self._generator.random(len(games)) < self._slips[mover]
         points[slips] = gumbel[slips]
-        liking = np.where(self._weak[mover][:, None], points, logits + gumbel)
+        scores = np.where(self._weak[mover][:, None], points, logits + gumbel)
         stalls = features[:, f.TURNS_USED] < self._stalls_until
-        liking -= traits[..., 0] * stalls[:, None] * _NEVER
-        actions: Array = np.where(seen["action_mask"], liking, -np.inf).argmax(axis=1)
+        scores -= traits[..., 0] * stalls[:, None] * _NEVER
+        actions: Array = np.where(observations["action_mask"], scores, -np.inf).argmax(axis=1)
         for script, policy in enumerate(_SCRIPTED):
-            if len(rows := np.flatnonzero(self._weak[mover] & (self._script[mover] == script))):
+            rows = np.flatnonzero(self._weak[mover] & (self._script[mover] == script))
+            if len(rows):
                 actions[rows] = policy.act_batch(games.observe(policy.encoding, rows))
         return actions

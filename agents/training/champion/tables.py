@@ -19,12 +19,13 @@ SHARES: dict[str, dict[Any, float]] = {
 
 
 def mixed_tables(games: int, block_party: str, seed: int) -> list[Rules]:
+    """Draw the rules of each game from `SHARES`."""
     generator = np.random.default_rng(seed)
 
-    def drawn(shares: dict[Any, float]) -> Any:
+    def draw(shares: dict[Any, float]) -> Any:
         return list(shares)[generator.choice(len(shares), p=list(shares.values()))]
 
     return [
-        Rules(block_party=block_party, **{name: drawn(shares) for name, shares in SHARES.items()})
+        Rules(block_party=block_party, **{name: draw(shares) for name, shares in SHARES.items()})
         for _ in range(games)
     ]

@@ -128,7 +128,7 @@ def test_an_interrupted_suite_shows_what_finished_and_resumes(few_opponents, tmp
 def test_the_suite_can_be_chosen_again(tmp_path):
     anything = (-200, 200)
     selection = freeze_opponents.Selection(1, 1, 2, 128, anything, anything, anything)
-    freeze_opponents.make(tmp_path, selection, games=2, workers=1)
+    freeze_opponents.make_suite(tmp_path, selection, games=2, workers=1)
     families = [member.family for member in stored_opponents(tmp_path)]
     assert families == list(dict.fromkeys(member.family for member in stored_opponents()))
     references = json.loads((tmp_path / references_file(SUITE).name).read_text())

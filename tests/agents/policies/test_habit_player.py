@@ -65,7 +65,7 @@ def test_a_bias_plays_in_tournaments_and_is_a_users_code(workers, tmp_path):
     options = {"games": 4, "rounds": 1, "workers": workers, "out": tmp_path}
     results = evaluate(player, "greedy", **options)
     assert results.pairings[0].style["pile_draws"] == 0 and results.policies[0]["sha256"]
-    with pytest.raises(ValueError, match="--resume"):
+    with pytest.raises(ValueError, match="resume=True"):
         evaluate(player, "greedy", **options)
 
 

@@ -17,7 +17,7 @@ from ripple_agents.cli import watch
 from ripple_agents.policies import adaptive
 from ripple_agents.policies.habits import HABITS
 from ripple_agents.policies.population import frozen
-from ripple_agents.training.best_responses import make
+from ripple_agents.training.best_responses import make_references
 from ripple_env import Game, Pool, Replay, Rules
 from ripple_env.engine import state as s
 
@@ -178,7 +178,7 @@ def test_recurrent_ppo_trains_on_the_task_and_plays_with_the_moves(kind, flat):
 
 @pytest.mark.slow
 def test_the_references_can_be_made_again(tmp_path):
-    make(tmp_path, steps=128, games=4, workers=1)
+    make_references(tmp_path, steps=128, games=4, workers=1)
     references = json.loads((tmp_path / "references-habits-v0.json").read_text())
     assert [each["policy"] for each in references] == ["no memory", "specialist"]
     assert len(list(tmp_path.glob("adaptive-v0-*.npz"))) == len(adaptive.seen_habits())

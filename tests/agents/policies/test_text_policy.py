@@ -109,7 +109,7 @@ def test_a_crash_wastes_no_call_and_resuming_makes_none_to_identify_the_model(
     with pytest.raises(PolicyFailure, match="the server has gone"):
         figures(out=tmp_path)
     paid, server.fails_after = sum(server.calls), 10**9
-    with pytest.raises(ValueError, match="--resume"):
+    with pytest.raises(ValueError, match="resume=True"):
         figures(out=tmp_path)
     assert not server.calls
     assert figures(out=tmp_path, resume=True) == whole and paid + sum(server.calls) == needed

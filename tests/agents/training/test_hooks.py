@@ -101,14 +101,14 @@ def test_advantages_of_the_wrong_shape_are_refused():
 
 def test_the_opponents_next_moves_are_those_that_were_played(monkeypatch):
     model, moves = RipplePPO(width=4, **SMALL | {"games": 1, "players": 3}).learn(0), []
-    move = model.env._move
+    move = model.env._step_all
 
     def watched(actions):
         game = Game._from_array(model.env._games, 0)
         moves.append((game.current_player, actions[0], len(game.history) or game.seed))
         return move(actions)
 
-    monkeypatch.setattr(model.env, "_move", watched)
+    monkeypatch.setattr(model.env, "_step_all", watched)
     model.env._self_play_share = 1
     model.env._self_play[:] = True
     found = model.learn(1).rollout_buffer.next_opponent_actions

@@ -20,7 +20,7 @@ from stable_baselines3.common.utils import explained_variance
 
 from ripple_agents import League, ResultsCallback, RipplePPO, Task
 from ripple_agents.cli import train as command
-from ripple_agents.training.settings import DECLARED, HYPERPARAMETER, MODEL, flag, names_in
+from ripple_agents.training.settings import FIELDS, HYPERPARAMETER, MODEL, flag, names_in_groups
 from ripple_env import Pool
 from ripple_env.core.errors import RippleError
 from ripple_env.sb3 import make_vec_env
@@ -142,9 +142,9 @@ def test_attributes_survive_the_first_learn_and_a_zip(tmp_path):
 
 def test_the_settings_are_declared_once():
     parameters = inspect.signature(RipplePPO).parameters
-    assert set(names_in(MODEL, HYPERPARAMETER)) <= parameters.keys()
+    assert set(names_in_groups(MODEL, HYPERPARAMETER)) <= parameters.keys()
     manual, usage = (ROOT / "docs/api.md").read_text(), command._parser().format_help()
-    for name, declared in DECLARED.items():
+    for name, declared in FIELDS.items():
         assert f"| `{name}` |" in manual
         assert (flag(name) in usage) == (declared.metadata["argparse"] is not None)
         if name in parameters:

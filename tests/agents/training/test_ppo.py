@@ -71,7 +71,7 @@ def test_the_aec_environment_and_the_batch_give_the_same_transitions():
     for env in ("batch", "aec"):
         model = small(env=env).learn(1)
         taken, steps = model.rollout_buffer, model.num_timesteps
-        seen = {key: array[:steps] for key, array in taken.seen.items()}
+        seen = {key: array[:steps] for key, array in taken.storage.items()}
         outcomes.append([seen, taken.actions, taken.seat_returns[taken.usable], weights(model)])
     assert same(*outcomes)
 
@@ -83,14 +83,14 @@ def test_each_move_is_credited_with_its_own_seats_rewards(opponent, monkeypatch)
     )
     without_luck(model, monkeypatch)
     games, moves, actions = model.env, [], []
-    play, move = games.play, games._move
+    play, move = games.play, games._step_all
 
     def watched(rows, *rest):
         moves.append((len(rows), Game._from_array(games._games, 0)))
         return play(rows, *rest)
 
     monkeypatch.setattr(games, "play", watched)
-    monkeypatch.setattr(games, "_move", lambda chosen: actions.append(chosen[0]) or move(chosen))
+    monkeypatch.setattr(games, "_step_all", lambda chosen: actions.append(chosen[0]) or move(chosen))
     model.collect_rollouts()
 
     learners = [index for index, (mine, _) in enumerate(moves) if mine]
@@ -167,7 +167,7 @@ def test_the_first_updates_leave_the_trunks_units_alive(monkeypatch):
         network._hidden = lambda name, *a, **k: outputs.setdefault(name, hidden(name, *a, **k))
         with torch.no_grad():
             network.forward(
-                on_device(arrange(model.rollout_buffer.seen["observation"][:4000]), "cpu")
+                on_device(arrange(model.rollout_buffer.storage["observation"][:4000]), "cpu")
             )
         return (outputs["trunk"] > 0).any(dim=0).float().mean().item()
 

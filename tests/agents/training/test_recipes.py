@@ -34,7 +34,7 @@ def test_the_champions_recipe_values_moves_as_the_analysis_does(monkeypatch):
     from ripple_agents.training.champion import self_play
 
     monkeypatch.setattr(self_play, "GAMES", 8)
-    monkeypatch.setattr(self_play, "_MADE_LATE", 0)
+    monkeypatch.setattr(self_play, "_LATE_CLOCK_SHARE", 0)
     champion, rules = load("champion"), Rules(3, rounds=1)
     policy, critic = champion.weights_for(rules), champion.critic_for(rules)
     games = self_play.SelfPlay([rules], seed=0, trace_decay=0.8, advice=0)
@@ -67,12 +67,12 @@ def test_the_champions_recipe_learns_and_goes_on_from_its_files(tmp_path, monkey
 
 
 def test_a_widened_network_starts_with_the_same_outputs():
-    from ripple_agents.training.champion.learning import widened
+    from ripple_agents.training.champion.learning import to_newest_version
 
     old = load("champion-v1").critic_for(Rules())
     seen = np.array([position(Rules(n), 0, 30).view().observation()["observation"] for n in (2, 6)])
-    before, after = (each.forward(seen, np.arange(2))[1] for each in (old, widened(old)))
-    assert widened(old).version == 1 and after == pytest.approx(before, abs=0.01)
+    before, after = (each.forward(seen, np.arange(2))[1] for each in (old, to_newest_version(old)))
+    assert to_newest_version(old).version == 1 and after == pytest.approx(before, abs=0.01)
 
 
 def test_the_champion_has_learned_the_rules_that_it_claims():

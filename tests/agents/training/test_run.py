@@ -27,9 +27,9 @@ from ripple_agents import RipplePPO, load
 from ripple_agents.cli import train
 from ripple_agents.storage.folder import ResumableFolder
 from ripple_agents.training import folder
-from ripple_agents.training.checkpoint import state_of
+from ripple_agents.training.checkpoint import encode_model
 from ripple_agents.training.optimiser import FlatSoap
-from ripple_agents.training.settings import MOST_AUTOMATIC_WORKERS, Settings
+from ripple_agents.training.settings import MAX_AUTO_WORKERS, Settings
 from ripple_agents.training.train import _count_workers
 
 pytestmark = pytest.mark.usefixtures("short_evaluations")
@@ -86,7 +86,7 @@ def test_the_seed_and_steps_decide_the_weights(done, tmp_path):
 
 def test_resuming_carries_everything_on(done):
     before = checkpoint_of(done)
-    meta, arrays = state_of(ripple_agents.train(resume=done).model)
+    meta, arrays = encode_model(ripple_agents.train(resume=done).model)
     assert json.loads(json.dumps(meta)).items() <= before.meta.items() and len(meta["league"]) > 2
     assert same(arrays, {f"{g}/{n}": a for g in before.groups for n, a in before.groups[g].items()})
 
@@ -177,10 +177,10 @@ def test_refusals_leave_the_run_as_it_was(done, tmp_path, capsys):
         ("--match-by suit", "'rank', 'points'"),
         ("--device tpu9", "--device"),
         ("--device cuda:99", "cannot use --device cuda:99"),
-        ("--workers 0", "give 1 to 256"),
+        ("--workers 0", "from 1 to 256"),
         ("--workers 3 --games 2", "3 workers cannot share 2 games"),
         ("--players 2 3 6 --games 2", "too few"),
-        ("--init greedy", "trained network"),
+        ("--init greedy", "a network that Ripple has trained"),
         ("--width 1", "--width"),
         ("--init champion --width 32", "whose width is 64"),
     ],
@@ -340,7 +340,7 @@ def test_an_opponent_runs_only_when_named_and_must_be_the_same(spec, brief, monk
     assert contents(Path("run")) == before
     monkeypatch.chdir("run")
     if ".py" in spec:
-        assert "as it is found from here" in refusal(train.main, capsys, "--resume=.", "--trust")
+        assert "as a path from this folder" in refusal(train.main, capsys, "--resume=.", "--trust")
     run("--resume=../run", "--steps=1100", "--opponent=../rival.py:Agent")
 
 
@@ -384,14 +384,14 @@ def test_a_run_from_someone_else_is_only_data(brief, capsys):
         assert "again, or --trust" in refused(
             partial(says, checkpoint=False, **{name: "rival.py:Agent"})
         )
-        assert "not of this run" in refused(partial(says, **{name: "rival.py:Agent"}))
+        assert "does not belong to this run" in refused(partial(says, **{name: "rival.py:Agent"}))
         assert "must be text" in refused(partial(says, **{name: 5}))
     assert "champion must be" in refused(
         partial(says, opponent="champion", champion="rival.py:Agent")
     )
     for name in ("curve.png", ".lock", ".next", "policy.npz"):
         assert "leads out" in refused(partial(links, name=name))
-    assert "not of this run" in refused(lambda copy: shutil.copy("run1/checkpoint.npz", copy))
+    assert "does not belong to this run" in refused(lambda copy: shutil.copy("run1/checkpoint.npz", copy))
 
 
 def test_the_first_weights_stay_the_best_until_they_are_outscored(brief, monkeypatch):
@@ -408,7 +408,7 @@ def test_the_first_weights_stay_the_best_until_they_are_outscored(brief, monkeyp
 def test_automatic_workers_fit_the_cores_up_to_the_limit(cores, games, expected, monkeypatch):
     monkeypatch.setattr("joblib.cpu_count", lambda: cores)
     count = _count_workers(Settings(workers="auto", games=games))
-    assert count == (expected or MOST_AUTOMATIC_WORKERS)
+    assert count == (expected or MAX_AUTO_WORKERS)
 
 
 def test_a_short_run_says_how_little_it_has_learned_and_where_it_stands(tmp_path, capsys):

@@ -12,6 +12,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from ripple_agents import RipplePPO, load, train
 from ripple_agents.cli import train as command
+from ripple_agents.cli.parser import keywords_to_flags
 
 BRIEF = {"games": 16, "rollout": 512, "batch_size": 256, "epochs": 1, "snapshot_every": 512}
 BRIEF |= {"rounds": 1, "turn_limit": 4, "out": "run"}
@@ -36,11 +37,13 @@ def test_the_function_and_the_algorithm_give_the_commands_weights():
     "keywords",
     [{"players": 7}, {"workers": 0}, {"init": "greedy"}, {"width": 1}, {"resume": "none"}],
 )
-def test_it_refuses_in_the_commands_words(keywords, capsys):
+def test_it_refuses_as_the_command_does_but_with_keywords(keywords, capsys):
     with pytest.raises(ValueError) as error:
         train(**keywords)
     flags = [f"--{name}={value}" for name, value in keywords.items()]
-    assert refusal(command.main, capsys, *flags) == f"error: {error.value}" and not contents(Path())
+    assert "--" not in str(error.value)
+    assert refusal(command.main, capsys, *flags) == f"error: {keywords_to_flags(str(error.value))}"
+    assert not contents(Path())
 
 
 @pytest.mark.parametrize("name", ["Adam", "SGD", "RMSprop", "Adafactor", "LBFGS"])
@@ -103,7 +106,7 @@ def test_a_notebooks_classes_train_resume_and_are_never_swapped_unnoticed(capsys
     ]:
         with pytest.raises(ValueError, match=cause):
             train(resume="run", steps=3000, **changed)
-    with pytest.raises(ValueError, match="--resume"):
+    with pytest.raises(ValueError, match="resume=True"):
         train(steps=1600, **BRIEF | notebook(2))
     assert "from Python" in refusal(command.main, capsys, "--resume=run", "--trust")
     assert contents(Path("run")) == before

@@ -155,7 +155,7 @@ def test_workers_meet_again_in_a_used_store_whatever_their_restart_counts():
 
         def join(rank, late=late):
             time.sleep(0.1 * (rank == late))
-            return distributed._name_of_attempt(store, ProcessGroup(rank, 3))
+            return distributed._agree_on_store_prefix(store, ProcessGroup(rank, 3))
 
         with ThreadPoolExecutor(3) as pool:
             (name,) = set(pool.map(join, range(3)))

@@ -35,7 +35,7 @@ ONE_RUN = {"tasks": "round", "seeds": 1, "steps": 1, "out": "study"}
 BRIEF = {"games": 16, "rollout": 512, "batch_size": 256, "epochs": 1, "width": 4}
 BRIEF |= {"rounds": 1, "turn_limit": 4, "steps": 600, "out": "run"}
 POSITIONS = {"suite": "positions-v0", "positions": 120, "out": "kept"}
-NOT_ASKED = r"depends on your code .*--resume.*another --out"
+NOT_ASKED = r"depends on your code .*resume=True.*another `out=`"
 
 AGENT = """
 import json, os
@@ -339,9 +339,9 @@ def test_a_changed_source_file_is_named(way, name):
     assert "Reused 0 saved games, and played 4" in str(first) and "Reused 4 saved" in str(again)
     old = run_study(as_given(way, "learn"), **ONE_RUN)
     Path(name).write_text(EDITS[name])
-    with refused(f"has changed .* in {name}.*another --out, or --changed keep"):
+    with refused(f"has changed .* in {name}.*another `out=`, or `changed=.keep"):
         evaluate(as_given(way, "Agent"), "greedy", resume=True, **FEW)
-    with refused(f"has changed .* in {name}.*--changed redo"):
+    with refused(f"has changed .* in {name}.*changed=.redo"):
         run_study(as_given(way, "learn"), resume=True, **ONE_RUN)
     redone = run_study(as_given(way, "learn"), changed="redo", **ONE_RUN)
     assert redone.timings["new_runs"] == 1 and redone.runs[0].sha256 != old.runs[0].sha256
@@ -604,7 +604,7 @@ def test_redo_replaces_only_what_it_has_remade_and_pools_nothing():
     assert [run.curve for run in new.runs[2:]] == [run.curve for run in old.runs[1:]]
     assert all(Path("study", run.policy).exists() for run in new.runs if not run.error)
     assert run_study("mine.py:learn", resume=True, **ONE_RUN).runs == new.runs
-    with pytest.raises(ValueError, match="--changed redo"):
+    with pytest.raises(ValueError, match="changed=.redo"):
         run_study("mine.py:learn", resume=True, **three)
     Path("break1").unlink()
     done = run_study("mine.py:learn", changed="redo", **three)
@@ -697,7 +697,7 @@ def test_released_folders_of_a_users_code_carry_on(fixture, tmp_path, monkeypatc
     Path("settings.py").write_text("SKILL = 0  # edited")
     with pytest.raises(ValueError, match=r"settings\.py"):
         evaluate("mine.py:Agent", "greedy", out="tournament", **games)
-    with pytest.raises(ValueError, match=r"settings\.py.*--changed redo"):
+    with pytest.raises(ValueError, match=r"settings\.py.*changed=.redo"):
         run_study("mine.py:learn", out="study", **runs)
 
 
