@@ -230,7 +230,7 @@ def _add_code_hashes(entrant: Entrant, policy: Any) -> Entrant:
 
 
 def _is_our_network(policy: Any) -> bool:
-    return hasattr(policy, "architecture") and not policy.architecture.is_users
+    return hasattr(policy, "architecture") and not policy.architecture.is_user_network
 
 
 def _copy_if_possible(policy: Policy) -> Policy | None:

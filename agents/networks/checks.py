@@ -1,4 +1,4 @@
-"""Whether a module can be trained and saved faithfully, and if not, the likely cause."""
+"""Check that a user's module can be trained and saved, and name the likely cause if it cannot."""
 
 import random
 import threading
@@ -15,44 +15,50 @@ from ..user_code.errors import wrap_user_errors
 from .heads import WithValues
 from .trainable import Inputs
 
-_ROUNDING = 1e-3  # of the largest output
-_NUDGE = 0.1
+_TOLERANCE = 1e-3  # relative to the largest output
+_TRIAL_WEIGHT_STD = 0.1
 # The global generators belong to all threads. Hold this while seeding them or drawing from them.
 GENERATORS_LOCK = threading.RLock()
 
 
 @contextmanager
-def keeping_generators() -> Iterator[None]:
-    """A user's code may seed the global generators. Whatever it does within this is undone."""
+def preserving_generators() -> Iterator[None]:
+    """Restore the global random generators after a block, in case a user's code seeds them."""
     devices = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)  # type: ignore[no-untyped-call]
     with GENERATORS_LOCK:
-        of_python, of_numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+        python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
         try:
             with torch.random.fork_rng(devices):
                 yield
         finally:
-            random.setstate(of_python)
-            np.random.set_state(of_numpy)  # noqa: NPY002
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)  # noqa: NPY002
 
 
-def outputs(module: WithValues) -> list[Tensor]:
-    return [each.cpu() for each in module.checked(module.positions())]
+def outputs_on_test_positions(module: WithValues) -> list[Tensor]:
+    """Return a module's logits and hidden features for its test observations, on the CPU."""
+    return [output.cpu() for output in module.checked_outputs(module.test_observations())]
 
 
 def are_close(ours: Sequence[Tensor], theirs: Sequence[Tensor]) -> bool:
+    """Return whether two lists of tensors are equal, apart from rounding."""
     return all(
-        a.shape == b.shape and (a - b).abs().max() <= _ROUNDING * a.abs().max().clamp(min=_ROUNDING)
+        a.shape == b.shape
+        and (a - b).abs().max() <= _TOLERANCE * a.abs().max().clamp(min=_TOLERANCE)
         for a, b in zip(ours, theirs, strict=True)
     )
 
 
-@keeping_generators()
-def check_play(module: WithValues) -> None:
-    """A move must depend on the position alone, or PPO's ratios and the saved policy are wrong."""
+@preserving_generators()
+def check_is_deterministic(module: WithValues) -> None:
+    """Check that each row's outputs depend on that row's position alone.
+
+    Otherwise PPO's ratios would be wrong, and the saved policy would play differently.
+    """
 
     def after_seed(seed: int) -> tuple[Tensor, Tensor]:
         torch.default_generator.manual_seed(seed)
-        return module.checked(module.sample())
+        return module.checked_outputs(module.sample_observations())
 
     first = after_seed(0)
     if not are_close(first, after_seed(0)):
@@ -66,11 +72,11 @@ def check_play(module: WithValues) -> None:
             f"{module.name} is random in evaluation mode: does it call F.dropout without "
             "training=self.training, or add noise?"
         )
-    seen = module.positions()
-    whole, half = module.checked(seen), len(seen["action_mask"]) // 2
+    observations = module.test_observations()
+    whole, half = module.checked_outputs(observations), len(observations["action_mask"]) // 2
     for rows in (slice(half), slice(half, None), slice(-1, None)):
-        part = module.checked({key: array[rows] for key, array in seen.items()})
-        if not are_close([each[rows] for each in whole], part):
+        part = module.checked_outputs({key: array[rows] for key, array in observations.items()})
+        if not are_close([output[rows] for output in whole], part):
             raise RippleValueError(
                 f"{module.name} mixes the rows of a batch, which are separate games: does it have "
                 "attention or an LSTM without batch_first=True, an LSTM on (n, width), or a mean "
@@ -79,17 +85,19 @@ def check_play(module: WithValues) -> None:
 
 
 def check_copy(live: WithValues, copy: WithValues) -> None:
-    """The copy has been made anew, and given the live module's weights, as a policy file's is."""
-    with keeping_generators():
-        if not are_close(outputs(live), [each.cpu() for each in copy.checked(live.positions())]):
-            raise RippleValueError(
-                f"{live.name} cannot be saved: made again with the same weights, it gives other "
-                "outputs. Keep each tensor and running statistic in a parameter or a buffer, and "
-                "not in a plain attribute or get_extra_state"
-            )
+    """Check that a new module, given the live one's weights, gives the same outputs."""
+    with preserving_generators():
+        live_outputs = outputs_on_test_positions(live)
+        copy_outputs = [output.cpu() for output in copy.checked_outputs(live.test_observations())]
+    if not are_close(live_outputs, copy_outputs):
+        raise RippleValueError(
+            f"{live.name} cannot be saved: made again with the same weights, it gives other "
+            "outputs. Keep each tensor and running statistic in a parameter or a buffer, and "
+            "not in a plain attribute or get_extra_state"
+        )
 
 
-def exercise(module: WithValues) -> None:
+def run_trial_update(module: WithValues) -> None:
     """Run a trial forward and backward pass, to show faults early. This modifies the module."""
     layers = [layer for layer in module.network.parameters() if layer.requires_grad]
     if not layers:
@@ -97,14 +105,16 @@ def exercise(module: WithValues) -> None:
     with torch.no_grad():
         for layer in layers:
             if not layer.any():  # a branch that starts at zero hides its faults
-                layer.normal_(std=_NUDGE)
-    check_play(module)
+                layer.normal_(std=_TRIAL_WEIGHT_STD)
+    check_is_deterministic(module)
     with wrap_user_errors(module.name, "train"):
         logits, values, _ = module.run(trial_inputs(module))
         (logits.sum() + values.sum()).backward()  # type: ignore[no-untyped-call]
-        module.follow_statistics(trial_inputs(module))
+        module.update_running_statistics(trial_inputs(module))
 
 
 def trial_inputs(module: WithValues) -> Inputs:
-    """A copy of the module's `positions`, which it may change in place."""
-    return module.to_inputs({key: array.copy() for key, array in module.positions().items()})
+    """Return a copy of the module's test observations, which it is free to change in place."""
+    return module.to_inputs(
+        {key: array.copy() for key, array in module.test_observations().items()}
+    )

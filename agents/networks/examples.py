@@ -1,4 +1,4 @@
-"""Fixed observations from the middle of games, on which networks are tried."""
+"""Fixed observations from the middle of games, on which networks are tested."""
 
 import functools
 from collections.abc import Callable, Iterable
@@ -13,12 +13,13 @@ from ripple_env.policies import feed
 
 @functools.cache
 def few_positions(encoding: str, moves_table: int | None = None) -> Observation:
-    """Five observations. Policy files hold a network's logits for these, so they never change."""
+    """Return five observations. Policy files hold logits for these, so they never change."""
     return _play(5, range(5), 30, encoding, moves_table, lambda masks: masks.argmax(axis=1))
 
 
 @functools.cache
 def varied_positions(encoding: str, moves_table: int | None = None) -> Observation:
+    """Return 32 observations from games of random moves."""
     generator = np.random.default_rng(0)
 
     def choose(masks: Array) -> Array:
@@ -36,18 +37,22 @@ def _play(
     moves_table: int | None,
     choose: Callable[[Array], Array],
 ) -> Observation:
+    """Make some moves in a batch of games, and return the last observations.
+
+    `moves_table` is the table size, if the observations are to include the opponents' moves.
+    """
     batch = BatchGame(count, Rules(moves_table or 2), seed, encoding=encoding)  # type: ignore[arg-type]
     games = batch._games
     move_feed = feed.MoveFeed(count, games.seats) if moves_table else None
-    with counting_other_moves(lambda _: None):  # a study must not take these for planning
+    with counting_other_moves(lambda _: None):  # so that a study does not count these as planning
         for _ in range(moves):
             actions = choose(batch.observe()["action_mask"])
             if move_feed:
                 move_feed.note(games, games.all_rows, actions)
             batch.step(actions)
-    seen = batch.observe()
+    observations = batch.observe()
     if move_feed:
-        seen[feed.OPPONENT_MOVES_KEY] = move_feed.since_own_move(
+        observations[feed.OPPONENT_MOVES_KEY] = move_feed.since_own_move(
             games, games.all_rows, games.movers
         )
-    return seen
+    return observations

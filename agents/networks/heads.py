@@ -1,4 +1,4 @@
-"""The value heads that the trainer puts on a module, and the checks of what the module returns."""
+"""Add value heads to a module, and check that what the module returns is well formed."""
 
 from typing import Any, Self
 
@@ -23,20 +23,20 @@ _PRESENT = {
     "features": PRESENT,
     "onehot": slice(onehot.SEATS + onehot.SEAT_PRESENT, None, onehot.SEAT_WIDTH),
 }
-_ROUNDING = 1e-3, 1e-3  # relative, and absolute
+_TOLERANCES = 1e-3, 1e-3  # relative, and absolute
 
 
 class WithValues(Trainable):
-    """A module that gives logits and hidden features, with a value head on those features."""
+    """Wraps a module that returns logits and hidden features, and adds a value head to those."""
 
     def __init__(
         self, network: nn.Module, encoding: str, name: str, signature: Signature = PLAIN
     ) -> None:
-        """It tries the module on a few positions, to check it and to size the head."""
+        """Wrap a module. It is run on a few positions, to check it and to size the head."""
         super().__init__()
         self.network, self.encoding, self.name = network, encoding, name
         self.signature = signature
-        hidden = self.checked(self.sample())[1]
+        hidden = self.checked_outputs(self.sample_observations())[1]
         self.head = nn.Linear(hidden.shape[-1], VALUES * (MAX_PLAYERS if hidden.ndim == 2 else 1))
         nn.init.normal_(self.head.weight, std=OUTPUT_GAIN / hidden.shape[-1] ** 0.5)
         nn.init.zeros_(self.head.bias)
@@ -63,7 +63,7 @@ class WithValues(Trainable):
 
     @torch.no_grad()
     def initial_state(self, games: int) -> Array:
-        """The module's initial memory, as a policy gives it."""
+        """Return the module's initial recurrent state for some games, as an array."""
         memory: Array = self.network.initial_state(games).detach().cpu().numpy().copy()
         return memory
 
@@ -73,10 +73,10 @@ class WithValues(Trainable):
             logits, hidden = self._call(inputs.observation, inputs.opponent_moves, None)
             return logits, hidden, None
         sizes = inputs.batch_sizes or [len(_any_tensor(inputs.observation))]
-        memory, steps = self._first_state(inputs, sizes[0]), []
+        memory, steps = self._starting_state(inputs, sizes[0]), []
         for observation, moves, size in zip(
-            _split(inputs.observation, sizes),
-            _split(inputs.opponent_moves, sizes),
+            _split_by_time(inputs.observation, sizes),
+            _split_by_time(inputs.opponent_moves, sizes),
             sizes,
             strict=True,
         ):
@@ -86,12 +86,17 @@ class WithValues(Trainable):
         return all_logits, all_hidden, memory
 
     def _call(self, observation: Any, moves: Tensor | None, memory: Tensor | None) -> Any:
+        """Call the module, passing `state` and `opponent_moves` only if there are any."""
         keywords = {"state": memory, "opponent_moves": moves}
         asked_for = {name: value for name, value in keywords.items() if value is not None}
         return self.network(observation, **asked_for)
 
-    def _first_state(self, inputs: Inputs, sequences: int) -> Tensor:
-        """The initial state may be learned, so it is made anew for each game that starts."""
+    def _starting_state(self, inputs: Inputs, sequences: int) -> Tensor:
+        """Return each sequence's state before its first step.
+
+        The initial state may be learned, so it is computed again for each sequence that starts a
+        game.
+        """
         if inputs.state is not None and inputs.starts is None:
             return inputs.state
         initial: Tensor = self.network.initial_state(sequences)
@@ -101,7 +106,10 @@ class WithValues(Trainable):
         return torch.where(inputs.starts.view(-1, *[1] * (initial.ndim - 1)), initial, inputs.state)
 
     def _present_seats(self, observation: Any) -> Tensor:
-        """(n or 1, 6, 1). In a user's environment, the opponents count as one seat."""
+        """Return a mask of the occupied seats, with shape (n or 1, 6, 1).
+
+        In a user's environment, all the opponents count as one seat.
+        """
         seats = torch.arange(MAX_PLAYERS, device=self.head.weight.device)
         if self.signature.env_sample is not None:
             return (seats < 2)[None, :, None]
@@ -111,23 +119,23 @@ class WithValues(Trainable):
             present = observation[:, _PRESENT[self.encoding]] > 0
         return present[..., None]
 
-    def sample(self) -> Observation:
-        """The few observations whose logits are saved with the weights."""
+    def sample_observations(self) -> Observation:
+        """Return the few observations whose logits are saved with the weights."""
         return self.signature.env_sample or few_positions(self.encoding, self.signature.moves_table)
 
-    def positions(self) -> Observation:
-        """More observations, for the checks."""
+    def test_observations(self) -> Observation:
+        """Return a larger batch of observations, for the checks."""
         from_env, table = self.signature.env_sample, self.signature.moves_table
         return from_env or varied_positions(self.encoding, table)
 
-    def checked(self, seen: Observation) -> tuple[Tensor, Tensor]:
-        """The module's own logits and hidden features in evaluation mode, if they are well formed.
+    def checked_outputs(self, observations: Observation) -> tuple[Tensor, Tensor]:
+        """Run the module in evaluation mode, validate its outputs, and return (logits, hidden).
 
-        A module with memory sees the observations twice, so that its outputs depend on its state.
+        A recurrent module sees the observations twice, so that its outputs depend on its state.
         """
         self.eval()
-        n = len(seen["action_mask"])
-        inputs = self.to_inputs(seen, np.arange(n))
+        n = len(observations["action_mask"])
+        inputs = self.to_inputs(observations, np.arange(n))
         if not self.signature.is_recurrent:
             logits, hidden = self._checked_step(inputs, n, None)
             return logits, hidden
@@ -150,17 +158,18 @@ class WithValues(Trainable):
         return logits, hidden
 
     def _checked_step(self, inputs: Inputs, n: int, memory: Tensor | None) -> Any:
+        """Call the module once, and check the number, shapes and types of its outputs."""
         with wrap_user_errors(self.name, "run"), torch.no_grad():
             outputs = self._call(inputs.observation, inputs.opponent_moves, memory)
-        count, wanted = 2, "two tensors, (logits, hidden)"
+        count, expected = 2, "two tensors, (logits, hidden)"
         if memory is not None:
-            count, wanted = 3, "three tensors, (logits, hidden, state)"
+            count, expected = 3, "three tensors, (logits, hidden, state)"
         is_complete = isinstance(outputs, tuple | list) and len(outputs) == count
         if not (is_complete and all(isinstance(output, Tensor) for output in outputs)):
             found = type(outputs).__name__
             if isinstance(outputs, tuple | list):
                 found = f"{len(outputs)}: {', '.join(type(output).__name__ for output in outputs)}"
-            raise RippleValueError(f"{self.name} must return {wanted}, not {found}")
+            raise RippleValueError(f"{self.name} must return {expected}, not {found}")
         logits, hidden = outputs[:2]
         if memory is not None and outputs[2].shape != memory.shape:
             raise RippleValueError(
@@ -187,7 +196,7 @@ class WithValues(Trainable):
         return outputs
 
     def train(self, mode: bool = True) -> Self:
-        """It learns as it plays. With dropout, PPO's ratios would be off before a step is taken."""
+        """Stay in evaluation mode even in training, since dropout would distort PPO's ratios."""
         super().train(False)
         for module in self.modules():  # cuDNN has no backward pass in evaluation mode
             if isinstance(module, nn.RNNBase) and not module.dropout:
@@ -195,18 +204,19 @@ class WithValues(Trainable):
         return self
 
     @torch.no_grad()
-    def follow_statistics(self, inputs: Inputs) -> None:
-        """One pass in training mode, which moves running statistics such as BatchNorm's."""
+    def update_running_statistics(self, inputs: Inputs) -> None:
+        """Make one pass in training mode, which updates statistics such as BatchNorm's."""
         self.network.train()
         self.run_network(inputs)
         self.eval()
 
     def sample_logits(self) -> list[list[float]]:
-        return self.checked(self.sample())[0].tolist()
+        """Return its logits for `sample_observations`, which are saved to detect changed code."""
+        return self.checked_outputs(self.sample_observations())[0].tolist()
 
     def check_logits(self, logits: list[list[float]] | None, source: object) -> None:
-        """Refuse unless these are its `sample_logits`. Ripple 0.3 kept none of a random network."""
-        if logits is not None and not np.allclose(self.sample_logits(), logits, *_ROUNDING):
+        """Refuse unless its `sample_logits` match these saved ones, if any were saved."""
+        if logits is not None and not np.allclose(self.sample_logits(), logits, *_TOLERANCES):
             raise RippleValueError(
                 f"the network in {source} no longer gives the logits that it was saved with. A "
                 "variable, a file or a library that its code depends on has changed: put that back"
@@ -214,13 +224,14 @@ class WithValues(Trainable):
 
 
 def _any_tensor(observation: Any) -> Tensor:
+    """Return a tensor itself, or the first tensor of a dict."""
     tensor: Tensor = (
         observation if isinstance(observation, Tensor) else next(iter(observation.values()))
     )
     return tensor
 
 
-def _split(batch: Any, sizes: list[int]) -> list[Any]:
+def _split_by_time(batch: Any, sizes: list[int]) -> list[Any]:
     """Split a tensor, a dict of tensors or None into time steps."""
     if batch is None:
         return [None] * len(sizes)

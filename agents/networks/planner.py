@@ -1,4 +1,4 @@
-"""The small network of `td` and `alphazero`, which have it judge some fifty positions a move.
+"""The small network of `td` and `alphazero`, which evaluate about fifty positions for each move.
 
 Its weights are shared across slots, columns and seats. From raw cards it has to learn what matches
 what: all that it knows of how two ranks relate is the dot product of their learned keys.
@@ -17,10 +17,10 @@ from ripple_env.core.types import Array, Observation
 from ripple_env.engine import feature_layout as f
 from ripple_env.engine import state as s
 
-from .raw_cards import Dense, beside, looked_up, of_ranks
+from .raw_cards import Dense, gather_by_rank, look_up, sum_neighbours
 from .trainable import OUTPUT_GAIN
 
-_AT_ONCE = 512  # positions, whose activations then stay in the processor's cache
+_CHUNK_SIZE = 512  # positions, whose activations then stay in the processor's cache
 _KEY, _VALUE = 32, 3
 _LEAK = 0.1
 _FEW_CARDS = (0, 1, 2)  # face down
@@ -28,14 +28,14 @@ _EDGE_AND_CENTRE = torch.tensor([[1.0, 0, 0, 0, 1], [0, 0, 1, 0, 0]])
 
 
 class Features(nn.Module):
-    """Sorts the "features" encoding into slots, seats and table."""
+    """Splits the "features" encoding into the inputs of the slots, the seats and the table."""
 
     def __init__(self, players: int) -> None:
         super().__init__()
         self.players = players
 
     def forward(self, observation: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Those of the slots (k, seats, 2, 5, n), seats (k, seats, n) and table (k, n)."""
+        """Return inputs for slots (k, seats, 2, 5, n), seats (k, seats, n) and table (k, n)."""
         x = observation[:, : f.SEATS + self.players * f.SEAT_WIDTH].T.contiguous()
         seats = x[f.SEATS :].view(self.players, f.SEAT_WIDTH, -1)
         slots = torch.unflatten(seats[:, : f.SEAT_PRESENT], 1, (ROWS, COLUMNS, -1)).movedim(3, 0)
@@ -51,7 +51,7 @@ class Features(nn.Module):
 
 
 class Cards(nn.Module):
-    """The same from the "cards" encoding. Ranks count from 1 here, and 0 is no card."""
+    """Computes the same inputs from the "cards" encoding. Ranks count from 1, and 0 is no card."""
 
     def __init__(self, players: int) -> None:
         super().__init__()
@@ -69,22 +69,22 @@ class Cards(nn.Module):
         values = torch.cat([self.values, torch.ones(1, RANKS)])
         values = nn.functional.pad(values, (1, 0))
 
-        # How like each rank is to the cards in hand, on the piles, in the grids, and unseen.
+        # Each rank's similarity to the cards in hand, on the piles, in the grids, and unseen.
         unseen = nn.functional.pad(x[s.UNSEEN : s.STOCK_COUNTS].float(), (0, 0, 1, 0))
         unseen = unseen / unseen.sum(0).clamp(min=1)
         places = held, tops, seconds, grids[0], grids[1]
-        likeness = alike @ torch.stack([*map(_counted, places), unseen * RANKS])
+        likeness = alike @ torch.stack([*map(_count_ranks, places), unseen * RANKS])
 
-        paired = looked_up(alike.view(1, -1), grids * len(alike) + grids.flip(1))
-        slots = torch.cat([looked_up(values, grids), of_ranks(likeness, grids)])
+        paired = look_up(alike.view(1, -1), grids * len(alike) + grids.flip(1))
+        slots = torch.cat([look_up(values, grids), gather_by_rank(likeness, grids)])
         slots = torch.cat([slots, slots.flip(2), paired])
         down = seats[:, s.FACE_DOWN]
         closer = x[s.CLOSER] == torch.arange(self.players)[:, None]
         counts = torch.stack([down / COLUMNS, closer, *(down == few for few in _FEW_CARDS)])
-        piles = looked_up(values, tops), of_ranks(likeness, tops), looked_up(values, seconds)
+        piles = look_up(values, tops), gather_by_rank(likeness, tops), look_up(values, seconds)
         phase = x[s.PHASE] == torch.arange(len(Phase))[:, None]
         turn = torch.stack([x[s.TURNS] / (x[s.TURN_LIMIT] * self.players), closer.any(0)])
-        in_hand = looked_up(values, held), of_ranks(likeness, held)
+        in_hand = look_up(values, held), gather_by_rank(likeness, held)
         return (
             slots,
             torch.cat([counts, *piles]),
@@ -92,24 +92,24 @@ class Cards(nn.Module):
         )
 
 
-def _counted(ranks: Tensor) -> Tensor:
-    """(15, n): how many of some cards (..., n) have each rank."""
+def _count_ranks(ranks: Tensor) -> Tensor:
+    """Count how many of some cards (..., n) have each rank, and return shape (15, n)."""
     ranks = ranks.reshape(-1, ranks.shape[-1])
     return torch.zeros(RANKS + 1, ranks.shape[1]).scatter_add_(0, ranks, torch.ones(ranks.shape))
 
 
 def _leaky(x: Tensor) -> Tensor:
-    """With plain ReLUs, most of so few units switch off for good early in a run."""
+    """Apply a leaky ReLU. With plain ReLUs, most of so few units would die early in a run."""
     return nn.functional.leaky_relu(x, _LEAK, inplace=not torch.is_grad_enabled())
 
 
 class PlannerNetwork(nn.Module):
-    """Gives logits (n, 18), and values (n, seats) from the mover leftwards, in units of reward.
+    """Returns logits (n, 18), and values (n, seats) from the mover on, in units of reward.
 
     Args:
-        games: A batch like those that it will judge.
-        encoding: That batch's: "features" or "cards".
-        width: Units a slot.
+        games: A batch like those that it will evaluate.
+        encoding: That batch's encoding: "features" or "cards".
+        width: The units for each slot.
         policy: Whether it has logits to learn. Otherwise they are 0.
     """
 
@@ -141,7 +141,7 @@ class PlannerNetwork(nn.Module):
         slots = _leaky(self.slot(slots).add_(self.slot_context(context)[:, :, None, None]))
         columns = slots[:, :, 0] + slots[:, :, 1]
         position = self.position(_EDGE_AND_CENTRE)[:, None, :, None]
-        columns = _leaky(self.column(columns, beside(columns)).add_(position))
+        columns = _leaky(self.column(columns, sum_neighbours(columns)).add_(position))
         seats = _leaky(self.seat(context, columns.sum(2) / ROWS))
         everyone = seats.mean(1, keepdim=True).expand_as(seats)
         seats = seats + _leaky(self.table(seats, seats.roll(-1, 1), everyone))
@@ -158,16 +158,16 @@ class PlannerNetwork(nn.Module):
 
     @torch.inference_mode()
     def judge(self, games: BatchGame) -> tuple[Array, Array]:
-        """Logits (n, 18), -inf but for `distinct_moves`, and values (n, seats) by absolute seat.
+        """Evaluate a batch, and return logits (n, 18), and values (n, seats) by absolute seat.
 
-        A finished game has no more to pay, so its values are 0.
+        The logits are -inf for all but the `distinct_moves`. A finished game's values are 0.
 
         Args:
             games: A batch in the network's encoding.
         """
         seen = games.observe()
-        parts = map(self, torch.split(torch.as_tensor(seen["observation"]), _AT_ONCE))
-        logits, values = (torch.cat(each).numpy() for each in zip(*parts, strict=True))
+        parts = map(self, torch.split(torch.as_tensor(seen["observation"]), _CHUNK_SIZE))
+        logits, values = (torch.cat(output).numpy() for output in zip(*parts, strict=True))
         legal = distinct_moves(seen)
         places = (np.arange(self.players) - games.current_player[:, None]) % self.players
         values = np.take_along_axis(values, places, axis=1) * legal.any(axis=1, keepdims=True)
@@ -175,7 +175,7 @@ class PlannerNetwork(nn.Module):
 
 
 def distinct_moves(seen: Observation) -> Array:
-    """The action mask, with one move for each wholly face-down column, whose rows are alike.
+    """Return the action mask without duplicates: a face-down column's two slots count as one.
 
     Args:
         seen: A batch's observations.

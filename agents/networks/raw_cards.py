@@ -1,6 +1,6 @@
-"""Our network for the "onehot" encoding, at any table size. It is frozen, as `raw-cards-v0`.
+"""The built-in network for the "onehot" encoding, at any table size. It is `raw-cards-v0`.
 
-It has to learn what matches what. Each rank has a learned key and a learned value, which start at
+It has to learn which cards match. Each rank has a learned key and a learned value, which start at
 random, and all that it knows of how two cards relate is the dot product of their keys:
 
 1. The keys in a column say how alike its two cards are.
@@ -10,7 +10,7 @@ random, and all that it knows of how two cards relate is the dot product of thei
 4. The rest is like the network for "features": weights are shared across slots, columns and
    opponents, around a trunk.
 
-Tensors have their features first and their games last, so that every loop is a long one.
+Tensors have their features first and their games last, so that the innermost loops are long.
 """
 
 import torch
@@ -30,9 +30,8 @@ _TURN = [*range(onehot.PHASE, onehot.TARGET)]
 _RULES = [*range(onehot.MATCH_BY_POINTS, onehot.SEATS)]
 
 _SEEN = _VALUE + 1  # a card's value, and whether there is one
-_COLUMN = (
-    3  # how alike its cards are, how alike its neighbours' are, and the second if not the first
-)
+# A column's features: how alike its cards are, the same for its neighbours, and an interaction.
+_COLUMN = 3
 _READERS = 3  # the observer's grid, the next seat's, and all the others'
 _CARD = _SEEN + _READERS * _MEMORIES + 2  # and how like the unseen cards it is, and the piles' tops
 _OFFERS = 3  # the held card, the observer's pile and the other piles
@@ -55,6 +54,8 @@ class Dense(nn.Module):
 
 
 class RawCards(nn.Module):
+    """The network `raw-cards-v0`. `width` is the number of units for each slot."""
+
     encoding = "onehot"
     positions: Tensor
 
@@ -84,7 +85,7 @@ class RawCards(nn.Module):
             self.trunk.weight[:, : len(_RULES)] = 0
 
     def forward(self, observation: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits (n, 18), and features (n, 6, width) for the seats from the observer on."""
+        """Return logits (n, 18), and features (n, 6, width) for the seats from the observer on."""
         games, rest = len(observation), observation[:, onehot.PLANES :].T.contiguous()
         summary = _field(rest, onehot.SEATS, MAX_PLAYERS * onehot.SEAT_WIDTH)
         summary = summary.view(MAX_PLAYERS, -1, games).transpose(0, 1)
@@ -93,18 +94,18 @@ class RawCards(nn.Module):
         few = torch.stack([summary[onehot.SEAT_FACE_DOWN] == count for count in _FEW_CARDS])
         summary, present = torch.cat([summary, few]), summary[onehot.SEAT_PRESENT, 1:]
 
-        held, grids, piles = _ranks(observation, seats)
+        held, grids, piles = _decode_ranks(observation, seats)
         unseen = _field(rest, onehot.UNSEEN, RANKS)
         by_rank, offers, columns, memories = self._relate(held, grids, piles, unseen)
-        in_hand, on_piles = of_ranks(by_rank, held), of_ranks(by_rank, piles)
+        in_hand, on_piles = gather_by_rank(by_rank, held), gather_by_rank(by_rank, piles)
         by_rank_in_slot = torch.cat([by_rank, offers])
-        own, theirs = (of_ranks(by_rank_in_slot, each) for each in (grids[0], grids[1:]))
+        own, theirs = (gather_by_rank(by_rank_in_slot, part) for part in (grids[0], grids[1:]))
 
         by_slot = (-1, ROWS, COLUMNS, games)
-        context = (each.expand(by_slot) for each in (columns[:, :1], self.positions))
+        context = (part.expand(by_slot) for part in (columns[:, :1], self.positions))
         slots = (self.slot(own, own.flip(1), *context) + self.held(in_hand)[:, None, None]).relu_()
         pairs = slots.sum(1)
-        pairs = self.column(pairs, beside(pairs)).relu()
+        pairs = self.column(pairs, sum_neighbours(pairs)).relu()
 
         odds = unseen / unseen.sum(0).clamp(min=1 / 8)
         expected = (memories * odds[:, None]).sum(1)  # of a card that is drawn
@@ -118,7 +119,7 @@ class RawCards(nn.Module):
         others = others * present
 
         table = rest[[field - onehot.PLANES for field in _RULES + _TURN]]
-        drawn = (self.rank(by_rank[:, 1:]).relu() * odds).sum(1), _by_reader(expected)
+        drawn = (self.rank(by_rank[:, 1:]).relu() * odds).sum(1), _group_seats(expected)
         cards = in_hand, on_piles[:, :, 0].flatten(0, 1)
         players = pairs.sum(1), others[:, 0], others.sum(1) / present.sum(0)
         trunk = self.trunk(table, summary[:, 0], *drawn, *cards, *players).relu()
@@ -135,11 +136,11 @@ class RawCards(nn.Module):
         return logits.T, nn.functional.pad(hidden, empty).permute(2, 1, 0)
 
     def _relate(self, held: Tensor, grids: Tensor, piles: Tensor, unseen: Tensor) -> list[Tensor]:
-        """Steps 1 to 3. In the first two results, index 0 of the ranks stands for no card.
+        """Compute how the cards relate: steps 1 to 3 of the module's docstring.
 
-        They are: each rank's features (_CARD, 15, n), its likeness to the cards on offer
-        (_OFFERS, 15, n), the columns' features (_COLUMN, seats, 5, n), and what each rank reads
-        in each grid's memory (_MEMORIES, 14, seats, n).
+        Returns each rank's features (_CARD, 15, n), its likeness to the cards on offer (_OFFERS,
+        15, n), the columns' features (_COLUMN, seats, 5, n), and what each rank reads in each
+        grid's memory (_MEMORIES, 14, seats, n). In the first two, rank 0 stands for no card.
         """
         seats, games = len(grids), len(held)
         keys = nn.functional.pad(self.keys, (0, 0, 1, 0))
@@ -148,12 +149,12 @@ class RawCards(nn.Module):
             torch.cat([self.values, torch.ones_like(self.values[:1])]), (1, 0)
         )
 
-        paired = looked_up(alike.view(1, -1), grids[:, 0] * len(alike) + grids[:, 1])[0]
-        neighbours = beside(paired)
+        paired = look_up(alike.view(1, -1), grids[:, 0] * len(alike) + grids[:, 1])[0]
+        neighbours = sum_neighbours(paired)
         columns = torch.stack([paired, neighbours, (1 - paired) * neighbours])
-        by_slot, seen = (-1, *grids.shape), looked_up(values, grids)
-        context = (each.expand(by_slot) for each in (columns[:, :, None], self.positions[:, None]))
-        gates = self.gate_out(self.gate(seen, seen.flip(2), *context).relu())
+        by_slot, card_values = (-1, *grids.shape), look_up(values, grids)
+        context = (part.expand(by_slot) for part in (columns[:, :, None], self.positions[:, None]))
+        gates = self.gate_out(self.gate(card_values, card_values.flip(2), *context).relu())
 
         index = grids.flatten(1, 2).transpose(0, 1).expand(_MEMORIES, -1, -1, -1)
         written = gates.new_zeros(_MEMORIES, len(alike), seats, games)
@@ -165,22 +166,26 @@ class RawCards(nn.Module):
         on_offer = torch.stack([in_hand, tops[0], tops[1:].sum(0)])
         offers = alike @ on_offer
         counts = torch.stack([alike[:, 1:] @ unseen, offers[1] + offers[2]])
-        readings = _by_reader(memories.transpose(1, 2))
+        readings = _group_seats(memories.transpose(1, 2))
         by_rank = torch.cat([values[..., None].expand(-1, -1, games), readings, counts])
         return [by_rank, offers, columns, memories[:, 1:]]
 
 
 def _field(rest: Tensor, start: int, size: int) -> Tensor:
+    """Return one field of the encoding, from the part of it that follows the card planes."""
     return rest[start - onehot.PLANES :][:size]
 
 
 def _largest_table(present: Tensor) -> int:
-    """Empty seats change no result, and leaving them out saves most of the work on a CPU."""
+    """Return how many seats to compute. On a CPU, skipping empty ones saves most of the work."""
     return max(2, int(present.amax(1).sum())) if present.is_cpu else MAX_PLAYERS
 
 
-def _ranks(observation: Tensor, seats: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Ranks from 1, or 0 for none: held (n,), grids (seats, 2, 5, n) and piles (2, seats, n)."""
+def _decode_ranks(observation: Tensor, seats: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Turn the one-hot planes into ranks, counted from 1, with 0 for no card.
+
+    Returns the held card (n,), the grids (seats, 2, 5, n) and the piles (2, seats, n).
+    """
     cards = onehot.FIRST_SEAT_CARD + seats * onehot.CARDS_PER_SEAT
     planes = observation[:, : cards * RANKS].reshape(-1, RANKS)
     ranks = planes @ torch.arange(1.0, RANKS + 1, device=planes.device)
@@ -190,24 +195,24 @@ def _ranks(observation: Tensor, seats: int) -> tuple[Tensor, Tensor, Tensor]:
     return ranks[onehot.HELD_CARD], grids, by_seat[:, SLOTS : SLOTS + 2].transpose(0, 1)
 
 
-def looked_up(table: Tensor, index: Tensor) -> Tensor:
-    """(features, *index.shape), from a table (features, entries)."""
+def look_up(table: Tensor, index: Tensor) -> Tensor:
+    """Index a table (features, entries), and return a tensor (features, *index.shape)."""
     return table.gather(1, index.reshape(1, -1).expand(len(table), -1)).view(-1, *index.shape)
 
 
-def of_ranks(by_rank: Tensor, ranks: Tensor) -> Tensor:
-    """The features (features, ..., n) of some cards (..., n), from (features, 15, n)."""
+def gather_by_rank(by_rank: Tensor, ranks: Tensor) -> Tensor:
+    """Return the features (features, ..., n) of some cards (..., n), from (features, 15, n)."""
     index = ranks.reshape(1, -1, ranks.shape[-1]).expand(len(by_rank), -1, -1)
     return by_rank.gather(1, index).view(-1, *ranks.shape)
 
 
-def _by_reader(by_seat: Tensor) -> Tensor:
-    """From (features, seats, ...): the observer's, the next seat's, and the sum of the rest."""
+def _group_seats(by_seat: Tensor) -> Tensor:
+    """Reduce (features, seats, ...) to the observer's, the next seat's and the others' sum."""
     own, next_seat, rest = torch.split(by_seat, [1, 1, by_seat.shape[1] - 2], dim=1)
     return torch.cat([own[:, 0], next_seat[:, 0], rest.sum(1)])
 
 
-def beside(columns: Tensor) -> Tensor:
-    """The sum of each column's neighbours, in (..., 5, n)."""
+def sum_neighbours(columns: Tensor) -> Tensor:
+    """Return the sum of each column's left and right neighbours, for a tensor (..., 5, n)."""
     steps = columns.new_ones(COLUMNS - 1)
     return (steps.diag(1) + steps.diag(-1)) @ columns

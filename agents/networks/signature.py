@@ -1,4 +1,4 @@
-"""What a user's network takes beyond one of our encodings. This module does not import torch."""
+"""How a user's network is called, beyond its encoding. This module does not import torch."""
 
 import inspect
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ class Signature(NamedTuple):
         is_recurrent: It takes `state`, and returns the new one.
         moves_table: If it takes `opponent_moves`, the table size that they are padded to.
         env_space: If it trains on a user's environment, that one's observation space.
-        env_sample: A few of that environment's observations, to check the network on.
+        env_sample: A few of that environment's observations, to test the network on.
     """
 
     is_recurrent: bool = False
@@ -39,17 +39,23 @@ class Signature(NamedTuple):
         return [] if "observation" in keys and set(keys) <= STANDARD_KEYS else keys
 
     def for_network(self, network: Any, name: str, players: int) -> "Signature":
-        """Add what a network's class asks for, once its `forward` is seen to agree."""
+        """Return this signature with the memory and the opponents' moves that a network asks for.
+
+        Its `forward` must have the matching parameters.
+        """
         parameters = inspect.signature(network.forward).parameters
-        takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+        takes_any = any(
+            parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()
+        )
         extra = set(list(parameters)[1:])
-        if not isinstance(asked := getattr(network, OPPONENT_MOVES, False), bool):
+        wants_moves = getattr(network, OPPONENT_MOVES, False)
+        if not isinstance(wants_moves, bool):
             raise RippleValueError(
-                f"{name}.opponent_moves must be True or False, not {asked!r:.60}"
+                f"{name}.opponent_moves must be True or False, not {wants_moves!r:.60}"
             )
         for is_asked_for, request, keyword, unfilled in (
             (has_memory(network), "initial_state", "state", extra & _NAMES_FOR_MEMORY),
-            (asked, "opponent_moves = True", OPPONENT_MOVES, extra & {OPPONENT_MOVES}),
+            (wants_moves, "opponent_moves = True", OPPONENT_MOVES, extra & {OPPONENT_MOVES}),
         ):
             if is_asked_for and keyword not in extra and not takes_any:
                 raise RippleValueError(
@@ -61,7 +67,7 @@ class Signature(NamedTuple):
                     f"Cannot train {name}: its forward takes `{min(unfilled)}`, which it would "
                     f"never be given. Give the class {request}, and call the parameter `{keyword}`."
                 )
-        if asked and self.env_sample is not None and OPPONENT_MOVES not in self.env_sample:
+        if wants_moves and self.env_sample is not None and OPPONENT_MOVES not in self.env_sample:
             raise RippleValueError(
                 f"Cannot train {name}: it asks for the opponents' moves, but the observations "
                 "have no such key. Make the environment with opponent_moves=True and flat=False."
@@ -73,8 +79,8 @@ class Signature(NamedTuple):
 PLAIN = Signature()  # the observation alone, in one of our encodings
 
 
-def is_standard(space: spaces.Space[Any] | None, encoding: str) -> bool:
-    """Does an environment's observation space, if there is one, have the form of an encoding?"""
+def is_standard_space(space: spaces.Space[Any] | None, encoding: str) -> bool:
+    """Return whether an observation space has an encoding's form. None counts as standard."""
     if isinstance(space, spaces.Dict):
         if "observation" not in space.spaces or not space.spaces.keys() <= STANDARD_KEYS:
             return False
@@ -89,9 +95,10 @@ def shapes_of(space: spaces.Space[Any]) -> Any:
     return space.shape
 
 
-def check_encoding(name: str, networks: str, environments: str) -> None:
-    if networks != environments:
+def check_encoding(name: str, network_encoding: str, env_encoding: str) -> None:
+    """Refuse a network whose encoding differs from its environment's."""
+    if network_encoding != env_encoding:
         raise RippleValueError(
-            f"Cannot train {name}: it takes {networks!r}, but the environment gives "
-            f"{environments!r}. Make that with encoding={networks!r}."
+            f"Cannot train {name}: it takes {network_encoding!r}, but the environment gives "
+            f"{env_encoding!r}. Make that with encoding={network_encoding!r}."
         )

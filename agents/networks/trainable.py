@@ -1,4 +1,4 @@
-"""What the trainer needs of a network."""
+"""The interface that the trainer needs of a network."""
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -14,7 +14,7 @@ from ripple_env.policies import feed
 
 from .signature import PLAIN, Signature
 
-OUTPUT_GAIN = 0.01  # of a last layer's first weights
+OUTPUT_GAIN = 0.01  # the scale of an output layer's initial weights
 
 
 class Inputs(NamedTuple):
@@ -24,8 +24,8 @@ class Inputs(NamedTuple):
     `PackedSequence`: first every sequence's first step, then the second steps, and so on.
 
     Attributes:
-        observation: Of float32.
-        opponent_moves: Of float32, if the network takes them.
+        observation: A float32 tensor, or a dict of them.
+        opponent_moves: A float32 tensor, if the network takes them.
         state: Each sequence's memory before its first step. By default, the initial state.
         starts: Which sequences begin a game, and so take the initial state.
         batch_sizes: The number of rows at each time. By default, each row is a sequence.
@@ -39,19 +39,22 @@ class Inputs(NamedTuple):
 
 
 class Outputs(NamedTuple):
+    """A network's outputs for a batch."""
+
     logits: Tensor  # (n, 18)
     values: Tensor  # (n, 6, VALUES), for the seats from the observer on
     state: Tensor | None = None  # after the last step, if the network has memory
 
 
 class Trainable(nn.Module):
-    """A network with its value heads."""
+    """A policy network together with its value heads."""
 
-    network: Any  # the module that a user would know
+    network: Any  # the module without the value heads that we add
     signature: Signature = PLAIN
     takes_cpu_inputs = False
 
     def run(self, inputs: Inputs) -> Outputs:
+        """Return the logits, the values and any new recurrent state."""
         raise NotImplementedError
 
     def hidden(self, inputs: Inputs) -> Tensor:
@@ -62,12 +65,12 @@ class Trainable(nn.Module):
     def hidden_size(self) -> int:
         raise NotImplementedError
 
-    def to_inputs(self, seen: Mapping[str, Any], rows: Array | None = None) -> Inputs:
+    def to_inputs(self, observations: Mapping[str, Any], rows: Array | None = None) -> Inputs:
         """Convert a batch of observations, or some of its rows, to tensors on the right device."""
         device = "cpu" if self.takes_cpu_inputs else next(self.parameters(), torch.empty(0)).device
 
         def convert(key: str) -> Tensor:
-            array = seen[key] if rows is None else seen[key].take(rows, axis=0)
+            array = observations[key] if rows is None else observations[key].take(rows, axis=0)
             return torch.as_tensor(array, device=device).float()
 
         keys, table = self.signature.dict_keys, self.signature.moves_table
@@ -79,20 +82,23 @@ class Trainable(nn.Module):
         return Inputs(observation, nn.functional.pad(moves, (0, 0, 0, missing)))
 
     def layers_by_name(self) -> dict[str, nn.Parameter]:
-        """By their names in a policy file."""
+        """Return its parameters, by their names in a policy file."""
         return dict(self.named_parameters())
 
-    def export(self) -> dict[str, Array]:
-        """Its parameters, and its buffers as bytes, since those may be of any type."""
+    def to_arrays(self) -> dict[str, Array]:
+        """Return a copy of its parameters, and of its buffers as bytes, since their types vary."""
         layers = {name: layer.detach().cpu() for name, layer in self.layers_by_name().items()}
         buffers = {name: _as_bytes(buffer) for name, buffer in self.named_buffers()}
         return {name: tensor.numpy().copy() for name, tensor in (layers | buffers).items()}
 
     @torch.no_grad()
-    def adopt(self, weights: Any) -> None:
-        own = self.export()
-        for name in sorted(own.keys() | weights.keys()):
-            shapes = [np.shape(side[name]) if name in side else "absent" for side in (weights, own)]
+    def load_arrays(self, weights: Any) -> None:
+        """Load weights from `to_arrays`, after checking that their names and shapes fit."""
+        current = self.to_arrays()
+        for name in sorted(current.keys() | weights.keys()):
+            shapes = [
+                np.shape(side[name]) if name in side else "absent" for side in (weights, current)
+            ]
             if shapes[0] != shapes[1]:
                 raise RippleValueError(
                     f"the weights do not fit the network: {name} is {shapes[0]} in them, "
@@ -104,15 +110,16 @@ class Trainable(nn.Module):
             if buffer.numel():
                 buffer.copy_(torch.tensor(weights[name]).view(buffer.dtype).view(buffer.shape))
 
-    def fixed(self) -> AbstractContextManager[Any]:
-        """Within this, its weights stay as they are."""
+    def frozen_weights(self) -> AbstractContextManager[Any]:
+        """Return a context in which the weights will not change, so that they can be cached."""
         return nullcontext()
 
     def use_threads(self, threads: int) -> None:
-        """Is told how many torch will have."""
+        """Tell it how many threads torch will have, so that it can choose how to run."""
 
 
 def _as_bytes(tensor: Tensor) -> Tensor:
+    """Return a tensor's content as a flat tensor of bytes."""
     if not tensor.numel():
         return torch.empty(0, dtype=torch.uint8)
     return tensor.detach().cpu().contiguous().view(-1).view(torch.uint8)

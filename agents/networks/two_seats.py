@@ -39,14 +39,14 @@ _FEW_CARDS = (1 / 8, 2 / 8)  # face down, as the encoding scales them
 _POSITIONS = [[1.0, 0.0], [0.0, 0.0], [0.0, 1.0], [0.0, 0.0], [1.0, 0.0]]  # edge, centre
 
 _SEEN = _VALUE + 1  # a card's value, and whether there is one
-_COLUMN = (
-    3  # how alike its cards are, how alike its neighbours' are, and the second without the first
-)
+# A column's features: how alike its cards are, the same for its neighbours, and an interaction.
+_COLUMN = 3
 _CARD = _SEEN + _SEATS * _MEMORIES + 1 + _OFFERS
 _TABLE = _SEATS * _MEMORIES + _VALUE + len(_TURN) + _SEATS * len(_FEW_CARDS)
 
 
 def _linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
+    """Make a linear layer with normal weights, scaled by its number of inputs, and zero biases."""
     layer = nn.Linear(inputs, outputs)
     nn.init.normal_(layer.weight, std=gain / inputs**0.5)
     nn.init.zeros_(layer.bias)
@@ -54,6 +54,8 @@ def _linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
 
 
 class TwoSeats(nn.Module):
+    """The network of `OneHotPolicy`. `width` is the number of units for each slot."""
+
     neighbours: Tensor
     positions: Tensor
 
@@ -77,12 +79,13 @@ class TwoSeats(nn.Module):
         self.register_buffer("neighbours", steps.diag(1) + steps.diag(-1))
         self.register_buffer("positions", torch.tensor(_POSITIONS))
 
-    def forward(self, seen: Tensor) -> tuple[Tensor, Tensor]:
-        cards, columns, table = self._relate(seen)
-        games, by_slot = len(seen), (len(seen), ROWS, COLUMNS, -1)
+    def forward(self, observation: Tensor) -> tuple[Tensor, Tensor]:
+        """Return logits (n, 18) and values (n, 1)."""
+        cards, columns, table = self._relate(observation)
+        games, by_slot = len(observation), (len(observation), ROWS, COLUMNS, -1)
         own, theirs = cards[:, :SLOTS].view(by_slot), cards[:, SLOTS:_GRIDS].view(by_slot)
         context = columns[:, :1], self.positions, cards[:, _GRIDS].view(games, 1, 1, -1)
-        slots = torch.cat([own, own.flip(1), *(each.expand(by_slot) for each in context)], dim=-1)
+        slots = torch.cat([own, own.flip(1), *(part.expand(by_slot) for part in context)], dim=-1)
         slots = self.slot(slots).relu()
         pairs = slots.sum(1)
         pairs = (self.column(pairs) + self.beside(self.neighbours @ pairs)).relu()
@@ -95,10 +98,10 @@ class TwoSeats(nn.Module):
         out = self.out(trunk)
         return torch.cat([slot_logits, out[:, :-1]], dim=1), out[:, -1:]
 
-    def _relate(self, seen: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Features of each card, of each seat's columns and of the table, by steps 1 to 3."""
-        games, by_slot = len(seen), (len(seen), _SEATS, ROWS, COLUMNS, -1)
-        planes = seen[:, : onehot.PLANES].view(games, onehot.CARDS, RANKS)
+    def _relate(self, observation: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the features of each card, each column and the table, by steps 1 to 3 above."""
+        games, by_slot = len(observation), (len(observation), _SEATS, ROWS, COLUMNS, -1)
+        planes = observation[:, : onehot.PLANES].view(games, onehot.CARDS, RANKS)
         planes = planes[:, _IN_GRIDS + _ON_OFFER].float()
         keys = planes @ self.keys
         values = planes @ torch.cat([self.values, self.values.new_ones(RANKS, 1)], dim=1)
@@ -115,14 +118,14 @@ class TwoSeats(nn.Module):
         gates = gates.view(-1, SLOTS, _MEMORIES).transpose(1, 2)
         memories = (gates @ keys[:, :_GRIDS].reshape(-1, SLOTS, _KEY)).view(games, -1, _KEY)
 
-        unseen = seen[:, onehot.UNSEEN : onehot.UNSEEN + RANKS].float()
+        unseen = observation[:, onehot.UNSEEN : onehot.UNSEEN + RANKS].float()
         unseen_key = (unseen @ self.keys)[:, None]
         readings = keys @ torch.cat([memories, unseen_key, keys[:, _GRIDS:]], dim=1).transpose(1, 2)
         counted = unseen.sum(1, keepdim=True).clamp(min=1)
         table = [
             (memories * unseen_key).sum(-1) * 2 / counted,
             unseen @ self.values * 2 / counted,
-            seen[:, _TURN],
-            *(seen[:, _FACE_DOWN] == few for few in _FEW_CARDS),
+            observation[:, _TURN],
+            *(observation[:, _FACE_DOWN] == few for few in _FEW_CARDS),
         ]
         return torch.cat([values, readings], dim=-1), columns, torch.cat(table, dim=1)

@@ -16,7 +16,7 @@ from ripple_env.policies import feed
 from ripple_env.policies.protocol import check_batch_array
 
 from ..networks.architectures import Architecture
-from ..networks.checks import keeping_generators
+from ..networks.checks import preserving_generators
 from ..storage.archive import write_archive
 from .neural import TIE_BREAK, TrainedNetwork
 
@@ -34,9 +34,9 @@ class ModulePolicy:
     ) -> None:
         self.architecture, self.width, self.weights = architecture, width, weights
         self.encoding = architecture.encoding
-        with keeping_generators():  # making a policy must not change a run's course
-            self.module: Any = architecture.module(width)
-        self.module.adopt(weights)
+        with preserving_generators():  # making a policy must not change a run's course
+            self.module: Any = architecture.build(width)
+        self.module.load_arrays(weights)
         self.opponent_moves = architecture.signature.moves_table is not None
         if architecture.signature.is_recurrent:
             self.initial_state = self.module.initial_state
@@ -71,7 +71,7 @@ class ModulePolicy:
         return actions if new_state is None else (actions, new_state.numpy())
 
     def save(self, path: Path, rules: list[Rules], provenance: Mapping[str, Any]) -> None:
-        meta, code = self.architecture.stored()
+        meta, code = self.architecture.to_stored()
         meta |= {
             "width": self.width,
             "sample_logits": self.module.sample_logits(),

@@ -18,7 +18,7 @@ from ripple_env.engine.jit import kernel
 from ripple_env.game.game import ONLY_ROW
 from ripple_env.policies.protocol import BuiltInPolicy
 
-from ..networks.architectures import CODE_GROUP, SLOTS, Architecture, stored_in
+from ..networks.architectures import CODE_GROUP, SLOTS, Architecture, read_architecture
 from ..networks.slots.compiled import Network, compile_forward
 from ..networks.slots.forward import forward
 from ..networks.slots.layers import (
@@ -65,7 +65,7 @@ class TrainedNetwork(NamedTuple):
             for key in list(arrays)
             if key.startswith(prefix)
         }
-        if (architecture := stored_in(path, meta, code)) in SLOTS:
+        if (architecture := read_architecture(path, meta, code)) in SLOTS:
             arrays = checked_weights(path, arrays, SLOTS.index(architecture))
             return cls(architecture, len(arrays["slot"]), arrays, meta)
         return cls(

@@ -183,7 +183,7 @@ class BasePPO(MaskablePPO):
         self._built_in_attributes |= {"_built_in_attributes", "extras"}
         self._setup_model()
         if "init" in settings.given:
-            self.policy.module.adopt(settings.given["init"].weights)
+            self.policy.module.load_arrays(settings.given["init"].weights)
         if source is not None:
             self._set_source(games or source)
 
@@ -443,7 +443,7 @@ class BasePPO(MaskablePPO):
                 saved._pickled_league = stored.content
             elif stored.secrets:
                 vars(saved)[name] = pickling.Sealed(stored.content, name)
-        if self.policy.architecture.is_users:
+        if self.policy.architecture.is_user_network:
             saved._sample_logits = self.policy.module.sample_logits()
         super(BasePPO, saved).save(path, exclude, include)
 

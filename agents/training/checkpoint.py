@@ -19,13 +19,13 @@ from .ppo import RipplePPO
 
 def encode_model(model: RipplePPO) -> tuple[dict[str, Any], dict[str, Array]]:
     """Return a model's state as JSON metadata, and arrays that are named `group/layer`."""
-    architecture_meta, arrays = model.policy.architecture.stored()
+    architecture_meta, arrays = model.policy.architecture.to_stored()
     league = get_league(model)
     for index, name in enumerate(league):
         if name in league.snapshots:
             snapshot: Any = league[name]
             arrays |= _in_group(f"member{index}", snapshot.weights)
-    arrays |= _in_group("network", model.policy.module.export())
+    arrays |= _in_group("network", model.policy.module.to_arrays())
     optimiser_meta = _encode_optimiser(model, arrays)
     attributes, attribute_arrays = extra_state.encode_attributes(model)
     meta = architecture_meta | {
@@ -54,7 +54,7 @@ def restore_model(model: RipplePPO, checkpoint: Checkpoint) -> None:
         )
     model.num_timesteps = model.steps_in_all = int(meta["steps"])
     model.set_random_seed(model.settings.seed)  # the generators depend on the steps too
-    model.policy.module.adopt(groups["network"])
+    model.policy.module.load_arrays(groups["network"])
     attribute_arrays = groups.get(extra_state.GROUP, {})
     extra_state.restore_attributes(model, meta.get("attributes", {}), attribute_arrays)
     parameters, league = _parameters_by_name(model), get_league(model)

@@ -21,7 +21,7 @@ from ripple_env.engine.sight import SEAT_ORDER
 from ripple_env.policies import feed
 
 from ..networks.architectures import Architecture
-from ..networks.signature import check_encoding, is_standard, shapes_of
+from ..networks.signature import check_encoding, is_standard_space, shapes_of
 from .games import Games, StepResult, Turn, single_seat_result
 
 _SAMPLE_SIZE = 8
@@ -51,7 +51,7 @@ class EnvGames(Games):
         self.shows_opponent_actions = (
             isinstance(space, spaces.Dict) and feed.OPPONENT_MOVES_KEY in space.spaces
         )
-        self.has_standard_space = is_standard(space, self.encoding)
+        self.has_standard_space = is_standard_space(space, self.encoding)
         self._observations: Any = None
         self._masks: Array | None = None  # for those observations, once requested
         self._infos: list[dict[str, Any]] = []

@@ -39,7 +39,7 @@ def choose_optimizer(
         if optimizer_class.__module__.startswith("torch.optim"):
             _try_optimizer(optimizer_class, given)
         return optimizer_class, given, dict(given)
-    defaults = {"largest_side": _LARGEST_SIDE} if settings.given["network"].is_users else {}
+    defaults = {"largest_side": _LARGEST_SIDE} if settings.given["network"].is_user_network else {}
     return FlatSoap, given, defaults | given
 
 

@@ -20,10 +20,10 @@ from ripple_env.encodings import ENCODINGS
 from ripple_env.policies import feed
 
 from ..networks.architectures import SLOTS, Architecture
-from ..networks.checks import GENERATORS_LOCK, check_copy, check_play
-from ..networks.own import seeded
-from ..networks.signature import is_standard
-from ..networks.slots.in_torch import in_torch, initial_layers
+from ..networks.checks import GENERATORS_LOCK, check_copy, check_is_deterministic
+from ..networks.own import build_seeded
+from ..networks.signature import is_standard_space
+from ..networks.slots.in_torch import initial_layers, run_in_torch
 from ..networks.slots.layers import GOALS, MARGIN_GOAL
 from ..networks.trainable import Inputs
 from ..policies.modular import ModulePolicy
@@ -142,7 +142,7 @@ class RipplePolicy(LogitPolicy):
     def _logits_and_values(self, obs: Any) -> tuple[Tensor, Tensor]:
         """Return the logits, and the observer's margin value against opponents."""
         features = np.ascontiguousarray(box_of(obs).cpu().numpy(), np.float32)
-        logits, values = in_torch(self.layers, features)
+        logits, values = run_in_torch(self.layers, features)
         return logits, values[:, :1, GOALS + MARGIN_GOAL]
 
 
@@ -160,7 +160,7 @@ class SeatsPolicy(LogitPolicy):
 
     def _build_network(self) -> None:
         with GENERATORS_LOCK:
-            self.module: Any = seeded(self.architecture, self.width)
+            self.module: Any = build_seeded(self.architecture, self.width)
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         own = {"architecture": self.architecture, "trains_in_self_play": self.trains_in_self_play}
@@ -267,7 +267,7 @@ class SeatsPolicy(LogitPolicy):
     @contextmanager
     def acting(self) -> Iterator[None]:
         """Run the network without gradients, and faster, in a block that changes no weights."""
-        with torch.no_grad(), self.module.fixed():
+        with torch.no_grad(), self.module.frozen_weights():
             yield
 
     def player(self, weights: Mapping[str, Array]) -> NeuralPolicy | ModulePolicy:
@@ -277,7 +277,7 @@ class SeatsPolicy(LogitPolicy):
                 checked_weights("a snapshot", weights, SLOTS.index(self.architecture))
             )
         signature = self.architecture.signature
-        if not is_standard(signature.env_space, self.architecture.encoding):
+        if not is_standard_space(signature.env_space, self.architecture.encoding):
             raise RippleValueError(
                 "Cannot take a snapshot: this model has observations of its own. Use "
                 "from_sb3(model, frozen=True, preprocess=...)."
@@ -288,7 +288,7 @@ class SeatsPolicy(LogitPolicy):
     def checked_player(self, weights: Mapping[str, Array]) -> NeuralPolicy | ModulePolicy:
         """Return `player(weights)`, after checking that a user's network is copied faithfully."""
         player = self.player(weights)
-        if isinstance(player, ModulePolicy) and self.architecture.is_users:
-            check_play(player.module)
+        if isinstance(player, ModulePolicy) and self.architecture.is_user_network:
+            check_is_deterministic(player.module)
             check_copy(self.module, player.module)
         return player

@@ -351,7 +351,9 @@ class RipplePPO(BasePPO):
         # An estimate, which `iterate` corrects.
         self.num_timesteps += len(turn.rows) * self.group.size
         if games.final_infos:
-            self._update_info_buffer(list(games.final_infos.values()), np.ones(len(games.final_infos), bool))
+            self._update_info_buffer(
+                list(games.final_infos.values()), np.ones(len(games.final_infos), bool)
+            )
         if self._memory is not None:
             if new_states is not None:
                 self._memory.write(turn, new_states.cpu().numpy())
@@ -523,8 +525,8 @@ class RipplePPO(BasePPO):
             for group in optimizer.param_groups:
                 group["lr"] = rate * min(1, self.gradient_steps / WARM_UP_STEPS)
             optimizer.step(closure)
-        if losses and self.policy.architecture.is_users:
-            module.follow_statistics(self._minibatch(rows, sizes).inputs)
+        if losses and self.policy.architecture.is_user_network:
+            module.update_running_statistics(self._minibatch(rows, sizes).inputs)
         self.extras.eval()
         self._synchronise_weights()
         return losses
@@ -641,7 +643,7 @@ class RipplePPO(BasePPO):
                 "Cannot take a snapshot: a wrapper changes this model's observations. Use "
                 "from_sb3(model, frozen=True), with preprocess= for a wrapper of your own."
             )
-        weights = self.policy.module.export()
+        weights = self.policy.module.to_arrays()
         if not all(np.isfinite(array).all() for array in weights.values()):
             raise Diverged
         return self.policy.checked_player(weights)

@@ -25,7 +25,7 @@ from ..arena.schedule import Chunk
 from ..jobs import backends, stopping
 from ..jobs.blas import one_blas_thread
 from ..networks import own
-from ..networks.architectures import USERS, Architecture
+from ..networks.architectures import USER_NETWORK, Architecture
 from ..networks.slots.compiled import compile_backward
 from ..networks.slots.in_torch import Slots
 from ..policies.loading import BEST_FILE, CHECKPOINT_FILE, LATEST_FILE, load
@@ -118,7 +118,7 @@ class TrainingRun:
             self._restore(checkpoint)
         elif "init" in settings.given:
             self._inputs["init"] = specs.hash_weights(settings.given["init"].weights)
-            self._initial_weights = None if opponent else self.model.policy.module.export()
+            self._initial_weights = None if opponent else self.model.policy.module.to_arrays()
         self.resumed_steps = self.steps
         self._unsaved_state = UnsavedState(self.model)
         self._check_size()
@@ -177,7 +177,7 @@ class TrainingRun:
             self._run_folder.check_code(architecture.code)
             weights = checkpoint.groups.get("network", {})
             ModulePolicy.of(TrainedNetwork(architecture, 0, weights, checkpoint.meta), self.folder)
-        return own.trimmed(architecture)
+        return own.minimise_stored_code(architecture)
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         """Load a checkpoint into the model, and report a damaged one clearly."""
@@ -242,7 +242,7 @@ class TrainingRun:
                 for parameter in parameters
                 for moment in policy.optimizer.state_of(parameter).values()
             ]
-        weights = list(policy.module.export().values())
+        weights = list(policy.module.to_arrays().values())
         attributes = encode_attributes(self.model)[1].values()
         size = sum(array.nbytes for array in [*moments, *weights * copies, *attributes])
         if size > MAX_UNPACKED_BYTES * _ARRAYS_SHARE:
@@ -421,8 +421,8 @@ def _replace_stored_code(path: Path, architecture: Architecture) -> None:
     if not path.exists():
         return
     saved = TrainedNetwork.read(path)
-    meta, code = architecture.stored()
-    saved_code = saved.architecture.stored()[1]
+    meta, code = architecture.to_stored()
+    saved_code = saved.architecture.to_stored()[1]
     if code.keys() != saved_code.keys() or any(
         not np.array_equal(code[name], saved_code[name]) for name in code
     ):
@@ -431,7 +431,7 @@ def _replace_stored_code(path: Path, architecture: Architecture) -> None:
 
 def _name_users_code(settings: Settings, meta: Mapping[str, Any]) -> str | None:
     """Name the user's own algorithm, network or optimiser, if a checkpoint depends on one."""
-    if meta["architecture"] == USERS:
+    if meta["architecture"] == USER_NETWORK:
         return settings.algorithm or settings.network or "its network"
     optimiser = meta["optimiser"]["name"]
     is_known = optimiser == Soap.__name__ or hasattr(torch.optim, optimiser)

@@ -20,7 +20,7 @@ from ripple_env.policies.protocol import unwrap_policy
 
 from ..arena.entrants import Entrant, load_entrant
 from ..networks import own
-from ..networks.architectures import CODE_GROUP, OURS, SLOTS, Architecture, stored_in
+from ..networks.architectures import BUILT_IN, CODE_GROUP, SLOTS, Architecture, read_architecture
 from ..networks.signature import Signature
 from ..policies.loading import PICKLES, RUNS_ITS_CODE, check_trust, load, locate, version_of
 from ..policies.modular import ModulePolicy
@@ -75,14 +75,14 @@ def _load_network(settings: Settings, bundle_code: bool, games: EnvGames | None)
     saved = initial.architecture
     if network is None and saved in SLOTS and requested in SLOTS:  # an encoding names no version
         requested = saved
-    if requested is None and saved.is_users and isinstance(init, str | os.PathLike):
+    if requested is None and saved.is_user_network and isinstance(init, str | os.PathLike):
         check_trust(settings.init, settings.trust, RUNS_ITS_CODE)
         ModulePolicy.of(initial, settings.init)  # this checks its logits
     elif requested is not None and (requested.name, requested.encoding) != (
         saved.name,
         saved.encoding,
     ):
-        detail = f", on {saved.encoding!r}" if saved.is_users else ""
+        detail = f", on {saved.encoding!r}" if saved.is_user_network else ""
         raise RippleValueError(
             f"`init={settings.init}` does not fit {requested}: it is {saved}{detail}"
         )
@@ -91,10 +91,10 @@ def _load_network(settings: Settings, bundle_code: bool, games: EnvGames | None)
             f"`width={settings.width}` does not fit `init={settings.init}`, "
             f"whose width is {initial.width}"
         )
-    if requested is None and saved.is_users and saved.code is None:
-        requested = own.named_by(saved.maker, bundle_code, signature=saved.signature)
+    if requested is None and saved.is_user_network and saved.code is None:
+        requested = own.validate_network(saved.maker, bundle_code, signature=saved.signature)
     settings = replace(settings, encoding=saved.encoding, width=initial.width)
-    return settings.with_objects(network=requested or own.trimmed(saved), init=initial)
+    return settings.with_objects(network=requested or own.minimise_stored_code(saved), init=initial)
 
 
 def _requested_architecture(
@@ -104,12 +104,12 @@ def _requested_architecture(
     if network is None:
         return None if settings.encoding is None else Architecture.for_encoding(settings.encoding)
     if _is_built_in(network):
-        requested = Architecture.ours(network)
+        requested = Architecture.built_in(network)
     elif games is None:
-        requested = own.named_by(network, bundle_code, players=max(settings.players))
+        requested = own.validate_network(network, bundle_code, players=max(settings.players))
     else:
         signature = Signature(env_space=games.env.observation_space, env_sample=games.sample())
-        requested = own.named_by(
+        requested = own.validate_network(
             network,
             bundle_code,
             players=games.rules.players,
@@ -121,7 +121,7 @@ def _requested_architecture(
             f"`encoding={settings.encoding}` does not fit {settings.network}, "
             f"whose encoding is {requested.encoding!r}"
         )
-    if requested.is_users and "width" in settings.given:
+    if requested.is_user_network and "width" in settings.given:
         raise RippleValueError(
             f"`width=` is for the built-in networks: {settings.network} decides its own size"
         )
@@ -138,10 +138,10 @@ def load_for_checkpoint(settings: Settings, checkpoint: Checkpoint, folder: Path
     given = dict(settings.given)
     network = given.get("network")
     init = given.pop("init", None)
-    saved = stored_in("the checkpoint", meta, checkpoint.groups.get(CODE_GROUP, {}))
+    saved = read_architecture("the checkpoint", meta, checkpoint.groups.get(CODE_GROUP, {}))
     code = saved.code
     if network is None:
-        if saved.is_users and not settings.trust:
+        if saved.is_user_network and not settings.trust:
             raise RippleValueError(
                 f"this run {RUNS_ITS_CODE}. If you trust its source, pass `trust=True`"
             )
@@ -150,9 +150,9 @@ def load_for_checkpoint(settings: Settings, checkpoint: Checkpoint, folder: Path
             raise RippleValueError(f"this run trains {saved}, not {network}")
     elif code.pickled:
         # Use the class that is given, and not the stored pickle, which may hold anything.
-        saved = own.named_by(network, signature=saved.signature)
+        saved = own.validate_network(network, signature=saved.signature)
     else:
-        saved = replace(saved, maker=own.unchanged(code, network))
+        saved = replace(saved, maker=own.require_unchanged(code, network))
     if init is not None and settings.changed != KEEP:
         weights_hash = hash_weights(_load_weights(init, settings).weights)
         if not began_from(meta, weights_hash, is_same_spec=init == settings.init):
@@ -197,7 +197,7 @@ def hash_weights(weights: Mapping[str, Any]) -> str:
 
 
 def _is_built_in(network: Any) -> bool:
-    return isinstance(network, str) and network in OURS
+    return isinstance(network, str) and network in BUILT_IN
 
 
 def load_opponent(settings: Settings, has_played: bool) -> Entrant | Pool | None:
@@ -248,7 +248,7 @@ def _spec_identity(spec: str, settings: Settings) -> str | None:
 def _require_trust(name: str, settings: Settings) -> Any:
     """Return a setting's spec or object. One that only the saved run names needs `trust`."""
     stored = getattr(settings, name)
-    if name in settings.given or stored is None or version_of(stored) or stored in OURS:
+    if name in settings.given or stored is None or version_of(stored) or stored in BUILT_IN:
         return settings.given.get(name, stored)
     if stored.endswith(FROM_PYTHON):
         raise RippleValueError(f"this run's {name} is {stored}: resume it with train({name}=...)")

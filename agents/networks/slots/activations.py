@@ -1,4 +1,4 @@
-"""Where the kernels keep the layers' inputs and outputs for one block of games."""
+"""The working memory in which the kernels keep each layer's activations, for one block of games."""
 
 import functools
 from typing import Any, NamedTuple
@@ -13,8 +13,8 @@ from ripple_env.engine.lanes import LANES
 from . import layers as a
 
 BLOCK = 40  # games at a time, so that their activations stay in the cache
-MOST_OPPONENTS = BLOCK * a.OPPONENTS
-MOST_ROWS = COLUMNS * MOST_OPPONENTS  # of any matrix
+MAX_OPPONENT_ROWS = BLOCK * a.OPPONENTS
+MAX_ROWS = COLUMNS * MAX_OPPONENT_ROWS  # of any matrix
 
 
 class Activations(NamedTuple):
@@ -52,12 +52,13 @@ UNITS, INPUTS, START = range(3)
 
 @inline
 def version_in(layout: Array) -> int:
+    """Return the version of the network that has this layout."""
     return int(len(layout) > a.SEATS_BEFORE)
 
 
 @inline
 def _shapes(width: int, version: int, games: int, opponents: int) -> Any:
-    """`Activations`, with each matrix's shape in its place."""
+    """Return an `Activations` that holds each matrix's shape, in place of the matrix."""
     theirs, seat, trunk = width if version else width // 2, 2 * width, 4 * width
     return _Shapes(
         slot_inputs=(SLOTS * games, a.OWN_INPUTS),
@@ -87,6 +88,7 @@ def _shapes(width: int, version: int, games: int, opponents: int) -> Any:
 
 @inline
 def _size(shapes: Any) -> int:
+    """Return the number of values that matrices of these shapes take, with their padding."""
     size = 0
     for rows, columns in shapes:
         size += (rows * columns + LANES - 1) // LANES * LANES  # each starts a cache line
@@ -95,13 +97,14 @@ def _size(shapes: Any) -> int:
 
 @functools.cache
 def space_for(width: int, version: int, games: int) -> int:
-    """The most values that `lay_out` can take for this many games."""
+    """Return the most values that `lay_out` can need for this many games."""
     shapes = python_function(_shapes)(width, version, games, games * a.OPPONENTS)
     return LANES + python_function(_size)(shapes)
 
 
 @subroutine
 def lay_out(space: Array, layout: Array, games: int, opponents: int, clear: bool) -> Activations:
+    """Divide `space` into the matrices of `Activations`, and zero them if `clear` is set."""
     shapes = _shapes(layout[a.SLOT, UNITS], version_in(layout), games, opponents)
     start: Any = -np.intp(space.ctypes.data) % CACHE_LINE // space.itemsize
     for index in range(start + _size(shapes) if clear else 0):
@@ -112,6 +115,6 @@ def lay_out(space: Array, layout: Array, games: int, opponents: int, clear: bool
 
 @inline
 def trunk_parts(trunk_inputs: Array, width: int) -> tuple[Array, Array, Array]:
-    """Its columns for the own grid, the next seat and the mean seat."""
+    """Return the trunk's input columns for the own grid, the next seat and the mean seat."""
     learned = trunk_inputs[:, a.TABLE_INPUTS :]
     return learned[:, :width], learned[:, width : 3 * width], learned[:, 3 * width :]

@@ -35,7 +35,7 @@ class Trace(NamedTuple):
 
 @functools.cache
 def _lay_out(width: int, version: int) -> tuple[dict[str, tuple[int, tuple[int, ...]]], Array, int]:
-    """Each array's start and shape as it is packed, the kernels' layout, and the whole size."""
+    """Return each array's offset and shape when packed, the kernels' layout, and the total size."""
     places: dict[str, tuple[int, tuple[int, ...]]] = {}
     layout, size = [], 0
     for name, (units, inputs) in layer_shapes(width, version).items():
@@ -47,7 +47,10 @@ def _lay_out(width: int, version: int) -> tuple[dict[str, tuple[int, tuple[int, 
 
 
 class Network(Mapping[str, Array]):
-    """Maps the names of `layers.shapes` to arrays, which may be changed or assigned to."""
+    """A network's weights in one packed array, which the kernels run.
+
+    As a mapping, it gives writable views, by the names in `layers.shapes`.
+    """
 
     def __init__(self, width: int, version: int) -> None:
         self.width = width
@@ -56,6 +59,7 @@ class Network(Mapping[str, Array]):
 
     @classmethod
     def of(cls, weights: Mapping[str, Array]) -> "Network":
+        """Pack a copy of these weights."""
         network = cls(len(weights["slot"]), version_of(weights))
         for name in network:
             network[name] = weights[name]
@@ -80,6 +84,7 @@ class Network(Mapping[str, Array]):
 
     @staticmethod
     def outputs_for(rows: int) -> tuple[Array, Array]:
+        """Allocate the logits and the values for this many rows."""
         return np.empty((rows, ACTIONS), np.float32), np.empty(
             (rows, MAX_PLAYERS, VALUES), np.float32
         )
@@ -87,9 +92,9 @@ class Network(Mapping[str, Array]):
     def forward(
         self, features: Array, rows: Array, trace: Trace | None = None
     ) -> tuple[Array, Array]:
-        """Logits (rows, 18), and values (rows, 6, VALUES) for the seats from the observer on.
+        """Return logits (rows, 18), and values (rows, 6, VALUES) by seat from the observer on.
 
-        `features` must be C-contiguous float32.
+        `features` must be C-contiguous float32. A `trace` keeps the activations for `backward`.
         """
         logits, values = self.outputs_for(len(rows))
         if trace is None:
@@ -102,7 +107,7 @@ class Network(Mapping[str, Array]):
         return logits, values
 
     def trace(self, features: Array, rows: Array) -> Trace:
-        """Room for `forward` to keep the activations of these rows."""
+        """Allocate the memory in which `forward` keeps the activations of these rows."""
         blocks = -(-len(rows) // BLOCK) + 1
         return Trace(
             features,
@@ -120,7 +125,7 @@ class Network(Mapping[str, Array]):
 
 
 class _RowMajor:
-    """Zeroed arrays like a network's, packed as the backward pass takes them: not transposed."""
+    """Zeroed arrays with a network's shapes, packed untransposed, as `backward` takes them."""
 
     def __init__(self, network: Network) -> None:
         self.packed = _aligned_zeros(len(network._packed))
@@ -168,5 +173,6 @@ def compile_backward() -> None:
 
 
 def _aligned_zeros(size: int) -> Array:
+    """Return a zeroed float32 array that starts on a cache line."""
     spare = np.zeros(size + LANES, np.float32)
     return spare[-spare.ctypes.data % CACHE_LINE // spare.itemsize :][:size]

@@ -1,4 +1,8 @@
-"""The forward pass."""
+"""The forward pass of the compiled network.
+
+Opponents have rows only where they exist. For each, `game` is its game within the block, and
+`place` is 0 for the next seat, and so on. `others` is each game's number of opponents.
+"""
 
 from typing import Any
 
@@ -14,7 +18,7 @@ from . import layers as a
 from .activations import (
     BLOCK,
     INPUTS,
-    MOST_OPPONENTS,
+    MAX_OPPONENT_ROWS,
     START,
     UNITS,
     Activations,
@@ -32,25 +36,27 @@ _THIRD_SEAT_IS_PRESENT = f.SEATS + 2 * f.SEAT_WIDTH + f.SEAT_PRESENT
 
 @inline
 def layer_of(packed: Array, layout: Array, layer: int) -> tuple[Array, Array]:
-    """A layer's weights, of shape (inputs, units), and its bias, of shape (1, units)."""
+    """Return a layer's weights, of shape (inputs, units), and its bias, of shape (1, units)."""
     start, inputs, units = layout[layer, START], layout[layer, INPUTS], layout[layer, UNITS]
     return matrix(packed, start, inputs, units), matrix(packed, start + inputs * units, 1, units)
 
 
 @subroutine
 def _layer(network: Any, layer: int, x: Array, floor: Any, out: Array) -> None:
+    """Compute `out = max(x @ weights + bias, floor)` for one layer."""
     weights, bias = layer_of(network[0], network[1], layer)
     multiply(x, weights, bias, floor, out, network[2])
 
 
 @inline
 def _layer_onto(network: Any, layer: int, x: Array, floor: Any, out: Array) -> None:
-    """A layer that is added to another's output before their one ReLU."""
+    """Add a layer without a bias to what `out` already holds, and then apply `floor`."""
     multiply(x, layer_of(network[0], network[1], layer)[0], out, floor, out, network[2])
 
 
 @inline
 def add_neighbours(target: Array, columns: Array, games: int) -> None:
+    """Add each column's left and right neighbours to its rows of `target`."""
     add(target[games:], columns[:-games])
     add(target[:-games], columns[games:])
 
@@ -59,7 +65,7 @@ def add_neighbours(target: Array, columns: Array, games: int) -> None:
 def opponents_in(
     features: Array, rows: Array, room: tuple[Array, Array], others: Array
 ) -> tuple[Array, Array]:
-    """Each opponent's game and place, in `room`. It counts each game's opponents into `others`."""
+    """Return each opponent's game and place, stored in `room`, and count them into `others`."""
     game, place = room
     count = find_opponents(features, rows, game, place)
     for index in range(count):
@@ -69,6 +75,7 @@ def opponents_in(
 
 @subroutine
 def _hidden_layers(network: Any, x: Activations, game: Array, place: Array, others: Array) -> None:
+    """Run every layer, from the inputs in `x` to its output matrices."""
     games, width = x.trunk_question.shape
     grid, next_seat, mean_seat = trunk_parts(x.trunk_inputs, width)
 
@@ -117,6 +124,7 @@ def _hidden_layers(network: Any, x: Activations, game: Array, place: Array, othe
 
 @inline
 def _write_logits(x: Activations, game: Array, place: Array, logits: Array) -> None:
+    """Gather the logits of the slots, the observer's other actions and the opponents' piles."""
     games, width = x.trunk_question.shape
     for index in range(games):
         # A slot's logit is how well it answers a question that its column and the trunk pose.
@@ -132,7 +140,7 @@ def _write_logits(x: Activations, game: Array, place: Array, logits: Array) -> N
 
 @inline
 def _write_values(x: Activations, game: Array, place: Array, others: Array, values: Array) -> None:
-    """Each seat's outputs less their mean over the table, since the game is zero-sum."""
+    """Write each seat's values minus their mean over the table, since the game is zero-sum."""
     for value in range(a.VALUES):
         means = scratch(BLOCK, np.float32)
         for index in range(len(game)):
@@ -157,7 +165,8 @@ def forward(
     logits: Array,
     values: Array,
 ) -> None:
-    room = scratch(MOST_OPPONENTS, np.int64), scratch(MOST_OPPONENTS, np.int64)
+    """Write the logits and values for some rows of `features`, a block of games at a time."""
+    room = scratch(MAX_OPPONENT_ROWS, np.int64), scratch(MAX_OPPONENT_ROWS, np.int64)
     indices = scratch(layout[a.TRUNK, INPUTS], np.uint32)  # no layer has a longer side
     for block, start in enumerate(range(0, len(rows), BLOCK)):
         own_rows, others = rows[start : start + BLOCK], scratch(BLOCK, np.int64)

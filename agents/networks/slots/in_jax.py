@@ -1,4 +1,4 @@
-"""The network as a pure function of its weights."""
+"""The network in JAX, as a pure function of its weights."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,7 +18,7 @@ Weights = Mapping[str, Any]
 
 
 def forward(weights: Weights, features: Array) -> tuple[Array, Array]:
-    """From features (n, 788): logits (n, 18), and values (n, 6, VALUES) from the observer on."""
+    """Map features (n, 788) to logits (n, 18), and values (n, 6, VALUES) from the observer on."""
 
     def layer(name: str, x: Array) -> Array:
         return x @ weights[name].T + weights.get(f"{name}_bias", 0)
@@ -43,7 +43,7 @@ def forward(weights: Weights, features: Array) -> tuple[Array, Array]:
     place = np.arange(1, MAX_PLAYERS)[:, None]
     opponents = _join(theirs.sum(2), summaries[:, 1:], place == 1, place == players - 1)
     if version_of(weights):
-        opponents = _join(opponents, _order(by_seat, players))
+        opponents = _join(opponents, _turn_order(by_seat, players))
     opponents = relu(layer("seat", opponents)) * present[:, 1:]
     mean_opponent = opponents.sum(1) / (players[:, 0] - 1)
 
@@ -67,8 +67,8 @@ def forward(weights: Weights, features: Array) -> tuple[Array, Array]:
     return _join(slot_logits, own_outputs[:, :OWN_LOGITS], their_outputs[..., 0]), values
 
 
-def _order(by_seat: Array, players: Array) -> Array:
-    """(n, 5, ORDER_INPUTS): each opponent's place in the turn order."""
+def _turn_order(by_seat: Array, players: Array) -> Array:
+    """Describe each opponent's place in the turn order, with shape (n, 5, ORDER_INPUTS)."""
     face_up = by_seat[..., f.SEAT_PRESENT] * (1 - by_seat[..., f.SEAT_FACE_DOWN] / ALL_DOWN)
     urgency = jnp.stack([by_seat[..., f.SEAT_CLOSER], by_seat[..., f.SEAT_ONE_LEFT], face_up], -1)
     before = jax.lax.cummax(urgency[:, :-1], axis=1)
@@ -80,12 +80,12 @@ def _order(by_seat: Array, players: Array) -> Array:
 
 
 def _join(first: Array, *others: Any) -> Array:
-    """Side by side, with the others broadcast to the first's leading axes."""
+    """Concatenate on the last axis, broadcasting the others to the first's leading axes."""
     widened = (jnp.broadcast_to(other, (*first.shape[:-1], other.shape[-1])) for other in others)
     return jnp.concatenate([first, *widened], axis=-1, dtype=first.dtype)
 
 
 def _neighbours(columns: Array) -> Array:
-    """(..., 5, width): the sum of the columns to each one's left and right."""
+    """Return the sum of each column's left and right neighbours, for an array (..., 5, width)."""
     padded = jnp.pad(columns, [(0, 0)] * (columns.ndim - 2) + [(1, 1), (0, 0)])
     return padded[..., :-2, :] + padded[..., 2:, :]

@@ -1,4 +1,4 @@
-"""The network in torch, for any device. On one core of a CPU, the kernels stand in for it."""
+"""The network in torch, for any device. On one core of a CPU, the kernels are used instead."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -20,6 +20,8 @@ from .layers import COLUMN_INPUTS, OPPONENTS, OWN_INPUTS, OWN_LOGITS, VALUES, sh
 
 
 class Slots(Trainable):
+    """The network `slots-v0`, as the trainer uses it. `width` is the units for each slot."""
+
     takes_cpu_inputs = True  # they are sorted into slots and seats there
     version = 0
     _is_single_threaded, _packed = True, None
@@ -49,7 +51,7 @@ class Slots(Trainable):
 
     @torch.no_grad()
     def initialise(self, generator: torch.Generator) -> None:
-        """Draw the first weights again, from a generator that no other thread can use."""
+        """Draw the initial weights again, from a generator that no other thread uses."""
         for name, shape in shapes(len(self.layers["slot"]), self.version).items():
             self.layers[name].copy_(initial_layer(name, shape, generator))
 
@@ -57,7 +59,7 @@ class Slots(Trainable):
         self._is_single_threaded = threads == 1
 
     @contextmanager
-    def fixed(self) -> Iterator[None]:
+    def frozen_weights(self) -> Iterator[None]:
         self._packed = self._pack()  # once, and not for each move
         try:
             yield
@@ -66,9 +68,11 @@ class Slots(Trainable):
 
     @property
     def is_compiled(self) -> bool:
+        """Whether the kernels run it, which they do on one thread of a CPU."""
         return self._is_single_threaded and self.layers["slot"].is_cpu
 
     def _pack(self) -> Network | None:
+        """Return a copy of the weights packed for the kernels, or None if those are not in use."""
         if not self.is_compiled:
             return None
         layers = self.layers_by_name()
@@ -94,18 +98,17 @@ class Slots(Trainable):
         return set_gradients
 
     def forward(self, observation: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits (n, 18), and values (n, 6, VALUES) for the seats from the observer on."""
+        """Return logits (n, 18), and values (n, 6, VALUES) by seat from the observer on."""
         if observation.shape[1:] != (feature_layout.SIZE,):  # the kernels check nothing
             raise ValueError(
                 f"the network takes (n, {feature_layout.SIZE}), not {tuple(observation.shape)}"
             )
-        features, rows = (
-            np.ascontiguousarray(observation.cpu(), np.float32),
-            np.arange(len(observation)),
-        )
+        features = np.ascontiguousarray(observation.cpu(), np.float32)
+        rows = np.arange(len(observation))
         packed = None if torch.is_grad_enabled() else self._packed
-        if (packed := packed or self._pack()) is None:
-            return in_torch(self.layers, features)
+        packed = packed or self._pack()
+        if packed is None:
+            return run_in_torch(self.layers, features)
         if not torch.is_grad_enabled():
             logits, values = packed.forward(features, rows)
             return torch.from_numpy(logits), torch.from_numpy(values)
@@ -115,12 +118,15 @@ class Slots(Trainable):
 
 
 class SlotsV1(Slots):
+    """The network `slots-v1`, which also knows the opponents' turn order."""
+
     version = 1
 
 
 def initial_layer(
     name: str, shape: tuple[int, ...], generator: torch.Generator | None = None
 ) -> Tensor:
+    """Draw the initial values of one of the network's arrays."""
     if name.endswith("_bias"):
         return torch.zeros(shape)
     weights: Tensor = torch.randn(shape, generator=generator) / shape[1] ** 0.5
@@ -131,21 +137,25 @@ def initial_layer(
 
 
 def initial_layers(width: int, version: int) -> nn.ParameterDict:
+    """Draw the initial values of all the network's parameters."""
     return nn.ParameterDict(
         {name: initial_layer(name, shape) for name, shape in shapes(width, version).items()}
     )
 
 
-def in_torch(layers: nn.ParameterDict, features: Array) -> tuple[Tensor, Tensor]:
+def run_in_torch(layers: nn.ParameterDict, features: Array) -> tuple[Tensor, Tensor]:
+    """Return the logits and values for a batch of features, by torch's own operations."""
     return TorchNetwork(dict(layers)).forward(on_device(arrange(features), layers["slot"].device))
 
 
 class TorchNetwork:
+    """The network's computation in torch's operations, on inputs from `arrange`."""
+
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
         self.weights = weights
 
     def body(self, x: Inputs) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The features of the observer's slots and columns, of the opponents, and of the trunk."""
+        """Return the hidden features of the observer's slots and columns, opponents and trunk."""
         layer, hidden = self._layer, self._hidden
         games, width = len(x.table), len(self.weights["slot"])
 
@@ -166,7 +176,7 @@ class TorchNetwork:
         return slots, columns, seats, trunk + hidden("trunk2", trunk)
 
     def forward(self, x: Inputs) -> tuple[Tensor, Tensor]:
-        """Logits (games, 18), and values (games, 6, VALUES) for the seats from the observer on."""
+        """Return logits (games, 18), and values (games, 6, VALUES) from the observer on."""
         layer, hidden = self._layer, self._hidden
         games, width = len(x.table), len(self.weights["slot"])
         players, knows_order = x.present.sum(1), version_of(self.weights)
@@ -196,7 +206,7 @@ class TorchNetwork:
         return logits, (values - (values.sum(1) / players)[:, None]) * x.present  # zero-sum
 
     def _layer(self, name: str, x: Tensor, onto: Tensor | None = None) -> Tensor:
-        """A dense layer. One that is added `onto` another's output has no bias of its own."""
+        """Apply a dense layer. One that is added `onto` another's output has no bias of its own."""
         if onto is None:
             return torch.addmm(self.weights[f"{name}_bias"], x, self.weights[name].T)
         return onto.addmm_(x, self.weights[name].T)
@@ -210,27 +220,29 @@ def _join(*parts: Tensor) -> Tensor:
 
 
 def _sum_by(x: Tensor, group: Tensor, groups: int) -> Tensor:
+    """Sum the rows of `x` within each group."""
     return x.new_zeros(groups, x.shape[1]).index_add_(0, group, x)
 
 
 def _by_place(opponents: Tensor, x: Inputs) -> Tensor:
-    """(games, 5, units), with zeros where no one sits."""
+    """Arrange the opponents' rows as (games, 5, units), with zeros for empty seats."""
     places = _sum_by(opponents, x.game * OPPONENTS + x.place, len(x.table) * OPPONENTS)
     return places.reshape(len(x.table), OPPONENTS, -1)
 
 
 def on_device(inputs: Inputs, device: torch.device) -> Inputs:
+    """Convert the arrays of `Inputs` to tensors on a device."""
     return Inputs(*(torch.as_tensor(array, device=device) for array in inputs))
 
 
 class CompiledNetwork(torch.autograd.Function):
-    """The same logits and values from the kernels, which take half the time on one core."""
+    """The compiled passes as an autograd function. They take half of torch's time on one core."""
 
     @staticmethod
     def forward(
         context: Any, network: Network, features: Array, rows: Array, *layers: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """`network` holds the values of `layers`, in their order."""
+        """Run the kernels. `network` holds the values of `layers`, in the same order."""
         context.network, context.trace = network, network.trace(features, rows)
         logits, values = network.forward(features, rows, context.trace)
         return torch.from_numpy(logits), torch.from_numpy(values)

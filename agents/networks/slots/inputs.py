@@ -49,7 +49,7 @@ class Inputs(NamedTuple):
     neighbours: Any  # (5, 5)
 
     def part(self, games: slice, opponents: slice) -> "Inputs":
-        """The inputs of a run of the games, given the run of opponents that are in them."""
+        """Return the inputs of a slice of the games, given the slice of their opponents."""
         return Inputs(
             self.own[:, games],
             self.table[games],
@@ -100,28 +100,30 @@ def find_opponents(features: Array, rows: Array, game: Array, place: Array) -> i
 
 @inline
 def _copy(target: Array, at: int, source: Array, start: int, count: int) -> None:
+    """Copy `count` values from `source[start:]` to `target[at:]`."""
     for done in range(0, count, LANES):
         size = min(LANES, count - done)
         store(target, at + done, size, load(source, start + done, size))
 
 
 @inline
-def _write_own(seen: Array, index: int, own: Array, table: Array) -> None:
-    _copy(table[index], 0, seen, 0, f.PLACEMENTS)
-    _copy(table[index], f.PLACEMENTS, seen, f.SEATS + f.SEAT_PRESENT, SUMMARY)
+def _write_own(observation: Array, index: int, own: Array, table: Array) -> None:
+    """Write one game's inputs for the observer's slots and for the table."""
+    _copy(table[index], 0, observation, 0, f.PLACEMENTS)
+    _copy(table[index], f.PLACEMENTS, observation, f.SEATS + f.SEAT_PRESENT, SUMMARY)
     for slot in range(SLOTS):
         out = own[slot * len(table) + index]
         for half, source in enumerate((slot, partner(slot))):
             at = half * ONE_SLOT
-            _copy(out, at, seen, f.SEATS + source * f.SLOT_WIDTH, f.SLOT_WIDTH)
+            _copy(out, at, observation, f.SEATS + source * f.SLOT_WIDTH, f.SLOT_WIDTH)
             placement = f.PLACEMENTS + source * f.PLACEMENT_WIDTH
-            _copy(out, at + f.SLOT_WIDTH, seen, placement, f.PLACEMENT_WIDTH)
+            _copy(out, at + f.SLOT_WIDTH, observation, placement, f.PLACEMENT_WIDTH)
         _copy(out, 2 * ONE_SLOT, COLUMN_POSITIONS[slot % COLUMNS], 0, POSITION)
 
 
 @inline
 def _column(seat: Array, column: int) -> Lanes:
-    """The sum of a column's two slots; zeros beyond the edge."""
+    """Return the sum of a column's two slots, or zeros for a column beyond the edge."""
     at = min(max(column, 0), COLUMNS - 1) * f.SLOT_WIDTH
     both = load(seat, at, f.SLOT_WIDTH) + load(seat, at + COLUMNS * f.SLOT_WIDTH, f.SLOT_WIDTH)
     return both * (0 <= column < COLUMNS)
@@ -138,11 +140,12 @@ def write_inputs(
     columns: Array,
     seats: Array,
 ) -> None:
+    """Fill the input matrices `own`, `table`, `columns` and `seats` from the features."""
     for index in range(len(seats)):
-        seen = features[rows[game[index]]]
+        observation = features[rows[game[index]]]
         if place[index] == 0:
-            _write_own(seen, game[index], own, table)
-        seat = seen[f.SEATS + (place[index] + 1) * f.SEAT_WIDTH :]
+            _write_own(observation, game[index], own, table)
+        seat = observation[f.SEATS + (place[index] + 1) * f.SEAT_WIDTH :]
         for column in range(COLUMNS):
             out = columns[column * len(seats) + index]
             beside = _column(seat, column - 1) + _column(seat, column + 1)
@@ -156,6 +159,7 @@ def write_inputs(
 
 @inline
 def _with_urgency(out: Array, so_far: Array, seat: Array) -> None:
+    """Write the running maxima of the `URGENCY` features, with one more seat included."""
     out[0] = max(so_far[0], seat[f.SEAT_CLOSER])
     out[1] = max(so_far[1], seat[f.SEAT_ONE_LEFT])
     out[2] = max(so_far[2], 1 - seat[f.SEAT_FACE_DOWN] / ALL_DOWN)
@@ -163,7 +167,7 @@ def _with_urgency(out: Array, so_far: Array, seat: Array) -> None:
 
 @subroutine
 def write_order(features: Array, rows: Array, game: Array, place: Array, order: Array) -> None:
-    """Each opponent's place in the turn order, into zeros. The observer is before them all."""
+    """Describe each opponent's place in the turn order, into a zeroed matrix."""
     following, before, after = PLACES, PLACES + 1, PLACES + 1 + URGENCY
     for index in range(len(order)):
         previous = features[rows[game[index]], f.SEATS + place[index] * f.SEAT_WIDTH :]

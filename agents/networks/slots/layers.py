@@ -12,9 +12,8 @@ MARGIN_GOAL, WIN_GOAL, GOALS = range(3)
 VALUES = 2 * GOALS
 WIN_WEIGHT = 0.4  # of the "win" reward in a champion's values
 OPPONENTS = MAX_PLAYERS - 1
-PRESENT = slice(
-    f.SEATS + f.SEAT_PRESENT, None, f.SEAT_WIDTH
-)  # the features that mark occupied seats
+# The features that mark occupied seats.
+PRESENT = slice(f.SEATS + f.SEAT_PRESENT, None, f.SEAT_WIDTH)
 
 POSITION = 2  # is a column at the edge? in the centre?
 ONE_SLOT = f.SLOT_WIDTH + f.PLACEMENT_WIDTH
@@ -35,12 +34,12 @@ NEWEST = 1
 
 
 def version_of(names: Container[str]) -> int:
-    """The version of the network that has arrays of these names."""
+    """Return the version of the network that has arrays with these names."""
     return int("seats_before" in names)
 
 
 def layer_shapes(width: int, version: int) -> dict[str, tuple[int, int]]:
-    """The units and the inputs of each layer of a network of this width."""
+    """Return the (units, inputs) of each layer of a network."""
     theirs, seat, trunk = width if version else width // 2, 2 * width, 4 * width
     added = {"seats_before": (width, seat), "seat_mix2": (width, width)} if version else {}
     return {
@@ -82,7 +81,7 @@ def layer_shapes(width: int, version: int) -> dict[str, tuple[int, int]]:
 
 
 def shapes(width: int, version: int) -> dict[str, tuple[int, ...]]:
-    """The shape of every array of a network of this width."""
+    """Return the shape of each of a network's arrays, including the biases."""
     layers = layer_shapes(width, version)
     biases = {f"{name}_bias": shape[:1] for name, shape in layers.items() if name not in UNBIASED}
     return {**layers, **biases}

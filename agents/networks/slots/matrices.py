@@ -11,28 +11,29 @@ from ripple_env.core.types import Array
 from ripple_env.engine.jit import inline, processor_signature, scratch, subroutine, tail
 from ripple_env.engine.lanes import LANES, Lanes, load, multiply_add, store, where
 
-from .activations import MOST_ROWS
+from .activations import MAX_ROWS
 
 RELU, LINEAR = np.float32(0), np.float32(-np.inf)  # the floor of a product
 TILE_ROWS = 5
 # `tail` gives this constant the type of any other array, so that nothing is compiled twice.
-_EVERY_INDEX = np.arange(MOST_ROWS, dtype=np.uint32)
+_EVERY_INDEX = np.arange(MAX_ROWS, dtype=np.uint32)
 _WIDE = 4 * LANES
-_FEW_INPUTS = 32  # of which too few are 0 to be worth finding
+_FEW_INPUTS = 32  # with no more inputs than this, skipping the zero ones does not pay
 
 
 @inline
-def _start(onto: Array, row: int, at: int, count: int) -> Lanes:
+def _initial_sum(onto: Array, row: int, at: int, count: int) -> Lanes:
+    """Load the values that a row's sums start from. `onto` may have one row for all."""
     return load(onto, (min(row, len(onto) - 1), at), count)
 
 
 @inline
 def _tile(product: Any, rows: Any, at: int, count: int) -> None:
-    """Five rows of `count` units. Their sums stay in registers, and share each load of weights."""
+    """Compute `count` units of five rows, whose sums stay in registers and share the weights."""
     x, weights, onto, floor, out, sources = product
-    a, b = _start(onto, rows[0], at, count), _start(onto, rows[1], at, count)
-    c, d = _start(onto, rows[2], at, count), _start(onto, rows[3], at, count)
-    e = _start(onto, rows[4], at, count)
+    a, b = _initial_sum(onto, rows[0], at, count), _initial_sum(onto, rows[1], at, count)
+    c, d = _initial_sum(onto, rows[2], at, count), _initial_sum(onto, rows[3], at, count)
+    e = _initial_sum(onto, rows[4], at, count)
     for source in sources:
         lanes = load(weights, (source, at), count)
         a = multiply_add(x[rows[0], source], lanes, a)
@@ -49,50 +50,54 @@ def _tile(product: Any, rows: Any, at: int, count: int) -> None:
 
 @inline
 def _double_tile(product: Any, rows: Any, at: int, count: int) -> None:
-    """Two tiles side by side. With five sums alone, AVX-512 waits on each one's last step."""
+    """Compute two tiles at once. With only five sums in flight, AVX-512 would be idle."""
     x, weights, onto, floor, out, sources = product
     far, rest = at + LANES, count - LANES
-    a, a2 = _start(onto, rows[0], at, LANES), _start(onto, rows[0], far, rest)
-    b, b2 = _start(onto, rows[1], at, LANES), _start(onto, rows[1], far, rest)
-    c, c2 = _start(onto, rows[2], at, LANES), _start(onto, rows[2], far, rest)
-    d, d2 = _start(onto, rows[3], at, LANES), _start(onto, rows[3], far, rest)
-    e, e2 = _start(onto, rows[4], at, LANES), _start(onto, rows[4], far, rest)
+    a, a2 = _initial_sum(onto, rows[0], at, LANES), _initial_sum(onto, rows[0], far, rest)
+    b, b2 = _initial_sum(onto, rows[1], at, LANES), _initial_sum(onto, rows[1], far, rest)
+    c, c2 = _initial_sum(onto, rows[2], at, LANES), _initial_sum(onto, rows[2], far, rest)
+    d, d2 = _initial_sum(onto, rows[3], at, LANES), _initial_sum(onto, rows[3], far, rest)
+    e, e2 = _initial_sum(onto, rows[4], at, LANES), _initial_sum(onto, rows[4], far, rest)
     for source in sources:
         lanes, lanes2 = load(weights, (source, at), LANES), load(weights, (source, far), rest)
-        a, a2 = _step(x[rows[0], source], lanes, a, lanes2, a2)
-        b, b2 = _step(x[rows[1], source], lanes, b, lanes2, b2)
-        c, c2 = _step(x[rows[2], source], lanes, c, lanes2, c2)
-        d, d2 = _step(x[rows[3], source], lanes, d, lanes2, d2)
-        e, e2 = _step(x[rows[4], source], lanes, e, lanes2, e2)
-    _finish(out, rows[0], at, rest, floor, a, a2)
-    _finish(out, rows[1], at, rest, floor, b, b2)
-    _finish(out, rows[2], at, rest, floor, c, c2)
-    _finish(out, rows[3], at, rest, floor, d, d2)
-    _finish(out, rows[4], at, rest, floor, e, e2)
+        a, a2 = _accumulate_two(x[rows[0], source], lanes, a, lanes2, a2)
+        b, b2 = _accumulate_two(x[rows[1], source], lanes, b, lanes2, b2)
+        c, c2 = _accumulate_two(x[rows[2], source], lanes, c, lanes2, c2)
+        d, d2 = _accumulate_two(x[rows[3], source], lanes, d, lanes2, d2)
+        e, e2 = _accumulate_two(x[rows[4], source], lanes, e, lanes2, e2)
+    _store_two(out, rows[0], at, rest, floor, a, a2)
+    _store_two(out, rows[1], at, rest, floor, b, b2)
+    _store_two(out, rows[2], at, rest, floor, c, c2)
+    _store_two(out, rows[3], at, rest, floor, d, d2)
+    _store_two(out, rows[4], at, rest, floor, e, e2)
 
 
 @inline
-def _step(
+def _accumulate_two(
     scale: Any, lanes: Lanes, total: Lanes, lanes2: Lanes, total2: Lanes
 ) -> tuple[Lanes, Lanes]:
+    """Add one input's contribution to both halves of a row of a double tile."""
     return multiply_add(scale, lanes, total), multiply_add(scale, lanes2, total2)
 
 
 @inline
-def _finish(out: Array, row: int, at: int, rest: int, floor: Any, near: Lanes, far: Lanes) -> None:
+def _store_two(
+    out: Array, row: int, at: int, rest: int, floor: Any, near: Lanes, far: Lanes
+) -> None:
+    """Apply the floor to both halves of a row of a double tile, and store them."""
     store(out, (row, at), LANES, max(near, floor))
     store(out, (row, at + LANES), rest, max(far, floor))
 
 
 @inline
 def _whole_tile(product: Any, rows: Any, at: int, count: int) -> None:
-    """A constant count needs no mask, which is slow without AVX-512."""
+    """Compute a tile of exactly `LANES` units. That needs no mask, which is slow in AVX2."""
     _tile(product, rows, at, LANES)
 
 
 # The quickest kind of tile, with the fewest and the most units that it takes. Only AVX-512 has the
 # registers for two tiles.
-_main_tile, _FEWEST_UNITS, _MOST_UNITS = (
+_main_tile, _MIN_UNITS, _MAX_UNITS = (
     (_double_tile, LANES + 1, 2 * LANES)
     if "+avx512f" in processor_signature()
     else (_whole_tile, LANES, LANES)
@@ -103,8 +108,8 @@ _main_tile, _FEWEST_UNITS, _MOST_UNITS = (
 def _multiply_rows(product: Any, rows: Array) -> None:
     """Compute these rows of a product, a tile at a time. The last tile may repeat a row."""
     units, last = product[1].shape[1], len(rows) - 1
-    for at in range(0, units, _MOST_UNITS):
-        count = min(_MOST_UNITS, units - at)
+    for at in range(0, units, _MAX_UNITS):
+        count = min(_MAX_UNITS, units - at)
         for index in range(0, len(rows), TILE_ROWS):
             five_rows = (
                 rows[index],
@@ -113,25 +118,28 @@ def _multiply_rows(product: Any, rows: Array) -> None:
                 rows[min(index + 3, last)],
                 rows[min(index + 4, last)],
             )
-            if count >= _FEWEST_UNITS:
+            if count >= _MIN_UNITS:
                 _main_tile(product, five_rows, at, count)
             else:
                 _tile(product, five_rows, at, count)
 
 
 @inline
-def _lone_row(
+def _multiply_one_row(
     x: Array, weights: Array, onto: Array, floor: Any, out: Array, indices: Array
 ) -> None:
-    """`multiply`, for one row. It spends its time loading weights, so it takes more at once."""
+    """Do `multiply` for a single row. Loading the weights dominates, so it takes wider steps."""
     found, units = np.uintp(0), weights.shape[1]
     for source in range(len(weights)):
         indices[found] = source
         found += np.uintp(x[0, np.uintp(source)] != 0)
     sources = indices[:found]
     for at in range(0, units - _WIDE + 1, _WIDE):
-        a, b = _start(onto, 0, at, LANES), _start(onto, 0, at + LANES, LANES)
-        c, d = _start(onto, 0, at + 2 * LANES, LANES), _start(onto, 0, at + 3 * LANES, LANES)
+        a, b = _initial_sum(onto, 0, at, LANES), _initial_sum(onto, 0, at + LANES, LANES)
+        c, d = (
+            _initial_sum(onto, 0, at + 2 * LANES, LANES),
+            _initial_sum(onto, 0, at + 3 * LANES, LANES),
+        )
         for source in sources:
             scale = x[0, source]
             a = multiply_add(scale, load(weights, (source, at), LANES), a)
@@ -144,7 +152,7 @@ def _lone_row(
         store(out, (0, at + 3 * LANES), LANES, max(d, floor))
     for at in range(units - units % _WIDE, units, LANES):
         count = min(LANES, units - at)
-        a = _start(onto, 0, at, count)
+        a = _initial_sum(onto, 0, at, count)
         for source in sources:
             a = multiply_add(x[0, source], load(weights, (source, at), count), a)
         store(out, (0, at), count, max(a, floor))
@@ -174,7 +182,7 @@ def multiply(x: Array, weights: Array, onto: Array, floor: Any, out: Array, indi
     `indices` is working space, with room for each column of `x`.
     """
     if len(x) == 1:
-        _lone_row(x, weights, onto, floor, out, indices)
+        _multiply_one_row(x, weights, onto, floor, out, indices)
         return
     if len(weights) > _FEW_INPUTS:
         sources = indices[: find_nonzero_columns(x, indices)]
@@ -227,7 +235,7 @@ def add(target: Array, source: Array) -> None:
 
 @inline
 def add_sum(target: Array, source: Array) -> None:
-    """`target[0] += source.sum(axis=0)`, far sooner than `add` would."""
+    """`target[0] += source.sum(axis=0)`, which is much faster than by `add`."""
     for at in range(0, source.shape[1], LANES):
         count = min(LANES, source.shape[1] - at)
         total = load(target, (0, at), count)
@@ -238,6 +246,7 @@ def add_sum(target: Array, source: Array) -> None:
 
 @inline
 def dot(left: Array, right: Array) -> Any:
+    """Return the dot product of two rows."""
     count = min(LANES, len(left))
     sums, at = load(left, 0, count) * load(right, 0, count), LANES
     while at < len(left):
@@ -251,7 +260,7 @@ def dot(left: Array, right: Array) -> Any:
 
 
 @subroutine
-def through_relu(gradient: Array, output: Array) -> None:
+def relu_backward(gradient: Array, output: Array) -> None:
     """Turn the gradient of a ReLU's output into that of its input."""
     for at in range(0, output.shape[1], LANES):
         count = min(LANES, output.shape[1] - at)

@@ -248,7 +248,7 @@ def test_a_network_that_drifts_from_its_copy_stops_the_run_at_its_next_save(caps
 
 def test_the_runs_seed_decides_the_first_weights_whatever_the_network_seeds():
     first, again, other = (
-        RipplePPO(network="networks:SeedsItself", seed=seed).policy.module.export()
+        RipplePPO(network="networks:SeedsItself", seed=seed).policy.module.to_arrays()
         for seed in (1, 1, 2)
     )
     assert same(first, again) and not any(
@@ -273,7 +273,10 @@ def test_the_runs_seed_decides_the_first_weights_whatever_the_network_seeds():
         ("--network=networks:DropsInPlay", "F.dropout"),
         ("--network=networks:ThreeTensors", "not 3: Tensor, Tensor, Tensor"),
         ("--network=networks:NamesNothingThere", "no file under"),
-        (f"--init={FIXTURES}/self-play-v1/td-duel-seed0.pkl --trust", "a network that Ripple has trained"),
+        (
+            f"--init={FIXTURES}/self-play-v1/td-duel-seed0.pkl --trust",
+            "a network that Ripple has trained",
+        ),
         ("--network=networks:ENCODINGS", "a class or a function"),
         ("--network=networks", "file.py:Net"),
         ("--network=networks:Plain --width=8", "--width is for the built-in"),

@@ -55,7 +55,7 @@ CHANGED = {
 
 
 def weights(model):
-    return model.policy.module.export()
+    return model.policy.module.to_arrays()
 
 
 def small(**keywords):

@@ -57,7 +57,7 @@ def small(kind=RipplePPO, **keywords):
 
 
 def weights(model):
-    return model.policy.module.export()
+    return model.policy.module.to_arrays()
 
 
 def without_luck(model, monkeypatch):
@@ -90,7 +90,9 @@ def test_each_move_is_credited_with_its_own_seats_rewards(opponent, monkeypatch)
         return play(rows, *rest)
 
     monkeypatch.setattr(games, "play", watched)
-    monkeypatch.setattr(games, "_step_all", lambda chosen: actions.append(chosen[0]) or move(chosen))
+    monkeypatch.setattr(
+        games, "_step_all", lambda chosen: actions.append(chosen[0]) or move(chosen)
+    )
     model.collect_rollouts()
 
     learners = [index for index, (mine, _) in enumerate(moves) if mine]
