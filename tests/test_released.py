@@ -353,7 +353,7 @@ def test_a_stored_run_knows_its_command_and_its_checkpoint(project, capsys):
     assert train.main(recorded_in(Path("run-init")).commands[0].split()[1:]) == 0
     more = "--resume=run-opponent", "--steps=2000", "--trust"
     shutil.copy("run-init/checkpoint.npz", "run-opponent")
-    assert "not of this run" in refusal(train.main, capsys, *more)
+    assert "does not belong to this run" in refusal(train.main, capsys, *more)
 
 
 @pytest.mark.slow

@@ -21,7 +21,13 @@ from ripple_env.game.planning import branch, mean_rewards
 from ..networks.slots.layers import MARGIN_GOAL
 from ..policies.champions import Champion, last_movers, win_chances
 from ..policies.loading import load
-from ..policies.versions import ALSO_LEARNED, CHAMPIONS, MOVERS_VIEWS_ONLY, NEWEST_CHAMPION, pinned
+from ..policies.versions import (
+    ALSO_LEARNED,
+    CHAMPIONS,
+    MOVERS_VIEWS_ONLY,
+    NEWEST_CHAMPION,
+    pin_champion,
+)
 from .last_turn import solve_last_turns
 
 _MOVES_AT_ONCE = 256  # each has up to 14 outcomes
@@ -114,7 +120,7 @@ _cached_analyst = functools.cache(Analyst)
 def analyst_version(name: str | None) -> str:
     """Return the version of the champion that a name stands for, by default the newest."""
     check_choice("analyst", "champion" if name is None else name, ("champion", *CHAMPIONS))
-    return pinned(name or "champion", NEWEST_CHAMPION)
+    return pin_champion(name or "champion", NEWEST_CHAMPION)
 
 
 def get_analyst(name: str | None = None) -> Analyst:

@@ -9,7 +9,7 @@ from ripple_env import Rules
 from ripple_env.core.types import Array
 from ripple_env.game.array import GameArray
 
-from ..policies.champions import WEIGHTS
+from ..policies.champions import WEIGHTS_FOLDER
 from ..storage.archive import read_archive
 
 NAME, KIND = "positions-v0", "positions"
@@ -42,5 +42,5 @@ class FrozenPositions(NamedTuple):
 @functools.cache
 def frozen_positions() -> FrozenPositions:
     """Load the suite from the package, once in each process."""
-    meta, arrays = read_archive(WEIGHTS / f"{NAME}.npz", KIND)
+    meta, arrays = read_archive(WEIGHTS_FOLDER / f"{NAME}.npz", KIND)
     return FrozenPositions(**arrays, decisions_per_round=meta["decisions_per_round"])

@@ -24,13 +24,13 @@ from ripple_env.policies.protocol import (
 )
 
 from ..jobs.shipping import Shipment, pack_for_workers
-from ..policies.champions import WEIGHTS
+from ..policies.champions import WEIGHTS_FOLDER
 from ..policies.habit_player import HabitPlayer
-from ..policies.loading import PICKLES, load, locate, made_from, version_of
+from ..policies.loading import PICKLE_SUFFIXES, instantiate_policy, load, locate, version_of
 from ..policies.sb3 import statistics_files
 from ..policies.search import Search
 from ..policies.text import TextPolicy
-from ..policies.versions import NEWEST_CHAMPION, pinned
+from ..policies.versions import NEWEST_CHAMPION, pin_champion
 from ..storage.migrations import POLICY_HASH
 from ..user_code.code import Code
 from ..user_code.files import content_hash
@@ -125,7 +125,7 @@ class Entrant:
         if self.version is not None:
             return check_policy(load(self.version))
         source = self.original if self.shipment is None else self.shipment.load()
-        policy = made_from(source, self.label)
+        policy = instantiate_policy(source, self.label)
         if self.is_shared or isinstance(source, type):
             return policy
         # An object is always the same one, and a function may return such an object.
@@ -146,7 +146,7 @@ def load_entrant(
             policies and policy files are always hashed.
     """
     if isinstance(spec, str | os.PathLike):
-        loadable = pinned(spec, champion) if isinstance(spec, str) else spec
+        loadable = pin_champion(spec, champion) if isinstance(spec, str) else spec
         loaded = load(loadable, trust=trust)
         version = version_of(loadable) if isinstance(loadable, str) else None
         entrant = _add_origin(_describe(loaded, os.fspath(spec), version), unwrap_policy(loaded))
@@ -192,13 +192,15 @@ def _describe(loaded: Any, label: str, version: str | None) -> Entrant:
 def _add_origin(entrant: Entrant, policy: Any) -> Entrant:
     """Record what an entrant's spec names: a built-in version, some code or a policy file."""
     if entrant.version:
-        files = sorted(WEIGHTS.glob(f"{getattr(policy, 'network_version', entrant.version)}*"))
+        files = sorted(
+            WEIGHTS_FOLDER.glob(f"{getattr(policy, 'network_version', entrant.version)}*")
+        )
         return _add_file_hashes(replace(entrant, original=None), files)
     path, attribute = locate(entrant.label)
     if path is None or attribute:
         source = import_attribute(entrant.label)
         return replace(entrant, has_user_code=True, original=source, spec=entrant.label)
-    if path.suffix in PICKLES:  # whatever it gives, loading it runs code
+    if path.suffix in PICKLE_SUFFIXES:  # whatever it gives, loading it runs code
         entrant = replace(entrant, has_user_code=True)
     files = [path]
     if path.suffix == ".zip":  # its VecNormalize statistics are part of the policy

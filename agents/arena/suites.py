@@ -14,7 +14,7 @@ from ripple_env.policies.protocol import Policy
 from ripple_env.tasks import ADAPT
 
 from ..policies import population, suite_opponents
-from ..policies.champions import WEIGHTS
+from ..policies.champions import WEIGHTS_FOLDER
 from ..policies.habit_player import CHAMPION, HabitPlayer
 from ..policies.habits import HABITS
 from ..storage.json_files import from_json
@@ -55,7 +55,7 @@ def _opponents_with_habits() -> list[Opponent]:
     """Return the opponents of `habits-v0`."""
     opponents = []
     for group in ("seen", "unseen"):
-        for name, habits in population.frozen()[group].items():
+        for name, habits in population.stored_members()[group].items():
             description = ", and ".join(HABITS[habit] for habit in habits) or "has no habit"
             opponents.append(
                 Opponent(name, population.Member(habits, name=name), description, group)
@@ -63,7 +63,7 @@ def _opponents_with_habits() -> list[Opponent]:
     return opponents
 
 
-def varied_opponents(folder: Path = WEIGHTS) -> list[Opponent]:
+def varied_opponents(folder: Path = WEIGHTS_FOLDER) -> list[Opponent]:
     """Return the opponents of `opponents-v0`, whose files are in this folder."""
     opponents = []
     for member in suite_opponents.stored_opponents(folder):
@@ -95,7 +95,7 @@ def panel_of(opponents: Sequence[Opponent]) -> Panel:
 
 def references_file(suite: str) -> Path:
     """Return the shipped file with the reference policies' gains on a suite of opponents."""
-    return WEIGHTS / f"references-{suite}.json"
+    return WEIGHTS_FOLDER / f"references-{suite}.json"
 
 
 class OpponentSuite(NamedTuple):

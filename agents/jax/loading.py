@@ -1,4 +1,4 @@
-"""A champion, or a run of the built-in network, as a pure function."""
+"""Load a champion, or a run of the built-in network, as a JAX function."""
 
 import os
 from collections.abc import Callable
@@ -20,10 +20,10 @@ from ..policies.neural import TIE_BREAK
 
 
 def load(spec: str | os.PathLike[str]) -> Callable[[Array], tuple[Array, Array]]:
-    """A network as a function from "features" observations to `logits, margin`.
+    """Load a network as a function from "features" observations to `logits, margin`.
 
     Observations have shape (..., 788). The logits, (..., 18), are unmasked, and the policy plays
-    the highest legal one. The margin, (...), is what the observer can expect of this round, in
+    the highest legal one. The margin, (...), is the observer's expected margin in this round, in
     points. The function works under `jit`, `vmap` and `scan`.
 
     Args:
@@ -32,10 +32,11 @@ def load(spec: str | os.PathLike[str]) -> Callable[[Array], tuple[Array, Array]]
     policy = load_built_in_network(spec)
     if isinstance(policy, Champion):
         networks = {
-            kind: _compiled(policy.policies[kind], policy.critics[kind]) for kind in policy.policies
+            kind: _network_function(policy.policies[kind], policy.critics[kind])
+            for kind in policy.policies
         }
     else:
-        networks = {"any": _compiled(policy.weights, policy.weights)}
+        networks = {"any": _network_function(policy.weights, policy.weights)}
 
     @default_promotion()
     def evaluate(observation: Array) -> tuple[Array, Array]:
@@ -49,7 +50,9 @@ def load(spec: str | os.PathLike[str]) -> Callable[[Array], tuple[Array, Array]]
             outputs = networks["any"](features)
         else:
             kinds = rows_by_kind(features, networks).items()
-            outputs = sum(_where(rows[:, None], networks[kind], features) for kind, rows in kinds)
+            outputs = sum(
+                _run_on_rows(rows[:, None], networks[kind], features) for kind, rows in kinds
+            )
         outputs = outputs.reshape(*observation.shape[:-1], outputs.shape[-1])
         return outputs[..., :-1], outputs[..., -1]
 
@@ -57,8 +60,8 @@ def load(spec: str | os.PathLike[str]) -> Callable[[Array], tuple[Array, Array]]
     return function
 
 
-def _compiled(policy: Weights, critic: Weights) -> Callable[[Array], Array]:
-    """A function from features to (n, 19): the logits, and then the margin."""
+def _network_function(policy: Weights, critic: Weights) -> Callable[[Array], Array]:
+    """Return a function from features to an array (n, 19): the logits, and then the margin."""
     shared = policy is critic
     policy, critic = dict(policy), dict(critic)
 
@@ -71,7 +74,7 @@ def _compiled(policy: Weights, critic: Weights) -> Callable[[Array], Array]:
     return outputs
 
 
-def _where(rows: Array, network: Callable[[Array], Array], features: Array) -> Array:
-    """The network's outputs in these rows, and 0 in the others. With no row, it does not run."""
-    nothing = jnp.zeros_like(jax.eval_shape(network, features))
-    return jax.lax.cond(rows.any(), lambda: network(features) * rows, lambda: nothing)
+def _run_on_rows(rows: Array, network: Callable[[Array], Array], features: Array) -> Array:
+    """Return the network's outputs in these rows, and 0 elsewhere. With no rows, it is skipped."""
+    zeros = jnp.zeros_like(jax.eval_shape(network, features))
+    return jax.lax.cond(rows.any(), lambda: network(features) * rows, lambda: zeros)

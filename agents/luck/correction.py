@@ -1,4 +1,4 @@
-"""The luck correction, as its users see it."""
+"""`Luck`, the interface of the luck correction."""
 
 import functools
 from pathlib import Path
@@ -17,22 +17,22 @@ VERSION = "luck-v0"
 
 
 class Luck:
-    """Measures the points that luck saves each seat, as an array of (games, seats).
+    """Measures the points that luck saves each seat, as an array of shape (games, seats).
 
     A seat's score plus its luck is its corrected score.
     """
 
     def of_moves(self, games: GameArray, rows: Array, actions: Array) -> Array:
-        """The luck of the cards that these actions are about to reveal."""
-        saved = np.zeros((len(rows), games.seats))
-        games.run(luck_of_moves, rows, actions, _layers(), saved)
-        return saved
+        """Return the luck of the cards that these actions are about to reveal."""
+        luck = np.zeros((len(rows), games.seats))
+        games.run(luck_of_moves, rows, actions, _layers(), luck)
+        return luck
 
     def of_scoring(self, games: GameArray, rows: Array) -> Array:
-        """The luck of the cards turned up in the rounds that have just ended."""
-        saved = np.zeros((len(rows), games.seats))
-        games.run(luck_of_scoring, rows, saved)
-        return saved
+        """Return the luck of the cards that were turned up in the rounds that have just ended."""
+        luck = np.zeros((len(rows), games.seats))
+        games.run(luck_of_scoring, rows, luck)
+        return luck
 
     def step(
         self,
@@ -42,15 +42,16 @@ class Luck:
         reward: int = MARGIN_REWARD,
         autoreset: bool = False,
     ) -> tuple[StepResult, Array]:
-        """`games.step`, and the luck of every card that it brought to light."""
-        saved = self.of_moves(games, rows, actions)
+        """Call `games.step`, and return its result with the luck of every card that it revealed."""
+        luck = self.of_moves(games, rows, actions)
         result = games.step(rows, actions, reward, autoreset)
         if result.round_over.any():
-            saved[result.round_over] += self.of_scoring(games, rows[result.round_over])
-        return result, saved
+            luck[result.round_over] += self.of_scoring(games, rows[result.round_over])
+        return result, luck
 
 
 @functools.cache
 def _layers() -> tuple[Array, ...]:
+    """Load the value network's weights."""
     arrays = read_archive(Path(__file__).parents[1] / "weights" / f"{VERSION}.npz", "luck").arrays
     return tuple(arrays[name] for name in LAYERS)

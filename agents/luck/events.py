@@ -1,4 +1,8 @@
-"""A chance event, as the luck correction's network sees it: only what the mover knows."""
+"""The inputs of the luck correction's network: a chance event, as the mover sees it.
+
+`setting` holds the features that are the same whichever card comes, and `by_rank` those that depend
+on the card.
+"""
 
 import numpy as np
 
@@ -16,7 +20,7 @@ from ripple_env.engine.state import TABLE_SIZE
 
 POINTS_PER_UNIT = 10
 
-# What holds whatever card comes. Each `_GRID` group has _GRID_WIDTH values.
+# The fields of `setting`. Each `_GRID` group has _GRID_WIDTH values.
 _DOWN, _PAIRS, _MISMATCHES, _LINKS, _ONE_LEFT, _NONE_LEFT, _MEAN_WANT, _TOP_WANT, _GRID_WIDTH = (
     range(9)
 )
@@ -24,19 +28,19 @@ _DOWN, _PAIRS, _MISMATCHES, _LINKS, _ONE_LEFT, _NONE_LEFT, _MEAN_WANT, _TOP_WANT
  _COVERED_NEXT, _MY_GRID) = range(11)  # fmt: skip
 _NEXT_GRID = _MY_GRID + _GRID_WIDTH
 SETTING_SIZE = _NEXT_GRID + _GRID_WIDTH
-# What depends on the card: rows with a lane a rank. Each `_WANTS` group has _WANTS_WIDTH rows.
+# The rows of `by_rank`, each with a lane for every rank. A `_WANTS` group has _WANTS_WIDTH rows.
 _WANT, _SAVED, _RIPPLES, _COPIES, _PAIRED, _WANTS_WIDTH = range(6)
 _POINTS, _ODDS, _ON_TOP, _SECOND, _LATER_WANT, _PAIRS_FLIP, _MY_WANTS = range(7)
 _NEXT_WANTS = _MY_WANTS + _WANTS_WIDTH
 CARD_SIZE = _NEXT_WANTS + _WANTS_WIDTH
 
-_OPEN_ODDS = 0.45  # that a column which is no pair yet ends as one
+_OPEN_ODDS = 0.45  # the probability that a column that is not yet a pair ends as one
 _ODDS_SCALE = 8
 
 
 @subroutine
-def _survey(cards: Array, place: int, summary: Array, wants: Array) -> None:
-    """Sum up one seat's grid, and say by rank what a card would do for it."""
+def _describe_grid(cards: Array, place: int, summary: Array, wants: Array) -> None:
+    """Write a summary of one seat's grid, and what a card of each rank would do for it."""
     grid = cards[place * s.SEAT_SIZE :]
     last_turn = cards[s.CLOSER] != s.NOBODY
     for column in range(COLUMNS):
@@ -62,11 +66,11 @@ def _survey(cards: Array, place: int, summary: Array, wants: Array) -> None:
                     beside = kind(cards, grid[near]), kind(cards, grid[near + COLUMNS])
                     links += odds * (not cards[s.SAME_RANK_BLOCKS] or kind(cards, card) in beside)
             saved = links + (points(top) + points(bottom) + down * MEAN_POINTS) / LINK_BONUS
-            at = kind(cards, card)
-            wants[_WANT * LANES + at] = 1
-            wants[_SAVED * LANES + at] = max(wants[_SAVED * LANES + at], saved)
-            wants[_RIPPLES * LANES + at] += other == NO_CARD
-            wants[_COPIES * LANES + at] += 1
+            lane = kind(cards, card)
+            wants[_WANT * LANES + lane] = 1
+            wants[_SAVED * LANES + lane] = max(wants[_SAVED * LANES + lane], saved)
+            wants[_RIPPLES * LANES + lane] += other == NO_CARD
+            wants[_COPIES * LANES + lane] += 1
     summary[_ONE_LEFT] = grid[s.FACE_DOWN] == 1
     summary[_NONE_LEFT] = grid[s.FACE_DOWN] == 0
     for pile in range(cards[s.PLAYERS]):
@@ -104,8 +108,8 @@ def describe(state: s.State, action: int, setting: Array, by_rank: Array, odds: 
     setting[_CROWD] = 1 - 1 / (cards[s.PLAYERS] - 1)
     setting[_SAME] = cards[s.SAME_RANK_BLOCKS]
 
-    _survey(cards, 0, setting[_MY_GRID:], by_rank[_MY_WANTS * LANES :])
-    _survey(cards, 1, setting[_NEXT_GRID:], by_rank[_NEXT_WANTS * LANES :])
+    _describe_grid(cards, 0, setting[_MY_GRID:], by_rank[_MY_WANTS * LANES :])
+    _describe_grid(cards, 1, setting[_NEXT_GRID:], by_rank[_NEXT_WANTS * LANES :])
     for place in range(cards[s.PLAYERS]):
         grid = cards[place * s.SEAT_SIZE :]
         for depth, row in enumerate((_ON_TOP, _SECOND)):
@@ -137,11 +141,12 @@ def describe_all(
     setting: Array,
     by_rank: Array,
     odds: Array,
-    came: Array,
+    revealed: Array,
 ) -> None:
+    """Describe the event that each game's action leads to, and write the card that comes."""
     for index in range(len(rows)):
-        came[index] = card_revealed_by(states[rows[index]], actions[index])
-        if came[index] != NO_CARD:
+        revealed[index] = card_revealed_by(states[rows[index]], actions[index])
+        if revealed[index] != NO_CARD:
             describe(
                 states[rows[index]], actions[index], setting[index], by_rank[index], odds[index]
             )

@@ -1,4 +1,4 @@
-"""The luck of a card that a move brings to light."""
+"""The luck of a card that a move reveals, by a small value network."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ _CARDS_SIZE, _HIDDEN_SIZE, _DEEP_SIZE = CARD_SIZE * LANES, HIDDEN * LANES, DEEP 
 
 @inline
 def _layer(inputs: Array, sources: int, weights: Array, bias: Array, out: Array) -> None:
-    """A dense layer with ReLU, on arrays of shape (units, LANES) with a lane for each rank."""
+    """Apply a dense layer with ReLU, to arrays (units, LANES) that have a lane for each rank."""
     for unit in range(len(weights)):
         total = bias[unit] + weights[unit, 0] * load(inputs, 0, LANES)
         for source in range(1, sources):
@@ -30,8 +30,8 @@ def _layer(inputs: Array, sources: int, weights: Array, bias: Array, out: Array)
 
 
 @subroutine
-def _add_luck(state: s.State, action: int, layers: Any, saved: Array) -> None:
-    """Add the points that the card to come saves the mover and the next seat, over its rivals."""
+def _add_luck(state: s.State, action: int, layers: Any, luck: Array) -> None:
+    """Add the points that the coming card saves the mover and the next seat, against the mean."""
     on_setting, on_card, bias, deep, deep_bias, out = layers
     setting, by_rank = scratch(SETTING_SIZE, np.float32), scratch(_CARDS_SIZE, np.float32)
     odds, shared = scratch(RANKS, np.float64), scratch(HIDDEN, np.float32)
@@ -50,15 +50,16 @@ def _add_luck(state: s.State, action: int, layers: Any, saved: Array) -> None:
         surprise = 0.0
         for rank in range(RANKS):
             surprise -= odds[rank] * deeper[unit * LANES + rank] * POINTS_PER_UNIT
-        saved[table[s.MOVER]] += out[0, unit] * surprise
-        saved[s.seat_after(table, table[s.MOVER], 1)] += out[1, unit] * surprise
+        luck[table[s.MOVER]] += out[0, unit] * surprise
+        luck[s.seat_after(table, table[s.MOVER], 1)] += out[1, unit] * surprise
 
 
 @kernel
-def luck_of_moves(states: Array, rows: Array, actions: Array, layers: Any, saved: Array) -> None:
+def luck_of_moves(states: Array, rows: Array, actions: Array, layers: Any, luck: Array) -> None:
+    """Add the luck of the card, if any, that each game's action will reveal."""
     for index in range(len(rows)):
         state = states[rows[index]]
         if state["legal"]:
             action = legal_or_lowest(state, actions[index])
             if card_revealed_by(state, action) != NO_CARD:
-                _add_luck(state, action, layers, saved[index])
+                _add_luck(state, action, layers, luck[index])

@@ -10,7 +10,12 @@ from ripple_env.engine.jit import copy, kernel, scratch
 
 
 @kernel
-def luck_of_scoring(states: Array, rows: Array, saved: Array) -> None:
+def luck_of_scoring(states: Array, rows: Array, luck: Array) -> None:
+    """Add each seat's luck in the cards that were turned up to score its last round.
+
+    The cards are revealed one at a time. Each one's luck is the grid's expected score over every
+    card that could have come, minus its expected score with the card that did.
+    """
     grid, pool = scratch(SLOTS, np.int8), scratch(RANKS, np.int16)
     for index in range(len(rows)):
         state = states[rows[index]]
@@ -28,6 +33,6 @@ def luck_of_scoring(states: Array, rows: Array, saved: Array) -> None:
                     if pool[rank]:
                         grid[slot] = rank
                         weight = pool[rank] / size - (rank == cards[slot])
-                        saved[index, seat] += weight * rough_mean_score(table, grid, pool)
+                        luck[index, seat] += weight * rough_mean_score(table, grid, pool)
                 grid[slot] = cards[slot]
                 pool[cards[slot]] -= 1

@@ -24,7 +24,7 @@ from ripple_env.policies import feed
 from ripple_env.policies.protocol import BuiltInPolicy, check_batch_array
 
 from . import deviations
-from .champions import WEIGHTS
+from .champions import WEIGHTS_FOLDER
 from .habit_player import CHAMPION, champion_points
 from .move_features import CARD_BANDS, move_features
 from .usage import note_loaded
@@ -71,7 +71,7 @@ class AdaptivePolicy(BuiltInPolicy):
         """Return its memory at the start of some games: counts of the opponent's moves, all 0.
 
         Args:
-            games: How many.
+            games: The number of games.
         """
         return deviations.no_counts(games)
 
@@ -98,7 +98,11 @@ class AdaptivePolicy(BuiltInPolicy):
         statistics, gate = deviations.summarise(state)
         points = np.where(masks, champion_points(features), np.finfo(np.float32).min)
         preferences = np.maximum(points - points.max(axis=1, keepdims=True), _WORST_PREFERENCE)
-        context = [statistics, features[:, _POSITION], *(_grid(features, seat) for seat in (0, 1))]
+        context = [
+            statistics,
+            features[:, _POSITION],
+            *(_grid_summary(features, seat) for seat in (0, 1)),
+        ]
         moves = [move_features(observations), _graded_move_features(features, preferences)]
         inputs = {
             "context": np.concatenate(context, axis=1, dtype=np.float32),
@@ -113,7 +117,7 @@ class AdaptivePolicy(BuiltInPolicy):
 
         Args:
             observations: As for `network_inputs`.
-            state: Likewise.
+            state: As for `network_inputs`.
         """
         inputs, state = self.network_inputs(observations, state)
         points = inputs["preferences"] + inputs["gate"] * self._adjustments(inputs)
@@ -131,11 +135,14 @@ class AdaptivePolicy(BuiltInPolicy):
         return adjustments
 
     def _layer(self, name: str, inputs: Array) -> Array:
+        """Apply one of the network's linear layers."""
         outputs: Array = inputs @ self.weights[f"{name}.weight"].T + self.weights[f"{name}.bias"]
         return outputs
 
 
 class AdaptiveV1(AdaptivePolicy):
+    """`AdaptivePolicy` with the shipped weights."""
+
     name = NAME
 
     def __init__(self) -> None:
@@ -144,22 +151,23 @@ class AdaptiveV1(AdaptivePolicy):
 
 @functools.cache
 def _shipped_weights() -> dict[str, Array]:
-    with np.load(WEIGHTS / f"{NAME}.npz") as arrays:
+    with np.load(WEIGHTS_FOLDER / f"{NAME}.npz") as arrays:
         return dict(arrays)
 
 
 def is_usual_table(features: Array) -> Array:
-    """Which games have two seats and the default options? Their length may be any."""
+    """Return which games have two seats and the default options, whatever their length."""
     options = features[:, [f.PLAYERS, *range(f.MATCH_BY_POINTS, f.ROUNDS_LEFT)]]
     return np.asarray(~options.any(axis=1))
 
 
 def _slots(features: Array, seat: int) -> Array:
+    """Return the features of one seat's slots, with shape (n, 10, SLOT_WIDTH)."""
     start = f.SEATS + seat * f.SEAT_WIDTH
     return features[:, start : start + SLOTS * f.SLOT_WIDTH].reshape(-1, SLOTS, f.SLOT_WIDTH)
 
 
-def _grid(features: Array, seat: int) -> Array:
+def _grid_summary(features: Array, seat: int) -> Array:
     """Summarise a seat's grid: its face-down cards, its kinds of column and its unpaired cards."""
     slots = _slots(features, seat)
     is_down = slots[..., f.SLOT_DOWN] > 0
@@ -187,7 +195,7 @@ def _graded_move_features(features: Array, preferences: Array) -> Array:
 
 
 def _checked_weights(weights: Mapping[str, ArrayLike]) -> dict[str, Array]:
-    """Return float32 copies, if they are exactly the network's. Its widths may be any."""
+    """Return float32 copies of the weights, after checking their names, shapes and values."""
     names = [f"{layer}.{part}" for layer in _LAYERS for part in ("weight", "bias")]
     if set(weights) != set(names):
         raise RippleValueError(f"the weights must be {', '.join(names)}, not {', '.join(weights)}")

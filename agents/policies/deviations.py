@@ -33,6 +33,7 @@ _SLIGHT_REGRET = 0.03  # points a move, at which an opponent counts as half unli
 
 
 def no_counts(games: int) -> Array:
+    """Return the counts at the start of some games, which are all 0."""
     return np.zeros((games, _ROWS, _COLUMNS), np.float32)
 
 
@@ -54,8 +55,10 @@ def count_moves(counts: Array, opponent_moves: Array) -> Array:
         raise RippleValueError("opponent_moves holds values that lie outside its space")
 
     positions = GameArray.from_cards(cards)
-    seen = positions.observe("features", positions.all_rows)
-    points = np.where(seen["action_mask"], champion_points(seen["observation"]), -np.inf)
+    observations = positions.observe("features", positions.all_rows)
+    points = np.where(
+        observations["action_mask"], champion_points(observations["observation"]), -np.inf
+    )
     regrets = points.max(axis=1) - points[positions.all_rows, actions]
     if not np.isfinite(regrets).all():
         raise RippleValueError("opponent_moves holds a move that was not legal")
@@ -64,8 +67,8 @@ def count_moves(counts: Array, opponent_moves: Array) -> Array:
         new_counts,
         np.ascontiguousarray(games),
         np.where(cards[:, s.PHASE] == s.DRAW, DRAWS, PLACEMENTS),
-        move_features(seen),
-        seen["action_mask"],
+        move_features(observations),
+        observations["action_mask"],
         np.stack([actions, points.argmax(axis=1)], axis=1),
         regrets,
     )
@@ -88,11 +91,11 @@ def summarise(counts: Array) -> tuple[Array, Array]:
 
 
 @inline
-def _has_alternative(described: Array, mask: Array, feature: int, value: float) -> bool:
-    """Does some legal move have another value of the feature?"""
+def _has_alternative(features: Array, mask: Array, feature: int, value: float) -> bool:
+    """Return whether some legal move has a different value of this feature."""
     found = False
     for action in range(ACTIONS):
-        found |= mask[action] != 0 and described[action, feature] != value
+        found |= mask[action] != 0 and features[action, feature] != value
     return found
 
 
@@ -101,22 +104,22 @@ def _add_moves(
     counts: Array,
     games: Array,
     kinds: Array,
-    described: Array,
+    features: Array,
     masks: Array,
     choices: Array,
     regrets: Array,
 ) -> None:
-    """`choices` has the opponent's action and the champion's, for each move."""
+    """Add moves to their games' counts. `choices` has the opponent's and the champion's action."""
     for move in range(len(games)):
-        own, regret = counts[games[move]], regrets[move]
+        game_counts, regret = counts[games[move]], regrets[move]
         played, advised = choices[move, 0], choices[move, 1]
-        own[kinds[move], COULD_ADD] += 1
-        own[kinds[move], ADDED] += played != advised
-        own[kinds[move], REGRET] += regret
+        game_counts[kinds[move], COULD_ADD] += 1
+        game_counts[kinds[move], ADDED] += played != advised
+        game_counts[kinds[move], REGRET] += regret
         for feature in range(_FEATURES):
-            expected = described[move, advised, feature]
-            if _has_alternative(described[move], masks[move], feature, expected):
-                change = described[move, played, feature] - expected
-                own[feature, COULD_AVOID if expected else COULD_ADD] += 1
-                own[feature, AVOIDED if expected else ADDED] += abs(change)
-                own[feature, REGRET] += change * regret
+            expected = features[move, advised, feature]
+            if _has_alternative(features[move], masks[move], feature, expected):
+                change = features[move, played, feature] - expected
+                game_counts[feature, COULD_AVOID if expected else COULD_ADD] += 1
+                game_counts[feature, AVOIDED if expected else ADDED] += abs(change)
+                game_counts[feature, REGRET] += change * regret

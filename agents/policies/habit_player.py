@@ -15,7 +15,7 @@ from ripple_env.core.types import Array, Observation
 from ripple_env.policies.protocol import BuiltInPolicy
 
 from .champions import CLASSES
-from .habits import HABITS, biases, strengths_of
+from .habits import HABITS, habit_biases, strengths_of
 from .usage import note_loaded
 
 CHAMPION = "champion-v2"
@@ -34,7 +34,7 @@ def champion_points(features: Array) -> Array:
 def points_with_habits(features: Array, masks: Array, strengths: Array) -> Array:
     """Return the preferences of players with these habit strengths. Illegal moves get -inf."""
     points: Array = np.where(
-        masks, champion_points(features) + biases(features, strengths), -np.inf
+        masks, champion_points(features) + habit_biases(features, strengths), -np.inf
     )
     return points
 
@@ -121,9 +121,9 @@ class HabitPlayer(BuiltInPolicy):
         actions: Array = self.preferences(observations).argmax(axis=1)
         return actions
 
-    def _choose(self, seen: Array, masks: Array) -> Array:
-        """The engine's fast path, which it takes only for a player without a bias."""
-        actions: Array = self._points_without_bias(seen, masks).argmax(axis=1)
+    def _choose(self, features: Array, masks: Array) -> Array:
+        """Choose actions by the engine's fast path, which is used only without a `bias`."""
+        actions: Array = self._points_without_bias(features, masks).argmax(axis=1)
         return actions
 
     def _points_without_bias(self, features: Array, masks: Array) -> Array:
@@ -131,6 +131,7 @@ class HabitPlayer(BuiltInPolicy):
         return points_with_habits(features, masks, strengths)
 
     def _checked_bias(self, returned: ArrayLike, games: int) -> Array:
+        """Validate what the user's bias function returned, and convert it to floats."""
         points, source = np.asarray(returned), f"the bias {_name_of(self.bias)}"
         if points.shape != (games, ACTIONS):
             found = "None" if returned is None else f"shape {points.shape}"
@@ -148,6 +149,7 @@ class HabitPlayer(BuiltInPolicy):
 
 
 def _checked_habits(habits: Any) -> dict[str, float]:
+    """Validate a mapping from habits' names to strengths, and return it as a dict."""
     if not isinstance(habits, Mapping):
         raise RippleTypeError(
             f'habits must map names to strengths, as in {{"proud": 3}}, not {habits!r:.60}. '

@@ -1,4 +1,4 @@
-"""What each habit cares about in a move. They are frozen, as part of `habits-v0`."""
+"""The named habits, and the points that each adds to a move. They are fixed by `habits-v0`."""
 
 from collections.abc import Mapping
 
@@ -38,17 +38,18 @@ HABITS = {
     FRUGAL,
     COUNT,
 ) = range(len(HABITS) + 1)
-_HIGH, _MIDDLING, _LOW = 0.95, 0.35, 0.25  # edges between cards, in tens of points
+_HIGH, _MIDDLING, _LOW = 0.95, 0.35, 0.25  # thresholds on a card's points, in tens
 
 
 def strengths_of(habits: Mapping[str, float]) -> Array:
+    """Convert a mapping from habits' names to strengths into an array, in `HABITS`' order."""
     strengths = np.zeros(COUNT, np.float32)
     strengths[[list(HABITS).index(name) for name in habits]] = list(habits.values())
     return strengths
 
 
-def biases(features: Array, strengths: Array) -> Array:
-    """(n, 18): the points that each row's habits, of shape (n, habits), add to each move."""
+def habit_biases(features: Array, strengths: Array) -> Array:
+    """Return the points that habits add to each move, (n, 18), given strengths (n, habits)."""
     out = np.zeros((len(features), ACTIONS), np.float32)
     _add_biases(features, strengths, out)
     return out
@@ -56,42 +57,50 @@ def biases(features: Array, strengths: Array) -> Array:
 
 @inline
 def _attachment(strength: Array, points: float, next_want: float) -> float:
-    """How much it likes to have a card, or minds letting it go."""
+    """Return how much these habits like to take or keep a card."""
     by_points = strength[ROYALIST] * (points > _HIGH) + strength[THRIFTY] * (points < _LOW)
     return float(by_points + strength[SPITEFUL] * (next_want > 0))
 
 
 @inline
-def _letting_go(strength: Array, points: float, next_want: float) -> float:
+def _release_bias(strength: Array, points: float, next_want: float) -> float:
+    """Return the points that these habits add for discarding or replacing a card."""
     return float(strength[GENEROUS] * (next_want > 0) - _attachment(strength, points, next_want))
 
 
 @inline
-def _bias_draws(seen: Array, strength: Array, bias: Array) -> None:
+def _bias_draws(observation: Array, strength: Array, bias: Array) -> None:
+    """Write the habits' points for taking each pile's card."""
     for place in range(MAX_PLAYERS):
         top = f.SEATS + place * f.SEAT_WIDTH + f.SEAT_TOP
-        liking = _attachment(strength, seen[top + f.CARD_POINTS], seen[top + f.CARD_NEXT_WANT])
+        liking = _attachment(
+            strength, observation[top + f.CARD_POINTS], observation[top + f.CARD_NEXT_WANT]
+        )
         bias[TAKE_PILE + place] = liking + (strength[MAGPIE] - strength[PROUD]) * (place > 0)
 
 
 @inline
-def _bias_placements(seen: Array, strength: Array, bias: Array) -> None:
-    held_points, has_pairs = seen[f.HELD + f.CARD_POINTS], seen[f.SEATS + f.SEAT_PAIRS] > 0
-    can_go_out = seen[f.SEATS + f.SEAT_ONE_LEFT] > 0 and not seen[f.CLOSED]
+def _bias_placements(observation: Array, strength: Array, bias: Array) -> None:
+    """Write the habits' points for placing the held card in each slot, or discarding it."""
+    held_points, has_pairs = (
+        observation[f.HELD + f.CARD_POINTS],
+        observation[f.SEATS + f.SEAT_PAIRS] > 0,
+    )
+    can_go_out = observation[f.SEATS + f.SEAT_ONE_LEFT] > 0 and not observation[f.CLOSED]
     for slot in range(SLOTS):
         own, other = f.SEATS + slot * f.SLOT_WIDTH, f.SEATS + s.partner(slot) * f.SLOT_WIDTH
-        beside = seen[f.PLACEMENTS + slot * f.PLACEMENT_WIDTH + f.PLACE_PAIRS_BESIDE] > 0
-        pairs = seen[other + f.SLOT_HELD] > 0
-        if seen[own + f.SLOT_DOWN]:
+        beside = observation[f.PLACEMENTS + slot * f.PLACEMENT_WIDTH + f.PLACE_PAIRS_BESIDE] > 0
+        pairs = observation[other + f.SLOT_HELD] > 0
+        if observation[own + f.SLOT_DOWN]:
             bias[slot] = strength[HURRIED] - strength[LINGERING] * can_go_out
             bias[slot] -= strength[TIMID] * (not pairs)
         else:
-            bias[slot] = _letting_go(
-                strength, seen[own + f.SLOT_POINTS], seen[own + f.SLOT_NEXT_WANT]
+            bias[slot] = _release_bias(
+                strength, observation[own + f.SLOT_POINTS], observation[own + f.SLOT_NEXT_WANT]
             )
         bias[slot] -= strength[PARTY_CHASING] * (pairs and has_pairs and not beside)
         bias[slot] -= strength[FRUGAL] * (pairs and held_points < _MIDDLING)
-    bias[DISCARD] = _letting_go(strength, held_points, seen[f.HELD + f.CARD_NEXT_WANT])
+    bias[DISCARD] = _release_bias(strength, held_points, observation[f.HELD + f.CARD_NEXT_WANT])
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""A trained torch module as a policy: our network for raw cards, or a user's own."""
+"""A trained torch module as a policy: the built-in network for "onehot", or a user's own."""
 
 import multiprocessing
 from collections.abc import Mapping
@@ -27,14 +27,15 @@ class ModulePolicy:
     It has `initial_state` and `opponent_moves` if its network was trained with them.
     """
 
-    name, _is_stateless = "network", True  # whoever runs the games keeps its memory
+    name = "network"
+    _is_stateless = True  # whoever runs the games keeps its memory
 
     def __init__(
         self, architecture: Architecture, width: int, weights: Mapping[str, Array]
     ) -> None:
         self.architecture, self.width, self.weights = architecture, width, weights
         self.encoding = architecture.encoding
-        with preserving_generators():  # making a policy must not change a run's course
+        with preserving_generators():  # building a policy must not change a run's random numbers
             self.module: Any = architecture.build(width)
         self.module.load_arrays(weights)
         self.opponent_moves = architecture.signature.moves_table is not None
@@ -43,6 +44,7 @@ class ModulePolicy:
 
     @classmethod
     def of(cls, saved: TrainedNetwork, path: object) -> "ModulePolicy":
+        """Build the policy in a file, and check that it still gives the logits saved there."""
         policy = cls(saved.architecture, saved.width, saved.weights)
         policy.module.check_logits(saved.meta.get("sample_logits"), path)
         return policy
@@ -50,10 +52,12 @@ class ModulePolicy:
     def act_batch(self, observations: Observation, state: Array | None = None) -> Any:
         """Return the actions; with memory, the actions and the new state."""
         masks = check_batch_array(observations, "action_mask", self.encoding)
-        seen = {"observation": check_batch_array(observations, "observation", self.encoding).copy()}
+        batch = {
+            "observation": check_batch_array(observations, "observation", self.encoding).copy()
+        }
         if self.opponent_moves:
-            seen[feed.OPPONENT_MOVES_KEY] = observations[feed.OPPONENT_MOVES_KEY]
-        inputs = self.module.to_inputs(seen)
+            batch[feed.OPPONENT_MOVES_KEY] = observations[feed.OPPONENT_MOVES_KEY]
+        inputs = self.module.to_inputs(batch)
         if self.architecture.signature.is_recurrent:
             if state is None:
                 raise RippleValueError(
@@ -71,6 +75,7 @@ class ModulePolicy:
         return actions if new_state is None else (actions, new_state.numpy())
 
     def save(self, path: Path, rules: list[Rules], provenance: Mapping[str, Any]) -> None:
+        """Write a policy file, with any code that the network needs."""
         meta, code = self.architecture.to_stored()
         meta |= {
             "width": self.width,
@@ -81,6 +86,7 @@ class ModulePolicy:
         write_archive(path, "policy", meta, {**self.weights, **code})
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the weights and any bundled code, and not the torch module."""
         stored = (
             replace(self.architecture, maker=None) if self.architecture.code else self.architecture
         )

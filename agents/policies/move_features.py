@@ -1,4 +1,4 @@
-"""Yes-or-no descriptions of each legal move. `random-habits-v0` and `adaptive-v1` freeze them."""
+"""Yes-or-no features of each legal move. `random-habits-v0` and `adaptive-v1` depend on them."""
 
 import numpy as np
 
@@ -112,70 +112,77 @@ def _band(points: float) -> int:
 
 
 @inline
-def _describe_take(seen: Array, place: int, out: Array) -> None:
+def _describe_take(observation: Array, place: int, out: Array) -> None:
+    """Set the features of taking the card on the pile `place` seats to the left."""
     top = f.SEATS + place * f.SEAT_WIDTH + f.SEAT_TOP
     out[TAKES_OWN if place == 0 else TAKES_ANOTHERS] = 1
-    out[TAKES_LOW + _band(seen[top + f.CARD_POINTS])] = 1
-    out[TAKES_PAIRING if seen[top + f.CARD_MY_WANT] > 0 else TAKES_UNPAIRING] = 1
-    out[TAKES_RIPPLING] = seen[top + f.CARD_MY_RIPPLE] > 0
-    out[TAKES_WANTED] = seen[top + f.CARD_NEXT_WANT] > 0
+    out[TAKES_LOW + _band(observation[top + f.CARD_POINTS])] = 1
+    out[TAKES_PAIRING if observation[top + f.CARD_MY_WANT] > 0 else TAKES_UNPAIRING] = 1
+    out[TAKES_RIPPLING] = observation[top + f.CARD_MY_RIPPLE] > 0
+    out[TAKES_WANTED] = observation[top + f.CARD_NEXT_WANT] > 0
 
 
 @inline
 def _describe_release(points: float, own_want: float, next_want: float, out: Array) -> None:
+    """Set the features of a card that a move puts on the discard pile."""
     out[RELEASES_LOW + _band(points)] = 1
     out[RELEASES_WANTED_BY_NEXT] = next_want > 0
     out[RELEASES_WANTED_BY_SELF] = own_want > 0
 
 
 @inline
-def _describe_placement(seen: Array, slot: int, out: Array) -> None:
+def _describe_placement(observation: Array, slot: int, out: Array) -> None:
+    """Set the features of placing the held card in a slot."""
     own = f.SEATS + slot * f.SLOT_WIDTH
     partner = f.SEATS + s.partner(slot) * f.SLOT_WIDTH
-    held_band = _band(seen[f.HELD + f.CARD_POINTS])
-    makes_pair = seen[partner + f.SLOT_HELD] > 0
+    held_band = _band(observation[f.HELD + f.CARD_POINTS])
+    makes_pair = observation[partner + f.SLOT_HELD] > 0
     if makes_pair:
-        is_beside = seen[f.PLACEMENTS + slot * f.PLACEMENT_WIDTH + f.PLACE_PAIRS_BESIDE] > 0
+        is_beside = observation[f.PLACEMENTS + slot * f.PLACEMENT_WIDTH + f.PLACE_PAIRS_BESIDE] > 0
         out[PAIRS_LOW + held_band] = 1
         out[PAIRS_BESIDE] = is_beside
-        out[PAIRS_APART] = seen[f.SEATS + f.SEAT_PAIRS] > 0 and not is_beside
+        out[PAIRS_APART] = observation[f.SEATS + f.SEAT_PAIRS] > 0 and not is_beside
     else:
         out[PLACES_LOW + held_band] = 1
     column = slot % COLUMNS
     out[OUTER_COLUMN] = column == 0 or column == COLUMNS - 1
     out[CENTRE_COLUMN] = column == COLUMNS // 2
 
-    if seen[own + f.SLOT_DOWN]:
+    if observation[own + f.SLOT_DOWN]:
         out[TURNS_UP_PAIRED if makes_pair else TURNS_UP_UNPAIRED] = 1
-        out[STARTS_COLUMN] = seen[partner + f.SLOT_DOWN]
-        if not seen[f.CLOSED]:
-            face_down = int(seen[f.SEATS + f.SEAT_FACE_DOWN] * _FACE_DOWN_UNIT + 0.5)
+        out[STARTS_COLUMN] = observation[partner + f.SLOT_DOWN]
+        if not observation[f.CLOSED]:
+            face_down = int(observation[f.SEATS + f.SEAT_FACE_DOWN] * _FACE_DOWN_UNIT + 0.5)
             out[LEAVES_ONE_DOWN] = face_down == 2
             out[GOES_OUT] = face_down == 1
     else:
         out[REPLACES_PAIRED if makes_pair else REPLACES_UNPAIRED] = 1
-        out[BREAKS_PAIR] = seen[own + f.SLOT_PAIRED]
+        out[BREAKS_PAIR] = observation[own + f.SLOT_PAIRED]
         _describe_release(
-            seen[own + f.SLOT_POINTS], seen[own + f.SLOT_MY_WANT], seen[own + f.SLOT_NEXT_WANT], out
+            observation[own + f.SLOT_POINTS],
+            observation[own + f.SLOT_MY_WANT],
+            observation[own + f.SLOT_NEXT_WANT],
+            out,
         )
 
 
 @inline
-def _describe_discard(seen: Array, out: Array) -> None:
-    out[STOPS_RIPPLE if seen[f.PHASE + s.RIPPLE] else DISCARDS] = 1
-    held = seen[f.HELD :]
+def _describe_discard(observation: Array, out: Array) -> None:
+    """Set the features of discarding the held card."""
+    out[STOPS_RIPPLE if observation[f.PHASE + s.RIPPLE] else DISCARDS] = 1
+    held = observation[f.HELD :]
     _describe_release(held[f.CARD_POINTS], held[f.CARD_MY_WANT], held[f.CARD_NEXT_WANT], out)
 
 
 @kernel
 def _describe_moves(features: Array, masks: Array, out: Array) -> None:
     for row in range(len(features)):
-        seen, mask = features[row], masks[row]
+        observation, mask = features[row], masks[row]
         for place in range(MAX_PLAYERS):
             if mask[TAKE_PILE + place]:
-                _describe_take(seen, place, out[row, TAKE_PILE + place])
+                _describe_take(observation, place, out[row, TAKE_PILE + place])
         if mask[DISCARD]:  # it holds a card, so the slots are placements, and not flips
-            _describe_discard(seen, out[row, DISCARD])
+            _describe_discard(observation, out[row, DISCARD])
             for slot in range(SLOTS):
                 if mask[slot]:
-                    _describe_placement(seen, slot, out[row, slot])
+                    _describe_placement(observation, slot, out[row, slot])

@@ -1,4 +1,4 @@
-"""A trained network as a policy, and its file."""
+"""The built-in "features" network as a policy, and the reading of policy files."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -32,7 +32,7 @@ TIE_BREAK = np.arange(ACTIONS, dtype=np.float32) * -1e-4
 
 
 def checked_weights(path: object, arrays: Mapping[str, Array], version: int) -> dict[str, Array]:
-    """The arrays as float32, if they are exactly those of a network."""
+    """Return the arrays as float32, after checking that they are exactly a network's."""
     width = max(2, len(arrays["slot"])) if np.ndim(arrays.get("slot", 0)) else 2
     expected = shapes(width, version)
     for name in ("slot", *sorted({*expected, *arrays})):
@@ -49,7 +49,7 @@ def checked_weights(path: object, arrays: Mapping[str, Array], version: int) -> 
 
 
 class TrainedNetwork(NamedTuple):
-    """What a policy file holds. Reading one runs no code."""
+    """The contents of a policy file. Reading one runs no code."""
 
     architecture: Architecture
     width: int
@@ -58,6 +58,7 @@ class TrainedNetwork(NamedTuple):
 
     @classmethod
     def read(cls, path: Path) -> "TrainedNetwork":
+        """Read and validate a policy file."""
         meta, arrays = read_archive(path, "policy")
         prefix = f"{CODE_GROUP}/"
         code = {
@@ -65,7 +66,8 @@ class TrainedNetwork(NamedTuple):
             for key in list(arrays)
             if key.startswith(prefix)
         }
-        if (architecture := read_architecture(path, meta, code)) in SLOTS:
+        architecture = read_architecture(path, meta, code)
+        if architecture in SLOTS:
             arrays = checked_weights(path, arrays, SLOTS.index(architecture))
             return cls(architecture, len(arrays["slot"]), arrays, meta)
         return cls(
@@ -77,7 +79,7 @@ class TrainedNetwork(NamedTuple):
 
 
 class NeuralPolicy(BuiltInPolicy):
-    """Plays the legal action with the highest logit."""
+    """A policy that plays the legal action with the built-in network's highest logit."""
 
     encoding = "features"
 
@@ -95,11 +97,12 @@ class NeuralPolicy(BuiltInPolicy):
         self._network = Network.of(weights)
 
     def weights_for(self, rules: Rules) -> Network:
-        """The network that plays under these rules."""
+        """Return the network that plays under these rules."""
         return self._network
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        """Load a policy file of the built-in "features" network."""
         saved = TrainedNetwork.read(path)
         if saved.architecture not in SLOTS:
             raise RippleValueError(
@@ -114,6 +117,7 @@ class NeuralPolicy(BuiltInPolicy):
         provenance: Mapping[str, Any],
         dtype: type = np.float32,
     ) -> None:
+        """Write a policy file, which records the rules that it was trained on, and how."""
         meta = {
             "architecture": SLOTS[self.weights.version].name,
             "encoding": self.encoding,
@@ -124,12 +128,12 @@ class NeuralPolicy(BuiltInPolicy):
         write_archive(path, "policy", meta, {name: weights[name].astype(dtype) for name in weights})
 
     def evaluate(self, features: Array) -> tuple[Array, Array]:
-        """Logits and values for a batch of features, as `Network.forward` gives them."""
+        """Return the logits and values for a batch of features, as `Network.forward` does."""
         logits, values = self._forward(self._checked_features(features))
         return logits + TIE_BREAK, values
 
     def logits(self, features: Array) -> Array:
-        """Those of `evaluate`, at no cost for a critic."""
+        """Return the logits that `evaluate` would, without running a separate critic."""
         logits: Array = self._forward(self._checked_features(features))[0] + TIE_BREAK
         return logits
 
@@ -143,22 +147,26 @@ class NeuralPolicy(BuiltInPolicy):
         return self._network.forward(features, np.arange(len(features)))
 
     def _act_in_game(self, game: Game) -> int:
-        seen = game._observe(FEATURES, game._mover)  # so that no batch kernel has to be compiled
-        logits, _ = self.weights_for(game.rules).forward(seen["observation"][None], ONLY_ROW)
-        return int(_highest(logits, seen["action_mask"][None]).item())
+        """Choose an action in a single game, without compiling any batch kernel."""
+        observations = game._observe(FEATURES, game._mover)
+        logits, _ = self.weights_for(game.rules).forward(
+            observations["observation"][None], ONLY_ROW
+        )
+        return int(_best_legal_actions(logits, observations["action_mask"][None]).item())
 
-    def _choose(self, seen: Array, masks: Array) -> Array:
-        return _highest(self._forward(seen)[0], masks)
+    def _choose(self, observations: Array, masks: Array) -> Array:
+        return _best_legal_actions(self._forward(observations)[0], masks)
 
 
-def _highest(logits: Array, masks: Array) -> Array:
+def _best_legal_actions(logits: Array, masks: Array) -> Array:
+    """Return each row's legal action with the highest logit, with ties broken as usual."""
     actions = np.empty(len(masks), np.int64)
-    _choose_highest(logits, masks, actions)
+    _write_best_legal_actions(logits, masks, actions)
     return actions
 
 
 @kernel
-def _choose_highest(logits: Array, masks: Array, out: Array) -> None:
+def _write_best_legal_actions(logits: Array, masks: Array, out: Array) -> None:
     for index in range(len(out)):
         out[index], highest = 0, -np.inf
         for action in range(ACTIONS):

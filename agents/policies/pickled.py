@@ -1,4 +1,4 @@
-"""A study's `.pkl`: a pickled policy, and after it a line of JSON that names its Python."""
+"""A study's `.pkl` file: a pickled policy, followed by a line of JSON with its Python version."""
 
 import json
 import platform
@@ -13,27 +13,29 @@ from ..user_code import pickling
 from ..user_code.imports import allow_sibling_imports
 
 FORMAT_VERSION = 1
-_MARK = b"\nripple-policy "  # pickle itself stops reading before this
+_TRAILER_MARK = b"\nripple-policy "  # pickle itself stops reading before this
 _COMPILED_CODE = b"CodeType"
 
 
-def policy_file(pickled: bytes) -> bytes:
-    about = {"format_version": FORMAT_VERSION, "python": platform.python_version()}
-    return pickled + _MARK + json.dumps(about).encode()
+def add_trailer(pickled: bytes) -> bytes:
+    """Return a `.pkl` file's content, given the pickled policy."""
+    trailer = {"format_version": FORMAT_VERSION, "python": platform.python_version()}
+    return pickled + _TRAILER_MARK + json.dumps(trailer).encode()
 
 
 def load_pickle(path: Path) -> Policy:
+    """Load a `.pkl` file's policy. This can run any code, so the caller must check trust."""
     content = path.read_bytes()
     try:
-        about = json.loads(content.rsplit(_MARK, 1)[1])
+        trailer = json.loads(content.rsplit(_TRAILER_MARK, 1)[1])
     except (IndexError, ValueError):
         python, source = migrations.bare_pickle_context(path)
-        about = {"format_version": FORMAT_VERSION, "python": python}
+        trailer = {"format_version": FORMAT_VERSION, "python": python}
         if source is not None:
             allow_sibling_imports(source.resolve())
-    check_format_version(path, about.get("format_version"), FORMAT_VERSION)
+    check_format_version(path, trailer.get("format_version"), FORMAT_VERSION)
     if _COMPILED_CODE in content:
-        pickling.check_python_version(path, about.get("python"))
+        pickling.check_python_version(path, trailer.get("python"))
     try:
         return check_policy(pickling.loads(content))
     except ModuleNotFoundError as error:

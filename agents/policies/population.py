@@ -1,4 +1,4 @@
-"""`habits-v0`: champion-v2 with habits. Its members are frozen data."""
+"""`habits-v0`: a population of champion-v2 with habits. Its members are fixed, in a JSON file."""
 
 import functools
 import json
@@ -14,7 +14,7 @@ from ripple_env.engine.jit import kernel
 from ripple_env.game.array import GameArray
 from ripple_env.policies.protocol import BuiltInPolicy
 
-from .champions import WEIGHTS
+from .champions import WEIGHTS_FOLDER
 from .habit_player import HabitPlayer, points_with_habits
 from .habits import strengths_of
 
@@ -23,12 +23,12 @@ _STREAM = 1  # a pool draws from stream 0, and this population may be one of its
 
 
 @functools.cache
-def frozen() -> dict[str, Any]:
-    """The "training", "seen" and "unseen" members, each with its habits' strengths."""
-    return dict(json.loads((WEIGHTS / f"{NAME}.json").read_bytes()))
+def stored_members() -> dict[str, Any]:
+    """Return the "training", "seen" and "unseen" members, each with its habits' strengths."""
+    return dict(json.loads((WEIGHTS_FOLDER / f"{NAME}.json").read_bytes()))
 
 
-def _moves(features: Array, masks: Array, strengths: Array) -> Array:
+def _best_moves(features: Array, masks: Array, strengths: Array) -> Array:
     actions: Array = points_with_habits(features, masks, strengths).argmax(axis=1)
     return actions
 
@@ -40,37 +40,39 @@ class Member(HabitPlayer):
 
 
 class Population(BuiltInPolicy):
-    """In each game it plays as one of its `members`, which the game's seed draws.
+    """Plays each game as one of its `members`, which the game's seed selects.
 
-    When you call its methods yourself, the seed of `load` or `reset` draws one.
+    When you call its methods yourself, the seed of `load` or `reset` selects one.
     """
 
     encoding, name = "features", NAME
 
     def __init__(self, seed: int = 0, members: Mapping[str, Any] | None = None) -> None:
-        members = members or frozen()["training"]
+        members = members or stored_members()["training"]
         self.members = {name: Member(habits, name=name) for name, habits in members.items()}
-        self._strengths = np.array([strengths_of(each.habits) for each in self.members.values()])
+        self._strengths = np.array(
+            [strengths_of(member.habits) for member in self.members.values()]
+        )
         self.reset(seed)
 
     def reset(self, seed: int) -> None:
         self._own = derive_seed(seed, NAME) % len(self._strengths)
 
-    def _choose(self, seen: Array, masks: Array) -> Array:
-        return _moves(seen, masks, self._strengths[[self._own] * len(seen)])
+    def _choose(self, observations: Array, masks: Array) -> Array:
+        return _best_moves(observations, masks, self._strengths[[self._own] * len(observations)])
 
     def _act_in_games(self, games: GameArray, rows: Array) -> Array:
-        seen, strengths = (
-            games.observe(self.encoding, rows),
-            self._strengths[self._drawn(games, rows)],
-        )
-        return _moves(seen["observation"], seen["action_mask"], strengths)
+        observations = games.observe(self.encoding, rows)
+        strengths = self._strengths[self._member_indices(games, rows)]
+        return _best_moves(observations["observation"], observations["action_mask"], strengths)
 
     def _names_at(self, games: GameArray, rows: Array) -> list[str]:
+        """Return the name of the member that plays in each of these games."""
         names = list(self.members)
-        return [names[index] for index in self._drawn(games, rows).tolist()]
+        return [names[index] for index in self._member_indices(games, rows).tolist()]
 
-    def _drawn(self, games: GameArray, rows: Array) -> Array:
+    def _member_indices(self, games: GameArray, rows: Array) -> Array:
+        """Return the index of the member that each game's seed selects."""
         drawn = np.empty(len(rows), np.int64)
         games.run(_draw_members, rows, len(self._strengths), drawn)
         return drawn

@@ -86,7 +86,7 @@ _SEEDS = 2**32
 
 
 def draw_member(seed: int) -> Array:
-    """Return the member that a seed from 0 to 2**32 - 1 draws."""
+    """Return the member that a seed from 0 to 2**32 - 1 selects."""
     generator = np.random.RandomState(seed)  # unlike a Generator's, its numbers never change
     weights, carelessness = np.zeros(len(MOVE_FEATURES)), 0.0
     if generator.rand() >= _PLAIN_SHARE:
@@ -127,13 +127,14 @@ def _noise(features: Array) -> Array:
 
 @functools.cache
 def _noise_table() -> tuple[Array, Array]:
+    """Return the fixed table of noise, and the multipliers that hash a position into it."""
     generator, rows = np.random.RandomState(0), 1021
     table = generator.standard_normal((rows, ACTIONS)).astype(np.float32)
     return table, generator.randint(1, rows, RANKS, np.int64)
 
 
 class RandomHabits(BuiltInPolicy):
-    """The population as one policy. Its memory in each game is the member that plays there."""
+    """The whole population as one policy. Its state in each game is the member that plays."""
 
     encoding, name = "features", NAME
 

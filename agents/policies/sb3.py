@@ -1,4 +1,4 @@
-"""Users' Stable-Baselines3 models as policies. Torch loads only when one is used."""
+"""Users' Stable-Baselines3 models as policies. Torch is imported only when one is used."""
 
 import copy
 import multiprocessing
@@ -22,11 +22,11 @@ from .sb3_inputs import ModelInputs, PreprocessedInputs, form_of_observations
 
 _SUPPORTED = "PPO, A2C, TRPO, MaskablePPO, RecurrentPPO, DQN or QRDQN"
 _ONLY_TORCH = "A model in JAX, as SBX's are, cannot be played: write a policy with act_batch for it"
-_SAY_WHICH = (
+_STATISTICS_ADVICE = (
     "Give from_sb3 statistics=VecNormalize.load(...), as it was trained, or statistics=None if it "
     "had no wrapper"
 )
-_CHANGED = (
+_CHANGED_OBSERVATIONS = (
     "a wrapper changed the model's observations in training, so it would not play as it was "
     "trained. Use from_sb3(model, preprocess=wrapper.observation)"
 )
@@ -34,7 +34,7 @@ _SHARED_NAMES = 2  # the last of `statistics_files`, which any model in the fold
 
 
 class Sb3Policy:
-    """Plays the legal action with the highest probability or value."""
+    """Plays the legal action to which an SB3 policy gives the highest probability or value."""
 
     _is_stateless = True
 
@@ -50,6 +50,7 @@ class Sb3Policy:
         return self._choose(observations, None)[0]
 
     def _choose(self, observations: Observation, state: Any) -> tuple[Array, Any]:
+        """Run the network in evaluation mode, and return the best legal actions and the state."""
         import torch
 
         network, was_training = self._network, self._network.training
@@ -59,8 +60,8 @@ class Sb3Policy:
             network.set_training_mode(False)
         try:
             with torch.no_grad():
-                seen = network.obs_to_tensor(self._inputs.prepare(observations))[0]
-                preferences, state = self._preferences(seen, state)
+                tensors = network.obs_to_tensor(self._inputs.prepare(observations))[0]
+                preferences, state = self._preferences(tensors, state)
         finally:
             if was_training:
                 network.set_training_mode(True)
@@ -69,12 +70,13 @@ class Sb3Policy:
             raise ValueError("the model's values for its legal actions are NaN")
         return masked.argmax(axis=1), state
 
-    def _preferences(self, seen: Any, state: Any) -> tuple[Any, Any]:
+    def _preferences(self, tensors: Any, state: Any) -> tuple[Any, Any]:
+        """Return each action's logit or Q-value, and the new recurrent state."""
         if hasattr(self._network, "q_net"):
-            return self._network.q_net(seen), state
+            return self._network.q_net(tensors), state
         if hasattr(self._network, "quantile_net"):
-            return self._network.quantile_net(seen).mean(dim=1), state
-        return self._network.get_distribution(seen).distribution.logits, state
+            return self._network.quantile_net(tensors).mean(dim=1), state
+        return self._network.get_distribution(tensors).distribution.logits, state
 
     def __getstate__(self) -> dict[str, Any]:
         # As bytes, since multiprocessing would otherwise share the live weights with a worker.
@@ -88,7 +90,7 @@ class Sb3Policy:
 
 
 class RecurrentSb3Policy(Sb3Policy):
-    """Its state is the actor's LSTM's: (games, hidden and cell, layers, units)."""
+    """A `RecurrentPPO` model. Its state is the actor's LSTM's: (games, 2, layers, units)."""
 
     _is_stateless = True  # whoever runs the games keeps its state
 
@@ -99,14 +101,16 @@ class RecurrentSb3Policy(Sb3Policy):
     def act_batch(self, observations: Observation, state: Array) -> tuple[Array, Array]:  # type: ignore[override]
         return self._choose(observations, state)
 
-    def _preferences(self, seen: Any, state: Array) -> tuple[Any, Array]:
+    def _preferences(self, tensors: Any, state: Array) -> tuple[Any, Array]:
         import torch
 
         device = self._network.device
         hidden, cell = torch.as_tensor(state, device=device).permute(1, 2, 0, 3).contiguous()
         starts = torch.zeros(len(state), device=device)
-        choices, memory = self._network.get_distribution(seen, (hidden, cell), starts)
-        return choices.distribution.logits, torch.stack(memory).permute(2, 0, 1, 3).cpu().numpy()
+        distribution, memory = self._network.get_distribution(tensors, (hidden, cell), starts)
+        return distribution.distribution.logits, torch.stack(memory).permute(
+            2, 0, 1, 3
+        ).cpu().numpy()
 
 
 class RecurrentRipplePolicy(Sb3Policy):
@@ -121,8 +125,8 @@ class RecurrentRipplePolicy(Sb3Policy):
     def act_batch(self, observations: Observation, state: Array) -> tuple[Array, Array]:  # type: ignore[override]
         return self._choose(observations, state)
 
-    def _preferences(self, seen: Any, state: Array) -> Any:
-        return self._network.logits_and_state(seen, state)
+    def _preferences(self, tensors: Any, state: Array) -> Any:
+        return self._network.logits_and_state(tensors, state)
 
 
 def from_sb3(
@@ -135,7 +139,9 @@ def from_sb3(
     flat: bool | None = None,
     opponent_moves: bool | None = None,
 ) -> Any:
-    """A policy that plays as `model.predict(deterministic=True)` does, with the mask applied.
+    """Wrap an SB3 model as a policy, as in `evaluate([from_sb3(model), "greedy"])`.
+
+    It plays as `model.predict(deterministic=True)` does, with the action mask applied.
 
     Args:
         model: A RipplePPO, PPO, A2C, TRPO, MaskablePPO, RecurrentPPO, DQN or QRDQN model.
@@ -159,26 +165,29 @@ def from_sb3(
     if preprocess is not None:
         form = form_of_observations(model, preprocess) | form
     elif getattr(model, "_has_changed_observations", False):
-        raise RippleValueError(_CHANGED)
-    inputs, normaliser = _inputs_of(network, preprocess, form), statistics
+        raise RippleValueError(_CHANGED_OBSERVATIONS)
+    inputs = _model_inputs(network, preprocess, form)
+    normaliser = statistics
     if isinstance(statistics, str) and statistics == "auto":
-        if (normaliser := model.get_vec_normalize_env()) is None:
-            _check_unchanged(inputs, vars(model), _SAY_WHICH)
-        elif not _has_trained(normaliser, model):
+        normaliser = model.get_vec_normalize_env()
+        if normaliser is None:
+            _check_unchanged(inputs, vars(model), _STATISTICS_ADVICE)
+        elif not _has_seen_training(normaliser, model):
             raise RippleValueError(
-                f"the model's VecNormalize has not seen all of its training. {_SAY_WHICH}"
+                f"the model's VecNormalize has not seen all of its training. {_STATISTICS_ADVICE}"
             )
     elif isinstance(statistics, str | os.PathLike):
         normaliser = pickle.loads(expand_user(statistics).read_bytes())
     elif statistics is None:
-        _check_unchanged(inputs, {"_last_obs": model._last_obs}, _SAY_WHICH)
+        _check_unchanged(inputs, {"_last_obs": model._last_obs}, _STATISTICS_ADVICE)
     if normaliser is not None:
-        _normalise(inputs, normaliser, network, _SAY_WHICH)
-    policy = _policy(network, inputs, type(model).__name__)
+        _apply_statistics(inputs, normaliser, network, _STATISTICS_ADVICE)
+    policy = _wrap_network(network, inputs, type(model).__name__)
     return copy.deepcopy(policy) if frozen else policy
 
 
 def load_zip(path: Path) -> Any:
+    """Load an SB3 zip as a policy. This can run any code, so the caller must check trust."""
     check_unpacked_size(path, "SB3 model")
     from stable_baselines3.common.save_util import load_from_zip_file
 
@@ -199,7 +208,7 @@ def load_zip(path: Path) -> Any:
         network.set_training_mode(False)
         if "_sample_logits" in saved:  # a `RipplePPO` with a user's network
             network.module.check_logits(saved["_sample_logits"], "it")
-        return _policy(network, _saved_inputs(path, network, saved), path.stem)
+        return _wrap_network(network, _inputs_from_zip(path, network, saved), path.stem)
     except RippleError as error:
         raise RippleValueError(f"cannot load {path}: {error}") from None
     except Exception as error:  # whatever unpickling a damaged or foreign file raises
@@ -209,7 +218,7 @@ def load_zip(path: Path) -> Any:
 
 
 def statistics_files(path: Path) -> list[Path]:
-    """Where `VecNormalize`'s file may lie beside a zip, the most particular name first."""
+    """Return where a zip's `VecNormalize` file may be, with the most specific name first."""
     prefix, *steps = path.stem.rsplit("_", 2)
     names = [
         f"{path.stem}_vecnormalize.pkl",
@@ -222,26 +231,31 @@ def statistics_files(path: Path) -> list[Path]:
     return [path.parent / name for name in names]
 
 
-def _saved_inputs(path: Path, network: Any, saved: dict[str, Any]) -> ModelInputs:
-    inputs, files = _inputs_of(network), statistics_files(path)
+def _inputs_from_zip(path: Path, network: Any, saved: dict[str, Any]) -> ModelInputs:
+    """Work out how to prepare a saved model's observations, with any statistics beside it."""
+    inputs, files = _model_inputs(network), statistics_files(path)
     if saved.get("_has_changed_observations"):
-        raise RippleValueError(_CHANGED)
+        raise RippleValueError(_CHANGED_OBSERVATIONS)
     last_seen, original = saved.get("_last_obs"), saved.get("_last_original_obs")
     normalised = (
         original is not None if last_seen is None else not inputs.could_be_unchanged(last_seen)
     )
     normalised = saved.get("_is_normalised", normalised)
     advice = f"If that was VecNormalize, save it beside the zip as {files[0].name}"
-    if not normalised or (file := next(filter(Path.is_file, files), None)) is None:
+    file = next(filter(Path.is_file, files), None) if normalised else None
+    if file is None:
         unwrapped = "If it had no wrapper, play from_sb3(model, statistics=None)"
         _check_unchanged(inputs, saved, f"{advice}. {unwrapped}" if last_seen is None else advice)
         return inputs
     normaliser = pickle.loads(file.read_bytes())
-    _normalise(inputs, normaliser, network, advice)
+    _apply_statistics(inputs, normaliser, network, advice)
     if file in files[-_SHARED_NAMES:]:  # it is this model's only if both last saw the same
-        ours = original if last_seen is None else last_seen
-        theirs = normaliser.old_obs
-        if not _are_equal(ours, theirs if last_seen is None else normaliser.normalize_obs(theirs)):
+        models_last = original if last_seen is None else last_seen
+        normalisers_last = normaliser.old_obs
+        if not _are_equal(
+            models_last,
+            normalisers_last if last_seen is None else normaliser.normalize_obs(normalisers_last),
+        ):
             raise RippleValueError(
                 f"{file} was not saved with this model, so it may be another's. If it is this "
                 f"one's, rename it {files[0].name}"
@@ -249,7 +263,8 @@ def _saved_inputs(path: Path, network: Any, saved: dict[str, Any]) -> ModelInput
     return inputs
 
 
-def _normalise(inputs: ModelInputs, normaliser: Any, network: Any, advice: str) -> None:
+def _apply_statistics(inputs: ModelInputs, normaliser: Any, network: Any, advice: str) -> None:
+    """Check that a `VecNormalize` fits the network, and make `inputs` normalise as it does."""
     if not hasattr(normaliser, "normalize_obs"):
         raise RippleTypeError(
             f"statistics must be a VecNormalize, its file or None, not {normaliser!r}"
@@ -262,35 +277,39 @@ def _normalise(inputs: ModelInputs, normaliser: Any, network: Any, advice: str) 
     _check_unchanged(inputs, {"_last_obs": getattr(normaliser, "old_obs", None)}, advice)
 
 
-def _has_trained(normaliser: Any, model: Any) -> bool:
-    """Has it counted the model's steps, or given the model its latest observations?"""
+def _has_seen_training(normaliser: Any, model: Any) -> bool:
+    """Return whether a `VecNormalize` counted the model's steps, or gave its last observations."""
     moments = normaliser.obs_rms if normaliser.norm_obs else normaliser.ret_rms
     counts = [
         moment.count for moment in (moments.values() if isinstance(moments, dict) else [moments])
     ]
     if min(counts) >= model.num_timesteps:
         return True
-    seen = getattr(normaliser, "old_obs", None)
-    return seen is not None and _are_equal(model._last_obs, normaliser.normalize_obs(seen))
+    last_original = getattr(normaliser, "old_obs", None)
+    return last_original is not None and _are_equal(
+        model._last_obs, normaliser.normalize_obs(last_original)
+    )
 
 
-def _are_equal(ours: Any, theirs: Any) -> bool:
-    if isinstance(ours, Mapping) and isinstance(theirs, Mapping):
-        return all(np.array_equal(ours[key], theirs.get(key, ())) for key in ours)
-    return bool(np.array_equal(ours, theirs))
+def _are_equal(first: Any, second: Any) -> bool:
+    """Return whether two observations, which may be dicts of arrays, are equal."""
+    if isinstance(first, Mapping) and isinstance(second, Mapping):
+        return all(np.array_equal(first[key], second.get(key, ())) for key in first)
+    return bool(np.array_equal(first, second))
 
 
 def _is_ripple_ppo(network: Any) -> bool:
     return hasattr(network, "logits_and_state")
 
 
-def _inputs_of(
+def _model_inputs(
     network: Any, preprocess: Any = None, form: Mapping[str, Any] | None = None
 ) -> ModelInputs:
+    """Check that a network can play Ripple, and work out how to prepare its observations."""
     if not hasattr(network, "state_dict"):
         kind = type(network)
         raise RippleTypeError(
-            f"{kind.__module__}.{kind.__name__} is no torch network. {_ONLY_TORCH}"
+            f"{kind.__module__}.{kind.__name__} is not a torch network. {_ONLY_TORCH}"
         )
     if preprocess is not None:
         inputs: ModelInputs = PreprocessedInputs(network.observation_space, preprocess, form or {})
@@ -319,15 +338,17 @@ def _inputs_of(
 
 
 def _check_unchanged(inputs: ModelInputs, model: Mapping[str, Any], advice: str) -> None:
-    """A model remembers its last observations, which give away a wrapper that we cannot repeat.
+    """Refuse a model whose last observations show that an unknown wrapper changed them.
 
-    Loading it with `env=` clears them. Then only `_last_original_obs` is left, which an on-policy
-    model sets under `VecNormalize` alone, and an off-policy model always.
+    `model` holds its attributes. Loading a model with `env=` clears `_last_obs`. Then only
+    `_last_original_obs` is left, which an on-policy model sets only under `VecNormalize`, and an
+    off-policy model always.
     """
-    if (last_seen := model.get("_last_obs")) is None:
+    last_seen = model.get("_last_obs")
+    if last_seen is None:
         if model.get("_last_original_obs") is not None:
             raise RippleValueError(
-                "the model was once loaded with env=, so there is no telling whether a wrapper "
+                "the model was once loaded with env=, so it no longer shows whether a wrapper "
                 f"changed its observations in training. {advice}"
             )
     elif not inputs.could_be_unchanged(last_seen) or _was_normalised(inputs, model):
@@ -338,7 +359,7 @@ def _check_unchanged(inputs: ModelInputs, model: Mapping[str, Any], advice: str)
 
 
 def _was_normalised(inputs: ModelInputs, model: Mapping[str, Any]) -> bool:
-    """Did `VecNormalize` change what the values' ranges cannot give away?"""
+    """Return whether `VecNormalize` was in use, where the values' ranges cannot show that."""
     if "_is_normalised" in model:  # a RipplePPO knows
         return bool(model["_is_normalised"])
     original = model.get("_last_original_obs")
@@ -347,10 +368,11 @@ def _was_normalised(inputs: ModelInputs, model: Mapping[str, Any]) -> bool:
     return not _are_equal(model["_last_obs"], original)
 
 
-def _policy(network: Any, inputs: ModelInputs, name: str) -> WithAct:
-    kind: type[Sb3Policy] = Sb3Policy
+def _wrap_network(network: Any, inputs: ModelInputs, name: str) -> WithAct:
+    """Wrap an SB3 policy network in the class that suits its kind of memory."""
+    policy_class: type[Sb3Policy] = Sb3Policy
     if hasattr(network, "lstm_actor"):
-        kind = RecurrentSb3Policy
+        policy_class = RecurrentSb3Policy
     elif _is_ripple_ppo(network) and network.is_recurrent:
-        kind = RecurrentRipplePolicy
-    return WithAct(kind(network, inputs, name))
+        policy_class = RecurrentRipplePolicy
+    return WithAct(policy_class(network, inputs, name))

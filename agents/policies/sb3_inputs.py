@@ -1,4 +1,4 @@
-"""What a Stable-Baselines3 model was shown in training, so that it is shown the same in play."""
+"""Prepare observations for a Stable-Baselines3 model in the form that it had in training."""
 
 import copy
 import itertools
@@ -22,28 +22,35 @@ from ..networks.examples import few_positions
 from ..networks.signature import shapes_of
 from ..user_code import pickling
 
-_TABLES = (None, *range(MIN_PLAYERS, MAX_PLAYERS + 1))  # whose opponents' moves a model may see
+_MOVES_TABLE_SIZES = (None, *range(MIN_PLAYERS, MAX_PLAYERS + 1))  # None is for no opponents' moves
 _PHASE_STARTS = {"features": feature_layout.PHASE, "onehot": onehot.PHASE}
 
 
 class ModelInputs:
-    """Turns our observations into a model's: a Dict, the Box alone, or the Dict flattened."""
+    """Converts our observations to a model's: a Dict, the Box alone, or the Dict flattened."""
 
     def __init__(self, space: spaces.Space[Any]) -> None:
+        """Find the encoding and the form that match a model's observation space."""
         self._is_dict = isinstance(space, spaces.Dict)
         self._normaliser: dict[str, Any] | None = None
-        theirs = shapes_of(space)
-        for players, (encoding, form) in itertools.product(_TABLES, ENCODINGS.items()):
+        model_shapes = shapes_of(space)
+        for players, (encoding, form) in itertools.product(_MOVES_TABLE_SIZES, ENCODINGS.items()):
             moves = {feed.OPPONENT_MOVES_KEY: feed.moves_space(players)} if players else {}
-            self.encoding, ours = encoding, spaces.Dict([*form.space().items(), *moves.items()])
-            self._keys = list(ours)  # in the order in which `FlattenObservation` joins them
-            if isinstance(theirs, dict):
-                if "observation" in theirs and theirs.items() <= shapes_of(ours).items():
-                    self._keys = list(theirs)
+            self.encoding, full_space = (
+                encoding,
+                spaces.Dict([*form.space().items(), *moves.items()]),
+            )
+            self._keys = list(full_space)  # in the order in which `FlattenObservation` joins them
+            if isinstance(model_shapes, dict):
+                if (
+                    "observation" in model_shapes
+                    and model_shapes.items() <= shapes_of(full_space).items()
+                ):
+                    self._keys = list(model_shapes)
                     return
-            elif theirs == (spaces.flatdim(ours),):
+            elif model_shapes == (spaces.flatdim(full_space),):
                 return
-            elif theirs == (form.size + sum(map(spaces.flatdim, moves.values())),):
+            elif model_shapes == (form.size + sum(map(spaces.flatdim, moves.values())),):
                 self._keys = ["observation", *moves]
                 return
         known = "; ".join(
@@ -51,7 +58,8 @@ class ModelInputs:
             for name, form in ENCODINGS.items()
         )
         raise RippleValueError(
-            f"the model was not trained on Ripple's observations: it takes the shape {theirs}, "
+            "the model was not trained on Ripple's observations: it takes the shape "
+            f"{model_shapes}, "
             f"but {known}. For a wrapper's observations, give from_sb3 preprocess=. Stacked "
             "frames cannot be played that way; write a policy with initial_state"
         )
@@ -61,6 +69,7 @@ class ModelInputs:
         return feed.OPPONENT_MOVES_KEY in self._keys
 
     def ignore_opponent_moves(self) -> None:
+        """Stop asking for the opponents' moves, for a network that does not read them."""
         if self._is_dict and self.opponent_moves:
             self._keys.remove(feed.OPPONENT_MOVES_KEY)
 
@@ -90,20 +99,21 @@ class ModelInputs:
             }
 
     def prepare(self, observations: Observation) -> Array | Observation:
+        """Convert a batch of our observations to the model's input."""
         if self._is_dict:
             return {key: self._normalised(observations[key], key) for key in self._keys}
         parts = [observations[key].reshape(len(observations[key]), -1) for key in self._keys]
         return self._normalised(np.concatenate(parts, axis=1))
 
-    def could_be_unchanged(self, seen: Array | Observation) -> bool:
-        """Could an environment have given this batch of the model's inputs, as it is?"""
+    def could_be_unchanged(self, batch: Array | Observation) -> bool:
+        """Return whether an unwrapped environment could have given this batch of inputs."""
         form = ENCODINGS[self.encoding]
-        if isinstance(seen, Mapping):
-            values = seen["observation"]
+        if isinstance(batch, Mapping):
+            values = batch["observation"]
         else:
             before = self._keys[: self._keys.index("observation")]
             start = sum(form.layout()[key][0][0] for key in before)
-            values = seen[:, start : start + form.size]
+            values = batch[:, start : start + form.size]
         if ((values < form.low) | (values > form.high)).any():
             return False
         if self.encoding not in _PHASE_STARTS:
@@ -112,6 +122,7 @@ class ModelInputs:
         return bool((np.sort(phases) == np.eye(len(Phase))[-1]).all())
 
     def _normalised(self, values: Array, key: str | None = None) -> Array:
+        """Normalise one key's values as `VecNormalize` would, if it was used on that key."""
         if self._normaliser is None or key not in self._normaliser["moments"]:
             return values
         moments, clip = self._normaliser["moments"][key], self._normaliser["clip"]
@@ -145,39 +156,39 @@ class PreprocessedInputs(ModelInputs):
             self._keys.append(feed.OPPONENT_MOVES_KEY)
         table = form.get("players", MIN_PLAYERS) if self.opponent_moves else None
         try:
-            seen = self.prepare(few_positions(self.encoding, table))
+            sample = self.prepare(few_positions(self.encoding, table))
         except Exception as error:  # whatever the user's function raises
             error.add_note(
                 f"preprocess was given {'a Box' if self._is_flat else 'a dict'} of "
                 f"{self.encoding!r}. Give encoding=, flat= or opponent_moves= for another form."
             )
             raise
-        found = (
-            {key: array.shape[1:] for key, array in seen.items()}
-            if isinstance(seen, dict)
-            else seen.shape[1:]
+        shapes = (
+            {key: array.shape[1:] for key, array in sample.items()}
+            if isinstance(sample, dict)
+            else sample.shape[1:]
         )
-        if found != shapes_of(space):
+        if shapes != shapes_of(space):
             raise RippleValueError(
                 f"Cannot play the model: it takes the shape {shapes_of(space)}, but from "
-                f"{self.encoding!r} preprocess gives {found}. Check encoding= and flat=."
+                f"{self.encoding!r} preprocess gives {shapes}. Check encoding= and flat=."
             )
 
     def ignore_opponent_moves(self) -> None:
-        """The user's function may read them."""
+        """Do nothing, since the user's function may read them."""
 
     def prepare(self, observations: Observation) -> Array | Observation:
         results = []
         for row in range(len(observations["action_mask"])):
-            one: Any = {key: observations[key][row].copy() for key in self._keys}
+            observation: Any = {key: observations[key][row].copy() for key in self._keys}
             if self._is_flat:
                 parts = [
-                    one[key].ravel()
+                    observation[key].ravel()
                     for key in ("observation", feed.OPPONENT_MOVES_KEY)
-                    if key in one
+                    if key in observation
                 ]
-                one = np.concatenate(parts)
-            results.append(copy.deepcopy(self._preprocess(one)))  # it may reuse an array
+                observation = np.concatenate(parts)
+            results.append(copy.deepcopy(self._preprocess(observation)))  # it may reuse an array
         if not isinstance(results[0], Mapping):
             return self._normalised(np.stack(results))
         return {
@@ -185,14 +196,15 @@ class PreprocessedInputs(ModelInputs):
             for key in results[0]
         }
 
-    def could_be_unchanged(self, seen: Array | Observation) -> bool:
+    def could_be_unchanged(self, batch: Array | Observation) -> bool:
+        """Return True, since the user's function may return any values."""
         return True
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        """Copies share the function. A wrapper's method would bring its environment along."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _normaliser=copy.deepcopy(self._normaliser, memo))
-        return twin
+        """Copy all but the function, since a wrapper's method would bring its environment along."""
+        duplicate = object.__new__(type(self))
+        vars(duplicate).update(vars(self), _normaliser=copy.deepcopy(self._normaliser, memo))
+        return duplicate
 
     def __getstate__(self) -> dict[str, Any]:
         if not isinstance(self._preprocess, FunctionType):
@@ -202,10 +214,16 @@ class PreprocessedInputs(ModelInputs):
 
 
 def form_of_observations(model: Any, preprocess: Any) -> dict[str, Any]:
-    """Describe the unwrapped environment of a wrapper's method, or else of a model, if any."""
+    """Return the `encoding`, `flat`, `opponent_moves` and `players` of a model's environment.
+
+    They come from the wrapper whose method `preprocess` is, or else from the model's environment.
+    The result is empty if there is neither.
+    """
     names = ("encoding", "flat", "opponent_moves", "rules")
     wrapper, env = getattr(preprocess, "__self__", None), model.get_env()
-    if isinstance(wrapper, gymnasium.Env) and all(hasattr(wrapper.unwrapped, n) for n in names):
+    if isinstance(wrapper, gymnasium.Env) and all(
+        hasattr(wrapper.unwrapped, name) for name in names
+    ):
         form = {name: getattr(wrapper.unwrapped, name) for name in names}
     elif env is not None and all(map(env.has_attr, names)):
         form = {name: env.get_attr(name, 0)[0] for name in names}

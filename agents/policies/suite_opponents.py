@@ -1,4 +1,4 @@
-"""The families of `opponents-v0`, and its members. All are frozen.
+"""The families of `opponents-v0`, and its members. None of them may change.
 
 A member is stored as its family and some settings. `training/freeze_opponents.py` chose them.
 """
@@ -16,7 +16,7 @@ from ripple_env.engine import feature_layout as f
 from ripple_env.policies.protocol import BuiltInPolicy
 
 from ..networks.slots.layers import shapes
-from .champions import WEIGHTS
+from .champions import WEIGHTS_FOLDER
 from .habit_player import champion_points, points_with_habits
 from .habits import strengths_of
 from .heuristic import Heuristic, Weights
@@ -37,8 +37,8 @@ class BiasedChampion(BuiltInPolicy):
     def _bias(self, features: Array, masks: Array) -> Array:
         raise NotImplementedError
 
-    def _choose(self, seen: Array, masks: Array) -> Array:
-        points = champion_points(seen) + self._bias(seen, masks)
+    def _choose(self, features: Array, masks: Array) -> Array:
+        points = champion_points(features) + self._bias(features, masks)
         actions: Array = np.where(masks, points, -np.inf).argmax(axis=1)
         return actions
 
@@ -54,7 +54,7 @@ class GeneratedHabits(BiasedChampion):
 
 
 class RandomNetworkBias(BiasedChampion):
-    """Its bias is the logits of a small network with random weights, times a scale."""
+    """The champion, biased by the scaled logits of a small network with random weights."""
 
     def __init__(self, seed: int, scale: float) -> None:
         generator = np.random.RandomState(seed)  # unlike a Generator's, its numbers never change
@@ -69,7 +69,7 @@ class RandomNetworkBias(BiasedChampion):
 
 
 class TwoMoods(BuiltInPolicy):
-    """It has the `first` named habits while a subclass's condition holds, and else the `second`."""
+    """Plays with the `first` habits while a subclass's condition holds, and else the `second`."""
 
     encoding = "features"
 
@@ -79,14 +79,14 @@ class TwoMoods(BuiltInPolicy):
     def _is_in_first_mood(self, features: Array) -> Array:
         raise NotImplementedError
 
-    def _choose(self, seen: Array, masks: Array) -> Array:
-        strengths = np.where(self._is_in_first_mood(seen)[:, None], self._first, self._second)
-        actions: Array = points_with_habits(seen, masks, strengths).argmax(axis=1)
+    def _choose(self, features: Array, masks: Array) -> Array:
+        strengths = np.where(self._is_in_first_mood(features)[:, None], self._first, self._second)
+        actions: Array = points_with_habits(features, masks, strengths).argmax(axis=1)
         return actions
 
 
 class ScoreDependent(TwoMoods):
-    """Its first habits hold while its grid shows a higher score than the next seat's."""
+    """Has its first habits while its grid shows a higher score than the next seat's."""
 
     def _is_in_first_mood(self, features: Array) -> Array:
         own, other = (features[:, f.SEATS + seat * f.SEAT_WIDTH + f.SEAT_SCORE] for seat in (0, 1))
@@ -95,7 +95,7 @@ class ScoreDependent(TwoMoods):
 
 
 class MidMatchChange(TwoMoods):
-    """Its first habits hold for the first `rounds` rounds of the match."""
+    """Has its first habits for the first `rounds` rounds of the match."""
 
     def __init__(
         self, first: Mapping[str, float], second: Mapping[str, float], rounds: int
@@ -131,7 +131,7 @@ class StoredOpponent(NamedTuple):
     description: str
     settings: dict[str, Any]
 
-    def policy(self, folder: Path = WEIGHTS) -> BuiltInPolicy:
+    def policy(self, folder: Path = WEIGHTS_FOLDER) -> BuiltInPolicy:
         """Make its policy. A part-trained network's file is in `folder`."""
         settings = dict(self.settings)
         if "path" in settings:
@@ -142,6 +142,7 @@ class StoredOpponent(NamedTuple):
 
 
 @functools.cache
-def stored_opponents(folder: Path = WEIGHTS) -> list[StoredOpponent]:
+def stored_opponents(folder: Path = WEIGHTS_FOLDER) -> list[StoredOpponent]:
+    """Read the suite's members from its JSON file."""
     members = json.loads((folder / f"{NAME}.json").read_bytes())
     return [StoredOpponent(**member) for member in members]

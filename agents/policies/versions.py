@@ -1,4 +1,4 @@
-"""The champions' versions, as data. It imports next to nothing, so that `--help` is quick."""
+"""The champions' versions, as data. This imports almost nothing, so that `--help` is quick."""
 
 from collections.abc import Container
 
@@ -9,7 +9,7 @@ CROWDED_FROM = 5  # players
 # whoever breaks it pays. The usual policy of champion-v2 breaks it, and so loses to one that waits.
 STANDOFFS, STANDOFF_PLAYERS = "three seats", 3
 
-# For each kind of table, the weights file of the policy, and then of the critic if that is another.
+# For each kind of table, the policy's weights file, and then the critic's if that is separate.
 CHAMPIONS = {
     "champion-v0": {USUAL: ["champion-v0"], SAME: ["champion-v0-same"]},
     "champion-v1": {
@@ -23,10 +23,11 @@ CHAMPIONS = {
         STANDOFFS: ["champion-v1", "champion-v2-critic"],
     },
 }
-*_, NEWEST_CHAMPION = CHAMPIONS
-MOVERS_VIEWS_ONLY = ("champion-v0", "champion-v1")  # their critics have met no other view
-# The values of other rules that a version has learned. All have learned every size of table, length
-# of game and Block Party rule.
+NEWEST_CHAMPION = list(CHAMPIONS)[-1]
+# Their critics learned only from the mover's view.
+MOVERS_VIEWS_ONLY = ("champion-v0", "champion-v1")
+# The values of other rules that a version was trained on. All were trained on every table size,
+# game length and Block Party rule.
 ALSO_LEARNED: dict[str, dict[str, Container[object]]] = {
     "champion-v2": {
         "target": range(50, 201),
@@ -38,6 +39,6 @@ ALSO_LEARNED: dict[str, dict[str, Container[object]]] = {
 }
 
 
-def pinned(spec: str, champion: str) -> str:
-    """The spec, with a bare `champion` as this version."""
+def pin_champion(spec: str, champion: str) -> str:
+    """Return the spec, with a bare `champion` replaced by this version."""
     return champion if spec == "champion" else spec

@@ -10,7 +10,7 @@ from typing import Any
 from ripple_env.core.errors import RippleValueError
 from ripple_env.core.files import write_atomically
 
-from ..policies.pickled import policy_file
+from ..policies.pickled import add_trailer
 from ..storage import migrations
 from ..storage.folder import ResumableFolder, remove_temp_files, reporting_damage
 from ..storage.json_files import from_json, to_json
@@ -120,7 +120,7 @@ class StudyFolder:
         if run.error is not None:
             heading = f"{run.algorithm} on {run.task}, seed {run.seed} failed: {run.error}"
             self.storage.log_error(heading, run.details)
-        return self.store(record, result.policy and policy_file(result.policy))
+        return self.store(record, result.policy and add_trailer(result.policy))
 
     def path_to(self, file: Path) -> str:
         """Return the path from this folder to a file, so that the two can move together."""

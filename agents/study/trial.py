@@ -19,7 +19,7 @@ from ripple_env.policies.protocol import check_policy
 from ..arena.entrants import Entrant, load_entrant
 from ..arena.match import corrected_margin
 from ..jobs.job import CALL, Job
-from ..policies.usage import noting_loads
+from ..policies.usage import record_loads
 from ..storage.archive import MAX_UNPACKED_BYTES
 from ..storage.provenance import software_versions
 from ..user_code import pickling
@@ -115,7 +115,7 @@ class _TrialRunner:
         """Take each policy that the algorithm yields, until it finishes or its budget is spent."""
         with contextlib.closing(self._run_algorithm()) as policies:
             while True:
-                with noting_loads(self._loaded):  # not around the tests, which load the champion
+                with record_loads(self._loaded):  # not around the tests, which load the champion
                     policy = next(policies, _FINISHED)
                 if policy is _FINISHED:
                     return

@@ -97,7 +97,7 @@ def make_references(folder: Path, steps: int, games: int, workers: int) -> None:
     suite_opponents = suites.OPPONENTS[population.NAME]()
     opponents: dict[str, Spec] = {"no memory": population.NAME}
     for habit in adaptive.seen_habits():
-        members = population.frozen()["training"].items()
+        members = population.stored_members()["training"].items()
         opponents[f"{adaptive.NAME}-{habit}"] = population.Population(
             members={name: habits for name, habits in members if habit in habits}
         )

@@ -107,7 +107,7 @@ def _random_network(seed: int, folder: Path) -> Candidate:
 
 def _two_habits(seed: int) -> tuple[list[str], dict[str, Any]]:
     """Draw two of the single habits that `habits-v0` tests, each at its strength there."""
-    members = population.frozen()["seen"] | population.frozen()["unseen"]
+    members = population.stored_members()["seen"] | population.stored_members()["unseen"]
     single = [name for name, habits in members.items() if len(habits) == 1]
     first, second = np.random.default_rng(seed).choice(single, 2, replace=False).tolist()
     return [first, second], {"first": members[first], "second": members[second]}

@@ -426,8 +426,7 @@ class RipplePPO(BasePPO):
         result.rewards[rows] += self.gamma * values[..., GOALS:]
 
     def compute_returns_and_advantage(self) -> None:
-        """Set the `returns` and `advantages` of `self.rollout_buffer` by GAE. You may override
-        this.
+        """Set `self.rollout_buffer`'s `returns` and `advantages` by GAE. You may override it.
 
         To shape the `rewards`, change them before calling this. To use your own `returns` and
         `advantages`, set them after calling this, or instead of it.
@@ -437,8 +436,7 @@ class RipplePPO(BasePPO):
     # Learning
 
     def loss(self, batch: Minibatch) -> Tensor:
-        """Return PPO's clipped loss, plus the value loss and the entropy bonus. You may override
-        this.
+        """Return PPO's clipped loss, with the value loss and entropy bonus. You may override it.
 
         Args:
             batch: A `Minibatch`.

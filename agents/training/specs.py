@@ -22,10 +22,10 @@ from ..arena.entrants import Entrant, load_entrant
 from ..networks import own
 from ..networks.architectures import BUILT_IN, CODE_GROUP, SLOTS, Architecture, read_architecture
 from ..networks.signature import Signature
-from ..policies.loading import PICKLES, RUNS_ITS_CODE, check_trust, load, locate, version_of
+from ..policies.loading import PICKLE_SUFFIXES, RUNS_ITS_CODE, check_trust, load, locate, version_of
 from ..policies.modular import ModulePolicy
 from ..policies.neural import NeuralPolicy, TrainedNetwork
-from ..policies.versions import pinned
+from ..policies.versions import pin_champion
 from ..storage.folder import reporting_damage
 from ..storage.migrations import TARGET, began_from
 from ..storage.resuming import KEEP
@@ -242,7 +242,7 @@ def _spec_identity(spec: str, settings: Settings) -> str | None:
     """Return a spec's version or attribute name, which do not depend on a path's spelling."""
     source, _, attribute = spec.rpartition(":")
     is_code = source and attribute.isidentifier()
-    return version_of(pinned(spec, settings.champion)) or (attribute if is_code else None)
+    return version_of(pin_champion(spec, settings.champion)) or (attribute if is_code else None)
 
 
 def _require_trust(name: str, settings: Settings) -> Any:
@@ -264,11 +264,11 @@ def _load_weights(init: Any, settings: Settings) -> TrainedNetwork:
     """Return the weights of a spec or a policy, without running any code that a file holds."""
     policy = unwrap_policy(init)
     if isinstance(init, str | os.PathLike):
-        spec = pinned(os.fspath(init), settings.champion)
+        spec = pin_champion(os.fspath(init), settings.champion)
         path, attribute = (None, "") if version_of(spec) else locate(spec)
-        if path and not attribute and path.suffix not in PICKLES:
+        if path and not attribute and path.suffix not in PICKLE_SUFFIXES:
             return TrainedNetwork.read(path)
-        policy = None if path and path.suffix in PICKLES else load(spec)
+        policy = None if path and path.suffix in PICKLE_SUFFIXES else load(spec)
     if isinstance(policy, ModulePolicy):
         return TrainedNetwork(policy.architecture, policy.width, policy.weights, {})
     if not isinstance(policy, NeuralPolicy):

@@ -11,7 +11,7 @@ from ripple_agents import HabitPlayer, Results, evaluate, load
 from ripple_agents.arena import suites
 from ripple_agents.arena.suites import references_file
 from ripple_agents.cli import evaluate as command
-from ripple_agents.policies.champions import WEIGHTS
+from ripple_agents.policies.champions import WEIGHTS_FOLDER
 from ripple_agents.policies.suite_opponents import MidMatchChange, ScoreDependent, stored_opponents
 from ripple_agents.training import freeze_opponents
 from ripple_env import BatchGame, Phase, Rules
@@ -35,7 +35,7 @@ def few_opponents(monkeypatch):
 
 
 def test_the_members_are_frozen_and_small():
-    files = sorted(WEIGHTS.glob(f"{SUITE}*"))
+    files = sorted(WEIGHTS_FOLDER.glob(f"{SUITE}*"))
     content = b"".join(path.read_bytes().replace(b"\r\n", b"\n") for path in files)
     assert hashlib.sha256(content).hexdigest()[:16] == "dd6d8bc2e27a63f1"
     assert len(content) + references_file(SUITE).stat().st_size < 10**6

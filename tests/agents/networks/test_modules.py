@@ -272,7 +272,7 @@ def test_the_runs_seed_decides_the_first_weights_whatever_the_network_seeds():
         ("--network=networks:KeepsState", "self.h"),
         ("--network=networks:DropsInPlay", "F.dropout"),
         ("--network=networks:ThreeTensors", "not 3: Tensor, Tensor, Tensor"),
-        ("--network=networks:NamesNothingThere", "no file under"),
+        ("--network=networks:NamesNothingThere", "not a file under"),
         (
             f"--init={FIXTURES}/self-play-v1/td-duel-seed0.pkl --trust",
             "a network that Ripple has trained",
@@ -284,7 +284,7 @@ def test_the_runs_seed_decides_the_first_weights_whatever_the_network_seeds():
         ("--network=networks:Plain --init=champion", "does not fit"),
         (f"--network=networks:wider --init={FIXTURES}/module-v1", "do not fit"),
         ("--encoding=onehot --init=champion", "does not fit"),
-        ("--encoding=cards", "give a --network"),
+        ("--encoding=cards", "give your own --network"),
     ],
 )
 def test_a_bad_network_is_named_and_writes_nothing(arguments, cause, capsys):

@@ -16,7 +16,7 @@ from ripple_agents.cli import evaluate as command
 from ripple_agents.cli import watch
 from ripple_agents.policies import adaptive
 from ripple_agents.policies.habits import HABITS
-from ripple_agents.policies.population import frozen
+from ripple_agents.policies.population import stored_members
 from ripple_agents.training.best_responses import make_references
 from ripple_env import Game, Pool, Replay, Rules
 from ripple_env.engine import state as s
@@ -25,11 +25,11 @@ SUITE = "habits-v0"
 
 
 def habits_in(group):
-    return {habit for member in frozen()[group].values() for habit in member}
+    return {habit for member in stored_members()[group].values() for habit in member}
 
 
 def test_the_test_population_is_held_out():
-    training, tests = frozen()["training"].values(), suites.OPPONENTS[SUITE]()
+    training, tests = stored_members()["training"].values(), suites.OPPONENTS[SUITE]()
     assert habits_in("seen") == habits_in("training") and len(HABITS) >= 10
     assert (
         habits_in("unseen") == HABITS.keys() - habits_in("training")
@@ -53,7 +53,10 @@ def test_a_match_is_ten_rounds_against_one_member_who_is_named_only_at_the_end()
 
 
 def test_every_member_is_drawn_and_a_pool_keeps_its_own_names():
-    for opponent, expected in ((SUITE, frozen()["training"].keys()), (Pool({SUITE: 1}), {SUITE})):
+    for opponent, expected in (
+        (SUITE, stored_members()["training"].keys()),
+        (Pool({SUITE: 1}), {SUITE}),
+    ):
         envs = gymnasium.make_vec("Ripple-v0", 200, opponent=opponent, rounds=1, turn_limit=1)
         info, rng, names = envs.reset(seed=0)[1], np.random.default_rng(0), set()
         for _ in range(7):
@@ -110,8 +113,8 @@ def test_the_adaptive_agent_finds_each_members_habits():
     for _ in range(100):
         actions, state = agent.act_batch(seen, state)
         seen = envs.step(actions)[0]
-    members = list(frozen()["training"].values())
-    truth = load(SUITE)._drawn(envs.unwrapped._games._games, np.arange(40))
+    members = list(stored_members()["training"].values())
+    truth = load(SUITE)._member_indices(envs.unwrapped._games._games, np.arange(40))
     right = [
         members[a].keys() == members[b].keys() for a, b in zip(state.argmax(1), truth, strict=True)
     ]
@@ -131,7 +134,10 @@ def test_the_suite_gives_the_margin_less_the_champions(tmp_path, capsys):
     assert str(results) in capsys.readouterr().out and "specialist" in str(results)
     margins = {(each.policy, each.opponent): each.margin_corrected for each in results.pairings}
     for group in ("seen", "unseen"):
-        ahead = [margins["greedy", name] - margins["champion-v2", name] for name in frozen()[group]]
+        ahead = [
+            margins["greedy", name] - margins["champion-v2", name]
+            for name in stored_members()[group]
+        ]
         mean, low, high = json.loads((tmp_path / "json").read_text())["gain"][group]
         assert low < mean < high and mean == pytest.approx(np.mean(ahead))
         assert np.mean(results.gains[0].by_round[group], axis=0)[0] == pytest.approx(mean)

@@ -16,7 +16,7 @@ from helpers import ROOT, TINY, same
 
 from ripple_agents import PolicyFailure, evaluate, load, run_study
 from ripple_agents.cli import train
-from ripple_agents.policies.pickled import policy_file
+from ripple_agents.policies.pickled import add_trailer
 from ripple_agents.study import testing, trial
 from ripple_agents.study.entries import load_entry
 from ripple_agents.user_code import pickling
@@ -80,7 +80,7 @@ def given(name, way, folder):
         policy = getattr(importlib.import_module("promising"), name)()
         if way == "object":
             return policy
-        (folder / f"{name}.pkl").write_bytes(policy_file(pickling.dumps_by_value(policy)))
+        (folder / f"{name}.pkl").write_bytes(add_trailer(pickling.dumps_by_value(policy)))
         return str(folder / f"{name}.pkl")
     source = "promising" if way == "module" else folder / "promising.py"
     return f"{source}:{'make_' * (way == 'factory')}{name}"

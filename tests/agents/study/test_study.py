@@ -17,7 +17,7 @@ from scipy import stats
 
 from ripple_agents import Study, Task, load, run_study
 from ripple_agents.cli.study import main
-from ripple_agents.policies.pickled import policy_file
+from ripple_agents.policies.pickled import add_trailer
 from ripple_agents.storage import migrations
 from ripple_agents.storage.folder import ResumableFolder
 from ripple_agents.study import figure, statistics, tables, testing, trial
@@ -512,7 +512,7 @@ def test_a_saved_policy_from_another_python_names_both_versions(tmp_path, monkey
         def act(self, view):
             return 0
 
-    (tmp_path / "new.pkl").write_bytes(policy_file(pickling.dumps(Local())))
+    (tmp_path / "new.pkl").write_bytes(add_trailer(pickling.dumps(Local())))
     released = shutil.copytree(FIXTURES / "own-code-v1" / "study", tmp_path / "study")
     with_code, without = sorted(released.glob("policies/*"))
     ours = platform.python_version()
@@ -530,7 +530,7 @@ def test_a_saved_policy_from_a_gpu_plays_on_a_cpu(tmp_path, monkeypatch):
     policy.device = torch.device("cuda:99")
     with monkeypatch.context() as gpu:
         gpu.setattr(torch.serialization, "location_tag", lambda _: "cuda:99")
-        (tmp_path / "gpu.pkl").write_bytes(policy_file(pickling.dumps(policy)))
+        (tmp_path / "gpu.pkl").write_bytes(add_trailer(pickling.dumps(policy)))
     assert (tmp_path / "gpu.pkl").read_bytes().count(b"cuda:99") > 9
     loaded, seen = load(tmp_path / "gpu.pkl", trust=True), Task("round").make_vec(8).reset()[0]
     assert loaded.device.type == "cpu" and (loaded.act_batch(seen) == policy.act_batch(seen)).all()

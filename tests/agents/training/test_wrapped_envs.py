@@ -223,7 +223,7 @@ class NoMasks(gymnasium.Env):
         (lambda: RipplePPO(wrapped(WithExtraKey)), "unchanged.*network="),
         (lambda: RipplePPO(wrapped(doubled)).learn(1), "changes their values.*network="),
         (lambda: RipplePPO(VecNormalize(make_vec_env(2, flat=True))), "norm_obs=True"),
-        (lambda: RipplePPO(make_vec_env(2, encoding="cards")), "give a --network"),
+        (lambda: RipplePPO(make_vec_env(2, encoding="cards")), "give your own `network=`"),
         (lambda: RipplePPO(make_vec_env(2), network=TakesCards), "encoding='cards'"),
         (lambda: RipplePPO(make_vec_env(2), network=TakesFifty), "cannot run TakesFifty"),
         (lambda: RipplePPO(make_vec_env(2), network=networks.Recurrent), "opponent_moves=True"),
