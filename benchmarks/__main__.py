@@ -40,7 +40,7 @@ SPEED = (
     "startup",
     "pages",
     "scale",
-)  # memory first: it reads a peak
+)  # "memory" is first, since it reads the process's peak
 STATISTICS = (
     "luck",
     "rewards",
@@ -118,7 +118,8 @@ def main() -> None:
         "network": network.agreement,
     }
     chosen = options.parts or (SPEED + STATISTICS if options.quick else SPEED)
-    if unknown := set(chosen) - set(parts):
+    unknown = set(chosen) - set(parts)
+    if unknown:
         parser.error(f"unknown part {unknown.pop()!r}: choose from {', '.join(parts)}")
     needs = {"races": peers.DISTRIBUTIONS, "jax": ("jax", "pgx"), "twins": ("jax",)}
     if options.beside:

@@ -24,7 +24,7 @@ _ROUNDS = {2: 3840, 4: 1920, 6: 1920}  # by the number of seats
 
 
 def run(quick: bool, trained: Path | None) -> str:
-    """`trained` is a training run. Without one, it makes one."""
+    """Measure the analysis of several policies. `trained` is a run; without one, it trains one."""
     rows = []
     with tempfile.TemporaryDirectory() as folder, one_core():
         policies = {f"`{name}`": name for name in ("greedy", "heuristic", "champion-v0")}
@@ -41,6 +41,7 @@ def run(quick: bool, trained: Path | None) -> str:
 
 
 def _measure(policy: str, players: int, rounds: int) -> list[str]:
+    """Analyse a policy's rounds against the champion, and return the table's figures for it."""
     sides, played, seconds = (load_entrant(policy), load_entrant("champion")), [], []
     lineup = (0, *[1] * (players - 1))
     for analyst in (None, NEWEST_CHAMPION):
@@ -51,7 +52,8 @@ def _measure(policy: str, players: int, rounds: int) -> list[str]:
                 Chunk(sides, lineup, Rules(players, rounds=1), 202, games, analyst=analyst)
             )
             assert isinstance(chunk, ChunkResult)
-            played += [chunk.by_side()] * bool(analyst)
+            if analyst:
+                played.append(chunk.by_side())
         seconds.append(time.process_time() - start)
     deals = np.concatenate(played).reshape(-1, players, 2, tally.COUNTERS).mean(axis=1)
     ahead = deals[:, 1] - deals[:, 0]
@@ -62,7 +64,7 @@ def _measure(policy: str, players: int, rounds: int) -> list[str]:
 
     # Coverage: how often a few deals' interval holds the mean of them all.
     repeats = np.array_split(analysed, max(len(analysed) // _REPEAT_DEALS, 1))
-    lows, highs = np.array([estimate(each).interval for each in repeats]).T
+    lows, highs = np.array([estimate(repeat).interval for repeat in repeats]).T
     return [
         with_interval(*estimate(analysed), "+.2f"),
         with_interval(*estimate(deals[:, 0, tally.LOST].sum(axis=1)), ".2f"),

@@ -1,4 +1,4 @@
-"""How true the champion's critic is: to its own backups, and to rollouts."""
+"""Measure the champion's critic: against its own one-move backups, and against rollouts."""
 
 import numpy as np
 
@@ -20,8 +20,8 @@ _FIRST_SEED = 7 * 10**9
 _SHARE_OF_DECISIONS = 0.1
 
 
-def _moves(games: GameArray, rows: Array, seats: Array, guest: str) -> Array:
-    """The guest's move where it holds the mover's seat, and elsewhere the champion's."""
+def _choose_moves(games: GameArray, rows: Array, seats: Array, guest: str) -> Array:
+    """Return the guest policy's move where its seat is to move, and elsewhere the champion's."""
     actions = np.empty(len(rows), np.int64)
     is_guests = games.movers[rows] == seats[rows]
     for name, chosen in ((guest, is_guests), ("champion", ~is_guests)):
@@ -31,7 +31,10 @@ def _moves(games: GameArray, rows: Array, seats: Array, guest: str) -> Array:
 
 
 def backups(quick: bool) -> str:
-    """At six seats, a round's sum of the critic's corrections for `greedy`, by who moves."""
+    """Sum, over a six-seat round, the gaps between the critic's values and its backups.
+
+    The values are those of a seat that `greedy` plays, and the sums are split by who moves.
+    """
     rounds, players, analyst = 2 if quick else 1200, 6, get_analyst()
     games = GameArray.dealt([Rules(players, rounds=1)], _FIRST_SEED + np.arange(rounds))
     rows, seats, sums = games.all_rows, games.all_rows % players, np.zeros((rounds, players))
@@ -40,7 +43,7 @@ def backups(quick: bool) -> str:
         corrections = analyst.evaluate_moves(games, rows, choices).margins - values
         places = (games.movers[rows] - seats[rows]) % players
         sums[rows, places] += corrections[np.arange(len(rows)), seats[rows]]
-        games.step(rows, _moves(games, rows, seats, "greedy"))
+        games.step(rows, _choose_moves(games, rows, seats, "greedy"))
     columns = [mean_with_interval(column) for column in (*sums.T, sums.sum(axis=1))]
     return table(
         ("the mover is this many seats to its left", *map(str, range(players)), "all"),
@@ -49,7 +52,7 @@ def backups(quick: bool) -> str:
 
 
 def against_rollouts(quick: bool) -> str:
-    """The critic's error in the loss of a move, which `analysis/precision.py` records."""
+    """Measure the critic's error in a move's loss, which `analysis/precision.py` records."""
     count, rollouts = (2, 2) if quick else (300, 128)
     rows = []
     for version in reversed(CHAMPIONS):
@@ -98,7 +101,7 @@ def losses_and_rollouts(
 
 
 def stalls(quick: bool) -> str:
-    """How many rounds of the champion's self-play reach the turn limit."""
+    """Count the rounds of the champion's self-play that reach the turn limit."""
     rounds, champion, rows = 4 if quick else 20_000, load("champion"), []
     for players in range(2, 7):
         rules = Rules(players, rounds=1)
@@ -106,9 +109,9 @@ def stalls(quick: bool) -> str:
         turns = np.zeros(rounds)
         for going in np.array_split(games.all_rows, 1 + rounds // 1000):
             while len(going := going[games.running[going]]):
-                seen = games.observe("features", going)
-                turns[going] = np.maximum(turns[going], seen["observation"][:, TURNS_USED])
-                games.step(going, champion.act_batch(seen))
+                observations = games.observe("features", going)
+                turns[going] = np.maximum(turns[going], observations["observation"][:, TURNS_USED])
+                games.step(going, champion.act_batch(observations))
         unclosed = sum(games.view(row).closer is None for row in range(rounds))
         rows.append(
             [str(players), f"{unclosed} of {rounds:,}", f"{turns.max() * rules.turn_limit:.0f}"]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
-from .timing import Work, one_core, race, spread, table
+from .timing import Work, median_and_range, one_core, race, table
 
 LEDUC, BACKGAMMON = "leduc_holdem", "backgammon"
 _ROWS = (
@@ -21,7 +21,7 @@ _BURN_IN = 12  # calls, after which the games are no longer in the same phase
 
 
 def random_play(init: Callable[..., Any], step: Callable[..., Any], games: int) -> Work:
-    """Random legal moves in a batch, in a compiled loop as in training."""
+    """Return work that makes random legal moves in a batch, in a compiled loop as in training."""
     import jax
     import jax.numpy as jnp
 
@@ -29,8 +29,10 @@ def random_play(init: Callable[..., Any], step: Callable[..., Any], games: int) 
         for_actions, for_deals = jax.random.split(key)
         # One number a game: a draw for each action would cost more than some games' whole step.
         legal = jnp.float32(state.legal_action_mask)
-        passed = legal @ jnp.tri(legal.shape[1]).T
-        actions = (passed <= jax.random.uniform(for_actions, (games, 1)) * passed[:, -1:]).sum(1)
+        cumulative = legal @ jnp.tri(legal.shape[1]).T
+        actions = (
+            cumulative <= jax.random.uniform(for_actions, (games, 1)) * cumulative[:, -1:]
+        ).sum(1)
         return jax.vmap(step)(state, actions, jax.random.split(for_deals, games)), None
 
     def loop(state: Any, key: Any) -> tuple[Any, Any]:
@@ -49,6 +51,7 @@ def random_play(init: Callable[..., Any], step: Callable[..., Any], games: int) 
 
 
 def pgx_game(name: str, games: int) -> Work:
+    """Return work that plays a batch of one of Pgx's games at random."""
     import pgx
     from pgx.experimental import auto_reset
 
@@ -57,6 +60,7 @@ def pgx_game(name: str, games: int) -> Work:
 
 
 def run(quick: bool, on_gpu: bool = False) -> str:
+    """Race the JAX game in each encoding against a Pgx game, and time its compilation."""
     if quick:
         return "It needs JAX and Pgx."
     on_cpu = not on_gpu
@@ -82,7 +86,11 @@ def run(quick: bool, on_gpu: bool = False) -> str:
     rows = []
     for name, (*_, peer) in zip(compiling, _ROWS, strict=True):
         ratios = [ours / theirs for ours, theirs in zip(rates[name], rates[peer], strict=True)]
-        speeds = spread(rates[name], ",.0f"), f"Pgx {peer}", spread(rates[peer], ",.0f")
-        rows.append([name, *speeds, spread(ratios, ".2f"), f"{compiling[name]:.1f}"])
+        speeds = (
+            median_and_range(rates[name], ",.0f"),
+            f"Pgx {peer}",
+            median_and_range(rates[peer], ",.0f"),
+        )
+        rows.append([name, *speeds, median_and_range(ratios, ".2f"), f"{compiling[name]:.1f}"])
     heading = ("JAX game", "steps/s", "beside", "steps/s", "ratio", "compiles in (s)")
     return f"{games:,} games on {jax.devices()[0].device_kind}\n\n{table(heading, rows)}"

@@ -20,7 +20,7 @@ from ripple_env import Rules
 from ripple_env.core.cards import COLUMNS, SLOTS
 
 from .startup import ROOT, command, folder_for
-from .timing import Work, one_core, race, spread, table
+from .timing import Work, median_and_range, one_core, race, table
 
 SKILL_MINUTES = 0.5
 LONG_RUN = {"games": 1024, "rollout": 16_384, "batch_size": 1024, "epochs": 1}
@@ -42,6 +42,8 @@ _SIZES_HEADING = "games / rollout / batch / epochs"
 
 
 class Run(NamedTuple):
+    """A finished run of the training command."""
+
     steps: int
     training_seconds: float
     command_seconds: float
@@ -54,6 +56,7 @@ class Run(NamedTuple):
 
 
 def speed(quick: bool) -> str:
+    """Race the trainer, with three networks, against MaskablePPO's defaults."""
     import torch
     from sb3_contrib import MaskablePPO
     from threadpoolctl import threadpool_limits
@@ -81,14 +84,21 @@ def speed(quick: bool) -> str:
     with one_core(), threadpool_limits(1):
         rates = race({**contenders, "defaults": defaults}, *((0, 1) if quick else (2, 5)))
     theirs, rows = rates.pop("defaults"), []
-    for name, each in rates.items():
-        ratios = [a / b for a, b in zip(each, theirs, strict=True)]
-        rows.append([name, spread(each, ",.0f"), spread(theirs, ",.0f"), spread(ratios, ".1f")])
+    for name, own_rates in rates.items():
+        ratios = [a / b for a, b in zip(own_rates, theirs, strict=True)]
+        rows.append(
+            [
+                name,
+                median_and_range(own_rates, ",.0f"),
+                median_and_range(theirs, ",.0f"),
+                median_and_range(ratios, ".1f"),
+            ]
+        )
     return table(("ours", "steps/s", "MaskablePPO's defaults, steps/s", "ratio"), rows)
 
 
 def share_of_limit(quick: bool) -> str:
-    """Compare the trainer with a core that does only its matrix products, at NumPy's speed."""
+    """Compare the trainer's speed with the limit that its matrix products alone would set."""
     from threadpoolctl import threadpool_limits
 
     matrix = np.random.default_rng(0).random((_MATRIX_SIDE, _MATRIX_SIDE), np.float32)
@@ -109,14 +119,21 @@ def share_of_limit(quick: bool) -> str:
         needed = operations_per_step(model.settings.width, sizes["epochs"])
         shares = [steps * needed / peak for steps, peak in zip(*rates.values(), strict=True)]
         peaks = [peak / 1e9 for peak in rates["operations"]]
-        figures = spread(rates["steps"], ",.0f"), spread(peaks, ".0f"), spread(shares, ".0%")
+        figures = (
+            median_and_range(rates["steps"], ",.0f"),
+            median_and_range(peaks, ".0f"),
+            median_and_range(shares, ".0%"),
+        )
         rows.append([_describe(sizes), f"{needed / 1e6:.2f}", *figures])
     heading = _SIZES_HEADING, "MFLOP a step", "steps/s", "NumPy's GFLOP/s", "share of the limit"
     return table(heading, rows)
 
 
 def operations_per_step(width: int, epochs: int) -> int:
-    """Count a forward pass to play, and in each epoch one more and a backward pass, worth two."""
+    """Count the floating-point operations that one step of training needs.
+
+    That is a forward pass to play, and in each epoch another and a backward pass, which costs two.
+    """
     forward_pass = sum(
         2 * units * inputs * _RUNS_PER_POSITION.get(name, 1)
         for name, (units, inputs) in layer_shapes(width, version=0).items()
@@ -125,7 +142,7 @@ def operations_per_step(width: int, epochs: int) -> int:
 
 
 def beside(checkout: Path) -> str:
-    """Time whole runs of the command, with the same sizes, taking turns on one core."""
+    """Time whole runs of this checkout and another, with the same sizes, in turns on one core."""
     rows = []
     with one_core():
         _fill_caches(checkout)
@@ -140,7 +157,11 @@ def beside(checkout: Path) -> str:
             ]
             ours, theirs = zip(*laps, strict=True)
             ratios = [mine / other for mine, other in laps]
-            figures = spread(ours, ",.0f"), spread(theirs, ",.0f"), spread(ratios, ".2f")
+            figures = (
+                median_and_range(ours, ",.0f"),
+                median_and_range(theirs, ",.0f"),
+                median_and_range(ratios, ".2f"),
+            )
             rows.append([_describe(sizes), *figures])
     return table((_SIZES_HEADING, "steps/s", "the other checkout", "ratio"), rows)
 
@@ -175,20 +196,26 @@ def time_to_strength(checkout: Path) -> str:
 def _strength_row(
     name: str, steps: int, margins: list[float], runs: list[Run], others: list[Run]
 ) -> list[str]:
-    row = [name, f"{steps:,}", spread(margins, "+.2f")]
+    """Format the margins and times of some runs, with their ratios to those of `others`."""
+    row = [name, f"{steps:,}", median_and_range(margins, "+.2f")]
     for clock in ("training_seconds", "command_seconds"):
         ours, theirs = ([getattr(run, clock) for run in side] for side in (runs, others))
         ratios = [mine / other for mine, other in zip(ours, theirs, strict=True)]
-        row += [spread(ours, ".1f"), "" if runs is others else spread(ratios, ".2f")]
+        row += [
+            median_and_range(ours, ".1f"),
+            "" if runs is others else median_and_range(ratios, ".2f"),
+        ]
     return row
 
 
 def _margin(run: Run) -> float:
+    """Return a run's luck-corrected margin against `champion-v0`, on the test deals."""
     pairing = quick_pairing(run.policy, "champion-v0", Rules(rounds=1), TEST_GAMES, TEST_SEED)
     return float(corrected_margin(pairing)[0])
 
 
 def time_to_skill(quick: bool) -> str:
+    """Train for a fixed time with one worker and with two, and report speed and strength."""
     length = ["--steps=2000", "--rollout=2000"] if quick else [f"--minutes={SKILL_MINUTES}"]
     seeds, counts = ([0], [1]) if quick else ([0, 1, 2], [1, 2])
     runs = [
@@ -197,12 +224,16 @@ def time_to_skill(quick: bool) -> str:
     ]
     rows = []
     for index, workers in enumerate(counts):
-        rates = [each[index].rate for each in runs]
-        outputs = [each[index].output for each in runs]
+        rates = [seed_runs[index].rate for seed_runs in runs]
+        outputs = [seed_runs[index].output for seed_runs in runs]
         margins = [float(re.findall(r"margin (\S+) ", output)[-1]) for output in outputs]
         shares = re.findall(r"Time: (.*)", outputs[-1])
-        ratios = [rate / each[0].rate for rate, each in zip(rates, runs, strict=True)]
-        figures = spread(rates, ",.0f"), spread(ratios, ".2f"), spread(margins, "+.1f")
+        ratios = [rate / seed_runs[0].rate for rate, seed_runs in zip(rates, runs, strict=True)]
+        figures = (
+            median_and_range(rates, ",.0f"),
+            median_and_range(ratios, ".2f"),
+            median_and_range(margins, "+.1f"),
+        )
         rows.append([str(workers), *figures, shares[-1]])
     heading = (
         "workers",
@@ -225,11 +256,13 @@ def _update(model: Any) -> int:
 
 
 def _fill_caches(checkout: Path) -> None:
+    """Make a short run in both checkouts, so that their kernels are compiled."""
     for side in (ROOT, checkout):
         _train("--steps=5000", checkout=side)
 
 
 def _train(*flags: str, checkout: Path = ROOT) -> Run:
+    """Run a checkout's training command in a new folder, and return its results."""
     with folder_for(checkout) as folder:
         words, start = [sys.executable, *command("train", "--out run"), *flags], time.perf_counter()
         output = subprocess.run(

@@ -30,6 +30,7 @@ class _OneAtATime:
 
 
 def gain(quick: bool) -> str:
+    """Measure how much variance the luck correction removes, and how much time it costs."""
     games, rows = 24 if quick else 4800, []
     for name, policy, opponent, count, players in (
         ("`heuristic` - `greedy`", "heuristic", "greedy", games, 2),
@@ -52,16 +53,26 @@ def gain(quick: bool) -> str:
             )
             seconds.append(time.perf_counter() - start)
         pairing = results.pairings[0]
-        less = (np.ptp(pairing.margin_ci) / np.ptp(pairing.margin_corrected_ci or [])) ** 2
+        variance_ratio = (
+            np.ptp(pairing.margin_ci) / np.ptp(pairing.margin_corrected_ci or [])
+        ) ** 2
         cost = seconds[1] / seconds[0]
-        rows.append([name, f"{count:,}", f"{less:.1f}x", f"{cost:.2f}x", f"{less / cost:.1f}x"])
+        rows.append(
+            [
+                name,
+                f"{count:,}",
+                f"{variance_ratio:.1f}x",
+                f"{cost:.2f}x",
+                f"{variance_ratio / cost:.1f}x",
+            ]
+        )
     return table(
         ("pairing", "games", "less variance", "time a game", "sooner to an interval"), rows
     )
 
 
 def in_rewards(quick: bool) -> str:
-    """The returns of `heuristic` against `greedy` over one round, with and without `luck=True`."""
+    """Compare `heuristic`'s returns over a round, with and without `luck=True`."""
     games, heuristic, rows = 20 if quick else 10_000, ripple_agents.load("heuristic"), []
     for reward in ("margin", "score"):
         returns = np.zeros((2, games))
@@ -69,18 +80,20 @@ def in_rewards(quick: bool) -> str:
             envs: Any = gymnasium.make_vec(
                 "RippleRound-v0", games, encoding="cards", reward=reward, luck=luck
             )
-            seen, playing = envs.reset(seed=10**9)[0], np.ones(games, np.bool_)
+            observations, playing = envs.reset(seed=10**9)[0], np.ones(games, np.bool_)
             while playing.any():
-                seen, rewards, ended, *_ = envs.step(heuristic.act_batch(seen))
+                observations, rewards, ended, *_ = envs.step(heuristic.act_batch(observations))
                 returns[int(luck)] += rewards * playing
                 playing &= ~ended
-        means = [f"{each.mean():.3f} ±{1.96 * each.std() / games**0.5:.3f}" for each in returns]
+        means = [
+            f"{values.mean():.3f} ±{1.96 * values.std() / games**0.5:.3f}" for values in returns
+        ]
         rows.append([f'`"{reward}"`', *means, f"{returns[0].var() / returns[1].var():.1f}x"])
     return table(("reward", "mean return", "with `luck=True`", "less variance"), rows)
 
 
 def coverage(quick: bool) -> str:
-    """Each repeat has its own seed. The long-run value is that of all the repeats together."""
+    """Measure how often the 95% intervals of many repeats contain the mean of them all."""
     repeats, sides = 5 if quick else 1000, (load_entrant("heuristic"), load_entrant("greedy"))
     deals = np.empty((repeats, REPEAT_GAMES // 2, 2, tally.COUNTERS))
     for seed in range(repeats):

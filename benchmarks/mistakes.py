@@ -1,4 +1,4 @@
-"""The champion with a planted fault of one kind: does the analysis name it, and price it?"""
+"""Plant one kind of fault in the champion, and measure whether the analysis finds and prices it."""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,10 +16,11 @@ from ripple_env.engine import state as s
 
 from .timing import table
 
-_ACTIONS, _URGE = np.arange(ACTIONS), 1000
+_ACTIONS, _FORCING_BONUS = np.arange(ACTIONS), 1000
 
 
 def _by_slot(features: Array, field: int) -> Array:
+    """Return one feature of each of the observer's slots, padded to a value for each action."""
     by_slot = features[:, f.SEATS + field + np.arange(SLOTS) * f.SLOT_WIDTH]
     return np.pad(by_slot, ((0, 0), (0, ACTIONS - SLOTS)))
 
@@ -30,20 +31,20 @@ def _in_phase(features: Array, phase: int) -> Array:
 
 def _goes_out_at_once(features: Array, logits: Array) -> Any:
     can = features[:, [f.SEATS + f.SEAT_ONE_LEFT]] * (1 - features[:, [f.CLOSED]])
-    return logits + _URGE * can * _by_slot(features, f.SLOT_DOWN)
+    return logits + _FORCING_BONUS * can * _by_slot(features, f.SLOT_DOWN)
 
 
 def _ignores_piles(features: Array, logits: Array) -> Any:
-    return logits + _URGE * (_ACTIONS == DRAW_STOCK)
+    return logits + _FORCING_BONUS * (_ACTIONS == DRAW_STOCK)
 
 
 def _never_ripples(features: Array, logits: Array) -> Any:
-    return logits + _URGE * _in_phase(features, s.RIPPLE) * (_ACTIONS == DISCARD)
+    return logits + _FORCING_BONUS * _in_phase(features, s.RIPPLE) * (_ACTIONS == DISCARD)
 
 
 def _swaps_free_cards_into_pairs(features: Array, logits: Array) -> Any:
     is_free = _in_phase(features, s.PLACE) * (features[:, [f.HELD + f.CARD_POINTS]] == 0)
-    return logits + _URGE * is_free * _by_slot(features, f.SLOT_PAIRED)
+    return logits + _FORCING_BONUS * is_free * _by_slot(features, f.SLOT_PAIRED)
 
 
 def _flips_worst(features: Array, logits: Array) -> Any:
@@ -61,6 +62,8 @@ FAULTS: dict[str, Callable[[Array, Array], Array]] = {
 
 
 class Faulty:
+    """The champion, with its logits changed by one of the `FAULTS`."""
+
     encoding = "features"
 
     def __init__(self, kind: str) -> None:
@@ -68,12 +71,13 @@ class Faulty:
 
     def act_batch(self, observations: Observation) -> Array:
         features = observations["observation"]
-        liking = FAULTS[self._kind](features, self._champion.evaluate(features)[0])
-        actions: Array = np.where(observations["action_mask"], liking, -np.inf).argmax(axis=1)
+        logits = FAULTS[self._kind](features, self._champion.evaluate(features)[0])
+        actions: Array = np.where(observations["action_mask"], logits, -np.inf).argmax(axis=1)
         return actions
 
 
 def run(quick: bool) -> str:
+    """Analyse each faulty champion, and report the share of its loss put down to its fault."""
     rows = []
     for kind in FAULTS:
         pairing = ripple_agents.evaluate(

@@ -14,6 +14,7 @@ _GAMES = 500
 
 
 def agreement(quick: bool) -> str:
+    """Count the positions at which the compiled champion and torch choose different moves."""
     import torch
 
     from ripple_agents.networks.slots.in_torch import TorchNetwork, on_device
@@ -21,13 +22,13 @@ def agreement(quick: bool) -> str:
     champion, positions, other_moves, largest_gap = ripple_agents.load("champion"), 0, 0, 0.0
     for index, rules in enumerate(_TABLES):
         games = BatchGame(_GAMES, rules, seed=index)
-        weights = {name: torch.tensor(each) for name, each in champion.weights_for(rules).items()}
+        weights = {name: torch.tensor(array) for name, array in champion.weights_for(rules).items()}
         for _ in range(1 if quick else 400):
-            seen = games.observe()
-            actions = champion.act_batch(seen)
-            inputs = on_device(arrange(seen["observation"]), torch.device("cpu"))
+            observations = games.observe()
+            actions = champion.act_batch(observations)
+            inputs = on_device(arrange(observations["observation"]), torch.device("cpu"))
             logits = TorchNetwork(weights).forward(inputs)[0].numpy() + TIE_BREAK
-            logits = np.where(seen["action_mask"], logits, -np.inf)
+            logits = np.where(observations["action_mask"], logits, -np.inf)
             gaps = logits.max(axis=1) - logits[np.arange(_GAMES), actions]
             positions += _GAMES
             other_moves += int((logits.argmax(axis=1) != actions).sum())

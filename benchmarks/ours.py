@@ -15,6 +15,7 @@ from .timing import Work, gymnasium_loop
 def batch(
     games: int, encoding: str, reuse: bool = False, players: int = 2, threads: int = 1
 ) -> Work:
+    """Return work that makes one step of a `BatchGame`. `reuse` observes into the same arrays."""
     played = BatchGame(games, Rules(players), seed=0, encoding=encoding, threads=threads)
     chooser, out = Random(), played.observe() if reuse else None
 
@@ -26,18 +27,20 @@ def batch(
 
 
 def vector(games: int, mode: str, opponent: str = "greedy") -> Work:
+    """Return work that makes one step of a Gymnasium vector environment."""
     envs: Any = gymnasium.make_vec("Ripple-v0", games, vectorization_mode=mode, opponent=opponent)
-    chooser, seen = Random(), envs.reset(seed=0)[0]
+    chooser, observations = Random(), envs.reset(seed=0)[0]
 
     def step() -> int:
-        nonlocal seen
-        seen = envs.step(chooser.act_batch(seen))[0]
+        nonlocal observations
+        observations = envs.step(chooser.act_batch(observations))[0]
         return games
 
     return step
 
 
 def single(opponent: str) -> Work:
+    """Return work that plays one episode of `Ripple-v0`."""
     env, uniform = gymnasium.make("Ripple-v0", opponent=opponent), random.Random(0).random
 
     def choose(info: dict[str, Any]) -> int:
@@ -48,6 +51,7 @@ def single(opponent: str) -> Work:
 
 
 def threads_agree(games: int, steps: int = 300) -> bool:
+    """Return whether a batch gives the same results with two threads as with one."""
     one, two = (BatchGame(games, seed=0, threads=threads) for threads in (1, 2))
     chooser = Random()
     for _ in range(steps):

@@ -1,4 +1,4 @@
-"""The nearest thing to Ripple in each other library, under the same random legal play."""
+"""Each peer library's nearest game to Ripple, under the same random legal play."""
 
 import os
 import random
@@ -30,7 +30,7 @@ def open_spiel_gin_rummy() -> Work:
     def episode() -> int:
         state, steps = game.new_initial_state(), 0
         while not state.is_terminal():
-            if not state.is_chance_node():  # dealing is no step, there as here
+            if not state.is_chance_node():  # dealing is not counted as a step, as in Ripple
                 state.observation_tensor()
                 steps += 1
             state.apply_action(choose(state.legal_actions()))

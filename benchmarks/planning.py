@@ -19,7 +19,7 @@ _REPEATS = 3
 
 
 def _by_champion(critic: Champion, games: BatchGame) -> Array:
-    """Each mover's best action, with two players."""
+    """Return each mover's best action by one-move expectimax over a critic, for two players."""
     tree, masks = games.expand(), games.observe()["action_mask"]
     movers = games.current_player[tree.parents]
     later = critic.assess(tree.games.observe()).margin / POINTS_PER_REWARD
@@ -32,6 +32,7 @@ def _by_champion(critic: Champion, games: BatchGame) -> Array:
 
 
 def _by_td(player: Any, games: BatchGame) -> Array:
+    """Return each mover's best action, as the `td` reference algorithm chooses it."""
     best: Array = player.choose(games, games.observe()["action_mask"])[0]
     return best
 
@@ -58,6 +59,7 @@ def _rounds_a_second(policy: Any, rounds: int) -> float:
 
 
 def _race(choose: Callable[[BatchGame], Array], quick: bool) -> list[str]:
+    """Return the rounds a second through `act_batch` and through `act`, and their ratio."""
     policies = (_Batched(choose), 2 if quick else 240), (_OneAtATime(choose), 2 if quick else 40)
     for policy, _ in policies:
         _rounds_a_second(policy, 2)  # compiles
@@ -68,6 +70,7 @@ def _race(choose: Callable[[BatchGame], Array], quick: bool) -> list[str]:
 
 
 def run(quick: bool) -> str:
+    """Race batched and one-at-a-time planning, with a small critic and with a large one."""
     import torch
 
     from ripple_agents.study.self_play import td

@@ -1,4 +1,4 @@
-"""Steps a second, beside the peers or another checkout."""
+"""Race Ripple's environments, in steps a second, against the peers or another checkout."""
 
 import subprocess
 import sys
@@ -11,7 +11,7 @@ import ripple_env
 
 from . import ours, peers
 from .startup import ROOT, folder_for
-from .timing import Work, aec_loop, one_core, race, rate, spread, table
+from .timing import Work, aec_loop, median_and_range, one_core, race, steps_per_second, table
 
 AEC, TICTACTOE, GIN = "AEC loop", "PettingZoo tictactoe", "OpenSpiel gin rummy"
 UNO, RLCARD_GIN, LEDUC = "RLCard Uno", "RLCard gin rummy", "Pgx Leduc hold'em"
@@ -55,6 +55,7 @@ def _our_contenders(shrink: int = 1) -> dict[str, Work]:
 
 
 def run(quick: bool) -> str:
+    """Race each of our contenders against its peer."""
     seconds, laps, shrink = (0.02, 1, 64) if quick else (0.4, 15, 1)
     if not ours.threads_agree(BATCH // shrink):
         raise RuntimeError("two threads gave other results than one")
@@ -77,10 +78,10 @@ def run(quick: bool) -> str:
 
     rows = []
     for own, peer in ROWS:
-        row = [own, spread(rates[own], ",.0f"), peer, "not run", "not run"]
+        row = [own, median_and_range(rates[own], ",.0f"), peer, "not run", "not run"]
         if peer in rates:
             ratios = [a / b for a, b in zip(rates[own], rates[peer], strict=True)]
-            row[3:] = spread(rates[peer], ",.0f"), spread(ratios, ".2f")
+            row[3:] = median_and_range(rates[peer], ",.0f"), median_and_range(ratios, ".2f")
         rows.append(row)
     return table(("ours", "steps/s", "beside", "steps/s", "ratio"), rows)
 
@@ -97,23 +98,28 @@ def beside(checkout: Path) -> str:
             sides.append(stack.enter_context(side))
         rows = []
         for name in _our_contenders():
-            laps = [[_ask(side, name) for side in sides] for _ in range(21)][1:]  # one warms up
-            rates = [spread(side, ",.0f") for side in zip(*laps, strict=True)]
-            rows.append([name, *rates, spread([mine / other for mine, other in laps], ".2f")])
+            laps = [[_request_rate(side, name) for side in sides] for _ in range(21)][
+                1:
+            ]  # one warms up
+            rates = [median_and_range(side, ",.0f") for side in zip(*laps, strict=True)]
+            rows.append(
+                [name, *rates, median_and_range([mine / other for mine, other in laps], ".2f")]
+            )
     return table(("ours", "steps/s", "the other checkout", "ratio"), rows)
 
 
-def _ask(side: Any, name: str) -> float:
+def _request_rate(side: Any, name: str) -> float:
+    """Ask one checkout's process to time a contender, and return its steps a second."""
     print(name, file=side.stdin, flush=True)
     return float(side.stdout.readline())
 
 
-def _answer() -> None:
+def _serve_rates() -> None:
     """Print the rate of each contender that the standard input names."""
     contenders = _our_contenders()
     for line in sys.stdin:
-        print(rate(contenders[line.strip()], 0.15), flush=True)
+        print(steps_per_second(contenders[line.strip()], 0.15), flush=True)
 
 
 if __name__ == "__main__":
-    _answer()
+    _serve_rates()

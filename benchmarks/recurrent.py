@@ -14,7 +14,7 @@ from ripple_env.core.types import Array, Observation
 from ripple_env.engine import feature_layout
 
 from .startup import ROOT
-from .timing import one_core, race, spread, table
+from .timing import median_and_range, one_core, race, table
 
 UNITS = 32
 
@@ -52,12 +52,13 @@ class _OneAtATime:
         self._state = self._policy.initial_state(1)
 
     def act(self, view: View) -> int:
-        seen = {key: array[None] for key, array in view.observation().items()}
-        actions, self._state = self._policy.act_batch(seen, self._state)
+        batch = {key: array[None] for key, array in view.observation().items()}
+        actions, self._state = self._policy.act_batch(batch, self._state)
         return int(actions[0])
 
 
 def run(quick: bool) -> str:
+    """Compare an LSTM policy's tournament speed, batched and through `act`."""
     few, many = (2, 4) if quick else (96, 3840)
     alone, batched = _OneAtATime(), _Batched()
 
@@ -75,7 +76,7 @@ def run(quick: bool) -> str:
 
 
 def training(quick: bool) -> str:
-    """The example's 64-unit GRU beside `RecurrentPPO` with its defaults, on `ripple/Adapt-v0`."""
+    """Race the example's 64-unit GRU against `RecurrentPPO`'s defaults, on `ripple/Adapt-v0`."""
     import torch
     from sb3_contrib import RecurrentPPO
     from stable_baselines3.common.env_util import make_vec_env
@@ -107,6 +108,11 @@ def training(quick: bool) -> str:
             ours, theirs = race(contenders, *((0, 1) if quick else (2, 3))).values()
         ratios = [mine / other for mine, other in zip(ours, theirs, strict=True)]
         rows.append(
-            [str(games), spread(ours, ",.0f"), spread(theirs, ",.0f"), spread(ratios, ".1f")]
+            [
+                str(games),
+                median_and_range(ours, ",.0f"),
+                median_and_range(theirs, ",.0f"),
+                median_and_range(ratios, ".1f"),
+            ]
         )
     return table(("games", "`RipplePPO`, steps/s", "`RecurrentPPO`, steps/s", "ratio"), rows)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from ripple_env.engine.state import STATE
 
 from . import ours
-from .timing import one_core, rate, table
+from .timing import one_core, steps_per_second, table
 
 SIZES = (1, 10, 100, 1000, 10_000, 100_000, 1_000_000)
 _SETTLING_STEPS = 20  # past the opening flips at any table size
@@ -22,13 +22,15 @@ def _peak_megabytes() -> float:
 
 
 def _nanoseconds(games: int, encoding: str, players: int, seconds: float) -> float:
+    """Return the time of one game's step, in a batch of this size."""
     work = ours.batch(games, encoding, reuse=True, players=players)
     for _ in range(_SETTLING_STEPS):
         work()
-    return 1e9 / rate(work, seconds)
+    return 1e9 / steps_per_second(work, seconds)
 
 
 def memory(quick: bool) -> str:
+    """Report the process's peak memory as a batch plays more and more steps."""
     work, steps, rows = ours.batch(4096, "cards"), 0, []
     for mark in (10**4, 10**5) if quick else (10**6, 10**7, 10**8):
         while steps < mark:
@@ -40,6 +42,7 @@ def memory(quick: bool) -> str:
 
 
 def run(quick: bool, plot: Path) -> str:
+    """Tabulate and plot the cost of a step, by batch size, encoding and table size."""
     sizes = SIZES[:3] if quick else SIZES
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes, rows = figure.subplots(), []

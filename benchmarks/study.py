@@ -1,4 +1,4 @@
-"""What the study's scores and intervals rest on."""
+"""Measure what a study's scores rest on: the baselines' margins, and the intervals' coverage."""
 
 import itertools
 from typing import Any
@@ -22,19 +22,25 @@ _SEEDS, _LONG_RUN = 5, 200_000
 
 
 def baselines(quick: bool) -> str:
+    """Measure the margins of `random`, `greedy` and `heuristic` on each task."""
     rows = []
     for task, games in _GAMES.items():
         rules = STUDY_TASKS[task].rules
         results = evaluate(
             *_BASELINES, against="champion-v0", rules=rules, games=6 if quick else games, seed=303
         )
-        margins = [(each.margin_corrected, each.margin_corrected_ci) for each in results.pairings]
-        rows.append([task, *(with_interval(*each, "+.1f") for each in margins)])
+        margins = [
+            (result.margin_corrected, result.margin_corrected_ci) for result in results.pairings
+        ]
+        rows.append([task, *(with_interval(*result, "+.1f") for result in margins)])
     return table(("task", *_BASELINES), rows)
 
 
 def aggregate_coverage(quick: bool) -> str:
-    """Simulated algorithms, each with a reference algorithm's means and deviations by task."""
+    """Measure the coverage of a study's intervals, on simulated algorithms.
+
+    Each has a reference algorithm's mean and standard deviation on each task.
+    """
     generator = np.random.default_rng(0)
     shapes: dict[str, Any] = {
         "normal": generator.standard_normal,
@@ -57,6 +63,7 @@ def aggregate_coverage(quick: bool) -> str:
 
 
 def _coverage(scores: Array, noise: Any, repeats: int, long_run: int) -> float:
+    """Return how often a simulated study's interval contains the true interquartile mean."""
     means, deviations = scores.mean(axis=1)[:, None], scores.std(axis=1, ddof=1)[:, None]
     truth = stats.trim_mean(means + deviations * noise((len(scores), long_run)), 0.25, None)
     studies = means + deviations * noise((repeats, len(scores), _SEEDS))
@@ -65,6 +72,7 @@ def _coverage(scores: Array, noise: Any, repeats: int, long_run: int) -> float:
 
 
 def _improvement_coverage(repeats: int) -> str:
+    """Measure the coverage of the interval for the probability of improvement."""
     generator, rows = np.random.default_rng(0), []
     for tasks, truth in itertools.product((1, len(TASKS)), (0.5, 0.92)):
         rows.append([str(tasks), str(truth)])

@@ -40,7 +40,10 @@ def _half_width(interval: list[float]) -> float:
 
 
 def positions(quick: bool) -> str:
-    """Each policy's loss and margin, and the calls that a margin needs for the loss's interval."""
+    """Compare each policy's loss on `positions-v0` with its margin in play.
+
+    It also reports how many calls a margin would need, to be as precise as that loss.
+    """
     rounds, count, rows = (4, 10, []) if quick else (1920, None, [])
     policies = [_Blind("first move", 0), _Blind("last move", -1), *_LADDER]
     scores = ripple_agents.evaluate(
@@ -83,6 +86,7 @@ def positions(quick: bool) -> str:
 
 
 def _moves_a_round(spec: object, rounds: int) -> float:
+    """Return a policy's mean number of moves in a round against the champion."""
     env = gymnasium.make("RippleRound-v0", opponent=_LADDER[-1])
     policy: Any = ripple_agents.load(spec) if isinstance(spec, str) else spec
     moves = 0
@@ -95,7 +99,7 @@ def _moves_a_round(spec: object, rounds: int) -> float:
 
 
 def adapt(quick: bool) -> str:
-    """The vector form of `Adapt-v0`, beside the same matches against the champion."""
+    """Race the vector form of `Adapt-v0` against the same matches with a plain champion."""
     rows, generator = [], np.random.default_rng(0)
     for games in (4,) if quick else (64, 1024):
         pair = [
@@ -140,7 +144,7 @@ def opponents(quick: bool) -> str:
 
 
 def population(quick: bool) -> str:
-    """How far the champion leads the members of `random-habits-v0` that are not plain."""
+    """Measure the champion's lead over those members of `random-habits-v0` that have habits."""
     count, games = (2, 2) if quick else (300, 240)
     members = ripple_agents.load("random-habits-v0", seed=303).initial_state(count)
     leads = []

@@ -1,4 +1,4 @@
-"""Racing contenders fairly: in turns, on the same core, several times."""
+"""Helpers that time contenders fairly: in turns, on the same core, and several times."""
 
 import os
 import random
@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-Work = Callable[[], int]  # does a little work, and says how many steps that was
+Work = Callable[[], int]  # does a little work, and returns its number of steps
 
 
 @contextmanager
 def one_core() -> Iterator[None]:
-    """Pin this thread, and those that it starts, where the system allows it."""
+    """Pin this thread, and those that it starts, to one core, where the system allows it."""
     if not hasattr(os, "sched_getaffinity"):
         yield
         return
@@ -25,36 +25,40 @@ def one_core() -> Iterator[None]:
         os.sched_setaffinity(0, cores)
 
 
-def rate(work: Work, seconds: float) -> float:
+def steps_per_second(work: Work, seconds: float) -> float:
+    """Call `work` repeatedly for at least this long, and return its steps a second."""
     steps, start = 0, time.perf_counter()
     while True:
         steps += work()
-        if (elapsed := time.perf_counter() - start) >= seconds:
+        elapsed = time.perf_counter() - start
+        if elapsed >= seconds:
             return steps / elapsed
 
 
 def race(contenders: Mapping[str, Work], seconds: float, laps: int) -> dict[str, list[float]]:
-    """Steps a second in each lap, after a lap to warm up."""
+    """Return each contender's steps a second in each lap, after a lap to warm up."""
     for work in contenders.values():
         work()
-        rate(work, seconds / 2)
+        steps_per_second(work, seconds / 2)
     results = [
-        {name: rate(work, seconds) for name, work in contenders.items()} for _ in range(laps)
+        {name: steps_per_second(work, seconds) for name, work in contenders.items()}
+        for _ in range(laps)
     ]
     return {name: [lap[name] for lap in results] for name in contenders}
 
 
-def spread(values: Sequence[float], form: str) -> str:
-    """The median, with the range."""
+def median_and_range(values: Sequence[float], form: str) -> str:
+    """Format the median of some values, with their range."""
     return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
 
 def table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Format a Markdown table."""
     return "\n".join(f"| {' | '.join(row)} |" for row in [heading, ["---"] * len(heading), *rows])
 
 
 def aec_loop(env: Any) -> Work:
-    """One episode of random legal play. Ours and PettingZoo's run this same loop."""
+    """Return work that plays one AEC episode of random legal moves, in any environment."""
     env.reset(seed=0)
     uniform = random.Random(0).random
 
@@ -75,7 +79,7 @@ def aec_loop(env: Any) -> Work:
 
 
 def gymnasium_loop(env: Any, choose: Callable[[dict[str, Any]], int]) -> Work:
-    """One episode, with its reset. `choose` makes an action from the last `info`."""
+    """Return work that resets and plays one episode. `choose` maps `info` to an action."""
     env.reset(seed=0)
 
     def episode() -> int:

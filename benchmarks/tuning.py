@@ -29,7 +29,7 @@ from ripple_agents.study.trial import seed_global_generators
 from .timing import table
 
 TRIALS, TUNING_SEED, TEST_GAMES = 14, 1000, 640
-LEAST_GAIN = 1.0  # in points: a test's own noise
+MIN_GAIN = 1.0  # in points: a test's own noise
 # What each setting is multiplied or divided by, in the order of trying. Dividing first, where the
 # factor is below 1, means more updates first. The planners' `updates` are their epochs.
 FACTORS = {
@@ -40,7 +40,7 @@ FACTORS = {
     "rate": 1 / 2,
     "rollout": 1 / 2,
 }
-FEWEST_GAMES, STEPS_AN_UPDATE = 8, 16  # these bound a run's time
+MIN_GAMES, MIN_STEPS_PER_UPDATE = 8, 16  # these bound a run's time
 CHECKING_SEEDS = range(2000, 2003)
 CHECKS = tuple(itertools.product(("games", "rate"), (1 / 4, 4)))
 ON_FEATURES = [
@@ -50,12 +50,14 @@ ON_FEATURES = [
 # Raw cards take another network, and a whole game's reward needs longer rollouts. The stock
 # algorithms learn little of either, even in 1M steps.
 OWN_SETTINGS = ["ripple-ppo:raw", "ripple-ppo:win", "ripple-ppo:zero", "td:zero", "alphazero:zero"]
-EVERY = [*ON_FEATURES, *OWN_SETTINGS]
+ALL_REFERENCES = [*ON_FEATURES, *OWN_SETTINGS]
 
 Settings = dict[str, float]
 
 
 class Reference(NamedTuple):
+    """A reference algorithm on one task, with one budget of steps."""
+
     algorithm: str
     task: str
     steps: int
@@ -64,12 +66,13 @@ class Reference(NamedTuple):
         return importlib.import_module(entries.reference_module(self.algorithm, self.task))
 
     def settings(self) -> Settings:
+        """Return the algorithm's present settings, as far as `FACTORS` tunes them."""
         by_budget = getattr(self.module(), "ON_TASK", {}).get(self.task, self.module().TUNED)
         own = kit.tuned(Task(self.task, steps=self.steps), by_budget, {})._asdict()
         return {name: value for name, value in own.items() if name in FACTORS}
 
     def margin(self, settings: Settings, seed: int) -> float:
-        """Of one run's last policy."""
+        """Train once with these settings, and return the last policy's test margin."""
         learn, start = self.module().learn, time.monotonic()
         torch.set_num_threads(1)
         logging.getLogger("ripple_env").setLevel(logging.ERROR)
@@ -91,16 +94,18 @@ class Reference(NamedTuple):
 
 
 def scaled(settings: Settings, name: str, factor: float) -> Settings:
+    """Return the settings with one of them multiplied by a factor."""
     value = settings[name] * factor
     return settings | {name: value if name == "rate" else max(1, round(value))}
 
 
 def is_affordable(settings: Settings) -> bool:
+    """Return whether a run with these settings would finish in a reasonable time."""
     if "updates" in settings:
         steps_an_update = settings["games"] * settings["rollout"] / settings["updates"]
     else:
         steps_an_update = settings["batch"] / settings["epochs"]
-    return settings["games"] >= FEWEST_GAMES and steps_an_update >= STEPS_AN_UPDATE
+    return settings["games"] >= MIN_GAMES and steps_an_update >= MIN_STEPS_PER_UPDATE
 
 
 def search(
@@ -120,7 +125,7 @@ def search(
             for factor in (FACTORS[name] ** reach, FACTORS[name] ** -reach):
                 while (trial := scaled(best, name, factor)) not in tried and is_affordable(trial):
                     tried.append(trial)
-                    gains = (margin := margin_of(trial)) > to_beat + LEAST_GAIN
+                    gains = (margin := margin_of(trial)) > to_beat + MIN_GAIN
                     yield trial, margin, gains
                     if gains:
                         best, to_beat = trial, margin
@@ -130,6 +135,7 @@ def search(
 
 
 def tune(reference: Reference, trials: int = TRIALS) -> str:
+    """Search for better settings, and return a table of the trials."""
     start = reference.settings()
     found = search(start, functools.partial(reference.margin, seed=TUNING_SEED))
     rows = [
@@ -145,7 +151,7 @@ def tune(reference: Reference, trials: int = TRIALS) -> str:
 
 
 def sensitivity(reference: Reference) -> list[str]:
-    """The tuned settings' margin, and what each of the `CHECKS` gains, on new seeds."""
+    """Return the tuned settings' margin, and the gain of each of the `CHECKS`, on new seeds."""
     tuned = reference.settings()
     usual, *changed = (
         [reference.margin(settings, seed) for seed in CHECKING_SEEDS]
@@ -159,14 +165,17 @@ def sensitivity(reference: Reference) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.tuning", description=__doc__)
     parser.add_argument(
-        "references", nargs="*", default=EVERY, help="as in td:duel; by default, all"
+        "references", nargs="*", default=ALL_REFERENCES, help="as in td:duel; by default, all"
     )
     parser.add_argument("--steps", type=int, default=100_000, help="the budget (%(default)s)")
     parser.add_argument("--workers", type=int, default=1, help="references at once (%(default)s)")
     parser.add_argument("--sensitivity", action="store_true", help="check, and do not tune")
     options = parser.parse_args()
-    if unknown := set(options.references) - set(EVERY):
-        parser.error(f"unknown reference {unknown.pop()!r}: choose from {', '.join(EVERY)}")
+    unknown = set(options.references) - set(ALL_REFERENCES)
+    if unknown:
+        parser.error(
+            f"unknown reference {unknown.pop()!r}: choose from {', '.join(ALL_REFERENCES)}"
+        )
     pairs = (each.split(":") for each in options.references)
     chosen = [Reference(algorithm, task, options.steps) for algorithm, task in pairs]
     with ProcessPoolExecutor(options.workers) as workers:

@@ -40,7 +40,10 @@ _COUNTED = ("moves", "rounds", "games", "reshuffles", "turn limits", "truncation
 
 
 def compare(rules: Rules, reward: str, games: int, steps: int, seed: int) -> Counter[str]:
-    """Play both in step, and raise at the first difference. Count what the games covered."""
+    """Play the engine and the JAX game in step, and raise at their first difference.
+
+    Returns counts of the moves, rounds and rare events that the games covered.
+    """
     import jax
 
     from ripple_env.jax import Ripple
@@ -51,8 +54,8 @@ def compare(rules: Rules, reward: str, games: int, steps: int, seed: int) -> Cou
     def advance(state: Any, action: Any, card: Any, scored: Any, seat: Any, again: Any) -> Any:
         state = jax.lax.cond(again, lambda: env.init(key), lambda: state)
         after = env._next_state(state, action, key, card, scored)
-        seen = {name: each.observe(after, seat) for name, each in envs.items()}
-        return after, env.chances(state, action), seen
+        observations = {name: each.observe(after, seat) for name, each in envs.items()}
+        return after, env.chances(state, action), observations
 
     step = jax.jit(jax.vmap(advance))
     engine, generator = (
@@ -61,20 +64,20 @@ def compare(rules: Rules, reward: str, games: int, steps: int, seed: int) -> Cou
     )
     state, rows = jax.vmap(env.init)(jax.random.split(key, games)), engine.all_rows
     counts, records = Counter[str](), engine._records
-    same = functools.partial(np.testing.assert_allclose, rtol=0, atol=TOLERANCE)
+    assert_same = functools.partial(np.testing.assert_allclose, rtol=0, atol=TOLERANCE)
     for _ in range(steps):
         again = ~engine.running & (generator.random(games) < 0.5)  # the rest step after the end
         engine.deal(rows[again])
-        actions, running = _actions(engine, generator), engine.running
+        actions, running = _choose_actions(engine, generator), engine.running
         odds, had_reshuffled = engine.chances(rows, actions), records["table"][:, s.RESHUFFLED] > 0
         masks = engine.observe("cards", rows)["action_mask"]
         cards = engine.revealed_by(rows, np.where(masks[rows, actions], actions, masks.argmax(1)))
         result = engine.step(rows, actions, REWARDS.index(reward))
         seats = generator.integers(rules.players, size=games)
         scored = records["last_grids"][:, : rules.players].copy()
-        state, chances, seen = step(state, actions, cards, scored, seats, again)
+        state, chances, observations = step(state, actions, cards, scored, seats, again)
 
-        same(chances, np.column_stack([odds, cards == NO_CARD]))
+        assert_same(chances, np.column_stack([odds, cards == NO_CARD]))
         for name in (
             "rewards",
             "totals",
@@ -83,17 +86,17 @@ def compare(rules: Rules, reward: str, games: int, steps: int, seed: int) -> Cou
             "truncated",
             "illegal_action",
         ):
-            same(getattr(state, name), getattr(result, name), err_msg=name)
+            assert_same(getattr(state, name), getattr(result, name), err_msg=name)
         movers = engine.observe("cards", rows)
-        same(state.current_player, engine.movers)
-        same(state.observation, movers["observation"])
-        same(state.observation_mask, movers["observation_mask"])
-        same(state.legal_action_mask, movers["action_mask"] | ~engine.running[:, None])
-        same(state.impossible_card, False)
-        for name, observation in seen.items():
+        assert_same(state.current_player, engine.movers)
+        assert_same(state.observation, movers["observation"])
+        assert_same(state.observation_mask, movers["observation_mask"])
+        assert_same(state.legal_action_mask, movers["action_mask"] | ~engine.running[:, None])
+        assert_same(state.impossible_card, False)
+        for name, observation in observations.items():
             expected = engine.observe(name, rows, seats)["observation"]
             np.testing.assert_equal(observation.dtype, expected.dtype)
-            same(observation, expected, err_msg=name)
+            assert_same(observation, expected, err_msg=name)
         happened = (
             running,
             result.round_over,
@@ -109,14 +112,16 @@ def compare(rules: Rules, reward: str, games: int, steps: int, seed: int) -> Cou
     return counts
 
 
-def _actions(engine: GameArray, generator: np.random.Generator) -> Array:
-    """A third of the games each are greedy, random or stalling, and a few moves are masked."""
-    seen, kind = engine.observe(Greedy.encoding, engine.all_rows), engine.all_rows % 3
-    liking = generator.random((len(engine), ACTIONS))
-    liking[np.ix_(kind == 1, [DISCARD, DRAW_STOCK])] += 0.9
-    actions = (liking * seen["action_mask"]).argmax(1)
+def _choose_actions(engine: GameArray, generator: np.random.Generator) -> Array:
+    """Choose greedy, random or stalling moves, each in a third of the games, with a few illegal."""
+    observations, kind = engine.observe(Greedy.encoding, engine.all_rows), engine.all_rows % 3
+    scores = generator.random((len(engine), ACTIONS))
+    scores[np.ix_(kind == 1, [DISCARD, DRAW_STOCK])] += 0.9
+    actions = (scores * observations["action_mask"]).argmax(1)
     greedy = (kind == 0) & engine.running
-    actions[greedy] = Greedy().act_batch({name: each[greedy] for name, each in seen.items()})
+    actions[greedy] = Greedy().act_batch(
+        {name: each[greedy] for name, each in observations.items()}
+    )
     slips = generator.random(len(engine)) < 0.01
     return np.where(slips, generator.integers(ACTIONS, size=len(engine)), actions)
 

@@ -35,7 +35,7 @@ def _play(rules: Rules, specs: list[str], seed: int) -> Replay:
 
 
 def _differing_moves(players: int) -> Iterator[MoveReview]:
-    """From game after game, each move that is not the analyst's own choice."""
+    """Yield each move that is not the analyst's own choice, from one game after another."""
     for number in count():
         specs = list(islice(cycle(_LINEUP), number, number + players))
         replay = _play(Rules(players), specs, _FIRST_SEED + number)
@@ -44,6 +44,7 @@ def _differing_moves(players: int) -> Iterator[MoveReview]:
 
 
 def _true_loss(note: MoveReview, rollouts: int, seed: int) -> Estimate:
+    """Estimate by rollouts how many points a move loses against the analyst's choice."""
     position = Game.from_view(note.view, seed=0)._as_array()
     moves = [note.choice, note.action]
     better, played = roll_out(get_analyst(), position, moves, rollouts, seed).margins
