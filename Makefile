@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install train test test-slow lint bench
+.PHONY: install train test test-slow lint format bench
 
 install: .venv/.base
 
@@ -20,6 +20,10 @@ lint: .venv/.lint .venv/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
+
+format: .venv/.lint
+	$(BIN)/ruff check --fix-only --quiet .
+	$(BIN)/ruff format .
 
 bench: .venv/.peers
 	$(BIN)/python -m benchmarks

@@ -15,7 +15,7 @@ from ripple_env.encodings import onehot
 from ripple_env.engine import feature_layout as f
 from ripple_env.engine import state
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 TUTORIAL = ROOT / "docs" / "tutorial.md"
 EXAMPLES = {
     "adaptive_agent.py": (["600"], "random-habits-v0 +[+-]?\\d"),

@@ -55,4 +55,4 @@ def test_the_search_finds_a_peak_within_its_trials_and_its_bounds():
     trials = list(itertools.islice(tuning.search(start, margin_of), tuning.TRIALS))
     assert len({tuple(settings.values()) for settings, *_ in trials}) == tuning.TRIALS
     chosen = [settings for settings, _, is_taken in trials if is_taken][-1]
-    assert chosen == peak | {"epochs": 256 // tuning.STEPS_AN_UPDATE}
+    assert chosen == peak | {"epochs": 256 // tuning.MIN_STEPS_PER_UPDATE}
