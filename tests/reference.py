@@ -1,5 +1,6 @@
 """The rules in plain Python, to check the engine against. It borrows only the engine's shuffles."""
 
+import functools
 from collections import Counter
 from itertools import groupby
 
@@ -12,15 +13,22 @@ def kind(card, rules):
 
 def score(grid, rules, face_down=0):
     """None in `grid` is a face-down card, worth `face_down` and matching nothing."""
+    kinds = POINTS if rules.match_by == "points" else range(len(POINTS))
     total, pairs = 0, []
-    for column in zip(grid[:5], grid[5:], strict=True):
-        if None not in column and kind(column[0], rules) == kind(column[1], rules):
-            pairs.append(kind(column[0], rules) if rules.block_party == "same" else "pair")
+    for top, bottom in zip(grid[:5], grid[5:], strict=True):
+        if top is not None and bottom is not None and kinds[top] == kinds[bottom]:
+            pairs.append(kinds[top] if rules.block_party == "same" else "pair")
         else:
             pairs.append(None)
-            total += sum(face_down if card is None else POINTS[card] for card in column)
-    bonus = {1: 0, 2: 20, 3: 40, 4: 60, 5: rules.five_pair_bonus}
-    return total - sum(bonus[len(list(run))] for key, run in groupby(pairs) if key is not None)
+            total += face_down if top is None else POINTS[top]
+            total += face_down if bottom is None else POINTS[bottom]
+    return total - block_party_bonus(tuple(pairs), rules.five_pair_bonus)
+
+
+@functools.cache
+def block_party_bonus(pairs, five_pair_bonus):
+    bonus = {1: 0, 2: 20, 3: 40, 4: 60, 5: five_pair_bonus}
+    return sum(bonus[len(list(run))] for key, run in groupby(pairs) if key is not None)
 
 
 class Reference:
