@@ -16,18 +16,20 @@ games = np.arange(len(batch))
 
 for update in range(updates):
     batch.reset()
-    log_probs = torch.zeros(len(batch), batch.rules.players)  # of all that each seat has played
+    log_probs = torch.zeros(len(batch), batch.rules.players)  # summed over each seat's moves
     returns = np.zeros(log_probs.shape)
     over = np.zeros(len(batch), bool)
     while not over.all():
-        seen = batch.observe()
-        logits = policy(torch.from_numpy(seen["observation"]))
-        logits = logits.masked_fill(torch.from_numpy(seen["action_mask"] == 0), -1e9)
-        choice = torch.distributions.Categorical(logits=logits)
-        actions = choice.sample()
-        log_probs[games, batch.current_player] += choice.log_prob(actions) * torch.from_numpy(~over)
+        observations = batch.observe()
+        logits = policy(torch.from_numpy(observations["observation"]))
+        logits = logits.masked_fill(torch.from_numpy(observations["action_mask"] == 0), -1e9)
+        distribution = torch.distributions.Categorical(logits=logits)
+        actions = distribution.sample()
+        log_probs[games, batch.current_player] += distribution.log_prob(actions) * torch.from_numpy(
+            ~over
+        )
         result = batch.step(actions.numpy())  # a finished game ignores its action
-        returns += result.rewards  # a column a seat, so each is paid for its own moves
+        returns += result.rewards  # one column for each seat
         over = result.terminated | result.truncated
 
     optimiser.zero_grad()

@@ -31,13 +31,13 @@ class Agent(nn.Module):
         super().__init__()
         self.actor, self.critic = network(inputs, 18), network(inputs, 1)
 
-    def logits(self, seen, masks):
-        return self.actor(seen).masked_fill(masks == 0, -1e8)
+    def logits(self, obs, masks):
+        return self.actor(obs).masked_fill(masks == 0, -1e8)
 
     @torch.no_grad()
     def act_batch(self, observations):
-        seen, masks = (torch.as_tensor(observations[key]) for key in ("observation", "action_mask"))
-        return self.logits(seen, masks).argmax(dim=1).numpy()
+        obs, masks = (torch.as_tensor(observations[key]) for key in ("observation", "action_mask"))
+        return self.logits(obs, masks).argmax(dim=1).numpy()
 
 
 torch.manual_seed(0)
@@ -65,20 +65,20 @@ for update in range(updates):
     steps = []
     with torch.no_grad():
         for _ in range(ROLLOUT):
-            seen, masks = torch.as_tensor(observations), torch.as_tensor(infos["action_mask"])
-            choices = Categorical(logits=agent.logits(seen, masks))
-            actions = choices.sample()
+            obs, masks = torch.as_tensor(observations), torch.as_tensor(infos["action_mask"])
+            distribution = Categorical(logits=agent.logits(obs, masks))
+            actions = distribution.sample()
             observations, rewards, ended, _, infos = envs.step(actions.numpy())
             if "final_info" in infos:
                 league.record(infos["final_info"]["result"])
             outcome = torch.as_tensor(np.float32([rewards, ~ended]))
-            steps.append((seen, masks, actions, choices.log_prob(actions), *outcome))
-        seen, masks, actions, log_probs, rewards, goes_on = map(
+            steps.append((obs, masks, actions, distribution.log_prob(actions), *outcome))
+        obs, masks, actions, log_probs, rewards, goes_on = map(
             torch.stack, zip(*steps, strict=True)
         )
 
         # Work out the advantages, backwards.
-        values = agent.critic(torch.cat([seen, torch.as_tensor(observations)[None]]))[..., 0]
+        values = agent.critic(torch.cat([obs, torch.as_tensor(observations)[None]]))[..., 0]
         advantages = torch.zeros(ROLLOUT + 1, GAMES)
         for t in reversed(range(ROLLOUT)):
             ahead = values[t + 1] + LAMBDA * advantages[t + 1]
@@ -87,18 +87,19 @@ for update in range(updates):
 
     # Learn.
     batch = [
-        each.flatten(0, 1) for each in (seen, masks, actions, log_probs, advantages[:-1], returns)
+        tensor.flatten(0, 1)
+        for tensor in (obs, masks, actions, log_probs, advantages[:-1], returns)
     ]
     for _ in range(EPOCHS):
         for rows in torch.randperm(GAMES * ROLLOUT).chunk(MINIBATCHES):
-            seen, masks, actions, log_probs, advantages, returns = (each[rows] for each in batch)
-            choices = Categorical(logits=agent.logits(seen, masks))
-            ratio = (choices.log_prob(actions) - log_probs).exp()
+            obs, masks, actions, log_probs, advantages, returns = (tensor[rows] for tensor in batch)
+            distribution = Categorical(logits=agent.logits(obs, masks))
+            ratio = (distribution.log_prob(actions) - log_probs).exp()
             advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-            gain = torch.min(ratio * advantages, ratio.clamp(1 - CLIP, 1 + CLIP) * advantages)
-            error = (agent.critic(seen)[:, 0] - returns).square()
+            objective = torch.min(ratio * advantages, ratio.clamp(1 - CLIP, 1 + CLIP) * advantages)
+            error = (agent.critic(obs)[:, 0] - returns).square()
             optimiser.zero_grad()
-            (error / 2 - gain - ENTROPY * choices.entropy()).mean().backward()
+            (error / 2 - objective - ENTROPY * distribution.entropy()).mean().backward()
             nn.utils.clip_grad_norm_(agent.parameters(), 0.5)
             optimiser.step()
 

@@ -22,25 +22,29 @@ class Expectimax:
 
     def act_batch(self, observations: dict[str, np.ndarray]) -> np.ndarray:
         games = BatchGame.from_observations(observations)
-        liking = self.champion.assess(games.observe()).probabilities
-        likely = liking > 0.05
+        probabilities = self.champion.assess(games.observe()).probabilities
+        likely = probabilities > 0.05
         in_doubt = likely & (likely.sum(axis=1, keepdims=True) > 1)
         values = self.expect(games, in_doubt, games.current_player, self.depth)
-        return np.where(likely, values + TRUST * np.log(liking.clip(1e-9)), -np.inf).argmax(axis=1)
+        return np.where(likely, values + TRUST * np.log(probabilities.clip(1e-9)), -np.inf).argmax(
+            axis=1
+        )
 
     def expect(
         self, games: BatchGame, moves: np.ndarray, seats: np.ndarray, depth: int
     ) -> np.ndarray:
-        """(games, 18): each seat's margin after the moves of a mask, over every possible card."""
+        """Return each seat's expected margin after each move in a mask: (games, 18)."""
         tree = games.expand(moves)
         seats, rows = seats[tree.parents], np.arange(len(tree.games))
-        guess = self.champion.assess(tree.games.observe())
+        assessment = self.champion.assess(tree.games.observe())
         if depth > 1:
-            replies = guess.probabilities.argmax(axis=1)[:, None] == np.arange(18)
+            replies = assessment.probabilities.argmax(axis=1)[:, None] == np.arange(18)
             replies[tree.round_over] = False
             later = self.expect(tree.games, replies, seats, depth - 1).sum(axis=1)
         else:
-            later = np.where(tree.games.current_player == seats, guess.margin, -guess.margin)
+            later = np.where(
+                tree.games.current_player == seats, assessment.margin, -assessment.margin
+            )
         outcomes = np.where(tree.round_over, tree.rewards[rows, seats] * POINTS_PER_REWARD, later)
         values = np.zeros(moves.shape)
         np.add.at(values, (tree.parents, tree.actions), tree.odds * outcomes)

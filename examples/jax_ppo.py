@@ -19,11 +19,11 @@ from ripple_env.jax import Ripple
 WEIGHTS = Path("jax_ppo.npz")
 WIDTH, TRUNK, ROLLOUT, MINIBATCHES = 48, 192, 32, 16
 LAMBDA, CLIP, ENTROPY, VALUE_WEIGHT = 0.7, 0.2, 0.03, 10.0
-SEEN = f.SEATS + 2 * f.SEAT_WIDTH  # the rest of an observation is for the empty seats
+OBS_SIZE = f.SEATS + 2 * f.SEAT_WIDTH  # the rest of an observation is for the empty seats
 SLOT_INPUTS = f.SLOT_WIDTH + f.PLACEMENT_WIDTH
 SHAPES = {
     "slot": (2 * SLOT_INPUTS, WIDTH),
-    "trunk": (SEEN + 5 * WIDTH, TRUNK),
+    "trunk": (OBS_SIZE + 5 * WIDTH, TRUNK),
     "trunk2": (TRUNK, TRUNK),
     "context": (TRUNK, WIDTH),
     "mix": (2 * WIDTH, WIDTH),
@@ -42,17 +42,17 @@ def initial_weights(key):
     return weights
 
 
-def network(weights, seen, legal):
-    """Log-probabilities (n, 18), and the mover's values (n,). The ten slots share their weights."""
+def network(weights, obs, legal):
+    """Return log-probabilities (n, 18) and the mover's values (n,). Slots share their weights."""
 
     def layer(name, *inputs):
         x = jnp.concatenate(inputs, -1) @ weights[name] + weights[f"{name}_bias"]
         return x if name.endswith("_out") else jax.nn.leaky_relu(x)
 
-    cards = seen[:, f.SEATS : f.SEATS + f.SEAT_PRESENT].reshape(-1, 2, 5, f.SLOT_WIDTH)
-    placements = seen[:, f.PLACEMENTS : f.SEATS].reshape(-1, 2, 5, f.PLACEMENT_WIDTH)
+    cards = obs[:, f.SEATS : f.SEATS + f.SEAT_PRESENT].reshape(-1, 2, 5, f.SLOT_WIDTH)
+    placements = obs[:, f.PLACEMENTS : f.SEATS].reshape(-1, 2, 5, f.PLACEMENT_WIDTH)
     slots = layer("slot", cards, placements, cards[:, ::-1], placements[:, ::-1])
-    trunk = layer("trunk", seen[:, :SEEN], slots.sum(1).reshape(len(seen), -1))
+    trunk = layer("trunk", obs[:, :OBS_SIZE], slots.sum(1).reshape(len(obs), -1))
     trunk += layer("trunk2", trunk)
     mixed = layer("mix", slots, slots * layer("context", trunk)[:, None, None])
     rest = layer("rest_out", trunk)
@@ -65,13 +65,13 @@ def collect(weights, state, key):
 
     def move(state, key):
         games, (for_actions, for_cards) = np.arange(len(state.rewards)), jax.random.split(key)
-        seen, legal = state.observation[:, :SEEN], state.legal_action_mask
-        log_odds, value = network(weights, seen, legal)
-        action = jax.random.categorical(for_actions, log_odds)
+        obs, legal = state.observation[:, :OBS_SIZE], state.legal_action_mask
+        log_probs, value = network(weights, obs, legal)
+        action = jax.random.categorical(for_actions, log_probs)
         after = jax.vmap(env.step)(state, action, jax.random.split(for_cards, len(games)))
         sign = jnp.where(after.current_player == state.current_player, 1, -1) * ~after.terminated
         reward = after.rewards[games, state.current_player]
-        return after, (seen, legal, action, log_odds[games, action], value, reward, sign)
+        return after, (obs, legal, action, log_probs[games, action], value, reward, sign)
 
     def look_back(ahead, step):
         value, reward, sign = step
@@ -86,18 +86,18 @@ def collect(weights, state, key):
     return state, [x.reshape(-1, *x.shape[2:]) for x in (*steps, targets - values, targets)]
 
 
-def loss(weights, entropy_weight, seen, legal, action, old_log_odds, advantage, target):
-    log_odds, value = network(weights, seen, legal)
+def loss(weights, entropy_weight, obs, legal, action, old_log_probs, advantage, target):
+    log_probs, value = network(weights, obs, legal)
     advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
-    ratio = jnp.exp(log_odds[np.arange(len(action)), action] - old_log_odds)
+    ratio = jnp.exp(log_probs[np.arange(len(action)), action] - old_log_probs)
     gain = jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - CLIP, 1 + CLIP) * advantage)
     # Beside the entropy, a barrier keeps a move that is rarely good from never being tried again.
-    entropy = -(jnp.exp(log_odds) * log_odds).sum(1) + 0.2 * log_odds.mean(1, where=legal)
+    entropy = -(jnp.exp(log_probs) * log_probs).sum(1) + 0.2 * log_probs.mean(1, where=legal)
     return (VALUE_WEIGHT * (value - target) ** 2 - gain - entropy_weight * entropy).mean()
 
 
 def train(key, steps, games, rate):
-    """One seed's whole run."""
+    """Run one seed's whole training, and return its weights."""
     iterations = max(steps // (games * ROLLOUT), 1)
     optimiser = optax.chain(
         optax.clip_by_global_norm(0.5),
@@ -106,13 +106,13 @@ def train(key, steps, games, rate):
         ),
     )
 
-    def iterate(carried, step):
-        (weights, moments, state), (key, remaining) = carried, step
+    def iterate(carry, step):
+        (weights, moments, state), (key, remaining) = carry, step
         for_games, for_order = jax.random.split(key)
         state, samples = collect(weights, state, for_games)
 
-        def update(carried, rows):
-            weights, moments = carried
+        def update(carry, rows):
+            weights, moments = carry
             gradient = jax.grad(loss)(weights, ENTROPY * remaining, *(x[rows] for x in samples))
             change, moments = optimiser.update(gradient, moments, weights)
             return (optax.apply_updates(weights, change), moments), None
@@ -138,10 +138,10 @@ class Trained:
         self.weights = {name: by_seed[seed] for name, by_seed in np.load(WEIGHTS).items()}
 
     def act_batch(self, observations):
-        seen, legal = observations["observation"], observations["action_mask"]
-        spare = ((0, -len(seen) % 256), (0, 0))  # JAX compiles again for each new size of batch
-        log_odds = self._network(self.weights, np.pad(seen, spare), np.pad(legal, spare))[0]
-        return np.asarray(log_odds)[: len(seen)].argmax(1)
+        obs, legal = observations["observation"], observations["action_mask"]
+        spare = ((0, -len(obs) % 256), (0, 0))  # JAX compiles again for each new size of batch
+        log_probs = self._network(self.weights, np.pad(obs, spare), np.pad(legal, spare))[0]
+        return np.asarray(log_probs)[: len(obs)].argmax(1)
 
 
 if __name__ == "__main__":

@@ -26,20 +26,20 @@ class Linear:
 
 def learn(task, seed):
     envs, rng = task.make_vec(GAMES, autoreset_mode="SameStep"), np.random.default_rng(seed)
-    seen, _ = envs.reset()
-    now = seen["observation"].astype(np.float32)
-    policy = Linear("onehot" if task.name == "raw" else "features", now.shape[1])
-    critic = np.zeros(now.shape[1], np.float32)
+    observations, _ = envs.reset()
+    inputs = observations["observation"].astype(np.float32)
+    policy = Linear("onehot" if task.name == "raw" else "features", inputs.shape[1])
+    critic = np.zeros(inputs.shape[1], np.float32)
     while task.steps_used + GAMES <= task.steps:
-        logits = policy.logits(seen)
+        logits = policy.logits(observations)
         actions = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
-        seen, rewards, terminated, *_ = envs.step(actions)
-        before, now = now, seen["observation"].astype(np.float32)
-        surprise = rewards + GAMMA * ~terminated * (now @ critic) - before @ critic
-        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        direction = np.eye(18)[actions] - odds / odds.sum(axis=1, keepdims=True)
-        critic += RATE * before.T @ surprise / GAMES
-        policy.weights += 50 * RATE * before.T @ (direction * surprise[:, None]) / GAMES
+        observations, rewards, terminated, *_ = envs.step(actions)
+        last_inputs, inputs = inputs, observations["observation"].astype(np.float32)
+        td_errors = rewards + GAMMA * ~terminated * (inputs @ critic) - last_inputs @ critic
+        weights = np.exp(logits - logits.max(axis=1, keepdims=True))
+        direction = np.eye(18)[actions] - weights / weights.sum(axis=1, keepdims=True)
+        critic += RATE * last_inputs.T @ td_errors / GAMES
+        policy.weights += 50 * RATE * last_inputs.T @ (direction * td_errors[:, None]) / GAMES
         yield policy
 
 

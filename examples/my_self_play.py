@@ -18,13 +18,15 @@ SUMMARY = [f.SEAT_TO_MOVE, f.SEAT_SCORE, f.SEAT_HELD_WANT, f.SEAT_DRAW_ODDS]
 
 
 def seat_features(games: BatchGame) -> np.ndarray:
-    """(n, seats, k), by absolute seat: how each seat's summary differs from the table's mean."""
-    players, seen = games.rules.players, games.observe()
-    seats = seen["observation"][:, f.SEATS :].reshape(len(games), 6, f.SEAT_WIDTH)
+    """Return how each seat's summary differs from the table's mean, with shape (n, seats, k)."""
+    players, observations = games.rules.players, games.observe()
+    seats = observations["observation"][:, f.SEATS :].reshape(len(games), 6, f.SEAT_WIDTH)
     places = (np.arange(players) - games.current_player[:, None]) % players
     own = seats[np.arange(len(games))[:, None], places]
     own = np.concatenate([own[..., SUMMARY], own[..., SUMMARY] * own[..., [f.SEAT_TO_MOVE]]], -1)
-    return (own - own.mean(axis=1, keepdims=True)) * seen["action_mask"].any(axis=1)[:, None, None]
+    return (own - own.mean(axis=1, keepdims=True)) * observations["action_mask"].any(axis=1)[
+        :, None, None
+    ]
 
 
 class Planner:
@@ -37,7 +39,7 @@ class Planner:
         return self.choose(BatchGame.from_observations(observations))[0]
 
     def choose(self, games: BatchGame) -> tuple[np.ndarray, np.ndarray]:
-        """Each mover's best action, and its value to every seat."""
+        """Return each mover's best action, and its value to every seat."""
         tree, rows = games.expand(), np.arange(len(games))
         outcomes = tree.rewards + seat_features(tree.games) @ self.weights
         values = np.zeros((len(games), 18, games.rules.players))

@@ -17,8 +17,8 @@ class ByChampion(mcts.Evaluator):
         self.champion = ripple_agents.load("champion")
 
     def assess(self, state):
-        seen = state.view().observation()
-        return self.champion.assess({key: array[None] for key, array in seen.items()})
+        observation = state.view().observation()
+        return self.champion.assess({key: array[None] for key, array in observation.items()})
 
     def evaluate(self, state):
         value = self.assess(state).margin[0] / 50  # in the units of the "margin" reward
@@ -27,11 +27,12 @@ class ByChampion(mcts.Evaluator):
     def prior(self, state):
         if state.is_chance_node():
             return state.chance_outcomes()
-        odds = self.assess(state).probabilities[0]
-        return [(action, odds[action]) for action in state.legal_actions()]
+        probabilities = self.assess(state).probabilities[0]
+        return [(action, probabilities[action]) for action in state.legal_actions()]
 
 
-games, simulations = (*map(int, sys.argv[1:]), *(40, 30)[len(sys.argv) - 1 :])
+games = int(sys.argv[1]) if len(sys.argv) > 1 else 40
+simulations = int(sys.argv[2]) if len(sys.argv) > 2 else 30
 bot = mcts.MCTSBot(
     pyspiel.load_game("python_ripple(reward=margin)"),
     uct_c=2,

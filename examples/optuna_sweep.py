@@ -30,6 +30,7 @@ class Prune(BaseCallback):
 
 
 def objective(trial):
+    prune = Prune(trial)
     with tempfile.TemporaryDirectory() as folder:
         run = ripple_agents.train(
             out=folder,
@@ -38,17 +39,15 @@ def objective(trial):
             learning_rate=trial.suggest_float("learning_rate", 3e-4, 2e-2, log=True),
             entropy=trial.suggest_float("entropy", 0.005, 0.2, log=True),
             evaluate_every=steps // 5,
-            callback=(prune := Prune(trial)),
+            callback=prune,
         )
     if prune.pruned:
         raise optuna.TrialPruned
     return margin(run.evaluations[-1])
 
 
-pruner, sampler = (
-    optuna.pruners.MedianPruner(n_startup_trials=1),
-    optuna.samplers.TPESampler(seed=0),
-)
+pruner = optuna.pruners.MedianPruner(n_startup_trials=1)
+sampler = optuna.samplers.TPESampler(seed=0)
 study = optuna.create_study(direction="maximize", pruner=pruner, sampler=sampler)
 study.optimize(objective, trials)
 pruned = sum(trial.state == optuna.trial.TrialState.PRUNED for trial in study.trials)

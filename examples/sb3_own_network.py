@@ -22,10 +22,10 @@ class Similarities(BaseFeaturesExtractor):
         self.keys = nn.Parameter(torch.randn(onehot.RANKS, 16) / 4)
         self.values = nn.Parameter(torch.randn(onehot.RANKS, 2))
 
-    def forward(self, seen):
-        planes = seen[:, : onehot.PLANES].reshape(-1, onehot.CARDS, onehot.RANKS)[:, :CARDS]
+    def forward(self, observation):
+        planes = observation[:, : onehot.PLANES].reshape(-1, onehot.CARDS, onehot.RANKS)[:, :CARDS]
         keys = planes @ self.keys
-        parts = keys @ keys.transpose(1, 2), planes @ self.values, seen[:, onehot.PLANES :]
+        parts = keys @ keys.transpose(1, 2), planes @ self.values, observation[:, onehot.PLANES :]
         return torch.cat([part.flatten(1) for part in parts], dim=1)
 
 

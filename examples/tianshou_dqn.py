@@ -47,9 +47,9 @@ class Trained:
     encoding = "features"
 
     @torch.no_grad()
-    def act_batch(self, seen):
-        values = network(seen["observation"])[0].numpy()
-        return np.where(seen["action_mask"], values, -np.inf).argmax(axis=1)
+    def act_batch(self, observations):
+        values = network(observations["observation"])[0].numpy()
+        return np.where(observations["action_mask"], values, -np.inf).argmax(axis=1)
 
 
 print(ripple_agents.evaluate(Trained(), "random", games=100, rounds=1))

@@ -19,16 +19,18 @@ game = ripple_env.env(rounds=1, turn_limit=20)  # so that a rollout holds whole 
 size = game.observation_space("player_0")["observation"].shape[0]
 env = PettingZooWrapper(game, group_map={"seats": game.possible_agents}, use_mask=True, seed=0)
 
-SEEN = ("seats", "observation", "observation")
+OBSERVATION_KEY = ("seats", "observation", "observation")
 network = MLP(size, 18, num_cells=[64])
 actor = ProbabilisticActor(
-    TensorDictModule(network, [SEEN], [("seats", "logits")]),
+    TensorDictModule(network, [OBSERVATION_KEY], [("seats", "logits")]),
     in_keys={"logits": ("seats", "logits"), "mask": ("seats", "action_mask")},
     out_keys=[("seats", "action")],
     distribution_class=MaskedCategorical,
     return_log_prob=True,
 )
-critic = TensorDictModule(MLP(size, 1, num_cells=[64]), [SEEN], [("seats", "state_value")])
+critic = TensorDictModule(
+    MLP(size, 1, num_cells=[64]), [OBSERVATION_KEY], [("seats", "state_value")]
+)
 loss = ClipPPOLoss(actor, critic, entropy_bonus=False)
 loss.set_keys(
     action=("seats", "action"),
@@ -64,9 +66,9 @@ class Trained:
     encoding = "features"
 
     @torch.no_grad()
-    def act_batch(self, seen):
-        logits = network(torch.as_tensor(seen["observation"])).numpy()
-        return np.where(seen["action_mask"], logits, -np.inf).argmax(axis=1)
+    def act_batch(self, observations):
+        logits = network(torch.as_tensor(observations["observation"])).numpy()
+        return np.where(observations["action_mask"], logits, -np.inf).argmax(axis=1)
 
 
 print(ripple_agents.evaluate(Trained(), "random", games=100, rounds=1))

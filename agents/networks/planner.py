@@ -165,10 +165,10 @@ class PlannerNetwork(nn.Module):
         Args:
             games: A batch in the network's encoding.
         """
-        seen = games.observe()
-        parts = map(self, torch.split(torch.as_tensor(seen["observation"]), _CHUNK_SIZE))
+        observations = games.observe()
+        parts = map(self, torch.split(torch.as_tensor(observations["observation"]), _CHUNK_SIZE))
         logits, values = (torch.cat(output).numpy() for output in zip(*parts, strict=True))
-        legal = distinct_moves(seen)
+        legal = distinct_moves(observations)
         places = (np.arange(self.players) - games.current_player[:, None]) % self.players
         values = np.take_along_axis(values, places, axis=1) * legal.any(axis=1, keepdims=True)
         return np.where(legal, logits, -np.inf), values

@@ -125,7 +125,8 @@ def main(arguments: Sequence[str]) -> None:
     reported = 0
     with one_blas_thread():
         for progress in train(options, initial):
-            if (reports := progress.positions * _REPORTS // options.positions) > reported:
+            reports = progress.positions * _REPORTS // options.positions
+            if reports > reported:
                 reported = reports
                 print(
                     f"{progress.positions:,} positions: the policy's regret is "
