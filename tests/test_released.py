@@ -165,7 +165,7 @@ def test_an_older_run_goes_on_against_the_first_champion(tmp_path, monkeypatch):
     for steps in ("1200", "1800"):
         assert train.main(["--resume", str(run), "--steps", steps]) == 0
         assert met[-1].model.league["fixed"].name == "champion-v0"
-        assert met[-1]._evaluator.rivals["champion"].version == "champion-v0"
+        assert met[-1]._evaluator.opponents["champion"].version == "champion-v0"
 
 
 @pytest.fixture(scope="module")

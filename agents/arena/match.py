@@ -116,22 +116,31 @@ class _ChunkPlayer:
     """Plays and counts the games of one chunk."""
 
     def __init__(self, chunk: Chunk, status: Array) -> None:
+        """Deal a chunk's games, and set up their counters.
+
+        `status` is shared memory, in which the current move is noted in case a policy hangs or
+        crashes.
+        """
         self._chunk = chunk
         self._seeds = chunk.seeds()
+        # By game and seat: the position in the lineup that sits there, and its entrant's index.
         self._places = chunk.places()
-        self._sides = np.array(chunk.lineup)[self._places]  # (games, seats)
+        self._sides = np.array(chunk.lineup)[self._places]
         self._games = GameArray.dealt([chunk.rules], self._seeds)
         self._referee = JobReferee(
             chunk.sides, self._games, self._sides, status, chunk.move_timeout, self._actions_of
         )
+
+        # Counters by game and seat, each entrant's histogram of round scores, and luck in points.
         self._counts = np.zeros((*self._sides.shape, tally.COUNTERS))
         self._histograms = np.zeros((len(chunk.sides), tally.SCORES), np.int64)
         self._luck = np.zeros(self._sides.shape)
         self._log: _MoveLog | None = None
-        self._audit = None
+        self._audit = None  # it values each move, if the games are analysed
         if chunk.analyst:
             self._audit = Audit(get_analyst(chunk.analyst), self._games, self._sides)
         self._worst: list[WorstMove] = []
+        # Each text policy's saved decisions, by its entrant's index.
         self._journals = {
             side: Journal(chunk.journal_path(side))
             for side, entrant in enumerate(chunk.sides)

@@ -153,15 +153,20 @@ class _Attack:
         self._resume_options = resume_options
 
     def play_first_games(self, setup: Mapping[str, Any]) -> None:
-        """Play a few games, to find a broken policy at the start or a changed one on resuming."""
-        games = self._folder.folder / GAMES_FOLDER
+        """Play a few games against the target before training.
+
+        On a new attack, they find a broken policy early. On resuming, they detect a changed one.
+        """
+        games_folder = self._folder.folder / GAMES_FOLDER
         if "games" not in self._folder.setup:  # no work depends on them, so the policy may change
             self._folder.begin(setup)
-            shutil.rmtree(games, ignore_errors=True)
-        elif self._resume_options.checks_for_changes and not any(games.glob("first/kept/*.npz")):
+            shutil.rmtree(games_folder, ignore_errors=True)
+        elif self._resume_options.checks_for_changes and not any(
+            games_folder.glob("first/kept/*.npz")
+        ):
             self._resume_options.refuse("the games that identify its policy are gone")
-        few = _FIRST_SLOW_GAMES if self._target.is_slow else _FIRST_GAMES
-        first = self._games.play("first", [self._plain_champion], few, lambda *_: None)
+        n_games = _FIRST_SLOW_GAMES if self._target.is_slow else _FIRST_GAMES
+        first = self._games.play("first", [self._plain_champion], n_games, lambda *_: None)
         if "prompt" in first.versions and not (self._folder.folder / EXPLOIT_FILE).exists():
             check_prompt(first.versions["prompt"], self._resume_options)
         self._games.resume_options = replace(self._resume_options, is_requested=True, changed=KEEP)
@@ -175,8 +180,8 @@ class _Attack:
             self._folder.update_setup(**self._plan(steps, minutes, move_seconds))
         games, trainings = self._folder.setup["games"], self._training_jobs()
         reused = sum(training.saved_progress()["steps"] for training in trainings.values())
-        left = 1 - self._trained_share(trainings)
-        estimate = _format_duration(self._estimate_seconds(minutes, move_seconds, left))
+        remaining_share = 1 - self._trained_share(trainings)
+        estimate = _format_duration(self._estimate_seconds(minutes, move_seconds, remaining_share))
         self._progress(0, f"This should take about {estimate}, on {self._backend.workers} cores.")
         self._train(trainings)
 
@@ -240,7 +245,10 @@ class _Attack:
     def _plan(
         self, steps: int | None, minutes: float | None, move_seconds: float
     ) -> dict[str, Any]:
-        """Decide the attackers' lengths and the games. These are saved, as machines vary."""
+        """Decide each attacker's training length, and the number of games that measure it.
+
+        The plan is saved, so that an attack that resumes on another machine keeps it.
+        """
         if minutes is None:
             assert steps is not None
             lengths = {name: math.ceil(steps * recipe.share) for name, recipe in RECIPES.items()}
@@ -294,8 +302,10 @@ class _Attack:
     def _trained_share(self, trainings: Mapping[str, TrainingJob]) -> float:
         return sum(self._trained_shares(trainings).values()) / len(trainings)
 
-    def _estimate_seconds(self, minutes: float | None, move_seconds: float, left: float) -> float:
-        """Roughly forecast the remaining time, if the share `left` of training is to come."""
+    def _estimate_seconds(
+        self, minutes: float | None, move_seconds: float, remaining_share: float
+    ) -> float:
+        """Roughly forecast the remaining time, given the share of training that is still to do."""
         target_seconds, workers = (self._rules.players - 1) * move_seconds, self._backend.workers
         if minutes is None:
             lengths = self._folder.setup["lengths"]
@@ -312,7 +322,9 @@ class _Attack:
         seconds_per_round = _MOVES_PER_SEAT * (
             target_seconds + self._rules.players * _SECONDS_PER_MOVE
         )
-        return float(training * left + games * self._rounds_per_game * seconds_per_round / workers)
+        return float(
+            training * remaining_share + games * self._rounds_per_game * seconds_per_round / workers
+        )
 
     def _train(self, trainings: Mapping[str, TrainingJob]) -> None:
         """Train the unfinished attackers, and report progress until they are done."""
@@ -354,16 +366,20 @@ class _Attack:
             network.save(path, [self._rules], {"copy_of": self._champion})
 
 
-def _add_training_curve(row: Attacker, training: TrainingJob, measured: Entrant) -> Attacker:
-    """Add an attacker's learning curve, and the steps after which it had the measured weights."""
+def _add_training_curve(result: Attacker, training: TrainingJob, attacker: Entrant) -> Attacker:
+    """Return an attacker's result with its training steps and its learning curve filled in.
+
+    `best_steps` is the step count of the checkpoint that was chosen as its best, which is
+    `attacker`.
+    """
     progress = training.saved_progress()
     points = [(record["steps"], *record["margins"][TARGET]) for record in progress["evaluations"]]
     curve = [
         {"steps": steps, "margin": margin, "margin_ci": interval}
         for steps, margin, *interval in points
     ]
-    best_steps = read_meta(measured.sources.paths[0])["provenance"]["steps"]
-    return replace(row, steps=progress["steps"], curve=curve, best_steps=best_steps)
+    best_steps = read_meta(attacker.sources.paths[0])["provenance"]["steps"]
+    return replace(result, steps=progress["steps"], curve=curve, best_steps=best_steps)
 
 
 def _describe_progress(name: str, progress: Mapping[str, Any]) -> str:
@@ -374,8 +390,6 @@ def _describe_progress(name: str, progress: Mapping[str, Any]) -> str:
 
 def _format_duration(seconds: float) -> str:
     minutes = max(1, round(seconds / 60))
-    return (
-        f"{minutes / 60:.1f} hours"
-        if minutes > 120
-        else f"{minutes} minute{('s' if minutes > 1 else '')}"
-    )
+    if minutes > 120:
+        return f"{minutes / 60:.1f} hours"
+    return "1 minute" if minutes == 1 else f"{minutes} minutes"

@@ -81,22 +81,34 @@ class TwoSeats(nn.Module):
 
     def forward(self, observation: Tensor) -> tuple[Tensor, Tensor]:
         """Return logits (n, 18) and values (n, 1)."""
-        cards, columns, table = self._relate(observation)
-        games, by_slot = len(observation), (len(observation), ROWS, COLUMNS, -1)
-        own, theirs = cards[:, :SLOTS].view(by_slot), cards[:, SLOTS:_GRIDS].view(by_slot)
-        context = columns[:, :1], self.positions, cards[:, _GRIDS].view(games, 1, 1, -1)
-        slots = torch.cat([own, own.flip(1), *(part.expand(by_slot) for part in context)], dim=-1)
-        slots = self.slot(slots).relu()
-        pairs = slots.sum(1)
-        pairs = (self.column(pairs) + self.beside(self.neighbours @ pairs)).relu()
-        their_pairs = self.their_column(torch.cat([theirs.sum(1), columns[:, 1]], dim=-1)).relu()
-        summary = pairs.sum(1), their_pairs.sum(1), cards[:, _GRIDS:].flatten(1), table
+        cards, column_likeness, table = self._relate(observation)
+        games = len(observation)
+        by_slot = (games, ROWS, COLUMNS, -1)
+        own_cards = cards[:, :SLOTS].view(by_slot)
+        their_cards = cards[:, SLOTS:_GRIDS].view(by_slot)
+        held_card = cards[:, _GRIDS].view(games, 1, 1, -1)
+
+        # Each of the observer's slots sees its card, its column's other card, and the held card.
+        context = [
+            part.expand(by_slot) for part in (column_likeness[:, :1], self.positions, held_card)
+        ]
+        slots = self.slot(torch.cat([own_cards, own_cards.flip(1), *context], dim=-1)).relu()
+        # Each column sums its two slots, and is mixed with its neighbours.
+        columns = slots.sum(1)
+        columns = (self.column(columns) + self.beside(self.neighbours @ columns)).relu()
+        their_inputs = torch.cat([their_cards.sum(1), column_likeness[:, 1]], dim=-1)
+        their_columns = self.their_column(their_inputs).relu()
+
+        summary = columns.sum(1), their_columns.sum(1), cards[:, _GRIDS:].flatten(1), table
         trunk = self.trunk(torch.cat(summary, dim=1)).relu()
         trunk = trunk + self.trunk2(trunk).relu()
-        question = self.column_question(pairs) + self.trunk_question(trunk)[:, None]
-        slot_logits = (slots * question[:, None]).sum(-1).flatten(1) / slots.shape[-1] ** 0.5
-        out = self.out(trunk)
-        return torch.cat([slot_logits, out[:, :-1]], dim=1), out[:, -1:]
+
+        # A slot's logit is the dot product of its features with a query from its column and the
+        # trunk.
+        query = self.column_question(columns) + self.trunk_question(trunk)[:, None]
+        slot_logits = (slots * query[:, None]).sum(-1).flatten(1) / slots.shape[-1] ** 0.5
+        other_outputs = self.out(trunk)  # the other actions' logits, and then the value
+        return torch.cat([slot_logits, other_outputs[:, :-1]], dim=1), other_outputs[:, -1:]
 
     def _relate(self, observation: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return the features of each card, each column and the table, by steps 1 to 3 above."""

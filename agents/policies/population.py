@@ -29,6 +29,7 @@ def stored_members() -> dict[str, Any]:
 
 
 def _best_moves(features: Array, masks: Array, strengths: Array) -> Array:
+    """Return the preferred legal move in each game, for players with these habit strengths."""
     actions: Array = points_with_habits(features, masks, strengths).argmax(axis=1)
     return actions
 
@@ -56,12 +57,15 @@ class Population(BuiltInPolicy):
         self.reset(seed)
 
     def reset(self, seed: int) -> None:
+        """Select the member that plays when the policy's methods are called directly."""
         self._own = derive_seed(seed, NAME) % len(self._strengths)
 
     def _choose(self, observations: Array, masks: Array) -> Array:
+        """Play as the member that `reset` selected, whose index is `_own`."""
         return _best_moves(observations, masks, self._strengths[[self._own] * len(observations)])
 
     def _act_in_games(self, games: GameArray, rows: Array) -> Array:
+        """Play each of these games as the member that its own seed selects."""
         observations = games.observe(self.encoding, rows)
         strengths = self._strengths[self._member_indices(games, rows)]
         return _best_moves(observations["observation"], observations["action_mask"], strengths)
@@ -80,6 +84,7 @@ class Population(BuiltInPolicy):
 
 @kernel
 def _draw_members(states: Array, rows: Array, members: int, out: Array) -> None:
+    """Write a random member's index for each game, from that game's seed."""
     for index in range(len(rows)):
         bits = rng.stream(states[rows[index]]["seed"], rng.OPPONENT, _STREAM)
         out[index] = rng.below(bits, members)

@@ -45,6 +45,7 @@ _MOVED = {
     "policies.neural:_Critic": "policies.neural:NeuralPolicy",
     "study.self_play.network": "networks.planner",
     "study.self_play.network:Network": "networks.planner:PlannerNetwork",
+    "training.callbacks:_Timer": "training.callbacks:_StepTimer",
     "training.onehot_policy:_Network": "networks.two_seats:TwoSeats",
     "user_code.copies:CodeCopy": "user_code.code:Code",
 }

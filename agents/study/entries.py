@@ -26,7 +26,7 @@ from .task import Task
 Algorithm: TypeAlias = str | Callable[[Task, int], Iterator[Any]]
 SINGLE_SEAT = ("maskable-ppo", "ppo", "dqn", "ripple-ppo")
 SELF_PLAY = ("maskable-ppo", "ripple-ppo", "td", "alphazero")
-BOTH_TRACKS = "ripple-ppo"  # one file serves them
+BOTH_TRACKS = "ripple-ppo"  # its one module serves both single-seat and self-play tasks
 BUILT_IN = tuple(dict.fromkeys(SINGLE_SEAT + SELF_PLAY))
 _RESERVED_SUFFIX = re.compile(r" \((reference|earlier code)[^()]*\)$")
 _PLAIN = (bool, int, float, str, tuple, list, type(None))
@@ -34,7 +34,7 @@ _PLAIN = (bool, int, float, str, tuple, list, type(None))
 
 @dataclass(frozen=True)
 class Entry:
-    """An algorithm in a study: a reference that is `built_in`, or else a `shipment` of code."""
+    """An algorithm in a study: either a `built_in` reference, or a `shipment` of a user's code."""
 
     name: str
     sources: Sources
@@ -43,7 +43,7 @@ class Entry:
     built_in: str | None = None
     settings: dict[str, Any] | None = None  # a partial's keywords, as JSON
     sha256: str | None = None  # of a user's files and settings
-    is_named: bool = False  # by its user
+    is_named: bool = False  # whether its user chose the name
 
     @property
     def source(self) -> tuple[Path, str] | None:
@@ -95,10 +95,8 @@ def load_entries(algorithms: Sequence[Algorithm | Mapping[str, Algorithm]]) -> l
                 f"{entry.name} is the name of a built-in algorithm: give yours another, as in "
                 f'run_study({{"my-{entry.name}": learn}}, ...)'
             )
-    names, sources = (
-        {entry.name for entry in entries},
-        {entry.source or entry.name for entry in entries},
-    )
+    names = {entry.name for entry in entries}
+    sources = {entry.source or entry.name for entry in entries}
     if min(len(names), len(sources)) < len(entries):
         raise RippleValueError("two of the algorithms have the same name, or are the same function")
     return entries
@@ -115,7 +113,10 @@ def _with_user_name(name: str, entry: Entry) -> Entry:
 
 
 def load_entry(algorithm: Algorithm, preloaded: Collection[str] = ()) -> Entry:
-    """Load an algorithm, check its signature and hash it. `pack_for_workers` takes `preloaded`."""
+    """Load an algorithm, check its signature, and hash its code.
+
+    `preloaded` names the modules that were imported beforehand, for `pack_for_workers`.
+    """
     if isinstance(algorithm, str) and algorithm in BUILT_IN:
         sources = Sources(_reference_hashes(algorithm) | settings_hashes(None))
         return Entry(algorithm, sources, has_user_code=False, built_in=algorithm)
@@ -128,12 +129,7 @@ def load_entry(algorithm: Algorithm, preloaded: Collection[str] = ()) -> Entry:
         forget_edited_modules()
         name, code, learn = algorithm, Code.of(algorithm), import_attribute(algorithm)
     elif inspect.isfunction(_unwrap_partial(algorithm)):
-        settings = [
-            f"{key}={value!r}" for key, value in (partial_settings(algorithm) or {}).items()
-        ]
-        name = _unwrap_partial(algorithm).__name__ + (
-            f"({', '.join(settings)})" if settings else ""
-        )
+        name = _function_label(algorithm)
         code, learn = Code.of_object(algorithm, name), algorithm
     else:
         raise RippleTypeError(
@@ -156,24 +152,36 @@ def load_entry(algorithm: Algorithm, preloaded: Collection[str] = ()) -> Entry:
     return Entry(
         name,
         replace(sources, hashes=hashes),
-        not (is_reference and is_plain),
-        pack_for_workers(code, learn, preloaded),
+        has_user_code=not (is_reference and is_plain),
+        shipment=pack_for_workers(code, learn, preloaded),
         settings=partial_settings(learn),
         sha256=sources.sha256,
     )
 
 
-def _reference_hashes(built_in: str) -> dict[str, str]:
-    """Return hashes that identify a reference algorithm, so that no other can take its name.
+def _function_label(algorithm: Any) -> str:
+    """Return a function's name, followed by a partial's keywords, as in "learn(rate=2)"."""
+    name: str = _unwrap_partial(algorithm).__name__
+    settings = [f"{key}={value!r}" for key, value in (partial_settings(algorithm) or {}).items()]
+    return f"{name}({', '.join(settings)})" if settings else name
 
-    Someone may edit its source in a checkout. That is compared only within one version of Ripple.
+
+def _reference_hashes(built_in: str) -> dict[str, str]:
+    """Return the hashes of a reference algorithm's versioned name, and of its source files.
+
+    They stop a study from pooling its runs with those of other code under the same name. A file's
+    key includes Ripple's version, so its hash is compared only within one release, where it detects
+    an edit in a checkout. For a user's algorithm, `built_in` is empty, and no file is hashed.
     """
-    here, name = Path(__file__).parent, algorithm_in_file_names(built_in)
-    files = [*here.rglob(f"{built_in.replace('-', '_')}.py"), *here.glob("kit/*.py")]
-    return {ALGORITHM_HASH: hashlib.sha256(name.encode()).hexdigest()} | {
-        f"{path.relative_to(here).as_posix()} in Ripple {__version__}": content_hash(path)
-        for path in (files if built_in else ())
-    }
+    versioned_name = algorithm_in_file_names(built_in)
+    hashes = {ALGORITHM_HASH: hashlib.sha256(versioned_name.encode()).hexdigest()}
+    if built_in:
+        package = Path(__file__).parent
+        files = [*package.rglob(f"{built_in.replace('-', '_')}.py"), *package.glob("kit/*.py")]
+        for path in files:
+            key = f"{path.relative_to(package).as_posix()} in Ripple {__version__}"
+            hashes[key] = content_hash(path)
+    return hashes
 
 
 def _unwrap_partial(algorithm: Any) -> Any:

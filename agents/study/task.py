@@ -109,7 +109,9 @@ class Task:
         """
         from ripple_env.sb3 import make_vec_env
 
-        return make_vec_env(n_envs, **self._spec.keywords(keywords), _supervisor=self._next_meter())
+        return make_vec_env(
+            n_envs, **self._spec.keywords(keywords), _supervisor=self._new_supervisor()
+        )
 
     def make_batch(self, games: int, **keywords: Any) -> BatchGame:
         """Make many games of a self-play task, in which the algorithm plays every seat.
@@ -146,7 +148,7 @@ class Task:
     def _supervising(self) -> Iterator[None]:
         """Count the steps of any environment that is made by the task's id within the block."""
         before = dict(tasks.supervisors)
-        tasks.supervisors[self._name] = self._next_meter
+        tasks.supervisors[self._name] = self._new_supervisor
         try:
             yield
         finally:
@@ -159,7 +161,7 @@ class Task:
         with self._supervising(), counting_other_moves(self._count_simulated):
             yield
 
-    def _next_meter(self) -> "_Meter":
+    def _new_supervisor(self) -> "_Meter":
         """Return a supervisor for a new environment, with its own stream of seeds."""
         self._check_process()
         self._environments += 1
@@ -194,14 +196,17 @@ def _check_budget(used: int, limit: int | None, unit: str) -> int:
 
 
 class _Meter(tasks.TaskSupervisor):
-    """The supervisor of one of a task's environments, which seeds it and counts its steps."""
+    """Seeds one of a task's environments, and counts its steps against the task's budget."""
 
-    def __init__(self, task: Task, number: int) -> None:
+    def __init__(self, task: Task, env_index: int) -> None:
         super().__init__(task.name)
-        self._task, self._number = task, number
+        self._task = task
+        self._number = env_index  # so that each of a task's environments has its own seeds
+        # In self-play every seat's move is a step. Otherwise `count_steps` counts the learner's.
         self.count_moves = task._count_steps if self._spec.self_play else None
 
     def seed_for(self, seed: int | None, row: int) -> int:
+        """Return a game's real seed, by hashing the requested one with the run's."""
         given = f"game {row}" if seed is None else check_int("seed", seed, 0, MAX_SEED)
         return derive_seed(self._task._seed, "training", self._task.name, self._number, given)
 
@@ -214,13 +219,17 @@ class _Meter(tasks.TaskSupervisor):
 
 
 class _Simulator(Supervisor):
-    """The supervisor of copies of a task's games, whose moves count as simulated positions."""
+    """Counts the moves in copies of a task's games, which planners make, as simulated.
+
+    A stored policy may hold such a copy, so pickles name this class.
+    """
 
     def __init__(self, task: Task) -> None:
         self._task = task
 
     @property
     def count_moves(self) -> Any:  # type: ignore[override]
-        # A study's test counts apart, and a copy may have been saved within a policy.
+        # Use the process-wide counter if there is one, as in a study. Use it too if this copy was
+        # unpickled with a policy, and so has no live task.
         is_trial = Supervisor.count_moves is not None or self._task._process != os.getpid()
         return Supervisor.count_moves if is_trial else self._task._count_simulated

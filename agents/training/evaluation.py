@@ -29,16 +29,19 @@ _STEPS_PER_FINAL_ROUND, _MIN_FINAL_ROUNDS = 500, 60
 
 
 class Evaluator:
-    """Plays a run's policy against the baselines, and against `judge` if there is one.
+    """Plays a run's policy against the baselines, and against one other opponent if given.
 
-    `judge`, which is the fixed opponent or the first weights, decides which policy is best. Without
-    one, the baselines do.
+    `deciding_opponent` maps a name to the run's fixed opponent, or to its initial weights. The
+    margin against it decides which policy is the best. If it is empty, the margins against the
+    baselines do.
     """
 
-    def __init__(self, model: RipplePPO, judge: Mapping[str, Entrant], fine_tunes: bool) -> None:
+    def __init__(
+        self, model: RipplePPO, deciding_opponent: Mapping[str, Entrant], fine_tunes: bool
+    ) -> None:
         self._model, self._settings, self._fine_tunes = model, model.settings, fine_tunes
-        self.rivals = {name: load_entrant(name) for name in BASELINES} | dict(judge)
-        self._judges = tuple(judge) or BASELINES
+        self.opponents = {name: load_entrant(name) for name in BASELINES} | dict(deciding_opponent)
+        self._deciding_opponents = tuple(deciding_opponent) or BASELINES
         self.tables = [replace(rules, rounds=1) for rules in dict.fromkeys(self._settings.tables())]
 
     @property
@@ -54,7 +57,7 @@ class Evaluator:
         if every:
             return steps // every > (steps - self.steps_since_last) // every
         progress_since_last = abs(progress - (evaluations[-1]["progress"] if evaluations else 0))
-        if TARGET in self._judges and progress_since_last >= 1 / _ATTACK_EVALUATIONS:
+        if TARGET in self._deciding_opponents and progress_since_last >= 1 / _ATTACK_EVALUATIONS:
             return True
         return (
             progress_since_last >= 1 / _EVALUATIONS
@@ -63,7 +66,7 @@ class Evaluator:
 
     def evaluate(self, policy: Any, progress: float) -> bool:
         """Append to the model's evaluations, and return whether this policy is now the best."""
-        model, pairings = self._model, list(itertools.product(self.rivals, self.tables))
+        model, pairings = self._model, list(itertools.product(self.opponents, self.tables))
         with model.group.stopwatch("evaluation"):  # the workers split the pairings
             own_results = [
                 (name, self._margin(policy, name, rules, self.steps_since_last))
@@ -71,8 +74,10 @@ class Evaluator:
             ]
             results = list(itertools.chain(*model.group.all_gather(own_results)))
         margins = {
-            rival: np.mean([margin for name, margin in results if name == rival], axis=0).tolist()
-            for rival in self.rivals
+            opponent: np.mean(
+                [margin for name, margin in results if name == opponent], axis=0
+            ).tolist()
+            for opponent in self.opponents
         }
         past_scores = self._past_scores()
         model.evaluations.append(
@@ -82,7 +87,7 @@ class Evaluator:
             model.logger.record(f"margin/{name}", margin)
         # A later policy is usually better, so it takes over unless it is measurably worse. But
         # trained first weights are as likely to be the better, so it has to outscore those.
-        mean, _, high = np.mean([margins[name] for name in self._judges], axis=0)
+        mean, _, high = np.mean([margins[name] for name in self._deciding_opponents], axis=0)
         return not past_scores or bool(
             high >= max(past_scores) and (mean > past_scores[0] or not self._fine_tunes)
         )
@@ -93,7 +98,7 @@ class Evaluator:
         for rules in self.tables:
             for name in dict.fromkeys(["greedy", self._settings.opponent or "greedy"]):
                 rounds = FINAL_ROUNDS if name == "greedy" else self._affordable_rounds()
-                yield rules, name, quick_pairing(policy, self.rivals[name], rules, rounds, seed)
+                yield rules, name, quick_pairing(policy, self.opponents[name], rules, rounds, seed)
 
     def final_champion_margins(self, policy: Any) -> Iterator[tuple[Rules, list[float]]]:
         """Play a finished policy against the champion, and yield its margin at each table size."""
@@ -109,21 +114,21 @@ class Evaluator:
         return min(FINAL_ROUNDS, steps // _STEPS_PER_FINAL_ROUND + _MIN_FINAL_ROUNDS)
 
     def _margin(self, policy: Any, name: str, rules: Rules, steps: int) -> list[float]:
-        """Return the margin against one rival, over more rounds if `steps` is larger."""
+        """Return the margin against one opponent, over more rounds if `steps` is larger."""
         if name == FIRST_WEIGHTS and not self._model.num_timesteps:
             return [0.0, 0.0, 0.0]
-        rival, min_rounds = self.rivals[name], _MIN_ROUNDS
-        if self._fine_tunes and name in self._judges and not rival.is_slow:
+        opponent, min_rounds = self.opponents[name], _MIN_ROUNDS
+        if self._fine_tunes and name in self._deciding_opponents and not opponent.is_slow:
             min_rounds *= _FINE_TUNING_FACTOR
         games = int(np.clip(steps / _STEPS_PER_ROUND / len(self.tables), min_rounds, _MAX_ROUNDS))
         seed = derive_seed(self._settings.seed, "validation")
-        return corrected_margin(quick_pairing(policy, rival, rules, games, seed))
+        return corrected_margin(quick_pairing(policy, opponent, rules, games, seed))
 
     def _past_scores(self) -> list[float]:
-        """Return the mean margin against the judges in each earlier evaluation."""
+        """Return each earlier evaluation's mean margin against the deciding opponents."""
         margins = (evaluation["margins"] for evaluation in self._model.evaluations)
         return [
-            float(np.mean([by_rival[name][0] for name in self._judges]))
-            for by_rival in margins
-            if set(self._judges) <= by_rival.keys()
+            float(np.mean([by_opponent[name][0] for name in self._deciding_opponents]))
+            for by_opponent in margins
+            if set(self._deciding_opponents) <= by_opponent.keys()
         ]

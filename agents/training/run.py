@@ -123,10 +123,12 @@ class TrainingRun:
         self._unsaved_state = UnsavedState(self.model)
         self._check_size()
 
-        judge = {str(settings.opponent): opponent} if opponent else {}
+        deciding_opponent = {str(settings.opponent): opponent} if opponent else {}
         if self._initial_weights is not None:
-            judge = {FIRST_WEIGHTS: load_entrant(self.model.policy.player(self._initial_weights))}
-        self._evaluator = Evaluator(self.model, judge, "init" in self._inputs)
+            deciding_opponent = {
+                FIRST_WEIGHTS: load_entrant(self.model.policy.player(self._initial_weights))
+            }
+        self._evaluator = Evaluator(self.model, deciding_opponent, "init" in self._inputs)
 
     @property
     def policy(self) -> Any:

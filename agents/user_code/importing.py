@@ -48,7 +48,7 @@ def import_module_of(spec: str) -> ModuleType:
         allow_sibling_imports(path.resolve())
     elif str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # only now, since the folder may be someone else's
-    before = users_modules()
+    modules_before = users_modules()
     try:
         with wrap_user_errors(spec):
             module = importlib.import_module(name)
@@ -57,7 +57,7 @@ def import_module_of(spec: str) -> ModuleType:
         if isinstance(error.__cause__, ModuleNotFoundError) and f"{name}.".startswith(f"{absent}."):
             raise RippleValueError(f"cannot load {spec}: {error.__cause__}") from None
         raise
-    _remember_import(module, before)
+    _remember_import(module, modules_before)
     return module
 
 
@@ -76,7 +76,8 @@ def resolve_class(given: Any, advice: str) -> Any:
 
 def import_attribute(spec: str) -> Any:
     """Import a spec's module or file, and return the attribute that the spec names."""
-    module, (source, _, attribute) = import_module_of(spec), spec.rpartition(":")
+    module = import_module_of(spec)
+    source, _, attribute = spec.rpartition(":")
     if not hasattr(module, attribute):
         raise RippleValueError(f"cannot load {spec}: {source} has no attribute {attribute!r}")
     return getattr(module, attribute)
@@ -114,16 +115,23 @@ def _file_stamp(path: Path) -> str:
     return content_hash(path)
 
 
-def _remember_import(module: ModuleType, before: dict[str, ModuleType]) -> None:
-    """Record the files and globals of a new import, for `forget_edited_modules`."""
-    earlier = {Path(str(other.__file__)) for other in before.values()}
-    for path in set(source_files(module)) - earlier:
-        _imported_files.update({file: _file_stamp(file) for file in files_named_in(path)})
-        if not (module.__name__.startswith(FILE_MODULES) and str(path) == module.__file__):
-            _imported_files[path] = _file_stamp(path)  # a file's own hash is in its module's name
-    for name, new in users_modules().items():
-        if name not in before:
-            _first_globals[name] = dict(vars(new))
+def _remember_import(module: ModuleType, modules_before: dict[str, ModuleType]) -> None:
+    """Record the state of a module that was just imported, so that a later edit can be detected.
+
+    That is a stamp of each source and data file that it brought in, and each new module's globals.
+    `modules_before` holds the user's modules from before the import.
+    """
+    files_before = {Path(str(other.__file__)) for other in modules_before.values()}
+    for path in set(source_files(module)) - files_before:
+        for data_file in files_named_in(path):
+            _imported_files[data_file] = _file_stamp(data_file)
+        # A file that a spec names needs no stamp, since its hash is in its module's name.
+        is_spec_file = module.__name__.startswith(FILE_MODULES) and str(path) == module.__file__
+        if not is_spec_file:
+            _imported_files[path] = _file_stamp(path)
+    for name, new_module in users_modules().items():
+        if name not in modules_before:
+            _first_globals[name] = dict(vars(new_module))
 
 
 def _module_name(path: Path) -> str:

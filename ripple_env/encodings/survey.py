@@ -74,25 +74,25 @@ class Grid(NamedTuple):
 
 @inline
 def row(array: Array, index: int = 0) -> Lanes:
-    """Load one row of a survey, or a constant, as lanes."""
+    """Load one row of 16 values, from the scratch array or from a constant, as a SIMD vector."""
     return load(array, index * LANES, LANES)
 
 
 @inline
 def put_row(survey: Array, index: int, lanes: Lanes) -> None:
-    """Store lanes as one row of a survey."""
+    """Store a SIMD vector of 16 values as one row of the scratch array `survey`."""
     store(survey, index * LANES, LANES, lanes)
 
 
 @inline
 def entry(survey: Array, index: int, lane: Any) -> Any:
-    """Return one lane of one row of a survey."""
+    """Return a single value from one row of the scratch array `survey`."""
     return survey[np.uintp(index * LANES + lane)]
 
 
 @inline
 def first_row(seat: int) -> int:
-    """Return the index of a seat's first row in a survey."""
+    """Return the index of a seat's first row in the scratch array."""
     return _TABLE_ROWS + seat * _SEAT_ROWS
 
 
@@ -134,7 +134,7 @@ def expected_points(card: int) -> Any:
 
 @inline
 def grid_of(survey: Array, seat: int) -> Grid:
-    """Load a seat's `Grid` from a survey."""
+    """Load a seat's `Grid` from the scratch array `survey`."""
     base = first_row(seat)
     keys, costs = row(survey, base + _SLOT_KEYS), row(survey, base + _SLOT_COSTS)
     return Grid(row(survey, base + _FACES), keys, row(survey, base + _PAIRS), costs)
@@ -192,10 +192,8 @@ def survey_stock(cards: Array, survey: Array) -> Any:
 def survey_grid(cards: Array, seat: int, survey: Array) -> None:
     """Store a seat's `Grid`. This is the first of three stages for each seat."""
     faces = (load(cards, seat * s.SEAT_SIZE, LANES) - NO_CARD) * row(_IS_SLOT)
-    keys, base = (
-        take(load(_KEY_LANES, (cards[s.MATCH_BY_POINTS], 0), LANES), faces),
-        first_row(seat),
-    )
+    keys = take(load(_KEY_LANES, (cards[s.MATCH_BY_POINTS], 0), LANES), faces)
+    base = first_row(seat)
     put_row(survey, base + _FACES, faces)
     put_row(survey, base + _SLOT_KEYS, keys)
     put_row(survey, base + _PAIRS, where(keys == of_partner(keys), keys, 0))

@@ -1,7 +1,8 @@
 """The "features" encoding of a table, for its first seat. `engine.feature_layout` defines it.
 
-An array *by kind* has an entry for NO_CARD, which is 0, and then one for each rank. A *set*
-of kinds is an integer with a bit for each, in the same order.
+A card's *kind* is what decides its matches: its rank, or its points under that rule. An array *by
+kind* has an entry for NO_CARD, which is 0, and then one for each rank. A *bitmask* of kinds is an
+integer with a bit for each, in the same order.
 """
 
 from typing import NamedTuple
@@ -42,8 +43,8 @@ class _Survey(NamedTuple):
     live: Array  # the kind, if the card is live
     pair_wants: Array  # the want for a card that would pair this one, times `_WANT_UNIT`
     wants: Array  # (players, 15): by kind
-    can_ripple: Array  # (players,): the set of kinds that the seat has a ripple move with
-    odds: Array  # (15,): by kind, that it is the next stock card; and the next three
+    can_ripple: Array  # (players,): a bitmask of the kinds that the seat has a ripple move with
+    odds: Array  # (15,), like the next three: the chance that the next stock card has each kind
     held: Array  # is it the held card's?
     tops: Array  # how many piles have it on top
     seconds: Array
@@ -66,21 +67,22 @@ def _highest_by_kind(grids: Array, values: Array) -> Array:
     return highest.at[seats, grids - NO_CARD].max(values, mode="promise_in_bounds")
 
 
-def _as_sets(cards: Array) -> Array:
-    """Return, for each card, the set that holds only its kind. NO_CARD's set is empty."""
+def _as_bitmasks(cards: Array) -> Array:
+    """Return an integer for each card, with only the bit of its kind set, or 0 for NO_CARD."""
     return jnp.int32(cards != NO_CARD) << (cards - NO_CARD)
 
 
-def _is_in(kind_set: Array, cards: Array) -> Array:
-    """Return whether each card's kind is in the set."""
-    return kind_set & _as_sets(cards) != 0
+def _is_in(bitmask: Array, cards: Array) -> Array:
+    """Return whether each card's kind has its bit set in `bitmask`."""
+    return bitmask & _as_bitmasks(cards) != 0
 
 
 def _repeated_kinds(cards: Array) -> Array:
-    """Return the set of the kinds that occur more than once."""
-    seen = repeated = jnp.int32(0)
-    for kind in _as_sets(cards):
-        seen, repeated = seen | kind, repeated | seen & kind
+    """Return a bitmask of the kinds that occur more than once among these cards."""
+    once = repeated = jnp.int32(0)
+    for bit in _as_bitmasks(cards):
+        repeated = repeated | (once & bit)
+        once = once | bit
     return repeated
 
 
@@ -116,7 +118,9 @@ def _make_survey(options: Options, table: Table) -> _Survey:
     return _Survey(
         *(grids, pairs, costs, live, pair_wants),
         wants=wants / _WANT_UNIT,
-        can_ripple=jnp.bitwise_or.reduce(_as_sets(grids) * (partners(grids) == NO_CARD), axis=1),
+        can_ripple=jnp.bitwise_or.reduce(
+            _as_bitmasks(grids) * (partners(grids) == NO_CARD), axis=1
+        ),
         odds=in_stock / jnp.maximum(pool.sum(), 1),
         held=_one_hot_kinds(kinds(options, table.held)),
         tops=_one_hot_kinds(kinds(options, table.piles[:, 0])).sum(0),
