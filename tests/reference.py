@@ -133,7 +133,8 @@ class Reference:
             list(zip(grid, up, strict=True)) for grid, up in zip(self.grids, self.up, strict=True)
         ]
         down = [card for grid in slots for card, up in grid if not up]
-        stock = self.stock + secret
+        stock = Counter(self.stock + secret)
+        unseen = Counter(self.stock + secret + down)
         return {
             "current_player": self.mover,
             "round": self.round,
@@ -141,8 +142,8 @@ class Reference:
             "grids": [card if up else -1 for grid in slots for card, up in grid],
             "discards": tuple(map(tuple, self.piles)),
             "held": None if secret else self.held,
-            "unseen": [(stock + down).count(rank) for rank in range(14)],
-            "stock_counts": [stock.count(rank) for rank in range(14)] if self.reshuffled else None,
+            "unseen": [unseen[rank] for rank in range(14)],
+            "stock_counts": [stock[rank] for rank in range(14)] if self.reshuffled else None,
             "stock_size": len(self.stock),
             "closer": self.closer,
             "turns": self.turns,

@@ -67,7 +67,7 @@ def play_beside_reference(rules, seed, style):
     game, rng = Game(rules, seed), random.Random(seed)
     model = reference.Reference(rules, lambda: hidden_cards(game))
     while True:
-        for seat in (model.mover, rng.randrange(rules.players)):
+        for seat in {model.mover, rng.randrange(rules.players)}:
             expected = model.view(seat)
             assert as_plain(game.view(seat), expected) == expected
         assert game.is_over == (model.phase == "OVER")

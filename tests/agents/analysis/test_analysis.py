@@ -15,11 +15,11 @@ from helpers import OPTIONS, dawdle, position, refusal
 
 from benchmarks.mistakes import FAULTS, Faulty
 from ripple_agents import Results, evaluate, load, move_values
-from ripple_agents.reports import viewer
 from ripple_agents.analysis.analyst import get_analyst
 from ripple_agents.analysis.mistakes import MISTAKE_KINDS, classify_mistakes
 from ripple_agents.analysis.review import review
 from ripple_agents.cli import play, replay
+from ripple_agents.reports import viewer
 from ripple_env import DISCARD, DRAW_STOCK, TAKE_PILE, Game, Phase, Replay, Rules
 from ripple_env.game.game import ONLY_ROW
 
@@ -40,9 +40,14 @@ def brute_force(view):
         ]
 
     @functools.cache
+    def score(grid):
+        return reference.score(grid, rules)
+
     def mean_score(grid, pool):
-        if None not in grid:
-            return reference.score(list(grid), rules)
+        return mean_hidden_score(grid, pool) if None in grid else score(grid)
+
+    @functools.cache
+    def mean_hidden_score(grid, pool):
         slot = grid.index(None)
         return sum(
             odds * mean_score(put(grid, slot, rank), rest) for rank, odds, rest in draws(pool)
