@@ -11,11 +11,11 @@ from ripple_env.game.records import analyse_grid
 from ripple_env.render.narration import describe_ending, play_and_describe
 from ripple_env.render.words import describe_option, status_line
 
-from .pages import render
 from ..analysis.analyst import Analyst, untrained_rules_warning
 from ..analysis.commentary import describe_verdict
 from ..analysis.precision import Judgement, RolloutLoss, describe_precision, judge_move
 from ..analysis.review import MoveReview, game_before, review
+from .pages import render
 
 MAX_MOVES = 5000
 

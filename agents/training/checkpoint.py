@@ -49,8 +49,7 @@ def restore_model(model: RipplePPO, checkpoint: Checkpoint) -> None:
         raise RippleValueError(
             f"this run's optimiser is {stored['name']}, with {stored['keywords']}, and not "
             f"{current['name']}, with {current['keywords']}: give train that one, or start a new "
-            "run "
-            "with `init=`"
+            "run with `init=`"
         )
     model.num_timesteps = model.steps_in_all = int(meta["steps"])
     model.set_random_seed(model.settings.seed)  # the generators depend on the steps too

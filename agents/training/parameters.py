@@ -60,8 +60,7 @@ def _try_optimizer(optimizer_class: Any, keywords: Mapping[str, Any]) -> None:
         cause = str(error).partition("\n")[0].rstrip(".")
         raise RippleValueError(
             f"Cannot train with {optimizer_class.__name__}: {cause}. Use an optimiser, and "
-            "optimizer_kwargs, "
-            "that can take dense gradients for both matrices and biases."
+            "optimizer_kwargs, that can take dense gradients for both matrices and biases."
         ) from None
 
 

@@ -391,7 +391,9 @@ def test_a_run_from_someone_else_is_only_data(brief, capsys):
     )
     for name in ("curve.png", ".lock", ".next", "policy.npz"):
         assert "leads out" in refused(partial(links, name=name))
-    assert "does not belong to this run" in refused(lambda copy: shutil.copy("run1/checkpoint.npz", copy))
+    assert "does not belong to this run" in refused(
+        lambda copy: shutil.copy("run1/checkpoint.npz", copy)
+    )
 
 
 def test_the_first_weights_stay_the_best_until_they_are_outscored(brief, monkeypatch):
