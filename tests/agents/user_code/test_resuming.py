@@ -604,7 +604,7 @@ def test_redo_replaces_only_what_it_has_remade_and_pools_nothing():
     assert [run.curve for run in new.runs[2:]] == [run.curve for run in old.runs[1:]]
     assert all(Path("study", run.policy).exists() for run in new.runs if not run.error)
     assert run_study("mine.py:learn", resume=True, **ONE_RUN).runs == new.runs
-    with pytest.raises(ValueError, match="changed=.redo"):
+    with pytest.raises(ValueError, match=r"changed=.redo"):
         run_study("mine.py:learn", resume=True, **three)
     Path("break1").unlink()
     done = run_study("mine.py:learn", changed="redo", **three)
