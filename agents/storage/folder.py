@@ -222,8 +222,7 @@ class ResumableFolder:
         setup = read_json(path) if path.is_file() else {}
         if not setup or setup.get("kind", self._kind) != self._kind:
             raise RippleValueError(
-                f"{self.folder} is not empty, and does not hold a {self._kind}: choose another "
-                "`out=`"
+                f"{self.folder} is not empty, and holds no {self._kind}: choose another `out=`"
             )
         check_format_version(path, setup.pop("format_version", None), FORMAT_VERSION)
         return setup

@@ -115,8 +115,8 @@ import {kernels.__name__} as kernels
 from ripple_env.engine import background
 
 joblib.cpu_count = lambda: 2
-background._LONGEST_WAIT = None
-background.expect(kernels.hang, kernels.second)
+background._MAX_WAIT_SECONDS = None
+background.expect_kernels(kernels.hang, kernels.second)
 kernels.first(1)
 if os.fork() == 0:
     os._exit(kernels.second(1))

@@ -40,7 +40,7 @@ def test_a_tournament_plays_only_the_rest_and_refuses_another_ones_folder(
         (["greedy", "heuristic", *again], "with policies"),
         (["greedy", "random", *again, "--seed", 1], "seed 0 where this one has 1"),
         (["greedy", "random", *again, "--players", 3], "{'players': 2}"),
-        (["greedy", "random", "--out", "."], "does not hold a tournament"),
+        (["greedy", "random", "--out", "."], "holds no tournament"),
     ]:
         assert cause in refusal(main, capsys, *arguments)
     with lock_folder(tmp_path / "kept"):

@@ -152,7 +152,7 @@ def test_refusals_leave_the_run_as_it_was(done, tmp_path, capsys):
     before = contents(done)
     for arguments, cause in [
         (["--out", done], "already exists"),
-        (["--out", tmp_path, "--overwrite"], "does not hold a training run"),
+        (["--out", tmp_path, "--overwrite"], "holds no training run"),
         (["--resume", tmp_path], "not a training run"),
         (["--resume", done, "--players", 3], "--players"),
         (["--resume", done, "--block-party", "same"], "the run has any"),

@@ -123,7 +123,7 @@ def test_a_sandbox_that_refuses_a_scheduling_policy_still_trains(tmp_path, monke
 DIES_ONCE = """
 import os, pathlib, sys
 from ripple_agents.cli import train
-from ripple_agents.training import ppo, run
+from ripple_agents.training import evaluation, ppo, run
 
 run.CHECKPOINT_SECONDS, evaluation.FINAL_ROUNDS, iterate = 0, 2, ppo.RipplePPO.iterate
 
