@@ -12,11 +12,10 @@ from ..training.settings import (
     MODEL,
     RUN,
     describe_default,
-    flag,
     names_in_groups,
 )
 from .common import print_line, progress_bar, run_command
-from .parser import Parser, given_options
+from .parser import Parser, as_flag, given_options
 
 if TYPE_CHECKING:
     from ..training.run import TrainingRun
@@ -28,7 +27,7 @@ def _parser() -> Parser:
         section = parser.add_argument_group(group)
         for name in names_in_groups(group):
             if FIELDS[name].metadata["argparse"] is not None:
-                section.add_argument(flag(name), **_flag_keywords(name))
+                section.add_argument(as_flag(name), **_flag_keywords(name))
     parser.add_rule_options(players=False)
     return parser
 

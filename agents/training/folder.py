@@ -20,7 +20,7 @@ from ..storage.folder import ResumableFolder
 from ..storage.paths import RUN_FILE
 from ..storage.provenance import software_versions
 from ..user_code.code import Code
-from .settings import MAX_WORKERS, SAVED_NAMES, Settings, flag
+from .settings import MAX_WORKERS, SAVED_NAMES, Settings
 
 CURVE_FILE = "curve.png"
 EVENT_FILES = "events.out.tfevents.*"
@@ -74,7 +74,9 @@ class RunInfo(NamedTuple):
     def fixed_settings(self) -> dict[str, str]:
         """Return the settings that never change in a run, as its checkpoint records them."""
         values = self.settings.identity() | {"opponent": self.settings.opponent}
-        return {flag(name): str(values[name]) for name in values.keys() - {"steps", "minutes"}}
+        names = values.keys() - {"steps", "minutes"}
+        # Stored checkpoints have these keys, so they must not follow any change to the flags.
+        return {"--" + name.replace("_", "-"): str(values[name]) for name in names}
 
 
 class RunFolder(ResumableFolder):

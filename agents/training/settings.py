@@ -377,11 +377,6 @@ def names_in_groups(*groups: str) -> list[str]:
     return [name for name, declared in FIELDS.items() if declared.metadata["group"] in groups]
 
 
-def flag(name: str) -> str:
-    """Return a setting's command-line flag."""
-    return "--" + name.replace("_", "-")
-
-
 def describe_default(name: str) -> str:
     """Describe a setting's default for `--help` and the manual. It is empty if there is none."""
     default = FIELDS[name].default

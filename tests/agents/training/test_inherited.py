@@ -20,7 +20,8 @@ from stable_baselines3.common.utils import explained_variance
 
 from ripple_agents import League, ResultsCallback, RipplePPO, Task
 from ripple_agents.cli import train as command
-from ripple_agents.training.settings import FIELDS, HYPERPARAMETER, MODEL, flag, names_in_groups
+from ripple_agents.cli.parser import as_flag
+from ripple_agents.training.settings import FIELDS, HYPERPARAMETER, MODEL, names_in_groups
 from ripple_env import Pool
 from ripple_env.core.errors import RippleError
 from ripple_env.sb3 import make_vec_env
@@ -146,7 +147,7 @@ def test_the_settings_are_declared_once():
     manual, usage = (ROOT / "docs/api.md").read_text(), command._parser().format_help()
     for name, declared in FIELDS.items():
         assert f"| `{name}` |" in manual
-        assert (flag(name) in usage) == (declared.metadata["argparse"] is not None)
+        assert (as_flag(name) in usage) == (declared.metadata["argparse"] is not None)
         if name in parameters:
             assert parameters[name].default in (None, declared.default)
 
