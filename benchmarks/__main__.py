@@ -67,7 +67,7 @@ def main() -> None:
     parser.add_argument(
         "parts",
         nargs="*",
-        help=f"of {', '.join(SPEED)} (the default), {', '.join(STATISTICS)}, strength",
+        help=f"of {', '.join(SPEED)} (the default), {', '.join(STATISTICS)}, strength, cuda",
     )
     parser.add_argument(
         "--quick", action="store_true", help="only check that it runs: tiny, and no peers"
@@ -76,13 +76,11 @@ def main() -> None:
     parser.add_argument("--run", type=Path, help="a training run for `analysis`, or it makes one")
     parser.add_argument("--gpu", action="store_true", help="run `jax` on a GPU, not on one core")
     parser.add_argument(
-        "--beside", type=Path, help="another checkout, for races, startup, training and strength"
+        "--beside", type=Path, help="another checkout, for races, startup and training"
     )
     options = parser.parse_args()
     if options.beside and not (options.beside / "ripple_env").is_dir():
         parser.error(f"{options.beside} is not a checkout of Ripple")
-    if "strength" in options.parts and not options.beside:
-        parser.error("strength needs another checkout: give --beside")
     parts = {
         "memory": scale.memory,
         "races": lambda quick: races.beside(options.beside) if options.beside else races.run(quick),
@@ -102,7 +100,8 @@ def main() -> None:
             learning.beside(options.beside) if options.beside else learning.speed(quick)
         ),
         "limit": learning.share_of_limit,
-        "strength": lambda quick: learning.time_to_strength(options.beside),
+        "strength": lambda quick: learning.time_to_strength(),
+        "cuda": lambda quick: learning.on_gpu(),
         "skill": learning.time_to_skill,
         "startup": lambda quick: startup.run(quick, options.beside),
         "scale": lambda quick: scale.run(quick, options.plot),

@@ -2,7 +2,6 @@
 
 import functools
 import re
-import statistics
 import subprocess
 import sys
 import time
@@ -32,7 +31,11 @@ FIXED_SIZES = (
 )
 RUN_LENGTHS, SEEDS = (100_000, 2_000_000), range(51, 56)  # no default was tuned on these seeds
 TEST_GAMES, TEST_SEED = 20_000, 101
-_MORE_STEPS = (1.0, 1.25, 1.6, 2.0)  # the shares of the other checkout's steps that ours may try
+NETWORKS: dict[str, dict[str, Any]] = {
+    "`train.py`": {},
+    "`--encoding onehot`": {"encoding": "onehot"},
+    "`--network`, a two-layer MLP": {"network": f"{ROOT}/examples/mlp_network.py:Net"},
+}
 # How many times a layer runs for one position with two seats, if that is more than once.
 _RUNS_PER_POSITION = {"slot": SLOTS} | dict.fromkeys(
     ("column", "neighbours", "their_column", "column_question"), COLUMNS
@@ -65,11 +68,6 @@ def speed(quick: bool) -> str:
 
     torch.set_num_threads(1)
     sizes = {"games": 64, "rollout": 256} if quick else LONG_RUN
-    networks = {
-        "`train.py`": {},
-        "`--encoding onehot`": {"encoding": "onehot"},
-        "`--network`, a two-layer MLP": {"network": f"{ROOT}/examples/mlp_network.py:Net"},
-    }
     env = gymnasium.make("Ripple-v0")
     stock = MaskablePPO("MultiInputPolicy", env, n_steps=64 if quick else 2048, device="cpu")
 
@@ -79,7 +77,7 @@ def speed(quick: bool) -> str:
 
     contenders = {
         name: functools.partial(_update, RipplePPO(steps=10**9, **sizes | flags))
-        for name, flags in networks.items()
+        for name, flags in NETWORKS.items()
     }
     with one_core(), threadpool_limits(1):
         rates = race({**contenders, "defaults": defaults}, *((0, 1) if quick else (2, 5)))
@@ -145,7 +143,8 @@ def beside(checkout: Path) -> str:
     """Time whole runs of this checkout and another, with the same sizes, in turns on one core."""
     rows = []
     with one_core():
-        _fill_caches(checkout)
+        for side in (ROOT, checkout):
+            _train("--steps=5000", checkout=side)  # so that the kernels are compiled
         for sizes, steps in FIXED_SIZES:
             flags = [f"--{name.replace('_', '-')}={value}" for name, value in sizes.items()]
             laps = [
@@ -166,46 +165,45 @@ def beside(checkout: Path) -> str:
     return table((_SIZES_HEADING, "steps/s", "the other checkout", "ratio"), rows)
 
 
-def time_to_strength(checkout: Path) -> str:
-    """Time the default settings on one core, until they reach the other checkout's margin.
-
-    The checkouts take turns, seed by seed. Ours has the same steps, and more if it falls short.
-    """
+def time_to_strength() -> str:
+    """Train with the default settings on one core, and report the margins and the times."""
     rows = []
     with one_core():
-        _fill_caches(checkout)
+        _train("--steps=2000")  # so that the kernels are compiled
         for steps in RUN_LENGTHS:
-            ours, theirs = [], []
-            for seed in SEEDS:
-                ours.append(_train(f"--steps={steps}", f"--seed={seed}"))
-                theirs.append(_train(f"--steps={steps}", f"--seed={seed}", checkout=checkout))
-            wanted = list(map(_margin, theirs))
-            rows.append(_strength_row("the other checkout", steps, wanted, theirs, theirs))
-            for share in _MORE_STEPS:
-                length = round(share * steps)
-                if length != steps:
-                    ours = [_train(f"--steps={length}", f"--seed={seed}") for seed in SEEDS]
-                margins = list(map(_margin, ours))
-                rows.append(_strength_row("ours", length, margins, ours, theirs))
-                if statistics.median(margins) >= statistics.median(wanted):
-                    break
-    heading = "trainer", "steps", "against `champion-v0`", "training (s)", "ratio"
-    return table((*heading, "whole command (s)", "ratio"), rows)
+            runs = [_train(f"--steps={steps}", f"--seed={seed}") for seed in SEEDS]
+            rows.append(
+                [
+                    f"{steps:,}",
+                    median_and_range([_margin(run) for run in runs], "+.2f"),
+                    median_and_range([run.training_seconds for run in runs], ".1f"),
+                    median_and_range([run.command_seconds for run in runs], ".1f"),
+                ]
+            )
+    return table(("steps", "against `champion-v0`", "training (s)", "whole command (s)"), rows)
 
 
-def _strength_row(
-    name: str, steps: int, margins: list[float], runs: list[Run], others: list[Run]
-) -> list[str]:
-    """Format the margins and times of some runs, with their ratios to those of `others`."""
-    row = [name, f"{steps:,}", median_and_range(margins, "+.2f")]
-    for clock in ("training_seconds", "command_seconds"):
-        ours, theirs = ([getattr(run, clock) for run in side] for side in (runs, others))
-        ratios = [mine / other for mine, other in zip(ours, theirs, strict=True)]
-        row += [
-            median_and_range(ours, ".1f"),
-            "" if runs is others else median_and_range(ratios, ".2f"),
-        ]
-    return row
+def on_gpu() -> str:
+    """Race the trainer on a GPU against the same trainer on one core, for each kind of network."""
+    import torch
+    from threadpoolctl import threadpool_limits
+
+    torch.set_num_threads(1)
+    rows = []
+    for name, flags in NETWORKS.items():
+        contenders: dict[str, Work] = {
+            device: functools.partial(
+                _update, ripple_agents.RipplePPO(steps=10**9, device=device, **LONG_RUN | flags)
+            )
+            for device in ("cuda", "cpu")
+        }
+        with threadpool_limits(1):
+            rates = race(contenders, 1, 5)
+        ratios = [gpu / cpu for gpu, cpu in zip(rates["cuda"], rates["cpu"], strict=True)]
+        speeds = [median_and_range(device_rates, ",.0f") for device_rates in rates.values()]
+        rows.append([name, *speeds, median_and_range(ratios, ".2f")])
+    heading = "trainer", "`cuda`, steps/s", "one core, steps/s", "ratio"
+    return f"On {torch.cuda.get_device_name()}\n\n{table(heading, rows)}"
 
 
 def _margin(run: Run) -> float:
@@ -253,12 +251,6 @@ def _update(model: Any) -> int:
     """Play one rollout and learn from it. Return its steps."""
     before = model.num_timesteps
     return int(model.learn(1, reset_num_timesteps=False).num_timesteps - before)
-
-
-def _fill_caches(checkout: Path) -> None:
-    """Make a short run in both checkouts, so that their kernels are compiled."""
-    for side in (ROOT, checkout):
-        _train("--steps=5000", checkout=side)
 
 
 def _train(*flags: str, checkout: Path = ROOT) -> Run:
