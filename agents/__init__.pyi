@@ -21,6 +21,7 @@ from .study.task import Task as Task
 from .training.callbacks import EvaluationCallback as EvaluationCallback
 from .training.callbacks import ResultsCallback as ResultsCallback
 from .training.callbacks import SelfPlayCallback as SelfPlayCallback
+from .training.curve import plot_runs as plot_runs
 from .training.league import League as League
 from .training.ppo import RipplePPO as RipplePPO
 from .training.train import train as train

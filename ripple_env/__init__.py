@@ -11,6 +11,7 @@ import pettingzoo
 from . import text
 from .aec import env, raw_env
 from .core.actions import ACTION_NAMES, DISCARD, DRAW_STOCK, TAKE_PILE, IllegalAction, Phase
+from .core.cards import POINTS as CARD_POINTS
 from .core.rules import Rules
 from .game.batch import BatchGame
 from .game.game import Game
@@ -23,6 +24,7 @@ from .tasks import GYMNASIUM_TASKS, SELF_PLAY_TASKS
 __version__ = "0.5.0"
 __all__ = [
     "ACTION_NAMES",
+    "CARD_POINTS",
     "DISCARD",
     "DRAW_STOCK",
     "TAKE_PILE",

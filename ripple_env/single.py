@@ -216,8 +216,8 @@ class RippleEnv(gymnasium.Env[Any, int]):
         return self._settings.format_observation(observation), info
 
     def render(self) -> Any:
-        """Draw the table as the player to move sees it."""
-        return self._settings.renderer.render(self.game)
+        """Draw the table, with the learner's seat marked and the opponents named."""
+        return self._settings.renderer.render(self.game, self._opponents.seat_labels(0, self.seat))
 
     def close(self) -> None:
         """Close the window, if there is one."""

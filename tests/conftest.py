@@ -94,6 +94,7 @@ def short_evaluations(monkeypatch):
     """For tests that train, and do not depend on how well the run measures its policy."""
     monkeypatch.setattr("ripple_agents.training.evaluation.FINAL_ROUNDS", 4)
     monkeypatch.setattr("ripple_agents.training.evaluation._MIN_ROUNDS", 4)
+    monkeypatch.setattr("ripple_agents.training.evaluation._QUICK_ROUNDS", 4)
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ripple_env import Game
-from ripple_env.render.words import describe_option
+from ripple_env.game.words import describe_option
 
 from .analyst import Analyst
 from .mistakes import FOR_THE_WIN, MIN_MISTAKE_POINTS

@@ -1,10 +1,15 @@
 """`Results`: everything that a tournament or a suite found."""
 
 import os
+import reprlib
 from dataclasses import dataclass
 from typing import Any, Self
 
+from ripple_env.core.text import escape_unprintable
+
 from ..reports import opponents, positions, tournament
+from ..reports.common import describe_setting
+from ..reports.tables import Block, summary_html, summary_text
 from ..storage import json_files
 from ..storage.json_files import optional
 from . import suites
@@ -99,11 +104,22 @@ class Results:
         )
 
     def __str__(self) -> str:
+        return summary_text(self._summary())
+
+    def __repr__(self) -> str:
+        names = reprlib.repr([policy["policy"] for policy in self.policies])
+        setting = f"suite {self.suite}" if self.suite else describe_setting(self)
+        return escape_unprintable(f"<Results of {names}: {setting}>")
+
+    def _repr_html_(self) -> str:
+        return summary_html(self._summary())
+
+    def _summary(self) -> list[Block]:
         if self.suite in suites.OPPONENTS:
-            return opponents.format_summary(self, suites.load_opponent_suite(self.suite))
+            return opponents.summarise(self, suites.load_opponent_suite(self.suite))
         if self.position_scores is not None:
-            return positions.format_summary(self)
-        return tournament.format_summary(self)
+            return positions.summarise(self)
+        return tournament.summarise(self)
 
 
 class PolicyFailure(RuntimeError):

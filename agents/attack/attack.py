@@ -182,7 +182,8 @@ class _Attack:
         reused = sum(training.saved_progress()["steps"] for training in trainings.values())
         remaining_share = 1 - self._trained_share(trainings)
         estimate = _format_duration(self._estimate_seconds(minutes, move_seconds, remaining_share))
-        self._progress(0, f"This should take about {estimate}, on {self._backend.workers} cores.")
+        cores = "one core" if self._backend.workers == 1 else f"{self._backend.workers} cores"
+        self._progress(0, f"This should take about {estimate}, on {cores}.")
         self._train(trainings)
 
         attackers = self._load_attackers(trainings)

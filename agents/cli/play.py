@@ -104,9 +104,9 @@ def _play(options: argparse.Namespace) -> int:
     from ripple_env.core.files import check_writable
     from ripple_env.core.text import escape_unprintable
     from ripple_env.game.game import ONLY_ROW
+    from ripple_env.game.words import seat_names
     from ripple_env.policies.seating import NO_POLICY, Seating
     from ripple_env.render.narration import describe_ending, play_and_narrate
-    from ripple_env.render.words import seat_names
 
     from ..policies.loading import load
     from ..storage.paths import check_outputs
@@ -129,7 +129,7 @@ def _play(options: argparse.Namespace) -> int:
     people = [seat for seat, spec in enumerate(seats) if is_human(spec)]
 
     try:
-        print(f"Ripple: the lowest total wins.\n{HELP}")
+        print(f"Ripple: the lowest total wins. Type rules to learn how to play.\n{HELP}")
         while not game.is_over:
             action = (
                 ask_person(game, names) if game.current_player in people else seating.action(game)

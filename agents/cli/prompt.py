@@ -1,12 +1,15 @@
 """Ask a person at the terminal for a move."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 
-from ripple_env import Game
+from ripple_env import Game, Rules
 from ripple_env.core.text import escape_unprintable
 from ripple_env.game.game import ONLY_ROW
+from ripple_env.game.records import analyse_grid
+from ripple_env.game.words import YOUR_OWN, describe_option
+from ripple_env.render.how_to_play import how_to_play
 from ripple_env.render.text import score_sheet, seats_text
-from ripple_env.render.words import YOUR_OWN, describe_option
 
 from ..analysis.analyst import get_analyst
 from ..analysis.precision import critic_error
@@ -14,10 +17,18 @@ from ..analysis.values import move_values
 from .spellings import moves_by_spelling, normalise, spellings
 
 HELP = (
-    "A column of two equal cards is a pair and scores 0. Two adjacent pairs subtract 20 points,\n"
-    "and each further one 20 more. 7, J and Joker score 0, and Q and K score 10. ## is face down.\n"
-    "Type a move from the list, or: hint, sheet, help, quit."
+    "## is a face-down card, --- marks a pair, and === a Block Party.\n"
+    "Type a move from the list, or: rules, hint, sheet, help, quit."
 )
+_LINE_WIDTH = 80
+
+
+def _rules_text(rules: Rules) -> str:
+    """Return the rules of this game, wrapped for a terminal."""
+    paragraphs = (f"{heading}: {text}" for heading, text in how_to_play(rules).items())
+    return "\n".join(
+        textwrap.fill(text, _LINE_WIDTH, subsequent_indent="  ") for text in paragraphs
+    )
 
 
 def _hint(game: Game, offers: Mapping[int, str]) -> str:
@@ -49,7 +60,11 @@ def ask_person(game: Game, names: Sequence[str]) -> int:
         action: f"{key:>2}  {describe_option(view, action, names, YOUR_OWN)}"
         for action, key in keys.items()
     }
-    print(f"\n{seats_text(view, names)}\n")
+    scores = [
+        f"{name} {analyse_grid(grid, view.rules).score}"
+        for name, grid in zip(names, view.grids, strict=True)
+    ]
+    print(f"\n{seats_text(view, names)}\n\nThe face-up cards score: {', '.join(scores)}\n")
     print("\n".join(f"  {offer}" for offer in offers.values()))
     while True:
         typed = input(f"{names[view.seat]}> ")
@@ -62,11 +77,13 @@ def ask_person(game: Game, names: Sequence[str]) -> int:
             print(_hint(game, offers))
         elif answer in ("sheet", "score", "scores"):
             print(score_sheet(game.history, game.totals, names))
+        elif answer in ("rules", "rule"):
+            print(_rules_text(game.rules))
         elif answer in ("?", "help"):
             print(HELP)
         else:
             choices = ", ".join(keys.values())
             print(
-                f"'{escape_unprintable(typed.strip())}' is not a legal move. Type {choices}, hint "
-                "or quit."
+                f"'{escape_unprintable(typed.strip())}' is not a legal move. Type {choices}, "
+                "rules, hint or quit."
             )

@@ -49,8 +49,8 @@ def _replay(options: argparse.Namespace) -> int:
     """Load the replay, and show the chosen moves in the form that the flags ask for."""
     from ripple_env import Replay
     from ripple_env.core.files import write_atomically
+    from ripple_env.game.words import seat_names
     from ripple_env.render.film import make_gif
-    from ripple_env.render.words import seat_names
 
     from ..analysis.analyst import get_analyst
     from ..analysis.review import game_before

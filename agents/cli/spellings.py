@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ripple_env.core.actions import DISCARD, DRAW_STOCK, TAKE_PILE, Phase
 from ripple_env.game.view import View
-from ripple_env.render.words import YOUR_OWN, describe_option, pile_owner
+from ripple_env.game.words import YOUR_OWN, describe_option, pile_owner
 
 
 def normalise(text: str) -> str:

@@ -41,9 +41,9 @@ def _watch(options: argparse.Namespace) -> int:
     from ripple_env.core.files import write_atomically
     from ripple_env.core.rules import rules_from_kwargs
     from ripple_env.game.game import ONLY_ROW
+    from ripple_env.game.words import seat_names
     from ripple_env.policies.seating import Referee, Seating
     from ripple_env.render.narration import describe_ending
-    from ripple_env.render.words import seat_names
 
     from ..analysis.analyst import get_analyst
     from ..policies.loading import load
@@ -100,8 +100,8 @@ def _watch(options: argparse.Namespace) -> int:
         else f"A page holds the first {MAX_MOVES:,} moves."
     )
     print_line(f"The game, with seed {replay.seed}, is in {file}")
-    if not options.html:
-        webbrowser.open(file.resolve().as_uri())
+    if not options.html and not webbrowser.open(file.resolve().as_uri()):
+        print_line("No browser could be opened here. Open that file in one, on any computer.")
     return 0
 
 

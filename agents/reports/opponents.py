@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ripple_env.core.text import escape_unprintable
-
 from ..policies import population
 from . import conclusions
 from .common import (
@@ -19,7 +17,7 @@ from .common import (
     gains_to_show,
 )
 from .pages import render
-from .tables import plus_minus, text_table
+from .tables import Block, Table, plus_minus
 
 if TYPE_CHECKING:
     from ..arena.results import Results
@@ -44,14 +42,14 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def format_summary(results: Results, suite: OpponentSuite) -> str:
-    """Return the results as text: the gains by opponent and by round, and the conclusions."""
+def summarise(results: Results, suite: OpponentSuite) -> list[Block]:
+    """Return the results as a summary: the gains by opponent and by round, and the conclusions."""
     warnings = _warnings(results, suite)
-    lines = [*map(escape_unprintable, _introduction(results, suite) + warnings), ""]
+    blocks: list[Block] = [*_introduction(results, suite), *warnings, ""]
     columns, rows = _gains_table(results, suite)
     if rows:
         table = [["  " * row.depth + row.name, *row.cells] for row in rows]
-        lines.append(text_table(["opponent", *columns], table, names=1))
+        blocks.append(Table(["opponent", *columns], table, names=1))
     by_round = [
         [gains.policy, group, *(f"{value:+.1f}" for value, *_ in figures)]
         for gains in gains_to_show(results)
@@ -59,14 +57,14 @@ def format_summary(results: Results, suite: OpponentSuite) -> str:
     ]
     if by_round:
         rounds = [str(number + 1) for number in range(len(by_round[0]) - 2)]
-        lines.append("The gain by round of the match:")
-        lines.append(text_table(["policy", _group_noun(results), *rounds], by_round, names=2))
+        blocks.append("The gain by round of the match:")
+        blocks.append(Table(["policy", _group_noun(results), *rounds], by_round, names=2))
     lost = _points_lost(results)
     if lost:
-        lines.append(escape_unprintable(_ANALYSIS.format(results.analysis)))
-        lines.append(text_table(["policy", "opponent", "costliest kind", "lost"], lost, names=3))
-    lines += map(escape_unprintable, _conclusion(results, suite) + warnings[-1:])
-    return "\n".join(lines).rstrip()
+        blocks.append(_ANALYSIS.format(results.analysis))
+        blocks.append(Table(["policy", "opponent", "costliest kind", "lost"], lost, names=3))
+    blocks += _conclusion(results, suite) + warnings[-1:]
+    return blocks
 
 
 def render_page(results: Results, suite: OpponentSuite) -> str:
@@ -109,7 +107,8 @@ def _warnings(results: Results, suite: OpponentSuite) -> list[str]:
     warnings = []
     if results.quick:
         warnings.append(
-            "A quick run: not citable, since --games changed the suite's length. The references' "
+            "A quick run: not citable, since its number of games is not the suite's. The "
+            "references' "
             "figures are from the whole suite."
         )
     if results.interrupted:

@@ -1,6 +1,7 @@
 """Matplotlib figures that look the same whatever the user's own settings are."""
 
 import contextlib
+import functools
 import io
 import os
 import sys
@@ -33,18 +34,38 @@ def render_figure(
     draw: Callable[["Figure"], None], size: tuple[float, float], file_format: str
 ) -> bytes:
     """Call `draw` on a new figure of `size` inches, and return the bytes of its file."""
+    return _to_bytes(make_figure(draw, size), file_format)
+
+
+def make_figure(draw: Callable[["Figure"], None], size: tuple[float, float]) -> "Figure":
+    """Call `draw` on a new figure of `size` inches, and return the figure."""
+    with _own_style():
+        from matplotlib.figure import Figure
+
+        figure = Figure(figsize=size, layout="constrained")
+        draw(figure)
+    # Without this, a notebook shows a figure only after pyplot has been used.
+    figure._repr_png_ = functools.partial(_to_bytes, figure, "png")  # type: ignore[attr-defined]
+    return figure
+
+
+def _to_bytes(figure: "Figure", file_format: str) -> bytes:
+    file = io.BytesIO()
+    with _own_style():
+        figure.savefig(file, format=file_format, dpi=130)
+    return file.getvalue()
+
+
+@contextlib.contextmanager
+def _own_style() -> Iterator[None]:
+    """Use Matplotlib's default style, in which users' names are text and never TeX."""
     with _DRAWING, warnings.catch_warnings():
         _import_matplotlib()
         from matplotlib import style
-        from matplotlib.figure import Figure
 
         warnings.filterwarnings("ignore", "Glyph .* missing")  # for a name in another script
-        # Users' names are text, and never TeX.
         with style.context(["default", {"pdf.fonttype": _TRUETYPE, "text.parse_math": False}]):
-            figure, file = Figure(figsize=size, layout="constrained"), io.BytesIO()
-            draw(figure)
-            figure.savefig(file, format=file_format, dpi=130)
-    return file.getvalue()
+            yield
 
 
 def label_steps(axes: "Axes", label: str) -> None:

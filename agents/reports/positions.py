@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ripple_env.core.text import escape_unprintable
-
 from ..analysis.frozen import frozen_positions
 from .common import describe_replies
 from .conclusions import position_conclusions
 from .pages import render
-from .tables import text_table, with_interval
+from .tables import Block, Table, with_interval
 
 if TYPE_CHECKING:
     from ..arena.results import Results
@@ -20,19 +18,19 @@ _MIN_LOSS_SHOWN = (
 )
 
 
-def format_summary(results: Results) -> str:
-    """Return the results as text: each policy's losses, the baselines', and the conclusions."""
-    lines = [*map(escape_unprintable, _introduction(results)), ""]
+def summarise(results: Results) -> list[Block]:
+    """Summarise the results: each policy's losses, the baselines', and the conclusions."""
+    blocks: list[Block] = [*_introduction(results), ""]
     scores = results.position_scores or []
     if scores:
         heading = ["", *(score.policy for score in scores)]
-        lines.append(text_table(heading, _loss_rows(results), names=1))
+        blocks.append(Table(heading, _loss_rows(results), names=1))
         if results.position_baselines:
-            lines.append(text_table(["baseline", "loss"], _baseline_rows(results), names=1))
+            blocks.append(Table(["baseline", "loss"], _baseline_rows(results), names=1))
     for failure in results.failures:
-        lines.append(escape_unprintable(f"{failure.policy} failed, so it has no score."))
-    lines += map(escape_unprintable, position_conclusions(scores))
-    return "\n".join(lines).rstrip()
+        blocks.append(f"{failure.policy} failed, so it has no score.")
+    blocks += position_conclusions(scores)
+    return blocks
 
 
 def render_page(results: Results) -> str:

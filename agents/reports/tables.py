@@ -2,9 +2,10 @@
 
 import io
 from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
 
+import rich.table
 from rich.console import Console
-from rich.table import Column, Table
 from rich.text import Text
 
 from ripple_env.core.text import escape_unprintable
@@ -16,15 +17,44 @@ _UNLIMITED_WIDTH = 100_000
 def text_table(heading: Sequence[str], rows: Sequence[Sequence[str]], names: int) -> str:
     """Format aligned rows. The first `names` columns are aligned left, and the others right."""
     columns = [
-        Column(Text(escape_unprintable(title)), justify="left" if index < names else "right")
+        rich.table.Column(
+            Text(escape_unprintable(title)), justify="left" if index < names else "right"
+        )
         for index, title in enumerate(heading)
     ]
-    table = Table(*columns, box=None, pad_edge=False)
+    table = rich.table.Table(*columns, box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(Text(escape_unprintable(cell)) for cell in row))
     text = io.StringIO()
     Console(file=text, width=_UNLIMITED_WIDTH, color_system=None, force_jupyter=False).print(table)
     return text.getvalue()
+
+
+class Table(NamedTuple):
+    """A table in a summary. Its first `names` columns hold names, and the others figures."""
+
+    heading: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    names: int
+
+
+Block: TypeAlias = str | Table  # a summary is a list of these: lines of text, and tables
+
+
+def summary_text(blocks: Sequence[Block]) -> str:
+    """Format a summary for a terminal."""
+    lines = [
+        text_table(*block) if isinstance(block, Table) else escape_unprintable(block)
+        for block in blocks
+    ]
+    return "\n".join(lines).rstrip()
+
+
+def summary_html(blocks: Sequence[Block]) -> str:
+    """Format a summary for a notebook."""
+    from .pages import render  # a terminal's tables need no templates
+
+    return render("notebook.html", blocks=blocks)
 
 
 def format_number(value: float, spec: str) -> str:

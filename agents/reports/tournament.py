@@ -1,10 +1,8 @@
-"""A tournament's results as plain text, and the sentences that its page shares with that."""
+"""A tournament's results as a summary, and the sentences that its page shares with that."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
-
-from ripple_env.core.text import escape_unprintable
 
 from . import account, conclusions
 from .common import (
@@ -16,7 +14,7 @@ from .common import (
     gains_to_show,
     values_by_side,
 )
-from .tables import text_table
+from .tables import Block, Table
 
 if TYPE_CHECKING:
     from ..arena.findings import Pairing
@@ -123,39 +121,39 @@ def conclusion_sentences(results: Results) -> list[str]:
     )
 
 
-def format_summary(results: Results) -> str:
-    """Return a tournament's results as text: its tables, with sentences that explain them."""
+def summarise(results: Results) -> list[Block]:
+    """Return a tournament's results as a summary: its tables, with sentences that explain them."""
     figures = FigureFormatter(results)
-    lines = [describe_setting(results), *map(escape_unprintable, how_to_read(results)), ""]
+    blocks: list[Block] = [describe_setting(results), *how_to_read(results), ""]
     if results.pairings:
-        lines.append(_pairings_table(results, figures))
+        blocks.append(_pairings_table(results, figures))
     unclear = [
         pairing for pairing in results.pairings if pairing.verdict not in ("better", "worse")
     ]
     notes = [*map(_describe_verdict, unclear), *describe_all_replies(results)]
     if notes:
-        lines += [*map(escape_unprintable, notes), ""]
-    lines += _analysis_section(results, figures)
+        blocks += [*notes, ""]
+    blocks += _analysis_section(results, figures)
     if results.pairings:
-        lines.append(
+        blocks.append(
             "Ratings, with greedy at 0, and each policy's mean round in the pairings above:"
         )
-        lines.append(_styles_table(results, figures))
+        blocks.append(_styles_table(results, figures))
     caption, policies, gains = gains_table(results)
     if gains:
-        lines.append(escape_unprintable(f"{caption}:"))
-        lines.append(text_table(["opponent", *policies], gains, names=1))
+        blocks.append(f"{caption}:")
+        blocks.append(Table(["opponent", *policies], gains, names=1))
     if results.interrupted:
-        lines.append("Interrupted: these are the pairings that had finished.")
+        blocks.append("Interrupted: these are the pairings that had finished.")
     if "reused_games" in results.timings:
         reused, new = results.timings["reused_games"], results.timings["new_games"]
-        lines.append(f"Reused {reused:,} saved games, and played {new:,}.")
-    lines += map(escape_unprintable, conclusion_sentences(results))
-    return "\n".join(lines).rstrip()
+        blocks.append(f"Reused {reused:,} saved games, and played {new:,}.")
+    blocks += conclusion_sentences(results)
+    return blocks
 
 
-def _analysis_section(results: Results, figures: FigureFormatter) -> list[str]:
-    """Return the lines on points lost and how the margins add up, or none without analysis."""
+def _analysis_section(results: Results, figures: FigureFormatter) -> list[Block]:
+    """Return the tables of points lost and how the margins add up, or none without analysis."""
     losses = values_by_side(results, "points_lost")
     if not losses:
         return []
@@ -164,16 +162,16 @@ def _analysis_section(results: Results, figures: FigureFormatter) -> list[str]:
         cells = [figures.plus_minus(value, interval) for value, *interval in by_kind.values()]
         rows.append([policy, opponent, *cells])
     return [
-        f"Points lost a round, in the opinion of {escape_unprintable(str(results.analysis))}:",
-        text_table(["policy", "against", *losses[0][2]], rows, names=2),
+        f"Points lost a round, in the opinion of {results.analysis}:",
+        Table(["policy", "against", *losses[0][2]], rows, names=2),
         "How each margin adds up:",
         _accounts_table(results, figures),
-        *map(escape_unprintable, account.diagnoses(results)),
+        *account.diagnoses(results),
         "",
     ]
 
 
-def _pairings_table(results: Results, figures: FigureFormatter) -> str:
+def _pairings_table(results: Results, figures: FigureFormatter) -> Table:
     """Format the win rate and the margins of each pairing."""
     margins = {"margin": "margin", "luck-corrected": "margin_corrected"}
     margins |= {"analysed": "margin_analysed"} if results.analysis else {}
@@ -191,19 +189,19 @@ def _pairings_table(results: Results, figures: FigureFormatter) -> str:
         ]
         for pairing in results.pairings
     ]
-    return text_table(["policy", "opponent", win_heading(results), *margins], rows, names=2)
+    return Table(["policy", "opponent", win_heading(results), *margins], rows, names=2)
 
 
-def _accounts_table(results: Results, figures: FigureFormatter) -> str:
+def _accounts_table(results: Results, figures: FigureFormatter) -> Table:
     """Format the parts of each analysed margin."""
     rows = [
         [row.policy, row.opponent, *(figures.with_interval(*part, "+.2f") for part in row[2:])]
         for row in account.accounts(results)
     ]
-    return text_table(["policy", "opponent", *account.HEADINGS], rows, names=2)
+    return Table(["policy", "opponent", *account.HEADINGS], rows, names=2)
 
 
-def _styles_table(results: Results, figures: FigureFormatter) -> str:
+def _styles_table(results: Results, figures: FigureFormatter) -> Table:
     """Format each policy's rating, and the main statistics of its style."""
     styles = {policy["policy"]: policy["style"] or {} for policy in results.policies}
     rated = {
@@ -221,4 +219,4 @@ def _styles_table(results: Results, figures: FigureFormatter) -> str:
         if label in names
     ]
     heading = ["policy", "Elo", *(STYLE_HEADINGS[name] for name in _BRIEF_STYLE)]
-    return text_table(heading, rows, names=1)
+    return Table(heading, rows, names=1)

@@ -9,7 +9,7 @@ import numpy as np
 from ripple_env import Rules
 from ripple_env.core.text import escape_unprintable
 from ripple_env.engine.scoring import HIGHEST_SCORE, LOWEST_SCORE
-from ripple_env.render.words import seat_names
+from ripple_env.game.words import seat_names
 
 from ..analysis.analyst import Analyst, get_analyst
 from ..analysis.precision import RolloutLoss

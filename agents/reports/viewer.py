@@ -1,15 +1,15 @@
 """The data that the viewer, `pages/viewer.js`, draws. The page itself knows no rules."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from ripple_env import Game, Replay, Rules, View
+from ripple_env import Game, Phase, Replay, View
 from ripple_env.core.cards import NO_CARD, POINTS, RANK_NAMES
 from ripple_env.core.errors import RippleValueError
 from ripple_env.game.records import analyse_grid
+from ripple_env.game.words import describe_option, status_line
+from ripple_env.render.how_to_play import describe_options, how_to_play
 from ripple_env.render.narration import describe_ending, play_and_describe
-from ripple_env.render.words import describe_option, status_line
 
 from ..analysis.analyst import Analyst, untrained_rules_warning
 from ..analysis.commentary import describe_verdict
@@ -67,20 +67,19 @@ def annotate_game(
     frames, story, game = [], "", game_before(replay, moves.start)
     actions = replay.actions[moves.start : moves.stop]
     for note in list(review(analyst, game, actions, moves.start + 1)):
-        table = _table_frame(note.view, status_line(note.view, names), story)
+        table = _table_frame(note.view, names, story)
         frames.append(table | _move_analysis(analyst, note, names, featured))
         story, scored = play_and_describe(game, note.action, names)
         if scored is not None:
             story += " No one has gone out by the turn limit." if scored.closer is None else ""
-            scores = {"scores": game.history[-1].scores}
-            frames.append(
-                _table_frame(scored, _end_of_round_title(scored, game, names), story) | scores
-            )
+            title = _end_of_round_title(scored, game, names)
+            ending = {"title": title, "scores": game.history[-1].scores}
+            frames.append(_table_frame(scored, names, story) | ending)
             story = ""
         elif game.view().stock_size > note.view.stock_size:
             story += " The stock is empty, so the piles below their top cards are shuffled into it."
     if not frames or "scores" not in frames[-1]:
-        frames.append(_table_frame(game.view(), status_line(game.view(), names), story))
+        frames.append(_table_frame(game.view(), names, story))
     if moves.stop < len(replay.actions):
         frames[-1]["story"] += (
             f" This part ends here, after move {moves.stop:,} of {len(replay.actions):,}."
@@ -93,6 +92,7 @@ def annotate_game(
         "title": "",
         "start": 0,
         "about": _describe_game(replay, moves),
+        "rules": list(how_to_play(replay.rules).items()),
         "warning": untrained_rules_warning(analyst.version, replay.rules),
         "precision": describe_precision(analyst.version, replay.rules),
     }
@@ -100,19 +100,16 @@ def annotate_game(
 
 def _describe_game(replay: Replay, moves: range) -> str:
     """Return a line with a game's rules and seed, and the range of moves that is shown."""
-    rules, usual = asdict(replay.rules), asdict(Rules())
-    players, rounds = rules.pop("players"), rules.pop("rounds")
-    length = (
-        f"{rounds} round{('s' if rounds > 1 else '')}"
-        if rounds
-        else f"to {rules.pop('target')} points"
-    )
-    changed = [f"{name}={value}" for name, value in rules.items() if value != usual[name]]
+    rules = replay.rules
+    length = f"to {rules.target} points"
+    if rules.rounds is not None:
+        length = "1 round" if rules.rounds == 1 else f"{rules.rounds} rounds"
+    options = ", ".join(describe_options(rules)) or "the usual rules"
     shown = (
         f"Moves {moves.start + 1} to {moves.stop} of {len(replay.actions)}" if moves else "No moves"
     )
     return (
-        f"{players} players, {length}, {', '.join(changed) or 'the usual rules'}. "
+        f"{rules.players} players, {length}, {options}. "
         f"Seed {replay.seed}{(', with a stacked deck' if replay.deck else '')}. {shown}."
     )
 
@@ -135,18 +132,43 @@ def _column_classes(is_pair: bool, joins_left: bool, joins_right: bool) -> str:
     return "party" + (" left" if joins_left else "") + (" right" if joins_right else "")
 
 
-def _table_frame(view: View, title: str, story: str) -> dict[str, Any]:
+def _standing(view: View, scores: Sequence[int], names: Sequence[str]) -> dict[str, Any]:
+    """Return the seats that lead, and a sentence about them.
+
+    The totals decide. Until the first round is scored there are none, so the face-up cards do.
+    """
+    has_totals = view.round > 0 or view.phase == Phase.OVER
+    points = view.totals if has_totals else scores
+    basis = "" if has_totals else " on the face-up cards"
+    lowest, runner_up = sorted(points)[:2]
+    leaders = [seat for seat, value in enumerate(points) if value == lowest]
+    if len(leaders) == len(points):
+        return {"leaders": [], "standing": f"The players are level{basis}."}
+    if len(leaders) > 1:
+        sentence = f"{' and '.join(names[seat] for seat in leaders)} share the lead{basis}."
+    else:
+        sentence = f"{names[leaders[0]]} leads by {runner_up - lowest}{basis}."
+    return {"leaders": leaders, "standing": sentence}
+
+
+def _table_frame(view: View, names: Sequence[str], story: str) -> dict[str, Any]:
     """Return a frame that shows the table as a view sees it."""
-    seats = []
+    seats: list[dict[str, Any]] = []
     for grid, pile, total in zip(view.grids, view.discards, view.totals, strict=True):
-        _, pairs, links = analyse_grid(grid, view.rules)
-        marks = list(map(_column_classes, pairs, [False, *links], [*links, False]))
-        top = pile[-1] if pile else None
+        score, pairs, links = analyse_grid(grid, view.rules)
         seats.append(
-            {"grid": grid.tolist(), "marks": marks, "top": top, "pile": len(pile), "total": total}
+            {
+                "grid": grid.tolist(),
+                "marks": list(map(_column_classes, pairs, [False, *links], [*links, False])),
+                "top": pile[-1] if pile else None,
+                "pile": len(pile),
+                "score": score,
+                "total": total,
+            }
         )
     return {
-        "title": title,
+        **_standing(view, [seat["score"] for seat in seats], names),
+        "title": status_line(view, names),
         "story": story,
         "round": view.round,
         "mover": view.current_player,

@@ -102,6 +102,8 @@ def upgrade_checkpoint(meta: Mapping[str, Any], arrays: Mapping[str, Array]) -> 
         counts = [arrays[key] for key in arrays if key.startswith("step/")]
         meta["gradient_steps"] = int(counts[0]) if counts else 0
     for evaluation in meta.get("evaluations", []):
+        evaluation.setdefault("quick", False)  # before Ripple 0.5, every evaluation was full
+        evaluation.setdefault("metrics", {})
         margins = evaluation["margins"]
         if _FIRST_TARGET in margins:
             margins[TARGET] = margins.pop(_FIRST_TARGET)

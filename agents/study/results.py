@@ -3,16 +3,18 @@
 import functools
 import gzip
 import json
+import reprlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from ripple_env.core.files import PathLike
 
+from ..reports.tables import summary_html, summary_text
 from ..storage import json_files
 from .findings import Comparison, Run, Summary
 from .ranking import StudyReport, rank_beside
-from .tables import terminal_text
+from .tables import summarise
 
 FORMAT_VERSION = 1
 _LISTS: dict[str, type] = {"runs": Run, "summary": Summary, "comparisons": Comparison}
@@ -63,7 +65,17 @@ class Study:
         return json_files.load_dataclass(cls, path, FORMAT_VERSION, "study", **_LISTS)
 
     def __str__(self) -> str:
-        return terminal_text(self, references())
+        return summary_text(summarise(self, references()))
+
+    def __repr__(self) -> str:
+        algorithms = reprlib.repr(list(dict.fromkeys(run.algorithm for run in self.runs)))
+        return (
+            f"<Study of {algorithms} on {list(self.tasks)}: {len(self.runs):,} runs of "
+            f"{self.steps:,} steps>"
+        )
+
+    def _repr_html_(self) -> str:
+        return summary_html(summarise(self, references()))
 
 
 @functools.cache

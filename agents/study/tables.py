@@ -8,9 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ripple_env.core.text import escape_unprintable
-
-from ..reports.tables import CSV_BOM, escape_for_csv, plus_minus, text_table
+from ..reports.tables import CSV_BOM, Block, Table, escape_for_csv, plus_minus
 from . import statistics
 from .findings import ALL_TASKS, CLOSE_MARGINS, MIN_BUDGET_SHARE, rankable_runs
 from .ranking import ORDER, StudyReport, rank_beside, reference_runs
@@ -111,35 +109,36 @@ def steps_to_rows(shown: StudyReport) -> list[list[str]]:
     ]
 
 
-def terminal_text(study: Study, references: Sequence[Study]) -> str:
-    """Return a study's results as text: its tables, verdicts and remarks."""
-    lines = ["Interrupted: no run had finished."] if study.interrupted else []
+def summarise(study: Study, references: Sequence[Study]) -> list[Block]:
+    """Return a study's results as a summary: its tables, verdicts and remarks."""
+    blocks: list[Block] = ["Interrupted: no run had finished."] if study.interrupted else []
     if study.runs:
         shown = rank_beside(study, references)
-        lines = [
+        blocks = [
             f"Margins against champion-v0 after {study.steps:,} steps, in points a round. "
-            f"Intervals are 95%, over seeds.\n{ORDER}",
+            f"Intervals are 95%, over seeds.",
+            ORDER,
             _figures_table(shown, shown.ranked, shown.tasks, "margin", "+.1f"),
             STEPS_TO,
-            text_table(["algorithm", *shown.tasks, "time per run"], steps_to_rows(shown), names=1),
+            Table(["algorithm", *shown.tasks, "time per run"], steps_to_rows(shown), names=1),
             "The aggregate score, where 0 is random and 1 is as good as champion-v0:",
             _figures_table(shown, shown.ranked, [ALL_TASKS], "score", ".2f"),
         ]
         if shown.apart:
-            lines += [
+            blocks += [
                 "The references had another budget, so nothing is compared with their margins:",
                 _figures_table(shown, shown.apart, shown.tasks, "margin", "+.1f"),
             ]
-        lines += map(escape_unprintable, [*verdicts(shown), *remarks(shown)])
+        blocks += [*verdicts(shown), *remarks(shown)]
     reused = study.timings.get("reused_runs")
     if reused is not None:
-        lines.append(f"Reused {reused:,} saved runs, and made {study.timings['new_runs']:,}.")
-    return "\n".join(lines).rstrip()
+        blocks.append(f"Reused {reused:,} saved runs, and made {study.timings['new_runs']:,}.")
+    return blocks
 
 
 def _figures_table(
     shown: StudyReport, algorithms: Sequence[str], tasks: Sequence[str], figure: str, spec: str
-) -> str:
+) -> Table:
     """Format one figure of `Summary`, such as "margin", by algorithm and task."""
 
     def cell(algorithm: str, task: str) -> str:
@@ -154,7 +153,7 @@ def _figures_table(
         heading.append("simulated positions")
         for row in rows:
             row.append(shown.simulation(row[0]) or "none")
-    return text_table(heading, rows, names=1)
+    return Table(heading, rows, names=1)
 
 
 def csv_table(shown: StudyReport) -> str:

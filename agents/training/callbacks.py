@@ -146,7 +146,7 @@ class EvaluationCallback(BaseCallback):
 
     It logs `eval/margin`, corrected for luck, and `eval/win_rate`, each with the ends of its 95%
     interval as `_low` and `_high`. `history` has `(steps, Pairing)` for each evaluation, with steps
-    that keep counting across calls of `learn`.
+    that keep counting across calls of `learn`. Give the callback to `plot_runs` to draw its curve.
 
     Args:
         opponent: A spec or a policy.
@@ -177,6 +177,14 @@ class EvaluationCallback(BaseCallback):
         self._games = check_int("games", games, 1, MAX_GAMES)
         self._seed = derive_seed(check_int("seed", seed, 0, MAX_SEED), "validation")
         self.history: list[tuple[int, Pairing]] = []
+
+    @property
+    def evaluations(self) -> list[dict[str, Any]]:
+        """The steps and margins of `history`, in the form of `TrainingRun.evaluations`."""
+        return [
+            {"steps": steps, "margins": {pairing.opponent: corrected_margin(pairing)}}
+            for steps, pairing in self.history
+        ]
 
     def _on_training_start(self) -> None:
         _wrap_model(self.model, self._inputs)  # a model that cannot play is refused now

@@ -1,6 +1,7 @@
 """Evaluate a run on held-out deals, and decide which of its policies is the best."""
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,8 @@ from ..arena.entrants import Entrant, load_entrant
 from ..arena.findings import Pairing
 from ..arena.match import corrected_margin, quick_pairing
 from ..storage.migrations import TARGET
+from .curve import Evaluations
+from .events import is_scalar
 from .ppo import RipplePPO
 
 BASELINES, FIRST_WEIGHTS = ("greedy", "heuristic"), "its first weights"
@@ -22,6 +25,10 @@ _ATTACK_EVALUATIONS = 4  # at least, so that an attack's curve shows whether it 
 _STEPS_PER_EVALUATION = 400_000  # at least
 _STEPS_PER_ROUND = 1200  # of training, for each round of evaluation: that costs a few per cent
 _MIN_ROUNDS, _MAX_ROUNDS = 240, 4800
+# Quick evaluations fill in the curve of a short run. They are too noisy to choose the best policy.
+_CURVE_POINTS = 9  # roughly, since evaluations come only between updates
+_STEPS_PER_CURVE_POINT = 2000  # at least
+_QUICK_ROUNDS = 80
 _FINE_TUNING_FACTOR = 8  # for the fewest rounds, since its policies are close to each other
 FINAL_ROUNDS = 4000
 # An opponent may be slow, so a short run ends with few rounds against it.
@@ -46,17 +53,15 @@ class Evaluator:
 
     @property
     def steps_since_last(self) -> int:
-        """The learner's steps since the last evaluation."""
-        evaluations = self._model.evaluations
-        return self._model.num_timesteps - (int(evaluations[-1]["steps"]) if evaluations else 0)
+        """The learner's steps since the last full evaluation."""
+        return self._steps_since(self._full_evaluations())
 
     def is_due(self, progress: float) -> bool:
-        """Return whether to evaluate now, given the share of the run that is done."""
-        steps, evaluations = self._model.num_timesteps, self._model.evaluations
-        every = self._settings.evaluate_every
+        """Return whether a full evaluation is due, given the share of the run that is done."""
+        steps, every = self._model.num_timesteps, self._settings.evaluate_every
         if every:
             return steps // every > (steps - self.steps_since_last) // every
-        progress_since_last = abs(progress - (evaluations[-1]["progress"] if evaluations else 0))
+        progress_since_last = _progress_since(self._full_evaluations(), progress)
         if TARGET in self._deciding_opponents and progress_since_last >= 1 / _ATTACK_EVALUATIONS:
             return True
         return (
@@ -64,33 +69,34 @@ class Evaluator:
             and self.steps_since_last >= _STEPS_PER_EVALUATION
         )
 
-    def evaluate(self, policy: Any, progress: float) -> bool:
-        """Append to the model's evaluations, and return whether this policy is now the best."""
-        model, pairings = self._model, list(itertools.product(self.opponents, self.tables))
-        with model.group.stopwatch("evaluation"):  # the workers split the pairings
-            own_results = [
-                (name, self._margin(policy, name, rules, self.steps_since_last))
-                for name, rules in pairings[model.group.rank :: model.group.size]
-            ]
-            results = list(itertools.chain(*model.group.all_gather(own_results)))
-        margins = {
-            opponent: np.mean(
-                [margin for name, margin in results if name == opponent], axis=0
-            ).tolist()
-            for opponent in self.opponents
-        }
-        past_scores = self._past_scores()
-        model.evaluations.append(
-            {"steps": model.num_timesteps, "progress": progress, "margins": margins}
+    def is_quick_due(self, progress: float) -> bool:
+        """Return whether the curve needs another point, and the run has no schedule of its own."""
+        if self._settings.evaluate_every or TARGET in self._deciding_opponents:
+            return False
+        evaluations = self._model.evaluations
+        return (
+            _progress_since(evaluations, progress) >= 1 / _CURVE_POINTS
+            and self._steps_since(evaluations) >= _STEPS_PER_CURVE_POINT
         )
-        for name, (margin, *_) in margins.items():
-            model.logger.record(f"margin/{name}", margin)
+
+    def evaluate(self, policy: Any, progress: float) -> bool:
+        """Make a full evaluation, and return whether this policy is now the best."""
+        past_scores = self._past_scores()
+        rounds = {name: self._full_rounds(name) for name in self.opponents}
+        margins = self._play(policy, rounds)
+        self._store(margins, progress, is_quick=False)
         # A later policy is usually better, so it takes over unless it is measurably worse. But
         # trained first weights are as likely to be the better, so it has to outscore those.
         mean, _, high = np.mean([margins[name] for name in self._deciding_opponents], axis=0)
         return not past_scores or bool(
             high >= max(past_scores) and (mean > past_scores[0] or not self._fine_tunes)
         )
+
+    def evaluate_quickly(self, policy: Any, progress: float) -> None:
+        """Add a point to the curve. A slow opponent, such as a language model, is left out."""
+        names = [name for name, opponent in self.opponents.items() if not opponent.is_slow]
+        margins = self._play(policy, dict.fromkeys(names, _QUICK_ROUNDS))
+        self._store(margins, progress, is_quick=True)
 
     def final_pairings(self, policy: Any) -> Iterator[tuple[Rules, str, Pairing]]:
         """Play a finished policy on new deals, against greedy and any fixed opponent."""
@@ -113,22 +119,77 @@ class Evaluator:
         steps = self._model.num_timesteps
         return min(FINAL_ROUNDS, steps // _STEPS_PER_FINAL_ROUND + _MIN_FINAL_ROUNDS)
 
-    def _margin(self, policy: Any, name: str, rules: Rules, steps: int) -> list[float]:
-        """Return the margin against one opponent, over more rounds if `steps` is larger."""
+    def _full_rounds(self, name: str) -> int:
+        """Return the rounds of a full evaluation against an opponent: more, after more steps."""
+        min_rounds = _MIN_ROUNDS
+        is_deciding = name in self._deciding_opponents
+        if self._fine_tunes and is_deciding and not self.opponents[name].is_slow:
+            min_rounds *= _FINE_TUNING_FACTOR
+        rounds = self.steps_since_last / _STEPS_PER_ROUND / len(self.tables)
+        return int(np.clip(rounds, min_rounds, _MAX_ROUNDS))
+
+    def _play(self, policy: Any, rounds: Mapping[str, int]) -> dict[str, list[float]]:
+        """Play these rounds against each opponent, and average the margins over the tables."""
+        group, pairings = self._model.group, list(itertools.product(rounds, self.tables))
+        with group.stopwatch("evaluation"):  # the workers split the pairings
+            own_results = [
+                (name, self._margin(policy, name, rules, rounds[name]))
+                for name, rules in pairings[group.rank :: group.size]
+            ]
+            results = list(itertools.chain(*group.all_gather(own_results)))
+        return {
+            opponent: np.mean(
+                [margin for name, margin in results if name == opponent], axis=0
+            ).tolist()
+            for opponent in rounds
+        }
+
+    def _margin(self, policy: Any, name: str, rules: Rules, rounds: int) -> list[float]:
+        """Return the margin against one opponent at one table, on the validation deals."""
         if name == FIRST_WEIGHTS and not self._model.num_timesteps:
             return [0.0, 0.0, 0.0]
-        opponent, min_rounds = self.opponents[name], _MIN_ROUNDS
-        if self._fine_tunes and name in self._deciding_opponents and not opponent.is_slow:
-            min_rounds *= _FINE_TUNING_FACTOR
-        games = int(np.clip(steps / _STEPS_PER_ROUND / len(self.tables), min_rounds, _MAX_ROUNDS))
         seed = derive_seed(self._settings.seed, "validation")
-        return corrected_margin(quick_pairing(policy, opponent, rules, games, seed))
+        return corrected_margin(quick_pairing(policy, self.opponents[name], rules, rounds, seed))
+
+    def _store(self, margins: Mapping[str, list[float]], progress: float, is_quick: bool) -> None:
+        """Store an evaluation with the last update's metrics, and log its margins."""
+        model = self._model
+        if model.evaluations and not self._steps_since(model.evaluations):
+            model.evaluations.pop()  # a run that is stopped may evaluate a quick point again
+        metrics = {
+            name: float(value)
+            for name, value in model.logger.name_to_value.items()
+            if is_scalar(value) and math.isfinite(value)
+        }
+        model.evaluations.append(
+            {
+                "steps": model.num_timesteps,
+                "progress": progress,
+                "margins": margins,
+                "quick": is_quick,
+                "metrics": metrics,
+            }
+        )
+        for name, (margin, *_) in margins.items():
+            model.logger.record(f"margin/{name}", margin)
+
+    def _full_evaluations(self) -> Evaluations:
+        return [point for point in self._model.evaluations if not point["quick"]]
+
+    def _steps_since(self, evaluations: Evaluations) -> int:
+        """Return the learner's steps since the last of these evaluations, or since the start."""
+        return self._model.num_timesteps - (int(evaluations[-1]["steps"]) if evaluations else 0)
 
     def _past_scores(self) -> list[float]:
-        """Return each earlier evaluation's mean margin against the deciding opponents."""
-        margins = (evaluation["margins"] for evaluation in self._model.evaluations)
+        """Return each earlier full evaluation's mean margin against the deciding opponents."""
+        margins = (evaluation["margins"] for evaluation in self._full_evaluations())
         return [
             float(np.mean([by_opponent[name][0] for name in self._deciding_opponents]))
             for by_opponent in margins
             if set(self._deciding_opponents) <= by_opponent.keys()
         ]
+
+
+def _progress_since(evaluations: Evaluations, progress: float) -> float:
+    """Return the share of the run since the last of these evaluations, or since the start."""
+    return abs(progress - float(evaluations[-1]["progress"] if evaluations else 0))

@@ -15,6 +15,11 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from .folder import EVENT_FILES
 
 
+def is_scalar(value: Any) -> bool:
+    """Return whether a logged value is one number, and not text, a histogram or a picture."""
+    return isinstance(value, Real) or getattr(value, "ndim", None) == 0
+
+
 class EventLog(KVWriter):
     """An SB3 log writer that continues a run's TensorBoard log from `steps`.
 
@@ -39,7 +44,7 @@ class EventLog(KVWriter):
         values = [
             Summary.Value(tag=tag, simple_value=float(value))
             for tag, value in filter_excluded_keys(key_values, key_excluded, "tensorboard").items()
-            if isinstance(value, Real) or getattr(value, "ndim", None) == 0
+            if is_scalar(value)
         ]
         self._append(Event(wall_time=time.time(), step=step, summary=Summary(value=values)))
 

@@ -22,7 +22,7 @@ from ..storage.provenance import software_versions
 from ..user_code.code import Code
 from .settings import MAX_WORKERS, SAVED_NAMES, Settings
 
-CURVE_FILE = "curve.png"
+CURVE_FILE, PROGRESS_FILE = "curve.png", "progress.csv"
 EVENT_FILES = "events.out.tfevents.*"
 CODE_FOLDER = "network"  # a readable copy of a user's network's source
 LIBRARIES = (

@@ -31,6 +31,7 @@ from ..networks.slots.in_torch import Slots
 from ..policies.loading import BEST_FILE, CHECKPOINT_FILE, LATEST_FILE, load
 from ..policies.modular import ModulePolicy
 from ..policies.neural import TrainedNetwork
+from ..reports.tables import summary_html
 from ..storage import migrations
 from ..storage.archive import MAX_UNPACKED_BYTES, write_archive
 from ..storage.folder import reporting_damage
@@ -40,12 +41,20 @@ from ..user_code.errors import log_note_once
 from ..user_code.sources import hash_sources
 from . import specs, warm_up
 from .checkpoint import encode_model, get_league, restore_model
-from .curve import draw_curve
+from .curve import draw_curve, summarise_evaluations, write_progress
 from .distributed import LEADER, ProcessGroup
 from .evaluation import BASELINES, FIRST_WEIGHTS, Evaluator
 from .events import EventLog
 from .extra_state import UnsavedState, encode_attributes
-from .folder import CODE_FOLDER, CURVE_FILE, LIBRARIES, Checkpoint, RunFolder, RunInfo
+from .folder import (
+    CODE_FOLDER,
+    CURVE_FILE,
+    LIBRARIES,
+    PROGRESS_FILE,
+    Checkpoint,
+    RunFolder,
+    RunInfo,
+)
 from .league import SNAPSHOTS
 from .optimiser import Soap
 from .parameters import parameters_of
@@ -144,9 +153,10 @@ class TrainingRun:
 
     @property
     def evaluations(self) -> list[dict[str, Any]]:
-        """A dict for each evaluation, with `steps`, `progress` and `margins`.
+        """A dict for each evaluation, with `steps`, `progress`, `margins`, `metrics` and `quick`.
 
-        `margins` maps each opponent to `[mean, low, high]`.
+        `margins` maps each opponent to `[mean, low, high]`, and `metrics` has what the last update
+        logged. A `quick` evaluation only adds a point to the curve, and cannot choose `policy`.
         """
         return self.model.evaluations
 
@@ -157,6 +167,15 @@ class TrainingRun:
         if settings.steps is not None:
             return self.steps / settings.steps
         return self.seconds / (60 * (settings.minutes or 1))
+
+    def __repr__(self) -> str:
+        return (
+            f"<TrainingRun in {str(self.folder)!r}: {self.steps:,} steps in {self.seconds:.0f} s>"
+        )
+
+    def _repr_html_(self) -> str:
+        title = f"Training run in {self.folder}: {self.steps:,} steps in {self.seconds:.0f} s."
+        return summary_html([title, *summarise_evaluations(self.evaluations)])
 
     def _check_may_reuse(
         self, settings: Settings, checkpoint: Checkpoint | None
@@ -296,14 +315,21 @@ class TrainingRun:
         evaluator = self._evaluator
         if evaluator.steps_since_last and (self.progress >= 1 or evaluator.is_due(self.progress)):
             self._evaluate()
-            self._synchronise()
-            if self.seconds - self._last_drawn > _CURVE_SECONDS:
-                self._draw_curve()
-                self._last_drawn = self.seconds
+            self._after_evaluation()
+        elif evaluator.is_quick_due(self.progress):
+            evaluator.evaluate_quickly(self.model.snapshot(), self.progress)
+            self._after_evaluation()
         self._log()
         if self.seconds - self._last_saved > CHECKPOINT_SECONDS:
             self._save(self.folder)
             self._last_saved = self.seconds
+
+    def _after_evaluation(self) -> None:
+        """Count the evaluation's time, and draw the curve if it has not been drawn for a while."""
+        self._synchronise()
+        if self.seconds - self._last_drawn > _CURVE_SECONDS:
+            self._draw_curve()
+            self._last_drawn = self.seconds
 
     def _finish(self) -> None:
         """Evaluate any steps since the last evaluation, save, and draw the final curve."""
@@ -393,7 +419,7 @@ class TrainingRun:
         }
 
     def _save(self, folder: Path) -> None:
-        """Write the checkpoint and the latest policy into a folder. Only rank 0 writes."""
+        """Write the checkpoint, the latest policy and `progress.csv`. Only rank 0 writes."""
         if not self._group.is_leader:
             return
         policy = self.model.snapshot()
@@ -405,6 +431,7 @@ class TrainingRun:
             meta["sample_logits"] = policy.module.sample_logits()
         write_archive(folder / CHECKPOINT_FILE, "checkpoint", meta, arrays)
         self._save_policy(policy, folder / LATEST_FILE, self.steps)
+        write_progress(folder / PROGRESS_FILE, self.evaluations)
 
     def _save_policy(self, policy: Any, path: Path, steps: int) -> None:
         """Write a policy file, with the commands and versions that produced it."""

@@ -23,6 +23,7 @@ from .array import GameArray
 from .records import blank_records, check_stacked_deck, copy_records, rules_from_record
 from .supervisor import UNSUPERVISED
 from .view import View
+from .words import describe_position
 
 ONLY_ROW = np.zeros(1, np.int64)
 _INT8 = np.dtype(np.int8)
@@ -281,6 +282,12 @@ class Game:
         return game
 
     __copy__ = clone
+
+    def __repr__(self) -> str:
+        return f"<Game of {self._rules.players} players. {describe_position(self.view())}>"
+
+    def _repr_html_(self) -> str:
+        return self.view()._repr_html_()
 
     def __getstate__(self) -> dict[str, Any]:
         values = {name: getattr(self, name) for name in Game.__slots__ if name != "_array"}

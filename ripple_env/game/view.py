@@ -1,6 +1,6 @@
 """What one seat knows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -12,6 +12,8 @@ from ..core.types import Array, Observation
 from ..encodings import ENCODINGS, get_encoding
 from ..engine import state as s
 from ..engine.sight import SEAT_ORDER
+from .notebook import table_html
+from .words import describe_position
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,7 @@ class View:
     totals: tuple[int, ...]
     legal_actions: list[int]
     # The "cards" observation and its masks, as bytes so that nothing can alter them.
-    _sight: tuple[bytes, ...] = field(repr=False)
+    _sight: tuple[bytes, ...]
 
     @classmethod
     def _of(cls, record: Array, rules: Rules, seat: int) -> Self:
@@ -103,6 +105,12 @@ class View:
         }
         observation["observation"] = encoder.from_cards(observation["observation"][None])[0]
         return observation
+
+    def __repr__(self) -> str:
+        return f"<View from seat {self.seat}. {describe_position(self)}>"
+
+    def _repr_html_(self) -> str:
+        return table_html(self)
 
     def __hash__(self) -> int:
         return hash((self._sight, self.discards))

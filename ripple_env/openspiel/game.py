@@ -20,8 +20,8 @@ from ..engine.scoring import MAX_MARGIN
 from ..engine.state import HELD_FROM_STOCK
 from ..game.game import ONLY_ROW, Game
 from ..game.view import View
+from ..game.words import seat_names
 from ..render.text import seats_text
-from ..render.words import seat_names
 
 NAME = "python_ripple"
 _OPTIONS = {"reward": "win", "encoding": "features"}

@@ -14,6 +14,7 @@ from .pool import Named, Pool, Spec, load_named_policy
 from .seating import NO_POLICY, Seating
 
 Opponent: TypeAlias = Spec | Pool | Sequence[Spec]
+LEARNER_LABEL = "learner (you)"
 
 
 class Lineup:
@@ -67,6 +68,10 @@ class Lineup:
             return members
         return [named[index].name for index in drawn.tolist()]
 
+    def labels(self, drawn_name: str) -> list[str]:
+        """Return the name at each place from the learner's left, given the name that was drawn."""
+        return [member.name for member in self._fixed] or [drawn_name] * self._others
+
 
 class Opponents:
     """The opponents of one learner in each of some games."""
@@ -77,7 +82,13 @@ class Opponents:
         self.seating = Seating(games, players)
         self.feed = self.seating.watch_moves() if record_moves else None  # for the learner
         self.lineups = np.full(games, lineup, object)  # for each game's next episode
+        self._seated = self.lineups.copy()  # for each game's current episode
         self.names = np.full(games, "", object)  # of the next seat, in each game's current episode
+
+    def seat_labels(self, row: int, learner: int) -> list[str]:
+        """Return a label for each seat of a game, for rendering. The learner's says so."""
+        by_place = [LEARNER_LABEL, *self._seated[row].labels(self.names[row])]
+        return by_place[-learner:] + by_place[:-learner]
 
     def replace(self, rows: Array, lineup: Lineup) -> None:
         """Use another lineup in these games, from their next episodes on."""
@@ -87,6 +98,7 @@ class Opponents:
     def start(self, games: GameArray, rows: Array, learners: Array) -> None:
         """Seat the opponents at games that have just been dealt. `learners` are the free seats."""
         lineups, seats = self.lineups[rows], np.arange(games.seats)
+        self._seated[rows] = lineups
         for lineup in dict.fromkeys(lineups.tolist()):
             has_lineup = lineups == lineup
             group, players = rows[has_lineup], games.players[rows[has_lineup], None]
@@ -102,6 +114,7 @@ class Opponents:
     def start_one(self, game: Game, learner: int) -> None:
         """Like `start`, for one game, without the cost of grouping games by lineup."""
         named, by_place = self.lineups[0].draw(game._as_array(), ONLY_ROW)
+        self._seated[0] = self.lineups[0]
         chosen = [NO_POLICY, *by_place[0].tolist()]
         self.names[:] = self.lineups[0].names(game._as_array(), ONLY_ROW, named, by_place[:, 0])
         by_seat = chosen[-learner:] + chosen[:-learner]

@@ -3,6 +3,7 @@
 Everything is drawn from a `View`, so no hidden card can show. Start with `Renderer`, below.
 """
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import gymnasium
@@ -28,16 +29,19 @@ class Renderer:
         self.mode = mode
         self._window: Window | None = None
 
-    def render(self, game: Game) -> str | Array | None:
-        """Return the game as text or as a frame, or show it in the window."""
+    def render(self, game: Game, names: Sequence[str] = ()) -> str | Array | None:
+        """Return the game as text or as a frame, or show it in the window.
+
+        Without `names`, the seats are `player_0`, `player_1` and so on.
+        """
         if self.mode is None:
             gymnasium.logger.warn("render() does nothing unless a render_mode was given")
             return None
         if self.mode == "ansi":
-            return table_text(game.view(), game.history)
+            return table_text(game.view(), game.history, names)
         from .picture import table_picture
 
-        frame = np.array(table_picture(game.view(), game.history))
+        frame = np.array(table_picture(game.view(), game.history, names))
         if self.mode == "rgb_array":
             return frame
         from .window import Window

@@ -9,8 +9,8 @@ from ..core.actions import DISCARD, Phase
 from ..core.cards import NO_CARD
 from ..game.game import ONLY_ROW, Game
 from ..game.view import View
+from ..game.words import describe_move
 from .text import round_text, score_sheet
-from .words import describe_move
 
 
 def play_and_narrate(game: Game, action: int, names: Sequence[str]) -> str:

@@ -7,14 +7,11 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ..core.actions import Phase
 from ..core.cards import COLUMNS, NO_CARD, POINTS, RANK_NAMES
+from ..core.colours import BACK, CHALK, DIM, FELT, FREE, INK, PAIR, PANEL, PAPER, PARTY
 from ..game.game import RoundResult
 from ..game.records import analyse_grid
 from ..game.view import View
-from .words import seat_names, status_line
-
-FELT, PANEL, PAPER, BACK = "#14503c", "#1d654d", "#fbf8ef", "#2f4f9e"
-INK, CHALK, DIM, FREE = "#1f2430", "#ffffff", "#a9cfbf", "#c0392b"
-PAIR, PARTY = "#7fd6f5", "#ffc845"
+from ..game.words import seat_names, status_line
 
 CARD_WIDTH, CARD_HEIGHT, GAP, MARGIN = 44, 58, 10, 16
 SEAT_WIDTH, SEAT_HEIGHT = 368, 192

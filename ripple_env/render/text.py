@@ -9,7 +9,7 @@ from ..core.types import Array
 from ..game.game import RoundResult
 from ..game.records import analyse_grid
 from ..game.view import View
-from .words import seat_names, status_line
+from ..game.words import seat_names, status_line
 
 _CELL = 6
 _FACES = ("Jkr", *RANK_NAMES[1:])
@@ -62,9 +62,9 @@ def seats_text(view: View, names: Sequence[str]) -> str:
     return "\n".join(lines)
 
 
-def table_text(view: View, history: Sequence[RoundResult]) -> str:
+def table_text(view: View, history: Sequence[RoundResult], names: Sequence[str] = ()) -> str:
     """Format the whole table and its score sheet, for the "ansi" render mode."""
-    names = seat_names(view.rules.players)
+    names = seat_names(view.rules.players, names)
     return f"{seats_text(view, names)}\n\n{score_sheet(history, view.totals, names)}\n"
 
 

@@ -143,7 +143,8 @@ class SingleSeatGames:
 
     def render(self, row: int) -> str | Array | None:
         self.check_ready()
-        return self.settings.renderer.render(Game._from_array(self._games, row))
+        labels = self._opponents.seat_labels(row, int(self._seats[row]))
+        return self.settings.renderer.render(Game._from_array(self._games, row), labels)
 
     def check_ready(self) -> None:
         """Raise `ResetNeeded` unless every game is waiting for its learner."""

@@ -7,7 +7,7 @@ from ..core.rules import Rules
 from ..core.types import Array
 from ..engine.state import HELD_FROM_STOCK
 from ..game.view import View
-from ..render.words import DECISIONS, YOUR_OWN, describe_option
+from ..game.words import DECISIONS, YOUR_OWN, describe_option
 
 NAMES = [f"player {seat}" for seat in range(MAX_PLAYERS)]
 _DEFAULT_RULES = vars(Rules())

@@ -12,7 +12,7 @@ from ..core.actions import DISCARD, DRAW_STOCK, TAKE_PILE, Phase
 from ..core.cards import NO_CARD, RANK_NAMES
 from ..core.errors import RippleTypeError
 from ..game.view import View
-from ..render.words import pile_owner
+from ..game.words import pile_owner
 from .position import moves
 
 _THINKING = r"(?:think|thinking|reasoning)"

@@ -1,10 +1,11 @@
 import io
 import sys
+from dataclasses import fields
 
 import gymnasium
 import numpy as np
 import pytest
-from helpers import TABLE_SIZES, position
+from helpers import OPTIONS, TABLE_SIZES, position
 from pettingzoo.test import render_test
 from PIL import Image
 
@@ -12,6 +13,7 @@ import ripple_env
 from ripple_env import Game, Rules
 from ripple_env.render import Renderer
 from ripple_env.render.film import make_gif
+from ripple_env.render.how_to_play import describe_options, how_to_play
 from ripple_env.render.picture import PAIR, PARTY, table_picture
 from ripple_env.render.text import grid_lines
 
@@ -50,6 +52,35 @@ def test_pairs_and_block_parties_are_marked():
     assert {party, tuple(bytes.fromhex(PAIR[1:]))} <= {
         colour for _, colour in table_picture(view, ()).getcolors(9999)
     }
+
+
+@pytest.mark.parametrize("seat", range(3))
+def test_the_learners_seat_is_marked_and_its_opponents_are_named(seat):
+    keywords = {"players": 3, "seat": seat, "opponent": ["greedy", "random"]}
+    names = np.roll(["learner (you)", "greedy", "random"], seat).tolist()
+    env = gymnasium.make("Ripple-v0", render_mode="rgb_array", **keywords).unwrapped
+    envs = gymnasium.make_vec("Ripple-v0", 1, render_mode="rgb_array", **keywords)
+    env.reset(seed=0)
+    envs.reset(seed=0)
+    env.opponent = "heuristic"  # from the next episode
+    expected = np.array(table_picture(env.game.view(), (), names))
+    assert np.array_equal(env.render(), expected) and np.array_equal(envs.render()[0], expected)
+
+
+def test_a_pools_member_is_named_in_text():
+    pool = ripple_env.Pool({"random": 1})
+    env = gymnasium.make("Ripple-v0", players=3, seat=1, opponent=pool, render_mode="ansi")
+    env.reset(seed=0)
+    assert "Round  random 0  learner (you)  random 2" in env.render()
+
+
+def test_every_rule_option_is_explained_in_words():
+    changes = [*OPTIONS[1:-1], {"turn_limit": 9}, {"rounds": 1}, {"rounds": 3}, {"target": 50}]
+    texts = [str(how_to_play(Rules(**change))) for change in [{}, *changes]]
+    assert len(set(texts)) == len(texts) and not any("_" in text for text in texts)
+    described = describe_options(Rules(3, turn_limit=9, max_rounds=7, **OPTIONS[-1]))
+    assert len(described) == len(fields(Rules)) - len(["players", "target", "rounds"])
+    assert describe_options(Rules()) == []
 
 
 def test_record_video(tmp_path):

@@ -1,4 +1,4 @@
-// Draws the frames that analysis/viewer.py wrote. Text only ever goes in through textContent.
+// Draws the frames that reports/viewer.py wrote. Text only ever goes in through textContent.
 "use strict";
 (() => {
   const byId = (id) => document.getElementById(id);
@@ -43,10 +43,12 @@
     );
     const notes = [
       frame.closer === number && "went out",
-      frame.scores && `scores ${frame.scores[number]}`,
+      `${frame.scores ? "scores" : "face-up score"} ${seat.score}`,
       `total ${seat.total}`,
     ];
-    const header = element("header", "", element("b", "", game.names[number]), element("span", "", notes.filter(Boolean).join(", ")));
+    const name = element("div", "", element("b", "", game.names[number]));
+    if (frame.leaders.includes(number)) name.append(element("mark", "", "leads"));
+    const header = element("header", "", name, element("span", "", notes.filter(Boolean).join(", ")));
     const cards = element("div", "cards", ...columns, stack(seat.top, `pile: ${seat.pile}`));
     const panel = element("div", frame.mover === number && !frame.scores ? "seat mover" : "seat", header, cards);
     panel.style.setProperty("--place", (number - frame.mover + game.names.length) % game.names.length);
@@ -132,6 +134,7 @@
     at = Math.max(0, Math.min(index, game.frames.length - 1));
     const frame = game.frames[at];
     byId("title").textContent = frame.title;
+    byId("standing").textContent = `The lowest total wins. ${frame.standing}`;
     byId("story").textContent = frame.story;
     byId("position").value = at;
     const focused = document.activeElement;
@@ -172,6 +175,7 @@
     byId("whose").replaceChildren(new Option("by anyone", ""), ...game.names.map((name, seat) => new Option(`by ${name}`, seat)));
     byId("precision").textContent = game.precision;
     byId("about").textContent = game.about;
+    byId("rules").replaceChildren(...game.rules.map(([heading, text]) => element("li", "", element("b", "", `${heading}: `), text)));
     byId("games").value = number;
     byId("seat").value = game.frames[game.start].mover;
     show(game.start);

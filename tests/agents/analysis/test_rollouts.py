@@ -157,6 +157,7 @@ def test_a_game_is_watched_and_one_of_its_moves_rolled_out(tmp_path, monkeypatch
     assert watch.main(["greedy", "heuristic", *flags]) == 0
     (page,), saved = tmp_path.glob("*.html"), Replay.load("game.json")
     assert opened == [page.as_uri()] and "heuristic 2" in page.read_text()
+    assert "No browser could be opened" in capsys.readouterr().out  # `append` returns None
     assert saved.players == ("greedy", "heuristic", "heuristic") and saved.game().is_over
     assert "already exists" in refusal(watch.main, capsys, "greedy", *flags)
 

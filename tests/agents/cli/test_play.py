@@ -79,6 +79,15 @@ def test_two_people_at_one_keyboard_and_the_end_of_input(tmp_path, monkeypatch, 
     assert "already exists" in refusal(play.main, capsys, "--save", tmp_path / "game.json")
 
 
+def test_the_rules_command_follows_the_games_options(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "stdin", io.StringIO(" Rules\n"))
+    assert play.main(["greedy", "--five-pair-bonus=60", "--rounds=3"]) == 0
+    said = " ".join(capsys.readouterr().out.split())
+    assert "scores of 3 rounds" in said and "and five 60." in said
+    assert "The face-up cards score: Human 0, greedy 0" in said
+
+
 def test_resuming_never_runs_code_that_a_replay_names(tmp_path, capsys):
     (tmp_path / "bot.py").write_text("raise SystemExit('it ran')")
     Replay.of(Game(), ["human", f"{tmp_path}/bot.py:Bot"]).save(tmp_path / "game.json")

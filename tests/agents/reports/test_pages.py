@@ -12,7 +12,7 @@ from ripple_agents import Results, Study, evaluate, move_values
 from ripple_agents.arena.outputs import write_report
 from ripple_agents.cli import replay
 from ripple_agents.study.report import write_outputs
-from ripple_env import DISCARD, Game, Replay, Rules
+from ripple_env import CARD_POINTS, DISCARD, Game, Replay, Rules
 from ripple_env.core.cards import RANK_NAMES
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("few_rollouts")]
@@ -160,7 +160,8 @@ def test_the_viewer_says_what_it_shows(page, tmp_path):
     game = position(Rules(target=900, max_rounds=1, turn_limit=50), 5, 999, stalling=1)
     viewer_of(game, page, tmp_path, "--first", "100")
     assert page.inner_text("#about").startswith(
-        "2 players, to 900 points, turn_limit=50, max_rounds=1. Seed 5. Moves 100 to 206 of 206."
+        "2 players, to 900 points, a turn limit of 50, a round limit of 1. Seed 5. "
+        "Moves 100 to 206 of 206."
     )
     assert "was not trained for target=900" in page.inner_text("#warning")
     stories = page.evaluate("JSON.parse(document.getElementById('viewer-data').textContent)")
@@ -176,6 +177,29 @@ def test_the_viewer_says_what_it_shows(page, tmp_path):
         == f"Bo discards the {top}. No one has gone out by the turn limit."
     )
     assert page.locator(".seat .stack .card").all_inner_texts()[1].strip() == top
+
+
+def test_the_viewer_explains_the_rules_and_says_who_leads(page, tmp_path):
+    game = position(Rules(rounds=2, turn_limit=4, match_by="points"), 3, 999, stalling=0.2)
+    Replay.of(game, [NAME, "Bo"]).save(tmp_path / "game.json")
+    assert replay.main([str(tmp_path / "game.json"), "--html", str(tmp_path / "game.html")]) == 0
+    page.goto((tmp_path / "game.html").as_uri())
+    page.click("#how-to-play summary")
+    assert "worth the same points" in page.inner_text("#rules")
+    assert "cards match by their points, a turn limit of 4" in page.inner_text("#about")
+    assert "level" in page.inner_text("#standing") and not page.locator(".seat mark").count()
+
+    page.click("#next")
+    points = CARD_POINTS[position(game.rules, 3, 1, stalling=0.2).view().grids.max()]
+    assert f"face-up score {points}," in page.locator(".seat header").first.inner_text()
+    assert f"Bo leads by {points} on the face-up cards" in page.inner_text("#standing")
+
+    page.keyboard.press("End")
+    winner, lead = [NAME, "Bo"][game.winners[0]], max(game.totals) - min(game.totals)
+    assert page.inner_text("#standing") == f"The lowest total wins. {winner} leads by {lead}."
+    assert page.inner_text(".seat:has(mark) b") == winner
+    for seat, header in enumerate(page.locator(".seat header span").all_inner_texts()):
+        assert f"scores {game.history[-1].scores[seat]}, total {game.totals[seat]}" in header
 
 
 def test_the_report_opens_each_worst_move_in_the_viewer(page, tmp_path):

@@ -199,7 +199,9 @@ def test_a_failures_message_goes_only_to_the_terminal_and_the_log(work, give):
         evaluate(give(FAILING, "policy"), out="out", **outputs, **work)
     (failure,) = error.value.results.failures
     assert failure.cause == "it raised CalledProcessError at mine.py:7, in ask"
-    assert files_with_key("out") == ["errors.log"] and KEY not in repr(error.value.results)
+    assert files_with_key("out") == ["errors.log"]
+    results = error.value.results
+    assert KEY not in f"{vars(results)} {results!r} {results._repr_html_()}"
     assert stat.S_IMODE(Path("out/errors.log").stat().st_mode) == 0o600
 
 

@@ -1,11 +1,16 @@
 """Cards, seats and moves in words."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from ..core.actions import DISCARD, DRAW_STOCK, TAKE_PILE, Phase
 from ..core.cards import NO_CARD, RANK_NAMES
 from ..core.text import escape_unprintable
-from ..game.view import View
+
+if TYPE_CHECKING:
+    from .view import View
 
 YOUR_OWN = "your own"
 DECISIONS = {
@@ -31,6 +36,11 @@ def status_line(view: View, names: Sequence[str]) -> str:
     if view.phase == Phase.OVER:
         return f"Game over after round {view.round + 1}"
     return f"Round {view.round + 1}: {names[view.current_player]} {DECISIONS[view.phase]}"
+
+
+def describe_position(view: View) -> str:
+    """Return the status line and the totals, for a short `repr`."""
+    return f"{status_line(view, seat_names(view.rules.players))}. Totals: {view.totals}"
 
 
 def pile_owner(view: View, action: int) -> int:
