@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: install train test test-slow lint format bench
+.PHONY: install train test test-slow lint format docs bench
 
 install: .venv/.base
 
@@ -24,6 +24,11 @@ lint: .venv/.lint .venv/.test
 format: .venv/.lint
 	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format .
+
+docs: .venv/.docs
+	rm -rf build/docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs build/docs
+	@echo "Open build/docs/index.html in a browser."
 
 bench: .venv/.peers
 	$(BIN)/python -m benchmarks

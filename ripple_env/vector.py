@@ -29,7 +29,7 @@ class RippleVectorEnv(VectorEnv[Any, Array, Array]):
     Args:
         num_envs: The number of games.
         max_episode_steps: Truncate an episode after this many steps. None and -1 mean never.
-        autoreset_mode: One of Gymnasium's `AutoresetMode`s; by default, the next step resets.
+        autoreset_mode: A Gymnasium `AutoresetMode`. By default, the next step resets.
         keywords: Those of `RippleEnv`.
     """
 

@@ -1,22 +1,34 @@
 """The README, the docs and the examples."""
 
-import importlib
+import inspect
+import io
+import itertools
+import pkgutil
 import re
 import runpy
+import shutil
 import sys
+from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import ROOT, TINY
+from helpers import FIXTURES, ROOT
+from manual import MY_AGENT, PAGES, SAVED_AS, code_blocks, run_shell_block
 
 import ripple_agents
+import ripple_env
 from ripple_agents import load, run_study
+from ripple_agents.cli import play, watch
+from ripple_agents.study import kit
+from ripple_agents.training.settings import FIELDS
 from ripple_env.encodings import onehot
 from ripple_env.engine import feature_layout as f
 from ripple_env.engine import state
 
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 TUTORIAL = ROOT / "docs" / "tutorial.md"
+SLOW_TO_RUN = ("jax-and-openspiel", "studies")
 EXAMPLES = {
     "adaptive_agent.py": (["600"], "random-habits-v0 +[+-]?\\d"),
     "aec_loop.py": ([], "Game over"),
@@ -54,47 +66,107 @@ def few_games(monkeypatch):
     monkeypatch.setattr(ripple_agents, "evaluate", shorter)
 
 
-def snippets(page):
-    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+@pytest.fixture
+def short_studies(monkeypatch):
+    def shorter(*algorithms, **keywords):
+        return run_study(*algorithms, **keywords | {"steps": 64, "seeds": 1})
+
+    monkeypatch.setattr(ripple_agents, "run_study", shorter)
+
+
+def run_page(page, languages):
+    """Run a page's blocks from top to bottom, in the current folder."""
+    names = iter(SAVED_AS.get(page.name, []))
+    for language, code in code_blocks(page):
+        if language == "python":
+            Path(next(names, "snippet.py")).write_text(code)
+        if language == "python" and "python" in languages:
+            for library in re.findall(r"^import (jax|pyspiel|minari)$", code, re.MULTILINE):
+                pytest.importorskip(library, reason="needs an extra")
+            exec(compile(code, page.name, "exec"), {"__name__": "snippet"})
+        elif language == "sh" and "sh" in languages:
+            run_shell_block(code)
+
+
+def languages_of(page):
+    return {language for language, _ in code_blocks(page)}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_code_block_is_of_a_kind_that_is_tested(page):
+    sphinx = {"{eval-rst}", "{toctree}", "{include}"}  # `make docs` checks these
+    kinds = {language.partition(" ")[0] for language in languages_of(page)}
+    assert kinds <= {"python", "sh", "text", *sphinx}
 
 
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(page, marks=[pytest.mark.slow] * (page.stem == "jax-and-openspiel"))
+        pytest.param(page, marks=[pytest.mark.slow] * (page.stem in SLOW_TO_RUN))
         for page in PAGES
-        if snippets(page) and page != TUTORIAL
+        if "python" in languages_of(page) and page != TUTORIAL
     ],
     ids=lambda page: page.name,
 )
-@pytest.mark.usefixtures("short_evaluations", "few_games", "few_rollouts", "no_figures")
-def test_every_python_snippet_runs(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+@pytest.mark.usefixtures("in_a_project", "few_games", "few_rollouts", "short_studies")
+def test_every_python_block_runs(page, tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
-    for snippet in sorted(snippets(page), key=lambda code: "minari" in code):  # it may skip
-        for library in re.findall(r"^import (jax|pyspiel|minari)$", snippet, re.MULTILINE):
-            pytest.importorskip(library, reason="needs an extra")
-        exec(compile(snippet, page.name, "exec"), {"__name__": "snippet"})
+    run_page(page, {"python"})
 
 
-@pytest.mark.usefixtures("short_evaluations", "few_rollouts")
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if "sh" in languages_of(page) and page != TUTORIAL],
+    ids=lambda page: page.name,
+)
+@pytest.mark.usefixtures("in_a_project", "few_rollouts", "forget_modules")
+def test_every_shell_block_runs(page, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.StringIO())
+    monkeypatch.setattr("webbrowser.open", lambda _: True)
+    stamps = itertools.count()  # the names of saved games have the time, to the second
+    for command in (play, watch):
+        clock = SimpleNamespace(strftime=lambda name: f"{next(stamps)}{Path(name).suffix}")
+        monkeypatch.setattr(command, "time", clock)
+    for module in ("self_play", "__main__"):
+        monkeypatch.setattr(f"ripple_agents.training.champion.{module}.GAMES", 16)
+    monkeypatch.setattr("ripple_agents.training.champion.__main__._BURN_IN", 40)
+    Path("my_agent.py").write_text(MY_AGENT)
+    for name in "ab":
+        shutil.copytree(FIXTURES / "run-v1", Path("runs", name))
+    run_page(page, {"sh", "python"} if page.name == "playing.md" else {"sh"})  # it saves a replay
+
+
+@pytest.mark.usefixtures("short_evaluations", "few_games", "few_rollouts")
 def test_the_tutorial_runs_from_top_to_bottom(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    shorter = {
-        "--minutes 2 --workers auto": " ".join(["--steps=600", *TINY]),
-        r"--games \d+": "--games 2",
-    }
-    for language, code in re.findall(r"```(\w+)\n(.*?)```", TUTORIAL.read_text(), re.DOTALL):
-        if language == "python":
-            exec(compile(code, TUTORIAL.name, "exec"), {"__name__": "snippet"})
-            continue
-        for long, short in shorter.items():
-            code = re.sub(long, short, code)
-        command, *flags = code.removeprefix("ripple-").split()
-        assert importlib.import_module(f"ripple_agents.cli.{command}").main(flags) == 0
+    run_page(TUTORIAL, {"python", "sh"})
     said = "margin was.*Saved in runs/first.*corrected.*loses most.*opens with slot.*Against greedy"
     assert re.search(said, capsys.readouterr().out, re.DOTALL)
-    assert (tmp_path / "runs/first/curve.png").is_file() and (tmp_path / "report.html").is_file()
+    for name in ("runs/first/curve.png", "runs/first/progress.csv", "report.html"):
+        assert Path(name).is_file()
+
+
+@pytest.mark.slow
+def test_the_notebook_runs_and_draws_its_pictures(tmp_path):
+    nbclient = pytest.importorskip("nbclient", reason="needs the `notebook` extra")
+    import nbformat
+
+    notebook = nbformat.read(ROOT / "examples" / "course_project.ipynb", as_version=4)
+    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert not any(cell.outputs for cell in cells), "commit the notebook without its outputs"
+    cells[0].source += "\nSTEPS, GAMES = 1000, 20"
+    nbclient.execute(notebook, cwd=tmp_path)
+    outputs = [output for cell in cells for output in cell.outputs]
+    kinds = Counter(kind for output in outputs for kind in output.get("data", {}))
+    assert (kinds["text/html"], kinds["image/png"], kinds["image/gif"]) == (4, 2, 1)
+
+
+def test_every_page_is_in_the_readme():
+    readme = (ROOT / "README.md").read_text()
+    pages = [page for page in PAGES if "{include}" not in page.read_text()]
+    unlisted = [page.name for page in pages if f"]({page.relative_to(ROOT)})" not in readme]
+    assert unlisted == ["README.md"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -128,9 +200,46 @@ def test_the_documented_features_are_the_layout(fields):
     assert "\n".join(rows) in (ROOT / "docs" / "encodings.md").read_text()
 
 
-def test_the_api_reference_is_up_to_date_and_lists_every_parameter():
-    generated = runpy.run_path(str(ROOT / "docs" / "make_api.py"))["reference"]()
-    assert (ROOT / "docs" / "api.md").read_text() == generated, "run docs/make_api.py"
+def in_the_api_reference():
+    return re.findall(
+        r"^\.\. auto\w+:: (\S+)", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE
+    )
+
+
+def test_the_api_reference_has_every_public_name():
+    constants = re.findall(r"^\| `(\S+)` \|", (ROOT / "docs" / "api.md").read_text(), re.MULTILINE)
+    public = {
+        f"{package.__name__}.{name}"
+        for package in (ripple_env, ripple_env.text, ripple_agents, kit)
+        for name in package.__all__
+    }
+    missing = public - {*in_the_api_reference(), *constants}
+    assert missing == {"ripple_env.text", "ripple_env.text.VERSION"}
+
+
+def test_every_public_parameter_is_described():
+    for name in in_the_api_reference():
+        public = pkgutil.resolve_name(name)
+        assert public.__doc__, name
+        methods = [
+            getattr(public, member)
+            for member in (vars(public) if inspect.isclass(public) else ())
+            if not member.startswith("_")
+            and inspect.isroutine(getattr(public, member))
+            and getattr(public, member).__module__.startswith("ripple")
+        ]
+        for documented in (public, *methods):
+            docstring = inspect.cleandoc(documented.__doc__ or "")
+            if "\nArgs:" in docstring or (documented is public and inspect.isroutine(public)):
+                described = re.findall(
+                    r"^    (\w+): ", docstring.partition("\nArgs:")[2], re.MULTILINE
+                )
+                names = [
+                    name for name in inspect.signature(documented).parameters if name != "self"
+                ]
+                if documented is ripple_agents.RipplePPO:  # the settings have a table of their own
+                    names = [name for name in names if name not in FIELDS or name == "env"]
+                assert described == names, documented
 
 
 def test_the_documented_cards_are_the_layout():

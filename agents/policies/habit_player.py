@@ -46,7 +46,7 @@ class HabitPlayer(BuiltInPolicy):
     your discard only if the champion thinks that this gains more than three points.
 
     Args:
-        habits: The strength of each [named habit](habits.md#habits), in points, from -1,000 to
+        habits: The strength of each named habit, in points, from -1,000 to
             1,000. With no habits and no bias, it plays as the champion does.
         bias: A habit of your own. This function gets a batch of observations in the "features"
             encoding, and returns the points to add to each move, with shape (n, 18).

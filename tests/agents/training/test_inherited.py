@@ -5,6 +5,7 @@ import functools
 import inspect
 import itertools
 import re
+import runpy
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -144,7 +145,8 @@ def test_attributes_survive_the_first_learn_and_a_zip(tmp_path):
 def test_the_settings_are_declared_once():
     parameters = inspect.signature(RipplePPO).parameters
     assert set(names_in_groups(MODEL, HYPERPARAMETER)) <= parameters.keys()
-    manual, usage = (ROOT / "docs/api.md").read_text(), command._parser().format_help()
+    manual = runpy.run_path(str(ROOT / "docs/conf.py"))["training_settings_tables"]()
+    usage = command._parser().format_help()
     for name, declared in FIELDS.items():
         assert f"| `{name}` |" in manual
         assert (as_flag(name) in usage) == (declared.metadata["argparse"] is not None)
