@@ -8,6 +8,7 @@ from collections import Counter
 
 import numpy as np
 import policies
+import psutil
 import pytest
 from helpers import FIXTURES, ROOT, local_cluster, python, refusal
 
@@ -144,7 +145,7 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_figures(tmp_path, mon
         def progress(done, total):
             source.unlink(missing_ok=True)  # so the workers need the copy that they were sent
             if done == 20:
-                victim.kill()
+                psutil.Process(victim.pid).kill()
 
         remote = evaluate(
             *arguments, **keywords, scheduler=cluster.scheduler_address, progress=progress
