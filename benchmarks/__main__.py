@@ -67,7 +67,7 @@ def main() -> None:
     parser.add_argument(
         "parts",
         nargs="*",
-        help=f"of {', '.join(SPEED)} (the default), {', '.join(STATISTICS)}, strength, cuda",
+        help=f"of {', '.join(SPEED)} (the default), {', '.join(STATISTICS)}, strength, curve, cuda",
     )
     parser.add_argument(
         "--quick", action="store_true", help="only check that it runs: tiny, and no peers"
@@ -101,6 +101,7 @@ def main() -> None:
         ),
         "limit": learning.share_of_limit,
         "strength": lambda quick: learning.time_to_strength(),
+        "curve": lambda quick: learning.cost_of_curve(),
         "cuda": lambda quick: learning.on_gpu(),
         "skill": learning.time_to_skill,
         "startup": lambda quick: startup.run(quick, options.beside),

@@ -183,6 +183,18 @@ def time_to_strength() -> str:
     return table(("steps", "against `champion-v0`", "training (s)", "whole command (s)"), rows)
 
 
+def cost_of_curve() -> str:
+    """Time short runs with their learning curve, and with only the final evaluation, in turns."""
+    flags = [f"--steps={RUN_LENGTHS[0]}"], [f"--steps={RUN_LENGTHS[0]}", "--evaluate-every=1000000"]
+    with one_core():
+        _train("--steps=2000")  # so that the kernels are compiled
+        pairs = [[_train(*side, f"--seed={seed}") for side in flags] for seed in SEEDS]
+    training = [run.training_seconds / plain.training_seconds for run, plain in pairs]
+    whole = [run.command_seconds / plain.command_seconds for run, plain in pairs]
+    row = [median_and_range(training, ".2f"), median_and_range(whole, ".2f")]
+    return table(("ratio of training times", "ratio of whole commands"), [row])
+
+
 def on_gpu() -> str:
     """Race the trainer on a GPU against the same trainer on one core, for each kind of network."""
     import torch
