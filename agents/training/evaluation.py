@@ -93,8 +93,12 @@ class Evaluator:
         )
 
     def evaluate_quickly(self, policy: Any, progress: float) -> None:
-        """Add a point to the curve. A slow opponent, such as a language model, is left out."""
-        names = [name for name, opponent in self.opponents.items() if not opponent.is_slow]
+        """Add a point to the curve. An opponent that is slow, or may cost money, is left out."""
+        names = [
+            name
+            for name, opponent in self.opponents.items()
+            if not (opponent.is_slow or opponent.is_text)
+        ]
         margins = self._play(policy, dict.fromkeys(names, _QUICK_ROUNDS))
         self._store(margins, progress, is_quick=True)
 

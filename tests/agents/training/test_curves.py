@@ -10,7 +10,7 @@ import pytest
 from helpers import FIXTURES, TINY_KEYWORDS, checkpoint_of, contents, same
 from stable_baselines3.common.callbacks import ConvertCallback
 
-from ripple_agents import EvaluationCallback, RipplePPO, plot_runs, train
+from ripple_agents import EvaluationCallback, RipplePPO, TextPolicy, plot_runs, train
 from ripple_agents.storage.archive import read_archive
 from ripple_agents.training import evaluation
 
@@ -57,12 +57,14 @@ def test_a_lucky_quick_point_does_not_keep_the_last_policy_from_being_the_best(m
     assert same(*(read_archive(Path("run", name), "policy").arrays for name in FILES))
 
 
-def test_a_slow_opponent_plays_no_quick_evaluations():
-    class Lowest:
-        def act(self, view):
-            return view.legal_actions[0]
+class Lowest:
+    def act(self, view):
+        return view.legal_actions[0]
 
-    run = train(out="run", steps=300, opponent=Lowest(), **SMALL)
+
+@pytest.mark.parametrize("opponent", [Lowest(), TextPolicy(lambda chats: [""] * len(chats))])
+def test_a_slow_or_costly_opponent_plays_no_quick_evaluations(opponent):
+    run = train(out="run", steps=300, opponent=opponent, **SMALL)
     assert [len(point["margins"]) for point in run.evaluations[-2:]] == [2, 3]
     assert list(rows_of("run")[0].values()).count("") == 3
     assert [len(curves_in(axes)) for axes in plot_runs(run).axes] == [1, 1, 1]
