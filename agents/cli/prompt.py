@@ -77,7 +77,7 @@ def ask_person(game: Game, names: Sequence[str]) -> int:
             print(_hint(game, offers))
         elif answer in ("sheet", "score", "scores"):
             print(score_sheet(game.history, game.totals, names))
-        elif answer in ("rules", "rule"):
+        elif answer == "rules":
             print(_rules_text(game.rules))
         elif answer in ("?", "help"):
             print(HELP)

@@ -108,8 +108,7 @@ def _warnings(results: Results, suite: OpponentSuite) -> list[str]:
     if results.quick:
         warnings.append(
             "A quick run: not citable, since its number of games is not the suite's. The "
-            "references' "
-            "figures are from the whole suite."
+            "references' figures are from the whole suite."
         )
     if results.interrupted:
         warnings.append("Interrupted: these results are partial, and not citable.")

@@ -125,7 +125,7 @@ class Settings:
         RUN, None, "your own subclass of RipplePPO, such as file.py:MyPPO", metavar="SPEC"
     )
     evaluate_every: int | None = _setting(
-        RUN, None, "how often to evaluate (8 to 25 times in a run)", metavar="STEPS"
+        RUN, None, "how often to evaluate (up to about 25 times in a run)", metavar="STEPS"
     )
     workers: int | str | None = _setting(
         RUN,
