@@ -40,18 +40,18 @@ def table_html(view: View) -> str:
 def _seat_html(view: View, seat: int, name: str) -> str:
     """Return a seat's scores, its grid with any pairs marked, and the top of its pile."""
     grid, pile = view.grids[seat], view.discards[seat]
-    score, pairs, links = analyse_grid(grid, view.rules)
+    analysis = analyse_grid(grid, view.rules)
     columns = []
     for column, cards in enumerate(grid.T.tolist()):
-        background = colours.PAIR if pairs[column] else "none"
-        if links[max(column - 1, 0) : column + 1].any():
+        background = colours.PAIR if analysis.pairs[column] else "none"
+        if analysis.is_in_block_party(column):
             background = colours.PARTY
         style = f"display: inline-block; border-radius: 6px; background: {background}"
         columns.append(f'<span style="{style}">{"".join(map(_card_html, cards))}</span>')
     went_out = " (went out)" if seat == view.closer else ""
     return (
         f'<div style="{_SEAT_STYLE}"><b>{name}</b>{went_out}<br>{"".join(columns)}<br>'
-        f"Face-up score: {score}. Total: {view.totals[seat]}.<br>"
+        f"Face-up score: {analysis.score}. Total: {view.totals[seat]}.<br>"
         f"Top of the pile: {RANK_NAMES[pile[-1]] if pile else 'none'}.</div>"
     )
 

@@ -101,6 +101,10 @@ class GridAnalysis(NamedTuple):
     pairs: Array  # (5,): is the column a pair?
     links: Array  # (4,): is it in a Block Party with the next?
 
+    def is_in_block_party(self, column: int) -> bool:
+        """Return whether a column is linked to either of its neighbours."""
+        return bool(self.links[max(column - 1, 0) : column + 1].any())
+
 
 def analyse_grid(grid: Array, rules: Rules) -> GridAnalysis:
     """Score a grid that the engine wrote, and find its pairs and Block Parties."""

@@ -24,11 +24,11 @@ def grid_lines(grid: Array, rules: Rules) -> list[str]:
         f"{slot}:{'##' if card == NO_CARD else _FACES[card]}".ljust(_CELL)
         for slot, card in enumerate(grid.flat)
     ]
-    _, pairs, links = analyse_grid(grid, rules)
+    analysis = analyse_grid(grid, rules)
+    pairs, links = analysis.pairs, analysis.links
     marks = ""
     for column in range(COLUMNS):
-        in_party = links[max(column - 1, 0) : column + 1].any()
-        mark = "=" if in_party else "-" if pairs[column] else " "
+        mark = "=" if analysis.is_in_block_party(column) else "-" if pairs[column] else " "
         marks += mark * (_CELL - 1) + ("=" if links[column : column + 1].any() else " ")
     if links.any():
         marks += " Block Party"
