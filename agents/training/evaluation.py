@@ -15,7 +15,6 @@ from ..arena.entrants import Entrant, load_entrant
 from ..arena.findings import Pairing
 from ..arena.match import corrected_margin, quick_pairing
 from ..storage.migrations import TARGET
-from .curve import Evaluations
 from .events import is_scalar
 from .ppo import RipplePPO
 
@@ -25,11 +24,12 @@ _ATTACK_EVALUATIONS = 4  # at least, so that an attack's curve shows whether it 
 _STEPS_PER_EVALUATION = 400_000  # at least
 _STEPS_PER_ROUND = 1200  # of training, for each round of evaluation: that costs a few per cent
 _MIN_ROUNDS, _MAX_ROUNDS = 240, 4800
+_FINE_TUNING_FACTOR = 8  # for the fewest rounds, since its policies are close to each other
 # Quick evaluations fill in the curve of a short run. They are too noisy to choose the best policy.
 _CURVE_POINTS = 9  # roughly, since evaluations come only between updates
 _STEPS_PER_CURVE_POINT = 2000  # at least
 _QUICK_ROUNDS = 80
-_FINE_TUNING_FACTOR = 8  # for the fewest rounds, since its policies are close to each other
+_START: Mapping[str, Any] = {"steps": 0, "progress": 0}  # stands in before the first evaluation
 FINAL_ROUNDS = 4000
 # An opponent may be slow, so a short run ends with few rounds against it.
 _STEPS_PER_FINAL_ROUND, _MIN_FINAL_ROUNDS = 500, 60
@@ -54,17 +54,17 @@ class Evaluator:
     @property
     def steps_since_last(self) -> int:
         """The learner's steps since the last full evaluation."""
-        return self._steps_since(self._full_evaluations())
+        return self._model.num_timesteps - int(self._last_full()["steps"])
 
     def is_due(self, progress: float) -> bool:
         """Return whether a full evaluation is due, given the share of the run that is done."""
         steps, every = self._model.num_timesteps, self._settings.evaluate_every
         if every:
             return steps // every > (steps - self.steps_since_last) // every
-        progress_since_last = _progress_since(self._full_evaluations(), progress)
+        progress_since_last = abs(progress - self._last_full()["progress"])
         if TARGET in self._deciding_opponents and progress_since_last >= 1 / _ATTACK_EVALUATIONS:
             return True
-        return (
+        return bool(
             progress_since_last >= 1 / _EVALUATIONS
             and self.steps_since_last >= _STEPS_PER_EVALUATION
         )
@@ -73,10 +73,10 @@ class Evaluator:
         """Return whether the curve needs another point, and the run has no schedule of its own."""
         if self._settings.evaluate_every or TARGET in self._deciding_opponents:
             return False
-        evaluations = self._model.evaluations
-        return (
-            _progress_since(evaluations, progress) >= 1 / _CURVE_POINTS
-            and self._steps_since(evaluations) >= _STEPS_PER_CURVE_POINT
+        last = self._model.evaluations[-1] if self._model.evaluations else _START
+        return bool(
+            abs(progress - last["progress"]) >= 1 / _CURVE_POINTS
+            and self._model.num_timesteps - last["steps"] >= _STEPS_PER_CURVE_POINT
         )
 
     def evaluate(self, policy: Any, progress: float) -> bool:
@@ -158,7 +158,7 @@ class Evaluator:
     def _store(self, margins: Mapping[str, list[float]], progress: float, is_quick: bool) -> None:
         """Store an evaluation with the last update's metrics, and log its margins."""
         model = self._model
-        if model.evaluations and not self._steps_since(model.evaluations):
+        if model.evaluations and model.evaluations[-1]["steps"] == model.num_timesteps:
             model.evaluations.pop()  # a run that is stopped may evaluate a quick point again
         metrics = {
             name: float(value)
@@ -177,23 +177,16 @@ class Evaluator:
         for name, (margin, *_) in margins.items():
             model.logger.record(f"margin/{name}", margin)
 
-    def _full_evaluations(self) -> Evaluations:
-        return [point for point in self._model.evaluations if not point["quick"]]
-
-    def _steps_since(self, evaluations: Evaluations) -> int:
-        """Return the learner's steps since the last of these evaluations, or since the start."""
-        return self._model.num_timesteps - (int(evaluations[-1]["steps"]) if evaluations else 0)
+    def _last_full(self) -> Mapping[str, Any]:
+        """Return the last full evaluation, or the start of the run if there has been none."""
+        latest_first = reversed(self._model.evaluations)
+        return next((point for point in latest_first if not point["quick"]), _START)
 
     def _past_scores(self) -> list[float]:
         """Return each earlier full evaluation's mean margin against the deciding opponents."""
-        margins = (evaluation["margins"] for evaluation in self._full_evaluations())
+        margins = (point["margins"] for point in self._model.evaluations if not point["quick"])
         return [
             float(np.mean([by_opponent[name][0] for name in self._deciding_opponents]))
             for by_opponent in margins
             if set(self._deciding_opponents) <= by_opponent.keys()
         ]
-
-
-def _progress_since(evaluations: Evaluations, progress: float) -> float:
-    """Return the share of the run since the last of these evaluations, or since the start."""
-    return abs(progress - float(evaluations[-1]["progress"] if evaluations else 0))

@@ -50,10 +50,9 @@ def train(
     Args:
         callback: SB3 callbacks, which run in this process. One that returns False ends the run.
         progress: A function that is called with the run as it starts, and after each update.
-        keywords: Any training setting or rule, such as `out`, `steps`,
-            `players` and `learning_rate`. `network` may be a class, `algorithm` a subclass of
-            `RipplePPO`, and `opponent` and `init` policies. `resume` is a folder, or True for
-            the run in `out`.
+        keywords: Any training setting or rule, such as `out`, `steps`, `players` and
+            `learning_rate`. `network` may be a class, `algorithm` a subclass of `RipplePPO`, and
+            `opponent` and `init` policies. `resume` is a folder, or True for the run in `out`.
     """
     if not isinstance(keywords.get("env"), str | None):
         raise RippleValueError(
