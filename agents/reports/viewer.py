@@ -73,12 +73,11 @@ def annotate_game(
         if scored is not None:
             story += " No one has gone out by the turn limit." if scored.closer is None else ""
             title = _end_of_round_title(scored, game, names)
-            ending = {"title": title, "scores": game.history[-1].scores}
-            frames.append(_table_frame(scored, names, story) | ending)
+            frames.append(_table_frame(scored, names, story) | {"title": title, "scored": True})
             story = ""
         elif game.view().stock_size > note.view.stock_size:
             story += " The stock is empty, so the piles below their top cards are shuffled into it."
-    if not frames or "scores" not in frames[-1]:
+    if not frames or "scored" not in frames[-1]:
         frames.append(_table_frame(game.view(), names, story))
     if moves.stop < len(replay.actions):
         frames[-1]["story"] += (

@@ -43,14 +43,14 @@
     );
     const notes = [
       frame.closer === number && "went out",
-      `${frame.scores ? "scores" : "face-up score"} ${seat.score}`,
+      `${frame.scored ? "scores" : "face-up score"} ${seat.score}`,
       `total ${seat.total}`,
     ];
     const name = element("div", "", element("b", "", game.names[number]));
     if (frame.leaders.includes(number)) name.append(element("mark", "", "leads"));
     const header = element("header", "", name, element("span", "", notes.filter(Boolean).join(", ")));
     const cards = element("div", "cards", ...columns, stack(seat.top, `pile: ${seat.pile}`));
-    const panel = element("div", frame.mover === number && !frame.scores ? "seat mover" : "seat", header, cards);
+    const panel = element("div", frame.mover === number && !frame.scored ? "seat mover" : "seat", header, cards);
     panel.style.setProperty("--place", (number - frame.mover + game.names.length) % game.names.length);
     return panel;
   }
@@ -74,7 +74,7 @@
     const sums = Object.fromEntries(Object.keys(CAUSES).map((cause) => [cause, 0]));
     paths.forEach((path, step) => causes(moves[step], seat).forEach((cause, leg) => (sums[cause] += path[leg + 1] - path[leg])));
     const largestFirst = Object.keys(sums).sort((a, b) => Math.abs(sums[b]) - Math.abs(sums[a]));
-    const isScored = game.frames[moves.at(-1).index + 1]?.scores;
+    const isScored = game.frames[moves.at(-1).index + 1]?.scored;
     const rows = [
       ["", `Expected before move ${moves[0].number}`, paths[0][0]],
       ...largestFirst.map((cause) => [cause, `${cause === "unexplained" ? "┅" : "━"} ${CAUSES[cause]}`, sums[cause]]),
